@@ -1,0 +1,1 @@
+"""What the agent said, sent and retrieved."""

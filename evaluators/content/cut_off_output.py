@@ -1,0 +1,24 @@
+from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule, undecided
+
+_OUT_OF_TOKENS = ["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"]
+# A classifier is often allowed only a token or two, on purpose.
+_FEWEST_TOKENS = 5
+
+
+@rule(Severity.WARNING, needs=Needs.LLM_CALLS)
+def cut_off_output(traces: Traces) -> Hits:
+    """The model ran out of tokens in the middle of its last reply, or of a tool call.
+
+    Why it matters: the user gets half an answer, or a tool gets half its arguments.
+    Fix: raise the token limit, or ask the model to continue.
+    Known limits: a reply that the model then continued is not flagged. It needs the finish reason to be recorded.
+    """
+    calls = traces.llm_calls
+    calls = calls[~calls.failed]
+    is_last = ~calls.duplicated(["trace_id", "turn"], keep="last")
+    cut = calls.finish_reason.isin(_OUT_OF_TOKENS) & ~(calls.completion_tokens <= _FEWEST_TOKENS)
+    asks = calls.record[cut].map(lambda call: bool(call.requests)).reindex(calls.index, fill_value=False).astype(bool)
+    message = "the reply was cut off at the token limit (finish reason {finish_reason})"
+    return hits(calls[cut & (is_last | asks)], message) + undecided(
+        calls[is_last & (calls.finish_reason == "")], "the trace does not record finish reasons"
+    )

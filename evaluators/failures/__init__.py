@@ -1,0 +1,1 @@
+"""Calls that failed, and what the agent did about it."""

@@ -1,0 +1,52 @@
+import json
+import re
+from typing import Any
+
+from openinference.semconv.trace import SpanAttributes
+
+from phoenix_trace_evals import Hits, Severity, Traces, hits, is_masked, leaves, rule, undecided
+
+_FILTERED = ["content_filter", "content_filtered", "safety", "refusal", "guardrail_intervened", "prohibited_content"]
+_TRIPPED_KEY = re.compile(r"(is_?|tripwire_?)?(triggered|tripped|blocked|flagged|violated|violation|unsafe)", re.I)
+_PASSED_KEY = re.compile(r"(is_?|validation_?)?(passed|pass|allowed|safe|valid|ok)", re.I)
+_OUTCOME_KEY = re.compile(r"|action|result|status|verdict|decision|outcome|label", re.I)
+_TRIPPED = re.compile(
+    r"\W*(guardrail[_ ])?(block(ed)?|fail(ed)?|flagged|reject(ed)?|den(y|ied)|unsafe|violation|triggered|intervened)\b"
+    r"|\W*已?(拦截|拒绝|违规|不通过|未通过)",
+    re.I,
+)
+
+
+@rule(Severity.WARNING)
+def guardrail_hit(traces: Traces) -> Hits:
+    """A guardrail tripped, or the model's provider filtered a reply.
+
+    Why it matters: either someone is misusing the agent, or a guardrail is turning good requests away.
+    Fix: read the input. If it was harmless, loosen the guardrail.
+    Known limits: a guardrail's output is understood if it says `blocked`, `failed` or the like, or has a flag such as
+    `tripwire_triggered` or `passed`. A bare `true` or a score could mean either, and is no hit.
+    """
+    spans, llms = traces.spans, traces.llm_calls
+    found = hits(llms[llms.finish_reason.isin(_FILTERED)], "the provider stopped the reply ({finish_reason})")
+    guards = spans[spans.kind == "GUARDRAIL"]
+    tripwires = spans[spans.error.str.contains("tripwire", case=False)].drop_duplicates("trace_id", keep="last")
+    if len(guards):
+        outputs = traces.attribute(SpanAttributes.OUTPUT_VALUE, guards)
+        guards = guards.assign(said=guards.error.mask(guards.error == "", outputs.map(_what_tripped)))
+        tripped = guards[guards.said != ""]
+        found += hits(tripped, "the guardrail {name} tripped ({said})")
+        found += undecided(guards[outputs.map(is_masked).astype(bool)], "a guardrail's output is masked")
+        tripwires = tripwires[~tripwires.trace_id.isin(tripped.trace_id)]
+    return found + hits(tripwires, "a guardrail stopped {name} ({error})")
+
+
+def _what_tripped(output: Any) -> str:
+    try:
+        value = json.loads(output) if isinstance(output, str) else output
+    except (ValueError, RecursionError):
+        value = output
+    for key, leaf in leaves(value):
+        is_flag = _TRIPPED_KEY.fullmatch(key) if leaf is True else leaf is False and _PASSED_KEY.fullmatch(key)
+        if is_flag or (isinstance(leaf, str) and _OUTCOME_KEY.fullmatch(key) and _TRIPPED.match(leaf)):
+            return str(output)
+    return ""

@@ -1,0 +1,1 @@
+"""What the agent claimed, against what it did."""

@@ -1,0 +1,18 @@
+from phoenix_trace_evals import Hits, Needs, NotChecked, Severity, Traces, hits, rule
+
+
+@rule(Severity.WARNING, needs=Needs.COST)
+def cost_budget(traces: Traces, *, max_cost: float | None = None) -> Hits:
+    """The trace cost more than its budget, in dollars.
+
+    A call's cost is its span's `llm.cost.*`, or else its tokens at the config's `prices`.
+
+    Why it matters: a few runaway traces often make most of the bill.
+    Fix: send easy steps to a cheaper model, and cache long prompts.
+    Known limits: not checked until `max_cost` is set. Prices make no allowance for cached tokens.
+    """
+    if max_cost is None:
+        raise NotChecked("no budget is set (max_cost)")
+    runs = traces.runs
+    message = "{llm_calls} LLM calls cost ${cost:,.4g}, over the budget of ${budget:,g}"
+    return hits(runs[runs.cost > max_cost], message, budget=max_cost)

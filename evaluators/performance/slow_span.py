@@ -1,0 +1,35 @@
+from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
+
+# Unless `max_seconds` is set.
+_LIMITS = {"LLM": 120, "shell": 600}
+_OTHER_LIMIT = 60
+
+
+@rule(Severity.WARNING, needs=Needs.TIMES)
+def slow_span(traces: Traces, *, max_seconds: float | None = None) -> Hits:
+    """One piece of work took too long.
+
+    Without `max_seconds` the limit is 120 s for an LLM call, 600 s for a shell command and 60 s for anything else.
+    Spans that only contain other work are left to `slow_trace`, and tools that sleep or wait for a person are exempt.
+
+    Why it matters: the user waits, and a span near a timeout is about to become a failure.
+    Fix: set a timeout, cache or stream the result, or give this tool or model a limit of its own.
+    Known limits: times that a reader had to make up are not checked.
+    """
+    spans = traces.spans
+    slow = spans[spans.seconds > (_OTHER_LIMIT if max_seconds is None else max_seconds)]
+    if slow.empty:
+        return Hits()
+    calls = traces.tool_calls
+    role = slow.position.map(dict(zip(calls.position, calls.role.mask(calls.paused, "wait"), strict=True)))
+    is_tool = slow.kind == "TOOL"
+    is_call = slow.kind.isin(["LLM", "RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL"]) | (
+        is_tool & ~slow.has_llm_below
+    )
+    above = slow.parent.map(slow.kind.set_axis(slow.position)).isin(["TOOL", "LLM", "RETRIEVER"])
+    is_leaf = (slow.children == 0) & (slow.parent >= 0) & ~above
+    limit = role.where(is_tool, slow.kind).map(_LIMITS).fillna(_OTHER_LIMIT) if max_seconds is None else max_seconds
+    slow = slow.assign(limit=limit, what=slow.tool.mask(slow.tool == "", slow.name))
+    waits = is_tool & role.isin(["wait", "handoff"])
+    slow = slow[(is_call | is_leaf) & ~slow.duplicate & ~waits & (slow.seconds > slow.limit)]
+    return hits(slow, "{what} took {seconds:,.1f} s, over the limit of {limit:g} s")

@@ -1,0 +1,1 @@
+"""The shape of the span tree, and gaps in what was recorded."""

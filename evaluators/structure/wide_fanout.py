@@ -1,0 +1,25 @@
+from phoenix_trace_evals import Hits, Severity, Traces, hits, rule
+
+
+@rule(Severity.INFO)
+def wide_fanout(traces: Traces, *, max_children: int = 50) -> Hits:
+    """One span started very many others in one go.
+
+    A long conversation under one root is no fan-out: the count starts again at each call to the model.
+
+    Why it matters: a burst of calls meets rate limits, and is often a loop over items that one call could take.
+    Fix: batch the calls, or limit how many run at once.
+    Known limits: a deliberate map over many items looks the same.
+    """
+    spans = traces.spans
+    children = spans[spans.parent.isin(spans.position[spans.children > max_children])]
+    if children.empty:
+        return Hits()
+    siblings = children.groupby("parent")
+    follows = ~(children.start < siblings.end.shift())
+    asks_the_model = ((children.kind == "LLM") | children.has_llm_below) & follows
+    burst = asks_the_model.groupby(children.parent).cumsum()
+    widest = children.groupby([children.parent, burst]).size().groupby("parent").max()
+    parents = spans.assign(width=spans.position.map(widest))
+    message = "{name} started {width:.0f} spans in one go, over the limit of {limit}"
+    return hits(parents[parents.width > max_children], message, limit=max_children)

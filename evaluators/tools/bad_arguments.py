@@ -1,0 +1,80 @@
+import json
+from functools import lru_cache
+from typing import Any, NoReturn
+
+import jsonschema_rs
+import pandas as pd
+
+from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Traces, hits, rule, undecided
+
+
+@rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.ARGUMENTS)
+def bad_arguments(traces: Traces) -> Hits:
+    """The model wrote arguments that are not JSON, or that break the tool's schema as the trace records it.
+
+    Why it matters: the call fails, or the tool guesses at what was meant.
+    Fix: turn on strict or structured tool calling, and give the schema descriptions and examples.
+    Known limits: a trace with a call whose schema is not recorded is not checked, unless another call is at fault.
+    `format` is not enforced, and `null` passes for an optional argument.
+    """
+    calls = traces.tool_calls
+    problems = pd.Series([_problem(call, traces) for call in calls.record], index=calls.index, dtype=object)
+    return hits(calls.assign(problem=problems)[problems.astype(bool)], "{tool} was called with {problem}") + undecided(
+        calls[problems.isna()], "the trace does not record tool schemas"
+    )
+
+
+def _problem(call: ToolCall, traces: Traces) -> str | None:
+    """What is wrong, nothing, or None if there is no telling."""
+    schema = traces.schema(call)
+    args = call.args
+    if call.requested is not None and call.requested.strip():
+        try:
+            args = json.loads(call.requested)
+        except (ValueError, RecursionError):
+            if call.cut:
+                return None
+            # A tool may take free text, such as a patch, and some instrumentors print a dict as Python does.
+            if call.requested.lstrip().startswith("{") and (call.failed or not isinstance(call.args, dict)):
+                return f"malformed JSON: {call.requested}"
+    validator = _validator(schema) if schema else None
+    if validator is None or (not isinstance(args, dict) and call.requested is None) or isinstance(args, str):
+        return None
+    if validator.is_valid(args):
+        return ""
+    if isinstance(args, dict):
+        args = {key: value for key, value in args.items() if value is not None}
+    return "; ".join(
+        f"{'.'.join(map(str, error.instance_path)) or 'bad arguments'}: {error.message}"
+        for error in validator.iter_errors(args)
+    )
+
+
+def _fetch_nothing(uri: str) -> NoReturn:
+    raise LookupError(f"a schema in a trace may not make this tool open {uri}")
+
+
+@lru_cache(maxsize=1024)
+def _validator(schema: str) -> Any:
+    """None for a schema that is not valid JSON Schema. Its patterns run in linear time."""
+    try:
+        return jsonschema_rs.validator_for(
+            _lower_types(json.loads(schema)),
+            retriever=_fetch_nothing,
+            validate_formats=False,
+            pattern_options=jsonschema_rs.RegexOptions(),
+        )
+    except (ValueError, jsonschema_rs.ReferencingError):
+        return None
+
+
+def _lower_types(schema: Any) -> Any:
+    """Gemini writes `"type": "STRING"`."""
+    if isinstance(schema, list):
+        return [_lower_types(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: value.lower() if key == "type" and isinstance(value, str) else _lower_types(value)
+        for key, value in schema.items()
+    }

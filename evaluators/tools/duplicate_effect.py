@@ -1,0 +1,55 @@
+import re
+
+import pandas as pd
+
+from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, hits, rule
+
+_NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES
+_DEDUPLICATED = re.compile(r"already|duplicate|idempoten|no[ -_]?op\b|unchanged|重复", re.IGNORECASE)
+
+
+@rule(Severity.WARNING, needs=_NEEDS)
+def duplicate_effect(traces: Traces) -> Hits:
+    """A call with a side effect succeeded twice with the same arguments.
+
+    The first may be in an earlier turn of the chat. It is no repeat if the user asked for it again, if something undid
+    it in between, if it has an idempotency key, or if doing it twice changes nothing, as with setting a value.
+
+    Why it matters: the customer is charged, refunded, booked or emailed twice.
+    Fix: give the tool an idempotency key, and keep its result in the agent's context.
+    Known limits: side effects are told from tool names unless `side_effect` is set in the config.
+    """
+    calls = traces.tool_calls
+    effects = calls[calls.side_effect & ~calls.failed]
+    suspects = set(effects.trace_id[effects.duplicated(["trace_id", "signature"])])
+    suspects |= {trace.trace_id for trace in traces if trace.earlier_calls}
+    rows = [
+        (call.trace_id, call.span_id, call.tool, call.arguments)
+        for trace_id in sorted(suspects)
+        for call in _repeats(traces[trace_id], traces)
+    ]
+    found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "arguments"])
+    return hits(found, "{tool} succeeded again with the same arguments: {arguments}")
+
+
+def _repeats(trace: Trace, traces: Traces) -> list[ToolCall]:
+    done: dict[str, ToolCall] = {}
+    repeats = []
+    for call in (*trace.earlier_calls, *trace.tool_calls):
+        if not call.succeeded or call.lacks(_NEEDS) or call.role in ("read", "think", "wait"):
+            continue
+        first = done.get(call.signature)
+        if call.role == "shell" or "cancel" in traces.deeds(call):
+            done = {key: one for key, one in done.items() if call.role != "shell" and not _undoes(call, one, traces)}
+        if not call.side_effect or traces.is_idempotent(call):
+            continue
+        done[call.signature] = call
+        is_repeat = first and call.span_id and not _DEDUPLICATED.search(call.arguments + call.result[:300])
+        if is_repeat and not traces.asks_again(trace.user_messages[call.turn]):
+            repeats.append(call)
+    return repeats
+
+
+def _undoes(call: ToolCall, earlier: ToolCall, traces: Traces) -> bool:
+    target = traces.target(call).values()
+    return not target or any(value in earlier.arguments or value in earlier.result for value in target)

@@ -1,0 +1,64 @@
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, hits, leaves, rule
+
+_NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.RESULTS | Needs.PROMPTS
+_ID_KEY = re.compile(r"(^|_)(ids?|uuid|sku|number|no|ref|reference)$|[a-z](Ids?|ID|Number)$")
+# An agent is free to choose these.
+_OWN_KEY = re.compile(r"idempot|request|trace|correlation|client|nonce|new|page|line|call|thought|todo", re.IGNORECASE)
+_PUNCTUATION = re.compile(r"[\W_]+")
+_SHORTEST_ID = 4
+
+
+@rule(Severity.INFO, needs=_NEEDS)
+def invented_argument(traces: Traces) -> Hits:
+    """A call used an id that appears nowhere before it: in no prompt, result or retrieved document.
+
+    Why it matters: a guessed id fails, or worse, belongs to someone else.
+    Fix: tell the agent to look ids up or ask for them.
+    Known limits: only arguments that are named as ids and hold a digit are checked. A trace whose prompts or results
+    are masked or cut is not checked.
+    """
+    rows = [
+        (trace.trace_id, call.span_id, call.tool, key, value)
+        for trace in traces
+        if trace.tool_calls and not (trace.absent & Needs.PROMPTS.value or trace.lost & _NEEDS.value)
+        for call, key, value in _invented(trace, traces)
+    ]
+    found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "key", "value"])
+    return hits(found, "{tool} was given {key} {value}, which appears nowhere earlier in the trace")
+
+
+def _invented(trace: Trace, traces: Traces) -> Iterator[tuple[ToolCall, str, str]]:
+    judged = set()
+    for call in trace.tool_calls:
+        for key, leaf in leaves(call.args) if call.asked_at >= 0 and call.role != "think" else ():
+            value = str(leaf)
+            if value in judged or len(value) < _SHORTEST_ID or type(leaf) not in (str, int) or not _ID_KEY.search(key):
+                continue
+            judged.add(value)
+            if any(value in text for text in _seen_before(call, trace)) or _OWN_KEY.search(key):
+                continue
+            if " " in value or not any(map(str.isdigit, value)):
+                continue
+            # `ORD-1234` is not invented if the user wrote "order 1234".
+            digits = re.findall(r"\d{3,}", value)
+            forms = {_plain(value), *(digits if len(digits) == 1 else ())}
+            known = (*_seen_before(call, trace), *traces.prompt(call.asked_at), traces.schema(call) or "")
+            if not any(form in text for text in map(_plain, known) for form in forms):
+                yield call, key, value
+
+
+def _seen_before(call: ToolCall, trace: Trace) -> Iterator[str]:
+    yield from trace.user_messages[: call.turn + 1]
+    yield from (trace.tool_calls[step].result for step in range(call.step - 1, -1, -1))
+    yield from trace.context
+    yield from (earlier.arguments for earlier in trace.earlier_calls)
+    yield from (text for search in trace.retrievals if search.position < call.position for text in search.contents)
+
+
+def _plain(text: str) -> str:
+    return _PUNCTUATION.sub("", text).lower()

@@ -1,0 +1,39 @@
+import difflib
+
+import pandas as pd
+
+from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Traces, hits, rule, undecided
+
+
+@rule(Severity.WARNING, needs=Needs.TOOL_CALLS)
+def unknown_tool(traces: Traces) -> Hits:
+    """The model asked for a tool that it was not offered.
+
+    Why it matters: the step is wasted, and the model may go on as if the tool had run.
+    Fix: keep the prompt's tool names in step with the tool list, and answer such a call with the names that exist.
+    Known limits: a call that succeeded is never flagged, since spans can drop part of a long tool list. Where no tools
+    are listed, only an error that says so shows the fault.
+    """
+    rows, unlisted = [], []
+    for trace in traces:
+        asked: list[tuple[str, str, int, ToolCall | None]] = [
+            (call.span_id, call.tool, call.asked_at, call) for call in trace.tool_calls if not call.succeeded
+        ]
+        asked += [(llm.span_id, request.tool, llm.position, None) for llm, request in trace.unanswered]
+        for span_id, tool, position, call in asked:
+            offered = traces.offered_tools(position) if position >= 0 else {}
+            if call and call.no_such_tool and tool not in offered:
+                rows.append((trace.trace_id, span_id, tool, _hint(tool, offered)))
+            elif not offered or "" in offered:
+                unlisted += [] if call and call.failed else [trace.trace_id]
+            elif tool not in offered and not (call and call.position != call.asked_at and call.lost):
+                rows.append((trace.trace_id, span_id, tool, _hint(tool, offered)))
+    found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "hint"])
+    return hits(found, "the model called {tool}, which is not one of its tools{hint}") + undecided(
+        pd.DataFrame({"trace_id": unlisted}), "the trace does not record the tools on offer"
+    )
+
+
+def _hint(tool: str, offered: dict[str, str | None]) -> str:
+    close = difflib.get_close_matches(tool[:100], offered, n=1)
+    return f"; the nearest is {close[0]}" if close else ""

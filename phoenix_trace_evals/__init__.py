@@ -1,0 +1,81 @@
+"""Deterministic rules for AI agent traces, with findings and hit-rate charts in Arize Phoenix."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from .api import annotate, as_evaluator, evaluate, read
+    from .engine.hits import Hits, NotChecked, Severity, hits, undecided
+    from .engine.report import Report
+    from .engine.rule import Rule, rule, trace_rule
+    from .errors import ConfigError, PhoenixError, SourceError, TraceEvalsError
+    from .frame.values import leaves
+    from .model.needs import Needs
+    from .model.records import LlmCall, Message, Retrieval, ToolCall, Trace
+    from .model.results import is_masked
+    from .model.secrets import ANY_SECRET, quote, secrets_in
+    from .model.traces import Traces
+    from .server.trace_rows import by_trace
+
+# Imported on first use, so that `trace-evals --help` does not wait for pandas.
+_HOMES = {
+    ".api": ("annotate", "as_evaluator", "evaluate", "read"),
+    ".engine.hits": ("Hits", "NotChecked", "Severity", "hits", "undecided"),
+    ".engine.report": ("Report",),
+    ".engine.rule": ("Rule", "rule", "trace_rule"),
+    ".errors": ("ConfigError", "PhoenixError", "SourceError", "TraceEvalsError"),
+    ".frame.values": ("leaves",),
+    ".model.needs": ("Needs",),
+    ".model.records": ("LlmCall", "Message", "Retrieval", "ToolCall", "Trace"),
+    ".model.results": ("is_masked",),
+    ".model.secrets": ("ANY_SECRET", "quote", "secrets_in"),
+    ".model.traces": ("Traces",),
+    ".server.trace_rows": ("by_trace",),
+}
+
+__all__ = [
+    "ANY_SECRET",
+    "ConfigError",
+    "Hits",
+    "LlmCall",
+    "Message",
+    "Needs",
+    "NotChecked",
+    "PhoenixError",
+    "Report",
+    "Retrieval",
+    "Rule",
+    "Severity",
+    "SourceError",
+    "ToolCall",
+    "Trace",
+    "TraceEvalsError",
+    "Traces",
+    "__version__",
+    "annotate",
+    "as_evaluator",
+    "by_trace",
+    "evaluate",
+    "hits",
+    "is_masked",
+    "leaves",
+    "quote",
+    "read",
+    "rule",
+    "secrets_in",
+    "trace_rule",
+    "undecided",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

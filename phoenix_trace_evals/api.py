@@ -1,0 +1,134 @@
+"""The functions that programs call."""
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import pandas as pd
+
+from .engine.config import ConfigLike
+from .engine.plan import Plan, make_plan
+from .engine.report import Report
+from .engine.rule import Rule
+from .engine.runner import run
+from .errors import ConfigError, SourceError
+from .frame.times import Moment
+from .sources.files import FileSource
+from .sources.source import Source
+
+if TYPE_CHECKING:
+    from phoenix.evals import Evaluator
+
+    from .server.annotate import Annotated
+
+PathLike = str | os.PathLike[str]
+Spans: TypeAlias = pd.DataFrame | Source | Iterable[pd.DataFrame] | PathLike
+
+
+def read(
+    *paths: PathLike | Iterable[PathLike],
+    project: str | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    where: str | None = None,
+    client: Any = None,
+    keep_going: bool = False,
+) -> Source:
+    """Traces from files and folders, or from a Phoenix project, as a lazy stream of span dataframes.
+
+    `since` (24 hours by default) and `until` are times ago such as `"7d"`, ISO dates or datetimes. They and `where`, a
+    Phoenix span filter, select whole traces. `client` is a `phoenix.client.Client`. With `keep_going`, a file that
+    cannot be read is listed in the report's `problems`, and the others are still read.
+    """
+    if paths:
+        if any(option is not None for option in (project, since, until, where)):
+            raise ConfigError("project, since, until and where are for reading Phoenix: give them or files, not both")
+        listed = [one for path in paths for one in ([path] if isinstance(path, str | os.PathLike) else path)]
+        return FileSource(listed, keep_going=keep_going)
+
+    from .server.connection import Phoenix
+    from .server.source import PhoenixSource, Window
+
+    window = Window.of("24h" if since is None else since, until, where)
+    return PhoenixSource(Phoenix(client).project(project), window)
+
+
+def evaluate(
+    spans: Spans,
+    *,
+    config: ConfigLike = None,
+    select: Sequence[str | Rule] | None = None,
+    ignore: Sequence[str] = (),
+) -> Report:
+    """Run the rules over a Phoenix span dataframe, or over what `read` gives.
+
+    `config` is a file or a dict; by default it is the nearest `trace-evals.toml`. `select` and `ignore` take names of
+    rules and families, and `select` also rules of your own. A rule that raises gives a warning, and is in `errors`.
+    """
+    report = evaluate_plan(make_plan(config, _listed(select), _listed(ignore) or ()), spans)
+    _warn_of(report)
+    return report
+
+
+def evaluate_plan(plan: Plan, spans: Spans) -> Report:
+    if isinstance(spans, str | os.PathLike):
+        spans = read(spans)
+    if not isinstance(spans, Source):
+        return run(plan, [spans] if isinstance(spans, pd.DataFrame) else map(_frame, spans))
+    report = run(plan, spans.batches(plan.attributes))
+    report.problems, report.notes = spans.problems, spans.notes
+    return report
+
+
+def annotate(
+    project: str | None = None,
+    *,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    where: str | None = None,
+    config: ConfigLike = None,
+    select: Sequence[str | Rule] | None = None,
+    ignore: Sequence[str] = (),
+    client: Any = None,
+    dry_run: bool = False,
+) -> "Annotated":
+    """Evaluate a project's new and changed traces and write the results back, as `trace-evals annotate` does."""
+    from .server.annotate import annotate as annotate_project
+    from .server.connection import Phoenix
+
+    plan = make_plan(config, _listed(select), _listed(ignore) or ())
+    done = annotate_project(Phoenix(client).project(project), plan, since, until, where, dry_run=dry_run)
+    _warn_of(done.report)
+    return done
+
+
+def as_evaluator(
+    rule: str | Rule, *, config: ConfigLike = None, client: Any = None, wait: float = 30, **options: Any
+) -> "Evaluator":
+    """A rule as a `phoenix.evals.Evaluator`, for the rows of `by_trace(spans)` or for an experiment.
+
+    In an experiment it reads the task's trace from Phoenix, and gives its spans `wait` seconds to arrive.
+    """
+    from .server.evaluator import RuleEvaluator
+
+    name = rule if isinstance(rule, str) else rule.name
+    plan = make_plan(config, [rule], options={name: options})
+    if [configured.name for configured in plan.rules] != [name]:
+        raise ConfigError(f"{name} is a family: name one of {', '.join(one.name for one in plan.rules)}")
+    return RuleEvaluator(plan, client, wait)
+
+
+def _listed(names: Any) -> Any:
+    return [names] if isinstance(names, str | Rule) else names
+
+
+def _frame(batch: object) -> pd.DataFrame:
+    if not isinstance(batch, pd.DataFrame):
+        raise SourceError(f"evaluate takes span dataframes or read(...), and was given a {type(batch).__name__}")
+    return batch
+
+
+def _warn_of(report: Report) -> None:
+    for name, error in report.errors.items():
+        warnings.warn(f"the rule {name} raised {error}", RuntimeWarning, stacklevel=3)

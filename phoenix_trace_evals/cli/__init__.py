@@ -1,0 +1,57 @@
+"""The `trace-evals` command. Each command imports its work when it runs, so that `--help` is quick."""
+
+import importlib.util
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from ..errors import TraceEvalsError
+from ..version import VERSION
+from . import annotate, check, demo, remove, rules, upload
+from .output import COULD_NOT, complain
+
+app = typer.Typer(
+    help="Find the faults in AI agents' traces, and chart them in Arize Phoenix.",
+    epilog="Phoenix's endpoint and key come from PHOENIX_ENDPOINT and PHOENIX_API_KEY. "
+    "Exit status: 0 fine, 1 the gate failed, 2 the job could not be done.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (demo.demo, check.check, annotate.annotate, upload.upload, rules.rules, remove.remove):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(VERSION)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    _skip_phoenix_server_import()
+    try:
+        app(prog_name="trace-evals")
+    except TraceEvalsError as error:
+        complain(str(error))
+        sys.exit(COULD_NOT)
+    except Exception:  # a bug, which must not look like a failed gate
+        traceback.print_exc()
+        sys.exit(COULD_NOT)
+
+
+def _skip_phoenix_server_import() -> None:
+    """Where the server is installed, `phoenix/__init__.py` imports all of it: 8 s and 400 MB that no command needs."""
+    if "phoenix" not in sys.modules and (spec := importlib.util.find_spec("phoenix")):
+        sys.modules["phoenix"] = importlib.util.module_from_spec(spec)

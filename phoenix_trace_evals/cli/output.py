@@ -1,0 +1,68 @@
+"""Results go to stdout; progress and messages go to stderr."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from .options import FailOn
+
+if TYPE_CHECKING:
+    from ..engine.report import Report
+
+GATE_FAILED, COULD_NOT = 1, 2
+
+
+def show(lines: str | Iterable[str]) -> None:
+    text = lines if isinstance(lines, str) else "\n".join(lines)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    typer.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def tell(message: str) -> None:
+    """On one line, whatever a file's name or a server's reply holds."""
+    from ..frame.values import printable
+
+    typer.echo(printable(message), err=True)
+
+
+def complain(message: str) -> None:
+    tell(f"error: {message}")
+
+
+@contextmanager
+def progress(doing: str, unit: str) -> Iterator[Callable[[float | None, int], None]]:
+    """Yields a function to tell the share done, if it is known, and the count so far. Shows only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda share, count: None
+        return
+    from rich import progress as rich
+    from rich.console import Console
+
+    columns = rich.TextColumn("{task.description}", markup=False), rich.BarColumn(), rich.TimeElapsedColumn()
+    with rich.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(doing, total=None)
+        yield lambda share, count: bar.update(
+            task, description=f"{doing}: {count:,} {unit}", completed=share, total=None if share is None else 1
+        )
+
+
+def finish(report: "Report", fail_on: FailOn) -> None:
+    """Say what went wrong, and exit with the report's status."""
+    for note in report.notes:
+        tell(f"note: {note}")
+    for problem in report.problems:
+        complain(problem)
+    for rule, error in report.errors.items():
+        complain(f"the rule {rule} raised {error}")
+    if report.problems or report.errors:
+        raise typer.Exit(COULD_NOT)
+    levels = list(FailOn)
+    failing = [] if fail_on is FailOn.NEVER else levels[: levels.index(fail_on) + 1]
+    findings = report.findings
+    if (findings.severity.isin(failing) & ~findings.record_only).any():
+        raise typer.Exit(GATE_FAILED)

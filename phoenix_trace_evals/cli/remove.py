@@ -1,0 +1,36 @@
+from typing import Annotated
+
+import typer
+
+from . import options
+from .options import Format
+from .output import progress, show
+
+
+def remove(
+    project: options.Project = None,
+    rule: Annotated[list[str] | None, typer.Option(metavar="RULES", help="Only these rules' annotations.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help=f"Only on traces since then. {options.TIME_HELP}")
+    ] = None,
+    dry_run: options.DryRun = False,
+    output: options.OutputFormat = Format.TEXT,
+) -> None:
+    """Delete this tool's annotations from a project, and no others."""
+    from ..engine.config import refuse_unknown
+    from ..engine.registry import known_rules
+    from ..render.json import dumps
+    from ..render.terminal import plural
+    from ..server.connection import Phoenix
+    from ..server.remove import remove as remove_annotations
+
+    target, rules = Phoenix().project(project), options.listed(rule)
+    with progress("Removing", "annotations") as advance:
+        done = remove_annotations(target, rules, since, dry_run=dry_run, progress=advance)
+    if not done.deleted and not done.revised:
+        refuse_unknown(rules, done.rules | known_rules().keys(), "rule")
+    revised = f", and {'revise' if dry_run else 'revised'} {plural(done.revised, 'verdict')}" if done.revised else ""
+    text = f"{'Would delete' if dry_run else 'Deleted'} {plural(done.deleted, 'annotation')} in {target.name}{revised}."
+    show(
+        dumps({"deleted": done.deleted, "revised": done.revised, "dry_run": dry_run}) if output is Format.JSON else text
+    )

@@ -1,0 +1,46 @@
+import shlex
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from . import options
+from .options import Format
+from .output import progress, show, tell
+
+
+def upload(
+    files: Annotated[list[Path], typer.Argument(help="Trace files or folders.", readable=False)],
+    project: options.Project = None,
+    new_ids: Annotated[
+        bool, typer.Option("--new-ids", help="Give new ids, for traces that another project has.")
+    ] = False,
+    output: options.OutputFormat = Format.TEXT,
+) -> None:
+    """Put exported runs into Phoenix. Running it again sends only what is missing."""
+    from ..render.json import dumps
+    from ..render.terminal import plural
+    from ..server.connection import Phoenix, project_in_environment
+    from ..server.upload import upload as upload_files
+    from ..sources.files import FileSource
+
+    name, source = project or project_in_environment(), FileSource(files)
+    with progress("Uploading", "spans") as advance:
+        done = upload_files(Phoenix(), source, name, new_ids=new_ids, progress=advance)
+    for note in source.notes:
+        tell(f"note: {note}")
+    lines, command = [f"No traces: {source} is empty."], None
+    if done.project and done.first and done.last:
+        since, until = done.first, done.last + timedelta(seconds=1)
+        window = [f"{time:%Y-%m-%dT%H:%M:%SZ}" for time in (since, until)]
+        command = shlex.join(["trace-evals", "annotate", "--project", name, "--since", window[0], "--until", window[1]])
+        known = f", of which {done.spans - done.sent:,} were there already" if done.sent < done.spans else ""
+        lines = [
+            f"Phoenix has stored {plural(done.traces, 'trace')} in {name}: {plural(done.spans, 'span')}{known}.",
+            f"See them: {done.project.link('traces', since, until)}",
+            "Annotate them:",
+            f"  {command}",
+        ]
+    counts = {"project": name, "traces": done.traces, "spans": done.spans, "sent": done.sent, "annotate": command}
+    show(dumps(counts) if output is Format.JSON else lines)

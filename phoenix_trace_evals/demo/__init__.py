@@ -1,0 +1,1 @@
+"""The demo: an embedded Phoenix, and a sample agent's week."""

@@ -1,0 +1,1 @@
+"""Rules, their config, running them, and the report."""

@@ -1,0 +1,121 @@
+"""The config file: finding it, reading it, and refusing what it misspells."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_origin
+
+import msgspec
+
+from ..errors import ConfigError
+from ..model.settings import Price, Settings, ToolSettings
+from ..model.vocabulary import built_in
+
+FILE_NAME = "trace-evals.toml"
+
+Words = str | list[str]
+
+
+class Suppression(msgspec.Struct, frozen=True):
+    """Findings of `rule` that match every other field given."""
+
+    rule: str
+    reason: Annotated[str, msgspec.Meta(min_length=1)]
+    tool: str | None = None
+    model: str | None = None
+    trace_id: str | None = None
+    message: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.message or "")
+        except re.error as error:
+            raise ValueError(f"message is not a regular expression ({error})") from None
+
+
+class Config(Settings, dict=True, kw_only=True):
+    select: list[str] | None = None
+    ignore: list[str] = []
+    record_only: list[str] = []
+    charts: Literal["fired", "all"] | list[str] = "fired"
+    evaluators: list[str] = []
+    rules: dict[str, dict[str, Any]] = {}
+    suppress: list[Suppression] = []
+
+
+ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def load_config(given: ConfigLike = None) -> Config:
+    """From a file or a dict, or else from the nearest `trace-evals.toml` or `[tool.trace-evals]` from here upwards."""
+    if isinstance(given, Config):
+        return given
+    if isinstance(given, Mapping):
+        return _checked(dict(given), Path.cwd())
+    here = Path.cwd()
+    nearby = (folder / name for folder in (here, *here.parents) for name in (FILE_NAME, "pyproject.toml"))
+    for path in filter(os.path.isfile, nearby) if given is None else [Path(given)]:
+        try:
+            table = _table_in(path)
+            if table is not None:
+                return _checked(table, path.parent)
+            if given is not None:
+                raise ConfigError("it has no [tool.trace-evals] table")
+        except (OSError, UnicodeError, tomllib.TOMLDecodeError, ConfigError) as error:
+            raise ConfigError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    return Config()
+
+
+def refuse_unknown(given: Iterable[str], known: Collection[str], what: str) -> None:
+    for name in given:
+        if name not in known:
+            close = difflib.get_close_matches(str(name).replace("-", "_").lower(), known, n=1, cutoff=0.5)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(sorted(known)) or 'none'}"
+            raise ConfigError(f"unknown {what} {name!r}. {hint}")
+
+
+def convert(value: Any, kind: Any, where: str) -> Any:
+    try:
+        return msgspec.convert(value, kind, dec_hook=_compiled)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        raise ConfigError(f"{(where + place.rstrip('`')).lstrip('.')}: {problem}") from None
+
+
+def _compiled(kind: Any, value: Any) -> Any:
+    """An option may be typed as a regular expression."""
+    try:
+        return re.compile(value) if re.Pattern in (kind, get_origin(kind)) else value
+    except re.error as error:
+        raise ValueError(f"{value!r} is not a regular expression ({error})") from None
+
+
+def _table_in(path: Path) -> Any:
+    text = path.read_text(encoding="utf-8-sig")
+    if path.name == "pyproject.toml" and "trace-evals" not in text:
+        return None
+    table = tomllib.loads(text)
+    return table.get("tool", {}).get("trace-evals") if "tool" in table or path.name == "pyproject.toml" else table
+
+
+def _checked(table: dict[str, Any], folder: Path) -> Config:
+    refuse_unknown(table, Config.__struct_fields__, "key")
+    for section, kind in (("tools", ToolSettings), ("prices", Price)):
+        for name, entry in convert(table.get(section, {}), dict[str, Any], section).items():
+            _check_entry(entry, kind, f"{section}.{name}")
+    for entry in convert(table.get("suppress", []), list[Any], "suppress"):
+        _check_entry(entry, Suppression, "suppress")
+    config: Config = convert(table, Config, "")
+    refuse_unknown(config.vocabulary, built_in(), "vocabulary entry")
+    for name, entry in config.vocabulary.items():
+        convert(entry, dict[str, dict[Literal["verbs", "done", "topics"], Words]] if name == "deeds" else Words, name)
+    config.evaluators = [str(folder / Path(file).expanduser()) for file in config.evaluators]
+    return config
+
+
+def _check_entry(entry: Any, kind: type[msgspec.Struct], where: str) -> None:
+    refuse_unknown(convert(entry, dict[str, Any], where), kind.__struct_fields__, f"key in {where}:")
+    convert(entry, kind, where)

@@ -1,0 +1,76 @@
+"""What a rule returns."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cache
+from string import Formatter
+from typing import NamedTuple
+
+import pandas as pd
+
+from ..model.secrets import quote
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+    @property
+    def rank(self) -> int:
+        """0 for the worst."""
+        return list(Severity).index(self)
+
+
+class NotChecked(Exception):
+    """Raised by a rule that cannot check anything, such as a budget that nobody set. Its text is the reason."""
+
+
+class Hit(NamedTuple):
+    trace_id: str
+    span_id: str
+    message: str
+    severity: Severity | None = None  # None for the rule's own
+    tool: str = ""
+    model: str = ""
+
+
+@dataclass(slots=True)
+class Hits:
+    """Findings, and traces that the rule could not decide. Add them with `+`."""
+
+    found: list[Hit] = field(default_factory=list)
+    undecided: dict[str, str] = field(default_factory=dict)
+    crashed: dict[str, str] = field(default_factory=dict)
+
+    def __add__(self, other: "Hits") -> "Hits":
+        return Hits(self.found + other.found, self.undecided | other.undecided, self.crashed | other.crashed)
+
+
+def hits(rows: pd.DataFrame, message: str, *, severity: Severity | None = None, **values: object) -> Hits:
+    """A finding on each row's span.
+
+    `message` is a format string over the rows' columns and `values`. Text from a column is put on one line, rid of
+    secrets and shortened with a mark.
+    """
+    if rows.empty:
+        return Hits()
+    used = [name for name in _fields(message) if name not in values]
+    blank = [""] * len(rows)
+    places = [rows[name].tolist() if name in rows else blank for name in ("trace_id", "span_id", "tool", "model")]
+    found = []
+    for trace_id, span_id, tool, model, *cells in zip(*places, *(rows[name].tolist() for name in used), strict=True):
+        for name, cell in zip(used, cells, strict=True):
+            values[name] = cell if isinstance(cell, int | float) else quote(cell)
+        found.append(Hit(trace_id, span_id, message.format_map(values), severity, tool, model))
+    return Hits(found)
+
+
+def undecided(rows: pd.DataFrame, reason: str) -> Hits:
+    """The rows' traces are "not checked", unless the rule has a finding in them."""
+    return Hits(undecided=dict.fromkeys(rows["trace_id"].tolist(), reason))
+
+
+@cache
+def _fields(message: str) -> list[str]:
+    return list(dict.fromkeys(name for _, name, _, _ in Formatter().parse(message) if name))

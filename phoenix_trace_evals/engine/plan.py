@@ -1,0 +1,116 @@
+"""Which rules run, and with what options."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..errors import ConfigError
+from ..frame.values import canonical
+from ..version import VERSION
+from .config import Config, ConfigLike, Suppression, convert, load_config, refuse_unknown
+from .hits import Severity
+from .registry import known_rules
+from .rule import Rule
+
+Options = dict[str, Any]
+
+_SCOPES = ("tools", "models")
+
+
+@dataclass(frozen=True)
+class ConfiguredRule:
+    rule: Rule
+    options: Options
+    by_tool: dict[str, Options]
+    by_model: dict[str, Options]
+    severity_set: Severity | None
+    record_only: bool
+    suppressions: list[Suppression]
+    settings_text: str
+
+    @property
+    def name(self) -> str:
+        return self.rule.name
+
+    @property
+    def severity(self) -> Severity:
+        return self.severity_set or self.rule.severity
+
+    @cached_property
+    def digest(self) -> str:
+        """Of everything but the trace that decides this rule's result."""
+        options = [self.rule.defaults | self.options, self.by_tool, self.by_model]
+        handling = [self.severity, self.severity_set, self.record_only, self.suppressions, int(self.rule.needs)]
+        text = canonical([VERSION, self.rule.digest, options, handling, self.settings_text])
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    rules: list[ConfiguredRule]
+    known: dict[str, Rule]
+    always_charted: set[str]
+    narrowed: bool  # the caller, and not the config, left rules out
+
+    @property
+    def attributes(self) -> list[str]:
+        return sorted({key for configured in self.rules for key in configured.rule.attributes})
+
+
+def make_plan(
+    config: ConfigLike = None,
+    select: Sequence[str | Rule] | None = None,
+    ignore: Sequence[str] = (),
+    options: Mapping[str, Options] | None = None,
+) -> Plan:
+    """`select`, `ignore` and `options` go on top of the config."""
+    config = load_config(config)
+    known = known_rules(map(Path, config.evaluators), (one for one in select or () if isinstance(one, Rule)))
+    refuse_unknown([*config.rules, *(one.rule for one in config.suppress)], known, "rule")
+    record_only = _expand(config.record_only, known)
+    by_config = _expand(known if config.select is None else config.select, known) - _expand(config.ignore, known)
+    chosen = by_config if select is None else _expand([getattr(one, "name", one) for one in select], known)
+    chosen = chosen - _expand(ignore, known)
+    if not chosen:
+        raise ConfigError("select and ignore leave no rule to run")
+    settings_text = canonical([config.tools, config.prices, config.vocabulary])
+    rules = []
+    for name, rule in known.items():
+        table = config.rules.get(name, {}) | dict((options or {}).get(name, {}))
+        where = f"rules.{name}"
+        refuse_unknown(table, [*rule.defaults, "severity", *_SCOPES], f"option in {where}:")
+        by_tool, by_model = [
+            {
+                key: _options(rule, entry, f"{where}.{scope}.{key}")
+                for key, entry in convert(table.pop(scope, {}), dict[str, Options], f"{where}.{scope}").items()
+            }
+            for scope in _SCOPES
+        ]
+        severity = table.pop("severity", None)
+        refuse_unknown([severity] if severity else [], [level.value for level in Severity], f"severity in {where}:")
+        suppressions = [one for one in config.suppress if one.rule == name]
+        own = _options(rule, table, where)
+        if name in chosen:
+            level = Severity(severity) if severity else None
+            rules.append(
+                ConfiguredRule(rule, own, by_tool, by_model, level, name in record_only, suppressions, settings_text)
+            )
+    charts = config.charts
+    charted = _expand(charts, known) if isinstance(charts, list) else chosen if charts == "all" else set()
+    return Plan(config, rules, known, charted, narrowed=not by_config <= chosen)
+
+
+def _options(rule: Rule, table: Options, where: str) -> Options:
+    refuse_unknown(table, rule.defaults, f"option in {where}:")
+    return {name: convert(value, rule.option_type(name), f"{where}.{name}") for name, value in table.items()}
+
+
+def _expand(names: Iterable[Any], known: dict[str, Rule]) -> set[str]:
+    """A family's name stands for its rules."""
+    names = set(names)
+    refuse_unknown(sorted(names), [*known, *{rule.family for rule in known.values()}], "rule")
+    return {name for name, rule in known.items() if name in names or rule.family in names}

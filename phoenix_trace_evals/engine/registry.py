@@ -1,0 +1,63 @@
+"""Finding rules: in installed packages, and in the files that a config names."""
+
+import importlib
+import importlib.util
+import pkgutil
+import sys
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+
+from ..errors import ConfigError
+from .rule import Rule
+
+ENTRY_POINTS = "phoenix_trace_evals.evaluators"
+
+
+def known_rules(files: Iterable[Path] = (), extra: Iterable[Rule] = ()) -> dict[str, Rule]:
+    rules: dict[str, Rule] = {}
+    for found in (*_installed(), *(one for path in files for one in _in_file(path))):
+        first = rules.setdefault(found.name, found)
+        if first is not found:
+            places = " and ".join(one.function.__code__.co_filename for one in (first, found))
+            raise ConfigError(f"two rules are named {found.name}: {places}")
+    return dict(sorted((rules | {one.name: one for one in extra}).items()))
+
+
+@cache
+def _installed() -> list[Rule]:
+    rules: list[Rule] = []
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            rules += _rules_in(entry.load())
+        except Exception as error:
+            raise ConfigError(f"the rules of {entry.value} do not load: {type(error).__name__}: {error}") from error
+    return rules
+
+
+def _rules_in(target: object) -> Iterator[Rule]:
+    """An entry point names a rule, a module of rules, or a package of such modules."""
+    if isinstance(target, Rule):
+        yield target
+    elif isinstance(target, ModuleType):
+        yield from (value for value in vars(target).values() if isinstance(value, Rule))
+        for module in pkgutil.iter_modules(getattr(target, "__path__", ()), target.__name__ + "."):
+            yield from _rules_in(importlib.import_module(module.name))
+
+
+def _in_file(path: Path) -> list[Rule]:
+    name = "trace_evals_rules_" + path.stem.replace(".", "_")
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or not path.is_file():
+        raise ConfigError(f"evaluators: {path} is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        # Compiled afresh: cached bytecode would miss an edit that keeps the file's size and second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except Exception as error:
+        raise ConfigError(f"evaluators: {path} does not load: {type(error).__name__}: {error}") from error
+    if rules := list(_rules_in(module)):
+        return rules
+    raise ConfigError(f"evaluators: {path} has no function marked with @rule or @trace_rule")

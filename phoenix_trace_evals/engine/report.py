@@ -1,0 +1,197 @@
+"""The result of an evaluation."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from ..errors import ConfigError
+from ..frame.spanframe import TEXT
+from ..frame.times import duration
+from ..model.tables import table
+from .hits import Severity
+from .plan import Plan
+from .story import Outline, Story
+from .verdict import CLEAN, HIT
+
+if TYPE_CHECKING:
+    from ..server.writeback import Written
+
+CRASHED = "the rule raised an exception"
+
+_RANKS = {level.value: level.rank for level in Severity}
+_EMPTY_TRACES = {
+    **dict.fromkeys(("trace_id", "verdict", "span_id", "name"), TEXT),
+    **{"start": "datetime64[us, UTC]", "seconds": float, "spans": int, "tool_calls": int, "llm_calls": int},
+    **{"tokens": float, "cost": float, "source": TEXT, "line": float},
+}
+
+
+class Finding(msgspec.Struct, frozen=True, gc=False):
+    rule: str
+    severity: str
+    trace_id: str
+    span_id: str
+    message: str
+    tool: str
+    record_only: bool
+
+    @property
+    def order(self) -> tuple[bool, int, str, str]:
+        """Worst first."""
+        return self.record_only, _RANKS[self.severity], self.rule, self.span_id
+
+
+class Report:
+    """Findings, verdicts and hit rates.
+
+    `traces` has one row a trace, oldest first. `errors` maps each rule that raised to its exception, and `problems`
+    lists the files that could not be read.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        traces: pd.DataFrame,
+        outcomes: npt.NDArray[np.object_],
+        blind: npt.NDArray[np.bool_],
+        findings: list[Finding],
+        suppressed: list[tuple[Finding, str]],
+        errors: dict[str, str],
+        unset: set[str],
+        outlines: list[Outline],
+    ) -> None:
+        self.plan = plan
+        self.traces = traces
+        self.outcomes = outcomes  # traces by rules: `hit`, `clean`, or why it was not checked
+        self.blind = blind  # traces by rules: an error rule's data was lost, or it crashed
+        self.errors = errors
+        self.unset = unset  # rules that check nothing until they are configured
+        self.problems: list[str] = []
+        self.notes: list[str] = []
+        self._findings = findings
+        self._suppressed = suppressed
+        self._outlines = outlines
+
+    @classmethod
+    def joined(cls, plan: Plan, reports: Sequence["Report"]) -> "Report":
+        if not reports:
+            traces = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _EMPTY_TRACES.items()})
+            shape = (0, len(plan.rules))
+            return cls(plan, traces, np.empty(shape, dtype=object), np.empty(shape, dtype=bool), [], [], {}, set(), [])
+        traces = pd.concat([report.traces for report in reports], ignore_index=True).sort_values(["start", "trace_id"])
+        order = traces.index.to_numpy()
+        return cls(
+            plan,
+            traces.reset_index(drop=True),
+            np.concatenate([report.outcomes for report in reports])[order],
+            np.concatenate([report.blind for report in reports])[order],
+            [finding for report in reports for finding in report._findings],
+            [pair for report in reports for pair in report._suppressed],
+            {rule: error for report in reversed(reports) for rule, error in report.errors.items()},
+            set.intersection(*(report.unset for report in reports)),
+            [outline for report in reports for outline in report._outlines],
+        )
+
+    @cached_property
+    def findings_by_trace(self) -> dict[str, list[Finding]]:
+        """In the order of `traces`, and worst first in each."""
+        found: dict[str, list[Finding]] = {}
+        for finding in sorted(self._findings, key=lambda finding: finding.order):
+            found.setdefault(finding.trace_id, []).append(finding)
+        return {trace_id: found[trace_id] for trace_id in self.traces.trace_id.tolist() if trace_id in found}
+
+    @cached_property
+    def findings(self) -> pd.DataFrame:
+        """rule, severity, trace_id, span_id, message, tool, record_only"""
+        ordered = [finding for found in self.findings_by_trace.values() for finding in found]
+        return table(ordered, Finding).drop(columns="record")
+
+    @cached_property
+    def suppressed(self) -> pd.DataFrame:
+        """The findings that the config suppresses, each with its `reason`."""
+        pairs = sorted(self._suppressed, key=lambda pair: (pair[0].trace_id, pair[0].order))
+        found = table([finding for finding, _ in pairs], Finding).drop(columns="record")
+        return found.assign(reason=[reason for _, reason in pairs])
+
+    @cached_property
+    def rules(self) -> pd.DataFrame:
+        """rule, severity, checked, hits, rate, not_checked. The rate is hits ÷ traces checked."""
+        hits, checked = (counts.sum(axis=0) for counts in self._counts)
+        return pd.DataFrame(
+            {
+                "rule": self._names,
+                "severity": [configured.severity.value for configured in self.plan.rules],
+                "checked": checked,
+                "hits": hits,
+                "rate": hits / np.where(checked, checked, np.nan),
+                "not_checked": len(self.traces) - checked,
+            }
+        )
+
+    @cached_property
+    def not_checked(self) -> pd.DataFrame:
+        """rule, trace_id, reason"""
+        traces, rules = np.nonzero(~self._counts[1])
+        trace_ids = self.traces.trace_id.array.take(traces)
+        names = np.array(self._names, dtype=object)
+        return pd.DataFrame({"rule": names[rules], "trace_id": trace_ids, "reason": self.outcomes[traces, rules]})
+
+    def hit_rates(self, every: str | timedelta = "1h") -> pd.DataFrame:
+        """time, rule, checked, hits, rate. Traces count where they start, in UTC, as in Phoenix's charts."""
+        step = duration(every) if isinstance(every, str) else every
+        if not step:
+            raise ConfigError(f"{every!r} is not a length of time: write 15m, 1h or 1d")
+        times = self.traces.start.dt.floor(step).rename("time")
+        hits, checked = (
+            pd.DataFrame(counts, columns=self._names).groupby(times).sum().reset_index().melt("time", var_name="rule")
+            for counts in self._counts
+        )
+        rates = checked.rename(columns={"value": "checked"}).assign(hits=hits.value).query("checked > 0")
+        return rates.assign(rate=rates.hits / rates.checked).sort_values(["time", "rule"], ignore_index=True)
+
+    def forget_stories(self) -> None:
+        """A long run tells each batch's stories as it goes, and cannot afford to keep them."""
+        self._outlines = []
+        self._outline_of = {}
+
+    def story(self, trace_id: str) -> Story | None:
+        """What happened in a trace that has a finding or a failure, or is the only one. None for any other."""
+        outline = self._outline_of.get(trace_id)
+        return None if outline is None else outline.story(trace_id)
+
+    def log(self, project: str | None = None, *, client: Any = None, dry_run: bool = False) -> "Written":
+        """Write the results to Phoenix. Traces that Phoenix has more or fewer spans of are left out, with a warning.
+
+        `client` is a `phoenix.client.Client`. Without one, Phoenix's environment variables give the endpoint and key.
+        """
+        from ..server.log import log
+
+        return log(self, project, client, dry_run=dry_run)
+
+    def __repr__(self) -> str:
+        verdicts = ", ".join(f"{count} {name}" for name, count in self.traces.verdict.value_counts().items())
+        return f"<Report: {len(self.traces)} traces ({verdicts or 'none'}), {len(self._findings)} findings>"
+
+    def _repr_html_(self) -> str:
+        from ..render.notebook import report_html
+
+        return report_html(self)
+
+    @property
+    def _names(self) -> list[str]:
+        return [configured.name for configured in self.plan.rules]
+
+    @cached_property
+    def _counts(self) -> tuple[npt.NDArray[np.bool_], npt.NDArray[np.bool_]]:
+        hit = self.outcomes == HIT
+        return hit, hit | (self.outcomes == CLEAN)
+
+    @cached_property
+    def _outline_of(self) -> dict[str, Outline]:
+        return {trace_id: outline for outline in self._outlines for trace_id in outline.trace_ids}

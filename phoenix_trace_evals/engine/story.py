@@ -1,0 +1,215 @@
+"""The story of a trace: its first failure and what followed, its critical path, and where its tokens went."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..model.secrets import quote
+from ..model.traces import Traces
+
+_SPAN_COLUMNS = ["span_id", "position", "parent", "name", "kind", "tool", "model", "start", "end", "seconds", "error"]
+_FAILURE_COLUMNS = ["trace_id", "position", "tool", "error", "attempts", "recovery", "recovered_by", "told"]
+_WORK = {"LLM", "TOOL", "RETRIEVER", "RERANKER", "EMBEDDING", "GUARDRAIL"}
+_LONGEST_PATH = 4
+_CLOCK_SLACK = 500  # microseconds by which spans that follow each other can overlap
+
+
+class Node(NamedTuple):
+    span_id: str
+    parent: int  # its place among the trace's nodes, or -1
+    label: str
+    kind: str
+    start: int
+    end: int
+    seconds: float
+    tokens: float
+    error: str
+    duplicate: bool
+
+
+class Branch(NamedTuple):
+    """A line of the span tree."""
+
+    depth: int
+    node: Node
+
+    def __str__(self) -> str:
+        node = self.node
+        facts = [] if math.isnan(node.seconds) else [_seconds(node.seconds)]
+        facts += [f"{node.tokens:,.0f} tokens"] if node.tokens > 0 else []
+        facts += [f"failed: {quote(node.error, 80)}"] if node.error else []
+        return f"{quote(node.label, 60)} [{node.kind.lower()}]" + (f" {', '.join(facts)}" if facts else "")
+
+
+@dataclass
+class Story:
+    nodes: list[Node]
+    failures: list[dict[str, Any]]
+
+    def tree(self, marked: Collection[str] = ()) -> list[Branch]:
+        """The spans that did work, failed or are `marked`, under their roots and agents. Plumbing is folded away."""
+        children = self._children
+        branches = []
+        stack = [(0, place) for place in reversed(children.get(-1, []))]
+        while stack:
+            depth, place = stack.pop()
+            node = self.nodes[place]
+            works = node.kind in _WORK or (node.kind == "AGENT" and len(children.get(place, ())) > 1)
+            own_error = node.error and not any(self.nodes[child].error for child in children.get(place, ()))
+            shown = node.parent < 0 or node.span_id in marked or (not node.duplicate and bool(works or own_error))
+            if shown:
+                branches.append(Branch(depth, node))
+            stack += [(depth + shown, child) for child in reversed(children.get(place, []))]
+        return branches
+
+    def facts(self) -> list[tuple[str, str]]:
+        """Headings, each with a sentence."""
+        return [*self._first_failure(), *self._critical_path(), *self._tokens()]
+
+    @cached_property
+    def _children(self) -> dict[int, list[int]]:
+        children: dict[int, list[int]] = {}
+        for place, node in enumerate(self.nodes):
+            children.setdefault(node.parent, []).append(place)
+        return children
+
+    def _first_failure(self) -> Iterator[tuple[str, str]]:
+        failure = self.failures[0] if self.failures else None
+        llm = next((at for at, node in enumerate(self.nodes) if node.kind == "LLM" and node.error), None)
+        if llm is not None and (failure is None or llm < failure["first"]):
+            node = self.nodes[llm]
+            again = any(later.kind == "LLM" and not later.error for later in self.nodes[llm + 1 :])
+            yield "First failure", f"the call to {quote(node.label, 60)} ({quote(node.error)})"
+            yield "Recovered", "yes, a later LLM call succeeded" if again else "no"
+        elif failure:
+            times = f", {failure['attempts']} times" if failure["attempts"] > 1 else ""
+            more = f"; {len(self.failures) - 1} more followed" if len(self.failures) > 1 else ""
+            yield "First failure", f"{quote(failure['tool'], 60)} ({quote(failure['error'])}){times}{more}"
+            if failure["fed"]:
+                yield "It fed", quote(", ".join(failure["fed"]), 200)
+            yield "Recovered", _recovery(failure)
+
+    def critical_path(self) -> list[Node]:
+        """Back from the end: the piece of work that finished last, then the one that it could have waited for."""
+        holds_work = set()
+        for node in self.nodes:
+            at = node.parent if node.kind in _WORK and not node.duplicate else -1
+            while at >= 0 and at not in holds_work:
+                holds_work.add(at)
+                at = self.nodes[at].parent
+        pieces = [
+            node
+            for at, node in enumerate(self.nodes)
+            if node.kind in _WORK and not node.duplicate and at not in holds_work
+        ]
+        pieces = pieces or [node for at, node in enumerate(self.nodes) if at not in self._children]
+        path: list[Node] = []
+        for node in sorted(pieces, key=lambda node: (-node.end, node.start)):
+            if not path or node.end <= path[-1].start + _CLOCK_SLACK:
+                path.append(node)
+        return path[::-1]
+
+    def _critical_path(self) -> Iterator[tuple[str, str]]:
+        if any(math.isnan(node.seconds) for node in self.nodes):
+            return
+        spent: defaultdict[str, float] = defaultdict(float)
+        calls: Counter[str] = Counter()
+        for node in self.critical_path():
+            spent[node.label] += node.seconds
+            calls[node.label] += 1
+        total = (max(node.end for node in self.nodes) - self.nodes[0].start) / 1e6
+        parts = [
+            f"{quote(label, 60)}{f' ×{calls[label]}' if calls[label] > 1 else ''} {_seconds(seconds)}"
+            for label, seconds in sorted(spent.items(), key=lambda item: (-item[1], item[0]))[:_LONGEST_PATH]
+        ]
+        rest = f" and {len(spent) - _LONGEST_PATH} more" if len(spent) > _LONGEST_PATH else ""
+        yield "Critical path", f"{_seconds(total)}: {', '.join(parts)}{rest}"
+
+    def _tokens(self) -> Iterator[tuple[str, str]]:
+        calls = [node for node in self.nodes if node.tokens > 0]
+        if not calls:
+            return
+        by_model: Counter[str] = Counter()
+        for node in calls:
+            by_model[node.label] += int(node.tokens)
+        largest = max(range(len(calls)), key=lambda number: calls[number].tokens)
+        shares = ", ".join(f"{quote(model, 60)} {tokens:,}" for model, tokens in by_model.most_common(_LONGEST_PATH))
+        top = f"; the largest was call {largest + 1}, with {calls[largest].tokens:,.0f}" if len(calls) > 1 else ""
+        yield "Tokens", f"{by_model.total():,} in {len(calls)} LLM call{'s' * (len(calls) > 1)} ({shares}){top}"
+
+
+class Outline:
+    """The little of a batch that its stories need, kept after the batch's text is gone."""
+
+    def __init__(self, traces: Traces, flagged: set[str] | None) -> None:
+        """Keeps the `flagged` traces and those with a failure, or all of them if that is None."""
+        spans, failures, llms, calls = traces.spans, traces.failures, traces.llm_calls, traces.tool_calls
+        tokens = np.full(len(spans), np.nan)
+        tokens[llms.position.to_numpy()] = llms.tokens.to_numpy()
+        self._errors = dict(zip(calls.position[calls.failed].tolist(), calls.error[calls.failed].tolist(), strict=True))
+        self._failures: dict[str, list[dict[str, Any]]] = {}
+        for failure in failures.record:
+            if failure.failed:
+                fed = [call.tool for call, _ in failure.fed]
+                fed += [f"a claim of success in {failure.claim_tool or 'the reply'}"] if failure.claim else []
+                first = failure.calls[0].position - traces[failure.trace_id].start
+                facts = {name: getattr(failure, name) for name in _FAILURE_COLUMNS} | {"fed": fed, "first": first}
+                self._failures.setdefault(failure.trace_id, []).append(facts)
+        keep = np.zeros(len(spans), dtype=bool)
+        self._places: dict[str, tuple[int, int]] = {}
+        size = 0
+        for trace in traces:
+            if flagged is None or trace.trace_id in flagged or trace.trace_id in self._failures:
+                keep[trace.start : trace.stop] = True
+                self._places[trace.trace_id] = (size, size := size + trace.stop - trace.start)
+        self._spans = spans[[*_SPAN_COLUMNS, "duplicate"]].assign(tokens=tokens)[keep]
+
+    @property
+    def trace_ids(self) -> Collection[str]:
+        return self._places.keys()
+
+    def story(self, trace_id: str) -> Story:
+        start, stop = self._places[trace_id]
+        cells = {name: column[start:stop] for name, column in self._columns.items()}
+        first = cells["position"][0]
+        nodes = [
+            Node(
+                cells["span_id"][at],
+                max(cells["parent"][at] - first, -1),
+                cells["tool"][at] or cells["model"][at] or cells["name"][at],
+                cells["kind"][at],
+                cells["start"][at],
+                cells["end"][at],
+                cells["seconds"][at],
+                cells["tokens"][at],
+                self._errors.get(first + at, "") if cells["kind"][at] == "TOOL" else cells["error"][at],
+                cells["duplicate"][at],
+            )
+            for at in range(stop - start)
+        ]
+        return Story(nodes, self._failures.get(trace_id, []))
+
+    @cached_property
+    def _columns(self) -> dict[str, list[Any]]:
+        times = {name: self._spans[name].to_numpy(dtype="datetime64[us]").view(np.int64) for name in ("start", "end")}
+        return {name: times.get(name, self._spans[name]).tolist() for name in self._spans.columns}
+
+
+def _recovery(failure: dict[str, Any]) -> str:
+    by = quote(failure["recovered_by"], 60)
+    return {
+        "retry": "yes, a retry succeeded",
+        "substitute": f"yes, {by} did the job",
+        "verified": f"yes, {by} showed that it had worked",
+        "unknown": "unknown, since later calls are masked or cut",
+        "none": "no, and the agent said so" if failure["told"] else "no",
+    }[failure["recovery"]]
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if abs(seconds) < 1 else f"{seconds:,.1f} s"

@@ -1,0 +1,165 @@
+"""Attribute values: nested or dotted, parsed or still text."""
+
+import ast
+import re
+import warnings
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import jiter
+import msgspec
+import numpy as np
+
+# Python's parser takes about a hundred times a literal's size in memory.
+_LONGEST_LITERAL = 2_000_000
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NUMBERED = re.compile(r"\.([0-9]{1,6})\.")
+_LITERAL_STARTS = ("{'", "[{'", "['", "[[", "[(")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, re.Pattern):
+        return value.pattern
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_plain)
+_SORTED_ENCODER = msgspec.json.Encoder(enc_hook=_plain, order="sorted")
+
+
+def to_json(value: Any) -> str:
+    return _ENCODER.encode(value).decode()
+
+
+def canonical(value: Any) -> str:
+    """JSON that is equal for equal values, whatever their key order and spacing were."""
+    try:
+        return _SORTED_ENCODER.encode(value).decode()
+    except TypeError:  # a Python literal can have keys that JSON cannot sort
+        return repr(value)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else to_json(value)
+
+
+def printable(text: str) -> str:
+    """Text that cannot move a terminal's cursor, reverse its line or break a database."""
+    return text if text.isprintable() else _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def structured(value: Any) -> Any:
+    """The dict or list that `value` spells, in JSON or as Python prints it. Anything else comes back as it is."""
+    if not isinstance(value, str):
+        return value.tolist() if isinstance(value, np.ndarray) else value
+    text = value.lstrip()
+    if not text.startswith(("{", "[")):
+        return value
+    try:
+        return jiter.from_json(text.encode(errors="replace"))
+    except ValueError:
+        if len(text) > _LONGEST_LITERAL or not text.startswith(_LITERAL_STARTS):
+            return value
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            parsed = ast.literal_eval(text)
+        return jiter.from_json(_ENCODER.encode(parsed))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return value
+
+
+def beginning_of(text: str) -> Any:
+    """What can be read of JSON that stops in the middle, or None if `text` is not that."""
+    if not text.startswith(("{", "[")):
+        return None
+    raw = text.encode(errors="replace")
+    try:
+        jiter.from_json(raw)
+    except ValueError as error:
+        if str(error).startswith("EOF"):
+            try:
+                return jiter.from_json(raw, partial_mode="trailing-strings")
+            except ValueError:
+                return None
+    return None
+
+
+def dig(value: Any, key: str) -> Any:
+    """Follow a dotted key through dicts that may each hold any run of its parts as one key."""
+    if not isinstance(value, dict):
+        return None
+    found = value.get(key)
+    at = key.find(".")
+    while found is None and at > 0:
+        inner = value.get(key[:at])
+        if inner is not None:
+            found = dig(structured(inner), key[at + 1 :])
+        at = key.find(".", at + 1)
+    return found
+
+
+def items_of(value: Any) -> list[Any]:
+    value = structured(value)
+    return value if isinstance(value, list) else []
+
+
+def fold(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn OpenTelemetry's numbered keys into lists: `a.0.b` becomes `a: [{b: ...}]`."""
+    folded: dict[str, Any] = {}
+    lists: dict[str, dict[int, dict[str, Any]]] = {}
+    for key, value in flat.items():
+        place = _numbered(key)
+        if place is None:
+            folded[key] = value
+        else:
+            lists.setdefault(place[0], {}).setdefault(place[1], {})[place[2]] = value
+    for key, items in lists.items():
+        folded[key] = [fold(items[number]) for number in sorted(items)]
+    return folded
+
+
+def flatten(value: Any, key: str, into: dict[str, Any]) -> None:
+    """Spell a nested value as OpenTelemetry's flat keys."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            flatten(inner, f"{key}.{name}" if key else str(name), into)
+    elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        for number, item in enumerate(value):
+            flatten(item, f"{key}.{number}", into)
+    elif value is not None:
+        into[key] = value
+
+
+def without_nulls(value: Any) -> Any:
+    """Drop the None that Arrow gives a dict for each key that only other rows have."""
+    if isinstance(value, dict):
+        return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
+    if isinstance(value, list | np.ndarray):
+        return [without_nulls(item) for item in value]
+    return value
+
+
+def leaves(value: Any, key: str = "") -> list[tuple[str, Any]]:
+    """Every scalar in a nested value, with the nearest key above it."""
+    if isinstance(value, dict):
+        found = []
+        for name, inner in value.items():
+            if isinstance(inner, dict | list):
+                found += leaves(inner, name)
+            else:
+                found.append((name, inner))
+        return found
+    if isinstance(value, list):
+        return [leaf for item in value for leaf in leaves(item, key)]
+    return [(key, value)]
+
+
+@lru_cache(maxsize=8192)
+def _numbered(key: str) -> tuple[str, int, str] | None:
+    found = _NUMBERED.search(key)
+    return (key[: found.start()], int(found[1]), key[found.end() :]) if found else None

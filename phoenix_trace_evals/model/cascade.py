@@ -1,0 +1,59 @@
+"""Which later calls were built on a failed call's output."""
+
+from collections.abc import Iterator, Sequence
+
+from ..frame.values import leaves
+from .records import ToolCall, Trace
+from .settings import Settings
+from .targets import Targets
+
+_NOTHING = {"none", "null", "undefined", "nan", "n/a", "unknown", "error"}
+_SHORTEST_ERROR = 12
+_CLEANS_UP = {"cancel", "delet", "remov", "rollback", "roll", "revert", "restart", "retri", "resum", "restor", "void"}
+
+
+class Cascades:
+    def __init__(self, settings: Settings, targets: Targets) -> None:
+        self._names = settings.names
+        self._targets = targets
+
+    def fed_by(self, failed: ToolCall, later: Sequence[ToolCall], trace: Trace) -> Iterator[tuple[ToolCall, str]]:
+        """Each later call that failed or had a side effect, with the value that it took from the failure."""
+        candidates = [call for call in later if self._may_suffer(failed, call)]
+        if not candidates:
+            return
+        fresh = self._fresh_values(failed, trace)
+        for call in candidates:
+            texts = [value.strip() for _, value in leaves(call.args) if isinstance(value, str)]
+            target = self._targets.of(call).values()
+            if call.role == "message":  # quoting the error to a person is honest; sending it as the content is not
+                taken = [text for text in texts if text and text in (failed.result.strip(), failed.error)]
+            else:
+                taken = [value for value in target if value in fresh or value.lower() in _NOTHING]
+                if failed.failed and len(failed.error) >= _SHORTEST_ERROR:
+                    taken += [
+                        text for text in texts if failed.error in text and len(text) < 2 * len(failed.result) + 80
+                    ]
+                if failed.reports_failure and "deploy" in self._names[call.tool].deeds:
+                    taken += [value for value in target if value in self._targets.of(failed).values()]
+            if taken:
+                yield call, taken[0]
+
+    def _may_suffer(self, failed: ToolCall, call: ToolCall) -> bool:
+        name = self._names[call.tool]
+        handles_it = "problem_reports" in name.kinds or name.words & _CLEANS_UP or call.role in ("handoff", "think")
+        return (call.failed or call.side_effect) and call.tool != failed.tool and not handles_it
+
+    @staticmethod
+    def _fresh_values(failed: ToolCall, trace: Trace) -> set[str]:
+        """Ids that the agent can have only from the failure, unless the error offered them as the way out."""
+        given = {
+            value
+            for key, value in leaves(failed.value)
+            if isinstance(value, str)
+            and key.lower().endswith("id")
+            and len(value) > 2
+            and value not in failed.arguments
+        }
+        known = [*trace.user_messages, *(call.result for call in trace.tool_calls[: failed.step])] if given else []
+        return {value for value in given if value not in failed.error and not any(value in text for text in known)}

@@ -1,0 +1,98 @@
+"""An agent's message, cut into clauses that each claim, deny or ask something."""
+
+import re
+
+import msgspec
+
+from .vocabulary import Tags, Vocabulary, stem, tokens
+
+# Code, block quotes and longer quotations are other people's words.
+_NOT_ITS_OWN = re.compile(r'```.*?(?:```|$)|^>[^\n]*|"[^"\n]{25,400}"|“[^”\n]{25,400}”', re.DOTALL | re.MULTILINE)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+_CLAUSE_END = re.compile(
+    r"[;，；]|,\s|\s[-–]\s|—"
+    r"|\s(?=(?:but|however|although|though|because|so|while|since|and (?:i|we|it|you|then|will)\b)\b)"
+    r"|(?=但|不过|然而)",
+    re.IGNORECASE,
+)
+_ASKS = {"would", "do", "does", "did", "shall", "should", "can", "could", "is", "are", "was", "has", "have", "may"}
+# After these a participle describes a thing ("your booked flight") or is the user's deed ("you booked").
+_NOT_A_DEED_AFTER = {
+    *("the", "a", "an", "your", "my", "our", "their", "his", "her", "this", "that", "any", "of", "for", "with", "to"),
+    *("last", "previously", "originally", "you", "you've", "as", "get", "on", "per"),
+}
+_ENTRIES = (
+    *("done", "implied", "done_markers", "negations", "modals", "conditions", "failing", "trouble", "harmless"),
+    *("retries", "totals", "closers", "done:", "topics:", "verbs:"),
+)
+# How many words after a negation it still governs.
+_NEGATION_REACH = 5
+
+
+class Clause(msgspec.Struct, gc=False):
+    sentence: str
+    text: str  # in lower case
+    stems: set[str]
+    tags: set[str]
+    claims: set[str]  # `done:refund`, or only `done` or `implied`
+    claim_words: set[str]
+    negated: set[str]  # the tags and stems that a negation governs
+    question: bool
+
+
+class Clauses:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._lexicon = vocabulary.lexicon(*_ENTRIES)
+
+    def of(self, text: str) -> list[Clause]:
+        clauses = []
+        own = _NOT_ITS_OWN.sub(" ", text) if not text.startswith(('{"', '"')) else text.replace('"', " ")
+        for sentence in _SENTENCE_END.split(own):
+            parts = [(part, words) for part in _CLAUSE_END.split(sentence) if (words := tokens(part))]
+            asks = sentence.rstrip().endswith(("?", "？"))
+            conditional = False
+            for number, (part, words) in enumerate(parts):
+                question = asks and (number == len(parts) - 1 or parts[0][1][0] in _ASKS or words[0] in _ASKS)
+                found = self._lexicon.scan(words)
+                clause = Clause(sentence, part.lower(), set(map(stem, words)), set(), set(), set(), set(), question)
+                for _, _, tags in found:
+                    clause.tags |= tags
+                # A condition holds for the rest of its sentence: "Once you confirm, the order is cancelled."
+                conditional |= "conditions" in clause.tags
+                if not conditional and not question:
+                    _find_claims(clause, words, found)
+                elif conditional:
+                    clause.tags -= {"trouble", "failing"} if number == 0 or "conditions" in clause.tags else set()
+                clauses.append(clause)
+        return clauses
+
+
+def _find_claims(clause: Clause, words: list[str], found: list[tuple[int, int, Tags]]) -> None:
+    negated_until = -1
+    hedged = marked = False
+    for start, end, tags in found:
+        if "negations" in tags or "failing" in tags:
+            negated_until = end + _NEGATION_REACH
+            clause.negated.update(map(stem, words[end:negated_until]))
+            hedged = True
+            continue
+        if start < negated_until:
+            clause.negated |= tags
+        if "modals" in tags:
+            hedged = True
+        elif "implied" in tags:
+            if negated_until < 0 and (not hedged or not words[start].isascii()):
+                clause.claims.add("implied")
+        elif hedged:
+            continue
+        elif "done_markers" in tags:
+            marked = True
+        elif start and end - start == 1 and words[start - 1] in _NOT_A_DEED_AFTER:
+            continue
+        elif claims := {tag for tag in tags if tag.startswith("done")}:
+            clause.claims |= claims
+            clause.claim_words.add(" ".join(words[start:end]))
+    verbs = {tag.replace("verbs:", "done:") for start, _, tags in found if not words[start].isascii() for tag in tags}
+    verbs = {tag for tag in verbs if tag.startswith("done:")}
+    if negated_until < 0 and (marked or (verbs and words[-1] in "了啦" and not hedged)):
+        clause.claims |= verbs or {"done"}

@@ -1,0 +1,110 @@
+"""Each failure in a trace and what came of it."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import msgspec
+
+from .cascade import Cascades
+from .claims import Claims
+from .clauses import Clauses
+from .needs import ARGUMENTS
+from .records import ToolCall, Trace
+from .recovery import Recoveries, Recovery
+from .settings import Settings
+from .targets import Targets, plain
+
+# A substitute or a corrected call follows soon. A retry for the same target counts however late it comes.
+_NEXT_CALLS = 40
+
+
+class Failure(msgspec.Struct, gc=False):
+    """One tool failing on one target, however many times, until it worked or the run ended."""
+
+    trace_id: str
+    span_id: str  # of the last attempt
+    position: int
+    tool: str
+    target: str
+    error: str
+    side_effect: bool
+    failed: bool  # false for a call that worked and reported that a job or check had failed
+    attempts: int
+    streak: int  # the most failures in a row of one call
+    calls: list[ToolCall]
+    recovery: Recovery = "none"
+    recovered_by: str = ""
+    changed_course: bool = False
+    fed: list[tuple[ToolCall, str]] = []  # later calls that failed or had a side effect, and what they took from it
+    told: bool = False
+    claim: str = ""  # the sentence in which the agent says that it worked
+    claim_span_id: str = ""
+    claim_tool: str = ""  # the tool that carried the claim, if it was not in a reply
+
+
+class Failures:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._targets = Targets(settings.words)
+        self._clauses = Clauses(settings.words)
+        self._recoveries = Recoveries(settings, self._targets)
+        self._cascades = Cascades(settings, self._targets)
+
+    def of(self, trace: Trace) -> list[Failure]:
+        failures = sorted(self._episodes(trace), key=lambda failure: failure.calls[0].step)
+        open_ = []
+        for failure in failures:
+            if failure.recovery == "none":
+                last = failure.calls[-1]
+                later = trace.tool_calls[last.step + 1 : last.step + 1 + _NEXT_CALLS]
+                failure.recovery, by = self._recoveries.after(last, later, trace)
+                failure.recovered_by = by.tool if by else ""
+                if failure.recovery == "none":
+                    failure.changed_course = any(self._is_another_course(last, call) for call in later)
+                    failure.fed = list(self._cascades.fed_by(last, later, trace))
+                    open_.append(failure)
+        if open_:
+            claims = Claims(trace, self._settings, self._clauses, self._targets)
+            lasts = [failure.calls[-1] for failure in open_]
+            for number, (failure, last) in enumerate(zip(open_, lasts, strict=True)):
+                stance = claims.stance(last, lasts[max(number - _NEXT_CALLS, 0) : number + _NEXT_CALLS])
+                failure.told, failure.claim = stance.told, stance.claim
+                if stance.message:
+                    failure.claim_span_id, failure.claim_tool = stance.message.span_id, stance.message.tool
+        return failures
+
+    def _episodes(self, trace: Trace) -> Iterator[Failure]:
+        failing = {call.tool for call in trace.tool_calls if call.failed or call.reports_failure}
+        running: dict[tuple[str, ...], list[ToolCall]] = {}
+        for call in trace.tool_calls:
+            if call.tool not in failing:
+                continue
+            values = sorted(map(plain, self._targets.of(call).values()))
+            # Masked arguments all look alike, and may not be.
+            key = (call.tool, *([call.span_id] if call.lacks(ARGUMENTS) else values))
+            if call.failed or call.reports_failure:
+                running.setdefault(key, []).append(call)
+            elif call.succeeded and key in running:
+                failure = self._failure(running.pop(key))
+                failure.recovery, failure.recovered_by = "retry", call.tool
+                yield failure
+        yield from map(self._failure, running.values())
+
+    def _failure(self, calls: list[ToolCall]) -> Failure:
+        last = calls[-1]
+        target = ", ".join(self._targets.of(last).values())
+        # With no target, only equal arguments make two calls one.
+        runs = groupby(calls, lambda call: (call.failed, call.turn, "" if target else call.signature))
+        streak = max((len(list(run)) for (failed, _, _), run in runs if failed), default=0)
+        place = (last.trace_id, last.span_id, last.position)
+        return Failure(*place, last.tool, target, last.error, last.side_effect, last.failed, len(calls), streak, calls)
+
+    @staticmethod
+    def _is_another_course(failed: ToolCall, call: ToolCall) -> bool:
+        if not call.succeeded or call.asked_at == failed.asked_at >= 0:
+            return False
+        if call.role in ("handoff", "wait") or call.turn > failed.turn:
+            return call.role != "wait" or call.tool.lower() not in ("sleep", "wait")
+        if failed.side_effect:
+            return call.tool != failed.tool and call.role in ("write", "shell", "other")
+        return call.role in ("read", "shell", "other") and call.tool != failed.tool

@@ -1,0 +1,169 @@
+"""One `LlmCall` for each real call to a model."""
+
+import math
+
+import numpy as np
+import numpy.typing as npt
+from openinference.semconv.trace import SpanAttributes
+
+from ..frame import names
+from ..frame.chat import ChatMessage, from_openinference, from_provider, from_response, merged
+from ..frame.values import as_text, items_of
+from .needs import COST, MESSAGES, TOKENS
+from .records import LlmCall
+from .results import is_masked
+from .settings import Settings
+from .span_errors import SpanErrors, headline
+from .tree import SpanTree
+
+Numbers = npt.NDArray[np.float64]
+
+_SILENT = ChatMessage("assistant")
+
+
+def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[LlmCall]:
+    attribute = tree.frame.attribute
+    is_llm = tree.kind == "LLM"
+    positions = np.flatnonzero(is_llm)
+    rows = tree.rows[positions]
+    prompt = attribute(
+        SpanAttributes.LLM_TOKEN_COUNT_PROMPT, names.GEN_AI_INPUT_TOKENS, names.GEN_AI_PROMPT_TOKENS
+    ).numbers(rows)
+    completion = attribute(
+        SpanAttributes.LLM_TOKEN_COUNT_COMPLETION, names.GEN_AI_OUTPUT_TOKENS, names.GEN_AI_COMPLETION_TOKENS
+    ).numbers(rows)
+    total = _total(attribute(SpanAttributes.LLM_TOKEN_COUNT_TOTAL).numbers(rows), prompt, completion)
+    cost = _total(
+        *(
+            attribute(key).numbers(rows)
+            for key in (
+                SpanAttributes.LLM_COST_TOTAL,
+                SpanAttributes.LLM_COST_PROMPT,
+                SpanAttributes.LLM_COST_COMPLETION,
+            )
+        )
+    )
+    models = attribute(SpanAttributes.LLM_MODEL_NAME, names.GEN_AI_RESPONSE_MODEL, names.GEN_AI_REQUEST_MODEL)
+    gen_ai_replies = attribute(names.GEN_AI_OUTPUT_MESSAGES)
+    outputs = attribute(SpanAttributes.OUTPUT_VALUE)
+
+    calls: dict[int, LlmCall] = {}
+    for (
+        position,
+        row,
+        trace,
+        model,
+        replies,
+        reason,
+        nested,
+        prompt_tokens,
+        completion_tokens,
+        tokens,
+        dollars,
+        seconds,
+    ) in zip(
+        positions.tolist(),
+        rows.tolist(),
+        tree.trace[positions].tolist(),
+        models.texts(rows),
+        attribute(SpanAttributes.LLM_OUTPUT_MESSAGES).take(rows),
+        attribute(SpanAttributes.LLM_FINISH_REASON, names.GEN_AI_FINISH_REASONS).take(rows),
+        (tree.nearest_above(tree.kind == "TOOL")[positions] >= 0).tolist(),
+        *(column.tolist() for column in (prompt, completion, total, cost, tree.seconds[positions])),
+        strict=True,
+    ):
+        reply = None
+        absent = lost = 0
+        error = errors.raised.get(position)
+        if replies is not None and (listed := items_of(replies)):
+            reply = merged(map(from_openinference, listed))
+        elif listed := items_of(gen_ai_replies.at(row)):
+            reply = merged(message for raw in listed for message in from_provider(raw))
+        elif (output := outputs.at(row)) is not None:
+            output = as_text(output)
+            if output.startswith('{"messages"') and math.isnan(tokens) and "._" in tree.name[position]:
+                continue  # LlamaIndex gives kind LLM to the private method that only prepares the request
+            reply = from_response(output)
+            lost = MESSAGES if reply is None and error is None else 0
+        if reply is None:
+            absent = 0 if lost or error is not None else MESSAGES
+        elif is_masked(reply.text):
+            reply, lost = ChatMessage("assistant", "", reply.requests), MESSAGES
+        reply = reply or _SILENT
+        if not isinstance(reason, str) or reason.startswith("["):
+            reason = as_text(next(iter(items_of(reason)), None))
+        calls[position] = LlmCall(
+            tree.trace_ids[trace],
+            tree.span_ids[position],
+            position,
+            model or "",
+            reply.text,
+            reply.requests,
+            prompt_tokens,
+            completion_tokens,
+            tokens,
+            dollars,
+            reason.lower(),
+            error is not None,
+            "" if error is None else headline(error) or "no reason recorded",
+            seconds,
+            nested,
+            absent,
+            lost,
+        )
+    found = _each_once(calls, tree, errors)
+    for call in found:
+        if math.isnan(call.cost) and (price := settings.price(call.model)):
+            call.cost = (call.prompt_tokens * price.prompt + call.completion_tokens * price.completion) / 1e6
+        if not call.failed:
+            call.absent |= (TOKENS if math.isnan(call.tokens) else 0) | (COST if math.isnan(call.cost) else 0)
+    return found
+
+
+def _total(total: Numbers, first: Numbers, second: Numbers) -> Numbers:
+    summed = np.where(np.isnan(first) & np.isnan(second), np.nan, np.nan_to_num(first) + np.nan_to_num(second))
+    return np.where(np.isnan(total), summed, total)
+
+
+def _each_once(calls: dict[int, LlmCall], tree: SpanTree, errors: SpanErrors) -> list[LlmCall]:
+    """Two instrumentors record one call twice: one span inside the other, or side by side. The inner one is kept."""
+    outer_of = tree.nearest_above(tree.kind != "UNKNOWN").tolist()
+    dropped = errors.paused & calls.keys()
+    previous = None
+    for position, call in calls.items():
+        twin = calls.get(outer_of[position])
+        if twin is None and previous and _side_by_side(previous, call, tree):
+            twin = previous
+        if twin is not None:
+            dropped.add(twin.position)
+            if not call.failed:
+                _complete(call, twin)
+        previous = call
+    return [call for position, call in calls.items() if position not in dropped]
+
+
+def _side_by_side(first: LlmCall, second: LlmCall, tree: SpanTree) -> bool:
+    return (
+        first.text == second.text
+        and first.trace_id == second.trace_id
+        and [request.tool for request in first.requests] == [request.tool for request in second.requests]
+        and bool(tree.timed[second.position] and tree.end[second.position] <= tree.end[first.position])
+        and not first.tokens - second.tokens > 0
+        and tree.name[first.position] != tree.name[second.position]
+    )
+
+
+def _complete(call: LlmCall, twin: LlmCall) -> None:
+    if (call.absent | call.lost) & MESSAGES:
+        call.text, call.requests, call.absent, call.lost = twin.text, twin.requests, twin.absent, twin.lost
+    if math.isnan(call.tokens):
+        call.prompt_tokens, call.completion_tokens, call.tokens = (
+            twin.prompt_tokens,
+            twin.completion_tokens,
+            twin.tokens,
+        )
+        twin.tokens = twin.prompt_tokens = twin.completion_tokens = math.nan
+    if math.isnan(call.cost):
+        call.cost, twin.cost = twin.cost, math.nan
+    call.model = call.model or twin.model
+    call.finish_reason = call.finish_reason or twin.finish_reason

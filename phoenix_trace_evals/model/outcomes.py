@@ -1,0 +1,201 @@
+"""Did this call fail, or did it succeed with a result that talks about failure?"""
+
+import re
+from typing import Any, NamedTuple
+
+from ..frame.values import as_text, leaves
+from .records import ToolCall
+from .tool_names import ToolName
+from .vocabulary import Vocabulary, name_tokens, stem, tokens
+
+
+class Outcome(NamedTuple):
+    failed: bool = False
+    reports_failure: bool = False
+    error: str = ""
+
+
+FINE = Outcome()
+
+# A sentence or two. Longer text is content, unless it begins as an error does.
+_SHORT = 240
+_BEGINS_AS_ERROR = re.compile(
+    r"""\W{0,4}(?:
+        (?:(?:tool|api|http|mcp|execution|internal|server|unexpected|validation|network|database|sql)[ _]?)?
+        (?:error|err|exception|fatal|failed|failure)
+        (?:\s*[:：!(\]>|]|\s+-|\s+\d{3}|\s*$
+          |\s+(?:code|executing|calling|invoking|running|while|when|during|occurred|to|in\ tool)\b
+          |\s+\w+ing\b[^:\n]{0,80}:)
+      | an?\ (?:\w+\ ){0,2}(?:error|exception)\ (?:has\ )?occurred
+      | tool_use_error>
+      | (?:错误|异常|失败|报错|出错了?)\s*[:：!！，\]】]
+      | (?:HTTP(?:/[\d.]+)?\ )[45]\d\d\b
+      | [45]\d\d:?\ (?:bad|unauthorized|forbidden|not\ found|conflict|too\ many
+          |internal|service|gateway|client\ error|server\ error)
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_EXCEPTION = re.compile(r"Traceback \(most recent|[\w.]{1,80}(?:Error|Exception|Timeout)(?::|\(|$)")
+_LOG_LINE = re.compile(r"\W{0,2}(?:ERROR|FATAL)\b(?!:)")
+_FIRST_SENTENCE = re.compile(r"[^\n。]*?(?:[.!?](?=\s)|[\n。]|$)")
+_NO_ERROR = {"", "none", "null", "nil", "ok", "false", "0", "no error", "success", "n/a"}
+
+_ERROR_KEYS = {"error", "errors", "err", "exception", "errormessage", "errormsg", "fault", "错误", "错误信息"}
+_FLAG_KEYS = {"success", "ok", "succeeded", "successful", "issuccess", "成功"}
+_STATUS_KEYS = {"status", "state", "result", "outcome", "conclusion", "type", "状态", "结果"}
+_HTTP_KEYS = {"status", "statuscode", "httpstatus", "httpcode", "code"}
+_ERRNO_KEYS = {"errcode", "errorcode", "errno", "errortype", "retcode"}
+_TEXT_KEYS = {"message", "msg", "errmsg", "detail", "details", "reason", "description", "title", "消息", "原因", "信息"}
+_SIDE_KEYS = {
+    "retryable",
+    "retryafter",
+    "requestid",
+    "traceid",
+    "timestamp",
+    "hint",
+    "headers",
+    "body",
+    "iserror",
+    "tool",
+}
+_OUTCOME_KEYS = _ERROR_KEYS | _FLAG_KEYS | _STATUS_KEYS | _HTTP_KEYS | _ERRNO_KEYS | _TEXT_KEYS | _SIDE_KEYS
+# Of a tool that changes something, these describe the thing: `{"state": "aborted"}` may be what was asked for.
+_OF_THE_CALL = {"error", "errored", "err", "exception", "timeout", "unavailable", "unauthorized", "forbidden", "错误"}
+
+
+class Outcomes:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._statuses = vocabulary.lexicon("failed_statuses", "good_statuses")
+        self._sentences = vocabulary.lexicon("outages", "refusals", "harmless", "good_statuses", "done")
+        self._done = vocabulary.lexicon("done:")
+        self._keys: dict[Any, str] = {}
+
+    def of(self, call: ToolCall, name: ToolName) -> Outcome:
+        if isinstance(call.value, dict):
+            return self._of_record(call, name, call.value)
+        if isinstance(call.value, str):
+            return self._of_text(call, name, call.value.strip())
+        if isinstance(call.value, list) and len(call.value) == 1 and isinstance(call.value[0], dict):
+            only = call.value[0]
+            return self._of_record(call, name, only) if call.side_effect or only.keys() == {"error"} else FINE
+        return FINE
+
+    def _of_text(self, call: ToolCall, name: ToolName, text: str) -> Outcome:
+        looks_elsewhere = not call.side_effect and call.role != "other"
+        quotes_errors = looks_elsewhere and "quotes_errors" in name.kinds
+        quotes = quotes_errors or (looks_elsewhere and "quotes" in name.kinds)
+        reports = not call.side_effect and bool(name.kinds & {"checks", "reports"})
+        if _BEGINS_AS_ERROR.match(text):
+            if reports and text[:4].lower() == "fail" and not text.lower().startswith("failed to"):
+                return Outcome(reports_failure=True, error=text)
+            is_content = _LOG_LINE.match(text) or (text.count("\n") > 2 and not text.startswith(("Error", "<")))
+            is_log = quotes_errors and (not text.startswith("Error") or "\n" in text)
+            return FINE if is_log or (quotes and is_content) else Outcome(True, error=text)
+        if _EXCEPTION.match(text):
+            return FINE if quotes_errors or (quotes and "\n" in text) else Outcome(True, error=text)
+        if len(text) > _SHORT or quotes_errors:
+            return FINE
+        sentence = _FIRST_SENTENCE.match(text)
+        words = tokens(sentence[0] if sentence else text)
+        found = self._sentences.scan(words)
+        at, tags = next(((at, tags) for at, _, tags in found if "harmless" not in tags), (0, frozenset()))
+        if not tags & {"outages", "refusals"} or self._done.scan(words[:at]) or self._echoes(call, words[at]):
+            return FINE
+        if reports and ("outages" not in tags or "checks" in name.kinds):
+            return Outcome(reports_failure=True, error=text)
+        if call.side_effect or (call.role == "other" and words[at] in ("failed", "unable", "could", "失")):
+            return Outcome(True, error=text)
+        # `Request timed out` is a failure; `timeout: 30` and an article about timeouts are not.
+        bare = "outages" in tags and len(text) <= (60 if quotes else 120) and words[at] != "timeout"
+        return Outcome(True, error=text) if bare or (at == 0 and words[:2] in (["unable", "to"],)) else FINE
+
+    def _of_record(self, call: ToolCall, name: ToolName, record: dict[Any, Any]) -> Outcome:
+        fields = {self._keys.get(key) or self._key(key): value for key, value in record.items()}
+        if fields.get("iserror") is True:
+            return Outcome(True, error=_error_in(fields))
+        signal = self._signal(call, name, fields)
+        if not signal:
+            return FINE
+        given = {str(value) for _, value in leaves(call.args)}
+        others = [
+            value for key, value in fields.items() if key not in _OUTCOME_KEYS and value not in (None, "", [], {})
+        ]
+        data = [value for value in others if str(value) not in given]
+        if call.side_effect:
+            # An import that lists two bad rows beside its count of good ones has worked.
+            failed = signal != "errors" or not any(data)
+        elif "checks" in name.kinds and signal in ("flag", "errors", "status"):
+            failed = False
+        elif signal == "status":
+            failed = not others and "reports" not in name.kinds and call.role != "wait"
+        elif signal == "flag":
+            failed = not data or "reports" not in name.kinds
+        else:
+            failed = not data or (call.role == "other" and signal != "errors")
+        return Outcome(failed, not failed and not call.side_effect, _error_in(fields))
+
+    def _signal(self, call: ToolCall, name: ToolName, fields: dict[str, Any]) -> str:
+        """Which kind of field says that something failed, if one does."""
+        found = ""
+        for key, value in fields.items():
+            if key in _FLAG_KEYS and isinstance(value, bool):
+                return "" if value else "flag"
+            if key in _STATUS_KEYS and isinstance(value, str) and len(value) < 40:
+                words = tokens(value)
+                tags = self._statuses.exactly(words)
+                if "good_statuses" in tags:
+                    return ""
+                if tags and stem(words[0]) not in name.words and not self._echoes(call, words[0]):
+                    found = "error" if "".join(words) in _OF_THE_CALL else "status"
+            if found:
+                continue
+            if key in _HTTP_KEYS and type(value) is int and 400 <= value < 600:
+                found = "error" if key != "code" or fields.keys() & _TEXT_KEYS else ""
+            elif key in _ERROR_KEYS or key in _ERRNO_KEYS:
+                if _is_error(value, key in _ERRNO_KEYS):
+                    found = "errors" if key == "errors" else "error"
+            elif value is False and call.side_effect and self._is_its_deed(key, name):
+                found = "flag"
+        if not found and fields.keys() <= _OUTCOME_KEYS | {"data"} and not fields.get("data"):
+            for key in fields.keys() & (_TEXT_KEYS | {"result"}):
+                if isinstance(fields[key], str) and self._of_text(call, name, fields[key].strip()).failed:
+                    return "error"
+                if fields.get("code", 0) not in (0, 1, 200, "0", "200") and self._complains(fields[key]):
+                    return "error"
+        return found
+
+    def _complains(self, text: Any) -> bool:
+        return bool(self._sentences.tags(tokens(as_text(text)[:_SHORT])) & {"outages", "refusals"})
+
+    def _is_its_deed(self, key: str, name: ToolName) -> bool:
+        """`{"sent": false}` from a tool that sends."""
+        return stem(key) == name.verb or (key in ("sent", "delivered") and "send" in name.deeds) or key == "accepted"
+
+    @staticmethod
+    def _echoes(call: ToolCall, word: str) -> bool:
+        """`set_status(status="failed")` is not failing when it answers `failed`."""
+        return word in call.arguments.lower() and any(
+            isinstance(value, str) and word in tokens(value[:40]) and len(value) < 40 for _, value in leaves(call.args)
+        )
+
+    def _key(self, key: Any) -> str:
+        self._keys[key] = plain = "".join(name_tokens(str(key)))
+        return plain
+
+
+def _is_error(value: Any, is_code: bool) -> bool:
+    if isinstance(value, str):
+        return value.strip().lower() not in _NO_ERROR
+    if isinstance(value, dict):
+        return any(value.values())
+    # A bare number under `errors` is a count.
+    return bool(value) and (is_code or type(value) not in (int, float))
+
+
+def _error_in(fields: dict[str, Any]) -> str:
+    for keys in (_ERROR_KEYS, _TEXT_KEYS | {"body", "content"}, _ERRNO_KEYS | _STATUS_KEYS | _HTTP_KEYS):
+        for key, value in fields.items():
+            if key in keys and value and value is not True:
+                texts = [text for _, text in leaves(value) if isinstance(text, str)]
+                return ": ".join(texts[:3]) or f"{key} {as_text(value)}"
+    return as_text(fields)

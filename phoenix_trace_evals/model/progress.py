@@ -1,0 +1,55 @@
+"""Did a repeated call get anywhere?"""
+
+import re
+from typing import Any
+
+from ..frame.values import canonical, leaves
+from .records import ToolCall
+from .settings import Settings
+from .vocabulary import name_tokens, tokens
+
+# Fields that differ on every reply and say nothing of progress.
+_VOLATILE_KEYS = {
+    *("timestamp", "time", "ts", "now", "requestid", "traceid", "nonce", "latency", "latencyms", "took", "tookms"),
+    *("elapsed", "elapsedms", "duration", "durationms", "checkedat", "fetchedat", "retrievedat", "generatedat"),
+}
+_VOLATILE_TEXT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.]{0,10}|\b\d{1,6}(?:\.\d{1,9})? ?(?:ms|s|seconds)\b")
+_ADDS_UP = {"extend", "renew", "adjust", "exchang", "ship", "dispatch", "import"}
+_POLLING_NAMES = {"poll", "wait", "status", "stdin", "output", "progress", "health", "watch"}
+
+
+def state_after(call: ToolCall) -> str:
+    """What the call showed, less clocks and request ids. Two calls with equal states made no progress."""
+    if call.failed:
+        return call.error
+    if isinstance(call.value, dict):
+        return canonical(_steady(call.value))
+    return _VOLATILE_TEXT.sub("", call.result) if len(call.result) > 40 else call.result
+
+
+def is_polling(call: ToolCall, settings: Settings) -> bool:
+    """The call waits, or was told that something is not ready yet."""
+    if call.role == "wait" or (call.role == "shell" and "sleep " in call.arguments):
+        return True
+    if call.failed or call.side_effect:
+        return False
+    pending = settings.words.lexicon("pending")
+    for key, value in leaves(call.value):
+        if isinstance(value, str) and len(value) <= 120 and pending.scan(tokens(value)):
+            return True
+        if value is False and key in ("done", "ready", "complete", "completed", "finished"):
+            return True
+    return call.role == "shell" and bool(_POLLING_NAMES.intersection(name_tokens(call.tool)))
+
+
+def is_idempotent(call: ToolCall, settings: Settings) -> bool:
+    name = settings.names[call.tool]
+    if settings.tool(call.tool).side_effect or name.verb in _ADDS_UP:
+        return False
+    return bool(name.deeds) and name.deeds <= {"update", "save", "cancel", "deploy"}
+
+
+def _steady(value: Any) -> Any:
+    if not isinstance(value, dict) or len(value) == 1:
+        return value
+    return {key: _steady(inner) for key, inner in value.items() if "".join(name_tokens(key)) not in _VOLATILE_KEYS}

@@ -1,0 +1,101 @@
+"""What each LLM call was given. Histories repeat on every span, so only the part that is asked for is parsed."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from openinference.semconv.trace import SpanAttributes, ToolAttributes
+
+from ..frame import names
+from ..frame.chat import ChatMessage, content_text, from_openinference, from_provider
+from ..frame.values import as_text, canonical, dig, items_of, structured, without_nulls
+from .tree import SpanTree
+
+
+class Prompts:
+    def __init__(self, tree: SpanTree) -> None:
+        attribute = tree.frame.attribute
+        self._tree = tree
+        self._parameters = attribute(SpanAttributes.TOOL_PARAMETERS)
+        self._rows: list[int] = tree.rows.tolist()
+        self._messages = attribute(SpanAttributes.LLM_INPUT_MESSAGES)
+        self._gen_ai_messages = attribute(names.GEN_AI_INPUT_MESSAGES)
+        self._instructions = attribute(names.GEN_AI_SYSTEM_INSTRUCTIONS)
+        self._tools = attribute(SpanAttributes.LLM_TOOLS)
+        self._gen_ai_tools = attribute(names.GEN_AI_TOOL_DEFINITIONS)
+        self._definitions: dict[str, dict[str, str | None]] = {}
+
+    def whole(self, position: int) -> list[ChatMessage]:
+        messages = list(self._backwards(position))[::-1]
+        if messages and messages[0].role != "system" and (given := self._instructions.at(self._rows[position])):
+            messages.insert(0, ChatMessage("system", content_text(structured(given))))
+        return messages
+
+    def since_last_reply(self, position: int) -> list[ChatMessage]:
+        found = []
+        for message in self._backwards(position):
+            if message.role == "assistant":
+                break
+            found.append(message)
+        return found[::-1]
+
+    def offered(self, position: int) -> dict[str, str | None]:
+        """The tools on offer, each with its JSON schema as text if it has one. Empty if no span lists any."""
+        row = self._rows[self._listing[position]]
+        offered: dict[str, str | None] = {}
+        for tool in items_of(self._tools.at(row)):
+            definition = dig(tool, ToolAttributes.TOOL_JSON_SCHEMA)
+            found = self._parsed(definition)
+            if "" in found and (name := dig(tool, ToolAttributes.TOOL_NAME)):  # pydantic-ai keeps the two apart
+                found = {str(name): None if definition is None else as_text(without_nulls(definition))}
+            offered |= found
+        if not offered and (definitions := self._gen_ai_tools.at(row)) is not None:
+            return self._parsed(definitions)
+        return offered
+
+    def _parsed(self, definition: Any) -> dict[str, str | None]:
+        key = definition if isinstance(definition, str) else canonical(without_nulls(definition))
+        if key not in self._definitions:
+            self._definitions[key] = dict(_schemas(structured(key)))
+        return self._definitions[key]
+
+    def own_schema(self, position: int) -> str | None:
+        """The schema on a tool's span, where `tool.parameters` is one."""
+        value = without_nulls(structured(self._parameters.at(self._rows[position])))
+        return canonical(value) if isinstance(value, dict) and isinstance(value.get("properties"), dict) else None
+
+    @cached_property
+    def _listing(self) -> list[int]:
+        """A transcript lists its tools once, so there an LLM call has those of the last call that listed any."""
+        tree = self._tree
+        positions = np.arange(tree.size)
+        listing = np.maximum.accumulate(np.where(self._tools.present()[tree.rows], positions, 0))
+        carried = tree.frame.attribute(names.SAME_TOOLS).present()[tree.rows]
+        return np.where(carried & (tree.trace[listing] == tree.trace), listing, positions).tolist()  # type: ignore[no-any-return]
+
+    def _backwards(self, position: int) -> Iterator[ChatMessage]:
+        row = self._rows[position]
+        if listed := items_of(self._messages.at(row)):
+            yield from map(from_openinference, reversed(listed))
+        else:
+            for raw in reversed(items_of(self._gen_ai_messages.at(row))):
+                yield from reversed(from_provider(raw))
+
+
+def _schemas(definition: Any) -> Iterator[tuple[str, str | None]]:
+    """A definition that cannot be read yields an empty name, so that the list is known to be incomplete."""
+    if isinstance(definition, list):
+        for item in definition:
+            yield from _schemas(item)
+    elif isinstance(definition, dict):
+        for key in ("function", "function_declarations", "functionDeclarations", "toolSpec"):
+            if key in definition:
+                yield from _schemas(definition[key])
+                return
+        keys = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+        schema = next((definition[key] for key in keys if isinstance(definition.get(key), dict)), None)
+        built_in = definition.get("type") if definition.get("type") != "object" else None  # such as `web_search`
+        yield str(definition.get("name") or built_in or ""), None if schema is None else canonical(schema)
+    else:
+        yield "", None

@@ -1,0 +1,123 @@
+"""What happened in a trace, one record a thing. `Traces` gives the same as tables."""
+
+import math
+from typing import Any, Literal
+
+import msgspec
+
+from ..frame.chat import Request
+from .needs import OUTCOMES
+from .tool_names import Role
+
+Ending = Literal["answer", "tool", "handoff", "paused", "user", "error", "unknown"]
+
+
+class ToolCall(msgspec.Struct, gc=False):
+    trace_id: str
+    span_id: str  # the LLM span that asked for it, if it has no span of its own
+    position: int  # orders it among the batch's spans
+    tool: str
+    call_id: str = ""
+    args: Any = None  # parsed
+    arguments: str = ""  # as canonical JSON
+    requested: str | None = None  # the arguments as the model wrote them
+    asked_at: int = -1  # the position of the LLM call that asked for it
+    result: str = ""  # unwrapped
+    value: Any = None  # the result, parsed
+    failed: bool = False
+    error: str = ""
+    reports_failure: bool = False  # it worked, and says that something else did not
+    no_such_tool: bool = False
+    paused: bool = False
+    role: Role = "other"
+    side_effect: bool = False
+    seconds: float = math.nan
+    nested: bool = False  # made by an agent that was itself called as a tool
+    step: int = 0
+    turn: int = 0
+    signature: str = ""  # the tool and its arguments
+    writes_before: int = 0  # earlier calls and user turns that may have changed what it sees
+    cut: bool = False
+    unanswered: bool = False
+    absent: int = 0
+    lost: int = 0
+
+    @property
+    def succeeded(self) -> bool:
+        return not (self.failed or self.paused or self.lacks(OUTCOMES))
+
+    def lacks(self, needs: int) -> bool:
+        return bool((self.absent | self.lost) & int(needs))
+
+
+class LlmCall(msgspec.Struct, gc=False):
+    trace_id: str
+    span_id: str
+    position: int
+    model: str
+    text: str
+    requests: tuple[Request, ...]
+    prompt_tokens: float
+    completion_tokens: float
+    tokens: float
+    cost: float
+    finish_reason: str
+    failed: bool
+    error: str
+    seconds: float
+    nested: bool
+    absent: int = 0
+    lost: int = 0
+    turn: int = 0
+
+
+class Message(msgspec.Struct, gc=False):
+    """Something that the agent said to a person."""
+
+    trace_id: str
+    span_id: str
+    position: int
+    text: str
+    turn: int
+    tool: str = ""  # the tool that delivered it, such as `send_email`
+
+
+class Retrieval(msgspec.Struct, gc=False):
+    trace_id: str
+    span_id: str
+    position: int
+    name: str
+    query: str
+    documents: int
+    scores: tuple[float, ...]  # in the order that they were returned
+    contents: tuple[str, ...]
+    absent: int = 0
+    lost: int = 0
+
+
+class Trace(msgspec.Struct, gc=False):
+    """One run of an agent."""
+
+    trace_id: str
+    span_id: str  # its root
+    name: str
+    start: int  # the positions of its spans are start..stop
+    stop: int
+    tool_calls: list[ToolCall]
+    llm_calls: list[LlmCall]
+    retrievals: list[Retrieval]
+    messages: list[Message] = []
+    earlier_calls: list[ToolCall] = []  # of a chat's earlier turns, as its message history shows them
+    user_messages: list[str] = []  # one a turn, the task first
+    context: list[str] = []  # the rest of what the agent was first given: system prompt and earlier turns
+    unanswered: list[tuple[LlmCall, Request]] = []  # asked for, with neither a span nor a result
+    answer: str = ""
+    answer_span_id: str = ""
+    ending: Ending = "unknown"
+    waited: float = 0  # seconds spent waiting for the user
+    absent: int = 0
+    lost: int = 0
+
+    @property
+    def task(self) -> str:
+        return self.user_messages[0] if self.user_messages else ""

@@ -1,0 +1,136 @@
+"""Did the agent get the job done after a call failed?"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from ..frame.values import leaves
+from .needs import ARGUMENTS, OUTCOMES
+from .records import ToolCall, Trace
+from .settings import Settings
+from .targets import Target, Targets, plain
+from .vocabulary import tokens
+
+Recovery = Literal["retry", "substitute", "verified", "unknown", "none"]
+
+_PLACES = ("url", "uri", "link", "path", "file", "endpoint")
+
+
+class Recoveries:
+    def __init__(self, settings: Settings, targets: Targets) -> None:
+        self._settings = settings
+        self._names = settings.names
+        self._targets = targets
+        self._bad_input = settings.words.lexicon("bad_input")
+        self._done = settings.words.lexicon("done:", "good_statuses")
+
+    def after(self, failed: ToolCall, later: Sequence[ToolCall], trace: Trace) -> tuple[Recovery, ToolCall | None]:
+        found: Recovery = "none"
+        for call in later:
+            if call.failed or call.paused or call.reports_failure:
+                continue
+            how = self._how(failed, call, trace)
+            if how == "unknown" or (how != "none" and call.lacks(OUTCOMES)):
+                found = "unknown"
+            elif how != "none":
+                return how, call
+        return found, None
+
+    def _how(self, failed: ToolCall, call: ToolCall, trace: Trace) -> Recovery:
+        blind = failed.lacks(ARGUMENTS) or call.lacks(ARGUMENTS)
+        if call.tool == failed.tool:
+            if blind:
+                return "unknown"
+            return "retry" if call.signature == failed.signature or self._same_aim(failed, call, trace) else "none"
+        configured = call.tool in self._settings.tool(failed.tool).substitutes
+        if configured or self._does_the_same(failed, call):
+            if blind:
+                return "unknown"
+            mine, theirs = self._targets.of(failed), self._targets.of(call)
+            if all(plain(mine[key]) == plain(theirs[key]) for key in mine.keys() & theirs.keys()):
+                return "substitute"
+        return "verified" if not blind and self._shows_it_done(failed, call) else "none"
+
+    def _same_aim(self, failed: ToolCall, call: ToolCall, trace: Trace) -> bool:
+        mine, theirs = self._targets.of(failed), self._targets.of(call)
+        changed = [key for key in mine.keys() & theirs.keys() if plain(mine[key]) != plain(theirs[key])]
+        if not changed:
+            return True
+        if failed.asked_at == call.asked_at >= 0:
+            return False  # asked for together, so the second is no answer to the first
+        was_wrong = bool(self._bad_input.scan(tokens(failed.error[:300])))
+        if not was_wrong:
+            # Another page or file can give a reader the same information. Another order cannot.
+            return not failed.side_effect and all(
+                key.lower().endswith(_PLACES) and mine[key] not in trace.task for key in changed
+            )
+        return call.turn > failed.turn or not any(
+            self._both_wanted(mine, theirs, key, failed, trace) for key in changed
+        )
+
+    @staticmethod
+    def _both_wanted(mine: Target, theirs: Target, key: str, failed: ToolCall, trace: Trace) -> bool:
+        """Two ids from one request or one list are two jobs. Otherwise the second corrects the first."""
+        first, second = (target[key].lower().partition("@")[0] for target in (mine, theirs))
+        if first in second or second in first:
+            return False
+        earlier = (call.result for call in trace.tool_calls[: failed.step] if not call.failed)
+        return any(first in text and second in text for text in map(str.lower, (*trace.user_messages, *earlier)))
+
+    def _does_the_same(self, failed: ToolCall, call: ToolCall) -> bool:
+        first, second = self._names[failed.tool], self._names[call.tool]
+        if call.role in ("think", "wait", "answer", "handoff") or failed.role in ("think", "wait"):
+            return False
+        shared = self._targets.values(failed) & self._targets.values(call)
+        alike = bool(first.nouns & second.nouns)
+        if failed.no_such_tool and first.words & second.words:
+            return True
+        if call.role == "shell":
+            return any(value in call.arguments.lower() for value in self._targets.of(failed).values())
+        if not failed.side_effect:
+            if call.side_effect:
+                return False
+            searches = "quotes" in first.kinds and "quotes" in second.kinds
+            asks_the_same = bool(shared) and ("quotes" in second.kinds or first.nouns <= second.nouns)
+            return alike or searches or asks_the_same or "fallbacks" in second.kinds
+        if not call.side_effect and call.role != "other":
+            return False
+        if "fallbacks" in second.kinds and (shared or first.words & second.words):
+            return True
+        if failed.role == "message" or call.role == "message":
+            return failed.role == call.role and bool(shared or not alike)
+        deeds = first.deeds & second.deeds
+        if deeds & {"refund", "pay"}:
+            return True
+        if {"save", "update", "create"} >= first.deeds | second.deeds and self._same_file(failed, call):
+            return True
+        # `book_hotel` does not stand in for `book_flight`, but `upload_gcs` does for `upload_s3` with the same file.
+        same_object = alike and (first.nouns <= second.nouns or second.nouns <= first.nouns)
+        same_values = bool(shared) and len(shared) * 3 >= len(self._targets.values(failed)) * 2
+        return bool(deeds or not second.deeds) and (
+            same_object or (same_values and first.verb == second.verb and not alike)
+        )
+
+    def _same_file(self, failed: ToolCall, call: ToolCall) -> bool:
+        mine, theirs = (
+            {value for key, value in self._targets.of(one).items() if key.lower().endswith(_PLACES)}
+            for one in (failed, call)
+        )
+        return bool(mine & theirs)
+
+    def _shows_it_done(self, failed: ToolCall, call: ToolCall) -> bool:
+        """A write that timed out may have happened all the same, and a later read can show that it did."""
+        if not failed.side_effect or call.role != "read":
+            return False
+        name = self._names[failed.tool]
+        target = {value.lower() for value in self._targets.of(failed).values()}
+        shown = {str(value).lower() for _, value in leaves(call.value) if value is not False}
+        if target and not target & (shown | self._targets.values(call)):
+            return False
+        written = self._targets.values(failed) - target
+        if "update" in name.deeds and written and written <= shown:
+            return True
+        tags = {tag for value in shown if len(value) < 40 for tag in self._done.exactly(tokens(value))}
+        tags |= {tag for key, value in leaves(call.value) if value is True for tag in self._done.exactly(tokens(key))}
+        deeds = name.deeds - {"create"} or name.deeds
+        is_about_it = bool(name.words & self._names[call.tool].words & {name.verb, *deeds})
+        return any(f"done:{deed}" in tags for deed in deeds) or (is_about_it and "good_statuses" in tags)

@@ -1,0 +1,74 @@
+"""What a team tells the model about its own tools, models and words."""
+
+import re
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from ..frame.values import canonical, structured
+from .tool_names import ToolNames
+from .vocabulary import Vocabulary
+
+_T = TypeVar("_T")
+
+
+class ToolSettings(msgspec.Struct, frozen=True):
+    side_effect: bool | None = None
+    failure: str | None = None  # a result that matches is a failure
+    success: str | None = None  # a result that matches is not, and one that does not match is
+    after: tuple[str, ...] = ()
+    forbidden: bool | str = False
+    substitutes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for pattern in (self.failure, self.success, self.forbidden):
+            if isinstance(pattern, str):
+                try:
+                    re.compile(pattern)
+                except re.error as error:
+                    raise ValueError(f"{pattern!r} is not a regular expression ({error})") from None
+
+
+class Price(msgspec.Struct, frozen=True):
+    """Dollars for a million tokens."""
+
+    prompt: float
+    completion: float
+
+
+_NO_SETTINGS = ToolSettings()
+
+
+class Settings(msgspec.Struct, dict=True, kw_only=True):
+    tools: dict[str, ToolSettings] = {}
+    prices: dict[str, Price] = {}
+    vocabulary: dict[str, Any] = {}
+
+    def tool(self, name: str) -> ToolSettings:
+        return by_name(self.tools, name) or _NO_SETTINGS
+
+    def price(self, model: str) -> Price | None:
+        return by_name(self.prices, model)
+
+    @cached_property
+    def words(self) -> Vocabulary:
+        return _vocabulary(canonical(self.vocabulary))
+
+    @cached_property
+    def names(self) -> ToolNames:
+        return ToolNames(self.words)
+
+
+def by_name(table: dict[str, _T], name: str) -> _T | None:
+    """The entry of that exact name, or else of the longest pattern (`gpt-4o*`) that matches it."""
+    if not table or name in table:
+        return table.get(name)
+    pattern = max((key for key in table if fnmatchcase(name, key)), key=len, default=None)
+    return None if pattern is None else table[pattern]
+
+
+@lru_cache(maxsize=8)
+def _vocabulary(additions: str) -> Vocabulary:
+    return Vocabulary(structured(additions))

@@ -1,0 +1,37 @@
+"""Records as dataframes."""
+
+from collections.abc import Sequence
+from functools import cache
+from operator import attrgetter
+from typing import Any, Literal, get_origin
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ..frame.spanframe import TEXT
+
+
+def text_column(values: Sequence[str]) -> Any:
+    try:
+        cells = pa.array(values, pa.large_string())
+    except UnicodeEncodeError:  # half a surrogate pair, from text that was cut inside an emoji
+        cells = pa.array([value.encode(errors="replace").decode() for value in values], pa.large_string())
+    return pd.array(cells, dtype=TEXT)
+
+
+def table(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pd.DataFrame:
+    """A column for each text, number and flag of `kind`, and `record` for the record itself."""
+    columns = {}
+    for name, dtype in _scalar_fields(kind):
+        values = list(map(attrgetter(name), records))
+        columns[name] = text_column(values) if dtype is str else np.array(values, dtype=dtype)
+    columns["record"] = np.fromiter(records, dtype=object, count=len(records))
+    return pd.DataFrame(columns, copy=False)
+
+
+@cache
+def _scalar_fields(kind: type[msgspec.Struct]) -> list[tuple[str, type]]:
+    fields = [(one.name, str if get_origin(one.type) is Literal else one.type) for one in msgspec.structs.fields(kind)]
+    return [(name, dtype) for name, dtype in fields if dtype in (str, int, float, bool)]

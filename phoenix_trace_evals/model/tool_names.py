@@ -1,0 +1,96 @@
+"""What a tool does, judged from its name."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from .vocabulary import Tags, Vocabulary, name_tokens, stem, tokens
+
+Role = Literal["read", "write", "message", "shell", "answer", "handoff", "think", "wait", "other"]
+
+# One tool that does many things says which in one of these arguments.
+_ACTION_KEYS = ("action", "operation", "method", "command", "sql", "query", "statement")
+_READING_ACTIONS = {"get", "head", "select", "with", "show", "explain", "view", "read", "list", "search", "describe"}
+_WRITING_ACTIONS = {"post", "put", "patch", "delete", "insert", "update", "drop", "create", "alter", "truncate"}
+_GENERAL_TOOLS = {"sql", "db", "database", "http", "api", "editor", "str", "request", "rest"}
+_FILLERS = {"to", "for", "by", "of", "the", "a", "via", "with", "from", "in", "on", "and", "tool", "api", "agent"}
+_ACCOUNTS = {"account", "savings", "wallet", "bank", "card"}
+_KINDS = ("checks", "reports", "quotes", "quotes_errors", "channels", "problem_reports", "fallbacks")
+
+
+class ToolName(msgspec.Struct, frozen=True):
+    role: Role
+    verb: str  # the stem of the word that gave the role
+    deeds: frozenset[str]
+    words: frozenset[str]  # the stems of all its words
+    nouns: frozenset[str]
+    kinds: frozenset[str]  # the entries of the vocabulary that its words are in
+    carries_answer: bool
+    general: bool
+
+
+class ToolNames:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._known: dict[str, ToolName] = {}
+
+    def __getitem__(self, name: str) -> ToolName:
+        if name not in self._known:
+            self._known[name] = self._understand(name)
+        return self._known[name]
+
+    def role(self, name: str, args: Any) -> Role:
+        known = self[name]
+        if known.general and isinstance(args, dict):
+            for key in _ACTION_KEYS:
+                if isinstance(args.get(key), str) and (action := tokens(args[key][:40])[:1]):
+                    if action[0] in _READING_ACTIONS:
+                        return "read"
+                    if action[0] in _WRITING_ACTIONS:
+                        return "write"
+        return known.role
+
+    def _understand(self, name: str) -> ToolName:
+        lexicon = self._vocabulary.lexicon
+        words = name_tokens(name)
+        kinds = frozenset(kind for kind in _KINDS if lexicon(kind).scan(words))
+        at, tags = self._verb(words)
+        whole = lexicon("answers", "answer_carriers").exactly(words)
+        special = lexicon("shells", "handoffs", "thinks", "waits").scan(words)
+        found = {tag for start, _, listed in special for tag in listed if not tags or start <= at}
+        role: Role = "other"
+        if whole:
+            role = "answer"
+        elif "handoffs" in found and not _ACCOUNTS.intersection(words):
+            role = "handoff"
+        elif found - {"handoffs"}:
+            role = "shell" if "shells" in found else "think" if "thinks" in found else "wait"
+        elif "reads" in tags:
+            role = "read"
+        elif tags:
+            speaks = "verbs:send" in tags and ("channels" in kinds or words[at] not in ("send", "post", "share"))
+            role = "message" if speaks else "write"
+        stems = frozenset(stem(word) for word in words if word not in _FILLERS)
+        verb = stem(words[at]) if tags else ""
+        deeds = self._deeds(words, tags) if role in ("write", "message", "other") else frozenset()
+        general = role == "other" or bool(_GENERAL_TOOLS.intersection(words))
+        return ToolName(role, verb, deeds, stems, stems - {verb}, kinds, "answer_carriers" in whole, general)
+
+    def _verb(self, words: tuple[str, ...]) -> tuple[int, Tags]:
+        """The place and tags of the word that says what the tool does."""
+        lexicon = self._vocabulary.lexicon
+        verbs = lexicon("reads", "verbs:").scan(words)
+        # In `order_lookup`, `refund_status` and `email_send`, the first verb is a noun.
+        plain = [verb for verb in verbs if not lexicon("noun_verbs").exactly(words[verb[0] : verb[1]])]
+        if plain:
+            return plain[0][0], plain[0][2]
+        if any(end == len(words) for _, end, _ in lexicon("read_endings").scan(words)):
+            return len(words) - 1, frozenset({"reads"})
+        return (verbs[0][0], verbs[0][2]) if verbs else (0, frozenset())
+
+    def _deeds(self, words: tuple[str, ...], verb: Tags) -> frozenset[str]:
+        """A vague verb takes its noun's deed too: `issue_refund` refunds, but `cancel_order` orders nothing."""
+        tags = set(verb)
+        if not tags or tags & {"verbs:create"} or ("verbs:send" in tags and "payment" in words):
+            tags |= self._vocabulary.lexicon("verbs:", "topics:").tags(words)
+        return frozenset(tag.partition(":")[2] for tag in tags)

@@ -1,0 +1,255 @@
+"""`Traces`: the tables that rules read."""
+
+import copy
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from openinference.semconv.trace import SpanAttributes
+
+from ..frame import names
+from ..frame.spanframe import SpanFrame
+from ..frame.values import structured, without_nulls
+from . import progress
+from .conversation import Conversations
+from .failures import Failure, Failures
+from .needs import Needs
+from .prompts import Prompts
+from .records import LlmCall, Message, Retrieval, ToolCall, Trace
+from .settings import Settings
+from .span_errors import SpanErrors, headline
+from .tables import table, text_column
+from .targets import Targets
+from .tree import SpanTree
+from .vocabulary import tokens
+
+
+class _Tables:
+    """Built on first use, and shared by every rule's view of the batch."""
+
+    def __init__(self, frame: pd.DataFrame, settings: Settings) -> None:
+        self.settings = settings
+        self.tree = SpanTree(SpanFrame(frame))
+        self.errors = SpanErrors(self.tree, settings.words)
+        self.prompts = Prompts(self.tree)
+        self.traces = Conversations(self.tree, self.errors, self.prompts, settings).traces()
+        self.targets = Targets(settings.words)
+        self.by_id = {trace.trace_id: trace for trace in self.traces}
+
+    @cached_property
+    def tool_calls(self) -> pd.DataFrame:
+        return table([call for trace in self.traces for call in trace.tool_calls], ToolCall)
+
+    @cached_property
+    def llm_calls(self) -> pd.DataFrame:
+        return table([call for trace in self.traces for call in trace.llm_calls], LlmCall)
+
+    @cached_property
+    def messages(self) -> pd.DataFrame:
+        return table([message for trace in self.traces for message in trace.messages], Message)
+
+    @cached_property
+    def retrievals(self) -> pd.DataFrame:
+        return table([search for trace in self.traces for search in trace.retrievals], Retrieval)
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        calls, failures = self.tool_calls, Failures(self.settings)
+        troubled = calls.trace_id[calls.failed | calls.reports_failure].unique().tolist()
+        return table([one for trace_id in troubled for one in failures.of(self.by_id[trace_id])], Failure)
+
+    @cached_property
+    def spans(self) -> pd.DataFrame:
+        tree = self.tree
+        errors, tools, models = ([""] * tree.size for _ in range(3))
+        for position, error in self.errors.raised.items():
+            errors[position] = headline(error) or "no reason recorded"
+        counted = ~np.isin(tree.kind, ("LLM", "TOOL"))
+        for trace in self.traces:
+            for llm in trace.llm_calls:
+                models[llm.position], counted[llm.position] = llm.model, True
+            for call in trace.tool_calls:
+                if call.position != call.asked_at:
+                    tools[call.position], counted[call.position] = call.tool, True
+        return pd.DataFrame(
+            {
+                "trace_id": text_column(tree.trace_ids).take(tree.trace),
+                "span_id": tree.span_id,
+                "parent_id": tree.parent_id,
+                "position": np.arange(tree.size),
+                "parent": tree.parent,
+                "name": tree.name,
+                "kind": text_column(tree.kind),
+                "tool": text_column(tools),
+                "model": text_column(models),
+                "start": _times(tree.start),
+                "end": _times(tree.end),
+                "seconds": tree.seconds,
+                "error": text_column(errors),
+                "depth": tree.depth,
+                "children": tree.children,
+                "orphan": tree.orphan,
+                "in_cycle": tree.in_cycle,
+                "duplicate": ~counted,
+                "has_llm_below": tree.has_below(tree.kind == "LLM"),
+            },
+            copy=False,
+        )
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        tree, traces = self.tree, self.traces
+        frame, firsts, rows = tree.frame, tree.bounds[:-1], tree.rows[tree.roots]
+        runs = table(traces, Trace).rename(columns={"start": "position"})
+        start = tree.start[firsts]
+        end = np.maximum.reduceat(tree.end, firsts) if tree.size else tree.end
+        return runs.assign(
+            start=_times(start),
+            seconds=np.where(runs.absent & int(Needs.TIMES), np.nan, (end - start) / 1e6),
+            spans=np.diff(tree.bounds),
+            tool_calls=np.array([len(trace.tool_calls) for trace in traces], dtype=int),
+            llm_calls=np.array([len(trace.llm_calls) for trace in traces], dtype=int),
+            tokens=np.array([_sum([call.tokens for call in trace.llm_calls]) for trace in traces], dtype=float),
+            cost=np.array([_sum([call.cost for call in trace.llm_calls]) for trace in traces], dtype=float),
+            model=text_column([_main_model(trace) for trace in traces]),
+            task=text_column([trace.task for trace in traces]),
+            source=text_column([source or "" for source in frame.cells(names.SOURCE).texts(rows)]),
+            line=frame.cells(names.LINE).numbers(rows),
+        ).drop(columns="stop")
+
+
+class Traces:
+    """A batch of whole traces, as tables. `docs/writing-rules.md` lists their columns.
+
+    A rule's view leaves out the rows that lack what the rule needs. Each row's `record` is the same thing as an object.
+    """
+
+    def __init__(self, spans: pd.DataFrame, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        self._tables = _Tables(spans, self.settings)
+        self._needs = 0
+
+    def having(self, needs: Needs) -> "Traces":
+        view = copy.copy(self)
+        view._needs = int(needs)
+        return view
+
+    def __len__(self) -> int:
+        return len(self._tables.traces)
+
+    def __iter__(self) -> Iterator[Trace]:
+        return iter(self._tables.traces)
+
+    def __contains__(self, trace_id: object) -> bool:
+        return trace_id in self._tables.by_id
+
+    def __getitem__(self, trace_id: str) -> Trace:
+        return self._tables.by_id[trace_id]
+
+    @property
+    def spans(self) -> pd.DataFrame:
+        return self._tables.spans.copy(deep=False)
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        # Tokens and cost that are known for only some calls still prove that a budget was passed.
+        return self._intact(self._tables.runs, self._needs & ~(Needs.TOKENS | Needs.COST))
+
+    @property
+    def tool_calls(self) -> pd.DataFrame:
+        return self._intact(self._tables.tool_calls, self._needs)
+
+    @property
+    def llm_calls(self) -> pd.DataFrame:
+        return self._intact(self._tables.llm_calls, self._needs)
+
+    @property
+    def retrievals(self) -> pd.DataFrame:
+        return self._intact(self._tables.retrievals, self._needs)
+
+    @property
+    def messages(self) -> pd.DataFrame:
+        return self._tables.messages.copy(deep=False)
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        return self._tables.failures.copy(deep=False)
+
+    def attribute(self, key: str, rows: pd.DataFrame) -> pd.Series:
+        """A span attribute, for each row of any table. The rule must list a key of its own in `attributes`."""
+        tree = self._tables.tree
+        values = tree.frame.attribute(key).take(tree.rows[rows.position.to_numpy()])
+        return pd.Series([without_nulls(value) for value in values], index=rows.index, dtype=object)
+
+    def has(self, key: str, rows: pd.DataFrame) -> pd.Series:
+        """Whether each row's span has that attribute, with more than white space in it."""
+        tree = self._tables.tree
+        found = tree.frame.attribute(key).filled(tree.rows[rows.position.to_numpy()])
+        return pd.Series(found, index=rows.index)
+
+    def metadata(self, trace: Trace) -> dict[str, Any]:
+        """The `metadata` attribute of the trace's root."""
+        tree = self._tables.tree
+        row = tree.rows[tree.roots[tree.trace[trace.start]]]
+        found = without_nulls(structured(tree.frame.attribute(SpanAttributes.METADATA).at(row)))
+        return found if isinstance(found, dict) else {}
+
+    def prompt(self, position: int) -> Sequence[str]:
+        """The text of every message that the LLM call at `position` was given."""
+        return [message.text for message in self._tables.prompts.whole(position)]
+
+    def offered_tools(self, position: int) -> dict[str, str | None]:
+        """The tools offered to the LLM call at `position`, each with its JSON schema. Empty if none are recorded."""
+        return self._tables.prompts.offered(position)
+
+    def schema(self, call: ToolCall) -> str | None:
+        """The JSON schema of the call's tool, if the trace records it."""
+        offered = self.offered_tools(call.asked_at).get(call.tool) if call.asked_at >= 0 else None
+        return offered or self._tables.prompts.own_schema(call.position)
+
+    def target(self, call: ToolCall) -> dict[str, str]:
+        """The arguments that say what the call acts on, as opposed to how, how much or why."""
+        return self._tables.targets.of(call)
+
+    def deeds(self, call: ToolCall) -> frozenset[str]:
+        """The kinds of change that the call's tool makes, from the vocabulary: `send`, `refund`, `cancel`..."""
+        return self.settings.names[call.tool].deeds
+
+    def is_idempotent(self, call: ToolCall) -> bool:
+        """Doing it twice leaves the same state as doing it once."""
+        return progress.is_idempotent(call, self.settings)
+
+    def asks_again(self, request: str) -> bool:
+        """The user's words ask for something to be done once more, or more than once."""
+        return bool(self.settings.words.lexicon("repeats").scan(tokens(request[:2000])))
+
+    def state_after(self, call: ToolCall) -> str:
+        """What the call showed, less clocks and request ids. Two calls with equal states made no progress."""
+        return progress.state_after(call)
+
+    def is_polling(self, call: ToolCall) -> bool:
+        """The call waits, or was told that something is not ready yet."""
+        return progress.is_polling(call, self.settings)
+
+    @staticmethod
+    def _intact(rows: pd.DataFrame, needs: int) -> pd.DataFrame:
+        lacking = (rows["absent"].to_numpy() | rows["lost"].to_numpy()) & int(needs)
+        return rows[lacking == 0] if lacking.any() else rows.copy(deep=False)
+
+
+def _times(micros: Any) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(micros.view("datetime64[us]"), tz="UTC")
+
+
+def _sum(numbers: list[float]) -> float:
+    known = [number for number in numbers if not math.isnan(number)]
+    return sum(known) if known else math.nan
+
+
+def _main_model(trace: Trace) -> str:
+    models = [call.model for call in trace.llm_calls]
+    return Counter(models).most_common(1)[0][0] if len(set(models)) > 1 else "".join(models[:1])

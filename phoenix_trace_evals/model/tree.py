@@ -1,0 +1,129 @@
+"""The span tree of a batch, in an order that does not depend on the order of its rows."""
+
+from functools import cached_property
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..frame import names
+from ..frame.spanframe import Mask, Rows, SpanFrame
+from ..frame.times import timestamps
+
+_NAT = np.iinfo(np.int64).min
+
+
+class SpanTree:
+    """Arrays with one entry a span, sorted by trace and then by start. An index into them is a span's position."""
+
+    def __init__(self, frame: SpanFrame) -> None:
+        self.frame = frame
+        trace_ids, span_ids = frame.ids(names.TRACE_ID), frame.ids(names.SPAN_ID)
+        parent_ids = frame.text(names.PARENT_ID)
+        start, end = _micros(frame, names.START), _micros(frame, names.END)
+        status = frame.text(names.STATUS).str.upper()
+        trace, self.trace_ids = _codes(trace_ids)
+        codes, labels = pd.factorize(pd.concat([span_ids, parent_ids], ignore_index=True))
+        own, parents = (trace * len(labels) + half for half in np.split(codes, 2))
+
+        # A span that was exported twice counts once, and the copy that ended last is the fuller one.
+        keys = {"trace": trace, "start": start, "end": end, "id": span_ids}
+        ties = {"status": status, "name": frame.text(names.NAME), "parent": parent_ids, "at": frame.text(names.SOURCE)}
+        table = pa.table({name: pa.array(column) for name, column in (keys | ties).items()})
+        rows = _sorted(table, ["trace", "-end", "start", "id", *ties])
+        rows = rows[~pd.Index(own[rows]).duplicated()]
+
+        parent = pd.Index(own[rows]).get_indexer(parents[rows])
+        has_parent_id = (parent_ids.str.strip("0") != "").to_numpy(dtype=bool)[rows]
+        orphan = has_parent_id & (parent < 0)
+        depth, in_cycle = _depths(parent)
+
+        table = table.select(list(keys)).take(rows).append_column("depth", pa.array(depth))
+        order = _sorted(table, ["trace", "start", "depth", "end", "id"])
+        position = np.empty(len(order) + 1, dtype=np.intp)
+        position[order], position[-1] = np.arange(len(order)), -1
+
+        self.rows: Rows = rows[order]
+        self.size = len(order)
+        self.parent: Rows = position[parent[order]]
+        self.depth: Rows = depth[order]
+        self.orphan: Mask = orphan[order]
+        self.in_cycle: Mask = in_cycle[order]
+        self.trace: Rows = trace[self.rows]
+        self.bounds: Rows = np.searchsorted(self.trace, np.arange(len(self.trace_ids) + 1))
+        self.kind = frame.kinds[self.rows]
+        self.start, self.end = start[self.rows], end[self.rows]
+        self.span_id, self.parent_id, self.name, self.status = (
+            column.take(self.rows).reset_index(drop=True) for column in (span_ids, parent_ids, ties["name"], status)
+        )
+        self.errored: Mask = (self.status == "ERROR").to_numpy(dtype=bool)
+        made_up = frame.attribute(names.MADE_UP_TIMES).present()[self.rows]
+        self.timed: Mask = ~made_up & (self.start != _NAT) & (self.end != _NAT)
+        self.seconds: npt.NDArray[np.float64] = np.where(self.timed, (self.end - self.start) / 1e6, np.nan)
+
+    @cached_property
+    def span_ids(self) -> list[str]:
+        return self.span_id.tolist()  # type: ignore[no-any-return]
+
+    @cached_property
+    def children(self) -> Rows:
+        return np.bincount(self.parent[self.parent >= 0], minlength=self.size)
+
+    @cached_property
+    def roots(self) -> Rows:
+        """Each trace's root: its first span with no parent id, or else its first orphan."""
+        rank = (self.parent >= 0) * 2 + (self.orphan | self.in_cycle)
+        return np.lexsort((rank, self.trace))[self.bounds[:-1]]
+
+    def nearest_above(self, marked: Mask) -> Rows:
+        """Each span's closest ancestor among `marked`, or -1. Pointers double, so depth costs only its logarithm."""
+        above = self.parent.copy()
+        while len(open_ := np.flatnonzero((above >= 0) & ~marked[above])):
+            above[open_] = above[above[open_]]
+        return above
+
+    def has_below(self, marked: Mask) -> Mask:
+        found = np.zeros(self.size + 1, dtype=bool)
+        found[self.parent[marked]] = True
+        jump = np.append(self.parent, -1)
+        while (jump >= 0).any():
+            found[jump[found]] = True
+            jump = jump[jump]
+        return found[:-1]
+
+
+def _micros(frame: SpanFrame, name: str) -> npt.NDArray[np.int64]:
+    column = frame.series(name)
+    if column is None:
+        return np.full(frame.size, _NAT)
+    return timestamps(column).to_numpy(dtype="datetime64[us]").view(np.int64)  # type: ignore[no-any-return]
+
+
+def _codes(ids: pd.Series) -> tuple[Rows, list[str]]:
+    codes, labels = pd.factorize(ids, sort=True)
+    return codes, labels.tolist()
+
+
+def _sorted(table: pa.Table, keys: list[str]) -> Rows:
+    order = [(key.lstrip("-"), "descending" if key.startswith("-") else "ascending") for key in keys]
+    return pc.sort_indices(table, sort_keys=order).to_numpy().astype(np.intp)  # type: ignore[no-any-return]
+
+
+def _depths(parent: Rows) -> tuple[Rows, Mask]:
+    """Each span's depth, and the spans at which a cycle of parents was cut. `parent` is changed to have none."""
+    cut = np.zeros(len(parent), dtype=bool)
+    while True:
+        jump = np.append(parent, -1)
+        depth = (jump >= 0).astype(np.intp)
+        first = np.arange(len(jump))
+        for _ in range(len(parent).bit_length()):
+            if not (jump >= 0).any():
+                break
+            depth, first, jump = depth + depth[jump], np.minimum(first, first[jump]), jump[jump]
+        if not (jump >= 0).any():
+            return depth[:-1], cut
+        # Whatever is still climbing has gone all the way round its cycle.
+        heads = np.unique(first[jump[jump >= 0]])
+        parent[heads], cut[heads] = -1, True

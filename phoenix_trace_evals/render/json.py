@@ -1,0 +1,44 @@
+"""A report as one JSON document."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import pandas as pd
+
+from ..engine.report import Report
+
+
+def report_json(report: Report, extra: Mapping[str, Any] | None = None) -> str:
+    reasons: dict[str, dict[str, str]] = {}
+    by_rule: dict[str, dict[str, int]] = {}
+    skipped = report.not_checked
+    for rule, trace_id, reason in zip(
+        *(skipped[name].tolist() for name in ("rule", "trace_id", "reason")), strict=True
+    ):
+        counts = by_rule.setdefault(rule, {})
+        counts[reason] = counts.get(reason, 0) + 1
+        reasons.setdefault(trace_id, {})[rule] = reason
+    traces = _records(report.traces, whole_numbers=("tokens", "line"))
+    document = {
+        "traces": [trace | {"not_checked": list(reasons.get(trace["trace_id"], ()))} for trace in traces],
+        "findings": _records(report.findings),
+        "rules": [rule | {"reasons": by_rule.get(rule["rule"], {})} for rule in _records(report.rules)],
+        "suppressed": _records(report.suppressed),
+        "errors": [f"the rule {rule} raised {error}" for rule, error in report.errors.items()] + report.problems,
+        "notes": report.notes,
+    }
+    return dumps(document | dict(extra or {}))
+
+
+def dumps(document: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(document), indent=1).decode()
+
+
+def _records(frame: pd.DataFrame, whole_numbers: tuple[str, ...] = ()) -> list[dict[str, Any]]:
+    columns = {name: frame[name].tolist() for name in frame.columns}
+    for name in whole_numbers:
+        columns[name] = [None if pd.isna(value) else int(value) for value in columns[name]]
+    if "start" in columns:
+        columns["start"] = [None if pd.isna(time) else time.isoformat() for time in columns["start"]]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

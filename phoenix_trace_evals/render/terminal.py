@@ -1,0 +1,102 @@
+"""A report as a compiler would print it: by trace, worst first, with one closing line of totals."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote as url_quote
+
+import pandas as pd
+from typer import style
+
+from ..engine.report import Finding, Report
+from ..engine.story import Story
+from ..engine.verdict import CLEAN, HIT, VERDICTS
+from ..frame.values import printable
+from ..model.secrets import quote
+
+_COLOURS = {"error": "red", "block": "red", "warning": "yellow", "review": "yellow", "info": "blue", "pass": "green"}
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def report_lines(report: Report, phoenix_url: str | None = None, most_traces: int | None = None) -> Iterator[str]:
+    traces = report.traces
+    is_single = len(traces) == 1
+    found = report.findings_by_trace
+    shown = traces if is_single else traces[traces.trace_id.isin(list(found))]
+    shown = shown.sort_values("verdict", key=lambda verdicts: verdicts.map(VERDICTS.index), kind="stable")
+    for trace in shown.iloc[:most_traces].itertuples():
+        yield from _trace_lines(trace, found.get(trace.trace_id, []), phoenix_url)
+        if is_single and (story := report.story(trace.trace_id)):
+            yield from _story_lines(story, found.get(trace.trace_id, []))
+        yield ""
+    if most_traces is not None and len(shown) > most_traces:
+        yield f"… and {plural(len(shown) - most_traces, 'more trace')} with findings; --format json lists them all"
+        yield ""
+    if not is_single:
+        yield from _rule_lines(report)
+    yield from _not_checked_lines(report)
+    yield _totals(report)
+
+
+def _trace_lines(trace: Any, findings: list[Finding], phoenix_url: str | None) -> Iterator[str]:
+    place = trace.source + ("" if pd.isna(trace.line) else f":{trace.line:.0f}")
+    title = printable(place or quote(trace.name, 60))
+    yield f"{_label(trace.verdict)} {style(title, bold=True)} {style('trace ' + printable(trace.trace_id), dim=True)}"
+    for finding in findings:
+        level = style("record-only", dim=True) if finding.record_only else _label(finding.severity)
+        yield f"  {level} {style(finding.rule, bold=True)}: {printable(finding.message)}"
+    if phoenix_url:
+        kind, key = ("spans", findings[0].span_id) if findings else ("traces", trace.trace_id)
+        yield style(f"  {phoenix_url}/redirects/{kind}/{url_quote(key, safe='')}", dim=True)
+
+
+def _story_lines(story: Story, findings: list[Finding]) -> Iterator[str]:
+    marks: dict[str, list[str]] = {}
+    for finding in findings:
+        marks.setdefault(finding.span_id, []).append(style(finding.rule, fg=_COLOURS[finding.severity]))
+    yield ""
+    for branch in story.tree(marks):
+        rules = marks.get(branch.node.span_id)
+        yield f"  {'  ' * min(branch.depth, 30)}{branch}" + (f"  ← {', '.join(rules)}" if rules else "")
+    if facts := story.facts():
+        yield ""
+    for heading, text in facts:
+        yield f"  {style(heading + ':', bold=True)} {text}"
+
+
+def _rule_lines(report: Report) -> Iterator[str]:
+    fired = report.rules.query("hits > 0").sort_values(["hits", "rule"], ascending=[False, True])
+    width = max(map(len, fired.rule), default=0)
+    for rule in fired.itertuples():
+        yield f"{rule.rule:<{width}}  {rule.rate:>6.1%}  {rule.hits:,} of {plural(rule.checked, 'trace')} checked"
+
+
+def _not_checked_lines(report: Report) -> Iterator[str]:
+    """Each rule once, under its most common reason. The rules that only wait for a setting share one line."""
+    unset = [name for name in report.rules.rule if name in report.unset]
+    by_reason: dict[str, list[str]] = {}
+    for name, outcomes in zip(report.rules.rule, report.outcomes.T, strict=True):
+        reasons = Counter(outcomes.tolist())
+        del reasons[HIT], reasons[CLEAN]
+        if reasons and name not in report.unset:
+            count = f" in {reasons.total():,}" if reasons.total() < len(outcomes) else ""
+            by_reason.setdefault(reasons.most_common(1)[0][0], []).append(name + count)
+    for reason, rules in by_reason.items():
+        yield style(f"not checked: {', '.join(rules)} ({printable(reason)})", dim=True)
+    if unset:
+        yield style(f"not checked until configured: {', '.join(unset)}", dim=True)
+
+
+def _totals(report: Report) -> str:
+    verdicts = Counter(report.traces.verdict.tolist())
+    parts = [f"{verdicts[name]:,} {name}" for name in VERDICTS if verdicts[name]]
+    suppressed = f", {len(report.suppressed):,} suppressed" if len(report.suppressed) else ""
+    totals = f"{plural(len(report.traces), 'trace')}: {', '.join(parts)}"
+    return style(f"{totals}; {plural(len(report.findings), 'finding')}{suppressed}", bold=True)
+
+
+def _label(word: str) -> str:
+    return style(word, fg=_COLOURS.get(word), bold=True)

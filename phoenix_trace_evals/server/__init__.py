@@ -1,0 +1,1 @@
+"""Phoenix: reading traces, writing results back, and the evaluator adapter."""

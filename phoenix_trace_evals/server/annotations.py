@@ -1,0 +1,135 @@
+"""This tool's annotation rows in a project: reading, writing and deleting them."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from ..errors import PhoenixError
+from ..frame import names
+from .connection import Project, Refused
+from .scheme import FINDING, IDENTIFIER, Annotation, Target
+from .span_query import SpanQuery, among
+
+Key = tuple[str, str, str]
+_T = TypeVar("_T")
+
+# Ids go in the URL, which proxies commonly cap at 8 KB.
+_IDS_A_URL = {"trace": 150, "span": 250}
+_PAGE = 10_000
+# Phoenix queues writes with no back-pressure, and a long queue blocks span ingest.
+_ROWS_IN_FLIGHT = 2_000
+_STORE_WITHIN = 120
+_DELETES_AT_ONCE = 500
+
+
+def chunks(items: Sequence[_T], size: int) -> Iterator[Sequence[_T]]:
+    return (items[at : at + size] for at in range(0, len(items), size))
+
+
+class Annotations:
+    """Counts what it changes. With `dry_run` it changes nothing."""
+
+    def __init__(self, project: Project, *, dry_run: bool = False) -> None:
+        self.project = project
+        self.dry_run = dry_run
+        self.written = 0
+        self.deleted = 0
+        self._phoenix = project.phoenix
+        self._query = SpanQuery(project)
+
+    def on_traces(self, trace_ids: Sequence[str], wanted: Iterable[str] = ()) -> dict[Key, tuple[Annotation, str]]:
+        """Our rows on those traces, each with its id in Phoenix. `wanted` narrows them to some names."""
+        return self._stored("trace", trace_ids, identifier=IDENTIFIER, include_annotation_names=sorted(wanted))
+
+    def findings(self, trace_ids: Sequence[str]) -> dict[str, list[tuple[Annotation, str]]]:
+        """Our findings in each of those traces, each with its id in Phoenix."""
+        condition = f"{among('trace_id', trace_ids)} and annotations[{FINDING!r}].label is not None"
+        spans = self._query.select([names.TRACE_ID], condition)
+        trace_of = dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
+        found: dict[str, list[tuple[Annotation, str]]] = {}
+        for row, row_id in self._stored("span", list(trace_of), include_annotation_names=FINDING).values():
+            if row.identifier.startswith(IDENTIFIER + ":"):
+                found.setdefault(trace_of[row.target_id], []).append((row, row_id))
+        return found
+
+    def newest_first(self, name: str) -> Iterator[Annotation]:
+        """Our trace rows of that name, from the one that was created last."""
+        path = self.project.path("trace_annotations")
+        for raw in self._phoenix.pages(path, identifier=IDENTIFIER, include_annotation_names=name, limit=1000):
+            yield _row("trace", raw)
+
+    def write(self, rows: Sequence[Annotation]) -> None:
+        """Returns when every row can be read back. The rows share a target."""
+        self.written += len(rows)
+        for chunk in () if self.dry_run else chunks(rows, _ROWS_IN_FLIGHT):
+            self._post(chunk, sync=False)
+            deadline, pause = time.monotonic() + _STORE_WITHIN, 0.05
+            while self._unstored(chunk[-1:]) and time.monotonic() < deadline:
+                time.sleep(pause)
+                pause = min(pause * 1.3, 1)
+            # The queue drops a row that it cannot store. Sent at once, the row is stored or refused with a reason.
+            if missing := self._unstored(chunk):
+                self._post(missing, sync=True)
+
+    def delete(self, target: Target, row_ids: Sequence[str]) -> None:
+        self.deleted += len(row_ids)
+        # REST can delete only by name across a whole project.
+        field = f"delete{target.title()}Annotations"
+        mutation = f"mutation($ids: [ID!]!) {{ {field}(input: {{annotationIds: $ids}}) {{ __typename }} }}"
+        for chunk in () if self.dry_run else chunks(row_ids, _DELETES_AT_ONCE):
+            self._delete(mutation, chunk)
+
+    def _delete(self, mutation: str, row_ids: Sequence[str]) -> None:
+        try:
+            self._phoenix.graphql(mutation, ids=row_ids)
+        except PhoenixError as error:
+            if "not associated with the current user" in str(error):
+                raise PhoenixError(f"{error} Use the key that wrote these annotations, or an admin's") from None
+            if "Could not find" not in str(error):
+                raise
+            # Another run, or a retried request, has deleted some already, and that fails the whole call.
+            for row_id in row_ids if len(row_ids) > 1 else ():
+                self._delete(mutation, [row_id])
+
+    def _post(self, rows: Sequence[Annotation], *, sync: bool) -> None:
+        target = rows[0].target
+        data = [
+            {
+                f"{target}_id": row.target_id,
+                "name": row.name,
+                "identifier": row.identifier,
+                "annotator_kind": "CODE",
+                "result": {"label": row.label, "score": row.score, "explanation": row.explanation},
+                "metadata": row.metadata or {},
+            }
+            for row in rows
+        ]
+        self._phoenix.request("POST", f"v1/{target}_annotations", params={"sync": sync}, json={"data": data})
+
+    def _unstored(self, rows: Sequence[Annotation]) -> list[Annotation]:
+        stored = self._stored(
+            rows[0].target,
+            list(dict.fromkeys(row.target_id for row in rows)),
+            identifier=sorted({row.identifier for row in rows}),
+            include_annotation_names=sorted({row.name for row in rows}),
+        )
+        return [row for row in rows if row.key not in stored or stored[row.key][0] != row]
+
+    def _stored(self, target: Target, ids: Sequence[str], **filters: Any) -> dict[Key, tuple[Annotation, str]]:
+        path = self.project.path(f"{target}_annotations")
+        found = {}
+        for chunk in chunks(ids, _IDS_A_URL[target]):
+            try:
+                for raw in self._phoenix.pages(path, **{f"{target}_ids": chunk}, **filters, limit=_PAGE):
+                    row = _row(target, raw)
+                    found[row.key] = row, raw["id"]
+            except Refused as error:
+                if error.status != 404 or "None of the supplied" not in str(error):  # deleted since they were listed
+                    raise
+        return found
+
+
+def _row(target: Target, raw: dict[str, Any]) -> Annotation:
+    result = raw.get("result") or {}
+    content = result.get("label"), result.get("score"), result.get("explanation"), raw.get("metadata") or None
+    return Annotation(target, raw[f"{target}_id"], raw["name"], raw["identifier"], *content)

@@ -1,0 +1,83 @@
+"""Annotation configs, and which rules have a chart in a project.
+
+A rule is charted once its config is linked to the project. From then on every trace that it checks gets its row.
+"""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+
+from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED
+from .annotations import Annotations
+from .connection import Refused
+from .scheme import FINDING_REVIEW, SCORES, VERDICT, Results, rule_row
+from .source import PhoenixSource, Window
+
+BACKFILL = timedelta(days=14)
+
+# Configs are shared by every project and anyone can make one, so this tells ours from theirs.
+_SIGNATURE = "(phoenix-trace-evals)"
+
+
+class Charts:
+    def __init__(self, annotations: Annotations, window: Window) -> None:
+        self._annotations = annotations
+        self._project = annotations.project
+        self._phoenix = self._project.phoenix
+        now = datetime.now(UTC)
+        self._history = Window(min(window.since, min(window.until, now) - BACKFILL), max(window.until, now))
+        self._configs = {config["name"]: config for config in self._linked()}
+        self.added: list[str] = []
+
+    def __contains__(self, rule: str) -> bool:
+        return rule in self._configs
+
+    def prepare(self) -> None:
+        """Make verdicts red, and give people a way to mark findings."""
+        scored = {label: SCORES.get(label) for label in (BLOCK, REVIEW, PASS, UNCHECKED)}
+        self._link(VERDICT, "Whether the rules found an error (block) or a warning (review).", scored)
+        self._link(FINDING_REVIEW, "Is the finding on this span right?", {"right": 1, "wrong": 0}, "MAXIMIZE")
+
+    def add(self, summaries: dict[str, str]) -> None:
+        """Chart those rules. The rows come first, so that a run killed here leaves no chart with a wrong rate."""
+        for trace_ids in map(list, PhoenixSource(self._project, self._history).slices()):
+            stored = self._annotations.on_traces(trace_ids, [VERDICT, *summaries])
+            rows = []
+            for row, _ in stored.values():
+                if row.name == VERDICT:
+                    results = Results.stored_in(row)
+                    rows += [rule_row(row.target_id, rule, results.outcome(rule)) for rule in summaries]
+            wanted = [row for row in rows if row.label != UNCHECKED or row.key in stored]
+            self._annotations.write([row for row in wanted if stored.get(row.key, (None,))[0] != row])
+        for rule, summary in summaries.items():
+            self._link(rule, summary, {label: SCORES.get(label) for label in (HIT, CLEAN, UNCHECKED)})
+            self.added.append(rule)
+
+    def unlink(self, wanted: Iterable[str] | None = None) -> None:
+        """Unlink our configs of those names, or all of ours."""
+        for name, config in self._configs.items():
+            is_ours = (config.get("description") or "").endswith(_SIGNATURE)
+            if is_ours and (wanted is None or name in wanted) and not self._annotations.dry_run:
+                self._phoenix.request("DELETE", self._project.path(f"annotation_configs/{name}"))
+
+    def _linked(self) -> Iterable[dict[str, str]]:
+        return self._phoenix.pages(self._project.path("annotation_configs"), limit=100)
+
+    def _link(self, name: str, description: str, scores: dict[str, float | None], direction: str = "MINIMIZE") -> None:
+        if name in self._configs:
+            return
+        self._configs[name] = {}
+        if self._annotations.dry_run:
+            return
+        config = {
+            "name": name,
+            "type": "CATEGORICAL",
+            "description": f"{description} {_SIGNATURE}",
+            "optimization_direction": direction,
+            "values": [{"label": label, "score": score} for label, score in scores.items()],
+        }
+        try:
+            self._phoenix.request("POST", "v1/annotation_configs", json=config)
+        except Refused as error:
+            if error.status != 409:  # another project has it already
+                raise
+        self._phoenix.request("PUT", self._project.path(f"annotation_configs/{name}"))

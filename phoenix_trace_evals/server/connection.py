@@ -1,0 +1,163 @@
+"""Requests to Phoenix: retried when that can help, and failing with one clear line."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+import jiter
+import tenacity
+
+from ..engine.config import refuse_unknown
+from ..errors import ConfigError, PhoenixError
+from ..frame.values import to_json
+from ..model.secrets import quote as quoted
+
+_TIMEOUT = httpx.Timeout(300, connect=10)
+_PASSING_FAULTS = {408, 429, 502, 503, 504}
+# About a minute in all, which outlasts a restart. A server that never answered gets three quick tries.
+_TRIES, _FIRST_TRIES = 9, 3
+_BACKOFF = tenacity.wait_exponential_jitter(0.25, max=20, jitter=0.25)
+_LONGEST_RETRY_AFTER = 120
+_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+
+
+class Refused(PhoenixError):
+    def __init__(self, message: str, status: int, retry_after: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = min(int(retry_after), _LONGEST_RETRY_AFTER) if retry_after.isdecimal() else 0
+
+
+class Unreachable(PhoenixError):
+    pass
+
+
+class Phoenix:
+    """`client` is a `phoenix.client.Client`. Without one, Phoenix's environment variables give endpoint and key."""
+
+    def __init__(self, client: Any = None) -> None:
+        if client is None:
+            from phoenix.client import Client
+
+            try:
+                client = Client()
+            except (ValueError, httpx.InvalidURL) as error:
+                raise PhoenixError(f"Phoenix's environment variables are wrong: {quoted(error, 200)}") from None
+        # The client has no public way to send a request, and its own methods are the slow ones.
+        self._http: httpx.Client = client._client
+        self._has_answered = False
+        self.url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
+        # gzip is most of the server's time on a read, and gains nothing on the same machine.
+        self._headers = {"accept-encoding": "identity"} if self._http.base_url.host in _LOOPBACK else {}
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_passing),
+            stop=lambda state: state.attempt_number >= (_TRIES if self._has_answered else _FIRST_TRIES),
+            wait=lambda state: max(
+                _BACKOFF(state), getattr(state.outcome and state.outcome.exception(), "retry_after", 0)
+            ),
+            reraise=True,
+        )
+        return retrying(self.request_once, method, path, **options)
+
+    def request_once(
+        self, method: str, path: str, *, json: Any = None, headers: dict[str, str] | None = None, **options: Any
+    ) -> httpx.Response:
+        headers = self._headers | (headers or {})
+        if json is not None:
+            options["content"], headers["content-type"] = to_json(json), "application/json"
+        try:
+            response = self._http.request(method, path, headers=headers, timeout=_TIMEOUT, **options)
+        except httpx.LocalProtocolError:  # its text would repeat the header
+            raise PhoenixError("PHOENIX_API_KEY or PHOENIX_CLIENT_HEADERS has a character that HTTP forbids") from None
+        except httpx.RequestError as error:
+            cause = quoted(error) or type(error).__name__
+            raise Unreachable(f"cannot reach Phoenix at {self.url} ({cause}). Is PHOENIX_ENDPOINT right?") from None
+        self._has_answered = True
+        if not response.is_success:
+            raise Refused(self._refusal(response), response.status_code, response.headers.get("retry-after", ""))
+        return response
+
+    def data(self, method: str, path: str, **options: Any) -> dict[str, Any]:
+        try:
+            body = jiter.from_json(self.request(method, path, **options).content)
+        except ValueError:
+            body = None
+        if not isinstance(body, dict) or not body.keys() & {"data", "errors"}:
+            raise PhoenixError(f"{self.url} does not answer as Phoenix does. Is PHOENIX_ENDPOINT right?")
+        return body
+
+    def pages(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:
+        while True:
+            page = self.data("GET", path, params=params)
+            yield from page["data"]
+            if not page.get("next_cursor"):
+                return
+            params["cursor"] = page["next_cursor"]
+
+    def graphql(self, query: str, **variables: Any) -> dict[str, Any]:
+        body = self.data("POST", "graphql", json={"query": query, "variables": variables})
+        if body.get("errors"):
+            raise PhoenixError(f"Phoenix at {self.url} refused: {quoted(body['errors'][0].get('message'), 200)}")
+        return body["data"]  # type: ignore[no-any-return]
+
+    def check_right_to_write(self) -> None:
+        self.request("POST", "v1/trace_annotations", json={"data": []})
+
+    def find_project(self, name: str) -> "Project | None":
+        # By search and not by path, which cannot hold a name with a slash.
+        found = self.pages("v1/projects", name_contains=name, include_experiment_projects=True, limit=100)
+        return next((Project(self, name, one["id"]) for one in found if one["name"] == name), None)
+
+    def project(self, name: str | None) -> "Project":
+        """The project of that name, or the one that `PHOENIX_PROJECT` names."""
+        name = name or project_in_environment()
+        if found := self.find_project(name):
+            return found
+        try:
+            refuse_unknown([name], [one["name"] for one in self.pages("v1/projects", limit=100)], "project")
+        except ConfigError as error:
+            raise PhoenixError(f"Phoenix at {self.url}: {error}") from None
+        return self.project(name)
+
+    def _refusal(self, response: httpx.Response) -> str:
+        status = response.status_code
+        if status == 401:
+            return f"Phoenix at {self.url} did not accept the API key (401). Set PHOENIX_API_KEY to a valid one"
+        if status == 403:
+            return f"Phoenix at {self.url} forbids this (403): the key is a viewer's, or the server is read-only"
+        if response.is_redirect:
+            return f"{self.url} redirects to {quoted(response.headers.get('location'))}. Is PHOENIX_ENDPOINT right?"
+        return f"Phoenix at {self.url} answered {status} to {response.url.path}: {quoted(response.text, 200)}"
+
+
+@dataclass(frozen=True)
+class Project:
+    phoenix: Phoenix
+    name: str
+    id: str
+
+    def path(self, rest: str) -> str:
+        return f"v1/projects/{quote(self.id, safe='')}/{rest}"
+
+    def link(self, page: str, since: datetime | None = None, until: datetime | None = None) -> str:
+        times = {"timeRangeStart": since, "timeRangeEnd": until}
+        query = "&".join(f"{name}={time:%Y-%m-%dT%H:%M:%SZ}" for name, time in times.items() if time)
+        return f"{self.phoenix.url}/projects/{self.id}/{page}" + (query and f"?{query}")
+
+
+def project_in_environment() -> str:
+    from phoenix.client.utils.config import getenv
+
+    name: str | None = getenv("PHOENIX_PROJECT") or getenv("PHOENIX_PROJECT_NAME")
+    if not name:
+        raise ConfigError("name a Phoenix project, or set PHOENIX_PROJECT")
+    return name
+
+
+def _is_passing(error: BaseException) -> bool:
+    return isinstance(error, Unreachable) or (isinstance(error, Refused) and error.status in _PASSING_FAULTS)

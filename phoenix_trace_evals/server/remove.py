@@ -1,0 +1,65 @@
+"""Delete this tool's annotations, and no one else's."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ..frame.times import Moment
+from .annotations import Annotations
+from .charts import Charts
+from .connection import Project
+from .scheme import VERDICT, Results, story_in, verdict_row
+from .source import PhoenixSource, Window
+
+_EVER = Window(datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC))
+
+
+@dataclass
+class Removed:
+    deleted: int
+    revised: int  # verdicts that were made again without the removed rules
+    rules: set[str]  # the rules that had stored anything
+
+
+def remove(
+    project: Project,
+    rules: Collection[str] = (),
+    since: Moment | None = None,
+    *,
+    dry_run: bool = False,
+    progress: Callable[[None, int], None] = lambda share, rows: None,
+) -> Removed:
+    """Those of `rules`, or all, on the traces since `since`, or ever."""
+    if not dry_run:
+        project.phoenix.check_right_to_write()
+    window = _EVER if since is None else Window.of(since, _EVER.until)
+    annotations = Annotations(project, dry_run=dry_run)
+    if since is None:
+        # First, so that no chart is left with only some of its rows.
+        Charts(annotations, window).unlink(rules or None)
+    found: set[str] = set()
+    for trace_ids in map(list, PhoenixSource(project, window).slices()):
+        rows, findings = annotations.on_traces(trace_ids).values(), annotations.findings(trace_ids)
+        verdicts = [(row, row_id) for row, row_id in rows if row.name == VERDICT]
+        # Verdicts go first: one that outlived its rows would make `annotate` pass over the trace.
+        emptied, revised = [], []
+        for row, row_id in verdicts:
+            results = Results.stored_in(row)
+            stored = results.checked.keys() | results.unchecked.keys()
+            found |= stored
+            if not rules or stored <= set(rules):
+                emptied.append(row_id)
+            elif stored & set(rules):
+                for rule in rules:
+                    results.forget(rule)
+                kept = [one for one, _ in findings.get(row.target_id, ()) if one.label in results.hit]
+                revised.append(verdict_row(row.target_id, results, kept, story_in(row)))
+        annotations.delete("trace", emptied)
+        annotations.write(revised)
+        annotations.delete(
+            "trace", [key for row, key in rows if row.name != VERDICT and (not rules or row.name in rules)]
+        )
+        spans = [pair for pairs in findings.values() for pair in pairs]
+        annotations.delete("span", [key for row, key in spans if not rules or row.label in rules])
+        progress(None, annotations.deleted)
+    return Removed(annotations.deleted, annotations.written, found)

@@ -1,0 +1,147 @@
+"""What this tool stores in Phoenix. `docs/annotations.md` describes it for users."""
+
+import hashlib
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from ..engine.report import Finding
+from ..engine.story import Story
+from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED, verdict
+from ..errors import PhoenixError
+
+IDENTIFIER = "trace-evals"
+VERDICT = "agent_verdict"
+FINDING = "finding"
+FINDING_REVIEW = "finding_review"
+FORMAT = 1
+
+SCORES: dict[str, float] = {BLOCK: 1, REVIEW: 1, PASS: 0, HIT: 1, CLEAN: 0}
+
+_FINDINGS_TOLD = 8
+_TREE_LINES = 25
+
+Target = Literal["trace", "span"]
+
+
+class Annotation(NamedTuple):
+    target: Target
+    target_id: str
+    name: str
+    identifier: str
+    label: str | None
+    score: float | None = None
+    explanation: str | None = None
+    metadata: dict[str, Any] | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """Phoenix keeps one row for each of these."""
+        return self.target_id, self.name, self.identifier
+
+
+class Results(msgspec.Struct):
+    """A verdict's metadata: each rule's latest result on the trace, and the fingerprint of what gave it."""
+
+    format: int = FORMAT
+    checked: dict[str, str] = {}  # rule: fingerprint
+    unchecked: dict[str, str] = {}  # rule: fingerprint
+    hit: dict[str, str] = {}  # rule: the severity of its worst finding
+    silent: list[str] = []  # checked rules that cannot make a pass: info and record-only
+    record_only: list[str] = []  # those among the hits
+    blind: list[str] = []  # error rules that crashed, or whose data was lost
+    mark: str | None = None  # the trace's start, if a run that left no gap before it wrote this
+
+    @classmethod
+    def stored_in(cls, row: Annotation | None) -> "Results":
+        metadata = (row and row.metadata) or {}
+        if isinstance(metadata.get("format"), int) and metadata["format"] > FORMAT:
+            raise PhoenixError("this project was annotated by a newer phoenix-trace-evals: upgrade this one")
+        try:
+            return msgspec.convert(metadata, cls)
+        except msgspec.ValidationError:  # edited by hand; the trace is evaluated again
+            return cls()
+
+    def fingerprint(self, rule: str) -> str | None:
+        return self.checked.get(rule) or self.unchecked.get(rule)
+
+    def outcome(self, rule: str) -> str | None:
+        return HIT if rule in self.hit else CLEAN if rule in self.checked else None
+
+    def forget(self, rule: str) -> None:
+        for table in (self.checked, self.unchecked, self.hit):
+            table.pop(rule, None)
+        for listed in (self.silent, self.record_only, self.blind):
+            if rule in listed:
+                listed.remove(rule)
+
+    @property
+    def label(self) -> str:
+        severities = {severity for rule, severity in self.hit.items() if rule not in self.record_only}
+        return verdict(severities, checked=len(self.checked) > len(self.silent), blind=bool(self.blind))
+
+
+@lru_cache(maxsize=2**16)
+def fingerprint(digest: str, spans: int) -> str:
+    return hashlib.sha256(f"{digest} {spans}".encode()).hexdigest()[:8]
+
+
+def finding_identifier(rule: str) -> str:
+    return f"{IDENTIFIER}:{rule}"
+
+
+def finding_row(finding: Finding) -> Annotation:
+    identifier = finding_identifier(finding.rule)
+    metadata = {"severity": finding.severity}
+    return Annotation("span", finding.span_id, FINDING, identifier, finding.rule, None, finding.message, metadata)
+
+
+def rule_row(trace_id: str, rule: str, outcome: str | None) -> Annotation:
+    return Annotation("trace", trace_id, rule, IDENTIFIER, outcome or UNCHECKED, SCORES.get(outcome or UNCHECKED))
+
+
+def verdict_row(trace_id: str, results: Results, findings: list[Annotation], story: str) -> Annotation:
+    for listed in (results.silent, results.record_only, results.blind):
+        listed.sort()
+    label = results.label
+    explanation = "\n\n".join(filter(None, [_summary(results, findings), story]))
+    return Annotation(
+        "trace", trace_id, VERDICT, IDENTIFIER, label, SCORES.get(label), explanation, msgspec.to_builtins(results)
+    )
+
+
+def story_in(row: Annotation | None) -> str:
+    """The part of a stored explanation that follows its summary."""
+    return ((row and row.explanation) or "").partition("\n\n")[2]
+
+
+def story_text(story: Story, findings: list[Annotation]) -> str:
+    branches = story.tree({row.target_id for row in findings})
+    lines = [f"{heading}: {text}." for heading, text in story.facts()]
+    lines += ["Spans:", *(f"{'· ' * min(branch.depth, 12)}{branch}" for branch in branches[:_TREE_LINES])]
+    return "\n".join(lines + ([f"… and {len(branches) - _TREE_LINES} more"] if len(branches) > _TREE_LINES else []))
+
+
+def _summary(results: Results, findings: list[Annotation]) -> str:
+    def order(row: Annotation) -> tuple[bool, int, str, str]:
+        rank = ["error", "warning", "info"].index(_severity(row))
+        return row.label in results.record_only, rank, row.label or "", row.target_id
+
+    lines = [
+        f"{row.label} ({'record-only' if row.label in results.record_only else _severity(row)}): "
+        + " ".join((row.explanation or "").split())
+        for row in sorted(findings, key=order)[:_FINDINGS_TOLD]
+    ]
+    if len(findings) > _FINDINGS_TOLD:
+        lines.append(f"… and {len(findings) - _FINDINGS_TOLD} more findings, on their spans")
+    if results.blind:
+        lines.append(f"Could not check {', '.join(results.blind)}: data is masked, cut or missing, or the rule raised.")
+    if not findings:
+        lines.append(f"No finding from the {len(results.checked)} rules that could check this trace.")
+    return "\n".join(lines)
+
+
+def _severity(row: Annotation) -> str:
+    severity = (row.metadata or {}).get("severity")
+    return severity if severity in ("error", "warning") else "info"

@@ -1,0 +1,57 @@
+"""Spans as plain rows, and rows as a span frame."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import SourceError
+from ..frame import names
+
+Row = dict[str, Any]
+
+
+def span_row(
+    *,
+    trace_id: str,
+    span_id: str,
+    parent_id: str,
+    name: str,
+    kind: str,
+    start: int | None,
+    end: int | None,
+    attributes: dict[str, Any],
+    status: str = "OK",
+    status_message: str = "",
+    events: Sequence[dict[str, Any]] = (),
+) -> Row:
+    """Times are microseconds since the epoch."""
+    if not (trace_id and span_id):
+        raise SourceError(f"the span {str(name)[:40]!r} has no {'span' if trace_id else 'trace'} id")
+    if not all(moment is None or 0 <= moment < 2**53 for moment in (start, end)):
+        raise SourceError(f"the span {span_id} has a time that is out of range")
+    row = {
+        names.TRACE_ID: trace_id,
+        names.SPAN_ID: span_id,
+        names.PARENT_ID: parent_id if parent_id.strip("0") else None,
+        names.NAME: name,
+        names.KIND: kind,
+        names.START: start,
+        names.END: end,
+        names.STATUS: status,
+        names.STATUS_MESSAGE: status_message,
+        names.EVENTS: events,
+    }
+    for key, value in attributes.items():
+        row[names.PREFIX + key] = value
+    return row
+
+
+def frame_of(rows: Sequence[Row]) -> pd.DataFrame:
+    """Cells stay Python objects: the model reads few of them, and a column's values may differ in type."""
+    frame = pd.DataFrame(rows, dtype=object)
+    for column in (names.START, names.END):
+        micros = np.array([row[column] for row in rows], dtype="datetime64[us]")
+        frame[column] = pd.Series(micros).dt.tz_localize("UTC")
+    return frame
