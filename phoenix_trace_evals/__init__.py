@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .model.needs import Needs
     from .model.records import LlmCall, Message, Retrieval, ToolCall, Trace
     from .model.results import is_masked
-    from .model.secrets import ANY_SECRET, quote, secrets_in
+    from .model.secrets import SECRET_SIGN, quote, secrets_in
     from .model.traces import Traces
     from .server.trace_rows import by_trace
 
@@ -30,13 +30,13 @@ _HOMES = {
     ".model.needs": ("Needs",),
     ".model.records": ("LlmCall", "Message", "Retrieval", "ToolCall", "Trace"),
     ".model.results": ("is_masked",),
-    ".model.secrets": ("ANY_SECRET", "quote", "secrets_in"),
+    ".model.secrets": ("SECRET_SIGN", "quote", "secrets_in"),
     ".model.traces": ("Traces",),
     ".server.trace_rows": ("by_trace",),
 }
 
 __all__ = [
-    "ANY_SECRET",
+    "SECRET_SIGN",
     "ConfigError",
     "Hits",
     "LlmCall",

@@ -14,9 +14,8 @@ def unrecovered_error(traces: Traces) -> Hits:
     """
     failures = traces.failures
     failures = failures[failures.failed]
-    runs = traces.having(Needs.MESSAGES).runs
     open_ = failures[failures.recovery == "none"]
-    heard = open_.trace_id.isin(runs.trace_id[~runs.ending.isin(["paused", "handoff"])]) | (open_.claim != "")
+    heard = open_.heard | (open_.claim != "")
     told = open_.told & (open_.claim == "")
     turned = open_.changed_course & ~told & (open_.claim == "")
     what = "{tool} failed ({error}) and never succeeded"

@@ -18,11 +18,11 @@ def empty_chain(traces: Traces) -> Hits:
     empty = childless[~traces.has(SpanAttributes.OUTPUT_VALUE, childless)]
     if empty.empty:
         return Hits()
-    others = spans[spans.trace_id.isin(empty.trace_id)]
+    others = spans.loc[spans.trace.isin(empty.trace), ["trace", "position", "parent", "name", "children"]]
     others = others.assign(gave=traces.has(SpanAttributes.OUTPUT_VALUE, others))
     others = others.assign(works=others.gave | (others.children > 0))
-    works = others.groupby(["trace_id", "name"], sort=False).works.transform("any")
-    recorded = others.groupby("trace_id", sort=False).gave.transform("any") | (others.parent < 0)
+    works = others.groupby(["trace", "name"], sort=False).works.transform("any")
+    recorded = others.groupby("trace", sort=False).gave.transform("any") | (others.parent < 0)
     empty = empty[~works[empty.index]]
     found = empty[recorded[empty.index]].drop_duplicates(["trace_id", "name"])
     return hits(found, "{name} has no spans under it and no output") + undecided(

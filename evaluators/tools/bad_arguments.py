@@ -2,6 +2,7 @@ import json
 from functools import lru_cache
 from typing import Any, NoReturn
 
+import jiter
 import jsonschema_rs
 import pandas as pd
 
@@ -30,8 +31,8 @@ def _problem(call: ToolCall, traces: Traces) -> str | None:
     args = call.args
     if call.requested is not None and call.requested.strip():
         try:
-            args = json.loads(call.requested)
-        except (ValueError, RecursionError):
+            args = jiter.from_json(call.requested.encode(errors="replace"))
+        except ValueError:
             if call.cut:
                 return None
             # A tool may take free text, such as a patch, and some instrumentors print a dict as Python does.

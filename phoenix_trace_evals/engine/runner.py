@@ -1,5 +1,6 @@
 """Run a plan's rules over one batch of whole traces."""
 
+import gc
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -29,8 +30,18 @@ _MOST_MESSAGES_A_SPAN = 5
 
 def run(plan: Plan, batches: Iterable[pd.DataFrame]) -> Report:
     """Only traces with something to tell keep their span outline, so that memory follows the findings."""
-    reports = [run_batch(plan, Traces(batch, plan.config), outline_all=False) for batch in batches if len(batch)]
-    return Report.joined(plan, reports)
+    return Report.joined(plan, [evaluate_frame(plan, batch, outline_all=False) for batch in batches if len(batch)])
+
+
+def evaluate_frame(plan: Plan, spans: pd.DataFrame, *, outline_all: bool) -> Report:
+    # The model makes many small objects and no cycles. Collecting among them would take a fifth of the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return run_batch(plan, Traces(spans, plan.config), outline_all=outline_all)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def run_batch(plan: Plan, traces: Traces, *, outline_all: bool) -> Report:
@@ -47,8 +58,9 @@ def run_batch(plan: Plan, traces: Traces, *, outline_all: bool) -> Report:
         outcome = outcomes[:, column]
         outcome[:] = CLEAN
         absent, lost = (gap & int(configured.rule.needs) for gap in gaps)
-        for pair in set(zip(absent.tolist(), lost.tolist(), strict=True)) - {(0, 0)} if (absent | lost).any() else ():
-            outcome[(absent == pair[0]) & (lost == pair[1])] = why_not_checked(*pair)
+        lacking = absent << 32 | lost
+        for both in np.unique(lacking[lacking > 0]).tolist():
+            outcome[lacking == both] = why_not_checked(*divmod(both, 1 << 32))
         result = _checked(configured, traces)
         for trace_id, reason in result.undecided.items():
             outcome[place[trace_id]] = reason

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from openinference.semconv.trace import MessageAttributes, MessageContentAttributes, ToolCallAttributes
@@ -32,6 +32,22 @@ _THOUGHT_BLOCKS = {"thinking", "reasoning", "redacted_thinking"}
 _TEXT_BLOCKS = {None, "text", "input_text", "output_text", "summary_text", "refusal"}
 
 
+class _Keys(NamedTuple):
+    role: str = MessageAttributes.MESSAGE_ROLE
+    content: str = MessageAttributes.MESSAGE_CONTENT
+    contents: str = MessageAttributes.MESSAGE_CONTENTS
+    call_id: str = MessageAttributes.MESSAGE_TOOL_CALL_ID
+    name: str = MessageAttributes.MESSAGE_NAME
+    calls: str = MessageAttributes.MESSAGE_TOOL_CALLS
+    function: str = MessageAttributes.MESSAGE_FUNCTION_CALL_NAME
+    function_arguments: str = MessageAttributes.MESSAGE_FUNCTION_CALL_ARGUMENTS_JSON
+
+
+_DOTTED_KEYS = _Keys()
+_NESTED_KEYS = _Keys(*(key.partition(".")[2] for key in _DOTTED_KEYS))
+_MESSAGE = _DOTTED_KEYS.role.partition(".")[0]
+
+
 class Request(msgspec.Struct, gc=False):
     """A tool call as the model asked for it."""
 
@@ -51,6 +67,8 @@ class ChatMessage(msgspec.Struct, gc=False):
 
 
 def _role(role: Any) -> str:
+    if role in ("assistant", "user", "tool", "system"):
+        return str(role)
     role = str(role or "").lower().removeprefix("messagerole.")
     return _ROLES.get(role, role)
 
@@ -60,31 +78,38 @@ def _request(call_id: Any, tool: Any, arguments: Any) -> Request:
 
 
 def from_openinference(raw: Any) -> ChatMessage:
-    text = as_text(dig(raw, MessageAttributes.MESSAGE_CONTENT))
-    if not text and (parts := dig(raw, MessageAttributes.MESSAGE_CONTENTS)) is not None:
+    """A message's fields are dotted keys in a stock dataframe, and nested under `message` in a projected read."""
+    if not isinstance(raw, dict):
+        return ChatMessage("assistant")
+    nested: Any = raw.get(_MESSAGE)
+    is_nested = type(nested) is dict and raw.get(_DOTTED_KEYS.role) is None
+    field, keys = (nested.get, _NESTED_KEYS) if is_nested else (raw.get, _DOTTED_KEYS)
+    text = field(keys.content)
+    if type(text) is not str:
+        text = as_text(text)
+    if not text and (parts := field(keys.contents)) is not None:
         text = "\n".join(
             as_text(dig(part, MessageContentAttributes.MESSAGE_CONTENT_TEXT)) or _attachment(kind)
             for part in items_of(parts)
             if (kind := dig(part, MessageContentAttributes.MESSAGE_CONTENT_TYPE)) not in _THOUGHT_BLOCKS
         ).strip()
-    role = _role(dig(raw, MessageAttributes.MESSAGE_ROLE))
+    role = _role(field(keys.role))
     if role == "system":
         return ChatMessage(role, text)
     if role in ("tool", "user"):
         # Anthropic's tool results travel in user messages.
-        call_id = as_text(dig(raw, MessageAttributes.MESSAGE_TOOL_CALL_ID))
-        name = as_text(dig(raw, MessageAttributes.MESSAGE_NAME))
-        return ChatMessage("tool" if call_id else role, text, (), call_id, name)
+        call_id = as_text(field(keys.call_id))
+        return ChatMessage("tool" if call_id else role, text, (), call_id, as_text(field(keys.name)))
     requests = [
         _request(
             dig(call, ToolCallAttributes.TOOL_CALL_ID),
             dig(call, ToolCallAttributes.TOOL_CALL_FUNCTION_NAME),
             dig(call, ToolCallAttributes.TOOL_CALL_FUNCTION_ARGUMENTS_JSON),
         )
-        for call in items_of(dig(raw, MessageAttributes.MESSAGE_TOOL_CALLS))
+        for call in items_of(field(keys.calls))
     ]
-    if not (text or requests) and (tool := dig(raw, MessageAttributes.MESSAGE_FUNCTION_CALL_NAME)):
-        requests.append(_request("", tool, dig(raw, MessageAttributes.MESSAGE_FUNCTION_CALL_ARGUMENTS_JSON)))
+    if not (text or requests) and (tool := field(keys.function)):
+        requests.append(_request("", tool, field(keys.function_arguments)))
     return ChatMessage(role or "assistant", text, tuple(requests))
 
 

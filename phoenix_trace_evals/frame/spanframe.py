@@ -57,6 +57,12 @@ class _Column:
             return [_encodable(cell) if type(cell) is str and not cell.isascii() else cell for cell in taken]
         return cells.take(rows).to_pylist()  # type: ignore[no-any-return]
 
+    def has_content(self, rows: Rows) -> Mask:
+        if not pd.api.types.is_string_dtype(self._series.dtype):
+            return self.filled[rows]
+        not_empty: Mask = (self._series != "").to_numpy(bool, na_value=False)
+        return (self.filled & not_empty)[rows]
+
     def at(self, row: int) -> Any:
         if not self.filled[row]:
             return None
@@ -81,6 +87,9 @@ class _Derived:
             self._at(row) if filled else None
             for row, filled in zip(rows.tolist(), self.filled[rows].tolist(), strict=True)
         ]
+
+    def has_content(self, rows: Rows) -> Mask:
+        return np.array([value not in (None, "") for value in self.take(rows)], dtype=bool)
 
     def at(self, row: int) -> Any:
         return self._at(row) if self.filled[row] else None
@@ -108,6 +117,8 @@ class Attribute:
         return [value if value is None or type(value) is str else as_text(value) for value in self.take(rows)]
 
     def numbers(self, rows: Rows) -> npt.NDArray[np.float64]:
+        if not self._carriers:
+            return np.full(len(rows), np.nan)
         numbers = pd.to_numeric(pd.Series(self.take(rows), dtype=object), errors="coerce").to_numpy(dtype=float)
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
@@ -118,11 +129,11 @@ class Attribute:
                 return value
         return None
 
-    def filled(self, rows: Rows) -> Mask:
-        return np.array(
-            [value is not None and not (type(value) is str and not value.strip()) for value in self.take(rows)],
-            dtype=bool,
-        )
+    def has_content(self, rows: Rows) -> Mask:
+        found = np.zeros(len(rows), dtype=bool)
+        for carrier in self._carriers:
+            found |= carrier.has_content(rows)
+        return found
 
     def present(self, among: Mask | None = None) -> Mask:
         found = np.zeros(self._size, dtype=bool)

@@ -92,16 +92,23 @@ def dig(value: Any, key: str) -> Any:
     if not isinstance(value, dict):
         return None
     found = value.get(key)
-    at = key.find(".")
-    while found is None and at > 0:
-        inner = value.get(key[:at])
-        if inner is not None:
-            found = dig(structured(inner), key[at + 1 :])
-        at = key.find(".", at + 1)
+    if found is None:
+        for head, rest in _splits(key):
+            if (inner := value.get(head)) is not None:
+                found = dig(inner if type(inner) is dict else structured(inner), rest)
+                if found is not None:
+                    break
     return found
 
 
+@lru_cache(maxsize=1024)
+def _splits(key: str) -> list[tuple[str, str]]:
+    return [(key[:at], key[at + 1 :]) for at, character in enumerate(key) if character == "."]
+
+
 def items_of(value: Any) -> list[Any]:
+    if value is None or type(value) is list:
+        return value or []
     value = structured(value)
     return value if isinstance(value, list) else []
 

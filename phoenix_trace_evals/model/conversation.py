@@ -3,7 +3,7 @@
 import itertools
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -102,7 +102,7 @@ class Conversations:
         for number, llm in enumerate(llms):
             if not llm.requests:
                 continue
-            following = next((later for later in llms[number + 1 : number + 50] if later.nested == llm.nested), None)
+            following = _next_of_its_agent(llms, number)
             limit = following.position if following else trace.stop
             calls = [
                 _first_free(by_id.get(request.id), llm) or _first_free(by_tool.get(request.tool), llm, request, limit)
@@ -205,9 +205,16 @@ def _position(record: ToolCall | LlmCall | Retrieval) -> int:
     return record.position
 
 
-def _by_trace(records: Sequence[_Placed], bounds: list[int]) -> Iterable[list[_Placed]]:
+def _by_trace(records: list[_Placed], bounds: list[int]) -> Iterable[list[_Placed]]:
     cuts = np.searchsorted([record.position for record in records], bounds).tolist()
-    return (list(records[start:stop]) for start, stop in itertools.pairwise(cuts))
+    return (records[start:stop] for start, stop in itertools.pairwise(cuts))
+
+
+def _next_of_its_agent(llms: list[LlmCall], number: int) -> LlmCall | None:
+    for later in range(number + 1, len(llms)):
+        if llms[later].nested == llms[number].nested:
+            return llms[later]
+    return None
 
 
 def _first_free(

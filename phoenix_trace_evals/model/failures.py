@@ -8,7 +8,7 @@ import msgspec
 from .cascade import Cascades
 from .claims import Claims
 from .clauses import Clauses
-from .needs import ARGUMENTS
+from .needs import ARGUMENTS, MESSAGES
 from .records import ToolCall, Trace
 from .recovery import Recoveries, Recovery
 from .settings import Settings
@@ -36,6 +36,7 @@ class Failure(msgspec.Struct, gc=False):
     recovered_by: str = ""
     changed_course: bool = False
     fed: list[tuple[ToolCall, str]] = []  # later calls that failed or had a side effect, and what they took from it
+    heard: bool = False  # the trace records whatever the agent said about it
     told: bool = False
     claim: str = ""  # the sentence in which the agent says that it worked
     claim_span_id: str = ""
@@ -51,7 +52,10 @@ class Failures:
         self._cascades = Cascades(settings, self._targets)
 
     def of(self, trace: Trace) -> list[Failure]:
-        failures = sorted(self._episodes(trace), key=lambda failure: failure.calls[0].step)
+        failing = {call.tool for call in trace.tool_calls if call.failed or call.reports_failure}
+        if not failing:
+            return []
+        failures = sorted(self._episodes(trace, failing), key=lambda failure: failure.calls[0].step)
         open_ = []
         for failure in failures:
             if failure.recovery == "none":
@@ -69,12 +73,12 @@ class Failures:
             for number, (failure, last) in enumerate(zip(open_, lasts, strict=True)):
                 stance = claims.stance(last, lasts[max(number - _NEXT_CALLS, 0) : number + _NEXT_CALLS])
                 failure.told, failure.claim = stance.told, stance.claim
+                failure.heard = not (trace.absent | trace.lost) & MESSAGES and trace.ending not in ("paused", "handoff")
                 if stance.message:
                     failure.claim_span_id, failure.claim_tool = stance.message.span_id, stance.message.tool
         return failures
 
-    def _episodes(self, trace: Trace) -> Iterator[Failure]:
-        failing = {call.tool for call in trace.tool_calls if call.failed or call.reports_failure}
+    def _episodes(self, trace: Trace, failing: set[str]) -> Iterator[Failure]:
         running: dict[tuple[str, ...], list[ToolCall]] = {}
         for call in trace.tool_calls:
             if call.tool not in failing:

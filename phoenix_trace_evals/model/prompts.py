@@ -24,6 +24,7 @@ class Prompts:
         self._instructions = attribute(names.GEN_AI_SYSTEM_INSTRUCTIONS)
         self._tools = attribute(SpanAttributes.LLM_TOOLS)
         self._gen_ai_tools = attribute(names.GEN_AI_TOOL_DEFINITIONS)
+        self._last_offer: tuple[int, dict[str, str | None]] = -1, {}
         self._definitions: dict[str, dict[str, str | None]] = {}
 
     def whole(self, position: int) -> list[ChatMessage]:
@@ -42,7 +43,12 @@ class Prompts:
 
     def offered(self, position: int) -> dict[str, str | None]:
         """The tools on offer, each with its JSON schema as text if it has one. Empty if no span lists any."""
-        row = self._rows[self._listing[position]]
+        listing = self._listing[position]
+        if listing != self._last_offer[0]:  # a transcript asks about one list over and over
+            self._last_offer = listing, self._offered(self._rows[listing])
+        return self._last_offer[1]
+
+    def _offered(self, row: int) -> dict[str, str | None]:
         offered: dict[str, str | None] = {}
         for tool in items_of(self._tools.at(row)):
             definition = dig(tool, ToolAttributes.TOOL_JSON_SCHEMA)
@@ -62,8 +68,9 @@ class Prompts:
 
     def own_schema(self, position: int) -> str | None:
         """The schema on a tool's span, where `tool.parameters` is one."""
-        value = without_nulls(structured(self._parameters.at(self._rows[position])))
-        return canonical(value) if isinstance(value, dict) and isinstance(value.get("properties"), dict) else None
+        value = structured(self._parameters.at(self._rows[position]))
+        is_schema = isinstance(value, dict) and isinstance(value.get("properties"), dict)
+        return canonical(without_nulls(value)) if is_schema else None
 
     @cached_property
     def _listing(self) -> list[int]:

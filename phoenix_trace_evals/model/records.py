@@ -37,6 +37,7 @@ class ToolCall(msgspec.Struct, gc=False):
     turn: int = 0
     signature: str = ""  # the tool and its arguments
     writes_before: int = 0  # earlier calls and user turns that may have changed what it sees
+    target: dict[str, str] | None = None  # kept once `Traces.target` has worked it out
     cut: bool = False
     unanswered: bool = False
     absent: int = 0

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..frame.values import printable
 
-# Each pattern is also valid RE2, which Arrow uses to sift whole columns first. Group 1, if any, is the secret.
+# Group 1, if there is one, is the secret.
 _KINDS = {
     "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----([A-Za-z0-9+/=\s\\:,-]{40,})",
     "an API key": r"\b(?:sk|rk)[-_][A-Za-z0-9_-]{20,}",
@@ -33,10 +33,15 @@ _EXAMPLE = re.compile(
 )
 _PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _KINDS.items()}
 _HIDDEN = re.compile("|".join([*_KINDS.values(), _LABELLED]), re.ASCII)
-_HINTS = re.compile(r"[-_:=：是为]|[A-Z]{2}|eyJ|[Bb]earer|[Bb]asic| is ")
 _LEAST_BITS_A_CHARACTER = 3.0
 
-ANY_SECRET = re.sub(r"\((?!\?)", "(?:", "|".join(_KINDS.values()))
+# Every match of the patterns holds one of these, which are far quicker to look for.
+SECRET_SIGN = (
+    r"-----BEGIN|[sr]k[-_]|A[KS]IA|gh[pousr]_|github_pat_|glpat-|xox|hooks\.slack|AIza|hf_|npm_|gsk_|whsec_|shpat_"
+    r"|dop_v1_|SG\.|eyJ|://"
+)
+_SIGN = re.compile(SECRET_SIGN)
+_LABEL = re.compile("pass|pwd|secret|key|token|密码|密钥|bearer|basic")
 
 
 def secrets_in(text: str) -> Iterator[tuple[str, str]]:
@@ -50,7 +55,7 @@ def secrets_in(text: str) -> Iterator[tuple[str, str]]:
 
 
 def redact(text: str) -> str:
-    return _HIDDEN.sub(_hide, text) if _HINTS.search(text) else text
+    return _HIDDEN.sub(_hide, text) if _SIGN.search(text) or _LABEL.search(text.lower()) else text
 
 
 def quote(text: object, limit: int = 120) -> str:

@@ -1,6 +1,7 @@
 """What a call acts on."""
 
 import re
+from typing import Any
 
 from ..frame.values import leaves
 from .records import ToolCall
@@ -25,7 +26,11 @@ class Targets:
 
     def of(self, call: ToolCall) -> Target:
         """The arguments that say which thing is meant, as opposed to how, how much or why."""
-        args = call.args
+        if call.target is None:
+            call.target = self._in(call.args)
+        return call.target
+
+    def _in(self, args: Any) -> Target:
         if isinstance(args, str):
             return {"": args} if len(args) <= _LONGEST and " " not in args else {}
         if not isinstance(args, dict):

@@ -39,6 +39,16 @@ class _Tables:
         self.traces = Conversations(self.tree, self.errors, self.prompts, settings).traces()
         self.targets = Targets(settings.words)
         self.by_id = {trace.trace_id: trace for trace in self.traces}
+        self._views: dict[tuple[str, int], pd.DataFrame] = {}
+
+    def intact(self, name: str, needs: int) -> pd.DataFrame:
+        """A table, less the rows that lack any of `needs`."""
+        rows = getattr(self, name)
+        lacking = (rows["absent"].to_numpy() | rows["lost"].to_numpy()) & needs
+        key = name, int(np.bitwise_or.reduce(lacking))
+        if key not in self._views:
+            self._views[key] = rows[lacking == 0] if key[1] else rows
+        return self._views[key].copy(deep=False)
 
     @cached_property
     def tool_calls(self) -> pd.DataFrame:
@@ -58,9 +68,8 @@ class _Tables:
 
     @cached_property
     def failures(self) -> pd.DataFrame:
-        calls, failures = self.tool_calls, Failures(self.settings)
-        troubled = calls.trace_id[calls.failed | calls.reports_failure].unique().tolist()
-        return table([one for trace_id in troubled for one in failures.of(self.by_id[trace_id])], Failure)
+        failures = Failures(self.settings)
+        return table([failure for trace in self.traces for failure in failures.of(trace)], Failure)
 
     @cached_property
     def spans(self) -> pd.DataFrame:
@@ -79,6 +88,7 @@ class _Tables:
             {
                 "trace_id": text_column(tree.trace_ids).take(tree.trace),
                 "span_id": tree.span_id,
+                "trace": tree.trace,
                 "parent_id": tree.parent_id,
                 "position": np.arange(tree.size),
                 "parent": tree.parent,
@@ -157,19 +167,19 @@ class Traces:
     @property
     def runs(self) -> pd.DataFrame:
         # Tokens and cost that are known for only some calls still prove that a budget was passed.
-        return self._intact(self._tables.runs, self._needs & ~(Needs.TOKENS | Needs.COST))
+        return self._tables.intact("runs", self._needs & ~int(Needs.TOKENS | Needs.COST))
 
     @property
     def tool_calls(self) -> pd.DataFrame:
-        return self._intact(self._tables.tool_calls, self._needs)
+        return self._tables.intact("tool_calls", self._needs)
 
     @property
     def llm_calls(self) -> pd.DataFrame:
-        return self._intact(self._tables.llm_calls, self._needs)
+        return self._tables.intact("llm_calls", self._needs)
 
     @property
     def retrievals(self) -> pd.DataFrame:
-        return self._intact(self._tables.retrievals, self._needs)
+        return self._tables.intact("retrievals", self._needs)
 
     @property
     def messages(self) -> pd.DataFrame:
@@ -186,9 +196,9 @@ class Traces:
         return pd.Series([without_nulls(value) for value in values], index=rows.index, dtype=object)
 
     def has(self, key: str, rows: pd.DataFrame) -> pd.Series:
-        """Whether each row's span has that attribute, with more than white space in it."""
+        """Whether each row's span has that attribute, and it is not empty."""
         tree = self._tables.tree
-        found = tree.frame.attribute(key).filled(tree.rows[rows.position.to_numpy()])
+        found = tree.frame.attribute(key).has_content(tree.rows[rows.position.to_numpy()])
         return pd.Series(found, index=rows.index)
 
     def metadata(self, trace: Trace) -> dict[str, Any]:
@@ -234,11 +244,6 @@ class Traces:
     def is_polling(self, call: ToolCall) -> bool:
         """The call waits, or was told that something is not ready yet."""
         return progress.is_polling(call, self.settings)
-
-    @staticmethod
-    def _intact(rows: pd.DataFrame, needs: int) -> pd.DataFrame:
-        lacking = (rows["absent"].to_numpy() | rows["lost"].to_numpy()) & int(needs)
-        return rows[lacking == 0] if lacking.any() else rows.copy(deep=False)
 
 
 def _times(micros: Any) -> pd.DatetimeIndex:

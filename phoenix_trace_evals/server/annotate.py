@@ -7,9 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from ..engine.plan import Plan
 from ..engine.report import Report
-from ..engine.runner import run_batch
+from ..engine.runner import evaluate_frame
 from ..frame.times import Moment, moment
-from ..model.traces import Traces
 from .annotations import Annotations
 from .connection import Project
 from .scheme import VERDICT, Results
@@ -78,7 +77,7 @@ def annotate(
         writer.chart(fired)
         seen += len(traces) - len(due)
         for spans in source.read(due, plan.attributes):
-            report = run_batch(plan, Traces(spans, plan.config), outline_all=True)
+            report = evaluate_frame(plan, spans, outline_all=True)
             starts = {trace_id: traces[trace_id].start for trace_id in report.traces.trace_id.tolist()}
             marks = {key: min(start, mark_limit).isoformat() for key, start in starts.items()} if moves_mark else {}
             writer.write(report, range(len(report.traces)), marks)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -17,8 +18,9 @@ from .span_query import SpanQuery, among
 
 QUIET = timedelta(minutes=15)
 
-# A query blocks the server while it runs, so each is kept to about a second.
-_IDS_A_SLICE = 60_000
+# A query stalls the server while it runs, so each is kept to a second or two. An ids-only query on SQLite scans the
+# whole project whatever its window, so there should also be few of those.
+_IDS_A_SLICE = 200_000
 _SLICES_A_SPLIT = 6
 _TRACES_A_CENSUS = 2_000
 _FIRST_BATCH_SPANS, _MOST_BATCH_SPANS = 300, 8_000
@@ -98,7 +100,16 @@ class PhoenixSource(Source):
                 yield dict(fresh[at : at + _TRACES_A_CENSUS])
 
     def read(self, sizes: dict[str, int], attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        """Those traces, whole. Batches start small and grow to what the size of their spans allows."""
+        """Those traces, whole. The next batch is fetched while the caller works on this one."""
+        batches = self._fetch(sizes, attributes)
+        with ThreadPoolExecutor(1) as fetcher:
+            coming = fetcher.submit(next, batches, None)
+            while (spans := coming.result()) is not None:
+                coming = fetcher.submit(next, batches, None)
+                yield spans
+
+    def _fetch(self, sizes: dict[str, int], attributes: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """Batches start small, and grow to what the size of their spans allows."""
         waiting = list(sizes.items())[::-1]
         while waiting:
             trace_ids, planned = [], 0

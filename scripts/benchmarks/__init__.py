@@ -1,0 +1,1 @@
+"""Side-by-side timings. `scripts/benchmark` runs them."""
