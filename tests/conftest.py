@@ -1,0 +1,56 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path):
+    """No test sees the developer's own Phoenix or config."""
+    for name in [name for name in os.environ if name.startswith(("PHOENIX_", "OTEL_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real traces, which are not part of the repository."""
+    folder = Path(os.environ.get("TRACE_EVALS_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("needs the sample traces: set TRACE_EVALS_DATA to their folder")
+    return folder
+
+
+class Ran:
+    def __init__(self, process):
+        self.status, self.out, self.err = process.returncode, process.stdout, process.stderr
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def refused(self, *words):
+        """Status 2, and one line on stderr that holds the words."""
+        assert self.status == 2, self.out + self.err
+        assert len(self.err.splitlines()) == 1, self.err
+        assert all(word in self.err for word in words), self.err
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run `trace-evals` as a user does. Keywords are environment variables."""
+
+    def run(*arguments, **environment):
+        command = [Path(sys.executable).with_name("trace-evals"), *map(str, arguments)]
+        return Ran(subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=600))
+
+    return run
