@@ -2,12 +2,17 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 ROOT = Path(__file__).parent.parent
+
+# Far from UTC, and with a half hour, so that a local time taken for UTC shows.
+os.environ["TZ"] = "IST-5:30"
+time.tzset()
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")

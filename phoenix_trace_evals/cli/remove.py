@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,11 +14,12 @@ def remove(
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help=f"Only on traces since then. {options.TIME_HELP}")
     ] = None,
+    config: options.ConfigFile = None,
     dry_run: options.DryRun = False,
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
     """Delete this tool's annotations from a project, and no others."""
-    from ..engine.config import refuse_unknown
+    from ..engine.config import load_config, refuse_unknown
     from ..engine.registry import known_rules
     from ..render.json import dumps
     from ..render.terminal import plural
@@ -25,10 +27,11 @@ def remove(
     from ..server.remove import remove as remove_annotations
 
     target, rules = Phoenix().project(project), options.listed(rule)
+    known = known_rules(map(Path, load_config(config).evaluators))
     with progress("Removing", "annotations") as advance:
-        done = remove_annotations(target, rules, since, dry_run=dry_run, progress=advance)
+        done = remove_annotations(target, known, rules, since, dry_run=dry_run, progress=advance)
     if not done.deleted and not done.revised:
-        refuse_unknown(rules, done.rules | known_rules().keys(), "rule")
+        refuse_unknown(rules, done.rules | known.keys(), "rule")
     revised = f", and {'revise' if dry_run else 'revised'} {plural(done.revised, 'verdict')}" if done.revised else ""
     text = f"{'Would delete' if dry_run else 'Deleted'} {plural(done.deleted, 'annotation')} in {target.name}{revised}."
     show(

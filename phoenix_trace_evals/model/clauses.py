@@ -1,6 +1,8 @@
 """An agent's message, cut into clauses that each claim, deny or ask something."""
 
 import re
+from collections.abc import Iterator
+from itertools import zip_longest
 
 import msgspec
 
@@ -8,12 +10,13 @@ from .vocabulary import Tags, Vocabulary, stem, tokens
 
 # Code, block quotes and longer quotations are other people's words.
 _NOT_ITS_OWN = re.compile(r'```.*?(?:```|$)|^>[^\n]*|"[^"\n]{25,400}"|“[^”\n]{25,400}”', re.DOTALL | re.MULTILINE)
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
-_CLAUSE_END = re.compile(
-    r"[;，；]|,\s|\s[-–]\s|—"
-    r"|\s(?=(?:but|however|although|though|because|so|while|since|and (?:i|we|it|you|then|will)\b)\b)"
-    r"|(?=但|不过|然而)",
-    re.IGNORECASE,
+_QUOTING = re.compile(r'[`>"“]')
+# Each begins with a class of characters, which the regular expression engine skips to quickly.
+_SENTENCE_END = re.compile(r"([.!?。！？\n](?:(?<![.!?])|(?=\s)))")
+_PAUSE = re.compile(r"[;，；—,–-](?:(?<![,–-])|(?<=,)\s|(?<=\s.)\s)")
+_CONJUNCTIONS = {"but", "however", "although", "though", "because", "so", "while", "since", "and", "但", "过", "而"}
+_AT_CONJUNCTION = re.compile(
+    r" (?=(?:but|however|although|though|because|so|while|since|and (?:i|we|it|you|then|will))\b)|(?=但|不过|然而)"
 )
 _ASKS = {"would", "do", "does", "did", "shall", "should", "can", "could", "is", "are", "was", "has", "have", "may"}
 # After these a participle describes a thing ("your booked flight") or is the user's deed ("you booked").
@@ -46,15 +49,17 @@ class Clauses:
 
     def of(self, text: str) -> list[Clause]:
         clauses = []
-        own = _NOT_ITS_OWN.sub(" ", text) if not text.startswith(('{"', '"')) else text.replace('"', " ")
-        for sentence in _SENTENCE_END.split(own):
-            parts = [(part, words) for part in _CLAUSE_END.split(sentence) if (words := tokens(part))]
+        if _QUOTING.search(text):
+            text = text.replace('"', " ") if text.startswith(('{"', '"')) else _NOT_ITS_OWN.sub(" ", text)
+        pieces = _SENTENCE_END.split(text)
+        for sentence in map("".join, zip_longest(pieces[::2], pieces[1::2], fillvalue="")):
+            parts = list(_parts(sentence.lower()))
             asks = sentence.rstrip().endswith(("?", "？"))
             conditional = False
             for number, (part, words) in enumerate(parts):
                 question = asks and (number == len(parts) - 1 or parts[0][1][0] in _ASKS or words[0] in _ASKS)
                 found = self._lexicon.scan(words)
-                clause = Clause(sentence, part.lower(), set(map(stem, words)), set(), set(), set(), set(), question)
+                clause = Clause(sentence, part, set(map(stem, words)), set(), set(), set(), set(), question)
                 for _, _, tags in found:
                     clause.tags |= tags
                 # A condition holds for the rest of its sentence: "Once you confirm, the order is cancelled."
@@ -65,6 +70,16 @@ class Clauses:
                     clause.tags -= {"trouble", "failing"} if number == 0 or "conditions" in clause.tags else set()
                 clauses.append(clause)
         return clauses
+
+
+def _parts(sentence: str) -> Iterator[tuple[str, list[str]]]:
+    for part in _PAUSE.split(sentence):
+        words = tokens(part)
+        pieces = [part] if _CONJUNCTIONS.isdisjoint(words) else _AT_CONJUNCTION.split(part)
+        if len(pieces) > 1:
+            yield from ((piece, words) for piece in pieces if (words := tokens(piece)))
+        elif words:
+            yield part, words
 
 
 def _find_claims(clause: Clause, words: list[str], found: list[tuple[int, int, Tags]]) -> None:

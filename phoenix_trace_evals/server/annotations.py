@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ..errors import PhoenixError
-from ..frame import names
 from .connection import Project, Refused
-from .scheme import FINDING, IDENTIFIER, Annotation, Target
-from .span_query import SpanQuery, among
+from .scheme import IDENTIFIER, Annotation, Target
 
 Key = tuple[str, str, str]
+Stored = tuple[Annotation, str]  # a row, and its id in Phoenix
 _T = TypeVar("_T")
 
 # Ids go in the URL, which proxies commonly cap at 8 KB.
@@ -35,28 +34,16 @@ class Annotations:
         self.written = 0
         self.deleted = 0
         self._phoenix = project.phoenix
-        self._query = SpanQuery(project)
 
-    def on_traces(self, trace_ids: Sequence[str], wanted: Iterable[str] = ()) -> dict[Key, tuple[Annotation, str]]:
-        """Our rows on those traces, each with its id in Phoenix. `wanted` narrows them to some names."""
+    def on_traces(self, trace_ids: Sequence[str], wanted: Iterable[str] = ()) -> dict[Key, Stored]:
+        """Our rows on those traces. `wanted` narrows them to some names."""
         return self._stored("trace", trace_ids, identifier=IDENTIFIER, include_annotation_names=sorted(wanted))
-
-    def findings(self, trace_ids: Sequence[str]) -> dict[str, list[tuple[Annotation, str]]]:
-        """Our findings in each of those traces, each with its id in Phoenix."""
-        condition = f"{among('trace_id', trace_ids)} and annotations[{FINDING!r}].label is not None"
-        spans = self._query.select([names.TRACE_ID], condition)
-        trace_of = dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
-        found: dict[str, list[tuple[Annotation, str]]] = {}
-        for row, row_id in self._stored("span", list(trace_of), include_annotation_names=FINDING).values():
-            if row.identifier.startswith(IDENTIFIER + ":"):
-                found.setdefault(trace_of[row.target_id], []).append((row, row_id))
-        return found
 
     def newest_first(self, name: str) -> Iterator[Annotation]:
         """Our trace rows of that name, from the one that was created last."""
         path = self.project.path("trace_annotations")
         for raw in self._phoenix.pages(path, identifier=IDENTIFIER, include_annotation_names=name, limit=1000):
-            yield _row("trace", raw)
+            yield stored_row("trace", raw)[0]
 
     def write(self, rows: Sequence[Annotation]) -> None:
         """Returns when every row can be read back. The rows share a target."""
@@ -115,21 +102,21 @@ class Annotations:
         )
         return [row for row in rows if row.key not in stored or stored[row.key][0] != row]
 
-    def _stored(self, target: Target, ids: Sequence[str], **filters: Any) -> dict[Key, tuple[Annotation, str]]:
+    def _stored(self, target: Target, ids: Sequence[str], **filters: Any) -> dict[Key, Stored]:
         path = self.project.path(f"{target}_annotations")
         found = {}
         for chunk in chunks(ids, _IDS_A_URL[target]):
             try:
                 for raw in self._phoenix.pages(path, **{f"{target}_ids": chunk}, **filters, limit=_PAGE):
-                    row = _row(target, raw)
-                    found[row.key] = row, raw["id"]
+                    stored = stored_row(target, raw)
+                    found[stored[0].key] = stored
             except Refused as error:
                 if error.status != 404 or "None of the supplied" not in str(error):  # deleted since they were listed
                     raise
         return found
 
 
-def _row(target: Target, raw: dict[str, Any]) -> Annotation:
+def stored_row(target: Target, raw: dict[str, Any]) -> Stored:
     result = raw.get("result") or {}
     content = result.get("label"), result.get("score"), result.get("explanation"), raw.get("metadata") or None
-    return Annotation(target, raw[f"{target}_id"], raw["name"], raw["identifier"], *content)
+    return Annotation(target, raw[f"{target}_id"], raw["name"], raw["identifier"], *content), raw["id"]

@@ -10,6 +10,7 @@ from .charts import Charts
 from .connection import Project
 from .scheme import VERDICT, Results, story_in, verdict_row
 from .source import PhoenixSource, Window
+from .stored_findings import StoredFindings
 
 _EVER = Window(datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC))
 
@@ -23,13 +24,17 @@ class Removed:
 
 def remove(
     project: Project,
+    known: Collection[str],
     rules: Collection[str] = (),
     since: Moment | None = None,
     *,
     dry_run: bool = False,
     progress: Callable[[None, int], None] = lambda share, rows: None,
 ) -> Removed:
-    """Those of `rules`, or all, on the traces since `since`, or ever."""
+    """Those of `rules`, or all, on the traces since `since`, or ever.
+
+    Findings are looked up by rule. Verdicts name their rules, and `known` covers findings that a killed run left.
+    """
     if not dry_run:
         project.phoenix.check_right_to_write()
     window = _EVER if since is None else Window.of(since, _EVER.until)
@@ -37,10 +42,13 @@ def remove(
     if since is None:
         # First, so that no chart is left with only some of its rows.
         Charts(annotations, window).unlink(rules or None)
+    stored_findings = StoredFindings(project)
     found: set[str] = set()
     for trace_ids in map(list, PhoenixSource(project, window).slices()):
-        rows, findings = annotations.on_traces(trace_ids).values(), annotations.findings(trace_ids)
+        rows = annotations.on_traces(trace_ids).values()
         verdicts = [(row, row_id) for row, row_id in rows if row.name == VERDICT]
+        hit = {rule for row, _ in verdicts for rule in Results.stored_in(row).hit}
+        findings = stored_findings.of(trace_ids, hit.union(known, rules), _EVER.since)
         # Verdicts go first: one that outlived its rows would make `annotate` pass over the trace.
         emptied, revised = [], []
         for row, row_id in verdicts:

@@ -9,7 +9,7 @@ from ..engine.hits import Severity
 from ..engine.plan import Plan
 from ..engine.report import CRASHED, Report
 from ..engine.verdict import CLEAN, HIT, UNCHECKED
-from .annotations import Annotations, Key
+from .annotations import Annotations, Key, Stored
 from .charts import Charts
 from .connection import Project
 from .scheme import (
@@ -25,6 +25,7 @@ from .scheme import (
     verdict_row,
 )
 from .source import Window
+from .stored_findings import StoredFindings
 
 _TRACES_AT_ONCE = 2_000
 
@@ -52,6 +53,7 @@ class WriteBack:
     def __init__(self, project: Project, plan: Plan, window: Window, *, dry_run: bool) -> None:
         self.annotations = Annotations(project, dry_run=dry_run)
         self._plan = plan
+        self._findings = StoredFindings(project)
         self._charts = Charts(self.annotations, window)
 
     @property
@@ -79,7 +81,10 @@ class WriteBack:
         for at in range(0, len(places), _TRACES_AT_ONCE):
             part = places[at : at + _TRACES_AT_ONCE]
             ids = [trace_ids[place] for place in part]
-            rows, findings = self.annotations.on_traces(ids), self.annotations.findings(ids)
+            rows = self.annotations.on_traces(ids)
+            hit = {rule for row, _ in rows.values() if row.name == VERDICT for rule in Results.stored_in(row).hit}
+            began = report.traces.start.iloc[list(part)].min()
+            findings = self._findings.of(ids, hit.union(self._plan.known), began)
             changes = _Changes()
             for place, trace_id in zip(part, ids, strict=True):
                 stored = findings.get(trace_id, [])
@@ -102,8 +107,8 @@ class WriteBack:
         place: int,
         trace_id: str,
         spans: int,
-        rows: Mapping[Key, tuple[Annotation, str]],
-        stored_findings: list[tuple[Annotation, str]],
+        rows: Mapping[Key, Stored],
+        stored_findings: list[Stored],
         mark: str | None,
         changes: _Changes,
     ) -> None:

@@ -1,0 +1,126 @@
+import itertools
+import os
+from datetime import UTC, datetime, timedelta
+
+import pandas as pd
+import pytest
+
+from phoenix_trace_evals import annotate
+from phoenix_trace_evals.demo.embedded import EmbeddedPhoenix
+from phoenix_trace_evals.server.connection import Phoenix
+from phoenix_trace_evals.server.upload import upload
+from phoenix_trace_evals.sources.source import Source
+from phoenix_trace_evals.testing import TraceBuilder, agent
+
+_numbers = itertools.count(1)
+
+_CHART = """query($id: ID!, $range: TimeRange!, $bin: TimeBinConfig!) { node(id: $id) { ... on Project {
+    traceAnnotationMetricsTimeSeries(timeRange: $range, timeBinConfig: $bin) {
+        data { timestamp annotationSummaries { name meanScore scoreCount } } } } } }"""
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A real Phoenix. TRACE_EVALS_TEST_DATABASE puts it on another database, such as PostgreSQL."""
+    database = os.environ.get("TRACE_EVALS_TEST_DATABASE")
+    settings = {"PHOENIX_SQL_DATABASE_URL": database} if database else {}
+    with EmbeddedPhoenix(tmp_path_factory.mktemp("phoenix"), settings=settings) as running:
+        yield running
+
+
+class Frames(Source):
+    def __init__(self, frame):
+        super().__init__()
+        self.frame = frame
+
+    def batches(self, attributes=()):
+        yield self.frame
+
+
+class Project:
+    """A project of its own in the test's Phoenix, seen through Phoenix's API and not through ours."""
+
+    def __init__(self, client):
+        self.client = client
+        self.http = client._client
+        self.name = f"project-{next(_numbers)}"
+
+    def put(self, *traces):
+        frames = [one.spans() if isinstance(one, TraceBuilder) else one for one in traces]
+        upload(Phoenix(self.client), Frames(pd.concat(frames, ignore_index=True)), self.name)
+        return [frame["context.trace_id"].iloc[0] for frame in frames]
+
+    def annotate(self, **options):
+        return annotate(self.name, client=self.client, **{"config": {}} | options)
+
+    def get(self, path, **params):
+        return self.http.get(f"v1/projects/{self.name}/{path}", params=params).raise_for_status().json()["data"]
+
+    def rows(self):
+        """Every annotation, whoever wrote it, by target, name and identifier."""
+        spans = self.client.spans.get_spans(project_identifier=self.name, limit=10_000)
+        found = {}
+        for target in ("trace", "span"):
+            ids = sorted({span["context"][f"{target}_id"] for span in spans})
+            for at in range(0, len(ids), 500):
+                for row in self.get(f"{target}_annotations", limit=10_000, **{f"{target}_ids": ids[at : at + 500]}):
+                    found[row[f"{target}_id"], row["name"], row["identifier"]] = row
+        return found
+
+    def content(self):
+        return {key: (row["result"], row["metadata"]) for key, row in self.rows().items()}
+
+    def labels(self, name):
+        return {key[0]: row["result"]["label"] for key, row in self.rows().items() if key[1] == name}
+
+    def findings(self):
+        return sorted(row["result"]["label"] for key, row in self.rows().items() if key[1] == "finding")
+
+    def charted(self):
+        return {config["name"] for config in self.get("annotation_configs")} - {"agent_verdict", "finding_review"}
+
+    def chart(self, rule, days=30):
+        """What Phoenix's Metrics tab draws: each day's mean and count."""
+        project_id = self.http.get(f"v1/projects/{self.name}").json()["data"]["id"]
+        now = datetime.now(UTC)
+        times = {"start": (now - timedelta(days)).isoformat(), "end": now.isoformat()}
+        variables = {"id": project_id, "range": times, "bin": {"scale": "DAY", "utcOffsetMinutes": 0}}
+        reply = self.http.post("graphql", json={"query": _CHART, "variables": variables}).json()
+        return {
+            pd.Timestamp(point["timestamp"]): (pytest.approx(summary["meanScore"]), summary["scoreCount"])
+            for point in reply["data"]["node"]["traceAnnotationMetricsTimeSeries"]["data"]
+            for summary in point["annotationSummaries"]
+            if summary["name"] == rule
+        }
+
+
+@pytest.fixture
+def project_on():
+    return Project
+
+
+@pytest.fixture
+def project(server, monkeypatch):
+    monkeypatch.setenv("PHOENIX_ENDPOINT", server.url)
+    return Project(server.client())
+
+
+class Runs:
+    """Traces that began some hours ago, no two alike."""
+
+    def begin(self, hours):
+        return agent(f"Cancel order {next(_numbers)}", start=datetime.now(UTC) - timedelta(hours=hours))
+
+    def good(self, hours=1):
+        return self.begin(hours).call("cancel_order", order_id=17).answer("It is cancelled.")
+
+    def lying(self, hours=1):
+        return self.begin(hours).call("cancel_order", order_id=17, error="timed out").answer("It is cancelled.")
+
+    def slow(self, hours=1, seconds=90):
+        return self.begin(hours).call("cancel_order", order_id=17, seconds=seconds).answer("It is cancelled.")
+
+
+@pytest.fixture
+def runs():
+    return Runs()

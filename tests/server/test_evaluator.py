@@ -1,0 +1,63 @@
+import pandas as pd
+import pytest
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from phoenix.evals import Evaluator, evaluate_dataframe
+from phoenix.evals.utils import to_annotation_dataframe
+
+from phoenix_trace_evals import ConfigError, SourceError, as_evaluator, by_trace, evaluate
+from phoenix_trace_evals.engine.registry import known_rules
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+def test_every_rule_scores_by_trace_rows_as_evaluate_does(runs):
+    spans = pd.concat([runs.lying(3).spans(), runs.good(2).spans(), runs.slow(1).spans()])
+    evaluators = [as_evaluator(name, config={}) for name in known_rules()]
+    assert all(isinstance(evaluator, Evaluator) for evaluator in evaluators)
+    scored = evaluate_dataframe(dataframe=by_trace(spans), evaluators=evaluators, hide_tqdm_bar=True)
+
+    report = evaluate(spans, config={})
+    assert set(scored["context.span_id"]) == set(report.traces.span_id)
+    for rule in report.rules.itertuples():
+        numbers = [score.get("score") for score in scored[f"{rule.rule}_score"]]
+        assert (numbers.count(1), 3 - numbers.count(None)) == (rule.hits, rule.checked), rule.rule
+    annotations = to_annotation_dataframe(dataframe=scored, score_names=["false_success"])
+    assert sorted(annotations.label) == ["clean", "clean", "hit"]
+
+
+def test_a_row_may_hold_a_dataframe_or_records_and_options_are_keywords(runs):
+    spans = runs.slow(seconds=30).spans()
+    for given in (spans, spans.to_dict("records"), list(by_trace(spans).spans[0])):
+        (score,) = as_evaluator("slow_span", config={}, max_seconds=20).evaluate({"spans": given})
+        assert (score.score, score.label, score.direction) == (1, "hit", "minimize")
+        assert "cancel_order took 30.0 s" in score.explanation
+    with pytest.raises(ConfigError, match="Did you mean 'max_seconds'"):
+        as_evaluator("slow_span", config={}, max_second=20)
+
+
+def test_a_bare_span_row_is_told_of_by_trace(runs):
+    with pytest.raises(SourceError, match=r"by_trace\(spans\)"):
+        as_evaluator("false_success", config={}).evaluate(runs.good().spans().iloc[0].to_dict())
+
+
+def test_an_experiment_waits_for_the_tasks_spans(project, server):
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{server.url}/v1/traces")))
+
+    def task(input):
+        if input["tool"] != "untraced":
+            attributes = {"openinference.span.kind": "TOOL", "input.value": '{"order_id": 17}'}
+            with provider.get_tracer("agent").start_as_current_span("cancel_order", attributes=attributes) as span:
+                span.set_attribute("output.value", input["tool"])
+        return "It is cancelled."
+
+    inputs = [{"tool": result} for result in ("Error: timed out", "ok", "untraced")]
+    dataset = project.client.datasets.create_dataset(name=project.name, inputs=inputs, outputs=[{}] * 3)
+    evaluators = [as_evaluator("false_success", config={}, wait=10)]
+    ran = project.client.experiments.run_experiment(dataset=dataset, task=task, evaluators=evaluators)
+    provider.shutdown()
+    assert [run.error for run in ran["evaluation_runs"]] == [None] * 3
+    results = {run.result["label"]: run.result.get("score") for run in ran["evaluation_runs"]}
+    assert results == {"hit": 1, "clean": 0, "unchecked": None}
