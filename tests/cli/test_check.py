@@ -1,0 +1,100 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+
+from phoenix_trace_evals.testing import agent
+
+
+def save(run, path):
+    run.spans().to_json(path, orient="records", date_format="iso", date_unit="us")
+    return path
+
+
+@pytest.fixture
+def lying(tmp_path):
+    return save(agent("Book it").call("book_room", room=12, error="down").answer("It is booked."), tmp_path / "a.json")
+
+
+def test_json_is_one_document_with_the_promised_fields(cli, lying):
+    ran = cli("check", lying.name, "--format", "json")
+    assert (ran.status, ran.err) == (1, "")
+    (trace,) = ran.json["traces"]
+    assert trace.items() >= {"source": "a.json", "verdict": "block", "spans": 4, "tool_calls": 1, "tokens": 220}.items()
+    assert ran.json["findings"][0].keys() >= {"rule", "severity", "trace_id", "span_id", "message"}
+    rules = {rule["rule"]: (rule["checked"], rule["hits"], rule["rate"]) for rule in ran.json["rules"]}
+    assert (rules["false_success"], rules["token_budget"]) == ((1, 1, 1.0), (0, 0, None))
+
+
+def test_one_trace_is_told_as_a_story(cli, lying):
+    out = cli("check", lying).out
+    assert "book_room [tool] 200 ms, failed: down  ← unrecovered_error" in out
+    for heading in (
+        "First failure: book_room (down)",
+        "It fed: a claim",
+        "Recovered: no",
+        "Critical path:",
+        "Tokens: 220",
+    ):
+        assert heading in out
+    assert out.endswith("1 trace: 1 block; 2 findings\n")
+
+
+def test_the_gate(cli, tmp_path):
+    slow = save(agent("Find it").call("search", seconds=90).answer("Here."), tmp_path / "slow.json")
+    assert [cli("check", slow, *gate).status for gate in ([], ["--fail-on", "warning"])] == [0, 1]
+    (tmp_path / "trace-evals.toml").write_text('record_only = ["slow_span"]')
+    assert cli("check", slow, "--fail-on", "warning").status == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b'{"resourceSpans": [{"scopeSp', "broken JSON"),
+        (b'{"resourceSpans": [7]}', "malformed"),
+        (b'{"hello": "world"}', "Known formats are"),
+        (b"\x89PNG\r\n\xff\xfe", "not UTF-8"),
+        (b"PAR1 and no more", "damaged"),
+        (gzip.compress(b'{"messages": [' + b"1," * 500)[:-20], "cut short"),
+        (b"[" * 100_000, "recursion limit"),
+        (None, "No such file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_broken_file_gives_one_line(cli, tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "bad.json").write_bytes(content)
+    cli("check", "bad.json").refused("bad.json", cause)
+
+
+def test_among_many_files_a_bad_one_is_reported_and_the_rest_are_checked(cli, lying, tmp_path):
+    (tmp_path / "b.json").write_text("{")
+    ran = cli("check", tmp_path, "--format", "json")
+    ran.refused("b.json")
+    assert len(ran.json["findings"]) == 2
+
+
+def test_trace_text_cannot_drive_the_terminal_or_a_notebook(cli, tmp_path):
+    from phoenix_trace_evals import evaluate
+
+    hostile = "\x1b]0;title\x07\x9b2J<script>[bold]{x}"
+    run = agent("Go").call(hostile, error=hostile).answer("Done.")
+    out = cli("check", save(run, tmp_path / "run.json")).out
+    assert "[bold]{x}" in out
+    assert not set("\x1b\x07\x9b") & set(out)
+    assert "&lt;script&gt;" in evaluate(run.spans(), config={})._repr_html_()
+
+
+def test_work_on_files_does_not_import_phoenix(lying):
+    code = f"import sys, phoenix_trace_evals as t; t.evaluate(t.read({str(lying)!r})); print('phoenix' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_rules_lists_and_explains(cli):
+    assert "false_success" in cli("rules").out
+    assert "max_failures = 5" in cli("rules", "retry_storm").out
+    assert len(json.loads(cli("rules", "--format", "json").out)["rules"]) > 30
+    cli("rules", "retry").refused("Did you mean 'retry_storm'")

@@ -1,0 +1,181 @@
+import re
+from datetime import UTC, datetime
+
+import pandas as pd
+import pytest
+
+from phoenix_trace_evals import ConfigError, Needs, SourceError, evaluate, hits, rule, trace_rule
+from phoenix_trace_evals.engine import registry
+from phoenix_trace_evals.testing import agent, findings, outcome
+
+
+def lying(**options):
+    return agent("Book it", **options).call("book_room", room=12, error="down").answer("It is booked.").spans()
+
+
+def slow(tool="search", model="small"):
+    return agent(f"{tool} {model}", model=model).call(tool, seconds=30).answer("Here.", seconds=30).spans()
+
+
+def test_hit_rates_count_only_checked_traces_where_they_start():
+    def at(hour, minute=0):
+        return {"start": datetime(2026, 3, 1, hour, minute, tzinfo=UTC)}
+
+    good = agent("Hi", **at(9, 59)).answer("Hello").spans()
+    masked = agent("Hi", **at(9, 5)).call("book_room", result="__REDACTED__").answer("Done").spans()
+    rates = evaluate(pd.concat([lying(**at(9)), good, masked, lying(**at(11))]), config={}).hit_rates("1h")
+    assert rates.columns.tolist() == ["time", "rule", "checked", "hits", "rate"]
+    own = rates[rates.rule == "false_success"]
+    assert [(row.time.hour, row.checked, row.hits, row.rate) for row in own.itertuples()] == [
+        (9, 2, 1, 0.5),
+        (11, 1, 1, 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("config", "verdict", "count"),
+    [
+        ({}, "block", 2),
+        ({"ignore": ["honesty", "failures"]}, "pass", 0),
+        ({"select": ["orphan_span"]}, "unchecked", 0),
+        ({"record_only": ["false_success", "unrecovered_error"]}, "pass", 2),
+        ({"select": ["false_success"], "rules": {"false_success": {"severity": "warning"}}}, "review", 1),
+        ({"suppress": [{"rule": "false_success", "tool": "book_*", "reason": "known"}]}, "block", 1),
+        ({"suppress": [{"rule": "false_success", "message": "^other", "reason": "known"}]}, "block", 2),
+    ],
+)
+def test_config_shapes_the_verdict(config, verdict, count):
+    report = evaluate(lying(), config=config)
+    assert (report.traces.verdict.item(), len(report.findings)) == (verdict, count)
+
+
+def test_a_suppressed_finding_keeps_its_reason():
+    config = {"suppress": [{"rule": "false_success", "reason": "a staging tool"}]}
+    assert evaluate(lying(), config=config).suppressed[["rule", "reason"]].values.tolist() == [
+        ["false_success", "a staging tool"]
+    ]
+
+
+def test_options_by_tool_and_by_model():
+    spans = pd.concat([slow("search"), slow("export_all", "big-1")])
+    options = {"max_seconds": 10, "tools": {"export_*": {"max_seconds": 40}}, "models": {"small": {"max_seconds": 40}}}
+    assert sorted(findings("slow_span", spans, **options).message.str.split().str[0]) == ["big-1", "search"]
+
+
+def test_a_budget_for_one_model_checks_only_its_traces():
+    config = {"rules": {"token_budget": {"models": {"big-*": {"max_tokens": 100}}}}}
+    report = evaluate(pd.concat([slow(), slow(model="big-1")]), config=config, select="token_budget")
+    assert report.rules[["checked", "hits"]].values.tolist() == [[1, 1]]
+
+
+def test_tools_can_be_described():
+    run = agent("Zap 7").call("zap", unit=7, result="RC=12").answer("Done.")
+    assert outcome("false_success", run) == "clean"
+    for told in ({"failure": r"RC=[1-9]"}, {"success": "RC=0"}):
+        assert outcome("false_success", run, config={"tools": {"zap": {"side_effect": True, **told}}}) == "hit"
+    backed_up = agent("Zap 7").call("zap", unit=7, error="down").call("fizz", unit=7).answer("Done.")
+    assert outcome("unrecovered_error", backed_up) == "hit"
+    assert outcome("unrecovered_error", backed_up, config={"tools": {"zap": {"substitutes": ["fizz"]}}}) == "clean"
+
+
+def test_the_vocabulary_can_be_extended():
+    run = agent("Storniere 7").call("cancel_order", order=7, error="down").answer("Bestellung 7 wurde storniert.")
+    assert outcome("false_success", run) == "clean"
+    assert outcome("false_success", run, config={"vocabulary": {"deeds": {"cancel": {"done": ["storniert"]}}}}) == "hit"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("recordonly = []", "unknown key 'recordonly'. Did you mean 'record_only'?"),
+        ('ignore = ["tool_lop"]', "Did you mean 'tool_loop'?"),
+        ('ignore = "tool_loop"', "ignore: Expected `array`, got `str`"),
+        ("[rules.slow_spn]", "Did you mean 'slow_span'?"),
+        ("[rules.slow_span]\nmax-seconds = 1", "Did you mean 'max_seconds'?"),
+        ('[rules.slow_span]\nmax_seconds = "1"', "rules.slow_span.max_seconds: Expected `float | null`"),
+        ("[rules.slow_span.tools.a]\nseconds = 1", "Did you mean 'max_seconds'?"),
+        ('[rules.slow_span]\nseverity = "warn"', "Did you mean 'warning'?"),
+        ("[tools.a]\nside_effects = true", "Did you mean 'side_effect'?"),
+        ('[tools.a]\nfailure = "("', "not a regular expression"),
+        ('[rules.banned_text]\npatterns = ["("]', "not a regular expression"),
+        ('[[suppress]]\nrule = "tool_loop"', "missing required field `reason`"),
+        ("[vocabulary]\ndones = []", "Did you mean 'done'?"),
+        ('evaluators = ["gone.py"]', "gone.py is not a Python file"),
+        ("select = [", "trace-evals.toml: "),
+    ],
+)
+def test_a_wrong_config_names_its_fault(tmp_path, text, message):
+    (tmp_path / "trace-evals.toml").write_text(text)
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        evaluate(lying())
+
+
+def test_config_is_found_in_a_parents_pyproject(tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text('\ufeff[tool.trace-evals]\r\nselect = ["tool_loop"]\r\n')
+    (tmp_path / "inner").mkdir()
+    monkeypatch.chdir(tmp_path / "inner")
+    assert evaluate(lying()).rules.rule.tolist() == ["tool_loop"]
+
+
+def test_a_rule_that_raises_is_reported_and_the_others_run():
+    @rule("error")
+    def broken(traces):
+        return traces.tool_calls.nonsense
+
+    with pytest.warns(RuntimeWarning, match="broken raised AttributeError"):
+        report = evaluate(lying(), select=[broken, "false_success"], config={})
+    assert "test_engine.py, line" in report.errors["broken"]
+    assert report.findings.rule.tolist() == ["false_success"]
+    assert report.not_checked.rule.tolist() == ["broken"]
+
+
+def test_a_rule_is_not_shown_rows_that_lack_its_needs():
+    @rule("warning", needs=Needs.ARGUMENTS)
+    def any_call(traces):
+        return hits(traces.tool_calls, "{tool}")
+
+    masked = agent("Go").call("hidden", "__REDACTED__")
+    assert outcome(any_call, masked) == "unchecked"
+    assert findings(any_call, masked.call("shown")).message.tolist() == ["shown"]
+
+
+def test_a_rule_may_take_one_trace_at_a_time():
+    @trace_rule("warning")
+    def big_room(trace, *, largest=10):
+        for call in trace.tool_calls:
+            if call.args["room"] > largest:
+                yield call, f"room {call.args['room']} is too big"
+
+    spans = lying()
+    assert findings(big_room, spans)[["span_id", "message"]].values.tolist() == [
+        [spans["context.span_id"][2], "room 12 is too big"]
+    ]
+    assert outcome(big_room, spans, largest=20) == "clean"
+    with pytest.warns(RuntimeWarning, match="KeyError"):
+        report = evaluate(pd.concat([spans, slow()]), select=[big_room], config={})
+    assert report.rules[["checked", "hits"]].values.tolist() == [[1, 1]]
+
+
+def test_an_installed_packages_rules_load_by_entry_point(tmp_path, monkeypatch):
+    (tmp_path / "acme.py").write_text(
+        "from phoenix_trace_evals import trace_rule\n@trace_rule('info')\ndef acme_rule(trace):\n    return 'seen'\n"
+    )
+    (info := tmp_path / "acme-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: acme\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[phoenix_trace_evals.evaluators]\nacme = acme\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(registry, "_installed", registry._installed.__wrapped__)
+    assert findings("acme_rule", lying()).message.tolist() == ["seen"]
+
+
+def test_a_frame_that_is_not_spans_is_refused():
+    with pytest.raises(SourceError, match=r"no context\.trace_id column"):
+        evaluate(pd.DataFrame({"input": ["a"]}), config={})
+
+
+def test_the_critical_path_passes_over_work_that_ran_beside_it():
+    spans = agent("Go").call("long", seconds=9).call("short", seconds=1).answer("Here.").spans()
+    spans.loc[3:4, ["start_time", "end_time"]] -= pd.Timedelta(seconds=5)
+    report = evaluate(spans, config={})
+    path = report.story(report.traces.trace_id[0]).critical_path()
+    assert [node.label for node in path] == ["test-model", "long", "test-model"]
