@@ -10,6 +10,7 @@ import pandas as pd
 from ..errors import SourceError
 from ..frame import names
 from . import exports, messages, otlp, transcript
+from .agents import mini_swe_agent
 from .documents import Document, as_text_stream, documents, lines, open_bytes
 from .rows import Row
 
@@ -61,7 +62,7 @@ def _read_json(found: Iterator[Document], ids: transcript.TraceIds) -> Iterator[
         if otlp.recognises(value):
             yield list(otlp.spans(value))
         elif messages.recognises(value):
-            run = messages.transcript(value)
+            run = (mini_swe_agent if mini_swe_agent.recognises(value) else messages).transcript(value)
             rows = transcript.spans(run, ids.of(run), place)
             rows[0][names.LINE] = line
             yield rows

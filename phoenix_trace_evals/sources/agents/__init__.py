@@ -1,0 +1,1 @@
+"""Coding agents' own logs. Each reader maps one format onto a transcript."""

@@ -1,0 +1,92 @@
+"""Transcript entries from the fields that many agents' logs spell alike."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from ...frame.chat import ChatMessage, Request
+from ...frame.values import as_text
+from ..transcript import Entry
+
+# What each harness leaves where it dropped part of a result. The word is a cheap test that comes before the pattern.
+_CUT_MARKS = {
+    "truncated": re.compile(
+        r"\[\d+ (?:lines|characters|chars) truncated\]|\[\.\.\. Observation truncated|…\d+ (?:tokens|chars) truncated…"
+        r"|\[(?:\.\.\. ?)?(?:[Oo]utput )?truncated[ :-]+\d+|\(output truncated\)|^Warning: truncated output"
+        r"|\[(?:FILE|OUTPUT) TRUNCATED|\[Output truncated",
+        re.MULTILINE,
+    ),
+    "<elided_chars>": re.compile(r"<elided_chars>\s*\d+"),
+    '"elided_chars"': re.compile(r'"elided_chars": \d+'),
+    "<response clipped>": re.compile(r"<response clipped>\s*<NOTE>"),
+    "<persisted-output>": re.compile(r"\A\s*<persisted-output>"),
+    " omitted ": re.compile(r"\[\.\.\. (?:omitted \d+ of \d+ lines|output limited to \d+ bytes)"),
+}
+
+
+def micros(stamp: Any) -> int | None:
+    """An ISO time, or seconds or milliseconds since the epoch. A time with no zone is taken as UTC."""
+    if not stamp:
+        return None
+    if isinstance(stamp, int | float):
+        return round(stamp * (1e3 if stamp > 1e11 else 1e6))
+    moment = datetime.fromisoformat(stamp)
+    return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1e6)
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def request(call_id: Any, tool: Any, arguments: Any) -> Request:
+    return Request(as_text(call_id), as_text(tool), "{}" if arguments is None else as_text(arguments))
+
+
+def said(role: str, text: str, time: int | None = None) -> Entry:
+    return Entry(ChatMessage(role, text), time)
+
+
+def result(call_id: Any, text: str, time: int | None = None, *, failed: bool = False, exit_code: Any = None) -> Entry:
+    entry = Entry(ChatMessage("tool", text, (), as_text(call_id), "", failed), time)
+    entry.exit_code = exit_code if type(exit_code) is int else None
+    for word, mark in _CUT_MARKS.items():
+        if word in text and mark.search(text):
+            entry.cut = True
+    return entry
+
+
+def failed_reply(error: str, time: int | None = None) -> Entry:
+    return Entry(ChatMessage("assistant"), time, error=error or "no reason recorded")
+
+
+def count_tokens(reply: Entry, usage: Any) -> None:
+    """OpenAI's input count includes cached tokens. Anthropic's leaves them out."""
+    usage = mapping(usage)
+    prompt = usage.get("prompt_tokens")
+    cached = usage.get("cache_read_input_tokens") or 0
+    if prompt is None:
+        prompt = (usage.get("input_tokens") or 0) + cached + (usage.get("cache_creation_input_tokens") or 0)
+    completion = usage.get("completion_tokens") or usage.get("output_tokens") or 0
+    if prompt or completion:
+        details = mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+        reply.prompt_tokens, reply.completion_tokens = prompt, completion
+        reply.cached_tokens = cached or details.get("cached_tokens") or usage.get("cached_input_tokens")
+
+
+def split_tagged(text: str, tags: Iterable[str]) -> tuple[str, str]:
+    """The text outside the elements with these tags, and the elements."""
+    inside = []
+    for tag in tags:
+        kept, at = [], 0
+        while (start := text.find(f"<{tag}>", at)) >= 0 and (end := text.find(f"</{tag}>", start)) >= 0:
+            kept.append(text[at:start])
+            at = end + len(tag) + 3
+            inside.append(text[start:at])
+        text = "".join(kept) + text[at:]
+    return text.strip(), "\n".join(inside)
+
+
+def user_turn(own: str, injected: str, time: int | None = None) -> list[Entry]:
+    """What the harness added to a user's message is the system speaking."""
+    return [said(role, text, time) for role, text in (("system", injected), ("user", own)) if text]
