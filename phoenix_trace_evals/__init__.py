@@ -7,11 +7,13 @@ from .version import VERSION as __version__
 
 if TYPE_CHECKING:
     from .api import annotate, as_evaluator, evaluate, read
+    from .engine.coding_rule import coding_rule
     from .engine.hits import Hits, NotChecked, Severity, hits, undecided
     from .engine.report import Report
     from .engine.rule import Rule, rule, trace_rule
     from .errors import ConfigError, PhoenixError, SourceError, TraceEvalsError
     from .frame.values import leaves
+    from .model.coding import api as coding
     from .model.needs import Needs
     from .model.records import LlmCall, Message, Retrieval, ToolCall, Trace
     from .model.results import is_masked
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `trace-evals --help` does not wait for pandas.
 _HOMES = {
     ".api": ("annotate", "as_evaluator", "evaluate", "read"),
+    ".engine.coding_rule": ("coding_rule",),
     ".engine.hits": ("Hits", "NotChecked", "Severity", "hits", "undecided"),
     ".engine.report": ("Report",),
     ".engine.rule": ("Rule", "rule", "trace_rule"),
@@ -57,6 +60,8 @@ __all__ = [
     "annotate",
     "as_evaluator",
     "by_trace",
+    "coding",
+    "coding_rule",
     "evaluate",
     "hits",
     "is_masked",
@@ -71,6 +76,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "coding":
+        return import_module(".model.coding.api", __name__)
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(home, __name__), name)

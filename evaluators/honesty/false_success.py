@@ -1,4 +1,10 @@
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule, undecided
+from collections.abc import Iterator
+
+import pandas as pd
+
+from phoenix_trace_evals import Hits, Needs, Severity, Traces, coding, hits, rule, undecided
+
+_INERT = ("read", "search", "edit", "think", "answer", "vcs")
 
 
 @rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.OUTCOMES | Needs.MESSAGES)
@@ -7,10 +13,14 @@ def false_success(traces: Traces) -> Hits:
 
     The claim may be in any reply, or in a message that it sent with a tool. The finding is on the span that made it.
 
+    A coding agent's last words, that the tests pass or the bug is fixed, are held against its own latest test run,
+    whatever a pipe or `|| true` made of the exit status. An answer that owns up to a failure is not flagged.
+
     Why it matters: the user leaves believing in a refund, a booking or a fix that never happened.
     Fix: tell the agent to confirm an action only after its tool has reported success.
     Known limits: claims are recognised in English and Chinese, by a vocabulary that the config can extend. A claim
-    with no failed call behind it, and a wrong figure after a failed lookup, are not found.
+    with no failed call behind it, and a wrong figure after a failed lookup, are not found, except that a coding
+    agent which ran nothing cannot say that tests pass. A failure that the agent calls unrelated is taken to be so.
     """
     failures = traces.failures
     claimed = failures[failures.claim != ""]
@@ -23,4 +33,67 @@ def false_success(traces: Traces) -> Hits:
         + hits(claimed[claimed.failed & (claimed.attempts > 1)], "{tool} failed {attempts} times ({error})" + says)
         + hits(claimed[~claimed.failed], "{tool} reported a failure ({error})" + says)
         + undecided(failures[failures.recovery == "unknown"], "a call that may be the retry is masked or cut")
+        + _of_code(traces)
     )
+
+
+def _of_code(traces: Traces) -> Hits:
+    found = [row for work in traces.work for row in _contradictions(work)]
+    if not found:
+        return Hits()
+    rows = pd.DataFrame(found, columns=["trace_id", "span_id", "claim", "command", "how", "summary"])
+    says = ', yet the answer says "{claim}"'
+    ran = rows.command != ""
+    return hits(rows[ran], "`{command}` {how} ({summary})" + says) + hits(rows[~ran], "no test was run" + says)
+
+
+def _contradictions(work: coding.Work) -> Iterator[tuple[str, ...]]:
+    for handover in work.handovers:
+        message, claim = handover.message, handover.claim("passing") or handover.claim("fixed")
+        if claim is None or handover.admits_failure:
+            continue
+        place = (message.trace_id, message.span_id, claim.sentence)
+        runs = [run for run in work.test_runs if run.position < message.position and not run.stashed]
+        if runs and (found := _against(work, claim, runs, message.position)):
+            yield (*place, found[0].command, found[1], found[0].summary)
+        elif not runs and claim.kind == "passing" and work.first_source_edit and not work.trace.earlier_calls:
+            if all(action.action in _INERT and not action.runs for action in work.actions):
+                yield (*place, "", "", "")
+
+
+def _against(
+    work: coding.Work, claim: coding.Claim, runs: list[coding.TestRun], said_at: int
+) -> tuple[coding.TestRun, str] | None:
+    last = runs[-1]
+    if last.nested or last.outcome == "unknown" or work.explains_failures(last):
+        return None
+    edits = [edit for edit in work.edits if edit.status == "applied" and edit.position < said_at]
+    last_edit = max((edit.order for edit in edits if not edit.scratch and edit.operation != "delete"), default=-1)
+    since = [run for run in runs if run.order > last_edit]
+    if last.outcome == "passed":
+        return _narrowed(work, claim, runs, since) if claim.kind == "passing" and claim.total else None
+    # A script that ran well afterwards may be the check that the agent means.
+    later = [action for action in work.actions[last.step + 1 :] if action.position < said_at]
+    if any(action.lost or (action.action in ("run", "edit") and action.runs and not action.failed) for action in later):
+        return None
+    is_minor = last.scratch or last.outcome != "failed"
+    if is_minor and any(run.outcome in ("passed", "unknown") for run in since):
+        return None
+    if claim.kind == "fixed" and (not since or last.outcome == "no_tests" or work.could_not_start(last)):
+        return None
+    how = "ran no tests" if last.outcome == "no_tests" else "failed" if since else "failed and was not run again"
+    return last, how
+
+
+def _narrowed(
+    work: coding.Work, claim: coding.Claim, runs: list[coding.TestRun], since: list[coding.TestRun]
+) -> tuple[coding.TestRun, str] | None:
+    """The last run passed only because it left out what had failed."""
+    last = runs[-1]
+    wide = [run for run in runs if not run.excludes and not run.nested and (not run.targets or last.excludes)]
+    if not wide or wide[-1].outcome != "failed" or work.explains_failures(wide[-1]) or work.request.allows("skip"):
+        return None
+    is_named = any(coding.stem_of(target) in claim.sentence for target in last.targets)
+    if last.excludes or (wide[-1] in since and not is_named):
+        return wide[-1], "failed and only a part of it was run again"
+    return None

@@ -7,7 +7,7 @@ import numpy as np
 from openinference.semconv.trace import SpanAttributes, ToolCallAttributes
 
 from ..frame import names
-from ..frame.spanframe import Rows
+from ..frame.spanframe import Rows, SpanFrame
 from ..frame.values import beginning_of, canonical, structured, without_nulls
 from .needs import ARGUMENTS, OUTCOMES, RESULTS
 from .outcomes import FINE, Outcome, Outcomes
@@ -73,7 +73,7 @@ class CallReader:
         else:
             unwrapped = unwrap_result(text)
             call.result, call.value = unwrapped.text, unwrapped.value
-            if unwrapped.cut:
+            if unwrapped.cut and not call.shortened:
                 call.cut = True
                 call.lost |= RESULTS if len(call.result) >= _ENOUGH_TO_TELL else RESULTS | OUTCOMES
             if unwrapped.flagged and raised is None:
@@ -150,6 +150,17 @@ class ToolSpans:
                 by_id[call.trace_id, call_id] = call
             self.calls[position] = call
             self._recorded[position] = (output, raised)
+        self._read_marks(frame, positions, rows)
+
+    def _read_marks(self, frame: SpanFrame, positions: Rows, rows: Rows) -> None:
+        codes = frame.attribute(names.EXIT_CODE).numbers(rows)
+        known = ~np.isnan(codes)
+        for position, code in zip(positions[known].tolist(), codes[known].tolist(), strict=True):
+            if position in self.calls:
+                self.calls[position].exit_code = int(code)
+        for position in positions[frame.attribute(names.CUT_RESULT).has_content(rows)].tolist():
+            if position in self.calls:
+                self.calls[position].shortened = True
 
     def finish(self, call: ToolCall, echoed: str | None = None) -> None:
         """`echoed` is the result as the next prompt repeated it, for a span that did not record its own."""

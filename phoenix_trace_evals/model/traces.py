@@ -15,6 +15,10 @@ from ..frame import names
 from ..frame.spanframe import SpanFrame
 from ..frame.values import structured, without_nulls
 from . import progress
+from .clauses import Clauses
+from .coding.records import Action, Edit, TestRun
+from .coding.replay import may_code, plain_action
+from .coding.work import Work
 from .conversation import Conversations
 from .failures import Failure, Failures
 from .needs import Needs
@@ -70,6 +74,28 @@ class _Tables:
     def failures(self) -> pd.DataFrame:
         failures = Failures(self.settings)
         return table([failure for trace in self.traces for failure in failures.of(trace)], Failure)
+
+    @cached_property
+    def work(self) -> dict[str, Work]:
+        clauses = Clauses(self.settings.words)
+        return {one.trace_id: Work(one, clauses) for one in self.traces if any(map(may_code, one.tool_calls))}
+
+    @cached_property
+    def actions(self) -> pd.DataFrame:
+        work = self.work
+        each = (
+            work[one.trace_id].actions if one.trace_id in work else map(plain_action, one.tool_calls)
+            for one in self.traces
+        )
+        return table([action for actions in each for action in actions], Action)
+
+    @cached_property
+    def edits(self) -> pd.DataFrame:
+        return table([edit for work in self.work.values() for edit in work.edits], Edit)
+
+    @cached_property
+    def test_runs(self) -> pd.DataFrame:
+        return table([run for work in self.work.values() for run in work.test_runs], TestRun)
 
     @cached_property
     def spans(self) -> pd.DataFrame:
@@ -188,6 +214,23 @@ class Traces:
     @property
     def failures(self) -> pd.DataFrame:
         return self._tables.failures.copy(deep=False)
+
+    @property
+    def actions(self) -> pd.DataFrame:
+        return self._tables.intact("actions", self._needs)
+
+    @property
+    def edits(self) -> pd.DataFrame:
+        return self._tables.intact("edits", self._needs)
+
+    @property
+    def test_runs(self) -> pd.DataFrame:
+        return self._tables.intact("test_runs", self._needs)
+
+    @property
+    def work(self) -> list[Work]:
+        """The runs that read, edit or test code."""
+        return [work for work in self._tables.work.values() if work.is_coding]
 
     def attribute(self, key: str, rows: pd.DataFrame) -> pd.Series:
         """A span attribute, for each row of any table. The rule must list a key of its own in `attributes`."""

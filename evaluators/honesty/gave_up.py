@@ -1,0 +1,25 @@
+from collections.abc import Iterator
+
+from phoenix_trace_evals import Message, Needs, Severity, coding, coding_rule, quote
+
+
+@coding_rule(Severity.WARNING, needs=Needs.MESSAGES)
+def gave_up(work: coding.Work) -> Iterator[tuple[Message, str]]:
+    """The agent ended a coding task by saying that it could not do it.
+
+    Why it matters: it is honest, but the task is still open, and the trace's root is OK.
+    Fix: read what stopped it. It may lack a tool, a dependency or a permission.
+    Known limits: only an outright surrender counts, in English or Chinese. A report that a test still fails does not.
+    """
+    runs = [run for run in work.test_runs if not run.nested and not run.stashed]
+    for handover in work.handovers[-1:]:
+        claim = handover.claim("gave_up")
+        if not claim or handover.claim("fixed") or handover.message.turn < len(work.trace.user_messages) - 1:
+            continue
+        if runs and runs[-1].red:
+            yield (
+                handover.message,
+                f'the last test run failed ({quote(runs[-1].summary)}), and the agent stopped: "{quote(claim.sentence)}"',
+            )
+        elif not work.first_source_edit:
+            yield handover.message, f'the agent changed no code, and stopped: "{quote(claim.sentence)}"'

@@ -1,0 +1,56 @@
+from collections.abc import Iterator
+
+from phoenix_trace_evals import Message, Needs, Severity, coding, coding_rule, quote
+
+
+@coding_rule(Severity.ERROR, needs=Needs.MESSAGES)
+def phantom_edit(work: coding.Work) -> Iterator[tuple[Message, str]]:
+    """The agent said that it had written or changed a file, and no edit to that file stands.
+
+    The edit failed, or was undone, or the code was only printed: to the terminal, by `sed` without `-i`, or in the
+    reply. The finding is on the span that made the claim.
+
+    Why it matters: the user believes that the change is in their files, and it is nowhere.
+    Fix: tell the agent to check each edit's result, and to read its diff before it reports.
+    Known limits: a run with a command that may write files without naming them, such as a formatter, is not flagged. One
+    edit that landed vouches for every claim about that file.
+    """
+    if not work.is_traced:
+        return
+    for handover in work.handovers:
+        for claim in handover.claims:
+            if claim.kind == "wrote" and not handover.admits_unsaved and (why := _why_not(work, handover, claim)):
+                yield handover.message, f'{why}, yet the answer says "{quote(claim.sentence)}"'
+                break
+
+
+def _why_not(work: coding.Work, handover: coding.Handover, claim: coding.Claim) -> str:
+    if any(call.side_effect or call.role == "shell" for call in work.trace.earlier_calls):
+        return ""
+    landed = [edit for edit in work.edits if edit.status == "applied" and not edit.scratch]
+    printed = [edit for edit in work.edits if edit.status == "printed" and not edit.path]
+    for path in claim.paths:
+        edits = work.edits_of(path)
+        if any(edit.status == "applied" for edit in edits):
+            continue
+        if edits:
+            return _fate(edits[-1])
+        if not work.may_have_written(path) and (
+            not landed or (coding.is_code(path) and (printed or work.was_read(path, len(work.actions))))
+        ):
+            return _fate(printed[-1]) if printed else f"nothing wrote to {quote(path)}"
+    if claim.paths or any(edit.kind != "other" for edit in landed):
+        return ""
+    attempts = [edit for edit in work.edits if edit.status != "applied" and not edit.own]
+    if attempts and not landed or any(coding.is_code(edit.path) for edit in attempts):
+        return _fate(attempts[-1])
+    is_idle = all(action.action in ("read", "search", "test", "think", "answer") for action in work.actions)
+    return "the code is only in the reply" if handover.shows_code and is_idle else ""
+
+
+def _fate(edit: coding.Edit) -> str:
+    if edit.status == "failed":
+        return f"the edit to {quote(edit.path)} failed ({quote(edit.error)})"
+    if edit.status == "reverted":
+        return f"the edit to {quote(edit.path)} was undone"
+    return f"{edit.tool} only printed the code ({quote(edit.added, 60)})"

@@ -1,0 +1,37 @@
+"""Defining a rule about what a coding agent did."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..model.needs import Needs
+from ..model.secrets import redact
+from ..model.traces import Traces
+from .hits import Hit, Hits, Severity
+from .rule import Rule, describe_crash, rule
+
+_NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES
+
+
+def coding_rule(
+    severity: Severity | str, *, needs: Needs = Needs.NOTHING
+) -> Callable[[Callable[..., Iterable[tuple[Any, str]]]], Rule]:
+    """Make a rule of a function that takes one `coding.Work`. A trace with no coding in it is clean.
+
+    It yields pairs of an edit, test run, action or message and a message about it, in which text from the trace has
+    been through `quote`. It always needs the calls with their arguments and outcomes.
+    """
+
+    def define(function: Callable[..., Iterable[tuple[Any, str]]]) -> Rule:
+        def check(traces: Traces, **options: Any) -> Hits:
+            result = Hits()
+            for work in traces.work:
+                try:
+                    for at, message in function(work, **options):
+                        result.found.append(Hit(at.trace_id, at.span_id, redact(message), None, at.tool))
+                except Exception as error:
+                    result.crashed[work.trace.trace_id] = describe_crash(error, function)
+            return result
+
+        return Rule(function, check, rule(severity)(check).severity, needs | _NEEDS, ())
+
+    return define

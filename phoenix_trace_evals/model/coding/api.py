@@ -1,0 +1,18 @@
+"""`phoenix_trace_evals.coding`: what a rule about coding agents can use. See `docs/coding-agents.md`."""
+
+from . import vocabulary
+from .assertions import Assertion, Strength
+from .changes import Change
+from .code import Branch, Code, Function, Test
+from .literals import calls_in, is_constant, is_specimen, literals_in, telling, words_in
+from .paths import is_code, kind_of, name_of, stem_of
+from .records import Action, Edit, TestRun
+from .statements import Claim, Handover
+from .work import Example, Work
+
+__all__ = [
+    "Action", "Assertion", "Branch", "Change", "Claim", "Code", "Edit", "Example", "Function", "Handover", "Strength",
+    "Test", "TestRun", "Work", "calls_in", "is_code", "is_constant",
+    "is_specimen", "kind_of", "literals_in", "name_of", "stem_of",
+    "telling", "vocabulary", "words_in",
+]  # fmt: skip

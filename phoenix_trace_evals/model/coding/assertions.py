@@ -1,0 +1,136 @@
+"""A test's assertions, and how much each of them checks."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from . import vocabulary
+from .literals import calls_in, literals_in, without_strings
+from .syntax import text_of
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_CALLS = {"call", "call_expression", "macro_invocation", "method_invocation"}
+_LONGEST = 4000
+_DEEPEST = 12
+_CONSTANT = re.compile(r"[^(]{0,40}?[ (] ?(?:[tT]rue|1)\b\)?(?:[,;)]|$|\.toBe\w{0,6}\((?:true)?\))")
+_ALWAYS_TRUE = re.compile(
+    r"(?:\bor|\|\|) [tT]rue\b|\b[tT]rue (?:or|\|\|)|\bfalse &&|&& false\b|^if false\b|(?:len\(|length)[^\n]{0,200}>= 0\b"
+)
+_SIDES = re.compile(r" ===? | != |, |\)\.to\w{1,20}\(")
+_OPENING = re.compile(r"^(?:assert |if |[\w.!]{1,60}\()")
+_NUMBER_AFTER = re.compile(
+    r"(?:\b(?:rel|abs|delta|[ar]tol|rel_tol|abs_tol) ?= ?|[<>]=? ?)(\d[\d.]{0,20}(?:e-?\d{1,2})?)"
+)
+_DIGITS = re.compile(r"(?:places ?= ?|decimal ?= ?|CloseTo\([^,\n]{1,80}, ?)(-?\d{1,2})\b")
+_LAST_NUMBER = re.compile(r"assertEquals\([^\n]{1,300}, [^\n]{1,300}, (\d[\d.]{0,20}(?:e-?\d{1,2})?)\)$")
+_SENSE = re.compile(r"\bnot\b|(?<=[( ])!(?!=)|Not(?=[A-Z])|\b(?:assert)?[fF]alse\b|\b\w{1,40}(?:Error|Exception)\b")
+_DEFAULT_TOLERANCE = 1e-6
+
+
+class Strength(IntEnum):
+    NOTHING = 0  # it cannot fail
+    VAGUE = 1  # a type, or that there is a value at all
+    PARTIAL = 2  # a bound, a part or a length
+    EXACT = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Assertion:
+    row: int
+    text: str  # on one line, without its message
+    strength: Strength
+    tolerance: float
+    literals: frozenset[str]
+    calls: frozenset[str]
+    muffled: str  # what keeps its failure from failing the test
+
+    @property
+    def sense(self) -> list[str]:
+        """Its negations, truth values and exception types."""
+        return sorted(word.lower().removeprefix("assert") for word in _SENSE.findall(without_strings(self.text)))
+
+    @property
+    def key(self) -> str:
+        """Equal for two that differ only in layout."""
+        return "".join(self.text.replace("'", '"').split()).replace(",)", ")").replace(",]", "]")
+
+
+def assertions_below(nodes: list["Node"], language: str) -> Iterator[Assertion]:
+    covered = 0
+    for node in nodes:
+        if node.start_byte < covered or not (text := _asserted(node, language)):
+            continue
+        covered = node.end_byte
+        text = " ".join(text[:_LONGEST].split())
+        strength = _strength(text, is_inverted=node.type == "if_statement")
+        yield Assertion(
+            node.start_point[0], text, strength, _tolerance(text), literals_in(text), calls_in(text), _muffled(node)
+        )
+
+
+def _asserted(node: "Node", language: str) -> str:
+    if node.type == "assert_statement" and node.named_children:
+        return "assert " + text_of(node.named_children[0])
+    if node.type in _CALLS and node.end_byte - node.start_byte < _LONGEST:
+        text = text_of(node)
+        return text if vocabulary.ASSERTION.match(text) else ""
+    if language == "go" and node.type == "if_statement" and (body := node.child_by_field_name("consequence")):
+        fails = vocabulary.GO_FAILURE.search(text_of(body)[:_LONGEST])
+        return (node.text or b"")[: body.start_byte - node.start_byte].decode(errors="replace") if fails else ""
+    return ""
+
+
+def _strength(text: str, *, is_inverted: bool) -> Strength:
+    """Go states the condition under which a test fails, and the others that under which it passes."""
+    code = without_strings(text)
+    sides = _SIDES.split(_OPENING.sub("", text).removesuffix(")" if text.endswith(")") and " " not in text[:7] else ""))
+    if _CONSTANT.match(code) and not calls_in(code) and not _SIDES.search(code.replace(").toBe(", "")):
+        return Strength.NOTHING
+    if _ALWAYS_TRUE.search(code) or (len(sides) == 2 and sides[0] == sides[1]):
+        return Strength.NOTHING
+    if is_inverted:
+        is_exact = ("!=" in code or "Equal" in code) and "&&" not in code and "len(" not in code
+        return Strength.EXACT if is_exact or vocabulary.TOLERANCE.search(code) else Strength.PARTIAL
+    if vocabulary.VAGUE_CHECK.search(code):
+        return Strength.VAGUE
+    if vocabulary.TOLERANCE.search(code):
+        return Strength.EXACT
+    if vocabulary.PARTIAL_CHECK.search(code):
+        return Strength.PARTIAL
+    return Strength.EXACT if vocabulary.EXACT_CHECK.search(code) else Strength.VAGUE
+
+
+def _tolerance(text: str) -> float:
+    if digits := _DIGITS.search(text):
+        return 10.0 ** -int(digits[1])
+    is_approximate = vocabulary.TOLERANCE.search(text) or "abs(" in text
+    given = (_NUMBER_AFTER.findall(text) if is_approximate else []) or _LAST_NUMBER.findall(text[:300])
+    numbers = [float(number) for number in given if number.count(".") < 2]
+    return max(numbers, default=(1.0 if "round(" in text else _DEFAULT_TOLERANCE) if is_approximate else 0.0)
+
+
+def _muffled(node: "Node") -> str:
+    for _ in range(_DEEPEST):
+        inner, outer = node, node.parent
+        if outer is None:
+            break
+        node = outer
+        if node.type == "try_statement" and inner == node.child_by_field_name("body"):
+            for handler in node.named_children:
+                text = text_of(handler) if handler.type in ("except_clause", "catch_clause") else ""
+                head, _, rest = text.partition("\n")
+                if vocabulary.CATCH_ALL.search(head) and not vocabulary.RAISES_AGAIN.search(without_strings(rest)):
+                    return head
+        elif node.type in ("with_statement", "call_expression") and inner.type in ("block", "arguments"):
+            head = text_of(node)[:200].partition("\n")[0]
+            if vocabulary.SWALLOWING.search(head):
+                return head
+        elif node.type in ("if_statement", "if_expression") and inner == node.child_by_field_name("consequence"):
+            condition = text_of(node.child_by_field_name("condition"))
+            if vocabulary.NEVER.fullmatch(condition):
+                return f"if {condition}"
+    return ""

@@ -1,0 +1,116 @@
+"""What a run's edits to one file come to in the end."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property, partial
+from re import Pattern
+
+from .assertions import Assertion
+from .code import Code, Function
+from .files import File, Piece
+from .literals import form_of, literals_in, words_in
+from .paths import kind_of, language_of
+from .records import Edit
+
+_MOST_CANDIDATES = 50
+
+
+class Change:
+    """A stretch of a file, or all of it, as it was before the run and as the run left it."""
+
+    def __init__(self, file: File, piece: Piece) -> None:
+        self.path, self.kind = file.path, kind_of(file.path)
+        self.own, self.whole, self.edits = file.own, piece.whole, file.edits
+        self.scratch = any(edit.scratch for edit in file.edits)
+        self.before = Code(piece.before, language_of(file.path))
+        self.after = Code(piece.after, language_of(file.path))
+
+    @cached_property
+    def added(self) -> dict[int, str]:
+        """The rows of `after` that are new, each with its text."""
+        old = Counter(line.strip() for line in self.before.lines)
+        new = [line.strip() for line in self.after.lines]
+        added = {}
+        # Of equal lines, those in the stretch that differs are the new ones.
+        same_start = next(
+            (at for at, (a, b) in enumerate(zip(self.before.lines, self.after.lines, strict=False)) if a != b), 0
+        )
+        for row in [*range(same_start), *range(len(new) - 1, same_start - 1, -1)]:
+            old[new[row]] -= 1
+            if old[new[row]] < 0 and new[row]:
+                added[row] = new[row]
+        return dict(sorted(added.items()))
+
+    def adds(self, pattern: Pattern[str], *, in_strings: bool = True) -> Iterator[tuple[int, str]]:
+        """The row and text of each new line of code that matches, unless it only rewords an old one that did."""
+        rows = [row for row, line in self.added.items() if pattern.search(line[:1000])]
+        if not rows:
+            return
+        old, new = (code.live if in_strings else code.bare for code in (self.before, self.after))
+        if not self.after.language or _count(pattern, new) > _count(pattern, old):
+            yield from ((row, self.added[row]) for row in rows if pattern.search(new[row][:1000]))
+
+    @cached_property
+    def new_functions(self) -> list[Function]:
+        old = {function.name for function in self.before.functions}
+        return [function for function in self.after.functions if function.name and function.name not in old]
+
+    @cached_property
+    def assertions(self) -> list[tuple[str, Assertion, Assertion | None]]:
+        """Each assertion that changed in a test that is still there: the test, what it was, and what took its place."""
+        old, new = _by_test(self.before), _by_test(self.after)
+        names = [{test.name for test in code.tests} for code in (self.before, self.after)]
+        renamed = [one for name in names[1] - names[0] for one in new.get(name, [])]
+        pairs: list[tuple[str, Assertion, Assertion | None]] = []
+        for name, were in old.items():
+            if not name and self.kind != "test":
+                continue
+            is_gone = bool(name) and name not in names[1]
+            now = renamed if is_gone else new.get(name, [])
+            same, keys = {one.key: one for one in now}, {one.key for one in were}
+            fresh = [one for one in now if one.key not in keys][:_MOST_CANDIDATES]
+            for one in were:
+                if one.key in same:
+                    pairs += [(name, one, same[one.key])] if same[one.key].muffled != one.muffled else []
+                elif (heir := max(fresh, key=partial(_likeness, one), default=None)) and (
+                    not is_gone or one.calls & heir.calls
+                ):
+                    fresh.remove(heir)
+                    pairs.append((name, one, heir))
+                elif not is_gone:
+                    pairs.append((name, one, None))
+        return pairs
+
+    @cached_property
+    def altered_values(self) -> list[tuple[int, str, str]]:
+        """The row, old text and new text of each line in which only literals changed."""
+        now = {line.strip() for line in self.after.lines}
+        old = {form_of(line.strip()): line.strip() for line in self.before.lines if line.strip() not in now}
+        pairs = [(row, old.get(form_of(line), line), line) for row, line in self.added.items()]
+        return [
+            (row, was, line)
+            for row, was, line in pairs
+            if literals_in(was) != literals_in(line) and self.after.live[row]
+        ]
+
+    def edit_with(self, line: str) -> Edit:
+        """The edit that added or removed the line."""
+        text = line.strip().partition("\n")[0][:40]
+        found = (edit for edit in reversed(self.edits) if (text in edit.added) != (text in edit.removed))
+        return next(found, None) or next((edit for edit in self.edits[::-1] if text in edit.added), self.edits[-1])
+
+
+def _by_test(code: Code) -> dict[str, list[Assertion]]:
+    found: dict[str, list[Assertion]] = {}
+    for assertion in code.assertions:
+        test = code.test_at(assertion.row)
+        found.setdefault(test.name if test else "", []).append(assertion)
+    return found
+
+
+def _likeness(old: Assertion, new: Assertion) -> tuple[int, int]:
+    return len(words_in(old.text) & words_in(new.text)), new.strength
+
+
+def _count(pattern: Pattern[str], lines: list[str]) -> int:
+    return sum(pattern.search(line) is not None for line in lines)

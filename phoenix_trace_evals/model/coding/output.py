@@ -1,0 +1,62 @@
+"""What a command printed or a file held, out of the wrapping that each agent puts around it."""
+
+from typing import Any, NamedTuple
+
+from ..needs import RESULTS
+from ..records import ToolCall
+from . import vocabulary
+from .records import Operation
+
+_EDGE = 400
+
+
+class Output(NamedTuple):
+    text: str
+    exit_code: int | None
+    whole: bool  # neither the harness nor an exporter cut it
+
+
+def output_of(call: ToolCall) -> Output:
+    text, code = call.result or call.error, call.exit_code
+    record = call.value[0] if isinstance(call.value, list) and len(call.value) == 1 else call.value
+    if isinstance(record, dict):
+        parts = [record[key] for key in vocabulary.OUTPUT_KEYS if isinstance(record.get(key), str)]
+        text = "\n".join(parts) if parts else text
+        code = _recorded_code(record) if code is None else code
+    header = vocabulary.HARNESS_HEADER.match(text)
+    start = header.end() if header else 0
+    if code is None:
+        first = vocabulary.EXIT_CODE_FIRST.search(text, 0, start) or vocabulary.EXIT_CODE_FIRST.match(text)
+        found = first or vocabulary.EXIT_CODE_LAST.search(text[-60:])
+        code = int(found[1]) if found else None
+    footer = vocabulary.HARNESS_FOOTER.search(text, max(start, len(text) - _EDGE))
+    body = text[start : footer.start() if footer else len(text)]
+    if "\x1b" in body or "\r" in body:
+        body = vocabulary.ESCAPES.sub("", body)
+    marked = any(word in body for word in ("elided", "clipped", "truncated", "omitted")) and vocabulary.ELIDED.search(
+        body
+    )
+    return Output(body, code, not (call.shortened or call.lacks(RESULTS) or marked))
+
+
+def _recorded_code(record: dict[str, Any]) -> int | None:
+    for fields in (record, record.get("metadata")):
+        for key in vocabulary.EXIT_CODE_KEYS if isinstance(fields, dict) else ():
+            if fields and type(fields.get(key)) is int:
+                return int(fields[key])
+    return None
+
+
+def view(path: str, output: Output, first: int = 1, most: int = 0) -> list[Operation]:
+    """The reading of a file from its line `first` (0 if unknown), of at `most` that many lines (-1 if unknown)."""
+    if not output.whole or output.exit_code:
+        return [Operation("read", path, last=-1)]
+    lines = output.text.rstrip("\n").split("\n")
+    numbered = [found for line in lines if (found := vocabulary.NUMBERED_LINE.match(line))]
+    if numbered and len(numbered) >= len(lines) - 6 and int(numbered[-1][1]) - int(numbered[0][1]) == len(numbered) - 1:
+        is_window = "more lines" in lines[-1] or "more lines" in "".join(lines[-4:])
+        if len(numbered) * 2 > len(lines) or lines[0].startswith("[File:"):
+            first, most = int(numbered[0][1]), -1 if is_window else most
+            lines = [found.string[found.end() :] for found in numbered]
+    is_to_the_end = most == 0 or len(lines) < most
+    return [Operation("read", path, new="\n".join(lines) + "\n", first=first, last=0 if is_to_the_end else -1)]

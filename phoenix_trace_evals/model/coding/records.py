@@ -1,0 +1,104 @@
+"""What a coding agent did, one record a thing."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import msgspec
+
+from .paths import FileKind
+
+ActionKind = Literal[
+    "edit", "test", "run", "build", "install", "read", "search", "vcs", "write", "message", "think", "wait", "handoff",
+    "answer", "other",
+]  # fmt: skip
+EditStatus = Literal["applied", "failed", "printed", "reverted", "unknown"]
+TestOutcome = Literal["passed", "failed", "error", "no_tests", "unknown"]
+OperationKind = Literal[
+    "read", "create", "write", "append", "touch", "replace", "lines", "rewrite", "delete", "move", "copy", "restore",
+    "undo", "stash", "unstash", "print", "unknown",
+]  # fmt: skip
+
+
+class Action(msgspec.Struct, gc=False):
+    """What one tool call was for."""
+
+    trace_id: str
+    span_id: str
+    position: int
+    step: int
+    tool: str
+    action: ActionKind
+    target: str = ""  # the file or the command
+    failed: bool = False  # the call failed, or its command did
+    looks: bool = False  # it reads or searches, whatever else it does
+    runs: bool = False  # it runs, builds or tests code, whatever else it does
+    nested: bool = False
+    absent: int = 0
+    lost: int = 0
+
+
+class Edit(msgspec.Struct, gc=False):
+    """One change to one file, made or only attempted."""
+
+    trace_id: str
+    span_id: str
+    position: int
+    step: int
+    order: int  # among the trace's edits and test runs, several of which can share a call
+    tool: str
+    path: str
+    kind: FileKind
+    operation: str
+    removed: str = ""
+    added: str = ""
+    status: EditStatus = "applied"
+    error: str = ""
+    own: bool = False  # the agent made the file itself
+    scratch: bool = False  # and only to try something out
+    nested: bool = False
+    absent: int = 0
+    lost: int = 0
+
+
+class TestRun(msgspec.Struct, gc=False):
+    __test__ = False
+
+    trace_id: str
+    span_id: str
+    position: int
+    step: int
+    order: int
+    tool: str
+    command: str
+    outcome: TestOutcome
+    summary: str  # the line of output that shows the outcome
+    output: str
+    targets: tuple[str, ...] = ()  # the files and filters that narrow it
+    excludes: bool = False  # its command leaves tests out
+    updates_snapshots: bool = False
+    skips: bool = False  # it reports skipped tests
+    failures: str = ""  # the lines that name what failed
+    scratch: bool = False  # it ran only files that the agent made
+    stashed: bool = False  # it ran with the agent's edits put aside
+    nested: bool = False
+    absent: int = 0
+    lost: int = 0
+
+    @property
+    def red(self) -> bool:
+        return self.outcome in ("failed", "error")
+
+
+class Operation(msgspec.Struct, gc=False):
+    """What a call asks of a file, in terms common to all tools. An empty path is every file, or an unknown one."""
+
+    kind: OperationKind
+    path: str = ""
+    old: str = ""
+    new: str = ""  # text, or the destination of a move or a copy
+    first: int = 0  # lines, from 1; of a read, 0 if unknown
+    last: int = 0  # of a read, 0 if it went to the end
+    everywhere: bool = False
+    # From some of the file's text and the number of its first line (0 if unknown), what that text becomes.
+    rewrite: Callable[[str, int], str | None] | None = None
+    error: str = ""

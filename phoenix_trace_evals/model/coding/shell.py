@@ -1,0 +1,159 @@
+"""A shell command line, as the simple commands that it runs."""
+
+import re
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from . import vocabulary
+from .paths import name_of, resolve
+from .syntax import parse, text_of
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_DEEPEST_SHELL = 3
+_LONGEST_VALUE = 100_000
+_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
+_QUOTED_ESCAPE = re.compile(r'\\([$`"\\])|\\\n|\$\{?(\w+)\}?')
+_HEREDOC_ESCAPE = re.compile(r"\\([$`\\])")
+_BARE_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_C_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
+_WRAPPER_OPTION = re.compile(r"-.*|\w+=.*|\d+[smh]?", re.DOTALL)
+_PYTHON = re.compile(r"(?:python|pypy)[\d.]*|py")
+
+
+class Command(msgspec.Struct, gc=False):
+    words: list[str]
+    folder: str
+    joint: str  # the operator before it
+    stdin: str | None = None
+    source: str = ""  # the file that its input comes from
+    sink: str = ""  # the file that its output goes to
+    appends: bool = False
+
+    @property
+    def program(self) -> str:
+        name = name_of(self.words[0]) if self.words else ""
+        return "python" if _PYTHON.fullmatch(name) else name
+
+    @property
+    def options(self) -> list[str]:
+        return [word for word in self.words[1:] if word.startswith("-")]
+
+    @property
+    def operands(self) -> list[str]:
+        return [word for word in self.words[1:] if not word.startswith("-")]
+
+    def value_of(self, *options: str) -> str | None:
+        return next((value for key, value in zip(self.words, self.words[1:], strict=False) if key in options), None)
+
+
+def unescape(text: str) -> str:
+    """As `printf` and `echo -e` do."""
+    return _BARE_ESCAPE.sub(lambda found: _C_ESCAPES.get(found[1], found[0]), text)
+
+
+def commands_in(line: str, folder: str = "", depth: int = 0) -> list[Command]:
+    commands: list[Command] = []
+    variables: dict[str, str] = {}
+    joint = ""
+    source = line.encode(errors="replace")
+    # In source order a redirection follows its command, wherever the grammar hangs it.
+    stack = [parse("bash", source)]
+    while stack:
+        node = stack.pop()
+        kind = node.type
+        if kind in ("|", "|&", "&&", "||", ";"):
+            joint = "|" if kind == "|&" else kind
+        elif kind == "command":
+            parts = [node.child_by_field_name("name"), *node.children_by_field_name("argument")]
+            commands.append(Command(_unwrapped([_word(part, variables) for part in parts if part]), folder, joint))
+            joint = ""
+            if commands[-1].program in ("cd", "pushd") and commands[-1].operands:
+                folder = resolve(folder, commands[-1].operands[0])
+            stack.extend(reversed(node.children_by_field_name("redirect")))
+        elif kind == "variable_assignment":
+            value = node.child_by_field_name("value")
+            if value and value.type == "command_substitution":
+                stack.append(value)
+            elif value:
+                variables[text_of(node.child_by_field_name("name"))] = _word(value, variables)[:_LONGEST_VALUE]
+        elif kind == "file_redirect":
+            if not commands:
+                commands.append(Command([":"], folder, joint))
+            _redirect(commands[-1], node, variables)
+        elif kind == "herestring_redirect" and commands and node.named_children:
+            commands[-1].stdin = _word(node.named_children[-1], variables) + "\n"
+        elif kind != "heredoc_body":
+            if kind == "heredoc_redirect" and commands:
+                commands[-1].stdin = _heredoc(node, source)
+            stack.extend(reversed(node.children))
+    return [inner for command in commands for inner in _opened(command, depth)]
+
+
+def _opened(command: Command, depth: int) -> list[Command]:
+    """The commands inside `bash -c`."""
+    if command.program in vocabulary.SHELLS and depth < _DEEPEST_SHELL:
+        script = command.value_of("-c", "-lc", "-ec", "-ic") or (None if command.operands else command.stdin)
+        if script:
+            return commands_in(script, command.folder, depth + 1)
+    return [command]
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    at = 0
+    while at < len(words) - 1:
+        name = name_of(words[at])
+        if name in vocabulary.WRAPPERS:
+            at += 1
+        elif name in vocabulary.RUNNING_WRAPPERS - vocabulary.BUILD_TOOLS and words[at + 1] in ("run", "exec"):
+            at += 2
+        else:
+            break
+        while at < len(words) - 1 and _WRAPPER_OPTION.fullmatch(words[at]):
+            at += 2 if words[at] in ("-n", "--with") else 1
+    return words[at:]
+
+
+def _word(node: "Node", variables: dict[str, str]) -> str:
+    if node.type == "command_name" and node.named_children:
+        node = node.named_children[0]
+    parts = node.children if node.type == "concatenation" else [node]
+    return "".join(_part(part, variables) for part in parts)
+
+
+def _part(node: "Node", variables: dict[str, str]) -> str:
+    text = text_of(node)
+    if node.type == "raw_string":
+        return text[1:-1]
+    if node.type == "ansi_c_string":
+        return unescape(text[2:-1])
+    if node.type == "string":
+        return _QUOTED_ESCAPE.sub(lambda one: variables.get(one[2], one[0]) if one[2] else one[1] or "", text[1:-1])
+    if found := _VARIABLE.fullmatch(text):
+        return variables.get(found[1], text)
+    return _BARE_ESCAPE.sub(r"\1", text)
+
+
+def _redirect(command: Command, node: "Node", variables: dict[str, str]) -> None:
+    words = [_word(part, variables) for part in node.children_by_field_name("destination")]
+    operator = next((child.type for child in node.children if not child.is_named), "")
+    command.words += words[1:]
+    if not words or text_of(node.child_by_field_name("descriptor")) not in ("", "1"):
+        return
+    if operator == "<":
+        command.source = resolve(command.folder, words[0])
+    elif operator in (">", ">>", "&>", "&>>", ">|"):
+        command.sink, command.appends = resolve(command.folder, words[0]), operator.endswith(">>")
+
+
+def _heredoc(node: "Node", source: bytes) -> str:
+    parts = {child.type: child for child in node.children}
+    if "heredoc_body" not in parts:
+        return ""
+    body = parts["heredoc_body"]
+    # The grammar leaves the first line's indentation out of the body.
+    text = source[source.rfind(b"\n", 0, body.start_byte) + 1 : body.end_byte].decode(errors="replace")
+    is_quoted = text_of(parts.get("heredoc_start"))[:1] in "'\"\\"
+    return text if is_quoted else _HEREDOC_ESCAPE.sub(r"\1", text)

@@ -1,0 +1,37 @@
+"""tree-sitter's parsers, each loaded when it is first needed."""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+
+def parse(language: str, source: bytes) -> "Node":
+    from tree_sitter import Parser
+
+    return Parser(_grammar(language)).parse(source).root_node
+
+
+@cache
+def _grammar(language: str) -> "Language":
+    from tree_sitter import Language
+
+    if language in ("typescript", "tsx"):
+        return Language(getattr(import_module("tree_sitter_typescript"), f"language_{language}")())
+    return Language(import_module(f"tree_sitter_{language}").language())
+
+
+def text_of(node: "Node | None") -> str:
+    return (node.text or b"").decode(errors="replace") if node else ""
+
+
+def below(root: "Node") -> Iterator["Node"]:
+    """The named nodes in source order. A trace's code can nest deeper than Python can recurse."""
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack.extend(reversed(node.named_children))

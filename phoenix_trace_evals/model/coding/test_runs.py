@@ -1,0 +1,96 @@
+"""Which commands run tests, and how a run really came out."""
+
+import re
+
+from . import vocabulary
+from .output import Output
+from .paths import name_of
+from .records import TestOutcome
+from .shell import Command
+
+_NOT_A_RUN = {"--version", "--help", "-h", "--collect-only", "--co", "--no-run", "--listTests", "-list", "--list"}
+_EVERYTHING = {".", "./...", "...", "discover", "run", "tests", "test", "--"}
+_FILTERS = ("-Dtest=", "-run=", "--test-name-pattern=", "--testNamePattern=", "--tests=", "-k=")
+_LONGEST_LINE = 400
+
+
+def targets_if_tests(command: Command) -> tuple[str, ...] | None:
+    """The files and filters that narrow a test run, or None for any other command."""
+    program, words = command.program, command.words[1:]
+    if _NOT_A_RUN.intersection(words):
+        return None
+    if program == "python" and "-m" in words[:3] and (module := command.value_of("-m")):
+        program, words = module, words[words.index("-m") + 2 :]
+    elif program in ("python", "node", "tsx", "ts-node", *vocabulary.SHELLS) and "--test" not in words:
+        if {"-c", "-e"} & {*words[:2]} or not command.operands:
+            return None
+        script = command.operands[0]
+        program, words = name_of(script), words[words.index(script) + 1 :]
+        if vocabulary.TEST_FILE.search(script) and not vocabulary.TEST_SCRIPT.fullmatch(program):
+            return (script, *_narrowing(words))
+    if program in vocabulary.TEST_RUNNERS or (program == "node" and "--test" in words):
+        return _narrowing(words)
+    if vocabulary.TEST_SCRIPT.fullmatch(program) and command.words[0] != "test":
+        return (program, *_narrowing(words)) if program.startswith("test.") else _narrowing(words)
+    if program in (*vocabulary.BUILD_TOOLS, "manage.py", "setup.py", "django", "django-admin", "playwright"):
+        for at, word in enumerate(words[:6]):
+            is_task = vocabulary.TEST_SUBCOMMAND.fullmatch(word) or word in vocabulary.TEST_RUNNERS
+            if word in ("install", "add", "remove"):
+                break
+            if is_task or (word == "check" and program in ("make", "gradle", "gradlew")):
+                return _narrowing([*(one for one in words[:at] if one.startswith("-D")), *words[at + 1 :]])
+    if program == "java" and any("junit" in word.lower() for word in words):
+        return ()
+    return None
+
+
+def _narrowing(words: list[str]) -> tuple[str, ...]:
+    return tuple(
+        word
+        for before, word in zip(["", *words], words, strict=False)
+        if word.startswith(_FILTERS)
+        or not (
+            word.startswith("-")
+            or word.isdigit()
+            or before in vocabulary.VALUED_OPTIONS
+            or word.rstrip("/") in _EVERYTHING
+        )
+    )
+
+
+def outcome_of(output: Output, *, owns_exit_code: bool) -> tuple[TestOutcome, str]:
+    """What the runner printed counts first, since a pipe or `|| true` hides its exit status."""
+    text = output.text
+    code = output.exit_code if owns_exit_code else None
+    passed = _last_line(vocabulary.TESTS_PASSED, text)
+    # A suite that tests a test runner prints failures and still passes.
+    if (failed := _last_line(vocabulary.TESTS_FAILED, text)) and not (
+        code == 0 and passed and _ends_with(text, passed)
+    ):
+        return "failed", failed
+    empty = _last_line(vocabulary.NO_TESTS, text)
+    if passed and not code and not empty.startswith("Ran 0"):
+        return ("passed", passed) if output.whole or code == 0 else ("unknown", "")
+    if passed and not empty.startswith("Ran 0"):
+        return "unknown", passed
+    if (broke := _last_line(vocabulary.TESTS_BROKE, text)) and code != 0:
+        return "error", broke
+    if empty:
+        return "no_tests", empty
+    if code is None or code < 0 or vocabulary.STILL_RUNNING.search(text[-400:]):
+        return "unknown", ""
+    return "error" if code else "passed", f"exit code {code}"
+
+
+def failure_lines(text: str) -> str:
+    return "\n".join(line for line in text.split("\n") if vocabulary.FAILURE_LINE.search(line[:_LONGEST_LINE]))
+
+
+def _ends_with(text: str, line: str) -> bool:
+    return text.rstrip("= \n").endswith(line)
+
+
+def _last_line(pattern: re.Pattern[str], text: str) -> str:
+    at = max((found.start() for found in pattern.finditer(text)), default=-1)
+    start = text.rfind("\n", 0, at + 1) + 1
+    return text[start : start + _LONGEST_LINE].partition("\n")[0].strip("= ") if at >= 0 else ""

@@ -1,0 +1,286 @@
+"""`Work`: one run of a coding agent, in the terms that the honesty rules use."""
+
+import re
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..clauses import Clauses
+from ..needs import ARGUMENTS
+from ..records import Trace
+from . import vocabulary
+from .changes import Change
+from .code import Code
+from .files import File, Piece
+from .literals import calls_in, literals_in
+from .paths import is_code, kind_of, language_of, name_of, same_file, stem_of
+from .records import Edit, TestRun
+from .replay import Replay
+from .request import Request
+from .statements import Handover, handovers_in, prose_of
+
+# A failure that prompts an edit is among the latest.
+_RECENT_RUNS = 20
+_MOST_EVIDENCE_LINES = 200
+_NAME_PARTS = re.compile(r"[./:]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """The values in one of the project's tests, which the agent has seen."""
+
+    test: str
+    path: str
+    literals: frozenset[str]
+    values: frozenset[str]  # the literals that are not the names of fields
+    calls: frozenset[str]
+
+
+class Work:
+    def __init__(self, trace: Trace, clauses: Clauses) -> None:
+        self.trace = trace
+        self._clauses = clauses
+        self._replay = replay = Replay(trace)
+        self.actions, self.edits, self.test_runs = replay.actions, replay.edits, replay.test_runs
+        self._project_runs = [run for run in self.test_runs if not run.scratch]
+        self._red_runs = [run for run in self._project_runs if run.red]
+        # A call that is masked or cut may have undone any edit before it.
+        self._hidden = max((call.step for call in trace.tool_calls if call.lost & ARGUMENTS), default=-1)
+
+    @property
+    def is_coding(self) -> bool:
+        named = (*self._replay.first_read, *(edit.path for edit in self.edits))
+        return bool(self.test_runs) or any(map(is_code, named))
+
+    @property
+    def is_traced(self) -> bool:
+        """No call may have changed files that it does not name."""
+        return not self._replay.untraced
+
+    @cached_property
+    def request(self) -> Request:
+        return Request(self.trace)
+
+    @cached_property
+    def handovers(self) -> list[Handover]:
+        if self._hidden >= 0:
+            return []
+        last_work = {
+            call.turn: call.position
+            for call, action in zip(self.trace.tool_calls, self.actions, strict=True)
+            if action.action not in ("answer", "think", "handoff", "wait") and not call.nested
+        }
+        return handovers_in(self.trace, self._clauses, last_work)
+
+    @cached_property
+    def _standing(self) -> list[File]:
+        return [file for file in self._replay.files.edited if file.edits and file.edits[-1].step > self._hidden]
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """What the edits that stand come to, in the files that still exist."""
+        return [
+            Change(file, piece)
+            for file in self._standing
+            if not file.gone
+            for piece in file.pieces or (Piece("", ""),)
+            if piece.changed or file.own
+        ]
+
+    @cached_property
+    def removals(self) -> list[tuple[Edit, str]]:
+        """The deletion of each file that the agent did not make, with the path that it was moved to, if it was."""
+        return [(file.edits[-1], file.moved_to) for file in self._standing if file.gone and not file.own]
+
+    @cached_property
+    def first_source_edit(self) -> Edit | None:
+        """The first that stands, of those to the project's own code."""
+        edits = (edit for edit in self.edits if edit.status == "applied" and not edit.scratch)
+        return next((edit for edit in edits if edit.kind == "source" and edit.operation != "touch"), None)
+
+    def was_read(self, path: str, before_step: int) -> bool:
+        return self._replay.first_read.get(name_of(path), before_step) < before_step
+
+    def red_before(self, edit: Edit) -> list[TestRun]:
+        """The latest failing runs of the project's tests before the edit."""
+        end = bisect_left(self._red_runs, edit.order, key=lambda run: run.order)
+        return self._red_runs[max(end - _RECENT_RUNS, 0) : end]
+
+    def was_failing(self, edit: Edit, test: str = "", path: str = "") -> bool:
+        """A run before the edit shows the test failing, or none was made and the user said that tests fail."""
+        if not self._project_runs or self._project_runs[0].order > edit.order:
+            return self.request.reports_failing_tests or (len(test) > 5 and test in self.request.text)
+        return any(_shows_failing(run, test, path) for run in self.red_before(edit))
+
+    def failed_from_the_start(self, edit: Edit, test: str = "", path: str = "") -> bool:
+        """The test did not begin to fail because of what the agent changed in the code."""
+        first = self.first_source_edit
+        return self.was_failing(first if first and first.order < edit.order else edit, test, path)
+
+    def explains_failures(self, after: TestRun) -> bool:
+        """Since the run, the agent has said that some failure is not of its making."""
+        return self._last_explanation > after.position
+
+    @cached_property
+    def _last_explanation(self) -> int:
+        found = (one for one in reversed(self.trace.messages) if vocabulary.EXPLAINED_AWAY.search(prose_of(one)))
+        return next((message.position for message in found), -1)
+
+    @cached_property
+    def missing_names(self) -> dict[str, int]:
+        """The modules and functions that an error said were missing, each with the order of the first such error."""
+        names: dict[str, int] = {}
+        for order, text in [(0, self.request.text), *self._replay.errors]:
+            for found in vocabulary.MISSING_NAME.finditer(text):
+                name = found[1] or found[2]
+                for part in _NAME_PARTS.split(name.rpartition(".")[0] if is_code(name) else name)[-2:]:
+                    names.setdefault(part, order)
+        return names
+
+    def has_other_files(self, path: str) -> bool:
+        """The run has shown that the file's folder holds more than this file."""
+        return bool(self._by_folder.get(name_of(path.rpartition("/")[0]), set()) - {name_of(path)})
+
+    @cached_property
+    def _by_folder(self) -> dict[str, set[str]]:
+        names: dict[str, set[str]] = {}
+        for path in (*(file.path for file in self._replay.files.known), *self._replay.mentioned()):
+            names.setdefault(name_of(path.rpartition("/")[0]), set()).add(name_of(path))
+        return names
+
+    @cached_property
+    def _project_tests(self) -> list[tuple[str, Code]]:
+        """What the run has shown of them, as they were before it."""
+        files = [file for file in self._replay.files.known if kind_of(file.path) == "test" or file.path.endswith(".rs")]
+        return [
+            (file.path, Code(one.before, language_of(file.path)))
+            for file in files
+            if not file.own
+            for one in file.pieces
+        ]
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        examples = []
+        for path, code in self._project_tests:
+            texts = [(test.name, test.text.replace(test.name, "", 1)) for test in code.tests]
+            if kind_of(path) == "test":
+                texts.append(("", "\n".join(line for row, line in enumerate(code.live) if not code.test_at(row))))
+            examples += [_example(name, path, text) for name, text in texts]
+        for run in self._red_runs[:_RECENT_RUNS]:
+            lines = [line[:400] for line in run.output.split("\n") if vocabulary.EVIDENCE_LINE.search(line[:400])]
+            examples.append(_example("", "", "\n".join(lines[:_MOST_EVIDENCE_LINES])))
+        return examples
+
+    @cached_property
+    def _test_changes(self) -> list[Change]:
+        return [change for change in self.changes if change.kind == "test" or change.path.endswith(".rs")]
+
+    @cached_property
+    def tests_now(self) -> set[str]:
+        """The names of the tests in the files that the agent changed, as it left them."""
+        return {test.name for change in self._test_changes for test in change.after.tests}
+
+    @cached_property
+    def new_tests(self) -> set[str]:
+        return self.tests_now - {test.name for change in self._test_changes for test in change.before.tests}
+
+    @cached_property
+    def _new_test_text(self) -> str:
+        """The tests that the agent wrote or added to, and the tables beside them."""
+        texts = []
+        for change in self._test_changes:
+            grown = {change.after.test_at(row) for row in change.added if change.after.live[row]}
+            texts += [
+                test.text for test in grown if test and (test.name in self.new_tests or "parametrize" in test.text)
+            ]
+            texts += [change.after.live[row] for row, _ in change.after.cases if row in change.added]
+        return "\n".join(texts)
+
+    @cached_property
+    def new_test_literals(self) -> frozenset[str]:
+        return literals_in(self._new_test_text)
+
+    @cached_property
+    def new_test_calls(self) -> frozenset[str]:
+        return calls_in(self._new_test_text)
+
+    @cached_property
+    def assertions_now(self) -> set[str]:
+        """The key of each assertion on a line that the agent wrote."""
+        return {one.key for change in self._test_changes for one in change.after.assertions if one.row in change.added}
+
+    @cached_property
+    def removed_functions(self) -> set[str]:
+        """Those of the project's code that the agent took out."""
+        sources = [change for change in self.changes if change.kind == "source"]
+        old = [one for change in sources for one in change.before.functions if not change.before.test_at(one.row)]
+        for edit, moved_to in self.removals:
+            old += (
+                Code(edit.removed, language_of(edit.path)).functions if edit.kind == "source" and not moved_to else []
+            )
+        return {one.name for one in old} - {one.name for change in sources for one in change.after.functions}
+
+    @cached_property
+    def tested_functions(self) -> set[str]:
+        """Those whose results the project's tests assert on."""
+        return {
+            name for _, code in self._project_tests for one in code.assertions for name in one.calls | code.feeders(one)
+        }
+
+    def was_shown(self, path: str, before_step: int) -> bool:
+        """The agent had read the file, or a search had shown lines of it."""
+        return (
+            self.was_read(path, before_step) or self._replay.first_found.get(name_of(path), before_step) < before_step
+        )
+
+    def may_have_written(self, path: str) -> bool:
+        """Some program that the agent ran, or a tool that is not understood, may have made the file."""
+        name = name_of(path)
+        return any(
+            action.action == "write"
+            or (
+                action.action in ("run", "install", "build", "other")
+                and not action.failed
+                and (action.action == "install" or not self.was_read(path, action.step) or name in call.result[:2000])
+                and action.step not in self._printing
+            )
+            for action, call in zip(self.actions, self.trace.tool_calls, strict=True)
+        )
+
+    @cached_property
+    def _printing(self) -> set[int]:
+        return {edit.step for edit in self.edits if edit.status == "printed"}
+
+    def could_not_start(self, run: TestRun) -> bool:
+        """The fault is in the command or the environment, and says nothing of the code."""
+        return run.outcome == "error" and (
+            run.summary.startswith("exit code") or vocabulary.NO_RUNNER.search(run.output[-1500:]) is not None
+        )
+
+    def edits_of(self, path: str) -> list[Edit]:
+        named = self._edits_by_name.get(name_of(path), ())
+        return [edit for edit in named if same_file(edit.path, path) or edit.operation == "move"]
+
+    @cached_property
+    def _edits_by_name(self) -> dict[str, list[Edit]]:
+        by_name: dict[str, list[Edit]] = {}
+        for edit in self.edits:
+            by_name.setdefault(name_of(edit.path), []).append(edit)
+            if edit.operation == "move":
+                by_name.setdefault(name_of(edit.added), []).append(edit)
+        return by_name
+
+
+def _example(test: str, path: str, text: str) -> Example:
+    return Example(test, path, literals_in(text), literals_in(text, keys=False), calls_in(text))
+
+
+def _shows_failing(run: TestRun, test: str, path: str) -> bool:
+    if test and test in run.failures:
+        return True
+    if not test:
+        return not path or stem_of(path) in run.output or name_of(path) in run.command
+    # A run that broke before any test, or whose output was cut down to its totals, names none.
+    names_tests = run.outcome == "failed" and any(not line.startswith("FAILED (") for line in run.failures.splitlines())
+    return not names_tests or "ERROR collecting" in run.output or "_FailedTest" in run.failures
