@@ -1,25 +1,23 @@
 """Files and folders as a source."""
 
-import csv
 import os
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
 from ..errors import SourceError
 from ..frame import names
 from .batching import whole_traces
+from .documents import explained
+from .folders import files_in
 from .formats import KNOWN, Piece, UnknownFormat, read_file
 from .rows import Row, frame_of
+from .run_file import RunFile, SideFiles
 from .source import Source
 from .transcript import TraceIds
 
 CHUNK_SPANS = 10_000
-
-_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".pq"}
 
 
 class FileSource(Source):
@@ -29,31 +27,32 @@ class FileSource(Source):
         super().__init__()
         self._paths = [Path(path).expanduser() for path in paths]
         self._keep_going = keep_going
-        self._broken: set[str] = set()
+        self._left_out: set[str] = set()
 
     def __str__(self) -> str:
         return " + ".join(map(str, self._paths))
 
     def batches(self, attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        self.problems, self.notes, self._broken = [], [], set()
+        self.problems, self.notes, self._left_out = [], [], set()
         for batch in whole_traces(_chunks(self._pieces())):
-            sound = batch[~batch[names.SOURCE].isin(self._broken)] if self._broken else batch
+            sound = batch[~batch[names.SOURCE].isin(self._left_out)] if self._left_out else batch
             if len(sound):
                 yield sound
 
     def _pieces(self) -> Iterator[Piece]:
-        ids = TraceIds()
-        seen: set[Path] = set()
+        ids, sides = TraceIds(), SideFiles()
+        seen: dict[Path, RunFile] = {}
         for given in self._paths:
-            paths = _files_in(given) if given.is_dir() else [given]
+            paths = files_in(given) if given.is_dir() else [given]
             passed_over = []
             for path in paths:
-                if (real := path.resolve()) in seen:
+                if (real := path.resolve()) in seen or real in sides.used:
                     continue
-                seen.add(real)
+                seen[real] = file = RunFile(path, sides)
                 try:
-                    yield from self._read(path, ids)
+                    yield from _read(file, ids)
                 except SourceError as error:
+                    file.notes.clear()
                     if isinstance(error, UnknownFormat) and path != given:
                         passed_over.append(str(path.relative_to(given)))
                     else:
@@ -63,47 +62,29 @@ class FileSource(Source):
             elif passed_over:
                 more = f" and {len(passed_over) - 5} more" if len(passed_over) > 5 else ""
                 self.notes.append(f"{given}: passed over files that hold no traces: {', '.join(passed_over[:5])}{more}")
-
-    def _read(self, path: Path, ids: TraceIds) -> Iterator[Piece]:
-        notes: list[str] = []
-        source = str(path)
-        try:
-            for piece in read_file(path, ids, notes):
-                if isinstance(piece, list):
-                    for row in piece:
-                        row[names.SOURCE] = source
-                    yield piece
-                else:
-                    yield piece.assign(**{names.SOURCE: source})
-        except SourceError:
-            raise
-        except UnicodeError:
-            raise SourceError("not UTF-8 or UTF-16 text: save it again as UTF-8") from None
-        except (EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
-            raise SourceError(f"the file is damaged or cut short: {error}") from None
-        except OSError as error:
-            raise SourceError(error.strerror or str(error)) from None
-        except (AttributeError, TypeError, LookupError, ValueError, OverflowError) as error:
-            raise SourceError(f"it begins like a known format, but is malformed: {error!r}") from error
-        self.notes += [f"{path}: {note}" for note in notes]
+        for real, file in seen.items():
+            if real in sides.used:  # it was read as a run of its own before the file that it belongs to
+                self._left_out.add(str(file.path))
+            else:
+                self.notes += [f"{file.path}: {note}" for note in file.notes]
 
     def _fail(self, path: Path, error: SourceError) -> None:
         if not self._keep_going:
             raise SourceError(f"{path}: {error}") from None
-        self._broken.add(str(path))
+        self._left_out.add(str(path))
         self.problems.append(f"{path}: {error}")
 
 
-def _files_in(folder: Path) -> list[Path]:
-    found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        found += [
-            Path(parent, name)
-            for name in sorted(files)
-            if not name.startswith(".") and Path(name.lower().removesuffix(".gz")).suffix in _SUFFIXES
-        ]
-    return found
+def _read(file: RunFile, ids: TraceIds) -> Iterator[Piece]:
+    source = str(file.path)
+    with explained():
+        for piece in read_file(file, ids):
+            if isinstance(piece, list):
+                for row in piece:
+                    row[names.SOURCE] = source
+                yield piece
+            else:
+                yield piece.assign(**{names.SOURCE: source})
 
 
 def _chunks(pieces: Iterable[Piece]) -> Iterator[pd.DataFrame]:

@@ -1,20 +1,41 @@
 """Recognise a file's format from its content, and read it."""
 
 import itertools
-from collections.abc import Iterator
-from pathlib import Path
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
 
 from ..errors import SourceError
 from ..frame import names
-from . import exports, messages, otlp, transcript
-from .agents import mini_swe_agent
-from .documents import Document, as_text_stream, documents, lines, open_bytes
+from . import exports, jaeger, messages, otlp, transcript, trials
+from .agents import atif, claude_code, cline, cline_sdk, codex, codex_exec, mini_swe_agent, openhands, swe_agent
+from .documents import Document, as_text_stream, documents, is_stream, lines, open_bytes
 from .rows import Row
+from .run_file import RunFile
 
-KNOWN = "Phoenix span exports (Parquet, CSV, JSON, JSON Lines), OTLP JSON, and OpenAI or Anthropic message lists"
+KNOWN = (
+    "Phoenix span exports (Parquet, CSV, JSON, JSON Lines), OTLP JSON, Jaeger and Tempo exports, OpenAI or Anthropic "
+    "message lists, ATIF, and the logs of Claude Code, Cline, Codex CLI, OpenHands, SWE-agent and mini-swe-agent"
+)
+
+
+class _RunReader(Protocol):
+    """A format in which one JSON document is a run."""
+
+    def recognises(self, document: Any) -> bool: ...
+    def transcript(self, document: Any, file: RunFile) -> transcript.Transcript: ...
+
+
+class _LogReader(Protocol):
+    """A format in which a file's documents are events, known by the first of them."""
+
+    def opens(self, event: dict[str, Any]) -> bool: ...
+    def transcripts(self, events: Iterable[Any], file: RunFile) -> Iterator[transcript.Transcript]: ...
+
+
+_RUNS: tuple[_RunReader, ...] = (atif, swe_agent, mini_swe_agent, cline_sdk, cline, openhands)
+_LOGS: tuple[_LogReader, ...] = (claude_code, codex, codex_exec, cline, openhands)
 
 # A spreadsheet may put a title or a `sep=` line above a CSV's header.
 _LINES_BEFORE_HEADER = 10
@@ -27,8 +48,8 @@ class UnknownFormat(SourceError):
         super().__init__(f"{what}. Known formats are {KNOWN}")
 
 
-def read_file(path: Path, ids: transcript.TraceIds, notes: list[str]) -> Iterator[Piece]:
-    with open_bytes(path) as stream:
+def read_file(file: RunFile, ids: transcript.TraceIds) -> Iterator[Piece]:
+    with open_bytes(file.path) as stream:
         if stream.peek(4).startswith(exports.PARQUET_MAGIC):
             yield from exports.from_parquet(stream)
             return
@@ -38,16 +59,19 @@ def read_file(path: Path, ids: transcript.TraceIds, notes: list[str]) -> Iterato
         if first is None:
             raise SourceError("the file is empty")
         if first[1].lstrip().startswith(("{", "[")):
-            yield from _read_json(documents(first[1], first[0], text, notes), ids)
+            yield from _read_json(documents(first[1], first[0], text, file.notes), file, ids)
             return
-        for _, line in itertools.chain([first], itertools.islice(filled, _LINES_BEFORE_HEADER)):
+        for number, line in itertools.chain([first], itertools.islice(filled, _LINES_BEFORE_HEADER)):
+            if is_stream(line):
+                yield from _read_json(documents(line, number, text, file.notes), file, ids)
+                return
             if exports.is_csv_header(line):
                 yield from exports.from_csv(line, lines(text))
                 return
     raise UnknownFormat
 
 
-def _read_json(found: Iterator[Document], ids: transcript.TraceIds) -> Iterator[Piece]:
+def _read_json(found: Iterator[Document], file: RunFile, ids: transcript.TraceIds) -> Iterator[Piece]:
     found = _unlisted(found)
     first = next(found, None)
     if first is None:
@@ -56,22 +80,46 @@ def _read_json(found: Iterator[Document], ids: transcript.TraceIds) -> Iterator[
     if exports.is_record(first.value):
         yield from exports.from_records(document.value for document in found)
         return
+    if isinstance(first.value, dict):
+        for log in _LOGS:
+            if log.opens(first.value):
+                events = (document.value for document in found)
+                for place, run in enumerate(log.transcripts(events, file)):
+                    yield _spans(run, file, ids, place, None)
+                return
     if messages.recognises([first.value]):
         found = iter([Document([document.value for document in found], None)])
     for place, (value, line) in enumerate(found):
         if otlp.recognises(value):
             yield list(otlp.spans(value))
-        elif messages.recognises(value):
-            run = (mini_swe_agent if mini_swe_agent.recognises(value) else messages).transcript(value)
-            rows = transcript.spans(run, ids.of(run), place)
-            rows[0][names.LINE] = line
-            yield rows
+        elif jaeger.recognises(value):
+            yield list(jaeger.spans(value))
+        elif (runs := _runs(value, file)) is not None:
+            yield from (_spans(run, file, ids, place, line) for run in runs)
         elif (table := exports.records(value)) is not None:
             yield from exports.from_records(table)
         elif place == 0:
             raise UnknownFormat
         else:
             raise SourceError(f"{f'line {line}' if line else f'item {place + 1}'} is not a trace like those before it")
+
+
+def _runs(document: Any, file: RunFile) -> list[transcript.Transcript] | None:
+    for reader in _RUNS:
+        if reader.recognises(document):
+            return [reader.transcript(document, file)]
+    if messages.recognises(document):
+        return [messages.transcript(document)]
+    return atif.bundled(document, file)
+
+
+def _spans(
+    run: transcript.Transcript, file: RunFile, ids: transcript.TraceIds, place: int, line: int | None
+) -> list[Row]:
+    run.metadata = trials.outcome(file.path) | run.metadata
+    rows = transcript.spans(run, ids.of(run), place)
+    rows[0][names.LINE] = line
+    return rows
 
 
 def _unlisted(found: Iterator[Document]) -> Iterator[Document]:

@@ -20,15 +20,18 @@ def _either(raw: dict[str, Any], camel: str, snake: str) -> Any:
 
 
 def _resources(document: dict[str, Any]) -> Any:
+    """Tempo's API wraps the export in `trace`, and Jaeger's in `result`."""
+    inner = document.get("trace") or document.get("result")
+    document = inner if isinstance(inner, dict) else document
     return next((document[key] for key in ("resourceSpans", "resource_spans", "batches") if key in document), None)
 
 
 def recognises(document: Any) -> bool:
-    return isinstance(document, dict) and isinstance(_resources(document.get("trace") or document), list)
+    return isinstance(document, dict) and isinstance(_resources(document), list)
 
 
 def spans(document: dict[str, Any]) -> Iterator[Row]:
-    for resource in _resources(document.get("trace") or document):
+    for resource in _resources(document):
         scopes = _either(resource, "scopeSpans", "scope_spans") or resource.get("instrumentationLibrarySpans")
         for scope in scopes or ():
             for span in scope.get("spans") or ():

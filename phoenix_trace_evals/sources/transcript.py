@@ -121,7 +121,7 @@ class _Builder:
         self._parent = ""
         self._known: int | None = None  # the time of the entry before, if it has one
         self._unanswered = Unanswered()
-        self._asked_at: dict[int, int | None] = {}
+        self._asked_at: dict[int, int | None] = {}  # for the calls whose wait can be their own
         self._heard = list(transcript.history)
         self._tools = [{ToolAttributes.TOOL_JSON_SCHEMA: to_json(tool)} for tool in transcript.tools]
 
@@ -201,7 +201,7 @@ class _Builder:
             self._llm(entry)
         self._clock = max(self._clock, entry.time or 0)
         self._known = entry.time
-        asked = []
+        self._asked_at, asked = {}, []
         for request in entry.message.requests:
             asked.append((len(self._rows), request))
             self._asked_at[len(self._rows)] = entry.time
@@ -249,7 +249,8 @@ class _Builder:
         if entry.cut:
             _set(row, names.CUT_RESULT, True)
         error = entry.error or ("" if entry.message.is_error else None)
-        self._close(row, self._asked_at[number] if entry.timed else None, entry.time, error, entry.seconds)
+        self._close(row, self._asked_at.get(number) if entry.timed else None, entry.time, error, entry.seconds)
+        self._asked_at = {}  # the reply's other calls may have queued behind this one
         return True
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from ...frame.chat import ChatMessage, Request
+from ...frame.chat import ChatMessage, Request, merged
 from ...frame.values import as_text
-from ..transcript import Entry
+from ..transcript import Entry, Transcript
 
 # What each harness leaves where it dropped part of a result. The word is a cheap test that comes before the pattern.
 _CUT_MARKS = {
@@ -31,12 +31,19 @@ def micros(stamp: Any) -> int | None:
         return None
     if isinstance(stamp, int | float):
         return round(stamp * (1e3 if stamp > 1e11 else 1e6))
-    moment = datetime.fromisoformat(stamp)
+    try:
+        moment = datetime.fromisoformat(stamp)
+    except ValueError:
+        return None  # a scrubbed log: its spans are marked as having made-up times
     return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1e6)
 
 
 def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+def known(**facts: Any) -> dict[str, Any]:
+    return {key: value for key, value in facts.items() if value is not None}
 
 
 def request(call_id: Any, tool: Any, arguments: Any) -> Request:
@@ -58,6 +65,21 @@ def result(call_id: Any, text: str, time: int | None = None, *, failed: bool = F
 
 def failed_reply(error: str, time: int | None = None) -> Entry:
     return Entry(ChatMessage("assistant"), time, error=error or "no reason recorded")
+
+
+def extend(reply: Entry, piece: ChatMessage) -> None:
+    """Add to a reply that was recorded in pieces."""
+    reply.message = merged([reply.message, piece])
+
+
+def nest(reply: Entry, call_id: str, subagent: Transcript) -> None:
+    reply.subagents = reply.subagents or {}
+    reply.subagents.setdefault(call_id, []).append(subagent)
+
+
+def task_of(run: Transcript) -> str:
+    said = (entry.message for entry in run.entries if isinstance(entry, Entry))
+    return next((message.text for message in said if message.role == "user"), "")
 
 
 def count_tokens(reply: Entry, usage: Any) -> None:
@@ -85,6 +107,15 @@ def split_tagged(text: str, tags: Iterable[str]) -> tuple[str, str]:
             inside.append(text[start:at])
         text = "".join(kept) + text[at:]
     return text.strip(), "\n".join(inside)
+
+
+def split_between(text: str, before: str, after: str) -> tuple[str, str]:
+    """The task that a prompt template put between two phrases, and the rest of the prompt."""
+    start, end = text.find(before), text.rfind(after)
+    if start < 0 or end < start + len(before):
+        return text, ""
+    start += len(before)
+    return text[start:end].strip(), (text[:start] + text[end:]).strip()
 
 
 def user_turn(own: str, injected: str, time: int | None = None) -> list[Entry]:

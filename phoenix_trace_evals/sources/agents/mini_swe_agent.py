@@ -5,8 +5,9 @@ from typing import Any
 
 from ...frame.chat import ChatMessage, content_text, from_provider, merged
 from ...frame.values import dig, items_of
+from ..run_file import RunFile
 from ..transcript import Entry, Transcript
-from .entries import count_tokens, mapping, micros, request, result, said, user_turn
+from .entries import count_tokens, known, mapping, micros, request, result, said, split_between, user_turn
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
 _RETURN_CODE = re.compile(r"<returncode>(-?\d+)</returncode>")
@@ -38,13 +39,13 @@ def recognises(document: Any) -> bool:
     )
 
 
-def transcript(document: Any) -> Transcript:
+def transcript(document: Any, file: RunFile) -> Transcript:
     document = document if isinstance(document, dict) else {"messages": document}
     info = mapping(document.get("info"))
     status = info.get("exit_status")
-    about = {"task_id": document.get("instance_id"), "exit_status": status, "passed": info.get("resolved")}
     run = Transcript("mini-swe-agent", cost=dig(info, "model_stats.instance_cost"))
-    run.metadata = {key: value for key, value in about.items() if value is not None} | mapping(document.get("metadata"))
+    run.metadata = known(task_id=document.get("instance_id"), exit_status=status, passed=info.get("resolved"))
+    run.metadata |= mapping(document.get("metadata"))
     run.error = status if status and status != "Submitted" else None
     waiting: list[str] = []
     asked = False
@@ -79,10 +80,8 @@ def _task(text: str, template: str | None) -> tuple[str, str]:
     for candidate in (template or "", *_USUAL_TEMPLATES):
         if len(halves := _TASK_TAG.split(candidate, 1)) == 2:
             before, after = _TEMPLATE_TAG.split(halves[0])[-1].strip(), _TEMPLATE_TAG.split(halves[1])[0].strip()
-            start, end = text.find(before), text.rfind(after)
-            if 0 <= start < end:
-                start += len(before)
-                return text[start:end].strip(), (text[:start] + text[end:]).strip()
+            if (found := split_between(text, before, after))[1]:
+                return found
     return text, ""
 
 

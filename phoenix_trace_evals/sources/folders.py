@@ -1,0 +1,81 @@
+"""The files of a folder that may hold traces."""
+
+import os
+import re
+from pathlib import Path
+
+from .documents import head, is_stream
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".pq", ".traj")
+_PRINTED = (".txt", ".log", ".out")
+
+# In a folder that has a name matching each of the first patterns, names that match the last are an agent's side files.
+_LAYOUTS = [
+    [re.compile(pattern) for pattern in layout]
+    for layout in (
+        # Harbor: a job, a trial, and the agent's own log beside its ATIF file
+        (r"job\.log", r"(config|result|lock)\.json"),
+        ("agent", r"verifier|trial\.log|result\.json", r"verifier|artifacts|(config|result|results|lock)\.json"),
+        (r"trajectory\.json", r"(claude-code|codex)\.txt"),
+        # Claude Code: its home, a project, a session and its subagents
+        ("projects", "todos|statsig|shell-snapshots|session-env|file-history", r"(?!projects$).*"),
+        (r".*\.jsonl", r"sessions-index\.json|agent-.*\.meta\.json|memory"),
+        ("subagents|tool-results", "tool-results"),
+        # Codex CLI's home
+        ("sessions", r"config\.toml|auth\.json|history\.jsonl", r"(?!(archived_)?sessions$).*"),
+        # Cline: its storage, and a task
+        ("tasks", "state|checkpoints", "state|settings|cache|checkpoints|puppeteer"),
+        (
+            r"api_conversation_history\.json",
+            r"(ui_messages|claude_messages|task_metadata|context_history|settings|conversation_history_.*)\.json"
+            "|checkpoints",
+        ),
+        (r".*\.messages\.json", r".*\.compaction\.json|.*hooks\.jsonl"),
+        # OpenHands: a conversation, and a benchmark's output
+        (
+            "events",
+            r"base_state\.json|metadata\.json|meta\.json|event_cache",
+            r"(base_state|metadata|meta|init|TASKS)\.json|event_cache|observations",
+        ),
+        (
+            r"output\.jsonl",
+            r"metadata\.json",
+            r"(metadata|report|output\.report)\.json|output\.(swebench|critic).*|llm_completions|eval_outputs",
+        ),
+        # SWE-agent and mini-swe-agent: a batch
+        (r"preds\.json|all_preds\.jsonl", r"preds\.json|all_preds\.jsonl|results\.json"),
+    )
+]
+
+
+def files_in(folder: Path) -> list[Path]:
+    found = []
+    for parent, folders, files in os.walk(folder):
+        here = Path(parent)
+        hidden = _side_names(here, {name.removesuffix(".gz") for name in (*folders, *files)})
+        folders[:] = sorted(name for name in folders if name not in hidden)
+        for name in sorted(files):
+            plain = name.removesuffix(".gz")
+            if plain not in hidden and (
+                name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+                or (plain.endswith(_PRINTED) and (here / name).is_file() and is_stream(head(here / name)))
+            ):
+                found.append(here / name)
+    return found
+
+
+def _side_names(folder: Path, names: set[str]) -> set[str]:
+    hidden = {name for name in names if name.startswith(".")}
+    for *markers, sides in _LAYOUTS:
+        if all(any(map(marker.fullmatch, names)) for marker in markers):
+            hidden.update(filter(sides.fullmatch, names))
+    # The manifest of a Cline SDK session
+    hidden.update(name.removesuffix("messages.json") + "json" for name in names if name.endswith(".messages.json"))
+    if "trajectory.json" in names and folder.absolute().name == "agent":
+        # Whatever else Harbor keeps here is the same run again, in the agent's own format.
+        hidden.update(
+            name for name in names if not name.startswith("trajectory.") and "ATIF" not in head(folder / name)
+        )
+    elif "sessions" in names and any((folder / "sessions").rglob("*.jsonl*")):
+        hidden.update(("claude-code.txt", "codex.txt"))
+    return hidden
