@@ -44,11 +44,16 @@ def whole_traces(chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         sizes: Counter[str] = Counter()
         last_chunk: dict[str, int] = {}
         places = []
+        scattered = False
         for number, chunk in enumerate(itertools.chain((first.pop(0) for _ in range(2)), chunks)):
             trace_ids = chunk[names.TRACE_ID].tolist()
+            scattered = scattered or not last_chunk.keys().isdisjoint(trace_ids)
             sizes.update(trace_ids)
             last_chunk.update(dict.fromkeys(trace_ids, number))
             places.append(spool.put(chunk))
+        if not scattered:
+            yield from map(spool.get, places)
+            return
 
         batch_size = max(sizes.total() // len(places), 1)
         batch_of = {

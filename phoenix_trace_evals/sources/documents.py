@@ -113,7 +113,7 @@ def documents(first_line: str, line_number: int, text: IO[str], notes: list[str]
     try:
         first = _parse(first_line)
     except ValueError:
-        whole = _within_limit(first_line + text.read(LARGEST_DOCUMENT))
+        whole = _within_limit(first_line + _rest(text))
         try:
             value = _parse("\n" * (line_number - 1) + whole)
         except ValueError as error:
@@ -151,6 +151,15 @@ def _later_lines(text: IO[str], number: int, notes: list[str], *, noisy: bool) -
         notes.append(f"the archive is only half written, so the file was read up to line {number}")
     if noise:
         notes.append(f"passed over the lines that are not JSON: {len(noise)}, from line {noise[0]} on")
+
+
+def _rest(text: IO[str]) -> str:
+    """One read of the limit's size would allocate all of it, for every small file."""
+    pieces, size = [], 0
+    while size <= LARGEST_DOCUMENT and (piece := text.read(2**16)):
+        pieces.append(piece)
+        size += len(piece)
+    return "".join(pieces)
 
 
 def lines(text: IO[str]) -> Iterator[str]:

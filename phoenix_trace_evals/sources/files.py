@@ -1,5 +1,6 @@
 """Files and folders as a source."""
 
+import gc
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -34,7 +35,7 @@ class FileSource(Source):
 
     def batches(self, attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         self.problems, self.notes, self._left_out = [], [], set()
-        for batch in whole_traces(_chunks(self._pieces())):
+        for batch in whole_traces(_uncollected(_chunks(self._pieces()))):
             sound = batch[~batch[names.SOURCE].isin(self._left_out)] if self._left_out else batch
             if len(sound):
                 yield sound
@@ -73,6 +74,21 @@ class FileSource(Source):
             raise SourceError(f"{path}: {error}") from None
         self._left_out.add(str(path))
         self.problems.append(f"{path}: {error}")
+
+
+def _uncollected(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Readers make many small objects and no cycles, so garbage is collected only between chunks."""
+    while True:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            chunk = next(chunks, None)
+        finally:
+            if was_collecting:
+                gc.enable()
+        if chunk is None:
+            return
+        yield chunk
 
 
 def _read(file: RunFile, ids: TraceIds) -> Iterator[Piece]:

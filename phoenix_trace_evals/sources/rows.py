@@ -29,8 +29,7 @@ def span_row(
     """Times are microseconds since the epoch."""
     if not (trace_id and span_id):
         raise SourceError(f"the span {str(name)[:40]!r} has no {'span' if trace_id else 'trace'} id")
-    if not all(moment is None or 0 <= moment < 2**53 for moment in (start, end)):
-        raise SourceError(f"the span {span_id} has a time that is out of range")
+    check_times(span_id, start, end)
     row = {
         names.TRACE_ID: trace_id,
         names.SPAN_ID: span_id,
@@ -46,6 +45,11 @@ def span_row(
     for key, value in attributes.items():
         row[names.PREFIX + key] = value
     return row
+
+
+def check_times(span_id: str, start: int | None, end: int | None) -> None:
+    if not (0 <= (start or 0) < 2**53 and 0 <= (end or 0) < 2**53):
+        raise SourceError(f"the span {span_id} has a time that is out of range")
 
 
 def frame_of(rows: Sequence[Row]) -> pd.DataFrame:

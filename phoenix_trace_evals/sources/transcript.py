@@ -11,13 +11,38 @@ from openinference.semconv.trace import SpanAttributes, ToolAttributes
 from ..frame import names
 from ..frame.chat import ChatMessage, Unanswered, merged, to_openinference
 from ..frame.values import to_json
-from .rows import Row, span_row
+from .rows import Row, check_times
 
 # Where made-up times begin. A file's runs are a minute apart, so that they keep its order.
 MADE_UP_EPOCH = int(datetime(2020, 1, 1, tzinfo=UTC).timestamp()) * 10**6
 _RUN_GAP = 60 * 10**6
 # Spans start at least this far apart, in microseconds, so that their order survives any rounding.
 _STEP = 100
+# An odd stride reaches every 64-bit id once, and a large one makes neighbours look unlike.
+_ID_STRIDE = 0x9E3779B97F4A7C15
+
+_METADATA = names.PREFIX + SpanAttributes.METADATA
+_SESSION = names.PREFIX + SpanAttributes.SESSION_ID
+_INPUT = names.PREFIX + SpanAttributes.INPUT_VALUE
+_OUTPUT = names.PREFIX + SpanAttributes.OUTPUT_VALUE
+_TOOL = names.PREFIX + SpanAttributes.TOOL_NAME
+_CALL_ID = names.PREFIX + SpanAttributes.TOOL_ID
+_MODEL = names.PREFIX + SpanAttributes.LLM_MODEL_NAME
+_PROMPT = names.PREFIX + SpanAttributes.LLM_INPUT_MESSAGES
+_REPLY = names.PREFIX + SpanAttributes.LLM_OUTPUT_MESSAGES
+_TOOLS = names.PREFIX + SpanAttributes.LLM_TOOLS
+_FINISH_REASON = names.PREFIX + SpanAttributes.LLM_FINISH_REASON
+_PROMPT_TOKENS = names.PREFIX + SpanAttributes.LLM_TOKEN_COUNT_PROMPT
+_CACHED_TOKENS = names.PREFIX + SpanAttributes.LLM_TOKEN_COUNT_PROMPT_DETAILS_CACHE_READ
+_COMPLETION_TOKENS = names.PREFIX + SpanAttributes.LLM_TOKEN_COUNT_COMPLETION
+_TOTAL_TOKENS = names.PREFIX + SpanAttributes.LLM_TOKEN_COUNT_TOTAL
+_COST = names.PREFIX + SpanAttributes.LLM_COST_TOTAL
+_MADE_UP = names.PREFIX + names.MADE_UP_TIMES
+_NO_RESULT = names.PREFIX + names.NO_RESULT
+_SAME_TOOLS = names.PREFIX + names.SAME_TOOLS
+_CLOSING = names.PREFIX + names.CLOSING_MESSAGE
+_EXIT_CODE = names.PREFIX + names.EXIT_CODE
+_CUT = names.PREFIX + names.CUT_RESULT
 
 
 @dataclass(slots=True)
@@ -94,10 +119,10 @@ def spans(transcript: Transcript, trace_id: str, place: int = 0) -> list[Row]:
     A span whose start or end the format does not give is marked as made up. `place` is the run's number in its file.
     """
     rows: list[Row] = []
-    _Builder(transcript, trace_id, rows, _first_time(transcript) or MADE_UP_EPOCH + place * _RUN_GAP).build("")
-    replies = [row for row in rows if row[names.KIND] == "LLM"]
-    _book(replies, transcript.cost, SpanAttributes.LLM_COST_TOTAL, SpanAttributes.LLM_COST_TOTAL)
-    _book(replies, transcript.tokens, SpanAttributes.LLM_TOKEN_COUNT_TOTAL, SpanAttributes.LLM_TOKEN_COUNT_PROMPT)
+    _Builder(transcript, trace_id, rows, _first_time(transcript) or MADE_UP_EPOCH + place * _RUN_GAP).build(None)
+    check_times(rows[0][names.SPAN_ID], rows[0][names.START], rows[0][names.END])
+    _book(rows, transcript.cost, _COST, _COST)
+    _book(rows, transcript.tokens, _TOTAL_TOKENS, _PROMPT_TOKENS)
     return rows
 
 
@@ -105,31 +130,33 @@ def _first_time(transcript: Transcript) -> int | None:
     return next((entry.time for entry in transcript.entries if entry.time), None)
 
 
-def _book(replies: list[Row], total: float | None, key: str, itemised: str) -> None:
+def _book(rows: list[Row], total: float | None, column: str, itemised: str) -> None:
     """Only LLM spans are summed, so a run's total goes on its last reply."""
-    if total and not any(row.get(names.PREFIX + itemised) for row in replies):
+    if total and not any(row.get(itemised) for row in rows):
+        replies = [row for row in rows if row[names.KIND] == "LLM"]
         for row in replies:
-            _set(row, key, total if row is replies[-1] else 0)
+            row[column] = total if row is replies[-1] else 0
 
 
 class _Builder:
     def __init__(self, transcript: Transcript, trace_id: str, rows: list[Row], clock: int) -> None:
         self._transcript = transcript
         self._trace_id = trace_id
+        self._first_id = int(trace_id[:16], 16)
         self._rows = rows
         self._clock = clock  # no span may start before this
-        self._parent = ""
+        self._parent: str | None = None
         self._known: int | None = None  # the time of the entry before, if it has one
         self._unanswered = Unanswered()
         self._asked_at: dict[int, int | None] = {}  # for the calls whose wait can be their own
         self._heard = list(transcript.history)
         self._tools = [{ToolAttributes.TOOL_JSON_SCHEMA: to_json(tool)} for tool in transcript.tools]
 
-    def build(self, parent_id: str) -> Row:
+    def build(self, parent_id: str | None) -> Row:
         transcript = self._transcript
         self._parent, first = parent_id, len(self._rows)
-        about = {SpanAttributes.METADATA: transcript.metadata or None, SpanAttributes.SESSION_ID: transcript.session}
-        root = self._add(transcript.name, "AGENT", about)
+        root = self._add(transcript.name, "AGENT")
+        root[_METADATA], root[_SESSION] = transcript.metadata or None, transcript.session
         self._parent = root[names.SPAN_ID]
         for entry in transcript.entries:
             if isinstance(entry, Step):
@@ -141,33 +168,32 @@ class _Builder:
                 if entry.message.role == "system" and not entry.time:
                     continue
             self._known = entry.time
-            self._clock = max(self._clock, entry.time or 0)
+            if entry.time and entry.time > self._clock:
+                self._clock = entry.time
         said = [one for one in transcript.entries if isinstance(one, Entry) and one.message.role != "system"]
-        _set(
-            root,
-            SpanAttributes.INPUT_VALUE,
-            next((one.message.text for one in said if one.message.role == "user"), None),
-        )
+        root[_INPUT] = next((one.message.text for one in said if one.message.role == "user"), None)
         if said and said[-1].message.role == "assistant" and not said[-1].message.requests and not said[-1].error:
-            _set(root, SpanAttributes.OUTPUT_VALUE, said[-1].message.text)
+            root[_OUTPUT] = said[-1].message.text
         closing = [message for message in self._heard if message.role == "user"]
-        _set(root, names.CLOSING_MESSAGE, merged(closing).text if closing else None)
+        root[_CLOSING] = merged(closing).text if closing else None
         self._close(root, said[0].time if said else None, self._known, transcript.error)
-        root[names.END] = max(self._clock, *(row[names.END] for row in self._rows[first:]))
+        root[names.END] = max(self._clock, *[row[names.END] for row in self._rows[first:]])
         return root
 
-    def _add(self, name: str, kind: str, attributes: dict[str, Any]) -> Row:
-        row = span_row(
-            trace_id=self._trace_id,
-            span_id=hashlib.sha256(f"{self._trace_id}{len(self._rows)}".encode()).hexdigest()[:16],
-            parent_id=self._parent,
-            name=name,
-            kind=kind,
-            start=self._clock,
-            end=self._clock + _STEP,
-            attributes=attributes | {names.MADE_UP_TIMES: True},
-            status="UNSET",
-        )
+    def _add(self, name: str, kind: str) -> Row:
+        row = {
+            names.TRACE_ID: self._trace_id,
+            names.SPAN_ID: ((self._first_id + len(self._rows) * _ID_STRIDE) % 2**64).to_bytes(8).hex(),
+            names.PARENT_ID: self._parent,
+            names.NAME: name,
+            names.KIND: kind,
+            names.START: self._clock,
+            names.END: self._clock + _STEP,
+            names.STATUS: "UNSET",
+            names.STATUS_MESSAGE: "",
+            names.EVENTS: (),
+            _MADE_UP: True,
+        }
         self._clock += _STEP
         self._rows.append(row)
         return row
@@ -180,79 +206,70 @@ class _Builder:
             ended = row[names.START] + round(seconds * 1e6)
         if began and ended:
             row[names.END] = max(ended, row[names.END])
-            _set(row, names.MADE_UP_TIMES, None)
+            row[_MADE_UP] = None
 
     def _nest(self, subagents: list[Transcript], row: Row) -> None:
         for subagent in subagents:
             began = _first_time(subagent) if self._known else None
             builder = _Builder(subagent, self._trace_id, self._rows, max(self._clock, began or 0))
             end = builder.build(row[names.SPAN_ID])[names.END]
+            row[names.END] = max(row[names.END], end)
             # With real times, a subagent may work beside its parent and its siblings.
             if began is None:
-                self._clock = row[names.END] = end
+                self._clock = end
 
     def _step(self, step: Step) -> None:
-        row = self._add(step.name, step.kind, step.attributes)
+        row = self._add(step.name, step.kind)
+        row.update({names.PREFIX + key: value for key, value in step.attributes.items()})
         self._nest(step.subagents, row)
         self._close(row, self._known if step.timed else None, step.time, step.error)
 
     def _reply(self, entry: Entry) -> None:
         if not entry.scripted:
             self._llm(entry)
-        self._clock = max(self._clock, entry.time or 0)
+        if entry.time and entry.time > self._clock:
+            self._clock = entry.time
         self._known = entry.time
         self._asked_at, asked = {}, []
         for request in entry.message.requests:
             asked.append((len(self._rows), request))
             self._asked_at[len(self._rows)] = entry.time
-            call = {
-                SpanAttributes.TOOL_NAME: request.tool,
-                SpanAttributes.TOOL_ID: request.id or None,
-                SpanAttributes.INPUT_VALUE: request.arguments,
-                names.NO_RESULT: True,
-            }
-            row = self._add(request.tool, "TOOL", call)
+            row = self._add(request.tool, "TOOL")
+            row[_TOOL], row[_CALL_ID], row[_INPUT] = request.tool, request.id or None, request.arguments
+            row[_NO_RESULT] = True
             if entry.subagents:
                 self._nest(entry.subagents.get(request.id, []), row)
         self._unanswered.ask(asked)
 
     def _llm(self, entry: Entry) -> None:
-        attributes = {
-            SpanAttributes.LLM_MODEL_NAME: entry.model,
-            SpanAttributes.LLM_INPUT_MESSAGES: [to_openinference(message) for message in self._heard] or None,
-            SpanAttributes.LLM_OUTPUT_MESSAGES: None if entry.error else [to_openinference(entry.message)],
-            SpanAttributes.LLM_TOOLS: self._tools or None,
-            names.SAME_TOOLS: bool(self._transcript.tools and not self._tools) or None,
-            SpanAttributes.LLM_TOKEN_COUNT_PROMPT: entry.prompt_tokens,
-            SpanAttributes.LLM_TOKEN_COUNT_COMPLETION: entry.completion_tokens,
-            SpanAttributes.LLM_FINISH_REASON: entry.finish_reason,
-        }
+        row = self._add(entry.model or "llm", "LLM")
+        row[_MODEL], row[_FINISH_REASON] = entry.model, entry.finish_reason
+        row[_PROMPT_TOKENS], row[_COMPLETION_TOKENS] = entry.prompt_tokens, entry.completion_tokens
+        row[_REPLY] = None if entry.error else [to_openinference(entry.message)]
+        if self._heard:
+            row[_PROMPT], self._heard = [to_openinference(message) for message in self._heard], []
+        if self._tools:
+            row[_TOOLS], self._tools = self._tools, []
+        elif self._transcript.tools:
+            row[_SAME_TOOLS] = True
         if entry.cached_tokens:
-            attributes[SpanAttributes.LLM_TOKEN_COUNT_PROMPT_DETAILS_CACHE_READ] = entry.cached_tokens
+            row[_CACHED_TOKENS] = entry.cached_tokens
         if entry.cost is not None:
-            attributes[SpanAttributes.LLM_COST_TOTAL] = entry.cost
-        row = self._add(entry.model or "llm", "LLM", attributes)
+            row[_COST] = entry.cost
         self._close(row, self._known if entry.timed else None, entry.time, entry.error, entry.seconds)
-        self._heard, self._tools = [], []
 
     def _result(self, entry: Entry) -> bool:
         number = self._unanswered.answered_by(entry.message)
         if number is None:
             return False
         row = self._rows[number]
-        _set(row, names.NO_RESULT, None)
-        _set(
-            row, SpanAttributes.OUTPUT_VALUE, entry.message.text if entry.error is None else entry.message.text or None
-        )
+        row[_NO_RESULT] = None
+        row[_OUTPUT] = entry.message.text if entry.error is None else entry.message.text or None
         if entry.exit_code is not None:
-            _set(row, names.EXIT_CODE, entry.exit_code)
+            row[_EXIT_CODE] = entry.exit_code
         if entry.cut:
-            _set(row, names.CUT_RESULT, True)
+            row[_CUT] = True
         error = entry.error or ("" if entry.message.is_error else None)
         self._close(row, self._asked_at.get(number) if entry.timed else None, entry.time, error, entry.seconds)
         self._asked_at = {}  # the reply's other calls may have queued behind this one
         return True
-
-
-def _set(row: Row, key: str, value: Any) -> None:
-    row[names.PREFIX + key] = value

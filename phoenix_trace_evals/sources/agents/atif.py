@@ -12,7 +12,6 @@ from . import atif_dialects as dialects
 from .entries import known, mapping, micros, nest, request, result, said, task_of
 
 _SESSION = re.compile(r'\A(?=.*?"ATIF-v).*?"session_id": ?"([^"]+)"', re.DOTALL)
-_CONTINUATION = re.compile(r"(.*?)(?:-cont-(\d+))?", re.DOTALL)
 _COMPACTED = re.compile(r"context (?:summari[sz]ation|compaction)", re.IGNORECASE)
 
 
@@ -82,8 +81,8 @@ class _Trajectory:
     def _continuation(self, part: dict[str, Any]) -> dict[str, Any]:
         if not part.get("continued_trajectory_ref"):
             return {}
-        session = _CONTINUATION.fullmatch(str(part.get("session_id")))
-        following = session and f"{session[1]}-cont-{int(session[2] or 0) + 1}"
+        session, _, number = str(part.get("session_id")).partition("-cont-")
+        following = f"{session}-cont-{int(number) + 1 if number.isdecimal() else 1}"
         return self._load(part["continued_trajectory_ref"], following)
 
     def _load(self, path: str | None, session: str | None) -> dict[str, Any]:
@@ -185,7 +184,7 @@ class _Trajectory:
 
     def _observe(self, step: dict[str, Any], reply: Entry, call_ids: list[str]) -> None:
         entries, outcomes = self._run.entries, _results(step)
-        named = {outcome.get("source_call_id") for outcome in outcomes}
+        named = [outcome.get("source_call_id") for outcome in outcomes]
         free = [call_id for call_id in call_ids if not call_id or call_id not in named]
         # A terminal shows one screen for all of a step's commands. It goes to the last of them.
         if len(outcomes) == 1 and not outcomes[0].get("source_call_id"):
@@ -193,7 +192,7 @@ class _Trajectory:
             free = free[-1:]
         for outcome in outcomes:
             call_id = outcome.get("source_call_id") or (free.pop(0) if free else None)
-            subagents = self._subagents(outcome)
+            subagents = self._subagents(outcome) if outcome.get("subagent_trajectory_ref") else []
             if call_id is None:
                 entries.append(said("system", content_text(outcome.get("content"))))
                 self._unprompted(subagents)
@@ -223,6 +222,8 @@ class _Trajectory:
 
 def _result(call_id: str, outcome: dict[str, Any], step_extra: dict[str, Any]) -> Entry:
     """ATIF has no error flag or exit code, so converters keep them in `extra`."""
+    if not (step_extra or outcome.get("extra")):
+        return result(call_id, content_text(outcome.get("content")))
     extra = step_extra | mapping(outcome.get("extra"))
     detail = mapping(extra.get("tool_result_metadata") or extra.get("tool_metadata"))
     # Claude Code's converter adds its own notes to the content, and keeps what the agent saw here.

@@ -1,5 +1,6 @@
 """SWE-agent's `.traj`. `trajectory` has the steps, and `history` what the model was shown, with any demonstration."""
 
+import itertools
 import re
 import shlex
 from collections import deque
@@ -84,9 +85,9 @@ def _opening(history: list[Any]) -> list[Entry]:
 
 def _by_action(history: list[Any]) -> dict[str, deque[tuple[Any, Any]]]:
     found: dict[str, deque[tuple[Any, Any]]] = {}
-    for message, following in zip(history, [*history[1:], {}], strict=False):
+    for message, following in itertools.zip_longest(history, history[1:]):
         if message.get("role") == "assistant":
-            answer = {} if following.get("role") == "assistant" else following
+            answer = following if following and following.get("role") != "assistant" else {}
             found.setdefault(as_text(message.get("action")).strip(), deque()).append((message, answer))
     return found
 
