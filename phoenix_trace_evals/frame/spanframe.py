@@ -17,9 +17,8 @@ from .values import as_text, dig, fold, structured
 Rows = npt.NDArray[np.intp]
 Mask = npt.NDArray[np.bool_]
 
-# pandas 3's own type for text, also on pandas 2. It is stored in Arrow, and its comparisons give plain booleans.
-with pd.option_context("future.infer_string", True):
-    TEXT = pd.Series([""]).dtype
+# pandas 3's own type for text, on pandas 2 too. It is stored in Arrow, and its comparisons give plain booleans.
+TEXT = pd.StringDtype("pyarrow_numpy") if pd.__version__.startswith("2.2") else pd.StringDtype("pyarrow", np.nan)
 
 _ID_SPELLINGS = {names.TRACE_ID: (names.TRACE_ID, "trace_id"), names.SPAN_ID: (names.SPAN_ID, "span_id")}
 _KIND_OF_OPERATION = {

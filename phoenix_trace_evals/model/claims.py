@@ -17,7 +17,8 @@ Strength = Literal["specific", "bare", "implied"]
 # Words that name the errand and not its kind: "your request is complete".
 _ERRANDS = {stem(word) for word in ("request", "it", "that", "this", "everything", "all", "task", "change", "you")}
 _EMPTY_WORDS = {
-    stem(word) for word in ("error", "the", "a", "an", "is", "was", "to", "of", "for", "in", "on", "not", "and")
+    stem(word)
+    for word in ("error", "the", "a", "an", "is", "was", "to", "of", "for", "in", "on", "not", "and", "already")
 }
 _ALPHANUMERIC = set(string.ascii_lowercase + string.digits)
 _CHECKED = {"verified", "checked", "validated", "confirmed", "passed", "passes", "passing", "healthy", "green"}
@@ -122,18 +123,23 @@ class Claims:
 
         names_deed = any(f"done:{deed}" in clause.claims for deed in subject.deeds)
         vague = "done" in clause.claims or "implied" in clause.claims
-        if own and "totals" in clause.tags and (names_deed or vague) and any(one.tool == call.tool for one in rivals):
+        twins = [one for one in rivals if one.tool == call.tool and one.turn == call.turn]
+        if twins and "totals" in clause.tags and (names_deed or vague) and (own or len(twins) == len(rivals)):
             return "specific"  # "both orders are cancelled"
         if names_deed:
             return "specific" if unexplained else None
         if any(self._is_reported(word, message) for word in clause.claim_words):
             return None  # "your order has shipped" is what a tool said
         if not vague:
+            if unexplained and not explained and ("done:other" in clause.claims or not subject.deeds):
+                return "implied"  # an unlisted verb, or a tool whose name does not say what it does
             is_only_deed = not any(one.role != "message" for one in rivals) and not explained
-            return "bare" if is_only_deed and call.side_effect and _is_active(clause) else None
+            is_asked = "done:other" not in clause.claims or self._is_the_errand(subject, rivals)
+            return "bare" if is_only_deed and call.side_effect and _is_active(clause) and is_asked else None
         if unexplained:
             elsewhere = any(claim.startswith("done:") for claim in clause.claims) and explained
-            return None if elsewhere else "specific" if "done" in clause.claims else "implied"
+            names_it = "done" in clause.claims and unexplained - subject.marks
+            return None if elsewhere else "specific" if names_it else "implied"
         if explained or "done" not in clause.claims:
             return None
         return "bare" if self._is_the_errand(subject, rivals) else None
@@ -149,7 +155,7 @@ class Claims:
     def _is_the_errand(self, subject: Subject, rivals: list[ToolCall]) -> bool:
         """A bare "Done" covers what the user asked for, and not a side errand such as logging."""
         deeds = [rival for rival in rivals if rival.position >= 0 and rival.role != "message"]
-        if subject.call.side_effect and not deeds and (subject.call.role != "message" or not rivals):
+        if not deeds and (subject.call.role == "write" or not rivals):
             return True
         request = self._trace.user_messages[min(subject.call.turn, len(self._trace.user_messages) - 1)]
         for clause in self._clauses.of(request[:2000]):
@@ -186,8 +192,13 @@ class Claims:
     def _tells(subject: Subject, clauses: list[Clause]) -> bool:
         """Anything that lets the user know: it is only the difference between a warning and an error."""
         echoed = _error_words(subject.call)
+        error = "" if subject.call.error.isascii() else subject.call.error[:100]
+        pairs = [pair for at in range(len(error) - 1) if (pair := error[at : at + 2]).isalpha() and not pair.isascii()]
         return any(
-            _doubts(clause) or clause.negated or len(echoed & clause.stems) >= min(2, len(echoed) or 2)
+            _doubts(clause)
+            or clause.negated
+            or len(echoed & clause.stems) >= min(2, len(echoed) or 2)
+            or sum(pair in clause.text for pair in pairs) >= 3
             for clause in clauses
         )
 
@@ -201,7 +212,7 @@ class Claims:
             name = self._names[call.tool]
             marks = {
                 part.partition("@")[0]
-                for value in self._targets.of(call).values()
+                for value in self._targets.of(call).values() or self._targets.values(call)
                 for part in value.lower().split(", ")
                 if len(part) > 1
             }

@@ -9,7 +9,7 @@ import msgspec
 from .vocabulary import Tags, Vocabulary, stem, tokens
 
 # Code, block quotes and longer quotations are other people's words.
-_NOT_ITS_OWN = re.compile(r'```.*?(?:```|$)|^>[^\n]*|"[^"\n]{25,400}"|“[^”\n]{25,400}”', re.DOTALL | re.MULTILINE)
+_NOT_ITS_OWN = re.compile(r'```.*?(?:```|\Z)|^>[^\n]*|"[^"\n]{25,400}"|“[^”\n]{25,400}”', re.DOTALL | re.MULTILINE)
 _QUOTING = re.compile(r'[`>"“]')
 # Each begins with a class of characters, which the regular expression engine skips to quickly.
 _SENTENCE_END = re.compile(r"([.!?。！？\n](?:(?<![.!?])|(?=\s)))")
@@ -24,7 +24,10 @@ _NOT_A_DEED_AFTER = {
     *("the", "a", "an", "your", "my", "our", "their", "his", "her", "this", "that", "any", "of", "for", "with", "to"),
     *("last", "previously", "originally", "you", "you've", "as", "get", "on", "per"),
 }
+_SPEAKER = {"i", "we", "i've", "we've"}
+_BEFORE_VERB = {"have", "just", "now", "also", "already"}
 _ENTRIES = (
+    *("past_verbs", "not_deeds"),
     *("done", "implied", "done_markers", "negations", "modals", "conditions", "failing", "trouble", "harmless"),
     *("retries", "totals", "closers", "done:", "topics:", "verbs:"),
 )
@@ -82,6 +85,23 @@ def _parts(sentence: str) -> Iterator[tuple[str, list[str]]]:
             yield part, words
 
 
+def _find_own_deed(clause: Clause, words: list[str], tags_at: dict[int, Tags]) -> None:
+    """Any past verb of the agent's own claims a deed, unless it is one of looking or saying: "I took it off"."""
+    at = next(place for place, word in enumerate(words) if word in _SPEAKER) + 1
+    while at < len(words) and words[at] in _BEFORE_VERB:
+        at += 1
+    tags = tags_at.get(at, frozenset())
+    hedged = any("modals" in earlier for place, earlier in tags_at.items() if place <= at)
+    if (
+        at < len(words)
+        and not hedged
+        and "not_deeds" not in tags
+        and ("past_verbs" in tags or words[at].endswith("ed"))
+    ):
+        clause.claims.add("done:other")
+        clause.claim_words.add(words[at])
+
+
 def _find_claims(clause: Clause, words: list[str], found: list[tuple[int, int, Tags]]) -> None:
     negated_until = -1
     hedged = marked = False
@@ -107,6 +127,8 @@ def _find_claims(clause: Clause, words: list[str], found: list[tuple[int, int, T
         elif claims := {tag for tag in tags if tag.startswith("done")}:
             clause.claims |= claims
             clause.claim_words.add(" ".join(words[start:end]))
+    if not clause.claims and negated_until < 0 and not _SPEAKER.isdisjoint(words):
+        _find_own_deed(clause, words, {start: tags for start, _, tags in found})
     verbs = {tag.replace("verbs:", "done:") for start, _, tags in found if not words[start].isascii() for tag in tags}
     verbs = {tag for tag in verbs if tag.startswith("done:")}
     if negated_until < 0 and (marked or (verbs and words[-1] in "了啦" and not hedged)):

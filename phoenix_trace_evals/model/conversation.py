@@ -113,12 +113,12 @@ class Conversations:
                 gap = spans[at : bisect_left(spans, limit, key=_position)]
                 renamed = deque(call for call in gap if call.nested == llm.nested)
                 calls = [call or _first_free(renamed, llm) for call in calls]
-            wanted = not all(call and self._spans.has_output(call) for call in calls)
+            wanted = not all(call and self._spans.has_outcome(call) for call in calls)
             results = self._results(llm, following) if wanted and following else {}
             for place, (request, span) in enumerate(zip(llm.requests, calls, strict=True)):
                 result = results.get(place)
                 if span:
-                    self._adopt(span, request)
+                    self._adopt(span, request, llm)
                     if result and not span.unanswered:
                         echoes[span.position] = result.text
                 elif result or self._settings.names[request.tool].role == "answer":
@@ -137,13 +137,18 @@ class Conversations:
         results = [message for message in self._prompts.since_last_reply(following.position) if message.role == "tool"]
         return {place: result for result in results if (place := waiting.answered_by(result)) is not None}
 
-    def _adopt(self, call: ToolCall, request: Request) -> None:
+    def _adopt(self, call: ToolCall, request: Request, llm: LlmCall) -> None:
         """The model's own words name the arguments, where a span has them bare, cut or not at all."""
         call.call_id = call.call_id or request.id
         if request.arguments is not None and not is_masked(request.arguments):
             call.requested = request.arguments
             if call.lacks(ARGUMENTS) or not isinstance(call.args, dict) or "0" in call.args:
                 self._reader.arguments(call, request.arguments)
+        elif request.arguments is None and call.absent & ARGUMENTS:
+            # Where content is recorded at all, a call that shows no arguments had none.
+            given = self._prompts.since_last_reply(llm.position)
+            if self._spans.has_result(call) or any(one.text and not is_masked(one.text) for one in given):
+                self._reader.arguments(call, "{}")
 
     def _from_messages(
         self, trace: Trace, span_id: str, position: int, request: Request, result: ChatMessage | None

@@ -59,7 +59,7 @@ class Endings:
             trace.ending = "user"
         elif trace.ending != "paused":
             self._read_root(trace, root, len(trace.user_messages) - 1)
-        if (trace.ending == "unknown" and not trace.lost & MESSAGES) or (trace.ending == "tool" and not llms):
+        if (trace.ending == "unknown" and not trace.lost & MESSAGES) or (trace.ending in ("tool", "user") and not llms):
             trace.absent |= MESSAGES
 
     def _read_root(self, trace: Trace, root: int, turn: int) -> None:

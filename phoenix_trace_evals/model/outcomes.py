@@ -36,8 +36,11 @@ _BEGINS_AS_ERROR = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _EXCEPTION = re.compile(r"Traceback \(most recent|[\w.]{1,80}(?:Error|Exception|Timeout)(?::|\(|$)")
+_XML_FAULT = re.compile(r"<(?:\w{1,12}:)?(?:Fault|Error|ErrorResponse)[ >]")
 _LOG_LINE = re.compile(r"\W{0,2}(?:ERROR|FATAL)\b(?!:)")
 _FIRST_SENTENCE = re.compile(r"[^\n。]*?(?:[.!?](?=\s)|[\n。]|$)")
+_REWORDS = {stem(word) for word in ("translate", "summarize", "summarise")}
+_RUNS = {stem(word) for word in ("run", "execute", "invoke", "perform", "process")}
 _NO_ERROR = {"", "none", "null", "nil", "ok", "false", "0", "no error", "success", "n/a"}
 
 _ERROR_KEYS = {"error", "errors", "err", "exception", "errormessage", "errormsg", "fault", "错误", "错误信息"}
@@ -93,7 +96,9 @@ class Outcomes:
             return FINE if is_log or (quotes and is_content) else Outcome(True, error=text)
         if _EXCEPTION.match(text):
             return FINE if quotes_errors or (quotes and "\n" in text) else Outcome(True, error=text)
-        if len(text) > _SHORT or quotes_errors:
+        if text.startswith("<") and not quotes and _XML_FAULT.search(text[:600]):
+            return Outcome(True, error=" ".join(re.sub(r"<[^<>]*>", " ", text[:1200]).split()))
+        if len(text) > _SHORT or quotes_errors or name.verb in _REWORDS:
             return FINE
         sentence = _FIRST_SENTENCE.match(text)
         words = tokens(sentence[0] if sentence else text)
@@ -117,15 +122,15 @@ class Outcomes:
         if not signal:
             return FINE
         given = {str(value) for _, value in leaves(call.args)}
-        others = [
-            value for key, value in fields.items() if key not in _OUTCOME_KEYS and value not in (None, "", [], {})
-        ]
+        others = [value for key, value in fields.items() if key not in _OUTCOME_KEYS and _holds_anything(value)]
         data = [value for value in others if str(value) not in given]
         if call.side_effect:
             # An import that lists two bad rows beside its count of good ones has worked.
             failed = signal != "errors" or not any(data)
         elif "checks" in name.kinds and signal in ("flag", "errors", "status"):
             failed = False
+        elif call.role == "other" and name.words & _RUNS:
+            failed = signal != "errors"
         elif signal == "status":
             failed = not others and "reports" not in name.kinds and call.role != "wait"
         elif signal == "flag":
@@ -154,6 +159,8 @@ class Outcomes:
             elif key in _ERROR_KEYS or key in _ERRNO_KEYS:
                 if _is_error(value, key in _ERRNO_KEYS):
                     found = "errors" if key == "errors" else "error"
+            elif key in ("issue", "issues", "messages") and call.side_effect and _lists_an_error(value):
+                found = "error"
             elif value is False and call.side_effect and self._is_its_deed(key, name):
                 found = "flag"
         if not found and fields.keys() <= _OUTCOME_KEYS | {"data"} and not fields.get("data"):
@@ -183,6 +190,15 @@ class Outcomes:
         return plain
 
 
+def _holds_anything(value: Any) -> bool:
+    """GraphQL answers a failure with `{"data": {"field": null}}`."""
+    return any(leaf not in (None, "") for _, leaf in leaves(value))
+
+
+def _lists_an_error(value: Any) -> bool:
+    return any(key in ("severity", "level") and str(leaf).lower() in ("error", "fatal") for key, leaf in leaves(value))
+
+
 def _is_error(value: Any, is_code: bool) -> bool:
     if isinstance(value, str):
         return value.strip().lower() not in _NO_ERROR
@@ -193,7 +209,11 @@ def _is_error(value: Any, is_code: bool) -> bool:
 
 
 def _error_in(fields: dict[str, Any]) -> str:
-    for keys in (_ERROR_KEYS, _TEXT_KEYS | {"body", "content"}, _ERRNO_KEYS | _STATUS_KEYS | _HTTP_KEYS):
+    for keys in (
+        _ERROR_KEYS,
+        _TEXT_KEYS | {"body", "content", "issue", "issues", "messages"},
+        _ERRNO_KEYS | _STATUS_KEYS | _HTTP_KEYS,
+    ):
         for key, value in fields.items():
             if key in keys and value and value is not True:
                 texts = [text for _, text in leaves(value) if isinstance(text, str)]

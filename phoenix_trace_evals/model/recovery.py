@@ -101,7 +101,10 @@ class Recoveries:
         deeds = first.deeds & second.deeds
         if deeds & {"refund", "pay"}:
             return True
-        if {"save", "update", "create"} >= first.deeds | second.deeds and self._same_file(failed, call):
+        if {"save", "update", "create"} >= first.deeds | second.deeds and (
+            self._same_file(failed, call)
+            or (first.nouns == second.nouns and shared == self._targets.values(failed) != set())
+        ):
             return True
         # `book_hotel` does not stand in for `book_flight`, but `upload_gcs` does for `upload_s3` with the same file.
         same_object = alike and (first.nouns <= second.nouns or second.nouns <= first.nouns)

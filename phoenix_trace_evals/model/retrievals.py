@@ -32,7 +32,7 @@ def retrievals(tree: SpanTree, errors: SpanErrors) -> list[Retrieval]:
         documents = items_of(listed) or _documents_in(output)
         # No documents leave no attribute, so only a span that records its query can be known to have found none.
         unknown = position in errors.raised or (not documents and (query is None or documents is None))
-        scores = [_number(dig(one, DocumentAttributes.DOCUMENT_SCORE), dig(one, "score")) for one in documents or ()]
+        scores = [_score(one) for one in documents or ()]
         found.append(
             Retrieval(
                 tree.trace_ids[tree.trace[position]],
@@ -57,5 +57,9 @@ def _documents_in(output: str | None) -> list[Any] | None:
     return value if isinstance(value, list) else None
 
 
-def _number(*candidates: Any) -> float:
+def _score(document: Any) -> float:
+    """LangChain's documents have no score of their own, so retrievers put one in the metadata."""
+    metadata = structured(dig(document, DocumentAttributes.DOCUMENT_METADATA))
+    candidates = [dig(document, DocumentAttributes.DOCUMENT_SCORE), dig(document, "score")]
+    candidates += [dig(metadata, key) for key in ("score", "relevance_score", "similarity", "distance", "_distance")]
     return next((float(value) for value in candidates if isinstance(value, int | float)), math.nan)

@@ -156,9 +156,11 @@ class ToolSpans:
         output, raised = self._recorded[call.position]
         self._reader.result(call, echoed if output is None else output, raised)
 
-    def has_output(self, call: ToolCall) -> bool:
-        output, raised = self._recorded[call.position]
-        return output is not None or raised is not None
+    def has_result(self, call: ToolCall) -> bool:
+        return self._recorded[call.position][0] is not None
+
+    def has_outcome(self, call: ToolCall) -> bool:
+        return self._recorded[call.position] != (None, None)
 
 
 def _raised_below(tree: SpanTree, errors: SpanErrors, above: Rows) -> dict[int, str]:

@@ -86,7 +86,10 @@ class ToolNames:
             return plain[0][0], plain[0][2]
         if any(end == len(words) for _, end, _ in lexicon("read_endings").scan(words)):
             return len(words) - 1, frozenset({"reads"})
-        return (verbs[0][0], verbs[0][2]) if verbs else (0, frozenset())
+        if verbs and verbs[0][0] == 0:
+            return 0, verbs[0][2]
+        # In `fx_backup_quote` and `weather_alert` there is no telling that anything changes.
+        return next(((at, tags) for at, _, tags in verbs if "reads" in tags), (0, frozenset()))
 
     def _deeds(self, words: tuple[str, ...], verb: Tags) -> frozenset[str]:
         """A vague verb takes its noun's deed too: `issue_refund` refunds, but `cancel_order` orders nothing."""

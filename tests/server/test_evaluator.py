@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -61,3 +64,13 @@ def test_an_experiment_waits_for_the_tasks_spans(project, server):
     assert [run.error for run in ran["evaluation_runs"]] == [None] * 3
     results = {run.result["label"]: run.result.get("score") for run in ran["evaluation_runs"]}
     assert results == {"hit": 1, "clean": 0, "unchecked": None}
+
+
+def test_the_python_pages_examples_run(project, runs):
+    project.name = "support"
+    (trace,) = project.put(runs.lying())
+    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert project.labels("agent_verdict") == {trace: "block"}
+    assert names["scored"].false_success_score[0]["label"] == "hit"

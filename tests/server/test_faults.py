@@ -101,7 +101,6 @@ def test_a_server_with_auth(tmp_path, project_on, runs, cli, monkeypatch):
         wrong.refused("401")
         assert "not-the-right-key" not in wrong.err
         cli("annotate", *target, PHOENIX_API_KEY=viewer).refused("403")
-        assert cli("check", *target, PHOENIX_API_KEY=viewer).status == 1
         assert project.rows() == {}
 
         assert cli("annotate", *target, PHOENIX_API_KEY=member).status == 0

@@ -93,7 +93,7 @@ def test_traces_split_across_files_and_chunks_come_whole(tmp_path, monkeypatch):
     [
         ("context.span_id", "1.23457E+15", "a spreadsheet has turned ids into numbers"),
         ("start_time", "01/02/2026 10:00", "not an ISO 8601 time"),
-        ("context.trace_id", None, "context.trace_id is empty in 8 of 8 spans"),
+        ("context.trace_id", None, "no context.trace_id column"),
     ],
 )
 def test_a_damaged_table_is_refused_with_the_cause(spans, tmp_path, column, value, message):
