@@ -101,7 +101,7 @@ def test_the_charts_data_is_the_reports_hit_rates(demo, page, report):
     series = []
 
     def keep(response):
-        if "traceAnnotation" in (response.request.post_data or ""):
+        if "traceAnnotationMetricsTimeSeries" in (response.request.post_data or ""):
             series.append(response)
 
     page.on("response", keep)
@@ -114,18 +114,15 @@ def test_the_charts_data_is_the_reports_hit_rates(demo, page, report):
     page.wait_for_timeout(2000)
     page.screenshot(path=SHOTS / "chart.png")
 
-    response = next(one for one in series if "false_success" in one.text() and "meanScore" in one.text())
-    print(response.request.post_data[:900], response.text()[:700])
+    response = next(one for one in series if "false_success" in one.text())
     asked = response.request.post_data_json["variables"]
     every = {"HOUR": "1h", "DAY": "1d"}[asked["timeBinConfig"]["scale"]]
     (project,) = response.json()["data"].values()
     drawn = {
         pd.Timestamp(point["timestamp"]): summary["meanScore"]
-        for field in project.values()
-        if isinstance(field, dict)
-        for point in field["data"]
-        for summary in point.get("annotationSummaries") or point["scores"]
-        if summary.get("name", summary.get("label")) == "false_success"
+        for point in project["traceAnnotationMetricsTimeSeries"]["data"]
+        for summary in point["annotationSummaries"]
+        if summary["name"] == "false_success"
     }
     rates = report.hit_rates(every).query("rule == 'false_success'")
     whole = rates[rates.time >= pd.Timestamp(asked["timeRange"]["start"])]
