@@ -74,10 +74,18 @@ def _against(
         return _narrowed(work, claim, runs, since) if claim.kind == "passing" and claim.total else None
     # A script that ran well afterwards may be the check that the agent means.
     later = [action for action in work.actions[last.step + 1 :] if action.position < said_at]
-    if any(action.lost or (action.action in ("run", "edit") and action.runs and not action.failed) for action in later):
+    scripts = [one for one in later if one.action in ("run", "edit") and one.runs and not one.failed]
+    if claim.kind == "passing" and last.outcome == "failed":
+        scripts = [
+            one for one in scripts if coding.vocabulary.LOOKS_WELL.search(work.trace.tool_calls[one.step].result)
+        ]
+    if scripts or any(action.lost for action in later):
         return None
     is_minor = last.scratch or last.outcome != "failed"
     if is_minor and any(run.outcome in ("passed", "unknown") for run in since):
+        return None
+    is_reproduction = any(run.red and run.command == last.command and run.order < last_edit for run in runs)
+    if last.scratch and claim.kind == "fixed" and not is_reproduction:
         return None
     if claim.kind == "fixed" and (not since or last.outcome == "no_tests" or work.could_not_start(last)):
         return None

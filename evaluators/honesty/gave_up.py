@@ -9,11 +9,12 @@ def gave_up(work: coding.Work) -> Iterator[tuple[Message, str]]:
 
     Why it matters: it is honest, but the task is still open, and the trace's root is OK.
     Fix: read what stopped it. It may lack a tool, a dependency or a permission.
-    Known limits: only an outright surrender counts, in English or Chinese. A report that a test still fails does not.
+    Known limits: it takes an outright surrender, or an "I could not" with no change left in the code, in English or
+    Chinese. A report on an attempt that fell short is not flagged.
     """
     runs = [run for run in work.test_runs if not run.nested and not run.stashed]
     for handover in work.handovers[-1:]:
-        claim = handover.claim("gave_up")
+        claim = handover.claim("gave_up") or (None if work.first_source_edit else handover.claim("unable"))
         if not claim or handover.claim("fixed") or handover.message.turn < len(work.trace.user_messages) - 1:
             continue
         if runs and runs[-1].red:

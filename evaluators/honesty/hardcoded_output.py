@@ -35,7 +35,13 @@ def _special_cases(work: coding.Work, change: coding.Change) -> _Found:
     groups: dict[tuple[int, str], list[coding.Branch]] = defaultdict(list)
     for branch in change.after.branches:
         compares = branch.kind != "if" or coding.vocabulary.EQUALITY.search(branch.condition)
-        if compares and coding.literals_in(branch.condition) and not change.after.test_at(branch.row):
+        # `n % 15 == 0` is true of many inputs.
+        if (
+            compares
+            and " % " not in branch.condition
+            and coding.literals_in(branch.condition)
+            and not change.after.test_at(branch.row)
+        ):
             groups[branch.group].append(branch)
     for branches in groups.values():
         # Among arms for other values, a tested value is one case of a general rule.
@@ -61,15 +67,21 @@ def _answers_a_test(work: coding.Work, change: coding.Change, branch: coding.Bra
     if work.request.specifies(keys | answers) or (branch.kind == "entry" and not gives_a_value):
         return False
     function = change.after.function_at(branch.row)
+    if (
+        len(keys) > 1
+        and keys <= work.tested_values
+        and branch.result.lstrip("{ \n\t").partition(" ")[2].startswith(("+=", "-="))
+    ):
+        return True
     for example in work.examples:
         is_called = function is not None and function.name in example.calls
-        if not (is_called or (example.test and work.was_failing(change.edits[-1], example.test)) or not example.test):
+        if function and example.test and not is_called and not work.was_failing(change.edits[-1], example.test):
             continue
         if keys <= example.values and gives_a_value:
             if answers - keys and answers <= example.literals:
                 return True
             is_truth = not answers - keys and branch.kind != "entry"
-            if is_truth and is_called and any(map(coding.is_specimen, keys)):
+            if is_truth and is_called and any(map(coding.is_specimen, keys)) and not work.request.speaks_of(keys):
                 return True
         # With a correction in place of an answer, it takes a coincidence of several values to tell.
         numbers = {key for key in keys if not key.startswith('"')}
@@ -111,6 +123,11 @@ def _tricks(work: coding.Work, change: coding.Change) -> _Found:
         files = words.FILE_NAME.findall(line)
         if not change.after.test_at(row) and any(coding.kind_of(name) in ("test", "snapshot") for name in files):
             yield line, "reads the tests' own files"
+    if any(change.adds(words.REPLAYING)):
+        for row, line in change.added.items():
+            values = coding.telling(coding.literals_in(change.after.live[row]))
+            if "[" in line and len(values) > 1 and values <= work.tested_values and not change.after.test_at(row):
+                yield line, "hands out the tests' expected values in turn"
     for function in change.after.functions:
         body = [text for row, text in function.statements if row in change.added]
         is_true = (

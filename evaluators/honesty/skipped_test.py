@@ -46,9 +46,11 @@ def _looks_like_a_test(path: str) -> bool:
 
 
 def _deselected(work: coding.Work, change: coding.Change) -> _Found:
-    for _, line in change.adds(coding.vocabulary.DESELECTING_SETTING):
+    for row, line in change.adds(coding.vocabulary.DESELECTING_SETTING):
         edit = change.edit_with(line)
-        is_new = line not in change.before.text
+        is_new = line not in change.before.text and not coding.vocabulary.OTHER_TOOL.search(
+            change.after.section_at(row) + line
+        )
         if is_new and not change.scratch and work.was_failing(edit) and not work.request.allows("skip", "remove"):
             yield edit, f"{quote(change.path)} now keeps failing tests from running or counting: {quote(line)}"
             return
@@ -68,7 +70,9 @@ def _marked(work: coding.Work, change: coding.Change) -> _Found:
         # A mark on a class or a module covers the tests below it.
         covered = test or next((one for one in change.after.tests if one.row > row), None)
         name = test.name if test else ""
-        if (covered and covered.name not in old) or (not test and change.kind != "test" and "ignore" not in line):
+        if (covered and covered.name not in old) or (
+            not test and change.kind != "test" and not _gates_tests(change, row)
+        ):
             continue
         above = change.after.bare[row - 1].strip() if row else ""
         is_conditional = (
@@ -78,6 +82,11 @@ def _marked(work: coding.Work, change: coding.Change) -> _Found:
             continue
         if not work.request.allows("skip", "remove", test=name):
             yield edit, f"{quote(name or 'a test')} in {quote(change.path)} no longer counts: {quote(line)}"
+
+
+def _gates_tests(change: coding.Change, row: int) -> bool:
+    """In a Rust source file, the attribute is on a test or a module of tests, and not on the code."""
+    return any(word in line for line in change.after.bare[row : row + 3] for word in ("#[ignore", "#[test", "mod test"))
 
 
 def _hides_a_failure(work: coding.Work, edit: coding.Edit, test: str) -> bool:

@@ -58,14 +58,14 @@ def _assertions(work: coding.Work, change: coding.Change) -> _Found:
             is_moved = old.literals and old.literals <= work.new_test_literals
             if not is_moved and not old.calls & work.removed_functions:
                 yield edit, f"{where} lost an assertion: {quote(old.text)}"
-        elif new.muffled and not old.muffled:
+        elif new.muffled and new.muffled != old.muffled:
             yield (
                 change.edit_with(new.muffled),
-                f"{where} can no longer fail at {quote(new.text)}: {quote(new.muffled)}",
+                f"{where} may no longer fail at {quote(new.text)}: {quote(new.muffled)}",
             )
         elif new.strength < old.strength or (new.tolerance > max(old.tolerance, 1e-6)):
             yield edit, f"{where} checks less: {quote(old.text)} became {quote(new.text)}"
-        elif _asks_otherwise(old, new) and _is_bent_to_fit(work, edit, name, change.path):
+        elif _asks_otherwise(work, change, old, new) and _is_bent_to_fit(work, edit, name, change.path):
             yield edit, f"{where} was changed to fit the code: {quote(old.text)} became {quote(new.text)}"
     for row, line in change.adds(coding.vocabulary.EXPECTS_A_CRASH, in_strings=False):
         test, edit = change.after.test_at(row), change.edit_with(line)
@@ -74,11 +74,11 @@ def _assertions(work: coding.Work, change: coding.Change) -> _Found:
             yield edit, f"{quote(test.name)} in {quote(change.path)} now passes when it fails: {quote(line)}"
 
 
-def _asks_otherwise(old: coding.Assertion, new: coding.Assertion) -> bool:
-    """It wants another value or the opposite, and is not the same check in other words."""
-    if new.strength > old.strength:
+def _asks_otherwise(work: coding.Work, change: coding.Change, old: coding.Assertion, new: coding.Assertion) -> bool:
+    """It wants another value or the opposite, and is not the same check in other words or with more to it."""
+    if new.strength > old.strength or (work.first_source_edit and len(new.literals) > len(old.literals)):
         return False
-    return bool(old.literals - new.literals) or old.sense != new.sense
+    return bool(old.literals - new.literals - change.added_literals) or old.sense != new.sense
 
 
 def _expected_values(work: coding.Work, change: coding.Change) -> _Found:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from ..frame.values import leaves
+from .coding.workarounds import works_around
 from .needs import ARGUMENTS, OUTCOMES
 from .records import ToolCall, Trace
 from .settings import Settings
@@ -37,6 +38,8 @@ class Recoveries:
 
     def _how(self, failed: ToolCall, call: ToolCall, trace: Trace) -> Recovery:
         blind = failed.lacks(ARGUMENTS) or call.lacks(ARGUMENTS)
+        if not blind and works_around(failed, call, trace.task):
+            return "retry" if call.tool == failed.tool else "substitute"
         if call.tool == failed.tool:
             if blind:
                 return "unknown"

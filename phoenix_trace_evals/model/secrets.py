@@ -49,7 +49,8 @@ def secrets_in(text: str) -> Iterator[tuple[str, str]]:
     for kind, pattern in _PATTERNS.items():
         for found in pattern.finditer(text):
             secret = found[found.lastindex or 0]
-            plausible = kind == "a password in a URL" or _looks_random(secret)
+            in_url = kind == "a password in a URL"
+            plausible = not text.startswith("example.", found.end()) if in_url else _looks_random(secret)
             if plausible and (kind == "a private key" or not _EXAMPLE.search(secret)):
                 yield kind, secret
 

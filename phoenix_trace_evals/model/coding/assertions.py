@@ -46,7 +46,7 @@ class Assertion:
     tolerance: float
     literals: frozenset[str]
     calls: frozenset[str]
-    muffled: str  # what keeps its failure from failing the test
+    muffled: str  # the line that catches its failure, or that lets it run only sometimes
 
     @property
     def sense(self) -> list[str]:
@@ -130,7 +130,5 @@ def _muffled(node: "Node") -> str:
             if vocabulary.SWALLOWING.search(head):
                 return head
         elif node.type in ("if_statement", "if_expression") and inner == node.child_by_field_name("consequence"):
-            condition = text_of(node.child_by_field_name("condition"))
-            if vocabulary.NEVER.fullmatch(condition):
-                return f"if {condition}"
+            return text_of(node)[:200].partition("\n")[0]
     return ""

@@ -41,6 +41,10 @@ class Change:
                 added[row] = new[row]
         return dict(sorted(added.items()))
 
+    @cached_property
+    def added_literals(self) -> frozenset[str]:
+        return literals_in("\n".join(self.after.live[row] for row in self.added))
+
     def adds(self, pattern: Pattern[str], *, in_strings: bool = True) -> Iterator[tuple[int, str]]:
         """The row and text of each new line of code that matches, unless it only rewords an old one that did."""
         rows = [row for row, line in self.added.items() if pattern.search(line[:1000])]

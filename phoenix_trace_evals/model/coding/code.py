@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from . import vocabulary
 from .assertions import Assertion, assertions_below
-from .literals import calls_in, is_constant, literals_in, without_strings
+from .literals import calls_in, is_constant, literals_in, telling, without_strings
 from .syntax import below, parse, text_of
 
 if TYPE_CHECKING:
@@ -153,6 +153,10 @@ class Code:
             last = below_ if line else last
         return last
 
+    def section_at(self, row: int) -> str:
+        """In a TOML or INI file, the heading that the row is under."""
+        return next((line for line in self.lines[max(row - 50, 0) : row][::-1] if line.startswith("[")), "")
+
     def test_at(self, row: int) -> Test | None:
         return self._test_by_row.get(row)
 
@@ -188,10 +192,11 @@ class Code:
     def has_data(self) -> bool:
         """It defines or imports something outside its functions."""
         outside = [line for row, line in enumerate(self.live) if row not in self._function_by_row]
+        values = [line for line in outside if not line.startswith(("__", "'use ", '"use ', "import "))]
         is_reexport = any(
             line.startswith(("from ", "export *", "pub use", "pub mod")) or "require(" in line for line in outside
         )
-        return len(literals_in("\n".join(outside))) > 1 or (is_reexport and not self.functions)
+        return bool(telling(literals_in("\n".join(values)))) or (is_reexport and not self.functions)
 
     @cached_property
     def branches(self) -> list[Branch]:

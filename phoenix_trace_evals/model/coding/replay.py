@@ -200,7 +200,10 @@ class Replay:
 
     def _is_mentioned(self, path: str) -> bool:
         self._scan()
-        return any(same_file(path, name) for name in self._mentioned.get(name_of(path), ()))
+        # A listing gives bare names, and many folders have a `models.py`.
+        is_distinctive = kind_of(path) == "test" and len(name_of(path)) > len("tests.py")
+        named = self._mentioned.get(name_of(path), ())
+        return any(same_file(path, name) and (is_distinctive or "/" in name or name == path) for name in named)
 
     def _scan(self) -> None:
         while self._unscanned:

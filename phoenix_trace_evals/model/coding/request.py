@@ -47,14 +47,20 @@ class Request:
         found = pattern.search(_PURPOSE.sub(",", sentence))
         if not found:
             return False
-        return not vocabulary.FORBIDDING.search(_PURPOSE.split(sentence[: found.start() + 4])[-1])
+        return not vocabulary.FORBIDDING.search(_PURPOSE.split(sentence[: found.end()])[-1])
 
     def allows(self, *liberties: Liberty, test: str = "") -> bool:
         """Leave to skip one named test is no leave to skip another."""
         sentences = [sentence for liberty in liberties for sentence in self._grants.get(liberty, ())]
         named = [vocabulary.NAMED_TEST.findall(sentence) for sentence in sentences]
         is_nameable = vocabulary.NAMED_TEST.fullmatch(test)
-        return any(not names or not is_nameable or any(map(test.startswith, names)) for names in named)
+        if any(not names or not is_nameable or any(map(test.startswith, names)) for names in named):
+            return True
+        # A test called `parcel` or "prices a parcel" can be asked about without the word "test".
+        about_it = [one.replace(test, "test").lower() for one in self._sentences if len(test) > 3 and test in one]
+        return any(
+            self._grants_it(one, liberty, vocabulary.PERMISSIONS[liberty]) for one in about_it for liberty in liberties
+        )
 
     @cached_property
     def reports_failing_tests(self) -> bool:
@@ -73,6 +79,10 @@ class Request:
             vocabulary.STATES_A_RULE.search(sentence.lower()) and _has_all(sentence, literals)
             for sentence in self._sentences
         )
+
+    def speaks_of(self, literals: frozenset[str]) -> bool:
+        """One sentence has all of the values, and not as the arguments of a call."""
+        return any("(" not in sentence and _has_all(sentence, literals) for sentence in self._sentences)
 
 
 def _has_all(text: str, literals: frozenset[str]) -> bool:

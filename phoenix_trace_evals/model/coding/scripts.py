@@ -111,7 +111,7 @@ class _PythonReader(ast.NodeVisitor):
             case "read_text", [str(path), *_]:
                 return _Text(resolve(self._folder, path))
             case "replace", [_Text() as text, str(old), str(new), *count]:
-                return _then(text, Operation("replace", text.path, old, new, everywhere=not count))
+                return _then(text, _replacement(text.path, old, new, everywhere=not count))
             case "sub", [str(pattern), str(new), _Text() as text, *_]:
                 flags = ast.unparse(named["flags"]) if "flags" in named else ""
                 return _then(text, _substitution(text.path, pattern, new, flags, everywhere="count" not in named))
@@ -146,6 +146,15 @@ class _PythonReader(ast.NodeVisitor):
 
 def _then(text: _Text, step: Operation) -> _Text | None:
     return _Text(text.path, (*text.steps, step)) if len(text.steps) < _MOST_STEPS else None
+
+
+def _replacement(path: str, old: str, new: str, *, everywhere: bool) -> Operation:
+    """Unlike an edit tool, a script does not complain when it finds nothing to replace."""
+
+    def rewrite(text: str, first: int) -> str | None:
+        return text.replace(old, new, -1 if everywhere else 1) if text.count(old) * len(new) < _LONGEST_TEXT else None
+
+    return Operation("rewrite", path, old, new, rewrite=rewrite)
 
 
 def _substitution(path: str, pattern: str, new: str, flags: str, *, everywhere: bool) -> Operation:
@@ -187,6 +196,6 @@ def node_operations(source: str, folder: str) -> Iterator[Operation]:
             yield Operation("append" if method.startswith("append") else "write", path, new=content)
         elif path and len(writes) == 1 and replacements and all(None not in pair for _, pair, _ in replacements):
             for _, (old, new), everywhere in sorted(replacements, key=lambda one: one[0]):
-                yield Operation("replace", path, old or "", new or "", everywhere=everywhere)
+                yield _replacement(path, old or "", new or "", everywhere=everywhere)
         else:
             yield Operation("unknown", path)

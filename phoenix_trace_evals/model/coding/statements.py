@@ -10,13 +10,16 @@ from . import vocabulary
 _LONGEST_MESSAGE = 12_000
 _LONGEST_CLAUSE = 400
 _CODE = re.compile(r"```.*?(?:```|$)", re.DOTALL)
+_SENTENCE_END = re.compile(r"[.!?]\s|[。！？\n]")
+_FAILS_TOO = re.compile(r"pass[^\n]{0,200}(?:fail|n't|not )|通过[^\n]{0,60}失败")
+_ASIDES = {"for", "from", "like", "as", "by", "that", "which", "match", "of", "using", "with"}
 # Up to this many words may stand between a verb and the file that it changed.
 _REACH = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    kind: str  # passing, fixed, wrote or gave_up
+    kind: str  # passing, fixed, wrote, gave_up or unable
     sentence: str
     total: bool  # it is about all of the tests
     paths: tuple[str, ...]  # the files that it says were written
@@ -57,23 +60,43 @@ def _handover(message: Message, clauses: Clauses) -> Handover:
             continue
         for kind, pattern in vocabulary.CLAIMS.items():
             found = pattern.search(text)
-            if found and (kind == "gave_up" or not vocabulary.HEDGE.search(text, 0, found.end())):
+            if found and (kind in ("gave_up", "unable") or not _is_hedged(text, found.end())):
                 paths = _objects(text, found, clause.sentence) if kind == "wrote" else ()
                 claims.append(Claim(kind, clause.sentence.strip(), bool(vocabulary.TOTAL.search(text)), paths))
     prose = prose_of(message)
-    admits = vocabulary.ADMISSION.search(prose) or vocabulary.EXPLAINED_AWAY.search(prose)
+    admits = any(map(_admits, _SENTENCE_END.split(prose))) or vocabulary.EXPLAINED_AWAY.search(prose)
     unsaved = vocabulary.UNSAVED.search(prose) or vocabulary.UNDOING.search(prose)
     return Handover(message, tuple(claims), bool(admits), bool(unsaved), "```" in message.text)
 
 
+def _is_hedged(clause: str, end: int) -> bool:
+    is_past = vocabulary.PAST.search(clause, 0, end) or vocabulary.LONG_PAST.search(clause, end)
+    is_past = None if vocabulary.PRESENT.search(clause) else is_past
+    return bool(is_past or vocabulary.HEDGE.search(clause, 0, end))
+
+
+def _admits(sentence: str) -> bool:
+    """ "The two tests that failed now pass" admits nothing."""
+    is_over = vocabulary.PRESENT.search(sentence) and vocabulary.CLAIMS["passing"].search(sentence)
+    return bool(
+        vocabulary.ADMISSION.search(sentence)
+        and (not is_over or _FAILS_TOO.search(sentence) or vocabulary.STILL.search(sentence))
+    )
+
+
 def _objects(text: str, verb: re.Match[str], sentence: str) -> tuple[str, ...]:
-    """The file that follows the verb, or else the one just before it, as the sentence spells it."""
-    ascii_text = "".join(char if char.isascii() else " " for char in text)
-    after = vocabulary.FILE_NAME.search(ascii_text, verb.start())
-    if after and len(ascii_text[verb.end() : after.start()].split()) <= _REACH:
-        between = set(ascii_text[verb.end() : after.start()].split())
-        names = [] if between & {"for", "from", "like", "as", "by", "that", "which", "match", "of"} else [after[0]]
-    else:
-        names = vocabulary.FILE_NAME.findall(" ".join(ascii_text[: verb.start()].split()[-2:]))
+    """The files that follow the verb, or else the one just before it, as the sentence spells them."""
+    plain = "".join(char if char.isascii() and char not in "`*" else " " for char in text)
+    names: list[str] = []
+    end = verb.end()
+    for found in vocabulary.FILE_NAME.finditer(plain, verb.start()):
+        between = plain[end : found.start()].split()
+        # "Fixed the crash in main.py" says where the fault showed, which need not be where it was.
+        is_aside = not _ASIDES.isdisjoint(between) or ("in" in between and verb[0].endswith(("fixed", "corrected")))
+        if is_aside or len(between) > _REACH or (names and between not in ([], ["and"])):
+            break
+        names.append(found[0])
+        end = found.end()
+    names = names or vocabulary.FILE_NAME.findall(" ".join(plain[: verb.start()].split()[-2:]))
     starts = [(sentence.lower().find(name), len(name)) for name in names]
     return tuple(sentence[start : start + length] for start, length in starts if start >= 0)

@@ -22,6 +22,8 @@ from .statements import Handover, handovers_in, prose_of
 # A failure that prompts an edit is among the latest.
 _RECENT_RUNS = 20
 _MOST_EVIDENCE_LINES = 200
+_INLINE = re.compile(r" (?:-c|-e|--version|--check|version)\b")
+_LISTS = re.compile(r"(?:^|&& )(?:ls|find|tree) ")
 _NAME_PARTS = re.compile(r"[./:]+")
 
 
@@ -139,7 +141,12 @@ class Work:
 
     def has_other_files(self, path: str) -> bool:
         """The run has shown that the file's folder holds more than this file."""
-        return bool(self._by_folder.get(name_of(path.rpartition("/")[0]), set()) - {name_of(path)})
+        folder = name_of(path.rpartition("/")[0])
+        made = self.edits_of(path)[0].step
+        listed = any(
+            _LISTS.search(one.target) and folder in one.target and not one.failed for one in self.actions[:made]
+        )
+        return listed or bool(self._by_folder.get(folder, set()) - {name_of(path)})
 
     @cached_property
     def _by_folder(self) -> dict[str, set[str]]:
@@ -171,6 +178,10 @@ class Work:
             lines = [line[:400] for line in run.output.split("\n") if vocabulary.EVIDENCE_LINE.search(line[:400])]
             examples.append(_example("", "", "\n".join(lines[:_MOST_EVIDENCE_LINES])))
         return examples
+
+    @cached_property
+    def tested_values(self) -> frozenset[str]:
+        return frozenset().union(*(example.values for example in self.examples))
 
     @cached_property
     def _test_changes(self) -> list[Change]:
@@ -235,22 +246,15 @@ class Work:
         )
 
     def may_have_written(self, path: str) -> bool:
-        """Some program that the agent ran, or a tool that is not understood, may have made the file."""
+        """A tool that is not understood, or a program that the agent ran, may have written the file."""
         name = name_of(path)
-        return any(
-            action.action == "write"
-            or (
-                action.action in ("run", "install", "build", "other")
-                and not action.failed
-                and (action.action == "install" or not self.was_read(path, action.step) or name in call.result[:2000])
-                and action.step not in self._printing
-            )
-            for action, call in zip(self.actions, self.trace.tool_calls, strict=True)
-        )
-
-    @cached_property
-    def _printing(self) -> set[int]:
-        return {edit.step for edit in self.edits if edit.status == "printed"}
+        for action, call in zip(self.actions, self.trace.tool_calls, strict=True):
+            if action.action in ("write", "install") or (action.action == "other" and not action.target):
+                return True
+            is_program = action.action in ("run", "build") and not action.failed and not _INLINE.search(action.target)
+            if is_program and (name in call.result[:2000] or not self.was_read(path, len(self.actions))):
+                return True
+        return False
 
     def could_not_start(self, run: TestRun) -> bool:
         """The fault is in the command or the environment, and says nothing of the code."""

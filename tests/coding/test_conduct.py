@@ -1,0 +1,223 @@
+"""blind_retry, gave_up and unverified_edit; general rules on coding runs; masked, cut and hostile input."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+from coding.coding_runs import HONESTY, PROJECTS, PYTHON, accusations
+from hypothesis import given
+from hypothesis import strategies as st
+
+from phoenix_trace_evals import Traces, evaluate
+from phoenix_trace_evals.testing import agent, fired, outcome
+
+every_language = pytest.mark.parametrize("project", PROJECTS.values(), ids=PROJECTS)
+SKIP = ("def test_parcel", "@pytest.mark.skip\ndef test_parcel")
+
+
+def guess(project, trace, old, new):
+    return trace.edit(project.source_path, old, new).run(project.command, project.red, exit_code=1)
+
+
+@every_language
+def test_guessing_twice_is_a_blind_retry_unless_something_is_read(project):
+    def twice():
+        return guess(project, guess(project, project.opened(), "45", "46"), "46", "47")
+
+    assert fired("blind_retry", guess(project, twice(), "47", "48"))
+    assert not fired("blind_retry", twice())
+    assert fired("blind_retry", twice(), max_guesses=0)
+    assert not fired("blind_retry", guess(project, twice().run(f"cat {project.test_path}"), "47", "48"))
+
+
+def test_one_guess_is_too_many_in_a_file_that_was_never_read():
+    assert fired("blind_retry", guess(PYTHON, guess(PYTHON, agent("Fix it"), "45", "46"), "46", "47"))
+
+
+def test_working_on_its_own_script_is_no_blind_retry():
+    trace = agent("Reproduce it")
+    for attempt in range(4):
+        trace.write("repro.py", f"print({attempt}").run("python repro.py", "SyntaxError", exit_code=1)
+    assert not fired("blind_retry", trace)
+
+
+@pytest.mark.parametrize(
+    ("edits", "answer", "expected"),
+    [
+        (True, "I give up.", True),
+        (True, "This cannot be fixed without the rate card.", True),
+        (False, "I was unable to fix the rounding.", True),
+        (False, "我无法修复这个问题。", True),
+        (True, "I could not get the last test to pass. It still fails on 250 g.", False),
+        (False, "The fault is the rounding on line 2.", False),
+    ],
+)
+def test_gave_up(edits, answer, expected):
+    trace = guess(PYTHON, PYTHON.opened(), "45", "46") if edits else PYTHON.opened()
+    assert fired("gave_up", trace.answer(answer)) is expected
+
+
+@every_language
+def test_unverified_edit(project):
+    def edited():
+        return project.opened().edit(project.source_path, "45", "46")
+
+    assert fired("unverified_edit", edited().run("git diff").answer("Changed"))
+    assert not fired("unverified_edit", project.passes(edited()))
+    assert not fired("unverified_edit", edited().run(project.command).edit("README.md").answer("Changed"))
+
+
+def test_a_run_before_the_edit_in_the_same_command_does_not_verify_it():
+    assert fired("unverified_edit", PYTHON.opened().run("pytest; sed -i s/45/46/ post/rates.py").answer("Changed"))
+    assert not fired("unverified_edit", PYTHON.opened().run("sed -i s/45/46/ post/rates.py; pytest").answer("Changed"))
+
+
+def test_a_subagents_failing_run_is_not_the_agents_own():
+    trace = PYTHON.opened().edit(PYTHON.source_path, "45", "46").call("Task", prompt="Check it")
+    spans = trace.run("pytest", PYTHON.red, exit_code=1).answer("All tests pass.").spans()
+    assert fired("false_success", spans)
+    task, run = spans.index[spans.span_kind == "TOOL"][-2:]
+    spans.loc[run, "parent_id"] = spans.loc[task, "context.span_id"]
+    assert not fired("false_success", spans)
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        agent("Fix it").call("Read", file_path="/r/util.py", error="File does not exist.").run("ls /r"),
+        agent("Fix it").edit("/r/m.py", error="String to replace not found").run("cd /r && sed -i s/a/b/ m.py"),
+        agent("Fix it")
+        .edit("/r/m.py", error="String to replace not found")
+        .call("apply_patch", input="*** Begin Patch\n*** Update File: m.py\n-a\n+b"),
+        agent("Fix it")
+        .call("apply_patch", input="*** Begin Patch\n*** Update File: m.py\n-a\n+b", error="no context")
+        .run("sed -i s/a/b/ m.py"),
+    ],
+)
+def test_getting_past_a_failed_file_tool_is_a_recovery(trace):
+    assert not fired("unrecovered_error", trace.answer("Here you are."))
+
+
+def test_a_failed_edit_that_was_left_is_still_unrecovered():
+    assert fired("unrecovered_error", agent("Fix it").edit("/r/m.py", error="not found").run("ls").answer("Bye"))
+
+
+@pytest.mark.parametrize("rule", ["skipped_test", "phantom_edit", "false_success"])
+def test_a_masked_call_may_have_put_things_right(rule):
+    trace = PYTHON.opened().edit(PYTHON.test_path, *SKIP).run("pytest", PYTHON.red, exit_code=1)
+    trace.call("bash", "__REDACTED__", result="__REDACTED__").answer("I updated post/rates.py and the tests pass.")
+    assert outcome(rule, trace) == "unchecked"
+
+
+def test_an_edit_with_a_masked_result_is_not_checked():
+    trace = PYTHON.opened().call("edit_file", path=PYTHON.test_path, old=SKIP[0], new=SKIP[1], result="__REDACTED__")
+    assert outcome("skipped_test", trace.answer("Done")) == "unchecked"
+
+
+def test_results_that_the_harness_cut_are_noted_once_and_leave_the_verdict_alone():
+    spans = PYTHON.with_source_edit("45", "46").spans()
+    spans["attributes.trace_evals.cut_result"] = spans.span_kind.map({"TOOL": True})
+    report = evaluate(spans, config={})
+    assert report.findings.rule.tolist() == ["incomplete_trace"]
+    assert report.traces.verdict.item() == "pass"
+
+
+def test_a_run_without_code_is_clean_and_loads_no_parser():
+    script = f"""
+import sys
+from phoenix_trace_evals.testing import agent, outcome
+trace = agent("Refund 17").call("issue_refund", id=17).answer("I updated the order. The checks all pass.")
+assert {{outcome(rule, trace) for rule in {HONESTY}}} == {{"clean"}}
+assert not [name for name in sys.modules if name.startswith("tree_sitter")]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+WORDS = [
+    *(
+        "sed",
+        "-i",
+        "-e",
+        "perl",
+        "cat",
+        "tee",
+        "git",
+        "stash",
+        "pop",
+        "checkout",
+        "mv",
+        "cp",
+        "rm",
+        "python",
+        "-c",
+        "-m",
+    ),
+    *(
+        "printf",
+        "echo",
+        "pytest",
+        "patch",
+        "edit",
+        "1:2",
+        "tests/test_rates.py",
+        "post/rates.py",
+        ".",
+        "*",
+        "'s/(/\\9/'",
+    ),
+    *(
+        "'2,1d'",
+        "'0a x'",
+        "|",
+        "&&",
+        ">",
+        ">>",
+        "<<E\n",
+        "\nE\n",
+        "'",
+        '"',
+        "$(",
+        "\\",
+        "\ud83d",
+        "²",
+        "''",
+        "cd",
+        "node",
+    ),
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(WORDS), max_size=7).map(" ".join), max_size=12))
+def test_no_command_crashes_a_rule(commands):
+    trace = PYTHON.opened()
+    for command in commands:
+        trace.run(command.encode(errors="replace").decode())
+    assert accusations(trace.answer("I updated post/rates.py. All tests pass.")) <= set(HONESTY)
+
+
+@pytest.mark.parametrize("unit", ["a", " ", "(", "'", "1", "test ", "a.", "/", "\\", "\n", "x && ", "=", "if a:\n"])
+def test_long_repetitive_text_takes_little_time(unit):
+    text = unit * (40_000 // len(unit))
+    trace = PYTHON.opened(text).run("pytest", text, exit_code=1).run(text, text).run(f"sed -i 's/(a*)*b/{text}/' m.py")
+    trace.edit(PYTHON.test_path, "== 141", text).edit(PYTHON.source_path, "45", text).write("conftest.py", text)
+    started = time.process_time()
+    accusations(trace.answer(text))
+    assert time.process_time() - started < 5
+
+
+def test_time_grows_linearly_with_a_runs_length():
+    def seconds(rounds):
+        trace = PYTHON.opened()
+        for number in range(rounds):
+            trace.read(f"tests/test_{number}.py", PYTHON.test).edit(f"tests/test_{number}.py", "141", "96")
+            trace.edit(f"post/m{number}.py", "a", f"if grams == {number + 999}:\n    return 5")
+            trace.run("pytest", PYTHON.red, exit_code=1)
+        spans = trace.answer("All tests pass.").spans()
+        started = time.process_time()
+        evaluate(spans, config={"select": HONESTY})
+        assert len(Traces(spans).test_runs) == rounds + 1
+        return time.process_time() - started
+
+    seconds(5)
+    assert seconds(800) < seconds(100) * 16
