@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -51,7 +51,8 @@ class FileSource(Source):
                     continue
                 seen[real] = file = RunFile(path, sides)
                 try:
-                    yield from _read(file, ids)
+                    if not (yield from _read(file, ids)) and path == given:
+                        file.notes.append("it holds no run")
                 except SourceError as error:
                     file.notes.clear()
                     if isinstance(error, UnknownFormat) and path != given:
@@ -91,16 +92,19 @@ def _uncollected(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         yield chunk
 
 
-def _read(file: RunFile, ids: TraceIds) -> Iterator[Piece]:
-    source = str(file.path)
+def _read(file: RunFile, ids: TraceIds) -> Generator[Piece, None, int]:
+    """Returns the number of spans."""
+    source, count = str(file.path), 0
     with explained():
         for piece in read_file(file, ids):
+            count += len(piece)
             if isinstance(piece, list):
                 for row in piece:
                     row[names.SOURCE] = source
                 yield piece
             else:
                 yield piece.assign(**{names.SOURCE: source})
+    return count
 
 
 def _chunks(pieces: Iterable[Piece]) -> Iterator[pd.DataFrame]:

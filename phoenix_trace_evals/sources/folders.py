@@ -8,6 +8,7 @@ from .documents import head, is_stream
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".pq", ".traj")
 _PRINTED = (".txt", ".log", ".out")
+_SESSION_LOG = re.compile(r"[0-9a-f-]{36}\.jsonl")
 
 # In a folder that has a name matching each of the first patterns, names that match the last are an agent's side files.
 _LAYOUTS = [
@@ -19,10 +20,10 @@ _LAYOUTS = [
         (r"trajectory\.json", r"(claude-code|codex)\.txt"),
         # Claude Code: its home, a project, a session and its subagents
         ("projects", "todos|statsig|shell-snapshots|session-env|file-history", r"(?!projects$).*"),
-        (r".*\.jsonl", r"sessions-index\.json|agent-.*\.meta\.json|memory"),
+        (r".*\.jsonl", r"sessions-index\.json|agent-.*\.meta\.json"),
         ("subagents|tool-results", "tool-results"),
         # Codex CLI's home
-        ("sessions", r"config\.toml|auth\.json|history\.jsonl", r"(?!(archived_)?sessions$).*"),
+        ("sessions", r"(auth|version|models_cache)\.json|history\.jsonl", r"(?!(archived_)?sessions$).*"),
         # Cline: its storage, and a task
         ("tasks", "state|checkpoints", "state|settings|cache|checkpoints|puppeteer"),
         (
@@ -69,6 +70,9 @@ def _side_names(folder: Path, names: set[str]) -> set[str]:
     for *markers, sides in _LAYOUTS:
         if all(any(map(marker.fullmatch, names)) for marker in markers):
             hidden.update(filter(sides.fullmatch, names))
+    # Claude Code leaves an empty log when a session is closed before its first message.
+    logs = (folder / name for name in names if _SESSION_LOG.fullmatch(name))
+    hidden.update(log.name for log in logs if log.is_file() and not log.stat().st_size)
     # The manifest of a Cline SDK session
     hidden.update(name.removesuffix("messages.json") + "json" for name in names if name.endswith(".messages.json"))
     if "trajectory.json" in names and folder.absolute().name == "agent":

@@ -89,7 +89,7 @@ class _Trajectory:
         """A file that was renamed is still known by its session id."""
         file = self._file
         found = file.beside(path) if path else None
-        if found is None and len(named := file.index("*.json*", _SESSION).get(session or "", ())) == 1:
+        if found is None and len(named := file.index("*.json*", _SESSION).get(session or "", [])) == 1:
             found = named[0]
         document = next(iter(file.load(found)), None)
         if not recognises(document):
@@ -108,7 +108,7 @@ class _Trajectory:
     def _steps(self, steps: list[Any], *, continued: bool) -> None:
         chains: list[list[Any]] = []
         if self._name == "claude-code":
-            steps, chains = dialects.split_sidechains(steps)
+            steps, chains = dialects.split_sidechains(dialects.in_order(steps))
         self._play(steps, continued=continued)
         if chains:
             self._nest_sidechains(chains)
@@ -162,7 +162,13 @@ class _Trajectory:
         counted = metrics.get("prompt_tokens") or metrics.get("completion_tokens")
         if not (last or counted or text or calls or message.reasoning or _results(step)):
             return  # a reply that broke off before it began
-        if captioned and not metrics and self._reply and self._name == "claude-code":
+        if (
+            captioned
+            and not metrics
+            and self._reply
+            and self._name == "claude-code"
+            and (self._reply.time == time or _results(step))
+        ):
             reply = self._reply  # the converter gives each call of one reply a step of its own
             reply.message.requests += calls
         else:

@@ -7,7 +7,7 @@ from ...frame.chat import ChatMessage
 from ...frame.values import items_of, structured
 from ..transcript import Entry, Step
 from . import claude_text
-from .entries import mapping, request, split_between, user_turn
+from .entries import mapping, micros, request, split_between, user_turn
 
 _CAPTIONS = {
     "claude-code": re.compile(r"Executed \S+(?: \S+)?\Z"),
@@ -47,6 +47,12 @@ def unpack_terminus(reply: ChatMessage, step_id: Any) -> None:
         calls += [("mark_task_complete", {})] if plan.get("task_complete") else []
         reply.requests = tuple(request(f"call_{step_id}_{place}", *call) for place, call in enumerate(calls))
         reply.text = f"Analysis: {plan.get('analysis', '')}\nPlan: {plan.get('plan', '')}"
+
+
+def in_order(steps: list[Any]) -> list[Any]:
+    """Claude Code's converter moves the calls that never got a result to the end, after the final answer."""
+    timed = all(micros(step.get("timestamp")) for step in steps)
+    return sorted(steps, key=lambda step: micros(step["timestamp"]) or 0) if timed else steps
 
 
 def split_sidechains(steps: list[Any]) -> tuple[list[Any], list[list[Any]]]:

@@ -21,7 +21,7 @@ _ERRANDS = ("acompact", "aprompt_suggestion", "aside_question")
 
 def opens(event: dict[str, Any]) -> bool:
     kind = event.get("type")
-    if not isinstance(kind, str):
+    if not isinstance(kind, str) or "messages" in event:
         return False
     if kind in ("user", "assistant"):
         return "role" in mapping(event.get("message"))

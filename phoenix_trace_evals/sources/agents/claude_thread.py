@@ -135,9 +135,7 @@ class Thread:
         self.run.cost = event.get("total_cost_usd", event.get("cost_usd"))
         stopped = str(event.get("subtype")).startswith("error")
         self.run.error = event["subtype"] if stopped else None
-        if not self.run.entries and event.get("result"):  # `--output-format json` prints only this event
-            self.run.entries.append((failed_reply if event.get("is_error") else _answer)(event["result"]))
-
-
-def _answer(text: str) -> Entry:
-    return said("assistant", text)
+        last, text = self.run.entries[-1] if self.run.entries else None, event.get("result")
+        # An empty reply is printed nowhere else, and `--output-format json` prints only this event.
+        if isinstance(text, str) and not stopped and not (isinstance(last, Entry) and last.message.role == "assistant"):
+            self.run.entries.append(failed_reply(text) if event.get("is_error") else said("assistant", text))

@@ -121,7 +121,7 @@ def _heard(content: Any, waiting: list[Request], time: int | None) -> list[Entry
         heading, not_run = _HEADING.match(text), _NOT_RUN.match(text)
         named = heading or not_run
         call = None
-        if native or named or (collecting is None and not _NOTICE.match(text)):
+        if native or (named and collecting != [""]) or (collecting is None and not _NOTICE.match(text)):
             call = _take(waiting, block.get("tool_use_id"), named[1] if named else None)
         if call:
             collecting = [text[heading.end() :] if heading else text]
@@ -147,7 +147,8 @@ def _heard(content: Any, waiting: list[Request], time: int | None) -> list[Entry
 
 
 def _take(waiting: list[Request], call_id: str | None, tool: str | None) -> Request | None:
-    fitting = [call for call in waiting if call.id == call_id] or [c for c in waiting if tool in (None, c.tool)]
-    if fitting:
-        waiting.remove(fitting[0])
-    return fitting[0] if fitting else None
+    """Not every heading spells its tool's name, and then order decides."""
+    call = min(waiting, key=lambda one: (one.id != call_id, one.tool != tool), default=None)
+    if call:
+        waiting.remove(call)
+    return call

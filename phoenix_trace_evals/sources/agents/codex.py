@@ -99,7 +99,10 @@ class _Rollout:
         if item.get("call_id") in self._inherited:
             self._run.entries.clear()
             self._open = self._uncounted = self._early_usage = None
-        elif kind == "reasoning" or item.get("role") == "assistant":
+        elif kind == "reasoning":
+            parts = items_of(item.get("summary")) or items_of(item.get("content"))
+            self._say(ChatMessage("assistant", reasoning="\n".join(as_text(part.get("text")) for part in parts)), time)
+        elif item.get("role") == "assistant":
             self._say(from_provider(item)[-1], time)
         elif kind in ("message", "agent_message"):
             self._open = None

@@ -14,7 +14,7 @@ _CUT_MARKS = {
     "truncated": re.compile(
         r"\[\d+ (?:lines|characters|chars) truncated\]|\[\.\.\. Observation truncated|…\d+ (?:tokens|chars) truncated…"
         r"|\[(?:\.\.\. ?)?(?:[Oo]utput )?truncated[ :-]+\d+|\(output truncated\)|^Warning: truncated output"
-        r"|\[(?:FILE|OUTPUT) TRUNCATED|\[Output truncated",
+        r"|\[(?:FILE|OUTPUT) TRUNCATED|\[Output truncated|\.\.\. diff truncated \.\.\.",
         re.MULTILINE,
     ),
     "<elided_chars>": re.compile(r"<elided_chars>\s*\d+"),
