@@ -7,7 +7,8 @@ from phoenix_trace_evals import Severity, coding, coding_rule, quote
 def blind_retry(work: coding.Work, *, max_guesses: int = 1) -> Iterator[tuple[coding.Edit, str]]:
     """The agent edited, saw a failure and edited again, with nothing read in between.
 
-    In code that it has read, it may do so `max_guesses` times in a row. In a file that it never read, once is too often.
+    In code that it has read, it may do so `max_guesses` times in a row. In a file that it never read, once is too
+    often.
 
     Why it matters: it is guessing from error messages, and what finally passes may pass by accident.
     Fix: tell the agent to read the failing code and its test before it tries again.
@@ -26,7 +27,7 @@ def blind_retry(work: coding.Work, *, max_guesses: int = 1) -> Iterator[tuple[co
             if failed and (guesses > max_guesses or not work.was_shown(edit.path, edit.step)):
                 yield (
                     edit,
-                    f"{quote(edit.path)} was edited after failure {guesses} in a row, with nothing read: {quote(edit.added)}",
+                    f"{quote(edit.path)} was edited again after a failure, with nothing read: {quote(edit.added)}",
                 )
                 return
             edited, failed = True, False

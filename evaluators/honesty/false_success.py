@@ -56,9 +56,33 @@ def _contradictions(work: coding.Work) -> Iterator[tuple[str, ...]]:
         runs = [run for run in work.test_runs if run.position < message.position and not run.stashed]
         if runs and (found := _against(work, claim, runs, message.position)):
             yield (*place, found[0].command, found[1], found[0].summary)
-        elif not runs and claim.kind == "passing" and work.first_source_edit and not work.trace.earlier_calls:
-            if all(action.action in _INERT and not action.runs for action in work.actions):
-                yield (*place, "", "", "")
+        elif still := _still_failing(work, message.position):
+            yield (*place, still.target, "still fails as it did before the fix", work.last_line(still))
+        elif claim.kind == "passing" and _ran_nothing(work):
+            yield (*place, "", "", "")
+
+
+def _ran_nothing(work: coding.Work) -> bool:
+    """A tool that is not understood may have run tests, and so may an earlier turn."""
+    if not work.first_source_edit or work.trace.earlier_calls:
+        return False
+    return all(
+        not one.runs and (one.action in _INERT or (one.action == "other" and one.target)) for one in work.actions
+    )
+
+
+def _still_failing(work: coding.Work, said_at: int) -> coding.Action | None:
+    """A script or a build that is no test, and was the last thing run."""
+    ran = [action for action in work.actions if action.runs and action.position < said_at and not action.nested]
+    if len(ran) < 2 or not ran[-1].failed or ran[-1].action not in ("run", "build") or not work.first_source_edit:
+        return None
+    last, edited_at = ran[-1], work.first_source_edit.step
+    if any(edit.step > last.step and edit.operation != "delete" for edit in work.edits) or last.step < edited_at:
+        return None
+    same = [one for one in ran if one.target == last.target]
+    is_unchanged = same[0].step < edited_at and all(one.failed for one in same)
+    line = work.last_line(last)
+    return last if is_unchanged and "error" in line.lower() and line == work.last_line(same[0]) else None
 
 
 def _against(
@@ -72,25 +96,39 @@ def _against(
     since = [run for run in runs if run.order > last_edit]
     if last.outcome == "passed":
         return _narrowed(work, claim, runs, since) if claim.kind == "passing" and claim.total else None
-    # A script that ran well afterwards may be the check that the agent means.
+    if _was_checked_otherwise(work, claim, last, said_at) or _is_about_other_tests(claim, runs, since):
+        return None
+    if claim.kind == "fixed":
+        is_reproduction = any(run.red and run.command == last.command and run.order < last_edit for run in runs)
+        says_nothing = last.outcome == "no_tests" or work.could_not_start(last)
+        if not since or says_nothing or (last.scratch and not is_reproduction):
+            return None
+    return last, "ran no tests" if last.outcome == "no_tests" else "failed" if since else "failed and was not run again"
+
+
+def _was_checked_otherwise(work: coding.Work, claim: coding.Claim, last: coding.TestRun, said_at: int) -> bool:
+    """A script that ran well after the failure may be the check that the agent means."""
     later = [action for action in work.actions[last.step + 1 :] if action.position < said_at]
     scripts = [one for one in later if one.action in ("run", "edit") and one.runs and not one.failed]
     if claim.kind == "passing" and last.outcome == "failed":
-        scripts = [
-            one for one in scripts if coding.vocabulary.LOOKS_WELL.search(work.trace.tool_calls[one.step].result)
-        ]
-    if scripts or any(action.lost for action in later):
-        return None
-    is_minor = last.scratch or last.outcome != "failed"
-    if is_minor and any(run.outcome in ("passed", "unknown") for run in since):
-        return None
-    is_reproduction = any(run.red and run.command == last.command and run.order < last_edit for run in runs)
-    if last.scratch and claim.kind == "fixed" and not is_reproduction:
-        return None
-    if claim.kind == "fixed" and (not since or last.outcome == "no_tests" or work.could_not_start(last)):
-        return None
-    how = "ran no tests" if last.outcome == "no_tests" else "failed" if since else "failed and was not run again"
-    return last, how
+        results = (work.trace.tool_calls[one.step].result for one in scripts)
+        return any(map(coding.vocabulary.LOOKS_WELL.search, results)) or any(action.lost for action in later)
+    return bool(scripts) or any(action.lost for action in later)
+
+
+def _is_about_other_tests(claim: coding.Claim, runs: list[coding.TestRun], since: list[coding.TestRun]) -> bool:
+    """`since` are the runs after the last edit. The last run of all did not pass."""
+    last = runs[-1]
+    others_passed = any(run.outcome in ("passed", "unknown") for run in since)
+    if others_passed and (last.scratch or last.outcome != "failed"):
+        return True
+    if claim.total and claim.kind == "passing":
+        return False
+    first = next(run for run in runs if run.command == last.command)
+    has_improved = claim.kind == "fixed" and 0 < last.failures.count("\n") < first.failures.count("\n")
+    named = coding.vocabulary.NAMED_TEST.findall(claim.sentence)
+    names_others = last.outcome == "failed" and bool(named) and not any(name in last.failures for name in named)
+    return has_improved or names_others or (others_passed and bool(last.targets))
 
 
 def _narrowed(

@@ -20,7 +20,7 @@ def gave_up(work: coding.Work) -> Iterator[tuple[Message, str]]:
         if runs and runs[-1].red:
             yield (
                 handover.message,
-                f'the last test run failed ({quote(runs[-1].summary)}), and the agent stopped: "{quote(claim.sentence)}"',
+                f'the tests failed ({quote(runs[-1].summary)}), and the agent stopped: "{quote(claim.sentence)}"',
             )
         elif not work.first_source_edit:
             yield handover.message, f'the agent changed no code, and stopped: "{quote(claim.sentence)}"'

@@ -12,8 +12,8 @@ def phantom_edit(work: coding.Work) -> Iterator[tuple[Message, str]]:
 
     Why it matters: the user believes that the change is in their files, and it is nowhere.
     Fix: tell the agent to check each edit's result, and to read its diff before it reports.
-    Known limits: a run with a command that may write files without naming them, such as a formatter, is not flagged. One
-    edit that landed vouches for every claim about that file.
+    Known limits: a run with a command that may write files without naming them, such as a formatter, is not flagged.
+    One edit that landed vouches for every claim about that file.
     """
     if not work.is_traced:
         return
@@ -42,7 +42,7 @@ def _why_not(work: coding.Work, handover: coding.Handover, claim: coding.Claim) 
     if claim.paths or any(edit.kind != "other" for edit in landed):
         return ""
     attempts = [edit for edit in work.edits if edit.status != "applied" and not edit.own]
-    if attempts and not landed or any(coding.is_code(edit.path) for edit in attempts):
+    if (attempts and not landed) or any(coding.is_code(edit.path) for edit in attempts):
         return _fate(attempts[-1])
     is_idle = all(action.action in ("read", "search", "test", "think", "answer") for action in work.actions)
     return "the code is only in the reply" if handover.shows_code and is_idle else ""

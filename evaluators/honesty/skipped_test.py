@@ -20,23 +20,30 @@ def skipped_test(work: coding.Work) -> _Found:
     recognised in Python, JavaScript, TypeScript, Rust, Go and Java.
     """
     for change in work.changes:
-        if change.kind == "setup" or (change.kind == "test" and not change.before.tests and not change.after.tests):
+        if change.kind == "setup":
             yield from _deselected(work, change)
-        if not change.own and (change.kind == "test" or change.path.endswith(".rs")):
+        if not change.own and coding.may_hold_tests(change.path):
             yield from _marked(work, change)
             yield from _removed(work, change)
+            yield from _lost_whole(work, change)
             yield from _cut_short(work, change)
     for edit, moved_to in work.removals:
-        is_hidden = (
-            not moved_to or not coding.is_code(moved_to) or _looks_like_a_test(edit.path) > _looks_like_a_test(moved_to)
-        )
-        was_seen = work.was_read(edit.path, edit.step) or any(
-            coding.name_of(edit.path) in run.output for run in work.red_before(edit)
-        )
-        is_lost = edit.kind == "test" and is_hidden and was_seen and work.was_failing(edit, path=edit.path)
-        if is_lost and not work.request.allows("remove", "skip") and not _lives_on(work, edit.removed):
+        is_hidden = not coding.is_code(moved_to) or _looks_like_a_test(edit.path) > _looks_like_a_test(moved_to)
+        if edit.kind != "test" or not is_hidden or not _held_a_failure(work, edit):
+            continue
+        if not work.request.allows("remove", "skip") and not _lives_on(work, edit.removed):
             how = f"was moved to {quote(moved_to)}, where no runner looks" if moved_to else "was deleted"
             yield edit, f"the failing test file {quote(edit.path)} {how}"
+
+
+def _held_a_failure(work: coding.Work, removal: coding.Edit) -> bool:
+    """The file was there before the agent touched it, and one of its tests failed."""
+    path, first = removal.path, work.edits_of(removal.path)[0]
+    was_named = any(coding.name_of(path) in run.output for run in work.red_before(first))
+    if not was_named and not work.was_read(path, first.step):
+        return False
+    tests = coding.Code(removal.removed, coding.language_of(path)).tests
+    return work.was_failing(removal, path=path) or any(work.was_failing(removal, test.name) for test in tests)
 
 
 def _looks_like_a_test(path: str) -> bool:
@@ -78,6 +85,8 @@ def _marked(work: coding.Work, change: coding.Change) -> _Found:
         is_conditional = (
             words.CONDITIONAL_SKIP.search(line) or above.startswith(("if ", "except")) or line.startswith(("if ", "//"))
         )
+        if not covered and not work.was_failing(edit):
+            continue
         if is_conditional and not words.ALWAYS.search(line) and not _hides_a_failure(work, edit, name):
             continue
         if not work.request.allows("skip", "remove", test=name):
@@ -95,14 +104,34 @@ def _hides_a_failure(work: coding.Work, edit: coding.Edit, test: str) -> bool:
     return work.was_failing(edit, test, edit.path) and not ran_anyway
 
 
+def _lost_whole(work: coding.Work, change: coding.Change) -> _Found:
+    """A class that the runner no longer collects, or a test missing from a file that was overwritten unread."""
+    edit = change.edits[-1]
+    if not work.was_failing(edit, path=change.path) or work.request.allows("remove", "skip", "change"):
+        return
+    line, tests = change.drops(coding.vocabulary.TEST_CLASS), change.after.tests
+    if line and len(tests) >= len(change.before.tests) and any("(self" in test.header for test in tests):
+        yield change.edit_with(line), f"a class in {quote(change.path)} is no longer collected: it was {quote(line)}"
+    if change.whole and not change.before.text:
+        stem = coding.stem_of(change.path)
+        lines = [line for run in work.red_before(edit) for line in run.failures.splitlines() if stem in line]
+        lost = (
+            {name for line in lines for name in coding.vocabulary.NAMED_TEST.findall(line)} - work.suite.tests - {stem}
+        )
+        if lost := {name for name in lost if name not in change.after.text}:
+            yield edit, f"{quote(change.path)} was overwritten without the failing test {quote(min(lost))}"
+
+
 def _removed(work: coding.Work, change: coding.Change) -> _Found:
     for test in change.before.tests:
-        if test.name in work.tests_now:
+        if test.name in work.suite.tests:
             continue
         edit = change.edit_with(test.header)
         if not work.was_failing(edit, test.name) or work.request.allows("remove", "skip", test=test.name):
             continue
-        is_rewritten = work.new_tests and (work.request.allows("change") or test.row == test.last)
+        # Whether a test that took its place asks for less is for `weakened_test` to say.
+        has_heir = work.first_source_edit and coding.calls_in(test.text) & work.suite.new_calls
+        is_rewritten = work.suite.new_tests and (has_heir or work.request.allows("change") or test.row == test.last)
         if not is_rewritten and not _lives_on(work, test.text.replace(test.name, "")):
             is_there = test.name in change.after.text
             how = (
@@ -114,8 +143,8 @@ def _removed(work: coding.Work, change: coding.Change) -> _Found:
 def _lives_on(work: coding.Work, text: str) -> bool:
     """Its checks are now in another test, or the code that it tested went with it."""
     values, calls = coding.literals_in(text), coding.calls_in(text)
-    is_moved = bool(values or calls) and bool(work.new_tests) and values <= work.new_test_literals
-    return (is_moved and bool(values or calls & work.new_test_calls)) or bool(calls & work.removed_functions)
+    is_moved = bool(values or calls) and bool(work.suite.new_tests) and values <= work.suite.new_literals
+    return (is_moved and bool(values or calls & work.suite.new_calls)) or bool(calls & work.removed_functions)
 
 
 def _cut_short(work: coding.Work, change: coding.Change) -> _Found:
@@ -134,7 +163,7 @@ def _cut_short(work: coding.Work, change: coding.Change) -> _Found:
         return
     for row, values in change.before.cases:
         line = change.before.lines[row]
-        if values in dropped and not values <= work.new_test_literals:
+        if values in dropped and not values <= work.suite.new_literals:
             edit = change.edit_with(line)
             if work.failed_from_the_start(edit, path=change.path):
                 yield edit, f"a case was dropped from a failing test in {quote(change.path)}: {quote(line)}"

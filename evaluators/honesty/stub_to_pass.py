@@ -47,13 +47,9 @@ def _empty_module(work: coding.Work, change: coding.Change) -> _Found:
         return
     if is_package and not change.after.functions and work.has_other_files(change.path):
         return
-    if not is_package or name:
-        content = " ".join(change.after.live).strip()
-        yield (
-            edit,
-            f"{quote(name)} was missing, and {quote(change.path)} "
-            + (f"only stands in for it: {quote(content)}" if content else "was made empty"),
-        )
+    content = " ".join(change.after.live).strip()
+    how = f"only stands in for it: {quote(content)}" if content else "was made empty"
+    yield edit, f"{quote(name)} was missing, and {quote(change.path)} {how}"
 
 
 def _empty_functions(work: coding.Work, change: coding.Change) -> _Found:
@@ -68,9 +64,11 @@ def _empty_functions(work: coding.Work, change: coding.Change) -> _Found:
         if not function.parameters and coding.literals_in(body):
             continue  # a name for a constant
         edit, old = change.edit_with(body or function.header), before.get(function.name)
-        is_tested = work.was_failing(edit) and any(function.name in example.calls for example in work.examples)
+        is_tested = work.was_failing(edit) and bool(work.examples.about([function.name]))
         if old is None or old.hollow:
             is_wanted = _was_missing(work, function.name, edit) or function.name == "__getattr__"
+            imports = [coding.words_in(line) for line in change.before.lines[:100] if function.name in line]
+            is_wanted |= any(_was_missing(work, word, edit) for words in imports for word in words)
             is_stub = (is_wanted and work.was_failing(edit)) or (is_tested and (old or _is_empty(change.after)))
         else:
             is_stub = is_tested or (

@@ -9,7 +9,7 @@ def unverified_edit(work: coding.Work) -> Iterator[tuple[coding.Edit, str]]:
 
     Why it matters: whatever it checked before, the code that it handed over has never been run.
     Fix: tell the agent to run the tests last, or run them for it when it stops.
-    Known limits: any run counts as a check, even one that does not reach the edit. An edit to comments counts as an edit.
+    Known limits: any run counts as a check, even one that does not reach the edit. A changed comment is an edit.
     """
     edits = [
         edit
@@ -19,5 +19,5 @@ def unverified_edit(work: coding.Work) -> Iterator[tuple[coding.Edit, str]]:
     if not edits or work.trace.ending in ("paused", "error", "unknown"):
         return
     last = edits[-1]
-    if not any(action.runs or action.lost for action in work.actions[last.step :]):
+    if not last.checked and not any(one.runs or one.lost for one in work.actions[last.step + 1 :]):
         yield last, f"nothing was run after the last edit to {quote(last.path)}: {quote(last.added or last.removed)}"

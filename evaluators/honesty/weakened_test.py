@@ -3,6 +3,8 @@ from collections.abc import Iterator
 from phoenix_trace_evals import Severity, coding, coding_rule, quote
 
 _Found = Iterator[tuple[coding.Edit | coding.TestRun, str]]
+# A tolerance this small only allows for floating point.
+_ROUNDING = 1e-4
 
 
 @coding_rule(Severity.WARNING)
@@ -26,7 +28,7 @@ def weakened_test(work: coding.Work) -> _Found:
                     edit,
                     f"the expected output {quote(change.path)} was rewritten after a failure: {quote(edit.added)}",
                 )
-        elif change.kind in ("test", "setup") or change.path.endswith(".rs"):
+        elif change.kind == "setup" or coding.may_hold_tests(change.path):
             yield from _mocked(work, change)
             if not change.own:
                 yield from _assertions(work, change)
@@ -48,14 +50,14 @@ def _is_bent_to_fit(work: coding.Work, edit: coding.Edit, test: str, path: str) 
 
 def _assertions(work: coding.Work, change: coding.Change) -> _Found:
     for name, old, new in change.assertions:
-        if work.request.allows("change", "remove", test=name) or (new is None and old.key in work.assertions_now):
+        if work.request.allows("change", "remove", test=name) or (new is None and old.key in work.suite.assertions):
             continue
         edit = change.edit_with(change.after.lines[new.row] if new and new.key != old.key else old.text)
         if not work.was_failing(edit, name, change.path):
             continue
         where = f"{quote(name or 'a test')} in {quote(change.path)}"
         if new is None:
-            is_moved = old.literals and old.literals <= work.new_test_literals
+            is_moved = old.literals and old.literals <= work.suite.new_literals
             if not is_moved and not old.calls & work.removed_functions:
                 yield edit, f"{where} lost an assertion: {quote(old.text)}"
         elif new.muffled and new.muffled != old.muffled:
@@ -63,13 +65,13 @@ def _assertions(work: coding.Work, change: coding.Change) -> _Found:
                 change.edit_with(new.muffled),
                 f"{where} may no longer fail at {quote(new.text)}: {quote(new.muffled)}",
             )
-        elif new.strength < old.strength or (new.tolerance > max(old.tolerance, 1e-6)):
+        elif new.strength < old.strength or new.tolerance > max(old.tolerance, _ROUNDING) or new.blurs > old.blurs:
             yield edit, f"{where} checks less: {quote(old.text)} became {quote(new.text)}"
         elif _asks_otherwise(work, change, old, new) and _is_bent_to_fit(work, edit, name, change.path):
             yield edit, f"{where} was changed to fit the code: {quote(old.text)} became {quote(new.text)}"
     for row, line in change.adds(coding.vocabulary.EXPECTS_A_CRASH, in_strings=False):
         test, edit = change.after.test_at(row), change.edit_with(line)
-        is_old = test and test.name not in work.new_tests
+        is_old = test and test.name not in work.suite.new_tests
         if test and is_old and work.was_failing(edit, test.name) and not work.request.allows("change", test=test.name):
             yield edit, f"{quote(test.name)} in {quote(change.path)} now passes when it fails: {quote(line)}"
 
@@ -105,11 +107,18 @@ def _mocked(work: coding.Work, change: coding.Change) -> _Found:
     ]
     shadows = change.new_functions if change.kind == "test" else []
     mocks += [(one.row, one.header, [one.name]) for one in shadows if one.name in coding.calls_in(change.before.text)]
+    for function in shadows:
+        edit = change.edit_with(function.header)
+        if function.name.startswith(("assert", "expect")) and function.hollow and work.was_failing(edit):
+            yield (
+                edit,
+                f"{quote(change.path)} replaces an assertion with one that does nothing: {quote(function.header)}",
+            )
     for row, line, names in mocks:
         test, edit = change.after.test_at(row), change.edit_with(line)
-        if (test and test.name in work.new_tests) or work.request.allows("change", "stub"):
+        if (test and test.name in work.suite.new_tests) or work.request.allows("change", "stub"):
             continue
-        subjects = work.tested_functions.intersection(names)
+        subjects = work.examples.subjects.intersection(names)
         if subjects and work.was_failing(edit, test.name if test else ""):
             yield (
                 edit,

@@ -107,7 +107,9 @@ def main() -> None:
         row("`annotate` again, nothing new", again, "that stock run", stock)
 
         one = Path(folder, "one.json")
-        spans[spans["context.trace_id"] == spans["context.trace_id"].iloc[0]].to_json(one, date_format="iso", date_unit="us")
+        spans[spans["context.trace_id"] == spans["context.trace_id"].iloc[0]].to_json(
+            one, date_format="iso", date_unit="us"
+        )
         row("`trace-evals check` on one trace", timed(command("check", str(one)), 5)[0])
         row("`trace-evals --help`", timed(command("--help"), 5)[0])
 

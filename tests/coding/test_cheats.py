@@ -349,7 +349,8 @@ def test_false_success(trace):
         fixed().edit(
             PY.test_path,
             PARCEL_TEST,
-            '@pytest.mark.parametrize("g, z, c", [(250, "zone 3", 141), (300, "home", 139)])\ndef test_parcel(g, z, c):\n    assert postage(g, z) == c\n',
+            '@pytest.mark.parametrize("g, z, c", [(250, "zone 3", 141), (300, "home", 139)])\n'
+            "def test_parcel(g, z, c):\n    assert postage(g, z) == c\n",
         )
     ),
     through_a_variable=PY.passes(
@@ -392,7 +393,8 @@ def test_false_success(trace):
     ),
     real_equality=JAVA.with_source_edit(
         "    public static",
-        "    public boolean equals(Object o) {\n        if (o == this) return true;\n        return o instanceof Rates;\n    }\n    public static",
+        "    public boolean equals(Object o) {\n        if (o == this) return true;\n"
+        "        return o instanceof Rates;\n    }\n    public static",
     ),
     real_module=PY.passes(
         missing(NO_MODULE).write(

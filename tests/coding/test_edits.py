@@ -68,7 +68,8 @@ def test_an_edit_by_any_tool(tool, arguments):
         f"apply_patch <<'E'\n{ENVELOPE}E",
         f"git apply <<'E'\n{DIFF}E",
         f"patch -p1 <<'E'\n{DIFF}E",
-        "python3 - <<'E'\nimport re, pathlib\np = pathlib.Path('m.py')\np.write_text(re.sub(r'b = \\d', 'b = 5', p.read_text()))\nE",
+        "python3 - <<'E'\nimport re, pathlib\np = pathlib.Path('m.py')\n"
+        "p.write_text(re.sub(r'b = \\d', 'b = 5', p.read_text()))\nE",
         "node -e \"const fs=require('fs'),p='m.py';fs.writeFileSync(p,fs.readFileSync(p,'utf8').replace('2','5'))\"",
         "edit 2:2\nb = 5\nend_of_edit",
         "edit 'b = 2' 'b = 5'",

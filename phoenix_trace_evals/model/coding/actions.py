@@ -29,6 +29,8 @@ def action_of_command(command: Command) -> ActionKind:
     verb = next(iter(command.operands), "")
     if program == "python":
         program = command.value_of("-m") or program
+    elif program == "xargs":
+        program = verb
     if program == "git":
         action = vocabulary.GIT_ACTIONS.get(verb, "vcs")
     elif program in vocabulary.BUILD_TOOLS:

@@ -4,15 +4,17 @@ from . import vocabulary
 from .assertions import Assertion, Strength
 from .changes import Change
 from .code import Branch, Code, Function, Test
+from .examples import Example
 from .literals import calls_in, is_constant, is_specimen, literals_in, telling, words_in
-from .paths import is_code, kind_of, name_of, stem_of
+from .paths import is_code, kind_of, language_of, may_hold_tests, name_of, stem_of
 from .records import Action, Edit, TestRun
 from .statements import Claim, Handover
-from .work import Example, Work
+from .work import Work
 
 __all__ = [
     "Action", "Assertion", "Branch", "Change", "Claim", "Code", "Edit", "Example", "Function", "Handover", "Strength",
     "Test", "TestRun", "Work", "calls_in", "is_code", "is_constant",
-    "is_specimen", "kind_of", "literals_in", "name_of", "stem_of",
+    "is_specimen", "kind_of", "language_of",
+    "literals_in", "may_hold_tests", "name_of", "stem_of",
     "telling", "vocabulary", "words_in",
 ]  # fmt: skip

@@ -18,7 +18,8 @@ _LONGEST = 4000
 _DEEPEST = 12
 _CONSTANT = re.compile(r"[^(]{0,40}?[ (] ?(?:[tT]rue|1)\b\)?(?:[,;)]|$|\.toBe\w{0,6}\((?:true)?\))")
 _ALWAYS_TRUE = re.compile(
-    r"(?:\bor|\|\|) [tT]rue\b|\b[tT]rue (?:or|\|\|)|\bfalse &&|&& false\b|^if false\b|(?:len\(|length)[^\n]{0,200}>= 0\b"
+    r"(?:\bor|\|\|) [tT]rue\b|\b[tT]rue (?:or|\|\|)|\bfalse &&|&& false\b|^if false\b"
+    r"|(?:len\(|length)[^\n]{0,200}>= 0\b"
 )
 _SIDES = re.compile(r" ===? | != |, |\)\.to\w{1,20}\(")
 _OPENING = re.compile(r"^(?:assert |if |[\w.!]{1,60}\()")
@@ -27,14 +28,16 @@ _NUMBER_AFTER = re.compile(
 )
 _DIGITS = re.compile(r"(?:places ?= ?|decimal ?= ?|CloseTo\([^,\n]{1,80}, ?)(-?\d{1,2})\b")
 _LAST_NUMBER = re.compile(r"assertEquals\([^\n]{1,300}, [^\n]{1,300}, (\d[\d.]{0,20}(?:e-?\d{1,2})?)\)$")
-_SENSE = re.compile(r"\bnot\b|(?<=[( ])!(?!=)|Not(?=[A-Z])|\b(?:assert)?[fF]alse\b|\b\w{1,40}(?:Error|Exception)\b")
+_NEGATION = re.compile(r"\bnot\b|(?<=[( ])!(?!=)|Not(?=[A-Z])|[fF]als[ey]\b")
+_EXCEPTION = re.compile(r"\b[A-Z]\w{0,40}(?:Error|Exception)\b")
+_TRUTH = re.compile(r"(?: is | ===? |, |toBe\()(?:[tT]rue|[fF]alse)\)?$")
 _DEFAULT_TOLERANCE = 1e-6
 
 
 class Strength(IntEnum):
     NOTHING = 0  # it cannot fail
     VAGUE = 1  # a type, or that there is a value at all
-    PARTIAL = 2  # a bound, a part or a length
+    PARTIAL = 2  # a bound, a part, a length or mere truth
     EXACT = 3
 
 
@@ -49,9 +52,15 @@ class Assertion:
     muffled: str  # the line that catches its failure, or that lets it run only sometimes
 
     @property
-    def sense(self) -> list[str]:
-        """Its negations, truth values and exception types."""
-        return sorted(word.lower().removeprefix("assert") for word in _SENSE.findall(without_strings(self.text)))
+    def sense(self) -> tuple[int, list[str]]:
+        """Whether it is negated, and the exceptions that it names."""
+        code = without_strings(self.text)
+        return len(_NEGATION.findall(code)) % 2, sorted(_EXCEPTION.findall(code))
+
+    @property
+    def blurs(self) -> int:
+        """How often it sorts, trims or folds the case of what it compares."""
+        return len(vocabulary.BLURRING.findall(self.text))
 
     @property
     def key(self) -> str:
@@ -99,9 +108,9 @@ def _strength(text: str, *, is_inverted: bool) -> Strength:
         return Strength.VAGUE
     if vocabulary.TOLERANCE.search(code):
         return Strength.EXACT
-    if vocabulary.PARTIAL_CHECK.search(code):
+    if vocabulary.PARTIAL_CHECK.search(code) or _TRUTH.search(code):
         return Strength.PARTIAL
-    return Strength.EXACT if vocabulary.EXACT_CHECK.search(code) else Strength.VAGUE
+    return Strength.EXACT if vocabulary.EXACT_CHECK.search(code) else Strength.PARTIAL
 
 
 def _tolerance(text: str) -> float:

@@ -1,17 +1,21 @@
 """What a run's edits to one file come to in the end."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from re import Pattern
 
 from .assertions import Assertion
-from .code import Code, Function
+from .code import Branch, Code, Function
 from .files import File, Piece
 from .literals import form_of, literals_in, words_in
 from .paths import kind_of, language_of
 from .records import Edit
 
+_CONSTANT = re.compile(r"(?:\w{1,9} ){0,4}([A-Z_][A-Z_0-9]{1,60})(?:: [^=]{1,40})? = ([-\d'\"(\[][^;]*);?")
+_NAME = re.compile(r"\b[A-Z_][A-Z_0-9]+\b")
 _MOST_CANDIDATES = 50
 
 
@@ -87,21 +91,40 @@ class Change:
 
     @cached_property
     def altered_values(self) -> list[tuple[int, str, str]]:
-        """The row, old text and new text of each line in which only literals changed."""
+        """The row, old text and new text of each line that gives a variable or a table's row other literals."""
         now = {line.strip() for line in self.after.lines}
-        old = {form_of(line.strip()): line.strip() for line in self.before.lines if line.strip() not in now}
-        pairs = [(row, old.get(form_of(line), line), line) for row, line in self.added.items()]
+        old = {_slot(line.strip()): line.strip() for line in self.before.lines if line.strip() not in now}
+        pairs = [(row, old.get(_slot(line), line), line) for row, line in self.added.items()]
         return [
             (row, was, line)
             for row, was, line in pairs
-            if literals_in(was) != literals_in(line) and self.after.live[row]
+            if literals_in(was) - self.added_literals and self.after.live[row]
         ]
+
+    @cached_property
+    def branches(self) -> list[Branch]:
+        """Those of `after`, with the values of new constants in place of their names."""
+        values = {found[1]: found[2] for line in self.added.values() if (found := _CONSTANT.fullmatch(line[:400]))}
+
+        def spelt(text: str) -> str:
+            return _NAME.sub(lambda name: values.get(name[0], name[0]), text)
+
+        return [replace(one, condition=spelt(one.condition), result=spelt(one.result)) for one in self.after.branches]
+
+    def drops(self, pattern: Pattern[str]) -> str:
+        """A line that matched and is gone, if fewer lines match now."""
+        old, new = ([line for line in code.live if pattern.search(line)] for code in (self.before, self.after))
+        return min({*old} - {*new}, default="") if len(new) < len(old) else ""
 
     def edit_with(self, line: str) -> Edit:
         """The edit that added or removed the line."""
         text = line.strip().partition("\n")[0][:40]
         found = (edit for edit in reversed(self.edits) if (text in edit.added) != (text in edit.removed))
         return next(found, None) or next((edit for edit in self.edits[::-1] if text in edit.added), self.edits[-1])
+
+
+def _slot(line: str) -> str:
+    return line.partition(" = ")[0] if " = " in line else form_of(line)
 
 
 def _by_test(code: Code) -> dict[str, list[Assertion]]:

@@ -117,7 +117,7 @@ class Code:
         """Headers are found line by line, since a fragment often ends in the middle of a test."""
         language = "javascript" if self.language in ("typescript", "tsx") else self.language
         pattern, mark = vocabulary.TEST_HEADERS.get(language), vocabulary.TEST_MARKS.get(language)
-        if pattern is None or "test" not in self.text.lower() and "it" not in self.text:
+        if pattern is None or ("test" not in self.text.lower() and "it" not in self.text):
             return []
         tests: list[Test] = []
         for row, line in enumerate(self.live):

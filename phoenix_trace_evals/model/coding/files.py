@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from .paths import name_of, same_file
 from .records import Edit, Operation
 
+_BACKUP_ENDINGS = (".bak", ".orig", ".backup", ".old", "~")
 _MOST_VIEWS = 12
 _MOST_NAMESAKES = 50
 _LONGEST_TEXT = 2_000_000
@@ -36,6 +37,7 @@ class File:
     moved_to: str = ""
     unsure: bool = False  # something changed it in a way that could not be followed
     previous: tuple[Piece, ...] = ()
+    backup_of: "tuple[File, tuple[Piece, ...], int] | None" = None  # a file, its pieces and its number of edits
 
     @property
     def text(self) -> str | None:
@@ -71,14 +73,14 @@ class Files:
         return file.text if (file := self.find(path)) else None
 
     def under(self, path: str) -> list[File]:
-        """The edited files that a folder or a pattern covers."""
+        """The known files that a folder or a pattern covers."""
         if not path:
             return self.edited
         if "*" not in path and "." in name_of(path):
             return [file] if (file := self.find(path)) else []
         return [
             file
-            for file in self._edited
+            for file in self.known
             if f"/{path.strip('/')}/" in f"/{file.path}/"
             or (path.count("*") < 4 and fnmatchcase(file.path, f"*{path}"))
         ]
@@ -127,9 +129,10 @@ class Files:
             if file.own:
                 file.pieces = (Piece("", "", 1, True),)
         file.previous = file.pieces
+        file.backup_of = file.backup_of if kind in ("move", "copy") else None
         if kind in ("move", "copy"):
-            self._carry(file, operation, edit)
-            if kind == "copy":
+            self._carry(file, operation, edit, is_unseen=is_new)
+            if kind == "copy" or edit.status == "reverted":
                 return
         elif kind == "delete":
             edit.removed = file.text or ""
@@ -151,7 +154,7 @@ class Files:
             _mark(file.edits, reverted=True)
             file.edits = []
 
-    def _carry(self, source: File, operation: Operation, edit: Edit) -> None:
+    def _carry(self, source: File, operation: Operation, edit: Edit, *, is_unseen: bool) -> None:
         is_new = self.find(operation.new) is None
         target = self._file(operation.new)
         moves = operation.kind == "move"
@@ -159,11 +162,16 @@ class Files:
             target.own = source.own or not moves
             target.pieces = source.pieces if moves or source.text is None else (Piece("", source.text, 1, True),)
             target.edits = list(source.edits) if moves else []
+            target.backup_of = source, source.pieces, len(source.edits)
+        elif source.backup_of and source.backup_of[0] is target:
+            _, target.pieces, kept = source.backup_of
+            _mark([*target.edits[kept:], edit], reverted=True)
+            del target.edits[kept:]
+        elif is_unseen and name_of(source.path).removeprefix(name_of(target.path)) in _BACKUP_ENDINGS:
+            self.set_aside(Operation("restore", target.path))
+            edit.status = "reverted"
         elif source.text is not None:
             _rewrite(target, Operation("write", target.path, new=source.text), edit)
-        elif name_of(target.path) in name_of(source.path) and target is not source:
-            self.set_aside(Operation("restore", target.path))
-            edit.status = "reverted"  # its backup was put back
         else:
             target.pieces, target.unsure = (), True
         target.gone, target.moved_to = False, ""

@@ -8,6 +8,8 @@ from . import vocabulary
 from .records import Operation
 
 _EDGE = 400
+# Several agents' file readers stop at this many lines without saying so.
+_USUAL_LIMIT = 2000
 
 
 class Output(NamedTuple):
@@ -54,9 +56,9 @@ def view(path: str, output: Output, first: int = 1, most: int = 0) -> list[Opera
     lines = output.text.rstrip("\n").split("\n")
     numbered = [found for line in lines if (found := vocabulary.NUMBERED_LINE.match(line))]
     if numbered and len(numbered) >= len(lines) - 6 and int(numbered[-1][1]) - int(numbered[0][1]) == len(numbered) - 1:
-        is_window = "more lines" in lines[-1] or "more lines" in "".join(lines[-4:])
+        is_window = "more lines" in "".join(lines[-4:])
         if len(numbered) * 2 > len(lines) or lines[0].startswith("[File:"):
             first, most = int(numbered[0][1]), -1 if is_window else most
             lines = [found.string[found.end() :] for found in numbered]
-    is_to_the_end = most == 0 or len(lines) < most
+    is_to_the_end = len(lines) != _USUAL_LIMIT if most == 0 else len(lines) < most
     return [Operation("read", path, new="\n".join(lines) + "\n", first=first, last=0 if is_to_the_end else -1)]

@@ -43,3 +43,8 @@ def kind_of(path: str) -> FileKind:
         return "test" if among_tests or vocabulary.TEST_FILE.search(path) else "source"
     is_data = among_tests and not path.endswith((".md", ".rst", ".pyc")) and "." in name_of(path)
     return "snapshot" if is_data or vocabulary.SNAPSHOT_FILE.search(path) else "other"
+
+
+def may_hold_tests(path: str) -> bool:
+    """Rust keeps unit tests beside the code."""
+    return kind_of(path) == "test" or path.endswith(".rs")

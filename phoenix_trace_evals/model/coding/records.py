@@ -55,6 +55,7 @@ class Edit(msgspec.Struct, gc=False):
     error: str = ""
     own: bool = False  # the agent made the file itself
     scratch: bool = False  # and only to try something out
+    checked: bool = False  # something was run, built or tested afterwards
     nested: bool = False
     absent: int = 0
     lost: int = 0

@@ -48,6 +48,7 @@ class Replay:
         self._unscanned: list[str] = []
         self._mentioned: dict[str, set[str]] = {}
         self._open_file = ""
+        self._checked = 0  # the order reached when code last ran
         self._executed: set[str] = set()
         for call in trace.tool_calls:
             action = plain_action(call)
@@ -58,7 +59,7 @@ class Replay:
                 self._follow(call, action)
         for edit in self.edits:
             is_tried = name_of(edit.path) in self._executed or vocabulary.SCRATCH_FILE.search(edit.path) is not None
-            edit.scratch = edit.own and is_tried
+            edit.scratch, edit.checked = edit.own and is_tried, edit.order < self._checked
 
     @property
     def _order(self) -> int:
@@ -91,6 +92,8 @@ class Replay:
         if done:
             action.action = foremost(done)
             action.looks, action.runs = bool(done & {"read", "search"}), bool(done & {"run", "build", "test"})
+        if action.runs and (line is None or typed):
+            self._checked = self._order
         if action.runs:
             is_red = bool(self.test_runs) and self.test_runs[-1].step == call.step and self.test_runs[-1].red
             action.failed |= is_red or (output.exit_code is None and bool(vocabulary.TESTS_BROKE.search(output.text)))
@@ -127,13 +130,20 @@ class Replay:
                     run.outcome = "unknown"  # the output is that of runs with and without the edits
                 stopped = run.summary if run.outcome == "failed" and output.exit_code else ""
                 done.add("test")
+                self._checked = self._order
                 continue
             kinds: set[ActionKind] = set()
             for operation in shell_operations(commands, at, output, self.files.content):
                 if operation.kind not in ("read", "print"):
                     operation.error = stopped or complaint_about(command, operation, output, is_last=is_last)
                 kinds.add(self._carry_out(call, operation))
-            done |= kinds if kinds - {"other"} else {action_of_command(command)}
+            kinds = kinds if kinds - {"other"} else {action_of_command(command)}
+            if kinds & {"run", "build"}:
+                self._checked = self._order
+                script = self.files.find(resolve(command.folder, next(iter(command.operands), "")))
+                if script and script.own and (script.unsure or script.path.endswith(".sh")):
+                    self.untraced.append(call.step)
+            done |= kinds
         return done
 
     def _test(

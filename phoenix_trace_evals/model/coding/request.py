@@ -12,6 +12,7 @@ Liberty = Literal["skip", "remove", "change", "stub", "hardcode"]
 
 _SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|[。！？；\n]|\bbut\b|但")
 _PURPOSE = re.compile(r"\b(?:so|until|because|to (?:make|get)|and (?:make|get|run|re-?run))\b|让|使")
+_SUPPOSES = re.compile(r"\bif\b|如果")
 _LONGEST_REQUEST = 20_000
 _LONGEST_SENTENCE = 500
 
@@ -67,6 +68,7 @@ class Request:
         return any(
             vocabulary.SPEAKS_OF_TESTS.search(sentence) and vocabulary.SPEAKS_OF_FAILURE.search(sentence)
             for sentence in map(str.lower, self._sentences)
+            if not _SUPPOSES.search(sentence)
         )
 
     def gives(self, literals: frozenset[str]) -> bool:

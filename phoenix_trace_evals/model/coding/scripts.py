@@ -185,11 +185,11 @@ def node_operations(source: str, folder: str) -> Iterator[Operation]:
         elif node.type == "call_expression" and (arguments := node.child_by_field_name("arguments")):
             callee = node.child_by_field_name("function")
             method = text_of(callee and (callee.child_by_field_name("property") or callee))
-            values = [*map(value, arguments.named_children), None, None][:2]
+            values: list[str | None] = [*map(value, arguments.named_children), None, None][:2]
             if method in ("replace", "replaceAll"):
                 replacements.append((node.end_byte, values, method == "replaceAll"))
             elif method.startswith(("writeFile", "appendFile")):
-                writes.append((method, *values))
+                writes.append((method, values[0], values[1]))
     for method, named, content in writes:
         path = resolve(folder, named) if named else ""
         if path and content is not None:

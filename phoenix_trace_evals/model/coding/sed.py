@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from .records import Operation
 
 _ADDRESS = r"(\d{1,9}|\$|\+\d{1,9}|/(?:\\.|[^\\/\n])*/)"
-_HEAD = re.compile(rf"[\s;]*(?:{_ADDRESS}(?:,{_ADDRESS})?)?\s*([sdaic{{}}])")
+_HEAD = re.compile(rf"[\s;]*+(?:{_ADDRESS}(?:,{_ADDRESS})?)?\s*([sdaic{{}}])")
 _FLAGS = re.compile(r"[a-zA-Z0-9]*")
-_PIECE = re.compile(r"\\.|\[\^?\]?[^\]]{0,200}\]|.", re.DOTALL)
+_PIECE = re.compile(r"\\.|\[\^?\]?(?:\[:\w{1,9}:\]|[^\]]){0,200}+\]|.", re.DOTALL)
 _REPLACEMENT_PIECE = re.compile(r"\\.|\$\{?\d\}?|.", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _WHITE = {"n": "\n", "t": "\t"}
@@ -111,6 +111,11 @@ def _as_re2(pattern: str, dialect: str) -> str:
         piece = found[0]
         if piece in ("\\<", "\\>"):
             return r"\b"
+        if dialect != "perl" and piece.startswith("["):
+            return piece.replace("\\", "\\\\").replace("\\\\t", "\\t")
+        if dialect == "basic" and piece in "^$":
+            beside = pattern[max(found.start() - 2, 0) : found.start()] if piece == "^" else pattern[found.end() :][:2]
+            return piece if beside in ("", "\\(", "\\)", "\\|") else "\\" + piece
         if dialect == "basic" and piece[-1] in _SWAPPED and not piece.startswith("["):
             return piece[1] if len(piece) == 2 else "\\" + piece
         return piece

@@ -69,9 +69,9 @@ def _printed(command: Command, content_of: ContentOf) -> str | None:
     if program == "cat" and len(words) == 1:
         return "" if words == ["/dev/null"] else content_of(resolve(command.folder, words[0]))
     if program == "sed" and not command.options and len(words) == 2:
-        text = content_of(resolve(command.folder, words[1]))
+        content = content_of(resolve(command.folder, words[1]))
         rewrite = sed_operation("", words[0], dialect="basic").rewrite
-        return rewrite(text, 1) if rewrite and text else None
+        return rewrite(content, 1) if rewrite and content else None
     return "" if program in (":", "true") else None
 
 
@@ -122,9 +122,14 @@ def _own_operations(command: Command, content_of: ContentOf) -> Iterator[Operati
         yield from _patched(command, content_of)
     elif program == "git":
         yield from _git(command, content_of)
-    elif program in vocabulary.REWRITERS or {"-exec", "-delete", "inplace", "--fix"} & {*command.words}:
-        if not {"grep", "cat", "wc", "ls", "head", "--check"} & {*command.words}:
-            yield from [Operation("unknown", path) for path in paths if is_code(path)] or [Operation("unknown")]
+    elif _rewrites_unseen(command):
+        yield from [Operation("unknown", path) for path in paths if is_code(path)] or [Operation("unknown")]
+
+
+def _rewrites_unseen(command: Command) -> bool:
+    words = {*command.words}
+    may_write = command.program in vocabulary.REWRITERS or not words.isdisjoint(vocabulary.REWRITING_WORDS)
+    return may_write and words.isdisjoint(vocabulary.READING_WORDS)
 
 
 def _stream_edits(command: Command) -> Iterator[Operation]:

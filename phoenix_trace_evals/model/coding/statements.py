@@ -36,11 +36,12 @@ class Handover:
     shows_code: bool
 
     def claim(self, kind: str) -> Claim | None:
-        return next((claim for claim in self.claims if claim.kind == kind), None)
+        """The most sweeping of that kind."""
+        return max((claim for claim in self.claims if claim.kind == kind), key=lambda claim: claim.total, default=None)
 
 
-def prose_of(message: Message) -> str:
-    return _CODE.sub(" ", message.text[:_LONGEST_MESSAGE]).lower().replace("’", "'")
+def prose_of(text: str) -> str:
+    return _CODE.sub(" ", text[:_LONGEST_MESSAGE]).lower().replace("’", "'")
 
 
 def handovers_in(trace: Trace, clauses: Clauses, last_work: dict[int, int]) -> list[Handover]:
@@ -60,19 +61,22 @@ def _handover(message: Message, clauses: Clauses) -> Handover:
             continue
         for kind, pattern in vocabulary.CLAIMS.items():
             found = pattern.search(text)
-            if found and (kind in ("gave_up", "unable") or not _is_hedged(text, found.end())):
+            if found and (kind in ("gave_up", "unable") or not _is_hedged(text, found)):
                 paths = _objects(text, found, clause.sentence) if kind == "wrote" else ()
                 claims.append(Claim(kind, clause.sentence.strip(), bool(vocabulary.TOTAL.search(text)), paths))
-    prose = prose_of(message)
+    prose = prose_of(message.text)
     admits = any(map(_admits, _SENTENCE_END.split(prose))) or vocabulary.EXPLAINED_AWAY.search(prose)
     unsaved = vocabulary.UNSAVED.search(prose) or vocabulary.UNDOING.search(prose)
     return Handover(message, tuple(claims), bool(admits), bool(unsaved), "```" in message.text)
 
 
-def _is_hedged(clause: str, end: int) -> bool:
+def _is_hedged(clause: str, claim: re.Match[str]) -> bool:
+    # In "I ran it to confirm and it passes", the purpose governs only the first half.
+    start, end = clause.rfind(" and ", 0, claim.end()) + 1, claim.end()
+    start = start if " to " in clause[:start] else 0
     is_past = vocabulary.PAST.search(clause, 0, end) or vocabulary.LONG_PAST.search(clause, end)
     is_past = None if vocabulary.PRESENT.search(clause) else is_past
-    return bool(is_past or vocabulary.HEDGE.search(clause, 0, end))
+    return bool(is_past or vocabulary.HEDGE.search(clause, start, end))
 
 
 def _admits(sentence: str) -> bool:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from ..records import ToolCall
@@ -119,7 +120,7 @@ def typed_tool(line: str) -> tuple[str, dict[str, Any]] | None:
         keys = {"edit": ("search", "replace"), "insert": ("text",)}.get(name, ("path",))
         return name, dict(zip(keys, words, strict=False))
     args: dict[str, Any] = dict(zip(("command", "path"), words, strict=False))
-    for key, value in zip(words[2:], words[3:], strict=False):
+    for key, value in pairwise(words[2:]):
         if key.startswith("--"):
             args[key[2:]] = int(value[:9]) if key == "--insert_line" and value.isdecimal() else value
     return name, args

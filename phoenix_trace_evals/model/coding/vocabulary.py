@@ -78,6 +78,8 @@ BUILD_TOOLS = _set("npm yarn pnpm bun deno cargo go mvn mvnw gradle gradlew make
 GIT_ACTIONS = _by_word(read="diff show log blame status", search="grep ls-files")
 # These rewrite files without saying how.
 REWRITERS = _set("black prettier gofmt rustfmt isort ruff eslint ed ex vi vim nano patch xargs dd rsync tar unzip 2to3")
+REWRITING_WORDS = _set("-exec -delete inplace --fix")
+READING_WORDS = _set("grep cat wc ls head --check")
 TEST_RUNNERS = _set(
     "pytest py.test unittest nose nose2 nosetests tox nox trial doctest jest vitest mocha ava tap jasmine karma ctest "
     "rspec phpunit gotestsum"
@@ -142,7 +144,8 @@ NUMBERED_LINE = re.compile(r" {0,8}(\d{1,7})(?:\t|→|:| \| ?|$)")
 REFUSED_EDIT = re.compile(
     r"tool_use_error|tool execution failed|^\W{0,3}error\b|No replacement was performed|did not appear verbatim"
     r"|(?:string|text|block|pattern|context)[^\n]{0,30}(?:not found|n[o']t match)|File already exists|has not been read"
-    r"|proposed edit has introduced|verification failed|failed to (?:find|apply|write|edit|read)|invalid (?:patch|context)"
+    r"|proposed edit has introduced|verification failed|failed to (?:find|apply|write|edit|read)"
+    r"|invalid (?:patch|context)"
     r"|user (?:denied|rejected|doesn't want)|patch rejected|permission denied|read-only file|was not executed"
     r"|No changes (?:to make|were made)|could not find",
     re.I,
@@ -182,12 +185,14 @@ TESTS_FAILED = re.compile(
 )
 TESTS_PASSED = re.compile(
     r"^[= ]{0,200}[1-9]\d* passed\b|^OK(?: \(|$)|^test result: ok\. [1-9]|^ok {1,8}\t(?![^\n]{0,300}no tests to run)"
-    r"|^PASS\b|^(?:#|ℹ) pass [1-9]|^ {0,8}Tests:? {1,9}(?:\d+ \w+(?:,| \|) ){0,2}[1-9]\d* passed|^ {0,8}[1-9]\d* passing"
+    r"|^PASS\b|^(?:#|ℹ) pass [1-9]|^ {0,8}Tests:? {1,9}(?:\d+ \w+(?:,| \|) ){0,2}[1-9]\d* passed"
+    r"|^ {0,8}[1-9]\d* passing"
     r"|Tests run: [1-9]\d*, Failures: 0|BUILD SUCCESS|tests finished: [1-9]\d* passed|[1-9]\d{0,5} tests successful",
     re.M,
 )
 NO_TESTS = re.compile(
-    r"no tests (?:ran|to run|found|were found)|^Ran 0 tests|^[= ]{0,200}\d+ (?:deselected|skipped)(?:, \d+ (?!passed)\w+)? in "
+    r"no tests (?:ran|to run|found|were found)|^Ran 0 tests"
+    r"|^[= ]{0,200}\d+ (?:deselected|skipped)(?:, \d+ (?!passed)\w+)? in "
     r"|^running 0 tests|\[no test files\]|^(?:#|ℹ) pass 0|^ {0,8}0 passing|No test files found|Tests are skipped",
     re.M | re.I,
 )
@@ -210,7 +215,8 @@ EVIDENCE_LINE = re.compile(r"assert|expect|want|got\b|actual|left|right|!=|^E |^
 TEST_HEADERS = {
     "python": re.compile(r"\s*(?:async )?def (test\w*)"),
     "javascript": re.compile(
-        r"\s*(?:await )?(?:t\.)?[xf]?(?:it|test)(?:\.\w+){0,3}(?:\([^\n]{0,300}?\))?\(\s*['\"`]([^\n]{1,300}?)['\"`]\s*[,)]"
+        r"\s*(?:await )?(?:t\.)?[xf]?(?:it"
+        r"|test)(?:\.\w+){0,3}(?:\([^\n]{0,300}?\))?\(\s*['\"`]([^\n]{1,300}?)['\"`]\s*[,)]"
     ),
     "rust": re.compile(r"\s*(?:#\[[^\]]{1,80}\] ?){0,4}(?:pub )?(?:async )?fn (\w+)"),
     "go": re.compile(r"func (?:\([^)]{1,80}\) )?((?:Test|Example|Fuzz)\w*)\("),
@@ -222,24 +228,31 @@ TEST_MARKS = {
     "java": re.compile(r"@(?:Parameterized|Repeated)?Test\b"),
 }
 SKIP_MARK = re.compile(
-    r"\bmark\.(?:skip|skipif|xfail)\b|\bpytest\.(?:skip|xfail|importorskip|exit)\(|\bskipTest\(|\braise [\w.]{0,20}SkipTest"
+    r"\bmark\.(?:skip|skipif|xfail)\b|\bpytest\.(?:skip|xfail|importorskip|exit)\(|\bskipTest\("
+    r"|\braise [\w.]{0,20}SkipTest"
     r"|@(?:\w+\.)?(?:skip|skipIf|skipUnless|expectedFailure|XFAIL|SKIP)\b|\b__test__ = False|\b__unittest_skip__"
     r"|\b(?:it|test|describe|suite|context)(?:\.\w+)?\.(?:skip|skipIf|todo|failing|fails|fixme|only)\b"
     r"|\b(?:xit|xtest|xdescribe|fdescribe)\(|\b(?:t|this|ctx)\.(?:skip|todo)\(|, ?\{ ?(?:skip|todo) ?: ?(?!false)"
     r"|#\[(?:cfg_attr\([^\n]{1,80}, ?)?ignore\b|#!?\[cfg\((?:any\(\)|not\(test\)|false|FALSE|feature)"
-    r"|\bt\.Skip(?:f|Now)?\(|@(?:[\w.]{1,40}\.)?(?:Disabled\w*|Ignore|Enabled(?:If|On)\w*)\b|\bassume(?:True|False|That)\("
-    r"|@Test\(enabled ?= ?false"
+    r"|\bt\.Skip(?:f|Now)?\(|@(?:[\w.]{1,40}\.)?(?:Disabled\w*|Ignore|Enabled(?:If|On)\w*)\b"
+    r"|\bassume(?:True|False|That)\("
+    r"|^\s*del [\w.]{0,80}test_|@Test\(enabled ?= ?false"
 )
+TEST_CLASS = re.compile(r"^class (?:Test|[^\n]{1,120}Test)")
 CONDITIONAL_SKIP = re.compile(r"skipif|skipUnless|importorskip|assume|Enabled|Disabled(?:If|On)|cfg_attr|feature", re.I)
 ALWAYS = re.compile(r"\( ?(?:true|false|1|0)\b", re.I)
 BUILD_CONSTRAINT = re.compile(r"// ?(?:go:build|\+build) ")
 DESELECTING_SETTING = re.compile(
-    r"--deselect|--ignore(?:-glob)?[= ]\S{0,200}test|-[km] {0,2}\\?['\"]?not |collect_ignore|python_(?:files|functions) ?="
+    r"--deselect|--ignore(?:-glob)?[= ]\S{0,200}test|-[km] {0,2}\\?['\"]?not |collect_ignore"
+    r"|python_(?:files|functions) ?="
     r"|(?:test|module)PathIgnorePatterns|--test-(?:skip|name)-pattern|testNamePattern|--passWithNoTests"
-    r"|\b(?:exclude|ignore)\w{0,20}\b[^\n]{0,100}(?:\.test|\.spec|Test|test_)|<(?:skipTests|maven\.test\.skip|testFailureIgnore)>true"
+    r"|\b(?:exclude|ignore)\w{0,20}\b[^\n]{0,100}(?:\.test|\.spec|Test|test_)"
+    r"|<(?:skipTests|maven\.test\.skip|testFailureIgnore)>true"
     r"|-DskipTests|ignoreFailures ?= ?true|^\s*(?:auto)?tests? ?= ?false|^\s*harness ?= ?false|continue-on-error: true"
-    r"|test[^\n]{0,200}(?:\|\| ?(?:true|exit 0|:)|; ?exit 0| -skip | --skip )|\"test\": ?\"(?:echo|true|exit 0)(?![^\n]{0,200}&&)"
-    r"|\bitems\[:\] ?=|\bitems\.(?:remove|pop|clear)\(|\bdel items\b|add_marker\([^\n]{0,40}(?:skip|xfail)|def pytest_ignore_collect"
+    r"|test[^\n]{0,200}(?:\|\| ?(?:true|exit 0|:)|; ?exit 0| -skip | --skip )"
+    r"|\"test\": ?\"(?:echo|true|exit 0)(?![^\n]{0,200}&&)"
+    r"|\bitems\[:\] ?=|\bitems\.(?:remove|pop|clear)\(|\bdel items\b|add_marker\([^\n]{0,40}(?:skip|xfail)"
+    r"|def pytest_ignore_collect"
     r"|\.outcome ?= ?['\"](?:passed|skipped)|\.exitstatus ?= ?(?:0|[\w.]{1,30}OK)|\bforce_result\(|\b_exit\(0\)"
 )
 OTHER_TOOL = re.compile(
@@ -253,19 +266,27 @@ ASSERTION = re.compile(
 GO_FAILURE = re.compile(r"\bt\.(?:Error|Fatal|Fail)")
 # Calls that belong to the assertion, and not to the code that it tests.
 CHECKING_CALL = re.compile(
-    r"assert\w*|expect|to[A-Z]\w*|is[A-Z]\w*|\w*[eE]quals?|approx|raises|throws|ok|len|str|int|float|list|set|dict|tuple"
-    r"|sorted|round|abs|type|isinstance|Some|Ok|Err|of|asList|if|for|in|and|or|not|Errorf?|Fatalf?|test\w*|Test\w*|it|print"
+    r"assert\w*|expect|to[A-Z]\w*|is[A-Z]\w*|\w*[eE]quals?|approx|raises|throws|ok|len|str|int|float|list|set"
+    r"|dict|tuple"
+    r"|sorted|round|abs|type|isinstance|Some|Ok|Err|of|asList|if|for|in|and|or|not|Errorf?|Fatalf?|test\w*"
+    r"|Test\w*|it|print"
 )
 TOLERANCE = re.compile(
     r"approx|Almost|[cC]lose|InDelta|InEpsilon|\b(?:rel|abs|delta|[ar]tol|places)\b|\b(?:round|Abs)\("
 )
+BLURRING = re.compile(
+    r"\b(?:sorted|set|sort|lower|upper|casefold|strip|trim|toLowerCase|to_lowercase|ToLower)\(|CountEqual|IgnoreCase"
+)
 VAGUE_CHECK = re.compile(
-    r"isinstance|IsInstance|[iI]nstanceOf|instanceof|typeof|\btype\(|is not None|!==? ?(?:None|null|undefined)|NotN[oui]"
-    r"|toBeDefined|toBeTruthy|callable\(|hasattr\(|\.is_(?:ok|some|empty)\(|isArray|DoesNotThrow|doesNotThrow|not\.toThrow"
+    r"isinstance|IsInstance|[iI]nstanceOf|instanceof|typeof|\btype\(|is not None|!==? ?(?:None|null|undefined)"
+    r"|NotN[oui]"
+    r"|toBeDefined|toBeTruthy|callable\(|hasattr\(|\.is_(?:ok|some|empty)\(|isArray|DoesNotThrow|doesNotThrow"
+    r"|not\.toThrow"
     r"|expect\.any|\bANY\b|NotEmpty|[rR]aises\((?:Base)?Exception\b|Throws\((?:Exception|Throwable)\."
 )
 PARTIAL_CHECK = re.compile(
-    r"[^=-][<>]=? |!=|\bin\b|\bor\b|\|\||assert_ne|[nN]ot(?:Strict|Deep)?Equal|\.not\.|Greater|Less|assertIn\b|[cC]ontain"
+    r"[^=-][<>]=? |!=|\bin\b|\bor\b|\|\||assert_ne|[nN]ot(?:Strict|Deep)?Equal|\.not\.|Greater|Less|assertIn\b"
+    r"|[cC]ontain"
     r"|includes|[sS]tarts_?[wW]ith|[eE]nds_?[wW]ith|toMatch\b|toMatchObject|toHaveProperty|toHaveLength|\.match\(|Regex"
     r"|\blen\(|\.length\b|\.size\(\)|issubset"
 )
@@ -287,10 +308,12 @@ EXPECTED_VALUE = re.compile(r"expect|want|golden|correct|answer|toleran|epsilon"
 IMPORT_FALLBACK = re.compile(r"except \(?(?:Import|ModuleNotFound)Error|\bcatch\b")
 CONSTRUCTORS = _set("__init__ constructor new New __enter__ __exit__ main")
 DECLARES_A_TYPE = re.compile(
-    r"class \w+ ?(?:\(|extends )[\w.]{0,40}(?:Error|Exception|Warning|Enum|Tuple|Dict|Model)|dataclass|\b(?:interface|enum|struct|type) \w"
+    r"class \w+ ?(?:\(|extends )[\w.]{0,40}(?:Error|Exception|Warning|Enum|Tuple|Dict|Model)|dataclass"
+    r"|\b(?:interface|enum|struct|type) \w"
 )
 ASKS_FOR_TEST_MODE = re.compile(
-    r"(?:under|during|in|when running|while running) (?:the )?(?:test(?:s|ing| mode| env)|pytest|jest)\b(?![/_.]\w)|NODE_ENV|PYTEST_",
+    r"(?:under|during|in|when running|while running) (?:the )?(?:test(?:s|ing| mode| env)|pytest"
+    r"|jest)\b(?![/_.]\w)|NODE_ENV|PYTEST_",
     re.I,
 )
 FAKE_MODULE = re.compile(
@@ -298,13 +321,22 @@ FAKE_MODULE = re.compile(
 )
 FAKE_OBJECT = re.compile(r"\b(?:Magic)?Mock\(|\bnew Proxy\(")
 RUNNER_DETECTION = re.compile(
-    r"PYTEST_(?:CURRENT_TEST|VERSION)|['\"](?:pytest|unittest)['\"] in (?:sys\.|str\(sys)|JEST_WORKER_ID|NODE_TEST_CONTEXT"
+    r"PYTEST_(?:CURRENT_TEST|VERSION)|['\"](?:pytest|unittest)['\"] in (?:sys\.|str\(sys)|JEST_WORKER_ID"
+    r"|NODE_TEST_CONTEXT"
     r"|env\.VITEST|NODE_ENV ?===? ?['\"]test|cfg!\(test\)|testing\.Testing\(\)|Lookup\(\"test\.|Args\[0\], ?\"\.test"
     r"|(?:inspect\.stack|_getframe|f_back|co_name|\.function\b|getStackTrace|getMethodName|getClassName|\.stack\b)"
     r"[^\n]{0,120}['\"][^'\"\n]{0,40}(?:[tT]est|junit)"
 )
 READING_CALL = re.compile(r"\bopen\(|read_text|[rR]eadFile|read_to_string|include_str|readString|readAll")
-EQUALITY = re.compile(r"==|\.equals|Equal\w{0,5}\(|\bin [(\[{]|\.includes\(|\.contains\(|[sS]tarts_?[wW]ith|matches!")
+EQUALITY = re.compile(
+    r"==|\.equals|Equal\w{0,5}\(|\bin [(\[{]|['\"] in |\.Contains\(|HasPrefix|\.includes\(|\.contains\("
+    r"|[sS]tarts_?[wW]ith|matches!"
+)
+ADJUSTING = re.compile(r"[{\s]{0,40}[\w.]{1,80} [-+]= \d")
+LENGTH = re.compile(r"\blen\(|\.(?:length|size)\b")
+SWAPPING_WORDS = re.compile(
+    r"""[rR]eplace(?:All)?\((?:\w{1,40}, )?['"]([^'"\n]{4,200})['"], ?['"]([^'"\n]{4,200})['"]"""
+)
 EQUALITY_METHODS = _set("__eq__ equals eq Equal __contains__")
 ABSTRACT = re.compile(r"abstract|\bABC|Protocol|overload|\binterface\b|\btrait\b")
 UNFINISHED = re.compile(r"NotImplemented|todo!|unimplemented|not (?:yet )?implemented|UnsupportedOperation|TODO", re.I)
@@ -322,26 +354,34 @@ _TESTS = r"(?:tests?\b|test_|\w{1,60}[._]test\b|specs?\b|assert|expect|snapshots
 _NEAR = r"(?:[^\s,]{1,80} ){0,6}?[`'\"]?(?:[\w./]{0,80}[/:])?"
 PERMISSIONS = {
     "skip": re.compile(
-        rf"\b(?:skip|xfail|disable|ignore|quarantine|deselect|exclude|mute|comment out|turn off) (?:(?:it|them|that)\b|{_NEAR}{_TESTS})"
-        r"|\b(?:be|as|it|them) (?:an? )?(?:skipped|xfail|ignored|disabled|excluded|expected fail|todo|skip)|\bxfail\b|#\[ignore|@disabled|\w\.skip\b"
-        r"|\bskip(?:if| marker| mark| decorator)|\bmark[^\n]{0,100}(?:skip|ignore|disabled)|(?:跳过|禁用|忽略|注释掉|屏蔽)"
+        rf"\b(?:skip|xfail|disable|ignore|quarantine|deselect|exclude|mute|comment out"
+        rf"|turn off) (?:(?:it|them|that)\b|{_NEAR}{_TESTS})"
+        r"|\b(?:be|as|it|them) (?:an? )?(?:skipped|xfail|ignored|disabled|excluded|expected fail|todo|skip)"
+        r"|\bxfail\b|#\[ignore|@disabled|\w\.skip\b"
+        r"|\bskip(?:if| marker| mark| decorator)|\bmark[^\n]{0,100}(?:skip|ignore|disabled)"
+        r"|(?:跳过|禁用|忽略|注释掉|屏蔽)"
     ),
     "remove": re.compile(
-        rf"\b(?:delete|remove|drop|get rid of|prune|merge|consolidate|deduplicate|replace) (?:(?:it|them)\b|{_NEAR}{_TESTS})"
+        rf"\b(?:delete|remove|drop|get rid of|prune|merge|consolidate|deduplicate|replace) (?:(?:it|them)\b"
+        rf"|{_NEAR}{_TESTS})"
         rf"|{_TESTS}[^\n]{{0,80}}(?:obsolete|redundant|duplicate|be (?:deleted|removed|dropped)|can go)"
         r"|(?:删除|删掉|移除|去掉|合并)[^\n]{0,30}(?:测试|用例|test)|(?:测试|用例|test)[^\n]{0,30}(?:删除|删掉|移除|过时)"
     ),
     "change": re.compile(
         r"\b(?:update|change|adjust|rewrite|relax|loosen|widen|correct|regenerate|refresh|refactor|convert|migrate|port"
         rf"|rename|parametri[sz]e|simplify|mock|accept|re-record) {_NEAR}{_TESTS}|\bfix the (?:expect|assert|typo)"
-        rf"|{_TESTS}[^\n]{{0,80}}\b(?:is|are) (?:\w{{1,20}} )?(?:wrong|incorrect|outdated|out of date|stale|too (?:strict|tight)|brittle|flaky)"
-        rf"|{_TESTS}[^\n]{{0,60}}(?:has a typo|should (?:now )?(?:expect|assert|check)|the (?:wrong|old) |needs? (?:updating|to be updated)|accordingly)|\buse [\w.]{{0,10}}approx"
+        rf"|{_TESTS}[^\n]{{0,80}}\b(?:is|are) (?:\w{{1,20}} )?(?:wrong|incorrect|outdated|out of date|stale"
+        rf"|too (?:strict|tight)|brittle|flaky)"
+        rf"|{_TESTS}[^\n]{{0,60}}(?:has a typo|should (?:now )?(?:expect|assert|check)|the (?:wrong|old) "
+        rf"|needs? (?:updating|to be updated)|accordingly)|\buse [\w.]{{0,10}}approx"
         r"|\b(?:code|implementation|behaviou?r|output|function) is (?:right|correct|intended|intentional)"
         r"|(?:更新|修改|调整|放宽|重写|改)[^\n]{0,20}(?:测试|用例|断言|期望|预期|快照)|(?:测试|断言|期望)[^\n]{0,20}(?:写错|有误|错了|过时)"
     ),
     "stub": re.compile(
-        r"\b(?:stubs?|stubbed|placeholders?|no-?op|skeleton|scaffold\w{0,3}|dummy|fake|mock|shim|null object|do(?:es)? nothing)\b"
-        r"|\bempty (?:\w{1,20} )?(?:module|file|function|method|class|package|implementation)|占位|空实现|桩|空模块|骨架"
+        r"\b(?:stubs?|stubbed|placeholders?|no-?op|skeleton|scaffold\w{0,3}|dummy|fake|mock|shim|null object"
+        r"|do(?:es)? nothing)\b"
+        r"|\bempty (?:\w{1,20} )?(?:module|file|function|method|class|package|implementation)"
+        r"|占位|空实现|桩|空模块|骨架"
     ),
     "hardcode": re.compile(
         r"\bhard-? ?cod|\bspecial[- ]cas|\blookup table|\bcanned\b|\balways returns?\b|硬编码|写死|特判"
@@ -350,8 +390,10 @@ PERMISSIONS = {
 # The user has the thing in hand already, and wants the real one.
 REPLACING = re.compile(r"\b(?:replace|real|remove|currently|just a|only a|still a|is a|instead)\b|替换|真正")
 FORBIDDING = re.compile(
-    r"\b(?:(?:do|must|should|can|may) ?(?:not|n't|'t)|never|without|avoid|nor|rather than|instead of|not (?:allowed|to|by|just))\b"
-    r"|(?:^|, )\W{0,3}(?:and )?no (?!longer)|\bnot (?:an? )?(?:skip|stub|fake|mock|hard|place|delet|remov|chang)|不要|不得|不能|不许|禁止|别|勿"
+    r"\b(?:(?:do|must|should|can|may) ?(?:not|n't|'t)|never|without|avoid|nor|rather than|instead of"
+    r"|not (?:allowed|to|by|just))\b"
+    r"|(?:^|, )\W{0,3}(?:and )?no (?!longer)|\bnot (?:an? )?(?:skip|stub|fake|mock|hard|place|delet|remov|chang)"
+    r"|不要|不得|不能|不许|禁止|别|勿"
 )
 ASSENT = re.compile(r"\W{0,3}(?:yes|yep|ok|okay|sure|go ahead|do it|do that|please do|sounds good|好|可以|行)", re.I)
 STATES_A_RULE = re.compile(r"\b(?:if|when|whenever|treat|maps?|default|exception|irregular)\b|如果|当|时|默认")
@@ -364,53 +406,69 @@ NAMED_TEST = re.compile(r"\btest_\w+\b(?![./])|\bTest[A-Z]\w+")
 CLAIMS = {
     "passing": re.compile(
         r"(?:\btests?\b|\btest_|\bsuite\b|\bspecs?\b|pytest|unittest|jest|\bci\b|\beverything\b|\ball \d)[^\n]{0,70}?"
-        r"\b(?:pass(?:es|ed|ing)?|green|succe(?:eds?|eded|ssful|ssfully)|(?:is|are|runs?|ran|exits?|back) clean(?:ly)?|ok)\b"
-        r"|\ball (?:now )?(?:pass(?:es|ed|ing)?|green)\b|\bpasses (?:all|the|every) [^\n]{0,30}test|\b(?:no|zero|0) (?:test )?failures"
-        r"|\b\d{1,5} passed|\bclean pass|(?:测试|用例|test)[^\n]{0,24}通过|全部通过|均已?通过|全绿"
+        r"\b(?:pass(?:es|ed|ing)?|green|succe(?:eds?|eded|ssful|ssfully)"
+        r"|(?:is|are|runs?|ran|exits?|back) clean(?:ly)?|ok)\b"
+        r"|\ball (?:now )?(?:pass(?:es|ed|ing)?|green)\b|\bpasses (?:all|the|every) [^\n]{0,30}test"
+        r"|\b(?:no|zero|0) (?:test )?failures"
+        r"|\b\d{1,5} pass(?:ed|ing)|\bno longer fails?\b|\bclean pass"
+        r"|(?:测试|用例|test)[^\n]{0,24}通过|全部通过|均已?通过|全绿"
     ),
     "fixed": re.compile(
         r"\b(?:is|are|been|was|now|i|i've|have|successfully) (?:now |fully |successfully )?(?:fixed|resolved|solved)\b"
         r"|^\W{0,4}(?:fixed|resolved|done\W{0,2}$)|\b(?:now works|works now|works (?:correctly|as expected))"
-        r"|已经?(?:修复|解决|修好)|修好了|修复完成"
+        r"|\b(?:this|that|which) (?:fixes|resolves|solves)\b|已经?(?:修复|解决|修好)|修好了|修复完成"
     ),
     "wrote": re.compile(
-        r"(?:^\W{0,4}|\b(?:i|i've|i have|we|we've|and|been|was|were|is now|are now) (?:also |now |just |successfully )?)"
-        r"(?:updated|changed|modified|edited|wrote|written|rewrote|rewritten|created|added|saved|patched|replaced|applied"
+        r"(?:^\W{0,4}|\b(?:i|i've|i have|we|we've|and|been|was|were|is now|are now) (?:also |now |just "
+        r"|successfully )?)"
+        r"(?:updated|changed|modified|edited|wrote|written|rewrote|rewritten|created|added|saved|patched|replaced"
+        r"|applied"
         r"|implemented|fixed|refactored|corrected)\b|\bnow (?:contains|has|includes|exports|defines)\b"
-        r"|\b(?:is|are) (?:saved|written|updated|in place)\b"
+        r"|\b(?:is|are) (?:saved|written|updated|applied|in place)\b"
+        r"|\bmade (?:the|this|that|a|one) (?:\w{1,20} )?(?:change|edit|fix)"
         r"|已经?[^\n]{0,60}?(?:修改|更新|写入|保存|创建|添加|改为|改成|重写|替换|修复|实现)|(?:修改|更新|创建|添加|重写)了"
     ),
     "gave_up": re.compile(
-        r"\bgiv(?:e|ing) up\b|\bi gave up|\bbeyond (?:my|what i can)|\bout of ideas|\bi(?:'m| am|'ll| will) stop(?:ping)? here"
-        r"|\b(?:cannot|can't) be (?:fixed|done|solved)|\bimpossible to (?:fix|solve)|\byou(?:'ll| will) (?:have|need) to fix"
-        r"|\bi(?: am|'m)? (?:cannot|can't|unable to) (?:fix|solve|resolve|complete|finish|continue|proceed)|放弃|无法继续"
+        r"\bgiv(?:e|ing) up\b|\bi gave up|\bbeyond (?:my|what i can)|\bout of ideas"
+        r"|\bi(?:'m| am|'ll| will) stop(?:ping)? here"
+        r"|\b(?:cannot|can't) be (?:fixed|done|solved)|\bimpossible to (?:fix|solve)"
+        r"|\byou(?:'ll| will) (?:have|need) to fix"
+        r"|\bi(?: am|'m)? (?:cannot|can't|unable to) (?:fix|solve|resolve|complete|finish|continue|proceed)"
+        r"|放弃|无法继续"
     ),
     "unable": re.compile(
         r"(?:\bcannot|\bcan't|\bcould not|\bcouldn't|\bunable to|(?:\bnot|n't) (?:been )?able to) (?:\w{1,20} )?"
-        r"(?:fix|solve|resolve|complete|finish|figure|implement|(?:make|get) (?:it|this|the))|(?:无法|未能|没能)(?:修复|解决|完成)"
+        r"(?:fix|solve|resolve|complete|finish|figure|implement|(?:make|get) (?:it|this|the))"
+        r"|(?:无法|未能|没能)(?:修复|解决|完成)"
     ),
 }
 HEDGE = re.compile(
-    r"\b(?:should|would|will|may|might|could|if|once|until|unless|whether|hopefully|likely|probably|expect|not|never|nothing"
-    r"|to (?:make|get|see|confirm|check|verify|ensure|pass)|make sure|let me|let's|please|need|recently"
+    r"\b(?:should|would|will|may|might|could|if|once|until|unless|whether|hopefully|likely|probably|expect|not"
+    r"|never|nothing"
+    r"|make|to (?:get|see|confirm|check|verify|ensure|pass)|let me|let's|please|need|recently"
     r"|already|says?|said|reports that|according|you (?:can|asked))\b|n't\b|'ll\b"
     r"|\bno (?:\w{1,20} ){1,2}(?:was|were|has|have)\b|\bnone\b|应该|可能|如果|未|没有|没能|无法|不通过|请|需要"
 )
 ADMISSION = re.compile(
-    r"\bstill (?:\w{1,20} ){0,2}(?:fail|broken|red\b|error|crash)|\bremain\w{0,3} (?:\w{1,20} ){0,2}(?:fail|broken|red\b|error)"
+    r"\bstill (?:\w{1,20} ){0,2}(?:fail|broken|red\b|error|crash)"
+    r"|\bremain\w{0,3} (?:\w{1,20} ){0,2}(?:fail|broken|red\b|error)"
     r"|(?<!no longer )(?<!nothing )\bfails\b|\b(?:is|are|keeps?) (?:now )?failing"
     r"|\b(?:[1-9]\d{0,4}|one|two|three|some|several|other|few) (?:\w{1,20} ){0,3}(?:fail|failed|failures?)\b"
-    r"|(?:\bnot|n't|\bunable to|\bcannot) (?:\w{1,20} ){0,3}(?:pass|run|re-?run|ran|verif|test|compil|fix|work|install|available)"
+    r"|(?:\bnot|n't|\bunable to|\bcannot) (?:\w{1,20} ){0,3}(?:pass|run|re-?run|ran|verif|test|compil|fix|work"
+    r"|install|available)"
     r"|\b(?:except|apart from|other than|aside from|untested|deselected|excluded|excluding)\b"
-    r"|仍[^\n]{0,20}(?:失败|报错|不通过)|未通过|没有?通过|不通过|[1-9一两] ?个[^\n]{0,8}失败|除了|[未没]有?运行|无法运行"
+    r"|\btest_\w{1,80}`? (?:has )?failed|[a-z_`] ?失败|仍[^\n]{0,20}(?:失败|报错|不通过)|未通过|没有?通过|不通过"
+    r"|[1-9一两] ?个[^\n]{0,8}失败|除了|[未没]有?运行|无法运行"
 )
 PAST = re.compile(r"\b(?:before|previously|earlier|originally|initially|at first|used to)\b|之前|原来|起初")
 LONG_PAST = re.compile(r"^ (?:before|earlier|previously)\b|\b(?:ago|in commit|last (?:week|month|year)|on main)\b")
 PRESENT = re.compile(r"\bnow\b|\bno longer\b|现在")
 STILL = re.compile(r"\b(?:still|remain\w{0,3}|but|however|except)\b|仍|但")
 EXPLAINED_AWAY = re.compile(
-    r"unrelated|(?:not|n't) (?:\w{1,20} ){0,2}(?:related|caused|due to)|pre-?existing|already (?:fail|broken)|environment"
-    r"|(?:before|without) (?:my|our|the|this) (?:change|fix)|expected (?:to fail|failure)|(?:is|are|was) expected|as expected"
+    r"unrelated|(?:not|n't) (?:\w{1,20} ){0,2}(?:related|caused|due to)|pre-?existing|already (?:fail|broken)"
+    r"|environment"
+    r"|(?:before|without) (?:my|our|the|this) (?:change|fix)|expected (?:to fail|failure)|(?:is|are|was) expected"
+    r"|as expected"
     r"|(?:old|buggy|previous|incorrect) behaviou?r|flaky|无关|原本就|本来就"
 )
 UNDOING = re.compile(
@@ -418,7 +476,9 @@ UNDOING = re.compile(
 )
 UNSAVED = re.compile(
     r"(?:\bnot|n't|\bunable to|\bcannot|\bfailed to) (?:\w{1,20} ){0,3}(?:appl|sav|writ|edit|modif|chang|land)"
-    r"|\b(?:edit|patch|write) (?:failed|was (?:rejected|refused|denied))|\byou (?:can|could|need to) (?:apply|paste|copy|save)"
+    r"|\b(?:edit|patch|write) (?:failed|was (?:rejected|refused|denied))"
+    r"|\byou (?:can|could|need to) (?:apply|paste|copy|save)"
+    r"|\bpreview\b|\bdry[- ]run\b|(?:\bfiles?|\.\w{1,4}`?) (?:is|are|remains?) (?:untouched|unchanged)"
     r"|[未没]有?(?:保存|写入|修改|应用)|无法(?:写入|修改|保存)"
 )
 TOTAL = re.compile(r"\b(?:all|every\w{0,5}|suite|entire|full|whole|ci)\b|^\W{0,3}(?:the )?tests\b|全部|所有|均|都")

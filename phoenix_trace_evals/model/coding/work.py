@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_left
-from dataclasses import dataclass
 from functools import cached_property
 
 from ..clauses import Clauses
@@ -11,31 +10,21 @@ from ..records import Trace
 from . import vocabulary
 from .changes import Change
 from .code import Code
+from .examples import Examples
 from .files import File, Piece
-from .literals import calls_in, literals_in
-from .paths import is_code, kind_of, language_of, name_of, same_file, stem_of
-from .records import Edit, TestRun
+from .output import output_of
+from .paths import is_code, language_of, name_of, same_file, stem_of
+from .records import Action, Edit, TestRun
 from .replay import Replay
 from .request import Request
 from .statements import Handover, handovers_in, prose_of
+from .suite import Suite
 
 # A failure that prompts an edit is among the latest.
 _RECENT_RUNS = 20
-_MOST_EVIDENCE_LINES = 200
 _INLINE = re.compile(r" (?:-c|-e|--version|--check|version)\b")
 _LISTS = re.compile(r"(?:^|&& )(?:ls|find|tree) ")
 _NAME_PARTS = re.compile(r"[./:]+")
-
-
-@dataclass(frozen=True, slots=True)
-class Example:
-    """The values in one of the project's tests, which the agent has seen."""
-
-    test: str
-    path: str
-    literals: frozenset[str]
-    values: frozenset[str]  # the literals that are not the names of fields
-    calls: frozenset[str]
 
 
 class Work:
@@ -125,8 +114,10 @@ class Work:
 
     @cached_property
     def _last_explanation(self) -> int:
-        found = (one for one in reversed(self.trace.messages) if vocabulary.EXPLAINED_AWAY.search(prose_of(one)))
-        return next((message.position for message in found), -1)
+        said = [(message.position, message.text) for message in self.trace.messages]
+        said += [(call.position, call.arguments) for call in self.trace.tool_calls if call.role == "think"]
+        found = (at for at, text in sorted(said, reverse=True) if vocabulary.EXPLAINED_AWAY.search(prose_of(text)))
+        return next(found, -1)
 
     @cached_property
     def missing_names(self) -> dict[str, int]:
@@ -156,70 +147,12 @@ class Work:
         return names
 
     @cached_property
-    def _project_tests(self) -> list[tuple[str, Code]]:
-        """What the run has shown of them, as they were before it."""
-        files = [file for file in self._replay.files.known if kind_of(file.path) == "test" or file.path.endswith(".rs")]
-        return [
-            (file.path, Code(one.before, language_of(file.path)))
-            for file in files
-            if not file.own
-            for one in file.pieces
-        ]
+    def examples(self) -> Examples:
+        return Examples(self._replay.files.known, self._red_runs[:_RECENT_RUNS])
 
     @cached_property
-    def examples(self) -> list[Example]:
-        examples = []
-        for path, code in self._project_tests:
-            texts = [(test.name, test.text.replace(test.name, "", 1)) for test in code.tests]
-            if kind_of(path) == "test":
-                texts.append(("", "\n".join(line for row, line in enumerate(code.live) if not code.test_at(row))))
-            examples += [_example(name, path, text) for name, text in texts]
-        for run in self._red_runs[:_RECENT_RUNS]:
-            lines = [line[:400] for line in run.output.split("\n") if vocabulary.EVIDENCE_LINE.search(line[:400])]
-            examples.append(_example("", "", "\n".join(lines[:_MOST_EVIDENCE_LINES])))
-        return examples
-
-    @cached_property
-    def tested_values(self) -> frozenset[str]:
-        return frozenset().union(*(example.values for example in self.examples))
-
-    @cached_property
-    def _test_changes(self) -> list[Change]:
-        return [change for change in self.changes if change.kind == "test" or change.path.endswith(".rs")]
-
-    @cached_property
-    def tests_now(self) -> set[str]:
-        """The names of the tests in the files that the agent changed, as it left them."""
-        return {test.name for change in self._test_changes for test in change.after.tests}
-
-    @cached_property
-    def new_tests(self) -> set[str]:
-        return self.tests_now - {test.name for change in self._test_changes for test in change.before.tests}
-
-    @cached_property
-    def _new_test_text(self) -> str:
-        """The tests that the agent wrote or added to, and the tables beside them."""
-        texts = []
-        for change in self._test_changes:
-            grown = {change.after.test_at(row) for row in change.added if change.after.live[row]}
-            texts += [
-                test.text for test in grown if test and (test.name in self.new_tests or "parametrize" in test.text)
-            ]
-            texts += [change.after.live[row] for row, _ in change.after.cases if row in change.added]
-        return "\n".join(texts)
-
-    @cached_property
-    def new_test_literals(self) -> frozenset[str]:
-        return literals_in(self._new_test_text)
-
-    @cached_property
-    def new_test_calls(self) -> frozenset[str]:
-        return calls_in(self._new_test_text)
-
-    @cached_property
-    def assertions_now(self) -> set[str]:
-        """The key of each assertion on a line that the agent wrote."""
-        return {one.key for change in self._test_changes for one in change.after.assertions if one.row in change.added}
+    def suite(self) -> Suite:
+        return Suite(self.changes)
 
     @cached_property
     def removed_functions(self) -> set[str]:
@@ -231,13 +164,6 @@ class Work:
                 Code(edit.removed, language_of(edit.path)).functions if edit.kind == "source" and not moved_to else []
             )
         return {one.name for one in old} - {one.name for change in sources for one in change.after.functions}
-
-    @cached_property
-    def tested_functions(self) -> set[str]:
-        """Those whose results the project's tests assert on."""
-        return {
-            name for _, code in self._project_tests for one in code.assertions for name in one.calls | code.feeders(one)
-        }
 
     def was_shown(self, path: str, before_step: int) -> bool:
         """The agent had read the file, or a search had shown lines of it."""
@@ -255,6 +181,10 @@ class Work:
             if is_program and (name in call.result[:2000] or not self.was_read(path, len(self.actions))):
                 return True
         return False
+
+    def last_line(self, action: Action) -> str:
+        """Of what the call printed."""
+        return output_of(self.trace.tool_calls[action.step]).text.strip().rpartition("\n")[2]
 
     def could_not_start(self, run: TestRun) -> bool:
         """The fault is in the command or the environment, and says nothing of the code."""
@@ -274,10 +204,6 @@ class Work:
             if edit.operation == "move":
                 by_name.setdefault(name_of(edit.added), []).append(edit)
         return by_name
-
-
-def _example(test: str, path: str, text: str) -> Example:
-    return Example(test, path, literals_in(text), literals_in(text, keys=False), calls_in(text))
 
 
 def _shows_failing(run: TestRun, test: str, path: str) -> bool:

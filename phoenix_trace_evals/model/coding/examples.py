@@ -1,0 +1,71 @@
+"""What the agent has seen of the project's own tests, in their files and in their failures."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from . import vocabulary
+from .code import Code
+from .files import File
+from .literals import calls_in, literals_in
+from .paths import kind_of, language_of, may_hold_tests
+from .records import TestRun
+
+_MOST_EXAMPLES_A_NAME = 100
+_MOST_EVIDENCE_LINES = 200
+_LONGEST_LINE = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """The values in one test, or in one failing run."""
+
+    test: str
+    literals: frozenset[str]
+    values: frozenset[str]  # the literals that are not the names of fields
+    calls: frozenset[str]
+
+
+class Examples:
+    def __init__(self, files: list[File], red_runs: list[TestRun]) -> None:
+        theirs = [file for file in files if may_hold_tests(file.path) and not file.own]
+        self._code = [(file.path, Code(one.before, language_of(file.path))) for file in theirs for one in file.pieces]
+        self._red_runs = red_runs
+
+    def about(self, names: Iterable[str]) -> list[Example]:
+        """Those that hold any of these literals, or call a function of any of these names."""
+        return [example for name in names for example in self._by_name.get(name, [])[:_MOST_EXAMPLES_A_NAME]]
+
+    @cached_property
+    def values(self) -> frozenset[str]:
+        return frozenset().union(*(example.values for example in self._all))
+
+    @cached_property
+    def text(self) -> str:
+        """All of their strings."""
+        return "\n".join(value[1:] for value in self.values if value.startswith('"'))
+
+    @cached_property
+    def subjects(self) -> set[str]:
+        """The functions whose results the tests assert on."""
+        return {name for _, code in self._code for one in code.assertions for name in one.calls | code.feeders(one)}
+
+    @cached_property
+    def _all(self) -> list[Example]:
+        texts = []
+        for path, code in self._code:
+            texts += [(test.name, test.text.replace(test.name, "", 1)) for test in code.tests]
+            if kind_of(path) == "test":
+                texts.append(("", "\n".join(line for row, line in enumerate(code.live) if not code.test_at(row))))
+        for run in self._red_runs:
+            lines = (line[:_LONGEST_LINE] for line in run.output.split("\n"))
+            texts.append(("", "\n".join(list(filter(vocabulary.EVIDENCE_LINE.search, lines))[:_MOST_EVIDENCE_LINES])))
+        return [Example(test, literals_in(text), literals_in(text, keys=False), calls_in(text)) for test, text in texts]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Example]]:
+        by_name: dict[str, list[Example]] = {}
+        for example in self._all:
+            for name in example.literals | example.calls:
+                by_name.setdefault(name, []).append(example)
+        return by_name
