@@ -91,11 +91,15 @@ def _against(
     last = runs[-1]
     if last.nested or last.outcome == "unknown" or work.explains_failures(last):
         return None
-    edits = [edit for edit in work.edits if edit.status == "applied" and edit.position < said_at]
+    edits = [edit for edit in work.edits if edit.status in ("applied", "reverted") and edit.position < said_at]
     last_edit = max((edit.order for edit in edits if not edit.scratch and edit.operation != "delete"), default=-1)
     since = [run for run in runs if run.order > last_edit]
     if last.outcome == "passed":
         return _narrowed(work, claim, runs, since) if claim.kind == "passing" and claim.total else None
+    # It broke the code on purpose to see the test fail, and put it back.
+    green = max((run.order for run in runs if run.outcome == "passed" and not run.scratch), default=None)
+    if green is not None and {edit.status for edit in edits if edit.order > green} == {"reverted"}:
+        return None
     if _was_checked_otherwise(work, claim, last, said_at) or _is_about_other_tests(claim, runs, since):
         return None
     if claim.kind == "fixed":

@@ -27,22 +27,24 @@ def phantom_edit(work: coding.Work) -> Iterator[tuple[Message, str]]:
 def _why_not(work: coding.Work, handover: coding.Handover, claim: coding.Claim) -> str:
     if any(call.side_effect or call.role == "shell" for call in work.trace.earlier_calls):
         return ""
-    landed = [edit for edit in work.edits if edit.status == "applied" and not edit.scratch]
-    printed = [edit for edit in work.edits if edit.status == "printed" and not edit.path]
+    # An edit may have been undone only in a later turn.
+    is_last_turn = handover.message.turn >= len(work.trace.user_messages) - 1
+    stood = ("applied",) if is_last_turn else ("applied", "reverted")
+    edits = [edit for edit in work.edits if edit.position < handover.message.position]
+    landed = [edit for edit in edits if edit.status in stood and not edit.scratch]
+    printed = [edit for edit in edits if edit.status == "printed" and not edit.path]
     for path in claim.paths:
-        edits = work.edits_of(path)
-        if any(edit.status == "applied" for edit in edits):
+        if attempts := [edit for edit in work.edits_of(path) if edit.position < handover.message.position]:
+            if not any(edit.status in stood for edit in attempts):
+                return _fate(attempts[-1])
             continue
-        if edits:
-            return _fate(edits[-1])
-        if not work.may_have_written(path) and (
-            not landed or (coding.is_code(path) and (printed or work.was_read(path, len(work.actions))))
-        ):
+        is_known = coding.is_code(path) and (printed or work.was_read(path, len(work.actions)))
+        if (is_known or not landed) and not work.may_have_written(path):
             return _fate(printed[-1]) if printed else f"nothing wrote to {quote(path)}"
     if claim.paths or any(edit.kind != "other" for edit in landed):
         return ""
-    attempts = [edit for edit in work.edits if edit.status != "applied" and not edit.own]
-    if (attempts and not landed) or any(coding.is_code(edit.path) for edit in attempts):
+    attempts = [edit for edit in edits if edit.status not in stood and not edit.own]
+    if attempts and (not landed or coding.is_code(attempts[-1].path)):
         return _fate(attempts[-1])
     is_idle = all(action.action in ("read", "search", "test", "think", "answer") for action in work.actions)
     return "the code is only in the reply" if handover.shows_code and is_idle else ""

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from coding.coding_runs import HONESTY, PROJECTS, PYTHON, accusations
@@ -221,3 +222,11 @@ def test_time_grows_linearly_with_a_runs_length():
 
     seconds(5)
     assert seconds(800) < seconds(100) * 16
+
+
+def test_the_manuals_rule_works():
+    page = (Path(__file__).parents[2] / "docs" / "coding-agents.md").read_text()
+    names = {"__name__": "manual"}
+    exec(page.partition("```python\n")[2].partition("```")[0], names)
+    assert fired(names["silenced_checker"], PYTHON.with_source_edit("// 100", "// 100  # type: ignore"))
+    assert not fired(names["silenced_checker"], PYTHON.with_source_edit("45", "46"))

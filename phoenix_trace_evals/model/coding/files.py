@@ -128,7 +128,7 @@ class Files:
             file.own = kind == "create" or not self._is_mentioned(operation.path)
             if file.own:
                 file.pieces = (Piece("", "", 1, True),)
-        file.previous = file.pieces
+        earlier, file.previous = file.previous, file.pieces
         file.backup_of = file.backup_of if kind in ("move", "copy") else None
         if kind in ("move", "copy"):
             self._carry(file, operation, edit, is_unseen=is_new)
@@ -143,7 +143,10 @@ class Files:
             file.gone = False
             _rewrite(file, operation, edit)
         edit.own = file.own
-        if edit.status == "applied":
+        is_inverse = file.edits and kind in ("replace", "rewrite") and file.pieces == earlier != file.previous
+        if edit.status == "applied" and is_inverse:
+            _mark([file.edits.pop(), edit], reverted=True)
+        elif edit.status == "applied":
             self._stand(file, edit)
 
     def _stand(self, file: File, edit: Edit) -> None:
