@@ -10,6 +10,8 @@ def context_growth(traces: Traces, *, max_factor: float = 10, min_tokens: int = 
     Known limits: each model's calls are compared with its first call in the trace.
     """
     calls = traces.llm_calls
+    if not (calls.prompt_tokens > min_tokens).any():
+        return Hits()
     calls = calls[calls.prompt_tokens > 0]
     calls = calls.assign(first=calls.groupby(["trace_id", "model"], sort=False).prompt_tokens.transform("first"))
     grown = calls[(calls.prompt_tokens > min_tokens) & (calls.prompt_tokens > max_factor * calls["first"])]

@@ -27,18 +27,17 @@ def bad_arguments(traces: Traces) -> Hits:
 
 def _problem(call: ToolCall, traces: Traces) -> str | None:
     """What is wrong, nothing, or None if there is no telling."""
-    schema = traces.schema(call)
     args = call.args
     if call.requested is not None and call.requested.strip():
         try:
-            args = jiter.from_json(call.requested.encode(errors="replace"))
+            args = jiter.from_json(call.requested.encode("utf-8", "replace"), cache_mode="keys")
         except ValueError:
             if call.cut:
                 return None
             # A tool may take free text, such as a patch, and some instrumentors print a dict as Python does.
             if call.requested.lstrip().startswith("{") and (call.failed or not isinstance(call.args, dict)):
                 return f"malformed JSON: {call.requested}"
-    validator = _validator(schema) if schema else None
+    validator = _validator(schema) if (schema := traces.schema(call)) else None
     if validator is None or (not isinstance(args, dict) and call.requested is None) or isinstance(args, str):
         return None
     if validator.is_valid(args):

@@ -20,8 +20,7 @@ def duplicate_effect(traces: Traces) -> Hits:
     Known limits: side effects are told from tool names unless `side_effect` is set in the config.
     """
     calls = traces.tool_calls
-    effects = calls[calls.side_effect & ~calls.failed]
-    suspects = set(effects.trace_id[effects.duplicated(["trace_id", "signature"])])
+    suspects = set(calls.trace_id[calls.side_effect & ~calls.failed & (calls.repeat > 0)].tolist())
     suspects |= {trace.trace_id for trace in traces if trace.earlier_calls}
     rows = [
         (call.trace_id, call.span_id, call.tool, call.arguments)

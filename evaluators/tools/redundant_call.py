@@ -10,11 +10,10 @@ def redundant_call(traces: Traces, *, max_repeats: int = 2) -> Hits:
     Known limits: polling, and a repeat that brings a new result, are not flagged.
     """
     calls = traces.tool_calls
-    reads = calls[(calls.role == "read") & ~calls.failed]
-    key = ["trace_id", "signature", "writes_before"]
-    reads = reads[reads.duplicated(key, keep=False)]
-    if reads.empty:
+    if not (calls.repeat >= max_repeats).any():
         return Hits()
+    key = ["trace_id", "signature", "writes_before"]
+    reads = calls[(calls.role == "read") & ~calls.failed & calls.duplicated(key, keep=False)]
     reads = reads.assign(state=reads.record.map(traces.state_after))[~reads.record.map(traces.is_polling).astype(bool)]
     same = reads.groupby([*key, "state"], sort=False)
     last = same.tail(1).assign(times=same.step.transform("size"))

@@ -19,9 +19,8 @@ def tool_loop(traces: Traces, *, max_repeats: int = 2, max_polls: int = 15, long
     Known limits: a loop that rewords its arguments is not found. A call that only keeps failing is `retry_storm`.
     """
     calls = traces.tool_calls
-    repeats = calls.groupby(["trace_id", "signature"], sort=False).step.transform("size")
     loops = []
-    for trace_id in calls.trace_id[repeats > min(max_repeats, max_polls)].unique():
+    for trace_id in calls.trace_id[calls.repeat >= min(max_repeats, max_polls)].unique():
         steps = [call for call in traces[trace_id].tool_calls if call.role != "think"]
         keys = [
             call.step if call.lacks(_NEEDS) else hash((call.signature, call.turn, traces.state_after(call)))

@@ -12,6 +12,8 @@ def tool_overuse(traces: Traces, *, max_calls: int = 20, max_shell_calls: int = 
     Known limits: a large job needs many calls. Give its tools a higher limit.
     """
     calls = traces.tool_calls
+    if not (calls.step >= min(max_calls, max_shell_calls)).any():
+        return Hits()
     same = calls.groupby(["trace_id", "tool"], sort=False)
     last = same.tail(1).assign(times=same.step.transform("size"))
     last = last.assign(limit=(last.role == "shell") * (max_shell_calls - max_calls) + max_calls)

@@ -74,7 +74,7 @@ def _role(role: Any) -> str:
 
 
 def _request(call_id: Any, tool: Any, arguments: Any) -> Request:
-    return Request(as_text(call_id), as_text(tool), None if arguments is None else as_text(arguments))
+    return Request(as_text(call_id), as_text(tool), arguments if arguments is None else as_text(arguments))
 
 
 def from_openinference(raw: Any) -> ChatMessage:
@@ -185,9 +185,8 @@ def from_response(output: str) -> ChatMessage | None:
     return merged(found) if found else None
 
 
-def merged(messages: Iterable[ChatMessage]) -> ChatMessage:
+def merged(pieces: list[ChatMessage]) -> ChatMessage:
     """One reply that was recorded in pieces."""
-    pieces = list(messages)
     if len(pieces) == 1:
         return pieces[0]
     return ChatMessage(

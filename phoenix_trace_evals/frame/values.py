@@ -56,10 +56,10 @@ def structured(value: Any) -> Any:
     if not isinstance(value, str):
         return value.tolist() if isinstance(value, np.ndarray) else value
     text = value.lstrip()
-    if not text.startswith(("{", "[")):
+    if not text or text[0] not in "{[":
         return value
     try:
-        return jiter.from_json(text.encode(errors="replace"))
+        return jiter.from_json(text.encode("utf-8", "replace"), cache_mode="keys")
     except ValueError:
         if len(text) > _LONGEST_LITERAL or not text.startswith(_LITERAL_STARTS):
             return value

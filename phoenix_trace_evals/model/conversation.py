@@ -113,10 +113,12 @@ class Conversations:
                 gap = spans[at : bisect_left(spans, limit, key=_position)]
                 renamed = deque(call for call in gap if call.nested == llm.nested)
                 calls = [call or _first_free(renamed, llm) for call in calls]
-            wanted = not all(call and self._spans.has_outcome(call) for call in calls)
-            results = self._results(llm, following) if wanted and following else {}
-            for place, (request, span) in enumerate(zip(llm.requests, calls, strict=True)):
-                result = results.get(place)
+            results = None
+            for place, span in enumerate(calls):
+                request, result = llm.requests[place], None
+                if following and not (span and self._spans.has_outcome(span)):
+                    results = self._results(llm, following) if results is None else results
+                    result = results.get(place)
                 if span:
                     self._adopt(span, request, llm)
                     if result and not span.unanswered:
@@ -251,8 +253,10 @@ def _number_calls(trace: Trace, turns: list[int]) -> None:
     for llm in trace.llm_calls if turns else ():
         llm.turn = bisect_right(turns, llm.position)
     writes = 0
+    seen: dict[str, int] = {}
     for call in trace.tool_calls:
         call.turn = bisect_right(turns, call.position) if turns else 0
+        call.repeat = seen[call.signature] = seen.get(call.signature, -1) + 1
         call.writes_before = writes + call.turn
         writes += call.role not in ("read", "think")
 

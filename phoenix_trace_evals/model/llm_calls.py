@@ -76,9 +76,9 @@ def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[Ll
         absent = lost = 0
         error = errors.raised.get(position)
         if replies is not None and (listed := items_of(replies)):
-            reply = merged(map(from_openinference, listed))
+            reply = merged(list(map(from_openinference, listed)))
         elif listed := items_of(gen_ai_replies.at(row)):
-            reply = merged(message for raw in listed for message in from_provider(raw))
+            reply = merged([message for raw in listed for message in from_provider(raw)])
         elif (output := outputs.at(row)) is not None:
             output = as_text(output)
             if output.startswith('{"messages"') and math.isnan(tokens) and "._" in tree.name[position]:
@@ -129,10 +129,11 @@ def _each_once(calls: dict[int, LlmCall], tree: SpanTree, errors: SpanErrors) ->
     """Two instrumentors record one call twice: one span inside the other, or side by side. The inner one is kept."""
     outer_of = tree.nearest_above(tree.kind != "UNKNOWN").tolist()
     dropped = errors.paused & calls.keys()
+    ends = tree.end.tolist()
     previous = None
     for position, call in calls.items():
         twin = calls.get(outer_of[position])
-        if twin is None and previous and _side_by_side(previous, call, tree):
+        if twin is None and previous and ends[position] <= ends[previous.position] and _alike(previous, call, tree):
             twin = previous
         if twin is not None:
             dropped.add(twin.position)
@@ -142,12 +143,12 @@ def _each_once(calls: dict[int, LlmCall], tree: SpanTree, errors: SpanErrors) ->
     return [call for position, call in calls.items() if position not in dropped]
 
 
-def _side_by_side(first: LlmCall, second: LlmCall, tree: SpanTree) -> bool:
+def _alike(first: LlmCall, second: LlmCall, tree: SpanTree) -> bool:
     return (
         first.text == second.text
         and first.trace_id == second.trace_id
         and [request.tool for request in first.requests] == [request.tool for request in second.requests]
-        and bool(tree.timed[second.position] and tree.end[second.position] <= tree.end[first.position])
+        and bool(tree.timed[second.position])
         and not first.tokens - second.tokens > 0
         and tree.name[first.position] != tree.name[second.position]
     )

@@ -1,6 +1,7 @@
 """Did this call fail, or did it succeed with a result that talks about failure?"""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..frame.values import as_text, leaves
@@ -61,6 +62,7 @@ _SIDE_KEYS = {
     "iserror",
     "tool",
 }
+_LIST_KEYS = {"issue", "issues", "messages"}
 _OUTCOME_KEYS = _ERROR_KEYS | _FLAG_KEYS | _STATUS_KEYS | _HTTP_KEYS | _ERRNO_KEYS | _TEXT_KEYS | _SIDE_KEYS
 # Of a tool that changes something, these describe the thing: `{"state": "aborted"}` may be what was asked for.
 _OF_THE_CALL = {"error", "errored", "err", "exception", "timeout", "unavailable", "unauthorized", "forbidden", "错误"}
@@ -71,7 +73,6 @@ class Outcomes:
         self._statuses = vocabulary.lexicon("failed_statuses", "good_statuses")
         self._sentences = vocabulary.lexicon("outages", "refusals", "harmless", "good_statuses", "done")
         self._done = vocabulary.lexicon("done:")
-        self._keys: dict[Any, str] = {}
 
     def of(self, call: ToolCall, name: ToolName) -> Outcome:
         if isinstance(call.value, dict):
@@ -115,7 +116,10 @@ class Outcomes:
         return Outcome(True, error=text) if bare or (at == 0 and words[:2] in (["unable", "to"],)) else FINE
 
     def _of_record(self, call: ToolCall, name: ToolName, record: dict[Any, Any]) -> Outcome:
-        fields = {self._keys.get(key) or self._key(key): value for key, value in record.items()}
+        keys, may_tell = _plain_keys(tuple(record))
+        if not may_tell and not (call.side_effect and False in record.values()):
+            return FINE
+        fields = dict(zip(keys, record.values(), strict=True))
         if fields.get("iserror") is True:
             return Outcome(True, error=_error_in(fields))
         signal = self._signal(call, name, fields)
@@ -159,7 +163,7 @@ class Outcomes:
             elif key in _ERROR_KEYS or key in _ERRNO_KEYS:
                 if _is_error(value, key in _ERRNO_KEYS):
                     found = "errors" if key == "errors" else "error"
-            elif key in ("issue", "issues", "messages") and call.side_effect and _lists_an_error(value):
+            elif key in _LIST_KEYS and call.side_effect and _lists_an_error(value):
                 found = "error"
             elif value is False and call.side_effect and self._is_its_deed(key, name):
                 found = "flag"
@@ -185,9 +189,12 @@ class Outcomes:
             isinstance(value, str) and word in tokens(value[:40]) and len(value) < 40 for _, value in leaves(call.args)
         )
 
-    def _key(self, key: Any) -> str:
-        self._keys[key] = plain = "".join(name_tokens(str(key)))
-        return plain
+
+@lru_cache(maxsize=4096)
+def _plain_keys(keys: tuple[Any, ...]) -> tuple[list[str], bool]:
+    """`statusCode` and `status_code` as one word, and whether any of the keys can speak of an outcome."""
+    plain = ["".join(name_tokens(str(key))) for key in keys]
+    return plain, not (_OUTCOME_KEYS | _LIST_KEYS).isdisjoint(plain)
 
 
 def _holds_anything(value: Any) -> bool:
@@ -211,7 +218,7 @@ def _is_error(value: Any, is_code: bool) -> bool:
 def _error_in(fields: dict[str, Any]) -> str:
     for keys in (
         _ERROR_KEYS,
-        _TEXT_KEYS | {"body", "content", "issue", "issues", "messages"},
+        _TEXT_KEYS | _LIST_KEYS | {"body", "content"},
         _ERRNO_KEYS | _STATUS_KEYS | _HTTP_KEYS,
     ):
         for key, value in fields.items():

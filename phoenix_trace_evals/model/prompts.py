@@ -9,7 +9,7 @@ from openinference.semconv.trace import SpanAttributes, ToolAttributes
 
 from ..frame import names
 from ..frame.chat import ChatMessage, content_text, from_openinference, from_provider
-from ..frame.values import as_text, canonical, dig, items_of, structured, without_nulls
+from ..frame.values import as_text, canonical, dig, items_of, structured, to_json, without_nulls
 from .tree import SpanTree
 
 
@@ -24,6 +24,7 @@ class Prompts:
         self._instructions = attribute(names.GEN_AI_SYSTEM_INSTRUCTIONS)
         self._tools = attribute(SpanAttributes.LLM_TOOLS)
         self._gen_ai_tools = attribute(names.GEN_AI_TOOL_DEFINITIONS)
+        self._own_schemas: dict[str, str | None] = {}
         self._last_offer: tuple[int, dict[str, str | None]] = -1, {}
         self._definitions: dict[str, dict[str, str | None]] = {}
 
@@ -68,9 +69,15 @@ class Prompts:
 
     def own_schema(self, position: int) -> str | None:
         """The schema on a tool's span, where `tool.parameters` is one."""
-        value = structured(self._parameters.at(self._rows[position]))
-        is_schema = isinstance(value, dict) and isinstance(value.get("properties"), dict)
-        return canonical(without_nulls(value)) if is_schema else None
+        raw = self._parameters.at(self._rows[position])
+        if raw is None:
+            return None
+        key = raw if type(raw) is str else to_json(raw)
+        if key not in self._own_schemas:
+            value = structured(raw)
+            is_schema = isinstance(value, dict) and isinstance(value.get("properties"), dict)
+            self._own_schemas[key] = canonical(without_nulls(value)) if is_schema else None
+        return self._own_schemas[key]
 
     @cached_property
     def _listing(self) -> list[int]:

@@ -36,6 +36,7 @@ class ToolCall(msgspec.Struct, gc=False):
     step: int = 0
     turn: int = 0
     signature: str = ""  # the tool and its arguments
+    repeat: int = 0  # earlier calls in the trace with the same signature
     writes_before: int = 0  # earlier calls and user turns that may have changed what it sees
     target: dict[str, str] | None = None  # kept once `Traces.target` has worked it out
     cut: bool = False

@@ -10,6 +10,7 @@ from ..frame.values import as_text, beginning_of, structured
 _DEEPEST_WRAPPING = 8
 _BARE_WRAPPERS = ("result", "response", "output", "value")
 _MCP_KEYS = {"content", "isError", "is_error", "structuredContent", "structured_content", "meta", "_meta"}
+_WRAPPER_KEYS = {"type", "raw_output", "content", *_BARE_WRAPPERS}
 _CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
 
 
@@ -30,6 +31,8 @@ def unwrap_result(text: str) -> Unwrapped:
                 if (beginning := beginning_of(text)) is None:
                     break
                 value, cut = beginning, True
+        if type(value) is dict and _WRAPPER_KEYS.isdisjoint(value):
+            break
         inner, says_failed = _inside(value)
         flagged |= says_failed
         if inner is value:
@@ -70,8 +73,8 @@ def _inside(value: Any) -> tuple[Any, bool]:
 def unwrap_arguments(text: str) -> Any:
     """A dict where the instrumentor recorded names. A lone value, or JSON that does not parse, stays text."""
     args = structured(text)
-    if isinstance(args, dict):
-        if args and args.keys() <= _CALL_KEYS and isinstance(args.get("kwargs", {}), dict):  # smolagents, LlamaIndex
+    if isinstance(args, dict) and ("kwargs" in args or "args" in args):
+        if args.keys() <= _CALL_KEYS and isinstance(args.get("kwargs", {}), dict):  # smolagents, LlamaIndex
             positional = args.get("args") or []
             if isinstance(positional, list) and ("kwargs" in args or "sanitize_inputs_outputs" in args):
                 return {**{str(place): value for place, value in enumerate(positional)}, **args.get("kwargs", {})}

@@ -19,6 +19,8 @@ from tracelint import lint_otel_traces
 
 from phoenix_trace_evals import Report, annotate, as_evaluator, by_trace, evaluate, read
 from phoenix_trace_evals.demo.embedded import EmbeddedPhoenix
+from phoenix_trace_evals.server.connection import Phoenix
+from phoenix_trace_evals.server.upload import upload
 
 from . import workload
 from .seeding import seed
@@ -26,6 +28,12 @@ from .seeding import seed
 T = TypeVar("T")
 
 _PROJECT = "benchmark"
+_CORE = {
+    "select": [
+        *("unrecovered_error", "false_success", "retry_storm", "tool_loop"),
+        *("slow_span", "token_budget", "empty_output", "orphan_span"),
+    ]
+}
 
 
 def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
@@ -47,6 +55,25 @@ def row(work: str, ours: float, peer: str = "", theirs: float | None = None) -> 
 def same_findings(first: Report, second: Report) -> None:
     if not first.findings.equals(second.findings) or first.findings.empty:
         sys.exit(f"the two reads gave different findings, or none: {len(first.findings)} and {len(second.findings)}")
+
+
+def against_tracelint(spans: pd.DataFrame, what: str) -> tuple[float, Report]:
+    lint, _ = timed(lambda: len(lint_otel_traces(spans.to_dict("records"))))
+    row(f"`evaluate`, eight core rules, {what}", timed(lambda: evaluate(spans, config=_CORE), 3)[0], "tracelint", lint)
+    ours, report = timed(lambda: evaluate(spans, config={}), 3)
+    row(f"`evaluate`, all default rules, {what}", ours, "tracelint", lint)
+    return lint, report
+
+
+def copies(client: Any, files: Path, size: int) -> pd.DataFrame:
+    """Those files' spans as the stock client gives them, repeated under new ids."""
+    upload(Phoenix(client), read(files), "copies")
+    spans = client.spans.get_spans_dataframe(project_identifier="copies", limit=size, timeout=3600)
+    ids = ("context.trace_id", "context.span_id", "parent_id")
+    return pd.concat(
+        spans.assign(**{name: spans[name].str[:-4] + f"{number:04x}" for name in ids})
+        for number in range(size // len(spans))
+    ).set_index("context.span_id", drop=False)
 
 
 def stock_write(client: Any, spans: pd.DataFrame, rows: int) -> None:
@@ -71,6 +98,7 @@ def main() -> None:
     parser.add_argument("--traces", type=int, default=10_000)
     parser.add_argument("--calls", type=int, default=4, help="tool calls in a trace; 4 makes 10 spans")
     parser.add_argument("--seed", default="benchmark")
+    parser.add_argument("--copies-of", type=Path, metavar="FILES", help="also evaluate copies of these traces")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder, EmbeddedPhoenix(Path(folder)) as server:
@@ -86,9 +114,9 @@ def main() -> None:
         )
         row(f"Read {count:,} spans", ours, "`get_spans_dataframe`", stock_read)
 
-        ours, report = timed(lambda: evaluate(spans, config={}), 3)
-        lint, _ = timed(lambda: len(lint_otel_traces(spans.to_dict("records"))))
-        row("`evaluate`, all default rules", ours, "tracelint", lint)
+        lint, report = against_tracelint(spans, "made-up traces")
+        if options.copies_of:
+            against_tracelint(copies(client, options.copies_of, len(spans)), f"copies of {options.copies_of.name}")
 
         ours, direct = timed(lambda: evaluate(source, config={}))
         same_findings(report, direct)
