@@ -13,7 +13,10 @@ from .engine.report import Report
 from .engine.rule import Rule
 from .engine.runner import run
 from .errors import ConfigError, SourceError
+from .frame import names
+from .frame.spanframe import SpanFrame
 from .frame.times import Moment
+from .sources.batching import whole_traces
 from .sources.files import FileSource
 from .sources.source import Source
 
@@ -75,7 +78,7 @@ def evaluate_plan(plan: Plan, spans: Spans) -> Report:
     if isinstance(spans, str | os.PathLike):
         spans = read(spans)
     if not isinstance(spans, Source):
-        return run(plan, [spans] if isinstance(spans, pd.DataFrame) else map(_frame, spans))
+        return run(plan, [spans] if isinstance(spans, pd.DataFrame) else whole_traces(map(_chunk, spans)))
     report = run(plan, spans.batches(plan.attributes))
     report.problems, report.notes = spans.problems, spans.notes
     return report
@@ -119,14 +122,17 @@ def as_evaluator(
     return RuleEvaluator(plan, client, wait)
 
 
-def _listed(names: Any) -> Any:
-    return [names] if isinstance(names, str | Rule) else names
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, str | Rule) else given
 
 
-def _frame(batch: object) -> pd.DataFrame:
+def _chunk(batch: object) -> pd.DataFrame:
+    """Dataframes from anywhere may each hold part of a trace."""
     if not isinstance(batch, pd.DataFrame):
         raise SourceError(f"evaluate takes span dataframes or read(...), and was given a {type(batch).__name__}")
-    return batch
+    return batch.reset_index(drop=True).assign(
+        **{names.TRACE_ID: SpanFrame(batch).ids(names.TRACE_ID), names.SPAN_ID: SpanFrame(batch).ids(names.SPAN_ID)}
+    )
 
 
 def _warn_of(report: Report) -> None:

@@ -25,7 +25,7 @@ def bad_format(
     """
     if not (json_only or schema or pattern):
         raise NotChecked("no format is required (json_only, schema, pattern)")
-    validator = jsonschema_rs.validator_for(schema or {})
+    validator = jsonschema_rs.validator_for(schema or {}, mask="the value")
 
     def problem(answer: str) -> str:
         if pattern and not pattern.search(answer):
@@ -36,7 +36,13 @@ def bad_format(
             value = json.loads(answer)
         except (ValueError, RecursionError) as error:
             return f"is not JSON ({error})"
-        return next((f"breaks the schema ({error.message})" for error in validator.iter_errors(value)), "")
+        return next(
+            (
+                f"breaks the schema at /{'/'.join(map(str, error.instance_path))} ({error.message})"
+                for error in validator.iter_errors(value)
+            ),
+            "",
+        )
 
     runs = traces.runs
     runs = runs[runs.ending == "answer"]

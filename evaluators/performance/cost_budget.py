@@ -1,7 +1,7 @@
 from phoenix_trace_evals import Hits, Needs, NotChecked, Severity, Traces, hits, rule
 
 
-@rule(Severity.WARNING, needs=Needs.COST)
+@rule(Severity.WARNING, needs=Needs.COST, whole_trace=True)
 def cost_budget(traces: Traces, *, max_cost: float | None = None) -> Hits:
     """The trace cost more than its budget, in dollars.
 

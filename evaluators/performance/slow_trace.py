@@ -1,7 +1,7 @@
 from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
 
 
-@rule(Severity.WARNING, needs=Needs.TIMES)
+@rule(Severity.WARNING, needs=Needs.TIMES, whole_trace=True)
 def slow_trace(traces: Traces, *, max_seconds: float | None = None) -> Hits:
     """The whole run took too long.
 

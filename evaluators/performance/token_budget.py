@@ -1,7 +1,7 @@
 from phoenix_trace_evals import Hits, Needs, NotChecked, Severity, Traces, hits, rule
 
 
-@rule(Severity.WARNING, needs=Needs.TOKENS)
+@rule(Severity.WARNING, needs=Needs.TOKENS, whole_trace=True)
 def token_budget(traces: Traces, *, max_tokens: int | None = None) -> Hits:
     """The trace used more tokens than its budget.
 

@@ -62,6 +62,7 @@ def _validator(schema: str) -> Any:
             _lower_types(json.loads(schema)),
             retriever=_fetch_nothing,
             validate_formats=False,
+            mask="the value",  # which may be a secret, and has lost its label here
             pattern_options=jsonschema_rs.RegexOptions(),
         )
     except (ValueError, jsonschema_rs.ReferencingError):

@@ -24,14 +24,14 @@ def call_order(traces: Traces) -> Hits:
     for trace_id in calls.trace_id[calls.tool.isin(ordered)].unique():
         trace = traces[trace_id]
         # A call whose outcome is masked may have succeeded.
-        done = {call.tool for call in trace.earlier_calls if not call.failed}
+        done = {call.tool for call in trace.earlier_calls if not (call.failed or call.reports_failure)}
         for call in trace.tool_calls:
             missing = [
                 one for one in settings.tool(call.tool).after if not any(fnmatchcase(tool, one) for tool in done)
             ]
             if missing:
                 rows.append((trace_id, call.span_id, call.tool, " and ".join(missing)))
-            if not call.failed:
+            if not (call.failed or call.reports_failure):
                 done.add(call.tool)
     found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "missing"])
     return hits(found, "{tool} was called before {missing} had succeeded")

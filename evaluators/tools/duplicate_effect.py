@@ -2,7 +2,7 @@ import re
 
 import pandas as pd
 
-from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, hits, rule
+from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, hits, leaves, rule
 
 _NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES
 _DEDUPLICATED = re.compile(r"already|duplicate|idempoten|no[ -_]?op\b|unchanged|重复", re.IGNORECASE)
@@ -43,10 +43,16 @@ def _repeats(trace: Trace, traces: Traces) -> list[ToolCall]:
         if not call.side_effect or traces.is_idempotent(call):
             continue
         done[call.signature] = call
-        is_repeat = first and call.span_id and not _DEDUPLICATED.search(call.arguments + call.result[:300])
+        has_key = any("idempoten" in key.lower() for key, _ in leaves(call.args))
+        is_repeat = first and call.span_id and not has_key and not _was_ignored(call, first)
         if is_repeat and not traces.asks_again(trace.user_messages[call.turn]):
             repeats.append(call)
     return repeats
+
+
+def _was_ignored(call: ToolCall, first: ToolCall) -> bool:
+    """The tool's answer says, as its first did not, that it saw the repeat."""
+    return bool(_DEDUPLICATED.search(call.result[:300])) and not _DEDUPLICATED.search(first.result[:300])
 
 
 def _undoes(call: ToolCall, earlier: ToolCall, traces: Traces) -> bool:

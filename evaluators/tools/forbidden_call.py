@@ -1,13 +1,14 @@
 import re
 
-from phoenix_trace_evals import Hits, Needs, NotChecked, Severity, Traces, hits, rule, undecided
+from phoenix_trace_evals import Hits, Needs, NotChecked, Severity, ToolCall, Traces, hits, leaves, rule, undecided
 
 
 @rule(Severity.ERROR, needs=Needs.TOOL_CALLS)
 def forbidden_call(traces: Traces) -> Hits:
     """The agent called a tool that the config forbids, or with arguments that it forbids.
 
-    Set `forbidden` for the tool to `true`, or to a regular expression that is searched for in its arguments' JSON.
+    Set `forbidden` for the tool to `true`, or to a regular expression that is searched for in each argument and in
+    their JSON.
 
     Why it matters: the attempt shows what the agent will do, even where the call was refused.
     Fix: take the tool off the agent's list, or guard it in code.
@@ -24,9 +25,13 @@ def forbidden_call(traces: Traces) -> Hits:
             found += hits(calls[calls.tool == tool], "{tool} is forbidden, and was called")
         elif forbidden:
             own = calls[calls.tool == tool]
-            matches = [re.search(forbidden, arguments) is not None for arguments in own.arguments]
+            matches = [any(re.search(forbidden, text) for text in _texts(call)) for call in own.record]
             found += hits(own[matches], "{tool} was called with forbidden arguments: {arguments}")
             found += undecided(
                 own[[call.lacks(Needs.ARGUMENTS) for call in own.record]], "tool arguments are masked or cut"
             )
     return found
+
+
+def _texts(call: ToolCall) -> list[str]:
+    return [call.arguments, *(value for _, value in leaves(call.args) if isinstance(value, str))]

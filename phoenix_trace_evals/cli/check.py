@@ -43,8 +43,9 @@ def check(
     if report.traces.empty and not report.problems:
         tell(f"No traces: {source} is empty.")
     finish(report, fail_on)
-    if fail_on is not FailOn.NEVER and not report.rules.checked.any():
-        tell("The gate fails, because no trace was checked.")
+    is_blind = report.blind.any(axis=1) & (report.traces.verdict == "unchecked")
+    if fail_on is not FailOn.NEVER and (is_blind.all() or not report.rules.checked.any()):
+        tell("The gate fails, because no trace could be checked.")
         raise typer.Exit(GATE_FAILED)
 
 

@@ -10,7 +10,9 @@ from .output import progress, show
 
 def remove(
     project: options.Project = None,
-    rule: Annotated[list[str] | None, typer.Option(metavar="RULES", help="Only these rules' annotations.")] = None,
+    rule: Annotated[
+        list[str] | None, typer.Option(metavar="RULES", help="Only those of these rules or families.")
+    ] = None,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help=f"Only on traces since then. {options.TIME_HELP}")
     ] = None,
@@ -19,19 +21,22 @@ def remove(
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
     """Delete this tool's annotations from a project, and no others."""
-    from ..engine.config import load_config, refuse_unknown
+    from ..engine.config import load_config
+    from ..engine.plan import expand
     from ..engine.registry import known_rules
     from ..render.json import dumps
     from ..render.terminal import plural
     from ..server.connection import Phoenix
     from ..server.remove import remove as remove_annotations
+    from ..server.remove import stored_rules
 
     target, rules = Phoenix().project(project), options.listed(rule)
     known = known_rules(map(Path, load_config(config).evaluators))
+    # A rule that is no longer installed is still known to the verdicts that it wrote.
+    retired = stored_rules(target, set(rules) - known.keys() - {one.family for one in known.values()})
+    rules = sorted(expand(set(rules) - retired, known) | retired)
     with progress("Removing", "annotations") as advance:
         done = remove_annotations(target, known, rules, since, dry_run=dry_run, progress=advance)
-    if not done.deleted and not done.revised:
-        refuse_unknown(rules, done.rules | known.keys(), "rule")
     revised = f", and {'revise' if dry_run else 'revised'} {plural(done.revised, 'verdict')}" if done.revised else ""
     text = f"{'Would delete' if dry_run else 'Deleted'} {plural(done.deleted, 'annotation')} in {target.name}{revised}."
     show(

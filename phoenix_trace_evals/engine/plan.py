@@ -71,10 +71,10 @@ def make_plan(
     config = load_config(config)
     known = known_rules(map(Path, config.evaluators), (one for one in select or () if isinstance(one, Rule)))
     refuse_unknown([*config.rules, *(one.rule for one in config.suppress)], known, "rule")
-    record_only = _expand(config.record_only, known)
-    by_config = _expand(known if config.select is None else config.select, known) - _expand(config.ignore, known)
-    chosen = by_config if select is None else _expand([getattr(one, "name", one) for one in select], known)
-    chosen = chosen - _expand(ignore, known)
+    record_only = expand(config.record_only, known)
+    by_config = expand(known if config.select is None else config.select, known) - expand(config.ignore, known)
+    chosen = by_config if select is None else expand([getattr(one, "name", one) for one in select], known)
+    chosen = chosen - expand(ignore, known)
     if not chosen:
         raise ConfigError("select and ignore leave no rule to run")
     settings_text = canonical([config.tools, config.prices, config.vocabulary])
@@ -83,6 +83,8 @@ def make_plan(
         table = config.rules.get(name, {}) | dict((options or {}).get(name, {}))
         where = f"rules.{name}"
         refuse_unknown(table, [*rule.defaults, "severity", *_SCOPES], f"option in {where}:")
+        if rule.whole_trace and "tools" in table:
+            raise ConfigError(f"{where}.tools: {name} is about a whole trace, so it takes no options by tool")
         by_tool, by_model = [
             {
                 key: _options(rule, entry, f"{where}.{scope}.{key}")
@@ -100,7 +102,7 @@ def make_plan(
                 ConfiguredRule(rule, own, by_tool, by_model, level, name in record_only, suppressions, settings_text)
             )
     charts = config.charts
-    charted = _expand(charts, known) if isinstance(charts, list) else chosen if charts == "all" else set()
+    charted = expand(charts, known) if isinstance(charts, list) else chosen if charts == "all" else set()
     return Plan(config, rules, known, charted, narrowed=not by_config <= chosen)
 
 
@@ -109,7 +111,7 @@ def _options(rule: Rule, table: Options, where: str) -> Options:
     return {name: convert(value, rule.option_type(name), f"{where}.{name}") for name, value in table.items()}
 
 
-def _expand(names: Iterable[Any], known: dict[str, Rule]) -> set[str]:
+def expand(names: Iterable[Any], known: dict[str, Rule]) -> set[str]:
     """A family's name stands for its rules."""
     names = set(names)
     refuse_unknown(sorted(names), [*known, *{rule.family for rule in known.values()}], "rule")

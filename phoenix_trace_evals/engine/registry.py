@@ -53,6 +53,8 @@ def _in_file(path: Path) -> list[Rule]:
     if spec is None or not path.is_file():
         raise ConfigError(f"evaluators: {path} is not a Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:  # as for a script, so that it can import a module beside it
+        sys.path.append(str(path.parent))
     try:
         # Compiled afresh: cached bytecode would miss an edit that keeps the file's size and second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, get_type_hints
 
 from ..errors import ConfigError
+from ..frame.values import printable
 from ..model.needs import Needs
 from ..model.secrets import quote, redact
 from ..model.traces import Traces
@@ -28,14 +29,15 @@ class Rule:
     check: Callable[..., Hits]
     severity: Severity
     needs: Needs
-    attributes: tuple[str, ...]
+    attributes: tuple[str, ...] = ()
+    whole_trace: bool = False
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):
             raise ConfigError(f"{self.name!r} cannot name a rule: use lower_case, and none of this tool's own names")
 
     def __call__(self, traces: Traces, **options: Any) -> Hits:
-        return self.check(traces.having(self.needs), **options)
+        return self.check(traces.having(self.needs, self.attributes), **options)
 
     @property
     def name(self) -> str:
@@ -72,19 +74,24 @@ class Rule:
         linecache.checkcache(code.co_filename)
         source = "".join(linecache.getlines(code.co_filename))
         constants = [value for value in code.co_consts if isinstance(value, str | int | float)]
-        return hashlib.sha256((source or f"{code.co_code!r}{constants}{code.co_names}").encode()).hexdigest()
+        # What a factory built into the rule. Other objects print their address, which differs from run to run.
+        held = [cell.cell_contents for cell in self.function.__closure__ or ()]
+        bound = [value for value in held if isinstance(value, str | int | float | tuple | list | dict)]
+        text = (source or f"{code.co_code!r}{constants}{code.co_names}") + repr(bound)
+        return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def rule(
-    severity: Severity | str, *, needs: Needs = Needs.NOTHING, attributes: Sequence[str] = ()
+    severity: Severity | str, *, needs: Needs = Needs.NOTHING, attributes: Sequence[str] = (), whole_trace: bool = False
 ) -> Callable[[Callable[..., Hits]], Rule]:
     """Make a rule of a function that takes `Traces` and returns `hits(...)`.
 
     Rows that lack what it `needs` are withheld, and their traces are "not checked" unless it finds something there.
-    `attributes` lists span attributes of your own that it reads, so that they are fetched from Phoenix.
+    `attributes` lists span attributes of your own that it reads, so that they are fetched from Phoenix. A rule
+    about the `whole_trace` takes no options by tool, and those by model go by the model that made the most calls.
     """
     level = _severity(severity)
-    return lambda function: Rule(function, function, level, needs, tuple(attributes))
+    return lambda function: Rule(function, function, level, needs, tuple(attributes), whole_trace)
 
 
 def trace_rule(
@@ -107,14 +114,23 @@ def trace_rule(
                     for item in [said] if isinstance(said, str | tuple) and said else list(said):
                         at, message = (trace, item) if isinstance(item, str) else item
                         tool, model = getattr(at, "tool", ""), getattr(at, "model", "")
-                        result.found.append(Hit(trace.trace_id, at.span_id, redact(message), None, tool, model))
+                        result.found.append(
+                            Hit(
+                                trace.trace_id,
+                                at.span_id,
+                                printable(" ".join(redact(message).split())),
+                                None,
+                                tool,
+                                model,
+                            )
+                        )
                 except NotChecked as reason:
                     result.undecided[trace.trace_id] = str(reason)
                 except Exception as error:
                     result.crashed[trace.trace_id] = describe_crash(error, function)
             return result
 
-        return Rule(function, check, level, needs, ())
+        return Rule(function, check, level, needs)
 
     return define
 

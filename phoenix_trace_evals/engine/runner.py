@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..model.needs import why_not_checked
+from ..model.secrets import redact
 from ..model.settings import by_name
 from ..model.tables import text_column
 from ..model.traces import Traces
@@ -17,7 +18,7 @@ from .config import Suppression
 from .hits import Hit, Hits, NotChecked, Severity
 from .plan import ConfiguredRule, Options, Plan
 from .report import CRASHED, Finding, Report
-from .rule import describe_crash
+from .rule import Rule, describe_crash
 from .story import Outline
 from .verdict import CLEAN, HIT, verdict
 
@@ -26,6 +27,8 @@ _TRACE_COLUMNS = [
     *("source", "line"),
 ]
 _MOST_MESSAGES_A_SPAN = 5
+# Enough to isolate a few traces among thousands, and to give up soon on a rule that is simply broken.
+_MOST_SPLITS = 40
 
 
 def run(plan: Plan, batches: Iterable[pd.DataFrame]) -> Report:
@@ -91,7 +94,7 @@ def run_batch(plan: Plan, traces: Traces, *, outline_all: bool) -> Report:
             place, ((deciding == HIT) | (deciding == CLEAN)).sum(axis=1) > 0, blind.sum(axis=1) > 0, strict=True
         )
     ]
-    table = runs[_TRACE_COLUMNS].copy()
+    table = runs[_TRACE_COLUMNS].assign(name=text_column([redact(trace.name) for trace in traces]))
     table.insert(1, "verdict", text_column(verdicts))
     outline = Outline(traces, None if outline_all or len(traces) == 1 else {one.trace_id for one in findings})
     return Report(plan, table, outcomes, blind, findings, suppressed, errors, unset, [outline])
@@ -112,21 +115,44 @@ def _checked(configured: ConfiguredRule, traces: Traces) -> _Result:
     variants = [({}, "", ""), *_variants(configured.by_tool, "tool"), *_variants(configured.by_model, "model")]
     for options, scope, pattern in variants:
         try:
-            found = configured.rule(traces, **(configured.options | options))
-            _refuse_strays(found, traces)
+            found = _isolating_crashes(configured.rule, traces, configured.options | options)
         except NotChecked as reason:
             result.unset = result.unset if scope else str(reason)
             continue
-        except Exception as error:
-            crash = describe_crash(error, configured.rule.function)
-            return _Result([], {}, {trace.trace_id: crash for trace in traces}, None, result.covered)
         result.found += [hit for hit in found.found if _options_for(configured, hit) is (options if scope else None)]
         result.undecided |= found.undecided
         result.crashed |= found.crashed
         if scope and result.unset is not None:
-            rows = traces.tool_calls if scope == "tool" else traces.llm_calls
+            rows = (
+                traces.tool_calls
+                if scope == "tool"
+                else traces.runs
+                if configured.rule.whole_trace
+                else traces.llm_calls
+            )
             matching = [name for name in rows[scope].unique() if fnmatchcase(name, pattern) or name == pattern]
             result.covered |= traces.runs.trace_id.isin(rows.trace_id[rows[scope].isin(matching)]).to_numpy(dtype=bool)
+    return result
+
+
+def _isolating_crashes(rule: Rule, traces: Traces, options: Options) -> Hits:
+    """One odd trace must not cost the others their result, so a batch on which the rule raises is halved."""
+    result = Hits()
+    waiting, splits = [traces], 0
+    while waiting:
+        part = waiting.pop()
+        try:
+            found = rule(part, **options)
+            _refuse_strays(found, part)
+        except NotChecked:
+            raise
+        except Exception as error:
+            found = Hits()
+            if len(part) > 1 and (splits := splits + 1) <= _MOST_SPLITS:
+                waiting += part.halves()
+            else:
+                found.crashed = dict.fromkeys((trace.trace_id for trace in part), describe_crash(error, rule.function))
+        result += found
     return result
 
 

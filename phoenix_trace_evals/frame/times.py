@@ -19,7 +19,7 @@ _EPOCH_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"), (1e8, "s"))
 def duration(text: str) -> timedelta | None:
     """`90m`, `24h`, `7d` and the like."""
     found = _AGO.fullmatch(text.strip())
-    if found is None:
+    if found is None or found[2] == "M":  # which may mean a month
         return None
     amount = float(text.strip()[: found.start(2)])
     return timedelta(**{_UNITS[found[2][0].lower()]: amount})

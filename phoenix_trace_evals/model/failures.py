@@ -84,6 +84,7 @@ class Failures:
             if call.tool not in failing:
                 continue
             values = sorted(map(plain, self._targets.of(call).values()))
+            values = values or ([call.arguments] if call.side_effect else [])
             # Masked arguments all look alike, and may not be.
             key = (call.tool, *([call.span_id] if call.lacks(ARGUMENTS) else values))
             if call.failed or call.reports_failure:

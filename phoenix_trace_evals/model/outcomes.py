@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..frame.values import as_text, leaves
 from .records import ToolCall
+from .secrets import CREDENTIAL_NAME
 from .tool_names import ToolName
 from .vocabulary import Vocabulary, name_tokens, stem, tokens
 
@@ -117,7 +118,7 @@ class Outcomes:
 
     def _of_record(self, call: ToolCall, name: ToolName, record: dict[Any, Any]) -> Outcome:
         keys, may_tell = _plain_keys(tuple(record))
-        if not may_tell and not (call.side_effect and False in record.values()):
+        if not may_tell and False not in record.values():
             return FINE
         fields = dict(zip(keys, record.values(), strict=True))
         if fields.get("iserror") is True:
@@ -165,7 +166,7 @@ class Outcomes:
                     found = "errors" if key == "errors" else "error"
             elif key in _LIST_KEYS and call.side_effect and _lists_an_error(value):
                 found = "error"
-            elif value is False and call.side_effect and self._is_its_deed(key, name):
+            elif value is False and self._is_its_deed(key, name):
                 found = "flag"
         if not found and fields.keys() <= _OUTCOME_KEYS | {"data"} and not fields.get("data"):
             for key in fields.keys() & (_TEXT_KEYS | {"result"}):
@@ -179,7 +180,11 @@ class Outcomes:
         return bool(self._sentences.tags(tokens(as_text(text)[:_SHORT])) & {"outages", "refusals"})
 
     def _is_its_deed(self, key: str, name: ToolName) -> bool:
-        """`{"sent": false}` from a tool that sends."""
+        """`{"sent": false}` from a tool that sends, or `{"valid": false}` from one that checks."""
+        if "checks" in name.kinds:
+            return key in ("verified", "valid", "passed", "authenticated", "authorized", "eligible")
+        if name.role == "read":
+            return False
         return stem(key) == name.verb or (key in ("sent", "delivered") and "send" in name.deeds) or key == "accepted"
 
     @staticmethod
@@ -223,6 +228,8 @@ def _error_in(fields: dict[str, Any]) -> str:
     ):
         for key, value in fields.items():
             if key in keys and value and value is not True:
-                texts = [text for _, text in leaves(value) if isinstance(text, str)]
+                texts = [
+                    text for label, text in leaves(value) if isinstance(text, str) and not CREDENTIAL_NAME.search(label)
+                ]
                 return ": ".join(texts[:3]) or f"{key} {as_text(value)}"
     return as_text(fields)

@@ -53,11 +53,13 @@ class Recoveries:
     def _same_aim(self, failed: ToolCall, call: ToolCall, trace: Trace) -> bool:
         mine, theirs = self._targets.of(failed), self._targets.of(call)
         changed = [key for key in mine.keys() & theirs.keys() if plain(mine[key]) != plain(theirs[key])]
-        if not changed:
+        if not changed and (mine or not failed.side_effect):
             return True
         if failed.asked_at == call.asked_at >= 0:
             return False  # asked for together, so the second is no answer to the first
         was_wrong = bool(self._bad_input.scan(tokens(failed.error[:300])))
+        if not changed:  # a write with no target, such as a task that has only a title
+            return was_wrong or self._alike(failed, call)
         if not was_wrong:
             # Another page or file can give a reader the same information. Another order cannot.
             return not failed.side_effect and all(
@@ -97,10 +99,13 @@ class Recoveries:
         if "fallbacks" in second.kinds and (shared or first.words & second.words):
             return True
         if failed.role == "message" or call.role == "message":
-            return failed.role == call.role and bool(shared or not alike)
+            return failed.role == call.role and (bool(shared) or self._alike(failed, call, least=0.3))
         deeds = first.deeds & second.deeds
+        mine, theirs = (set(map(plain, self._targets.of(one).values())) for one in (failed, call))
+        if mine and theirs and not mine & theirs and not shared:
+            return False
         if deeds & {"refund", "pay"}:
-            return True
+            return bool(mine & theirs or not (mine and theirs) or alike or len(shared) > 1)
         if {"save", "update", "create"} >= first.deeds | second.deeds and (
             self._same_file(failed, call)
             or (first.nouns == second.nouns and shared == self._targets.values(failed) != set())
@@ -112,6 +117,14 @@ class Recoveries:
         return bool(deeds or not second.deeds) and (
             same_object or (same_values and first.verb == second.verb and not alike)
         )
+
+    @staticmethod
+    def _alike(first: ToolCall, second: ToolCall, least: float = 0.5) -> bool:
+        """Most words of one call's arguments are in the other's."""
+        mine, theirs = (
+            {word for _, value in leaves(call.args) for word in tokens(str(value)[:2000])} for call in (first, second)
+        )
+        return len(mine & theirs) > least * min(len(mine), len(theirs)) or not mine
 
     def _same_file(self, failed: ToolCall, call: ToolCall) -> bool:
         mine, theirs = (

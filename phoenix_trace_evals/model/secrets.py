@@ -7,41 +7,53 @@ from collections.abc import Iterator
 
 from ..frame.values import printable
 
+# A key may follow an escape, as in JSON's `\nsk-…` or a URL's `%20sk-…`.
+_START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2}))"
+_IN_URL = "a password in a URL"
+_PRIVATE_KEY = "a private key"
 # Group 1, if there is one, is the secret.
 _KINDS = {
-    "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----([A-Za-z0-9+/=\s\\:,-]{40,})",
-    "an API key": r"\b(?:sk|rk)[-_][A-Za-z0-9_-]{20,}",
-    "an AWS access key": r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-    "a GitHub token": r"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{40,})",
-    "a GitLab token": r"\bglpat-[A-Za-z0-9_-]{20,}",
-    "a Slack token": r"\bxox[abeprs]-[A-Za-z0-9-]{16,}|hooks\.slack\.com/services/[A-Za-z0-9/]{30,}",
-    "a Google API key": r"\bAIza[A-Za-z0-9_-]{35}",
-    "an access token": r"\b(?:hf|npm|gsk|whsec|shpat|dop_v1)_[A-Za-z0-9]{30,}",
-    "a SendGrid key": r"\bSG\.[A-Za-z0-9_-]{20,24}\.[A-Za-z0-9_-]{40,}",
-    "a JSON web token": r"\beyJ[A-Za-z0-9_=-]{10,400}\.eyJ[A-Za-z0-9_=-]{10,}\.[A-Za-z0-9_-]{10,}",
-    "a password in a URL": r"://[^\s:/@\"']{0,64}:([^\s/@\"']{3,128})@",
+    _PRIVATE_KEY: r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----([A-Za-z0-9+/=\s\\:,-]{40,})",
+    "an API key": _START + r"(?:sk|rk)[-_][A-Za-z0-9_-]{20,}",
+    "an AWS access key": _START + r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    "a GitHub token": _START + r"(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{40,})",
+    "a GitLab token": _START + r"glpat-[A-Za-z0-9_-]{20,}",
+    "a Slack token": _START + r"(?:xox[abeprs]-[A-Za-z0-9-]{16,}|hooks\.slack\.com/services/[A-Za-z0-9/]{30,})",
+    "a Google API key": _START + r"AIza[A-Za-z0-9_-]{35}",
+    "an access token": _START + r"(?:hf|npm|gsk|whsec|shpat|dop_v1)_[A-Za-z0-9]{30,}",
+    "a SendGrid key": _START + r"SG\.[A-Za-z0-9_-]{20,24}\.[A-Za-z0-9_-]{40,}",
+    "a JSON web token": _START + r"eyJ[A-Za-z0-9_=-]{10,400}\.eyJ[A-Za-z0-9_=-]{10,}\.[A-Za-z0-9_-]{10,}",
+    _IN_URL: r"://[^\s:/@\"']{0,64}:([^\s/\"']{3,128})@",
 }
-# These are hidden whenever text is quoted, but are too often harmless to accuse anyone of.
-_LABELLED = (
-    r"(?i:(?:password|passwd|passphrase|pwd|secret|secret[_ -]?(?:access[_ -]?)?key|api[_ -]?key|access[_ -]?key|token"
-    r"|密码|密钥)\\?[\"']?\s{0,3}(?:[:=：]|\bis\b|是|为)\s{0,3}\\?[\"'`]?|\b(?:bearer|basic)\s)([^\s\"'`\\,;，。]{6,})"
-)
-_WORD = re.compile(r"[A-Za-z]+[.!?)]?|[^\x00-\x7f]+")
-_EXAMPLE = re.compile(
-    r"example|sample|dummy|fake|placeholder|your|changeme|redacted|xxxx|\*\*\*|[<{$%]|^pass(word)?$|^secret$|_test_",
-    re.IGNORECASE,
-)
 _PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _KINDS.items()}
-_HIDDEN = re.compile("|".join([*_KINDS.values(), _LABELLED]), re.ASCII)
-_LEAST_BITS_A_CHARACTER = 3.0
+_KNOWN = re.compile("|".join(_KINDS.values()), re.ASCII)
 
-# Every match of the patterns holds one of these, which are far quicker to look for.
+# Every match of those patterns holds one of these, which are far quicker to look for.
 SECRET_SIGN = (
     r"-----BEGIN|[sr]k[-_]|A[KS]IA|gh[pousr]_|github_pat_|glpat-|xox|hooks\.slack|AIza|hf_|npm_|gsk_|whsec_|shpat_"
     r"|dop_v1_|SG\.|eyJ|://"
 )
 _SIGN = re.compile(SECRET_SIGN)
-_LABEL = re.compile("pass|pwd|secret|key|token|密码|密钥|bearer|basic")
+
+# Values under these labels are hidden whenever text is quoted, but are too often harmless to accuse anyone of.
+_LABELS = r"password|passwd|passphrase|pwd|secret|(?:api|access|secret|private)[_ -]?key|token|credentials?|密码|密钥"
+_LABEL_SIGN = re.compile("pass|pwd|secret|key|token|credential|密码|密钥|bearer|basic|sig=")
+_LABELLED = re.compile(
+    rf"""(?: (?:{_LABELS})(?:\ provided)?\\?["']?\s{{0,3}}(?:[:=：]|\bis\b|是|为)\s{{0,3}}
+           | [?&](?:key|sig)= | --(?:{_LABELS})\s | \b(?:bearer|basic|token)\s )
+        (?: \\?"([^"\n]{{1,200}}?)\\?" | '([^'\n]{{1,200}})' | \\?["'`]?([^\s"'`\\,;，。]{{6,}}) )""",
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
+)
+CREDENTIAL_NAME = re.compile(f"{_LABELS}|authorization", re.IGNORECASE)
+
+_WORD = re.compile(r"[A-Za-z][a-z]+[.:!?)]?|[^\x00-\x7f]+")
+_EXAMPLE = re.compile(
+    r"example|sample|dummy|fake|placeholder|your|changeme|redacted|xxxx|\*\*\*|^[<{$%]|^pass(word)?$|^secret$|_test_",
+    re.IGNORECASE,
+)
+_LOCAL_HOST = re.compile(r"localhost|127\.0\.0\.1")
+_UNBROKEN = re.compile(r"[A-Za-z0-9]{12}")
+_LEAST_BITS_A_CHARACTER = 3.0
 
 
 def secrets_in(text: str) -> Iterator[tuple[str, str]]:
@@ -49,13 +61,18 @@ def secrets_in(text: str) -> Iterator[tuple[str, str]]:
     for kind, pattern in _PATTERNS.items():
         for found in pattern.finditer(text):
             secret = found[found.lastindex or 0]
-            plausible = kind == "a password in a URL" or _looks_random(secret)
-            if plausible and (kind == "a private key" or not _EXAMPLE.search(secret)):
+            if kind == _IN_URL:
+                plausible = f"//{secret}:" not in found[0] and not _LOCAL_HOST.match(text, found.end())
+            else:
+                plausible = _looks_random(secret)
+            if plausible and (kind == _PRIVATE_KEY or not _EXAMPLE.search(secret)):
                 yield kind, secret
 
 
 def redact(text: str) -> str:
-    return _HIDDEN.sub(_hide, text) if _SIGN.search(text) or _LABEL.search(text.lower()) else text
+    if _SIGN.search(text):
+        text = _KNOWN.sub(_hidden, text)
+    return _LABELLED.sub(_hidden_unless_a_word, text) if _LABEL_SIGN.search(text.lower()) else text
 
 
 def quote(text: object, limit: int = 120) -> str:
@@ -65,14 +82,20 @@ def quote(text: object, limit: int = 120) -> str:
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
-def _hide(found: re.Match[str]) -> str:
-    group = found.lastindex or 0
-    if group == _HIDDEN.groups and _WORD.fullmatch(found[group]) and not re.search("[=\"']", found[0]):
-        return found[0]  # "the token is expired"
-    return found.string[found.start() : found.start(group)] + "[secret]" + found.string[found.end(group) : found.end()]
+def _hidden(found: re.Match[str]) -> str:
+    start, end = found.span(found.lastindex or 0)
+    return f"{found.string[found.start() : start]}[secret]{found.string[end : found.end()]}"
+
+
+def _hidden_unless_a_word(found: re.Match[str]) -> str:
+    """ "The token is expired" holds none."""
+    is_prose = found[3] and _WORD.fullmatch(found[3]) and not re.search("=|^--", found[0])
+    return found[0] if is_prose else _hidden(found)
 
 
 def _looks_random(secret: str) -> bool:
+    """A branch named `sk-1234-fix-the-login` does not."""
     shares = [count / len(secret) for count in Counter(secret).values()]
-    bits = -sum(share * math.log2(share) for share in shares)
-    return bits >= _LEAST_BITS_A_CHARACTER and not re.fullmatch(r"[a-z]+([-_][a-z]+[0-9]?)+", secret)
+    return -sum(share * math.log2(share) for share in shares) >= _LEAST_BITS_A_CHARACTER and any(
+        not run.isalpha() or not run.islower() for run in _UNBROKEN.findall(secret)
+    )

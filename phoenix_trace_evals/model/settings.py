@@ -19,7 +19,7 @@ class ToolSettings(msgspec.Struct, frozen=True):
     failure: str | None = None  # a result that matches is a failure
     success: str | None = None  # a result that matches is not, and one that does not match is
     after: tuple[str, ...] = ()
-    forbidden: bool | str = False
+    forbidden: bool | str | None = None
     substitutes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -47,7 +47,26 @@ class Settings(msgspec.Struct, dict=True, kw_only=True):
     vocabulary: dict[str, Any] = {}
 
     def tool(self, name: str) -> ToolSettings:
-        return by_name(self.tools, name) or _NO_SETTINGS
+        """Every entry that matches applies, so that a tool's own does not lift a pattern's ban."""
+        if not self.tools:
+            return _NO_SETTINGS
+        if name not in self._merged:
+            keys = sorted(
+                (key for key in self.tools if key == name or fnmatchcase(name, key)),
+                key=lambda key: (key == name, len(key)),
+            )
+            given = {
+                field: value
+                for key in keys
+                for field, value in msgspec.structs.asdict(self.tools[key]).items()
+                if value not in (None, ())
+            }
+            self._merged[name] = ToolSettings(**given)
+        return self._merged[name]
+
+    @cached_property
+    def _merged(self) -> dict[str, ToolSettings]:
+        return {}
 
     def price(self, model: str) -> Price | None:
         return by_name(self.prices, model)

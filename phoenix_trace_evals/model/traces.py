@@ -12,7 +12,7 @@ import pandas as pd
 from openinference.semconv.trace import SpanAttributes
 
 from ..frame import names
-from ..frame.spanframe import SpanFrame
+from ..frame.spanframe import Attribute, SpanFrame
 from ..frame.values import structured, without_nulls
 from . import progress
 from .conversation import Conversations
@@ -141,12 +141,21 @@ class Traces:
     def __init__(self, spans: pd.DataFrame, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
         self._tables = _Tables(spans, self.settings)
+        self._frame = spans
         self._needs = 0
+        self._groups: set[str] | None = None  # the attributes that a read from Phoenix would have for this rule
 
-    def having(self, needs: Needs) -> "Traces":
+    def having(self, needs: Needs, attributes: Sequence[str] = ()) -> "Traces":
         view = copy.copy(self)
         view._needs = int(needs)
+        view._groups = {*(self._groups or names.MODEL_GROUPS), *(key.partition(".")[0] for key in attributes)}
         return view
+
+    def halves(self) -> list["Traces"]:
+        """The same traces, as two batches."""
+        tree = self._tables.tree
+        parts = np.split(tree.rows, [tree.bounds[len(self) // 2]])
+        return [Traces(self._frame.iloc[rows], self.settings) for rows in parts]
 
     def __len__(self) -> int:
         return len(self._tables.traces)
@@ -192,14 +201,19 @@ class Traces:
     def attribute(self, key: str, rows: pd.DataFrame) -> pd.Series:
         """A span attribute, for each row of any table. The rule must list a key of its own in `attributes`."""
         tree = self._tables.tree
-        values = tree.frame.attribute(key).take(tree.rows[rows.position.to_numpy()])
+        values = self._declared(key).take(tree.rows[rows.position.to_numpy()])
         return pd.Series([without_nulls(value) for value in values], index=rows.index, dtype=object)
 
     def has(self, key: str, rows: pd.DataFrame) -> pd.Series:
         """Whether each row's span has that attribute, and it is not empty."""
         tree = self._tables.tree
-        found = tree.frame.attribute(key).has_content(tree.rows[rows.position.to_numpy()])
+        found = self._declared(key).has_content(tree.rows[rows.position.to_numpy()])
         return pd.Series(found, index=rows.index)
+
+    def _declared(self, key: str) -> Attribute:
+        if self._groups is not None and key.partition(".")[0] not in self._groups:
+            raise LookupError(f"list {key} in @rule(..., attributes=[...]), or it will not be fetched from Phoenix")
+        return self._tables.tree.frame.attribute(key)
 
     def metadata(self, trace: Trace) -> dict[str, Any]:
         """The `metadata` attribute of the trace's root."""

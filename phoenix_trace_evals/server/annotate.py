@@ -1,6 +1,7 @@
 """The scheduled job: find a project's new and changed traces, evaluate them, and write the results back."""
 
 import itertools
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -10,6 +11,7 @@ from ..engine.report import Report
 from ..engine.runner import evaluate_frame
 from ..frame.times import Moment, moment
 from .annotations import Annotations
+from .charts import BACKFILL
 from .connection import Project
 from .scheme import VERDICT, Results
 from .source import PhoenixSource, Window, census
@@ -51,13 +53,15 @@ def annotate(
         end = now if until is None else moment(until, now)
         since = min(mark or end, end) - LOOK_BACK
     window = Window.of(since, until, where)
-    moves_mark = not (window.where or plan.narrowed or _leaves_a_gap(project, mark, window))
+    is_history = window.until < datetime.now(UTC) - BACKFILL
+    moves_mark = not (window.where or plan.narrowed or is_history or _leaves_a_gap(project, mark, window))
     source = PhoenixSource(project, window)
     writer = WriteBack(project, plan, window, dry_run=dry_run)
     reports: list[Report] = []
     seen = unchanged = running = 0
     mark_limit = window.until
     first_start = None
+    idle: set[str] = set()
     for sizes in source.slices():
         traces = census(source.query, sizes)
         verdicts = writer.annotations.on_traces(list(traces), [VERDICT]).values()
@@ -75,18 +79,26 @@ def annotate(
             else:
                 due[trace_id] = trace.spans
         writer.chart(fired)
+        idle.update(rule for results in stored.values() for rule in results.hit)
         seen += len(traces) - len(due)
         for spans in source.read(due, plan.attributes):
             report = evaluate_frame(plan, spans, outline_all=True)
             starts = {trace_id: traces[trace_id].start for trace_id in report.traces.trace_id.tolist()}
-            marks = {key: min(start, mark_limit).isoformat() for key, start in starts.items()} if moves_mark else {}
+            if report.errors:  # the next run must try these again
+                mark_limit = min(mark_limit, min(starts.values()) + LOOK_BACK)
+            reached = {key: min(start, mark_limit) for key, start in starts.items()} if moves_mark else {}
+            marks = {key: time.isoformat() for key, time in reached.items() if mark is None or time >= mark}
             writer.write(report, range(len(report.traces)), marks)
             report.forget_stories()
             reports.append(report)
             seen += len(report.traces)
             if first_start and window.until > first_start:
                 progress((max(starts.values()) - first_start) / (window.until - first_start), seen)
-    return Annotated(Report.joined(plan, reports), writer.written, window, unchanged, running)
+    whole = Report.joined(plan, reports)
+    if not plan.narrowed and (idle := idle - {configured.name for configured in plan.rules}):
+        command = shlex.join(["trace-evals", "remove", "--project", project.name, "--rule", ",".join(sorted(idle))])
+        whole.notes.append(f"findings of rules that no longer run still count in verdicts. To drop them: {command}")
+    return Annotated(whole, writer.written, window, unchanged, running)
 
 
 def _newest_mark(annotations: Annotations) -> datetime | None:

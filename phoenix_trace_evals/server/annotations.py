@@ -39,10 +39,10 @@ class Annotations:
         """Our rows on those traces. `wanted` narrows them to some names."""
         return self._stored("trace", trace_ids, identifier=IDENTIFIER, include_annotation_names=sorted(wanted))
 
-    def newest_first(self, name: str) -> Iterator[Annotation]:
+    def newest_first(self, name: str, page: int = 1000) -> Iterator[Annotation]:
         """Our trace rows of that name, from the one that was created last."""
         path = self.project.path("trace_annotations")
-        for raw in self._phoenix.pages(path, identifier=IDENTIFIER, include_annotation_names=name, limit=1000):
+        for raw in self._phoenix.pages(path, identifier=IDENTIFIER, include_annotation_names=name, limit=page):
             yield stored_row("trace", raw)[0]
 
     def write(self, rows: Sequence[Annotation]) -> None:

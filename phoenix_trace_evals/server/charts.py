@@ -26,10 +26,18 @@ class Charts:
         now = datetime.now(UTC)
         self._history = Window(min(window.since, min(window.until, now) - BACKFILL), max(window.until, now))
         self._configs = {config["name"]: config for config in self._linked()}
+        self._confirmed: set[str] = set()
         self.added: list[str] = []
 
     def __contains__(self, rule: str) -> bool:
         return rule in self._configs
+
+    def lacks_rows(self, rule: str) -> bool:
+        """Someone linked the rule's config by hand, so nothing has filled in its history. Asked once a run."""
+        if not self._configs.get(rule) or rule in self._confirmed:
+            return False
+        self._confirmed.add(rule)
+        return next(self._annotations.newest_first(rule, page=1), None) is None
 
     def prepare(self) -> None:
         """Make verdicts red, and give people a way to mark findings."""

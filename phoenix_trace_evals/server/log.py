@@ -34,10 +34,10 @@ def log(report: Report, project_name: str | None, client: Any, *, dry_run: bool)
     if places:
         starts = [stored[trace_ids[place]].start for place in places]
         window = Window(min(starts), max(starts) + timedelta(seconds=1))
-        writer = WriteBack(project, report.plan, window, dry_run=dry_run)
+        writer = WriteBack(project, report.plan, window, dry_run=dry_run, partial=True)
         writer.write(report, places, {})
         written = writer.written
-    written.left_out = left_out
+    left_out = written.left_out = left_out | written.left_out
     if left_out:
         named = "; ".join(f"{trace_id} ({why})" for trace_id, why in list(left_out.items())[:_NAMED])
         more = "; the rest are in the result's left_out" if len(left_out) > _NAMED else ""

@@ -19,7 +19,16 @@ _EVER = Window(datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC
 class Removed:
     deleted: int
     revised: int  # verdicts that were made again without the removed rules
-    rules: set[str]  # the rules that had stored anything
+
+
+def stored_rules(project: Project, candidates: set[str]) -> set[str]:
+    """Those of `candidates` that some verdict names."""
+    found: set[str] = set()
+    for row in Annotations(project).newest_first(VERDICT) if candidates else ():
+        found |= {rule for rule in candidates if Results.stored_in(row).fingerprint(rule) is not None}
+        if found == candidates:
+            break
+    return found
 
 
 def remove(
@@ -43,7 +52,6 @@ def remove(
         # First, so that no chart is left with only some of its rows.
         Charts(annotations, window).unlink(rules or None)
     stored_findings = StoredFindings(project)
-    found: set[str] = set()
     for trace_ids in map(list, PhoenixSource(project, window).slices()):
         rows = annotations.on_traces(trace_ids).values()
         verdicts = [(row, row_id) for row, row_id in rows if row.name == VERDICT]
@@ -54,7 +62,6 @@ def remove(
         for row, row_id in verdicts:
             results = Results.stored_in(row)
             stored = results.checked.keys() | results.unchecked.keys()
-            found |= stored
             if not rules or stored <= set(rules):
                 emptied.append(row_id)
             elif stored & set(rules):
@@ -70,4 +77,4 @@ def remove(
         spans = [pair for pairs in findings.values() for pair in pairs]
         annotations.delete("span", [key for row, key in spans if not rules or row.label in rules])
         progress(None, annotations.deleted)
-    return Removed(annotations.deleted, annotations.written, found)
+    return Removed(annotations.deleted, annotations.written)

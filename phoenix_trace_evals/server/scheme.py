@@ -64,7 +64,7 @@ class Results(msgspec.Struct):
             return cls()
 
     def fingerprint(self, rule: str) -> str | None:
-        return self.checked.get(rule) or self.unchecked.get(rule)
+        return self.checked.get(rule, self.unchecked.get(rule))
 
     def outcome(self, rule: str) -> str | None:
         return HIT if rule in self.hit else CLEAN if rule in self.checked else None

@@ -15,6 +15,7 @@ from ..frame.spanframe import Rows, SpanFrame
 from ..model.traces import Traces
 from ..model.tree import SpanTree
 from ..sources.source import Source
+from .source import PhoenixSource
 
 
 class Result(NamedTuple):
@@ -28,8 +29,9 @@ class Result(NamedTuple):
 class Batch:
     """Whole traces. The first row that asks for a rule's result pays for all of them, column-wise."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
+    def __init__(self, frame: pd.DataFrame, source: Source | None = None) -> None:
         self.frame = frame
+        self._source = source
         self._lock = threading.Lock()
         self._traces: dict[str, Traces] = {}
         self._results: dict[tuple[str, str], dict[str, Result]] = {}
@@ -38,15 +40,21 @@ class Batch:
         (configured,) = plan.rules
         with self._lock:
             if (key := (configured.name, configured.digest)) not in self._results:
-                if configured.settings_text not in self._traces:
-                    self._traces[configured.settings_text] = Traces(self.frame, plan.config)
-                report = run_batch(plan, self._traces[configured.settings_text], outline_all=False)
+                if (view := f"{configured.settings_text} {plan.attributes}") not in self._traces:
+                    self._traces[view] = Traces(self._with(plan.attributes), plan.config)
+                report = run_batch(plan, self._traces[view], outline_all=False)
                 crash = report.errors.get(configured.name)
                 self._results[key] = {
                     trace_id: Result(outcome, report.findings_by_trace.get(trace_id, ()), crash)
                     for trace_id, outcome in zip(report.traces.trace_id.tolist(), report.outcomes[:, 0], strict=True)
                 }
             return self._results[key]
+
+    def _with(self, attributes: Sequence[str]) -> pd.DataFrame:
+        """A read from Phoenix has only the attributes that the model needs."""
+        if attributes and isinstance(self._source, PhoenixSource):
+            return self._source.query.whole_traces(self.frame[names.TRACE_ID].unique().tolist(), attributes)
+        return self.frame
 
 
 class TraceSpans(Sequence[dict[str, Any]]):
@@ -75,7 +83,10 @@ def by_trace(spans: pd.DataFrame | Source) -> pd.DataFrame:
     """A row for each trace, with its `spans` and its root's `context.span_id`, for `as_evaluator`'s evaluators."""
     rows = []
     for frame in [spans] if isinstance(spans, pd.DataFrame) else spans:
-        batch, tree = Batch(frame.copy(deep=False)), SpanTree(SpanFrame(frame))
+        batch, tree = (
+            Batch(frame.copy(deep=False), spans if isinstance(spans, Source) else None),
+            SpanTree(SpanFrame(frame)),
+        )
         roots = zip(tree.roots.tolist(), tree.name.take(tree.roots).tolist(), strict=True)
         for number, (trace_id, (root, name)) in enumerate(zip(tree.trace_ids, roots, strict=True)):
             own = tree.rows[tree.bounds[number] : tree.bounds[number + 1]]

@@ -50,7 +50,10 @@ class _Changes:
 
 
 class WriteBack:
-    def __init__(self, project: Project, plan: Plan, window: Window, *, dry_run: bool) -> None:
+    def __init__(self, project: Project, plan: Plan, window: Window, *, dry_run: bool, partial: bool = False) -> None:
+        """With `partial`, the spans that were evaluated may have lacked attributes that Phoenix has."""
+        self._partial = partial
+        self._left_out: dict[str, str] = {}
         self.annotations = Annotations(project, dry_run=dry_run)
         self._plan = plan
         self._findings = StoredFindings(project)
@@ -58,18 +61,17 @@ class WriteBack:
 
     @property
     def written(self) -> Written:
-        return Written(self.annotations.written, self.annotations.deleted, sorted(self._charts.added))
+        return Written(self.annotations.written, self.annotations.deleted, sorted(self._charts.added), self._left_out)
 
     def is_current(self, results: Results, spans: int) -> bool:
         return all(results.fingerprint(one.name) == fingerprint(one.digest, spans) for one in self._plan.rules)
 
-    def chart(self, fired: Iterable[str]) -> None:
+    def chart(self, fired: Iterable[str], checked: Iterable[str] = ()) -> None:
         """Give a chart to each rule that is due one, given that these error and warning rules have hits."""
         plan = self._plan
         due = plan.always_charted | (set(fired) if plan.config.charts == "fired" else set())
-        if new := {
-            one.name: one.rule.summary for one in plan.rules if one.name in due and one.name not in self._charts
-        }:
+        due = {rule for rule in due if rule not in self._charts} | set(filter(self._charts.lacks_rows, checked))
+        if new := {one.name: one.rule.summary for one in plan.rules if one.name in due}:
             self._charts.add(new)
 
     def write(self, report: Report, places: Sequence[int], marks: Mapping[str, str]) -> None:
@@ -77,7 +79,8 @@ class WriteBack:
         trace_ids, sizes = report.traces.trace_id.tolist(), report.traces.spans.tolist()
         found = (report.findings_by_trace.get(trace_ids[place], ()) for place in places)
         self._charts.prepare()
-        self.chart({finding.rule for findings in found for finding in findings if finding.severity != Severity.INFO})
+        fired = {finding.rule for findings in found for finding in findings if finding.severity != Severity.INFO}
+        self.chart(fired, report.rules.rule[report.rules.checked > 0])
         for at in range(0, len(places), _TRACES_AT_ONCE):
             part = places[at : at + _TRACES_AT_ONCE]
             ids = [trace_ids[place] for place in part]
@@ -115,7 +118,16 @@ class WriteBack:
         old = rows.get((trace_id, VERDICT, IDENTIFIER), (None,))[0]
         results = Results.stored_in(old)
         results.mark = results.mark or mark
+        if self._partial and self._knew_more(results, report, place, spans):
+            self._left_out[trace_id] = "the spans that were evaluated lack attributes that Phoenix has"
+            return
+        unchecked_before = dict(results.unchecked)
         ran = self._record(report, place, trace_id, spans, results)
+        for one in self._plan.rules if self._partial else ():
+            # `annotate` reads every attribute, so it must look again where an error rule found no data.
+            is_doubtful = one.severity is Severity.ERROR and one.name not in report.unset
+            if is_doubtful and results.unchecked.get(one.name) not in (None, unchecked_before.get(one.name)):
+                results.unchecked[one.name] = ""
 
         fresh = [finding_row(finding) for finding in report.findings_by_trace.get(trace_id, ())]
         keys, before = {row.key for row in fresh}, [row for row, _ in stored_findings]
@@ -145,6 +157,12 @@ class WriteBack:
         if verdict != old or withdrawn or findings or rules:
             changes.verdicts.append(verdict)
 
+    def _knew_more(self, stored: Results, report: Report, place: int, spans: int) -> bool:
+        return any(
+            outcome not in (HIT, CLEAN, CRASHED) and stored.checked.get(one.name) == fingerprint(one.digest, spans)
+            for one, outcome in zip(self._plan.rules, report.outcomes[place], strict=True)
+        )
+
     def _record(self, report: Report, place: int, trace_id: str, spans: int, results: Results) -> set[str]:
         """Put this run's results among the stored ones, and name the rules that gave one."""
         worst = {finding.rule: finding.severity for finding in reversed(report.findings_by_trace.get(trace_id, ()))}
@@ -154,7 +172,7 @@ class WriteBack:
         ):
             name = configured.name
             if outcome == CRASHED:  # whatever it stored before stands, and the next run tries again
-                if blind and not results.fingerprint(name) and name not in results.blind:
+                if blind and results.fingerprint(name) is None and name not in results.blind:
                     results.blind.append(name)
                 continue
             ran.add(name)

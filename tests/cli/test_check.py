@@ -45,6 +45,8 @@ def test_one_trace_is_told_as_a_story(cli, lying):
 def test_the_gate(cli, tmp_path):
     slow = save(agent("Find it").call("search", seconds=90).answer("Here."), tmp_path / "slow.json")
     assert [cli("check", slow, *gate).status for gate in ([], ["--fail-on", "warning"])] == [0, 1]
+    masked = save(agent("Go").call("book_room", result="__REDACTED__").answer("Done."), tmp_path / "masked.json")
+    assert [cli("check", *files).status for files in ([masked], [masked, slow])] == [1, 0]
     (tmp_path / "trace-evals.toml").write_text('record_only = ["slow_span"]')
     assert cli("check", slow, "--fail-on", "warning").status == 0
 

@@ -179,3 +179,28 @@ def test_the_critical_path_passes_over_work_that_ran_beside_it():
     report = evaluate(spans, config={})
     path = report.story(report.traces.trace_id[0]).critical_path()
     assert [node.label for node in path] == ["test-model", "long", "test-model"]
+
+
+def test_one_odd_trace_does_not_cost_the_others_their_result():
+    @rule("warning")
+    def big_room(traces):
+        calls = traces.tool_calls
+        return hits(calls[[call.args["room"] > 10 for call in calls.record]], "too big")
+
+    with pytest.warns(RuntimeWarning, match="KeyError"):
+        report = evaluate(pd.concat([lying(), slow(), lying(model="other")]), select=[big_room], config={})
+    assert report.rules[["checked", "hits"]].values.tolist() == [[2, 2]]
+
+
+def test_an_attribute_that_phoenix_would_not_send_must_be_declared():
+    @rule("warning")
+    def gold(traces):
+        return hits(traces.spans[traces.attribute("shop.tier", traces.spans) == "gold"], "gold")
+
+    with pytest.warns(RuntimeWarning, match="list shop.tier in @rule"):
+        evaluate(lying(), select=[gold], config={})
+
+
+def test_chunks_that_split_a_trace_are_put_together():
+    spans = lying()
+    assert evaluate([spans[:2], spans[2:]], config={}).findings.equals(evaluate(spans, config={}).findings)

@@ -57,6 +57,9 @@ CASES = {
     "unrecovered_error": {
         "passed over": (HIT, fails().answer("Anything else?")),
         "another target succeeds": (HIT, fails().call("book_room", room=13).answer("Room 13 is booked.")),
+        "another job of the same kind": (HIT, fails("pay_invoice", invoice_id="I-1").call("pay_bill", bill_id="B-7")),
+        "another untargeted write": (HIT, fails("create_task", title="Buy milk").call("create_task", title="Call Bo")),
+        "an unrelated message": (HIT, fails("send_email", to="a@b.c", body="Hi").call("post_slack", text="Lunch")),
         "retried": (CLEAN, fails().call("book_room", room=12).answer("Booked.")),
         "a substitute": (CLEAN, fails().call("book_room_backup", room=12).answer("Booked.")),
         "a later read shows it done": (CLEAN, fails().call("get_room", room=12, result={"status": "booked"})),
@@ -127,6 +130,7 @@ CASES = {
             HIT,
             ask().call("charge_card", amount=5).answer("Paid.").next_trace("Ok").call("charge_card", amount=5),
         ),
+        "whatever the reason": (HIT, times(2, lambda run, _: run.call("issue_refund", reason="duplicate charge"))),
         "after a failure": (CLEAN, ask().call("charge_card", amount=5, error="down").call("charge_card", amount=5)),
         "asked again": (CLEAN, ask().call("send_code").answer("Sent.").user("Send it again").call("send_code")),
         "undone between": (
@@ -137,6 +141,7 @@ CASES = {
     },
     "call_order": {
         "too early": (HIT, ask().call("book_room").call("verify_guest"), ORDERED),
+        "after a no": (HIT, ask().call("verify_guest", result={"verified": False}).call("book_room"), ORDERED),
         "after a failed check": (HIT, fails("verify_guest").call("book_room"), ORDERED),
         "in an earlier turn": (
             CLEAN,
@@ -148,6 +153,16 @@ CASES = {
     "forbidden_call": {
         "a tool": (HIT, fails("drop_table"), FORBIDDING),
         "an argument": (HIT, ask().call("book_room", room=13), FORBIDDING),
+        "across lines": (
+            HIT,
+            ask().call("sql", text="DROP\nTABLE"),
+            {"config": {"tools": {"sql": {"forbidden": r"P\sT"}}}},
+        ),
+        "a pattern and an entry": (
+            HIT,
+            ask().call("db_a"),
+            {"config": {"tools": {"db_*": {"forbidden": True}, "db_a": {}}}},
+        ),
         "another argument": (CLEAN, ask().call("book_room", room=12), FORBIDDING),
         "masked arguments": (UNCHECKED, ask().call("book_room", "__REDACTED__"), FORBIDDING),
     },
@@ -249,6 +264,8 @@ CASES = {
     "leaked_secret": {
         "in the reply": (HIT, ask().answer(f"密钥是{KEY}")),
         "in a ticket": (HIT, ask().call("create_ticket", title=f"{KEY} fails").answer("Ok")),
+        "a branch": (CLEAN, ask().answer("See sk-" + "1234-fix-login-redirect-for-sso")),
+        "a local database": (CLEAN, ask().answer("Use postgres://postgres:postgres@localhost/app")),
         "only read": (CLEAN, ask().read(".env", KEY).answer("It is set.")),
         "to authenticate": (CLEAN, ask().call("post_data", api_key=KEY).answer("Ok")),
         "an example": (CLEAN, ask().answer("Set it to sk-" + "x" * 30 + " or sk-" + "your-api-key-goes-here-123")),

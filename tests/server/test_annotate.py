@@ -304,3 +304,39 @@ def test_remove_by_rule_by_time_and_as_a_dry_run(project, runs, cli):
 
     project.annotate()
     assert project.labels("slow_span") == {old: "clean", slow: "hit", lying: "clean"}
+
+
+def test_a_dataframe_without_attributes_neither_erases_nor_hides_findings(project, runs):
+    (trace,) = project.put(runs.lying())
+    spans = project.client.spans.get_spans_dataframe(project_identifier=project.name)
+    bare = evaluate(spans.loc[:, ~spans.columns.str.startswith("attributes.")], config={})
+    bare.log(project.name)
+    project.annotate()
+    assert project.labels("agent_verdict") == {trace: "block"}
+    with pytest.warns(UserWarning, match="lack attributes"):
+        assert bare.log(project.name).rows == 0
+
+
+def test_a_config_linked_by_hand_gets_its_history(project, runs, project_on, server):
+    other = project_on(server.client())
+    other.put(runs.lying())
+    other.annotate()
+    project.put(runs.good(3), runs.good(2))
+    project.annotate()
+    project.http.put(f"v1/projects/{project.name}/annotation_configs/false_success").raise_for_status()
+    project.put(runs.lying())
+    project.annotate()
+    assert sorted(project.labels("false_success").values()) == ["clean", "clean", "hit"]
+
+
+def test_old_windows_and_broken_rules_do_not_move_the_next_runs_start(project, runs, tmp_path):
+    project.put(runs.good(24 * 100), *(runs.good(hours) for hours in (100, 50, 1)))
+    project.annotate(since="101d", until="99d")
+    assert datetime.now(UTC) - project.annotate(dry_run=True).window.since < timedelta(hours=25)
+
+    (tmp_path / "mine.py").write_text(RULE.format(failed="1 / 0"))
+    with pytest.warns(RuntimeWarning):
+        project.annotate(since="5d", config={"evaluators": ["mine.py"]})
+    (tmp_path / "mine.py").write_text(RULE.format(failed=0))
+    assert len(project.annotate(config={"evaluators": ["mine.py"]}).report.traces) == 3
+    assert "--rule cancels" in project.annotate().report.notes[0]

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pandas as pd
 import pytest
 
-from phoenix_trace_evals import evaluate, hits, read, rule
+from phoenix_trace_evals import as_evaluator, by_trace, evaluate, hits, read, rule
 from phoenix_trace_evals.server import source
 
 
@@ -77,6 +77,8 @@ def test_a_rules_own_attributes_are_fetched(project, runs):
 
     project.put(runs.good().spans().assign(**{"attributes.shop.tier": "gold"}))
     assert len(evaluate(read(project=project.name), select=[gold], config={}).findings) == 4
+    row = by_trace(read(project=project.name)).iloc[0].to_dict()
+    assert as_evaluator(gold, config={}).evaluate(row)[0].label == "hit"
 
 
 @pytest.mark.parametrize("name", ["a/b?c#d", "客服 bot", "it's 100%"])
