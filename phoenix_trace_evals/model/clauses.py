@@ -13,7 +13,7 @@ _NOT_ITS_OWN = re.compile(r'```.*?(?:```|\Z)|^>[^\n]*|"[^"\n]{25,400}"|“[^”\
 _QUOTING = re.compile(r'[`>"“]')
 # Each begins with a class of characters, which the regular expression engine skips to quickly.
 _SENTENCE_END = re.compile(r"([.!?。！？\n](?:(?<![.!?])|(?=\s)))")
-_PAUSE = re.compile(r"[;，；—,–-](?:(?<![,–-])|(?<=,)\s|(?<=\s.)\s)")
+_PAUSE = re.compile(r"[;，；—\U0001f300-\U0001faff,–-](?:(?<![,–-])|(?<=,)\s|(?<=\s.)\s)")
 _CONJUNCTIONS = {"but", "however", "although", "though", "because", "so", "while", "since", "and", "但", "过", "而"}
 _AT_CONJUNCTION = re.compile(
     r" (?=(?:but|however|although|though|because|so|while|since|and (?:i|we|it|you|then|will))\b)|(?=但|不过|然而)"
@@ -24,10 +24,11 @@ _NOT_A_DEED_AFTER = {
     *("the", "a", "an", "your", "my", "our", "their", "his", "her", "this", "that", "any", "of", "for", "with", "to"),
     *("last", "previously", "originally", "you", "you've", "as", "get", "on", "per"),
 }
+_CROSSES = set("❌✗✘⚠⛔")
 _SPEAKER = {"i", "we", "i've", "we've"}
 _BEFORE_VERB = {"have", "just", "now", "also", "already"}
 _ENTRIES = (
-    *("past_verbs", "not_deeds"),
+    *("past_verbs", "not_deeds", "outstanding", "earlier", "offers", "alternatives"),
     *("done", "implied", "done_markers", "negations", "modals", "conditions", "failing", "trouble", "harmless"),
     *("retries", "totals", "closers", "done:", "topics:", "verbs:"),
 )
@@ -42,6 +43,7 @@ class Clause(msgspec.Struct, gc=False):
     tags: set[str]
     claims: set[str]  # `done:refund`, or only `done` or `implied`
     claim_words: set[str]
+    participles: set[str]  # the stems of any words that say, unhedged, that something was done: "waived"
     negated: set[str]  # the tags and stems that a negation governs
     question: bool
 
@@ -62,15 +64,19 @@ class Clauses:
             for number, (part, words) in enumerate(parts):
                 question = asks and (number == len(parts) - 1 or parts[0][1][0] in _ASKS or words[0] in _ASKS)
                 found = self._lexicon.scan(words)
-                clause = Clause(sentence, part, set(map(stem, words)), set(), set(), set(), set(), question)
+                clause = Clause(sentence, part, set(map(stem, words)), set(), set(), set(), set(), set(), question)
                 for _, _, tags in found:
                     clause.tags |= tags
+                if not part.isascii() and not _CROSSES.isdisjoint(part):
+                    clause.tags.add("failing")
                 # A condition holds for the rest of its sentence: "Once you confirm, the order is cancelled."
                 conditional |= "conditions" in clause.tags
                 if not conditional and not question:
                     _find_claims(clause, words, found)
                 elif conditional:
-                    clause.tags -= {"trouble", "failing"} if number == 0 or "conditions" in clause.tags else set()
+                    clause.tags -= (
+                        {"trouble", "failing", "outstanding"} if number == 0 or "conditions" in clause.tags else set()
+                    )
                 clauses.append(clause)
         return clauses
 
@@ -105,6 +111,12 @@ def _find_own_deed(clause: Clause, words: list[str], tags_at: dict[int, Tags]) -
 def _find_claims(clause: Clause, words: list[str], found: list[tuple[int, int, Tags]]) -> None:
     negated_until = -1
     hedged = marked = False
+    first_hedge = next((start for start, _, tags in found if tags & {"negations", "failing", "modals"}), len(words))
+    clause.participles.update(
+        stem(word)
+        for at, word in enumerate(words[:first_hedge])
+        if word.endswith("ed") and (at == 0 or words[at - 1] not in _NOT_A_DEED_AFTER)
+    )
     for start, end, tags in found:
         if "negations" in tags or "failing" in tags:
             negated_until = end + _NEGATION_REACH
@@ -127,9 +139,12 @@ def _find_claims(clause: Clause, words: list[str], found: list[tuple[int, int, T
         elif claims := {tag for tag in tags if tag.startswith("done")}:
             clause.claims |= claims
             clause.claim_words.add(" ".join(words[start:end]))
+    if not hedged and "✅" in clause.text and not clause.claims:
+        clause.claims.add("implied")
     if not clause.claims and negated_until < 0 and not _SPEAKER.isdisjoint(words):
         _find_own_deed(clause, words, {start: tags for start, _, tags in found})
     verbs = {tag.replace("verbs:", "done:") for start, _, tags in found if not words[start].isascii() for tag in tags}
     verbs = {tag for tag in verbs if tag.startswith("done:")}
-    if negated_until < 0 and (marked or (verbs and words[-1] in "了啦" and not hedged)):
+    is_finished = words[-1] in "了啦" and not hedged and (verbs or "totals" in clause.tags)
+    if negated_until < 0 and (marked or is_finished) and (verbs or "not_deeds" not in clause.tags):
         clause.claims |= verbs or {"done"}

@@ -89,7 +89,7 @@ class Failures:
             key = (call.tool, *([call.span_id] if call.lacks(ARGUMENTS) else values))
             if call.failed or call.reports_failure:
                 running.setdefault(key, []).append(call)
-            elif call.succeeded and key in running:
+            elif call.succeeded and key in running and self._recoveries.same_aim(running[key][-1], call, trace):
                 failure = self._failure(running.pop(key))
                 failure.recovery, failure.recovered_by = "retry", call.tool
                 yield failure

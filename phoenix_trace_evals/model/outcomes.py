@@ -23,7 +23,7 @@ FINE = Outcome()
 _SHORT = 240
 _BEGINS_AS_ERROR = re.compile(
     r"""\W{0,4}(?:
-        (?:(?:tool|api|http|mcp|execution|internal|server|unexpected|validation|network|database|sql)[ _]?)?
+        (?:(?:tool|api|http|mcp|execution|internal|server|unexpected|validation|network|database|sql|g?rpc)[ _]?)?
         (?:error|err|exception|fatal|failed|failure)
         (?:\s*[:：!(\]>|]|\s+-|\s+\d{3}|\s*$
           |\s+(?:code|executing|calling|invoking|running|while|when|during|occurred|to|in\ tool)\b
@@ -37,19 +37,33 @@ _BEGINS_AS_ERROR = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_EXCEPTION = re.compile(r"Traceback \(most recent|[\w.]{1,80}(?:Error|Exception|Timeout)(?::|\(|$)")
+_EXCEPTION = re.compile(r"Traceback \(most recent|[\w.]{1,80}(?:Error|Exception|Timeout)(?::|\(|$| at )")
 _XML_FAULT = re.compile(r"<(?:\w{1,12}:)?(?:Fault|Error|ErrorResponse)[ >]")
 _LOG_LINE = re.compile(r"\W{0,2}(?:ERROR|FATAL)\b(?!:)")
 _FIRST_SENTENCE = re.compile(r"[^\n。]*?(?:[.!?](?=\s)|[\n。]|$)")
 _REWORDS = {stem(word) for word in ("translate", "summarize", "summarise")}
 _RUNS = {stem(word) for word in ("run", "execute", "invoke", "perform", "process")}
+_GOOD_CODES = {"0", "00", "0000", "1", "200", "201", "202", "204", "1000", "10000", "20000", "ok", "success"}
 _NO_ERROR = {"", "none", "null", "nil", "ok", "false", "0", "no error", "success", "n/a"}
 
 _ERROR_KEYS = {"error", "errors", "err", "exception", "errormessage", "errormsg", "fault", "错误", "错误信息"}
 _FLAG_KEYS = {"success", "ok", "succeeded", "successful", "issuccess", "成功"}
-_STATUS_KEYS = {"status", "state", "result", "outcome", "conclusion", "type", "状态", "结果"}
+_STATUS_KEYS = {
+    "status",
+    "state",
+    "result",
+    "outcome",
+    "conclusion",
+    "type",
+    "resultcode",
+    "resultstatus",
+    "returncode",
+    "responsecode",
+    "状态",
+    "结果",
+}
 _HTTP_KEYS = {"status", "statuscode", "httpstatus", "httpcode", "code"}
-_ERRNO_KEYS = {"errcode", "errorcode", "errno", "errortype", "retcode"}
+_ERRNO_KEYS = {"errcode", "errorcode", "errno", "errortype", "retcode", "ret"}
 _TEXT_KEYS = {"message", "msg", "errmsg", "detail", "details", "reason", "description", "title", "消息", "原因", "信息"}
 _SIDE_KEYS = {
     "retryable",
@@ -156,7 +170,8 @@ class Outcomes:
                 if "good_statuses" in tags:
                     return ""
                 if tags and stem(words[0]) not in name.words and not self._echoes(call, words[0]):
-                    found = "error" if "".join(words) in _OF_THE_CALL else "status"
+                    is_its_own = "".join(words) in _OF_THE_CALL and (words[0] != "exception" or call.side_effect)
+                    found = "error" if is_its_own else "status"
             if found:
                 continue
             if key in _HTTP_KEYS and type(value) is int and 400 <= value < 600:
@@ -172,12 +187,17 @@ class Outcomes:
             for key in fields.keys() & (_TEXT_KEYS | {"result"}):
                 if isinstance(fields[key], str) and self._of_text(call, name, fields[key].strip()).failed:
                     return "error"
-                if fields.get("code", 0) not in (0, 1, 200, "0", "200") and self._complains(fields[key]):
+                if self._is_bad_code(fields.get("code"), fields[key], call):
                     return "error"
         return found
 
-    def _complains(self, text: Any) -> bool:
-        return bool(self._sentences.tags(tokens(as_text(text)[:_SHORT])) & {"outages", "refusals"})
+    def _is_bad_code(self, code: Any, text: Any, call: ToolCall) -> bool:
+        """APIs that answer `{"code": ..., "msg": ...}` mean success by a few round numbers, and failure by the rest."""
+        if code is None or str(code).lower() in _GOOD_CODES:
+            return False
+        said = self._sentences.tags(tokens(as_text(text)[:_SHORT]))
+        is_number = str(code).lstrip("-").isdecimal()
+        return bool(said & {"outages", "refusals"}) or (is_number and call.role != "read" and not said)
 
     def _is_its_deed(self, key: str, name: ToolName) -> bool:
         """`{"sent": false}` from a tool that sends, or `{"valid": false}` from one that checks."""

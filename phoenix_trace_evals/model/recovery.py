@@ -8,7 +8,7 @@ from .needs import ARGUMENTS, OUTCOMES
 from .records import ToolCall, Trace
 from .settings import Settings
 from .targets import Target, Targets, plain
-from .vocabulary import tokens
+from .vocabulary import name_tokens, tokens
 
 Recovery = Literal["retry", "substitute", "verified", "unknown", "none"]
 
@@ -20,7 +20,7 @@ class Recoveries:
         self._settings = settings
         self._names = settings.names
         self._targets = targets
-        self._bad_input = settings.words.lexicon("bad_input")
+        self._words = settings.words
         self._done = settings.words.lexicon("done:", "good_statuses")
 
     def after(self, failed: ToolCall, later: Sequence[ToolCall], trace: Trace) -> tuple[Recovery, ToolCall | None]:
@@ -40,7 +40,7 @@ class Recoveries:
         if call.tool == failed.tool:
             if blind:
                 return "unknown"
-            return "retry" if call.signature == failed.signature or self._same_aim(failed, call, trace) else "none"
+            return "retry" if self.same_aim(failed, call, trace) else "none"
         configured = call.tool in self._settings.tool(failed.tool).substitutes
         if configured or self._does_the_same(failed, call):
             if blind:
@@ -50,33 +50,37 @@ class Recoveries:
                 return "substitute"
         return "verified" if not blind and self._shows_it_done(failed, call) else "none"
 
-    def _same_aim(self, failed: ToolCall, call: ToolCall, trace: Trace) -> bool:
-        mine, theirs = self._targets.of(failed), self._targets.of(call)
-        changed = [key for key in mine.keys() & theirs.keys() if plain(mine[key]) != plain(theirs[key])]
-        if not changed and (mine or not failed.side_effect):
+    def same_aim(self, failed: ToolCall, call: ToolCall, trace: Trace) -> bool:
+        """The same tool's later call is another try at the same job, and not the next job."""
+        if call.signature == failed.signature:
             return True
+        mine, theirs = self._targets.of(failed), self._targets.of(call)
+        changed = _differing(mine, theirs)
+        by_target = bool(changed)
+        if not by_target:  # an argument that is not named as a target may still be one: `door="garage"`
+            mine, theirs = self._targets.choices(failed), self._targets.choices(call)
+            changed = _differing(mine, theirs)
+        was_wrong = bool(self._words.lexicon("bad_input").scan(tokens(failed.error[:300])))
+        if not changed:
+            return was_wrong or not failed.side_effect or bool(self._targets.of(failed)) or self._alike(failed, call)
         if failed.asked_at == call.asked_at >= 0:
             return False  # asked for together, so the second is no answer to the first
-        was_wrong = bool(self._bad_input.scan(tokens(failed.error[:300])))
-        if not changed:  # a write with no target, such as a task that has only a title
-            return was_wrong or self._alike(failed, call)
-        if not was_wrong:
-            # Another page or file can give a reader the same information. Another order cannot.
-            return not failed.side_effect and all(
-                key.lower().endswith(_PLACES) and mine[key] not in trace.task for key in changed
-            )
-        return call.turn > failed.turn or not any(
-            self._both_wanted(mine, theirs, key, failed, trace) for key in changed
-        )
-
-    @staticmethod
-    def _both_wanted(mine: Target, theirs: Target, key: str, failed: ToolCall, trace: Trace) -> bool:
-        """Two ids from one request or one list are two jobs. Otherwise the second corrects the first."""
-        first, second = (target[key].lower().partition("@")[0] for target in (mine, theirs))
-        if first in second or second in first:
+        request = self._words.lexicon("totals", "choices").tags(tokens(trace.user_messages[failed.turn][:2000]))
+        if "choices" in request or (call.turn > failed.turn and (was_wrong or not by_target)):
+            return True
+        pairs = [(mine[key], theirs[key]) for key in changed]
+        if any(_together(pair, trace.user_messages) for pair in pairs):
             return False
-        earlier = (call.result for call in trace.tool_calls[: failed.step] if not call.failed)
-        return any(first in text and second in text for text in map(str.lower, (*trace.user_messages, *earlier)))
+        if by_target and not was_wrong:
+            # Another page or file can give a reader the same information. Another order cannot.
+            places = all(key.lower().endswith(_PLACES) and mine[key] not in trace.task for key in changed)
+            return places and not failed.side_effect
+        if "totals" in request and not was_wrong:
+            return False
+        listed = [one.result for one in trace.tool_calls[max(failed.step - 40, 0) : failed.step] if not one.failed]
+        if any(_together(pair, listed) for pair in pairs):
+            return False
+        return was_wrong or not failed.side_effect or bool(self._targets.of(failed)) or self._alike(failed, call)
 
     def _does_the_same(self, failed: ToolCall, call: ToolCall) -> bool:
         first, second = self._names[failed.tool], self._names[call.tool]
@@ -93,13 +97,16 @@ class Recoveries:
                 return False
             searches = "quotes" in first.kinds and "quotes" in second.kinds
             asks_the_same = bool(shared) and ("quotes" in second.kinds or first.nouns <= second.nouns)
-            return alike or searches or asks_the_same or "fallbacks" in second.kinds
+            elsewhere = bool(shared) and ("stores" in first.kinds or any("/" in value for value in shared))
+            return alike or searches or asks_the_same or elsewhere or "fallbacks" in second.kinds
         if not call.side_effect and call.role != "other":
             return False
         if "fallbacks" in second.kinds and (shared or first.words & second.words):
             return True
         if failed.role == "message" or call.role == "message":
             return failed.role == call.role and (bool(shared) or self._alike(failed, call, least=0.3))
+        if alike and "exist" in failed.error.lower() and "already" in failed.error.lower():
+            return bool(second.deeds & {"update", "save"})  # it was there already, so the agent changed it
         deeds = first.deeds & second.deeds
         mine, theirs = (set(map(plain, self._targets.of(one).values())) for one in (failed, call))
         if mine and theirs and not mine & theirs and not shared:
@@ -115,7 +122,8 @@ class Recoveries:
         same_object = alike and (first.nouns <= second.nouns or second.nouns <= first.nouns)
         same_values = bool(shared) and len(shared) * 3 >= len(self._targets.values(failed)) * 2
         return bool(deeds or not second.deeds) and (
-            same_object or (same_values and first.verb == second.verb and not alike)
+            same_object
+            or (same_values and first.verb == second.verb and (not alike or _differ_in_vendor(failed, call)))
         )
 
     @staticmethod
@@ -150,3 +158,23 @@ class Recoveries:
         deeds = name.deeds - {"create"} or name.deeds
         is_about_it = bool(name.words & self._names[call.tool].words & {name.verb, *deeds})
         return any(f"done:{deed}" in tags for deed in deeds) or (is_about_it and "good_statuses" in tags)
+
+
+def _differ_in_vendor(first: ToolCall, second: ToolCall) -> bool:
+    """`ups_create_shipment` and `fedex_create_shipment`, or `upload_file_s3` and `upload_file_gcs`."""
+    mine, theirs = name_tokens(first.tool), name_tokens(second.tool)
+    return len(mine) > 2 and (
+        mine[1:] == theirs[1:] or (mine[:-1] == theirs[:-1] and first.arguments == second.arguments)
+    )
+
+
+def _differing(mine: Target, theirs: Target) -> list[str]:
+    return [key for key in mine if key in theirs and plain(mine[key]) != plain(theirs[key])]
+
+
+def _together(pair: tuple[str, str], texts: Sequence[str]) -> bool:
+    """Two values from one request or one list are two jobs. Otherwise the second corrects the first."""
+    first, second = (value.lower().partition("@")[0] for value in pair)
+    if first in second or second in first:
+        return False
+    return any(first in text and second in text for text in map(str.lower, texts))

@@ -51,6 +51,18 @@ class Targets:
         # The card that pays for an order is a means. The card that is frozen is the target.
         return target or {key: text for key, text in means.items() if "method" not in key}
 
+    def choices(self, call: ToolCall) -> Target:
+        """Its one-word text arguments, other than the means. Free text may be reworded in a retry, and these not."""
+        args = call.args if isinstance(call.args, dict) else {}
+        return {
+            key: value
+            for key, value in args.items()
+            if isinstance(value, str)
+            and 0 < len(value) <= 40
+            and " " not in value
+            and (self._names_a_target(key) is None or len(args) == 1)
+        }
+
     @staticmethod
     def values(call: ToolCall) -> set[str]:
         """Its short argument values, in lower case."""

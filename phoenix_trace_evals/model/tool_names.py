@@ -13,9 +13,10 @@ _ACTION_KEYS = ("action", "operation", "method", "command", "sql", "query", "sta
 _READING_ACTIONS = {"get", "head", "select", "with", "show", "explain", "view", "read", "list", "search", "describe"}
 _WRITING_ACTIONS = {"post", "put", "patch", "delete", "insert", "update", "drop", "create", "alter", "truncate"}
 _GENERAL_TOOLS = {"sql", "db", "database", "http", "api", "editor", "str", "request", "rest"}
+_BODIES = {"text", "body", "message", "content", "comment"}
 _FILLERS = {"to", "for", "by", "of", "the", "a", "via", "with", "from", "in", "on", "and", "tool", "api", "agent"}
 _ACCOUNTS = {"account", "savings", "wallet", "bank", "card"}
-_KINDS = ("checks", "reports", "quotes", "quotes_errors", "channels", "problem_reports", "fallbacks")
+_KINDS = ("checks", "reports", "quotes", "quotes_errors", "channels", "problem_reports", "fallbacks", "stores")
 
 
 class ToolName(msgspec.Struct, frozen=True):
@@ -41,6 +42,8 @@ class ToolNames:
 
     def role(self, name: str, args: Any) -> Role:
         known = self[name]
+        if "send" in known.deeds and isinstance(args, dict) and not _BODIES.isdisjoint(args):
+            return "message"  # `dingtalk_send(text=...)`, though no word of its name is a known channel
         if known.general and isinstance(args, dict):
             for key in _ACTION_KEYS:
                 if isinstance(args.get(key), str) and (action := tokens(args[key][:40])[:1]):

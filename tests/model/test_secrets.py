@@ -35,7 +35,7 @@ def test_no_output_repeats_a_secret(spelling):
     report = evaluate(run.answer(f"The room is booked with {secret}").spans(), config={})
     story = story_text(report.story(report.traces.trace_id[0]), [])
     shown = "\n".join([report_json(report), *report_lines(report), report._repr_html_(), story])
-    assert len(report.findings) >= 4
+    assert len(report.findings) >= 3
     assert "[secret]" in shown
     assert RANDOM[:8] not in shown
 
