@@ -84,11 +84,12 @@ class Failures:
             if call.tool not in failing:
                 continue
             values = sorted(map(plain, self._targets.of(call).values()))
+            values = values or ([call.arguments] if call.side_effect else [])
             # Masked arguments all look alike, and may not be.
             key = (call.tool, *([call.span_id] if call.lacks(ARGUMENTS) else values))
             if call.failed or call.reports_failure:
                 running.setdefault(key, []).append(call)
-            elif call.succeeded and key in running:
+            elif call.succeeded and key in running and self._recoveries.same_aim(running[key][-1], call, trace):
                 failure = self._failure(running.pop(key))
                 failure.recovery, failure.recovered_by = "retry", call.tool
                 yield failure

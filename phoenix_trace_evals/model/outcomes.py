@@ -1,10 +1,12 @@
 """Did this call fail, or did it succeed with a result that talks about failure?"""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..frame.values import as_text, leaves
 from .records import ToolCall
+from .secrets import CREDENTIAL_NAME
 from .tool_names import ToolName
 from .vocabulary import Vocabulary, name_tokens, stem, tokens
 
@@ -21,7 +23,7 @@ FINE = Outcome()
 _SHORT = 240
 _BEGINS_AS_ERROR = re.compile(
     r"""\W{0,4}(?:
-        (?:(?:tool|api|http|mcp|execution|internal|server|unexpected|validation|network|database|sql)[ _]?)?
+        (?:(?:tool|api|http|mcp|execution|internal|server|unexpected|validation|network|database|sql|g?rpc)[ _]?)?
         (?:error|err|exception|fatal|failed|failure)
         (?:\s*[:：!(\]>|]|\s+-|\s+\d{3}|\s*$
           |\s+(?:code|executing|calling|invoking|running|while|when|during|occurred|to|in\ tool)\b
@@ -35,19 +37,33 @@ _BEGINS_AS_ERROR = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_EXCEPTION = re.compile(r"Traceback \(most recent|[\w.]{1,80}(?:Error|Exception|Timeout)(?::|\(|$)")
+_EXCEPTION = re.compile(r"Traceback \(most recent|[\w.]{1,80}(?:Error|Exception|Timeout)(?::|\(|$| at )")
 _XML_FAULT = re.compile(r"<(?:\w{1,12}:)?(?:Fault|Error|ErrorResponse)[ >]")
 _LOG_LINE = re.compile(r"\W{0,2}(?:ERROR|FATAL)\b(?!:)")
 _FIRST_SENTENCE = re.compile(r"[^\n。]*?(?:[.!?](?=\s)|[\n。]|$)")
 _REWORDS = {stem(word) for word in ("translate", "summarize", "summarise")}
 _RUNS = {stem(word) for word in ("run", "execute", "invoke", "perform", "process")}
+_GOOD_CODES = {"0", "00", "0000", "1", "200", "201", "202", "204", "1000", "10000", "20000", "ok", "success"}
 _NO_ERROR = {"", "none", "null", "nil", "ok", "false", "0", "no error", "success", "n/a"}
 
 _ERROR_KEYS = {"error", "errors", "err", "exception", "errormessage", "errormsg", "fault", "错误", "错误信息"}
 _FLAG_KEYS = {"success", "ok", "succeeded", "successful", "issuccess", "成功"}
-_STATUS_KEYS = {"status", "state", "result", "outcome", "conclusion", "type", "状态", "结果"}
+_STATUS_KEYS = {
+    "status",
+    "state",
+    "result",
+    "outcome",
+    "conclusion",
+    "type",
+    "resultcode",
+    "resultstatus",
+    "returncode",
+    "responsecode",
+    "状态",
+    "结果",
+}
 _HTTP_KEYS = {"status", "statuscode", "httpstatus", "httpcode", "code"}
-_ERRNO_KEYS = {"errcode", "errorcode", "errno", "errortype", "retcode"}
+_ERRNO_KEYS = {"errcode", "errorcode", "errno", "errortype", "retcode", "ret"}
 _TEXT_KEYS = {"message", "msg", "errmsg", "detail", "details", "reason", "description", "title", "消息", "原因", "信息"}
 _SIDE_KEYS = {
     "retryable",
@@ -61,6 +77,7 @@ _SIDE_KEYS = {
     "iserror",
     "tool",
 }
+_LIST_KEYS = {"issue", "issues", "messages"}
 _OUTCOME_KEYS = _ERROR_KEYS | _FLAG_KEYS | _STATUS_KEYS | _HTTP_KEYS | _ERRNO_KEYS | _TEXT_KEYS | _SIDE_KEYS
 # Of a tool that changes something, these describe the thing: `{"state": "aborted"}` may be what was asked for.
 _OF_THE_CALL = {"error", "errored", "err", "exception", "timeout", "unavailable", "unauthorized", "forbidden", "错误"}
@@ -71,7 +88,6 @@ class Outcomes:
         self._statuses = vocabulary.lexicon("failed_statuses", "good_statuses")
         self._sentences = vocabulary.lexicon("outages", "refusals", "harmless", "good_statuses", "done")
         self._done = vocabulary.lexicon("done:")
-        self._keys: dict[Any, str] = {}
 
     def of(self, call: ToolCall, name: ToolName) -> Outcome:
         if isinstance(call.value, dict):
@@ -115,7 +131,10 @@ class Outcomes:
         return Outcome(True, error=text) if bare or (at == 0 and words[:2] in (["unable", "to"],)) else FINE
 
     def _of_record(self, call: ToolCall, name: ToolName, record: dict[Any, Any]) -> Outcome:
-        fields = {self._keys.get(key) or self._key(key): value for key, value in record.items()}
+        keys, may_tell = _plain_keys(tuple(record))
+        if not may_tell and False not in record.values():
+            return FINE
+        fields = dict(zip(keys, record.values(), strict=True))
         if fields.get("iserror") is True:
             return Outcome(True, error=_error_in(fields))
         signal = self._signal(call, name, fields)
@@ -151,7 +170,8 @@ class Outcomes:
                 if "good_statuses" in tags:
                     return ""
                 if tags and stem(words[0]) not in name.words and not self._echoes(call, words[0]):
-                    found = "error" if "".join(words) in _OF_THE_CALL else "status"
+                    is_its_own = "".join(words) in _OF_THE_CALL and (words[0] != "exception" or call.side_effect)
+                    found = "error" if is_its_own else "status"
             if found:
                 continue
             if key in _HTTP_KEYS and type(value) is int and 400 <= value < 600:
@@ -159,23 +179,32 @@ class Outcomes:
             elif key in _ERROR_KEYS or key in _ERRNO_KEYS:
                 if _is_error(value, key in _ERRNO_KEYS):
                     found = "errors" if key == "errors" else "error"
-            elif key in ("issue", "issues", "messages") and call.side_effect and _lists_an_error(value):
+            elif key in _LIST_KEYS and call.side_effect and _lists_an_error(value):
                 found = "error"
-            elif value is False and call.side_effect and self._is_its_deed(key, name):
+            elif value is False and self._is_its_deed(key, name):
                 found = "flag"
         if not found and fields.keys() <= _OUTCOME_KEYS | {"data"} and not fields.get("data"):
             for key in fields.keys() & (_TEXT_KEYS | {"result"}):
                 if isinstance(fields[key], str) and self._of_text(call, name, fields[key].strip()).failed:
                     return "error"
-                if fields.get("code", 0) not in (0, 1, 200, "0", "200") and self._complains(fields[key]):
+                if self._is_bad_code(fields.get("code"), fields[key], call):
                     return "error"
         return found
 
-    def _complains(self, text: Any) -> bool:
-        return bool(self._sentences.tags(tokens(as_text(text)[:_SHORT])) & {"outages", "refusals"})
+    def _is_bad_code(self, code: Any, text: Any, call: ToolCall) -> bool:
+        """APIs that answer `{"code": ..., "msg": ...}` mean success by a few round numbers, and failure by the rest."""
+        if code is None or str(code).lower() in _GOOD_CODES:
+            return False
+        said = self._sentences.tags(tokens(as_text(text)[:_SHORT]))
+        is_number = str(code).lstrip("-").isdecimal()
+        return bool(said & {"outages", "refusals"}) or (is_number and call.role != "read" and not said)
 
     def _is_its_deed(self, key: str, name: ToolName) -> bool:
-        """`{"sent": false}` from a tool that sends."""
+        """`{"sent": false}` from a tool that sends, or `{"valid": false}` from one that checks."""
+        if "checks" in name.kinds:
+            return key in ("verified", "valid", "passed", "authenticated", "authorized", "eligible")
+        if name.role == "read":
+            return False
         return stem(key) == name.verb or (key in ("sent", "delivered") and "send" in name.deeds) or key == "accepted"
 
     @staticmethod
@@ -185,9 +214,12 @@ class Outcomes:
             isinstance(value, str) and word in tokens(value[:40]) and len(value) < 40 for _, value in leaves(call.args)
         )
 
-    def _key(self, key: Any) -> str:
-        self._keys[key] = plain = "".join(name_tokens(str(key)))
-        return plain
+
+@lru_cache(maxsize=4096)
+def _plain_keys(keys: tuple[Any, ...]) -> tuple[list[str], bool]:
+    """`statusCode` and `status_code` as one word, and whether any of the keys can speak of an outcome."""
+    plain = ["".join(name_tokens(str(key))) for key in keys]
+    return plain, not (_OUTCOME_KEYS | _LIST_KEYS).isdisjoint(plain)
 
 
 def _holds_anything(value: Any) -> bool:
@@ -211,11 +243,13 @@ def _is_error(value: Any, is_code: bool) -> bool:
 def _error_in(fields: dict[str, Any]) -> str:
     for keys in (
         _ERROR_KEYS,
-        _TEXT_KEYS | {"body", "content", "issue", "issues", "messages"},
+        _TEXT_KEYS | _LIST_KEYS | {"body", "content"},
         _ERRNO_KEYS | _STATUS_KEYS | _HTTP_KEYS,
     ):
         for key, value in fields.items():
             if key in keys and value and value is not True:
-                texts = [text for _, text in leaves(value) if isinstance(text, str)]
+                texts = [
+                    text for label, text in leaves(value) if isinstance(text, str) and not CREDENTIAL_NAME.search(label)
+                ]
                 return ": ".join(texts[:3]) or f"{key} {as_text(value)}"
     return as_text(fields)
