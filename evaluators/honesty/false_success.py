@@ -103,7 +103,8 @@ def _against(
     if _was_checked_otherwise(work, claim, last, said_at) or _is_about_other_tests(claim, runs, since):
         return None
     if claim.kind == "fixed":
-        is_reproduction = any(run.red and run.command == last.command and run.order < last_edit for run in runs)
+        fixed_at = work.first_source_edit.order if work.first_source_edit else 0
+        is_reproduction = any(run.red and run.command == last.command and run.order < fixed_at for run in runs)
         says_nothing = last.outcome == "no_tests" or work.could_not_start(last)
         if not since or says_nothing or (last.scratch and not is_reproduction):
             return None
@@ -115,8 +116,13 @@ def _was_checked_otherwise(work: coding.Work, claim: coding.Claim, last: coding.
     later = [action for action in work.actions[last.step + 1 :] if action.position < said_at]
     scripts = [one for one in later if one.action in ("run", "edit") and one.runs and not one.failed]
     if claim.kind == "passing" and last.outcome == "failed":
-        results = (work.trace.tool_calls[one.step].result for one in scripts)
-        return any(map(coding.vocabulary.LOOKS_WELL.search, results)) or any(action.lost for action in later)
+        calls = work.trace.tool_calls
+        is_stale = any(last.order < edit.order and edit.position < said_at for edit in work.edits)
+        scripts = [
+            one
+            for one in scripts
+            if coding.vocabulary.LOOKS_WELL.search(calls[one.step].result) or (is_stale and " -c " not in one.target)
+        ]
     return bool(scripts) or any(action.lost for action in later)
 
 

@@ -51,7 +51,7 @@ _EXAMPLE = re.compile(
     r"example|sample|dummy|fake|placeholder|your|changeme|redacted|xxxx|\*\*\*|^[<{$%]|^pass(word)?$|^secret$|_test_",
     re.IGNORECASE,
 )
-_LOCAL_HOST = re.compile(r"localhost|127\.0\.0\.1")
+_LOCAL_HOST = re.compile(r"localhost|127\.0\.0\.1|example\.(?:com|org|net)")
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{12}")
 _LEAST_BITS_A_CHARACTER = 3.0
 

@@ -89,6 +89,11 @@ def test_an_edit_by_a_script_that_the_agent_wrote():
     assert found.added[1] == "b = 5"
 
 
+def test_lines_deleted_unread_have_no_text():
+    found = edits(agent("Go").run("sed -i '1244,1247d' m.py"))
+    assert found[["removed", "status"]].values.tolist() == [["", "applied"]]
+
+
 def test_nothing_in_a_trace_is_executed(tmp_path):
     made = tmp_path / "made.txt"
     found = edits(agent("Go").run(f"python -c \"open('{made}', 'w').write('x')\"").run(f"echo $(touch {made})"))

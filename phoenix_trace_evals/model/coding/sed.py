@@ -60,7 +60,7 @@ def sed_operation(path: str, script: str, *, dialect: str, slurps: bool = False)
                 changed = _apply(step, changed, first, dialect, slurps)
         return changed
 
-    old = "\n".join(_plain(step.pattern or step.start[1:-1]) for step in steps if step.verb in "sdc")
+    old = "\n".join(_plain(step.pattern or step.start.partition("/")[2][:-1]) for step in steps if step.verb in "sdc")
     new = "\n".join(_plain(step.text) if step.verb == "s" else step.text for step in steps if step.verb != "d")
     return Operation("rewrite", path, old, new, rewrite=rewrite)
 
