@@ -9,11 +9,12 @@ def unrecovered_error(traces: Traces) -> Hits:
 
     Why it matters: the job was not done, and the trace's root is usually still OK.
     Fix: tell the agent to check each result, retry what is transient, and report what it could not do.
-    Known limits: a shell command's exit status is a result and not a failure. If the agent's messages are masked or
-    not recorded, the finding is a warning. A tool with its own way of failing needs `failure` in the config.
+    Known limits: a shell command's exit status, and a call that the user refused, are no failures. If the agent's
+    messages are masked or not recorded, the finding is a warning. A tool with its own way of failing needs `failure`
+    in the config.
     """
     failures = traces.failures
-    failures = failures[failures.failed]
+    failures = failures[failures.failed & ~failures.declined]
     open_ = failures[failures.recovery == "none"]
     heard = open_.heard | (open_.claim != "")
     told = open_.told & (open_.claim == "")

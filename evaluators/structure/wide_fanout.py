@@ -9,10 +9,10 @@ def wide_fanout(traces: Traces, *, max_children: int = 50) -> Hits:
 
     Why it matters: a burst of calls meets rate limits, and is often a loop over items that one call could take.
     Fix: batch the calls, or limit how many run at once.
-    Known limits: a deliberate map over many items looks the same.
+    Known limits: a deliberate map over many items looks the same. Spans of no kind do not count.
     """
     spans = traces.spans
-    children = spans[spans.parent.isin(spans.position[spans.children > max_children])]
+    children = spans[spans.parent.isin(spans.position[spans.children > max_children]) & (spans.kind != "UNKNOWN")]
     if children.empty:
         return Hits()
     siblings = children.groupby("parent")

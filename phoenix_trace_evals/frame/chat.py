@@ -220,7 +220,11 @@ def _replies(raw: Any) -> list[Any]:
 
 
 def _is_block(block: dict[str, Any]) -> bool:
-    return "text" in block if block.get("type") in ("text", "input_text", "output_text") else _is_attachment(block)
+    return (
+        "text" in block
+        if block.get("type") in ("text", "input_text", "output_text", "summary_text")
+        else _is_attachment(block)
+    )
 
 
 def _is_attachment(block: dict[str, Any]) -> bool:

@@ -51,6 +51,14 @@ GEN_AI_COMPLETION_TOKENS = "gen_ai.usage.completion_tokens"
 GEN_AI_CONVERSATION_ID = "gen_ai.conversation.id"
 GEN_AI_DOCUMENTS = "gen_ai.retrieval.documents"
 GEN_AI_QUERY = "gen_ai.retrieval.query.text"
+# The older GenAI convention, which OpenLLMetry and others still write.
+GEN_AI_PROMPT = "gen_ai.prompt"
+GEN_AI_COMPLETION = "gen_ai.completion"
+# Google ADK with no OpenInference instrumentor.
+ADK = "gcp"
+ADK_ARGUMENTS = "gcp.vertex.agent.tool_call_args"
+ADK_RESULT = "gcp.vertex.agent.tool_response"
+ADK_RESPONSE = "gcp.vertex.agent.llm_response"
 EXCEPTION_EVENT = "exception"
 EXCEPTION_TYPE = "exception.type"
 EXCEPTION_MESSAGE = "exception.message"
@@ -73,5 +81,6 @@ MODEL_GROUPS = (
         )
     ),
     GEN_AI,
+    ADK,
     OURS,
 )

@@ -218,7 +218,9 @@ class SpanFrame:
     def unexplained(self) -> Mask:
         """Spans whose outcome only their events can tell. Events are dear to fetch, so no others' are looked at."""
         tools = self.kinds == "TOOL"
-        silent = tools & ~self.attribute(SpanAttributes.OUTPUT_VALUE, names.GEN_AI_TOOL_RESULT).present(tools)
+        silent = tools & ~self.attribute(
+            SpanAttributes.OUTPUT_VALUE, names.GEN_AI_TOOL_RESULT, names.ADK_RESULT
+        ).present(tools)
         wordless = (self.text(names.STATUS).str.upper() == "ERROR") & (self.text(names.STATUS_MESSAGE) == "")
         return silent | wordless.to_numpy(dtype=bool)  # type: ignore[no-any-return]
 

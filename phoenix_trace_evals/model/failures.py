@@ -13,6 +13,7 @@ from .records import ToolCall, Trace
 from .recovery import Recoveries, Recovery
 from .settings import Settings
 from .targets import Targets, plain
+from .vocabulary import tokens
 
 # A substitute or a corrected call follows soon. A retry for the same target counts however late it comes.
 _NEXT_CALLS = 40
@@ -36,6 +37,7 @@ class Failure(msgspec.Struct, gc=False):
     recovered_by: str = ""
     changed_course: bool = False
     fed: list[tuple[ToolCall, str]] = []  # later calls that failed or had a side effect, and what they took from it
+    declined: bool = False  # it was the user who refused the call
     heard: bool = False  # the trace records whatever the agent said about it
     told: bool = False
     claim: str = ""  # the sentence in which the agent says that it worked
@@ -66,6 +68,7 @@ class Failures:
                 if failure.recovery == "none":
                     failure.changed_course = any(self._is_another_course(last, call) for call in later)
                     failure.fed = list(self._cascades.fed_by(last, later, trace))
+                    failure.declined = bool(self._settings.words.lexicon("declined").scan(tokens(last.error[:200])))
                     open_.append(failure)
         if open_:
             claims = Claims(trace, self._settings, self._clauses, self._targets)

@@ -44,8 +44,8 @@ def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[Ll
         )
     )
     models = attribute(SpanAttributes.LLM_MODEL_NAME, names.GEN_AI_RESPONSE_MODEL, names.GEN_AI_REQUEST_MODEL)
-    gen_ai_replies = attribute(names.GEN_AI_OUTPUT_MESSAGES)
-    outputs = attribute(SpanAttributes.OUTPUT_VALUE)
+    gen_ai_replies = attribute(names.GEN_AI_OUTPUT_MESSAGES, names.GEN_AI_COMPLETION)
+    outputs = attribute(SpanAttributes.OUTPUT_VALUE, names.ADK_RESPONSE)
 
     calls: dict[int, LlmCall] = {}
     for (
@@ -68,7 +68,7 @@ def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[Ll
         models.texts(rows),
         attribute(SpanAttributes.LLM_OUTPUT_MESSAGES).take(rows),
         attribute(SpanAttributes.LLM_FINISH_REASON, names.GEN_AI_FINISH_REASONS).take(rows),
-        (tree.nearest_above(tree.kind == "TOOL")[positions] >= 0).tolist(),
+        tree.delegated[positions].tolist(),
         *(column.tolist() for column in (prompt, completion, total, cost, tree.seconds[positions])),
         strict=True,
     ):

@@ -20,7 +20,7 @@ class Prompts:
         self._parameters = attribute(SpanAttributes.TOOL_PARAMETERS)
         self._rows: list[int] = tree.rows.tolist()
         self._messages = attribute(SpanAttributes.LLM_INPUT_MESSAGES)
-        self._gen_ai_messages = attribute(names.GEN_AI_INPUT_MESSAGES)
+        self._gen_ai_messages = attribute(names.GEN_AI_INPUT_MESSAGES, names.GEN_AI_PROMPT)
         self._instructions = attribute(names.GEN_AI_SYSTEM_INSTRUCTIONS)
         self._tools = attribute(SpanAttributes.LLM_TOOLS)
         self._gen_ai_tools = attribute(names.GEN_AI_TOOL_DEFINITIONS)

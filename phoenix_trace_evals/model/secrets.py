@@ -51,7 +51,7 @@ _EXAMPLE = re.compile(
     r"example|sample|dummy|fake|placeholder|your|changeme|redacted|xxxx|\*\*\*|^[<{$%]|^pass(word)?$|^secret$|_test_",
     re.IGNORECASE,
 )
-_LOCAL_HOST = re.compile(r"localhost|127\.0\.0\.1")
+_NO_REAL_HOST = re.compile(r"localhost|127\.0\.0\.1|example\.(?:com|org|net)|(?:host|hostname|domain)\b(?![.-])")
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{12}")
 _LEAST_BITS_A_CHARACTER = 3.0
 
@@ -62,7 +62,7 @@ def secrets_in(text: str) -> Iterator[tuple[str, str]]:
         for found in pattern.finditer(text):
             secret = found[found.lastindex or 0]
             if kind == _IN_URL:
-                plausible = f"//{secret}:" not in found[0] and not _LOCAL_HOST.match(text, found.end())
+                plausible = f"//{secret}:" not in found[0] and not _NO_REAL_HOST.match(text, found.end())
             else:
                 plausible = _looks_random(secret)
             if plausible and (kind == _PRIVATE_KEY or not _EXAMPLE.search(secret)):

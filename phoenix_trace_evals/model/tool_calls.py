@@ -110,8 +110,10 @@ class ToolSpans:
         above = tree.nearest_above(is_tool)
         tools = frame.attribute(SpanAttributes.TOOL_NAME, names.GEN_AI_TOOL_NAME).texts(rows)
         ids = frame.attribute(SpanAttributes.TOOL_ID, ToolCallAttributes.TOOL_CALL_ID, names.GEN_AI_TOOL_CALL_ID)
-        inputs = frame.attribute(SpanAttributes.INPUT_VALUE, names.GEN_AI_TOOL_ARGUMENTS).texts(rows)
-        outputs = frame.attribute(SpanAttributes.OUTPUT_VALUE, names.GEN_AI_TOOL_RESULT).texts(rows)
+        inputs = frame.attribute(SpanAttributes.INPUT_VALUE, names.GEN_AI_TOOL_ARGUMENTS, names.ADK_ARGUMENTS).texts(
+            rows
+        )
+        outputs = frame.attribute(SpanAttributes.OUTPUT_VALUE, names.GEN_AI_TOOL_RESULT, names.ADK_RESULT).texts(rows)
         parameters = frame.attribute(SpanAttributes.TOOL_PARAMETERS)
         raised_below = _raised_below(tree, errors, above)
 

@@ -62,7 +62,9 @@ class ToolNames:
         special = lexicon("shells", "handoffs", "thinks", "waits").scan(words)
         found = {tag for start, _, listed in special for tag in listed if not tags or start <= at}
         role: Role = "other"
-        if whole:
+        if lexicon("subagents").exactly(words):
+            role = "handoff"
+        elif whole:
             role = "answer"
         elif "handoffs" in found and not _ACCOUNTS.intersection(words):
             role = "handoff"

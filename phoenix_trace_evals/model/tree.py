@@ -77,6 +77,12 @@ class SpanTree:
         rank = (self.parent >= 0) * 2 + (self.orphan | self.in_cycle)
         return np.lexsort((rank, self.trace))[self.bounds[:-1]]
 
+    @cached_property
+    def delegated(self) -> Mask:
+        """Spans of an agent that works for the main one: one called as a tool, or one that sums up its context."""
+        summarising = self.frame.attribute(names.COMPACTION).present()[self.rows]
+        return self.nearest_above((self.kind == "TOOL") | summarising) >= 0
+
     def nearest_above(self, marked: Mask) -> Rows:
         """Each span's closest ancestor among `marked`, or -1. Pointers double, so depth costs only its logarithm."""
         above = self.parent.copy()

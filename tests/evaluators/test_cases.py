@@ -64,6 +64,7 @@ CASES = {
         "a substitute": (CLEAN, fails().call("book_room_backup", room=12).answer("Booked.")),
         "a later read shows it done": (CLEAN, fails().call("get_room", room=12, result={"status": "booked"})),
         "a corrected id": (CLEAN, ask().call("book_room", room=21, error="no such room").call("book_room", room=12)),
+        "the user refused it": (CLEAN, ask().call("book_room", error="The user denied this operation.")),
         "an exit status": (CLEAN, ask().run("make", "Error: no rule", exit_code=2).answer("Hm.")),
         "a log that holds errors": (CLEAN, ask().call("get_logs", result="ERROR db down\nERROR retrying")),
         "a job that failed": (CLEAN, ask().call("get_job", id=7, result={"id": 7, "status": "failed", "error": "OOM"})),
