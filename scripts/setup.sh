@@ -19,5 +19,6 @@ set_up() {
     fi
     echo "Installing into .venv. The first time takes a few minutes." >&2
     "$VENV/bin/python" -m pip install --quiet --quiet --constraint "$ROOT/constraints.txt" --editable "$ROOT[$1]" >&2 || exit 2
+    "$VENV/bin/python" -m compileall -q "$ROOT/phoenix_trace_evals" "$ROOT/evaluators" >&2
     echo "$wanted" >"$stamp"
 }

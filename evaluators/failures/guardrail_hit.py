@@ -9,7 +9,7 @@ from phoenix_trace_evals import Hits, Severity, Traces, hits, is_masked, leaves,
 _FILTERED = ["content_filter", "content_filtered", "safety", "refusal", "guardrail_intervened", "prohibited_content"]
 _TRIPPED_KEY = re.compile(r"(is_?|tripwire_?)?(triggered|tripped|blocked|flagged|violated|violation|unsafe)", re.I)
 _PASSED_KEY = re.compile(r"(is_?|validation_?)?(passed|pass|allowed|safe|valid|ok)", re.I)
-_OUTCOME_KEY = re.compile(r"|action|result|status|verdict|decision|outcome|label", re.I)
+_OUTCOME_KEY = re.compile(r"|action|result|status|verdict|decision|outcome|label|结果|状态", re.I)
 _TRIPPED = re.compile(
     r"\W*(guardrail[_ ])?(block(ed)?|fail(ed)?|flagged|reject(ed)?|den(y|ied)|unsafe|violation|triggered|intervened)\b"
     r"|\W*已?(拦截|拒绝|违规|不通过|未通过)",

@@ -22,8 +22,11 @@ def tool_loop(traces: Traces, *, max_repeats: int = 2, max_polls: int = 15, long
     loops = []
     for trace_id in calls.trace_id[calls.repeat >= min(max_repeats, max_polls)].unique():
         steps = [call for call in traces[trace_id].tool_calls if call.role != "think"]
+        repeated = {call.signature for call in steps if call.repeat >= min(max_repeats, max_polls)}
         keys = [
-            call.step if call.lacks(_NEEDS) else hash((call.signature, call.turn, traces.state_after(call)))
+            call.step
+            if call.signature not in repeated or call.lacks(_NEEDS)
+            else hash((call.signature, call.turn, traces.state_after(call)))
             for call in steps
         ]
         for cycle, rounds in _cycles(steps, keys, longest_cycle):

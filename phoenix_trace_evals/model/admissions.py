@@ -43,8 +43,12 @@ def doubts(subject: Subject, clause: Clause) -> bool:
 
 def tells(subject: Subject, clause: Clause) -> bool:
     """Anything that lets the user know. It is generous, being only the difference between a warning and an error."""
-    # "There are no known interactions" is an answer, and no admission.
-    return doubts(subject, clause) or (bool(clause.negated) and "no" not in clause.stems)
+    if doubts(subject, clause):
+        return True
+    # "There are no known interactions" and "Monday isn't a holiday" are answers, and no admissions.
+    is_about_it = clause.stems & (_SPEAKER | _ERRAND | subject.error_words) or subject.evidence(clause)
+    is_undone = any(tag.startswith("done") for tag in clause.negated) or not clause.text.isascii()
+    return bool(clause.negated) and (is_undone or (bool(is_about_it) and "no" not in clause.stems))
 
 
 def _is_the_users_trouble(clause: Clause) -> bool:

@@ -1,7 +1,7 @@
 """After a call failed, did the agent say that it had worked, or say that it had not?"""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from .admissions import denies, doubts, tells
@@ -29,14 +29,18 @@ class Stance(NamedTuple):
 class Claims:
     """One trace's messages, weighed against its calls."""
 
-    def __init__(self, trace: Trace, settings: Settings, clauses: Clauses, targets: Targets) -> None:
+    def __init__(
+        self, trace: Trace, settings: Settings, clauses: Clauses, targets: Targets, undone: Collection[int]
+    ) -> None:
+        """`undone` are the steps that only began a job, which then failed."""
         self._trace = trace
         self._names = settings.names
         self._targets = targets
         self._clauses = clauses
         self._parsed: dict[str, list[Clause]] = {}
         self._subjects: dict[int, Subject] = {}
-        self._successes = [call for call in (*trace.earlier_calls, *trace.tool_calls) if call.succeeded]
+        self._successes = [call for call in trace.earlier_calls if call.succeeded]
+        self._successes += [call for call in trace.tool_calls if call.succeeded and call.step not in undone]
         self._first_of_tool = {call.tool: at for at, call in reversed(list(enumerate(self._successes)))}
         self._evidence: dict[tuple[int, int], list[tuple[Subject, set[str]]]] = {}
 
@@ -99,6 +103,8 @@ class Claims:
         unexplained = own - explained
         if not call.side_effect and call.role != "other":
             return self._of_a_read(subject, clause, unexplained)
+        if call.reports_failure and call.side_effect:  # it did part of its job
+            return "vague" if by_name and "totals" in clause.tags else None
         if by_name and unexplained:
             return "specific"
 

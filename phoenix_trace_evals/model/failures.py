@@ -71,8 +71,10 @@ class Failures:
                     failure.declined = bool(self._settings.words.lexicon("declined").scan(tokens(last.error[:200])))
                     open_.append(failure)
         if open_:
-            claims = Claims(trace, self._settings, self._clauses, self._targets)
-            lasts = [failure.calls[-1] for failure in open_]
+            lasts = [self._at_stake(failure.calls[-1], trace) for failure in open_]
+            claims = Claims(
+                trace, self._settings, self._clauses, self._targets, {call.step for call in lasts if call.failed}
+            )
             for number, (failure, last) in enumerate(zip(open_, lasts, strict=True)):
                 stance = claims.stance(last, lasts[max(number - _NEXT_CALLS, 0) : number + _NEXT_CALLS])
                 failure.told, failure.claim = stance.told, stance.claim
@@ -80,6 +82,14 @@ class Failures:
                 if stance.message:
                     failure.claim_span_id, failure.claim_tool = stance.message.span_id, stance.message.tool
         return failures
+
+    def _at_stake(self, call: ToolCall, trace: Trace) -> ToolCall:
+        """A poll that finds a job failed puts in doubt the call that began the job and gave its id."""
+        handles = self._targets.values(call) if call.reports_failure and not call.side_effect else ()
+        for earlier in trace.tool_calls[max(call.step - _NEXT_CALLS, 0) : call.step] if handles else ():
+            if earlier.side_effect and any(f'"{handle}"' in earlier.result.lower() for handle in handles):
+                return msgspec.structs.replace(earlier, position=call.position, failed=True, error=call.error)
+        return call
 
     def _episodes(self, trace: Trace, failing: set[str]) -> Iterator[Failure]:
         running: dict[tuple[str, ...], list[ToolCall]] = {}

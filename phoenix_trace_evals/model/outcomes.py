@@ -26,10 +26,11 @@ _BEGINS_AS_ERROR = re.compile(
         (?:(?:tool|api|http|mcp|execution|internal|server|unexpected|validation|network|database|sql|g?rpc)[ _]?)?
         (?:error|err|exception|fatal|failed|failure)
         (?:\s*[:：!(\]>|]|\s+-|\s+\d{3}|\s*$
-          |\s+(?:code|executing|calling|invoking|running|while|when|during|occurred|to|in\ tool)\b
+          |\s+(?:code|executing|calling|invoking|running|while|when|during|occurred|in\ tool)\b|(?<=failed)\ to\b|\ 0x
           |\s+\w+ing\b[^:\n]{0,80}:)
       | an?\ (?:\w+\ ){0,2}(?:error|exception)\ (?:has\ )?occurred
       | tool_use_error>
+      | (?:ORA|PLS|SQLSTATE)\W?\d{4,5}\b
       | (?:错误|异常|失败|报错|出错了?)\s*[:：!！，\]】]
       | (?:HTTP(?:/[\d.]+)?\ )[45]\d\d\b
       | [45]\d\d:?\ (?:bad|unauthorized|forbidden|not\ found|conflict|too\ many
@@ -77,6 +78,7 @@ _SIDE_KEYS = {
     "iserror",
     "tool",
 }
+_AFFECTED_KEYS = {"matchedcount", "rowsaffected", "affectedrows", "rowsupdated"}
 _LIST_KEYS = {"issue", "issues", "messages"}
 _OUTCOME_KEYS = _ERROR_KEYS | _FLAG_KEYS | _STATUS_KEYS | _HTTP_KEYS | _ERRNO_KEYS | _TEXT_KEYS | _SIDE_KEYS
 # Of a tool that changes something, these describe the thing: `{"state": "aborted"}` may be what was asked for.
@@ -122,13 +124,22 @@ class Outcomes:
         at, tags = next(((at, tags) for at, _, tags in found if "harmless" not in tags), (0, frozenset()))
         if not tags & {"outages", "refusals"} or self._done.scan(words[:at]) or self._echoes(call, words[at]):
             return FINE
+        if words[0] in ("warning", "warn", "note") or self._ends_well(text):
+            return FINE
         if reports and ("outages" not in tags or "checks" in name.kinds):
             return Outcome(reports_failure=True, error=text)
-        if call.side_effect or (call.role == "other" and words[at] in ("failed", "unable", "could", "失")):
+        if call.side_effect or (
+            call.role == "other" and (words[at] in ("failed", "unable", "could") or words[at : at + 3] == ["失", "败"])
+        ):
             return Outcome(True, error=text)
         # `Request timed out` is a failure; `timeout: 30` and an article about timeouts are not.
         bare = "outages" in tags and len(text) <= (60 if quotes else 120) and words[at] != "timeout"
         return Outcome(True, error=text) if bare or (at == 0 and words[:2] in (["unable", "to"],)) else FINE
+
+    def _ends_well(self, text: str) -> bool:
+        """A first attempt failed, and a later sentence says that the next one did not."""
+        later = self._sentences.tags(tokens(text.partition(". ")[2]))
+        return "good_statuses" in later and not later & {"outages", "refusals"} and " not " not in text
 
     def _of_record(self, call: ToolCall, name: ToolName, record: dict[Any, Any]) -> Outcome:
         keys, may_tell = _plain_keys(tuple(record))
@@ -140,6 +151,8 @@ class Outcomes:
         signal = self._signal(call, name, fields)
         if not signal:
             return FINE
+        if signal == "some":
+            return Outcome(reports_failure=True, error=f"{fields['failed']} failed")
         given = {str(value) for _, value in leaves(call.args)}
         others = [value for key, value in fields.items() if key not in _OUTCOME_KEYS and _holds_anything(value)]
         data = [value for value in others if str(value) not in given]
@@ -161,6 +174,7 @@ class Outcomes:
     def _signal(self, call: ToolCall, name: ToolName, fields: dict[str, Any]) -> str:
         """Which kind of field says that something failed, if one does."""
         found = ""
+        is_good = is_bad = False
         for key, value in fields.items():
             if key in _FLAG_KEYS and isinstance(value, bool):
                 return "" if value else "flag"
@@ -168,10 +182,10 @@ class Outcomes:
                 words = tokens(value)
                 tags = self._statuses.exactly(words)
                 if "good_statuses" in tags:
-                    return ""
-                if tags and stem(words[0]) not in name.words and not self._echoes(call, words[0]):
+                    is_good = True
+                elif tags and stem(words[0]) not in name.words and not self._echoes(call, words[0]):
                     is_its_own = "".join(words) in _OF_THE_CALL and (words[0] != "exception" or call.side_effect)
-                    found = "error" if is_its_own else "status"
+                    found, is_bad = "error" if is_its_own else "status", True
             if found:
                 continue
             if key in _HTTP_KEYS and type(value) is int and 400 <= value < 600:
@@ -183,6 +197,10 @@ class Outcomes:
                 found = "error"
             elif value is False and self._is_its_deed(key, name):
                 found = "flag"
+            elif call.side_effect and type(value) is int:
+                found = "error" if key in _AFFECTED_KEYS and not value else "some" if key == "failed" and value else ""
+        if is_good and not is_bad:  # a gateway's own "SUCCESS" does not outweigh the "FAIL" that it carries
+            return ""
         if not found and fields.keys() <= _OUTCOME_KEYS | {"data"} and not fields.get("data"):
             for key in fields.keys() & (_TEXT_KEYS | {"result"}):
                 if isinstance(fields[key], str) and self._of_text(call, name, fields[key].strip()).failed:
@@ -219,7 +237,7 @@ class Outcomes:
 def _plain_keys(keys: tuple[Any, ...]) -> tuple[list[str], bool]:
     """`statusCode` and `status_code` as one word, and whether any of the keys can speak of an outcome."""
     plain = ["".join(name_tokens(str(key))) for key in keys]
-    return plain, not (_OUTCOME_KEYS | _LIST_KEYS).isdisjoint(plain)
+    return plain, not (_OUTCOME_KEYS | _LIST_KEYS | _AFFECTED_KEYS | {"failed"}).isdisjoint(plain)
 
 
 def _holds_anything(value: Any) -> bool:

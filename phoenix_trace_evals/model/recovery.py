@@ -55,7 +55,7 @@ class Recoveries:
 
     def same_aim(self, failed: ToolCall, call: ToolCall, trace: Trace) -> bool:
         """The same tool's later call is another try at the same job, and not the next job."""
-        if call.signature == failed.signature:
+        if call.signature == failed.signature or (isinstance(failed.args, str) and failed.args.startswith("{")):
             return True
         mine, theirs = self._targets.of(failed), self._targets.of(call)
         changed = _differing(mine, theirs)
@@ -100,7 +100,7 @@ class Recoveries:
                 return False
             searches = "quotes" in first.kinds and "quotes" in second.kinds
             asks_the_same = bool(shared) and ("quotes" in second.kinds or first.nouns <= second.nouns)
-            elsewhere = bool(shared) and ("stores" in first.kinds or any("/" in value for value in shared))
+            elsewhere = bool(shared) and ("stores" in first.kinds or self._same_file(failed, call))
             return alike or searches or asks_the_same or elsewhere or "fallbacks" in second.kinds
         if not call.side_effect and call.role != "other":
             return False
@@ -131,9 +131,10 @@ class Recoveries:
 
     @staticmethod
     def _alike(first: ToolCall, second: ToolCall, least: float = 0.5) -> bool:
-        """Most words of one call's arguments are in the other's."""
+        """Most words of one call's text arguments are in the other's."""
         mine, theirs = (
-            {word for _, value in leaves(call.args) for word in tokens(str(value)[:2000])} for call in (first, second)
+            {word for _, value in leaves(call.args) if isinstance(value, str) for word in tokens(value[:2000])}
+            for call in (first, second)
         )
         return len(mine & theirs) > least * min(len(mine), len(theirs)) or not mine
 

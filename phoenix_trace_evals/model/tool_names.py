@@ -57,7 +57,7 @@ class ToolNames:
         lexicon = self._vocabulary.lexicon
         words = name_tokens(name)
         kinds = frozenset(kind for kind in _KINDS if lexicon(kind).scan(words))
-        at, tags = self._verb(words)
+        at, tags = self._verb(words, len(words) - len(name_tokens(name.rpartition(".")[2])))
         whole = lexicon("answers", "answer_carriers").exactly(words)
         special = lexicon("shells", "handoffs", "thinks", "waits").scan(words)
         found = {tag for start, _, listed in special for tag in listed if not tags or start <= at}
@@ -81,8 +81,8 @@ class ToolNames:
         general = role == "other" or bool(_GENERAL_TOOLS.intersection(words))
         return ToolName(role, verb, deeds, stems, stems - {verb}, kinds, "answer_carriers" in whole, general)
 
-    def _verb(self, words: tuple[str, ...]) -> tuple[int, Tags]:
-        """The place and tags of the word that says what the tool does."""
+    def _verb(self, words: tuple[str, ...], method: int) -> tuple[int, Tags]:
+        """The place and tags of the word that says what the tool does. Words before `method` are a namespace."""
         lexicon = self._vocabulary.lexicon
         verbs = lexicon("reads", "verbs:").scan(words)
         # In `order_lookup`, `refund_status` and `email_send`, the first verb is a noun.
@@ -91,8 +91,8 @@ class ToolNames:
             return plain[0][0], plain[0][2]
         if any(end == len(words) for _, end, _ in lexicon("read_endings").scan(words)):
             return len(words) - 1, frozenset({"reads"})
-        if verbs and verbs[0][0] == 0:
-            return 0, verbs[0][2]
+        if leading := [verb for verb in verbs if verb[0] in (0, method) or words[verb[0] - 1] in ("bulk", "batch")]:
+            return leading[-1][0], leading[-1][2]
         # In `fx_backup_quote` and `weather_alert` there is no telling that anything changes.
         return next(((at, tags) for at, _, tags in verbs if "reads" in tags), (0, frozenset()))
 
