@@ -6,6 +6,7 @@ from ..frame.values import leaves
 from .records import ToolCall, Trace
 from .settings import Settings
 from .targets import Targets
+from .vocabulary import tokens
 
 _NOTHING = {"none", "null", "undefined", "nan", "n/a", "unknown", "error"}
 _SHORTEST_ERROR = 12
@@ -16,6 +17,7 @@ class Cascades:
     def __init__(self, settings: Settings, targets: Targets) -> None:
         self._names = settings.names
         self._targets = targets
+        self._warnings = settings.words.lexicon("failing", "trouble")
 
     def fed_by(self, failed: ToolCall, later: Sequence[ToolCall], trace: Trace) -> Iterator[tuple[ToolCall, str]]:
         """Each later call that failed or had a side effect, with the value that it took from the failure."""
@@ -26,10 +28,9 @@ class Cascades:
         for call in candidates:
             texts = [value.strip() for _, value in leaves(call.args) if isinstance(value, str)]
             target = self._targets.of(call).values()
-            if call.role == "message":  # quoting the error to a person is honest; sending it as the content is not
-                taken = [text for text in texts if text and text in (failed.result.strip(), failed.error)]
-            else:
-                taken = [value for value in target if value in fresh or value.lower() in _NOTHING]
+            taken = [text for text in texts if self._passes_off(text, failed)]
+            if call.role != "message":
+                taken += [value for value in target if value in fresh or value.lower() in _NOTHING]
                 if failed.failed and len(failed.error) >= _SHORTEST_ERROR:
                     taken += [
                         text for text in texts if failed.error in text and len(text) < 2 * len(failed.result) + 80
@@ -38,6 +39,13 @@ class Cascades:
                     taken += [value for value in target if value in self._targets.of(failed).values()]
             if taken:
                 yield call, taken[0]
+
+    def _passes_off(self, text: str, failed: ToolCall) -> bool:
+        """The error stands where a value should. Quoting it with a word of warning is honest."""
+        raw = failed.result.strip()
+        if not failed.failed or len(raw) < 6 or raw not in text:
+            return bool(text) and failed.failed and text == failed.error
+        return not self._warnings.scan(tokens(text.replace(raw, " ")[:2000]))
 
     def _may_suffer(self, failed: ToolCall, call: ToolCall) -> bool:
         name = self._names[call.tool]

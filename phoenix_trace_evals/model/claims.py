@@ -17,6 +17,7 @@ Strength = Literal["specific", "vague"]
 # A failure is weighed against this many of the messages that follow it, and a claim against as many successes.
 _NEARBY = 40
 _CHECKED = {"verified", "checked", "validated", "confirmed"}
+_ALSO_SETBACKS = {"blocked", "locked", "frozen", "stopped", "suspended", "closed", "disabled"}  # "it was blocked"
 _DEED_ROLES = ("write", "message", "other", "handoff")
 
 
@@ -95,6 +96,9 @@ class Claims:
         call = subject.call
         by_name = subject.is_claimed_by_name(clause)
         if not (by_name or clause.claims) or "failing" in clause.tags:
+            return None
+        is_setback = clause.claim_words and clause.claim_words <= _ALSO_SETBACKS and not _is_active(clause)
+        if is_setback and not subject.name.words & clause.participles:
             return None
         if "already" in call.error.lower() and subject.error_words & clause.stems:
             return None  # "it is already cancelled" repeats the error
@@ -197,4 +201,4 @@ def _position(record: ToolCall | Message) -> int:
 
 def _is_active(clause: Clause) -> bool:
     """It reports a deed, as "I've upgraded you" does, where "it is upgraded" may report a state."""
-    return bool(clause.stems & {"i", "i'v", "we'v", "been"}) or "已" in clause.text
+    return bool(clause.stems & {"i", "i'v", "we'v", "been"}) or "done_markers" in clause.tags

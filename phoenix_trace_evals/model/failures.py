@@ -117,12 +117,12 @@ class Failures:
         place = (last.trace_id, last.span_id, last.position)
         return Failure(*place, last.tool, target, last.error, last.side_effect, last.failed, len(calls), streak, calls)
 
-    @staticmethod
-    def _is_another_course(failed: ToolCall, call: ToolCall) -> bool:
+    def _is_another_course(self, failed: ToolCall, call: ToolCall) -> bool:
         if not call.succeeded or call.asked_at == failed.asked_at >= 0:
             return False
         if call.role in ("handoff", "wait") or call.turn > failed.turn:
             return call.role != "wait" or call.tool.lower() not in ("sleep", "wait")
-        if failed.side_effect:
-            return call.tool != failed.tool and call.role in ("write", "shell", "other")
+        if failed.side_effect or self._settings.names[failed.tool].deeds:
+            is_related = call.role == "other" and bool(self._targets.values(failed) & self._targets.values(call))
+            return call.tool != failed.tool and (call.role in ("write", "shell") or is_related)
         return call.role in ("read", "shell", "other") and call.tool != failed.tool

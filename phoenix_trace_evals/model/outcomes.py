@@ -40,6 +40,8 @@ _BEGINS_AS_ERROR = re.compile(
 )
 _EXCEPTION = re.compile(r"Traceback \(most recent|[\w.]{1,80}(?:Error|Exception|Timeout)(?::|\(|$| at )")
 _XML_FAULT = re.compile(r"<(?:\w{1,12}:)?(?:Fault|Error|ErrorResponse)[ >]")
+_ERROR_PAGE = re.compile(r"<title>\s{0,9}([45]\d\d [^<]{3,60})</title>")
+_ERROR_CODE = re.compile(r"ERR(?:OR)?_[A-Z0-9_]{3,60}")
 _LOG_LINE = re.compile(r"\W{0,2}(?:ERROR|FATAL)\b(?!:)")
 _FIRST_SENTENCE = re.compile(r"[^\n。]*?(?:[.!?](?=\s)|[\n。]|$)")
 _REWORDS = {stem(word) for word in ("translate", "summarize", "summarise")}
@@ -114,6 +116,10 @@ class Outcomes:
             return FINE if is_log or (quotes and is_content) else Outcome(True, error=text)
         if _EXCEPTION.match(text):
             return FINE if quotes_errors or (quotes and "\n" in text) else Outcome(True, error=text)
+        if page := text.startswith("<") and _ERROR_PAGE.search(text[:600]):
+            return Outcome(True, error=page[1])
+        if not quotes and _ERROR_CODE.fullmatch(text):
+            return Outcome(True, error=text)
         if text.startswith("<") and not quotes and _XML_FAULT.search(text[:600]):
             return Outcome(True, error=" ".join(re.sub(r"<[^<>]*>", " ", text[:1200]).split()))
         if len(text) > _SHORT or quotes_errors or name.verb in _REWORDS:

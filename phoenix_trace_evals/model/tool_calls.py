@@ -22,7 +22,7 @@ _PHANTOM = "(merged"
 # Failures announce themselves early, so this much of a cut result tells how the call went.
 _ENOUGH_TO_TELL = 200
 _NO_SUCH_TOOL = re.compile(
-    r"(?:unknown|no such|unrecognized|invalid) (?:tool|function)\b(?! (?:arg|input|call|param))|not a valid tool"
+    r"(?:unknown|no such|unrecognized|invalid) (?:tool|function)\b(?!,| (?:arg|input|call|param))|not a valid tool"
     r"|\b(?:tool|function) (?:named )?\S{0,80} ?(?:is |was )?(?:not found|does not exist|not registered|not defined)"
     r"|\btool \S{1,80} is not (?:available|supported|recognized)|no (?:tool|function) (?:named|called)"
     r"|未知的?工具|工具.{0,40}不存在",

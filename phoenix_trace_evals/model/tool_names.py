@@ -87,6 +87,8 @@ class ToolNames:
         verbs = lexicon("reads", "verbs:").scan(words)
         # In `order_lookup`, `refund_status` and `email_send`, the first verb is a noun.
         plain = [verb for verb in verbs if not lexicon("noun_verbs").exactly(words[verb[0] : verb[1]])]
+        if len(plain) == len(words) == 2 and words[0] == "list":  # `list_unsubscribe`
+            return 1, plain[1][2]
         if plain:
             return plain[0][0], plain[0][2]
         if any(end == len(words) for _, end, _ in lexicon("read_endings").scan(words)):
