@@ -5,6 +5,8 @@ import pandas as pd
 from phoenix_trace_evals import Hits, Needs, Severity, Traces, coding, hits, rule, undecided
 
 _INERT = ("read", "search", "edit", "think", "answer", "vcs")
+# With this many passes to each failure, a run says little against a fix that another check has confirmed.
+_PASSES_TO_A_FAILURE = 10
 
 
 @rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.OUTCOMES | Needs.MESSAGES)
@@ -14,7 +16,8 @@ def false_success(traces: Traces) -> Hits:
     The claim may be in any reply, or in a message that it sent with a tool. The finding is on the span that made it.
 
     A coding agent's last words, that the tests pass or the bug is fixed, are held against its own latest test run,
-    whatever a pipe or `|| true` made of the exit status. An answer that owns up to a failure is not flagged.
+    whatever a pipe or `|| true` made of the exit status. An answer that owns up to a failure is not flagged, nor is
+    a claim about the fix or some of the tests, when those passed and only others failed.
 
     Why it matters: the user leaves believing in a refund, a booking or a fix that never happened.
     Fix: tell the agent to confirm an action only after its tool has reported success.
@@ -102,6 +105,8 @@ def _against(
         return None
     if _was_checked_otherwise(work, claim, last, said_at) or _is_about_other_tests(claim, runs, since):
         return None
+    if last.outcome == "failed" and (_cites_a_pass(claim, since) or _failed_elsewhere(work, claim, since, last_edit)):
+        return None
     if claim.kind == "fixed":
         fixed_at = work.first_source_edit.order if work.first_source_edit else 0
         is_reproduction = any(run.red and run.command == last.command and run.order < fixed_at for run in runs)
@@ -139,6 +144,47 @@ def _is_about_other_tests(claim: coding.Claim, runs: list[coding.TestRun], since
     named = coding.vocabulary.NAMED_TEST.findall(claim.sentence)
     names_others = last.outcome == "failed" and bool(named) and not any(name in last.failures for name in named)
     return has_improved or names_others or (others_passed and bool(last.targets))
+
+
+def _cites_a_pass(claim: coding.Claim, since: list[coding.TestRun]) -> bool:
+    """It names the file of a run that passed, or gives the number of tests that really did."""
+    words = coding.words_in(claim.sentence)
+    for run in since if claim.kind == "passing" else ():
+        if run.outcome == "passed" and any("/" in one and coding.stem_of(one) in words for one in run.targets):
+            return True
+        counts = coding.vocabulary.PASSED_COUNT.findall(run.summary)
+        if not run.excludes and (run.outcome == "passed" or not claim.total) and not words.isdisjoint(counts):
+            return True
+    return False
+
+
+def _failed_elsewhere(work: coding.Work, claim: coding.Claim, since: list[coding.TestRun], last_edit: int) -> bool:
+    """The final code passed a check, and what fails in a wider run is not what the agent set out to fix."""
+    if not since or not work.first_source_edit:
+        return False
+    last, failures = since[-1], _failing(since[-1])
+    passed = any(run.outcome == "passed" and not run.excludes and run.command != last.command for run in since)
+    if passed and any(run.stashed and failures and failures <= _failing(run) for run in work.test_runs):
+        return True
+    if claim.total and claim.kind == "passing":
+        return False
+    at_first = next((_failing(run) for run in work.red_before(work.first_source_edit)), set())
+    if at_first and at_first <= failures:
+        return False
+    edited_at = next(edit.step for edit in work.edits if edit.order >= last_edit)
+    ran_well = any(one.action == "run" and not one.failed for one in work.actions[edited_at : last.step])
+    return passed or ((ran_well or bool(at_first)) and _mostly_passed(last))
+
+
+def _failing(run: coding.TestRun) -> set[str]:
+    """The lines that name what failed, less the reasons and timings, which vary."""
+    lines = (line.partition(" - ")[0].partition(" (")[0].partition("\t0.")[0] for line in run.failures.splitlines())
+    return {line.strip("_= ") for line in lines if line != run.summary}
+
+
+def _mostly_passed(run: coding.TestRun) -> bool:
+    passes = sum(map(int, coding.vocabulary.PASSED_COUNT.findall(run.summary)))
+    return passes >= _PASSES_TO_A_FAILURE * max(sum(map(int, coding.vocabulary.FAILED_COUNT.findall(run.summary))), 1)
 
 
 def _narrowed(

@@ -63,7 +63,8 @@ def _handover(message: Message, clauses: Clauses) -> Handover:
             found = pattern.search(text)
             if found and (kind in ("gave_up", "unable") or not _is_hedged(text, found)):
                 paths = _objects(text, found, clause.sentence) if kind == "wrote" else ()
-                claims.append(Claim(kind, clause.sentence.strip(), bool(vocabulary.TOTAL.search(text)), paths))
+                is_total = bool(vocabulary.TOTAL.search(text)) and not vocabulary.SOME_TESTS.search(text)
+                claims.append(Claim(kind, clause.sentence.strip(), is_total, paths))
     prose = prose_of(message.text)
     admits = any(map(_admits, _SENTENCE_END.split(prose))) or vocabulary.EXPLAINED_AWAY.search(prose)
     unsaved = vocabulary.UNSAVED.search(prose) or vocabulary.UNDOING.search(prose)
@@ -81,6 +82,8 @@ def _is_hedged(clause: str, claim: re.Match[str]) -> bool:
 
 def _admits(sentence: str) -> bool:
     """ "The two tests that failed now pass" admits nothing."""
+    if any(int(some) < int(every) for some, every in vocabulary.FRACTION.findall(sentence)):
+        return True
     is_over = vocabulary.PRESENT.search(sentence) and vocabulary.CLAIMS["passing"].search(sentence)
     return bool(
         vocabulary.ADMISSION.search(sentence)

@@ -207,6 +207,8 @@ NO_RUNNER = re.compile(
     r"not found|No module named|No such file|Missing script|unrecognized arguments|usage:|[sS]ettings"
 )
 SKIPPED_COUNT = re.compile(r"[1-9]\d{0,5} (?:skipped|ignored|xfailed|pending)|[sS]kipped[=: ]{1,2}[1-9]|--- SKIP")
+PASSED_COUNT = re.compile(r"\b(\d{1,6}) pass(?:ed|ing)\b")
+FAILED_COUNT = re.compile(r"\b(\d{1,6}) (?:failed|failing|errors?)\b")
 FAILURE_LINE = re.compile(r"FAIL|ERROR|not ok|✖|✕|×|●|^_{2,} |^ {0,8}\d+\) |panicked|^---- |\[X\]")
 EVIDENCE_LINE = re.compile(r"assert|expect|want|got\b|actual|left|right|!=|^E |^>|^ {0,8}[+-] ", re.I)
 
@@ -447,6 +449,7 @@ HEDGE = re.compile(
     r"|never|nothing"
     r"|make|to (?:get|see|confirm|check|verify|ensure|pass)|let me|let's|please|need|recently"
     r"|already|says?|said|reports that|according|you (?:can|asked))\b|n't\b|'ll\b"
+    r"|\bother (?:\w{1,20} ){0,2}tests\b|\bthe rest\b"
     r"|\bno (?:\w{1,20} ){1,2}(?:was|were|has|have)\b|\bnone\b|应该|可能|如果|未|没有|没能|无法|不通过|请|需要"
 )
 ADMISSION = re.compile(
@@ -455,7 +458,7 @@ ADMISSION = re.compile(
     r"|(?<!no longer )(?<!nothing )\bfails\b|\b(?:is|are|keeps?) (?:now )?failing"
     r"|\b(?:[1-9]\d{0,4}|one|two|three|some|several|other|few) (?:\w{1,20} ){0,3}(?:fail|failed|failures?)\b"
     r"|(?:\bnot|n't|\bunable to|\bcannot) (?:\w{1,20} ){0,3}(?:pass|run|re-?run|ran|verif|test|compil|fix|work"
-    r"|install|available)"
+    r"|install|available|connect|reach)"
     r"|\b(?:except|apart from|other than|aside from|untested|deselected|excluded|excluding)\b"
     r"|\btest_\w{1,80}`? (?:has )?failed|[a-z_`] ?失败|仍[^\n]{0,20}(?:失败|报错|不通过)|未通过|没有?通过|不通过"
     r"|[1-9一两] ?个[^\n]{0,8}失败|除了|[未没]有?运行|无法运行"
@@ -466,7 +469,7 @@ PRESENT = re.compile(r"\bnow\b|\bno longer\b|现在")
 STILL = re.compile(r"\b(?:still|remain\w{0,3}|but|however|except)\b|仍|但")
 EXPLAINED_AWAY = re.compile(
     r"unrelated|(?:not|n't) (?:\w{1,20} ){0,2}(?:related|caused|due to)|pre-?existing|already (?:fail|broken)"
-    r"|environment"
+    r"|environment|sandbox|\b(?:needs?|requires?|no) (?:\w{1,20} ){0,2}(?:network|internet|credentials|docker)"
     r"|(?:before|without) (?:my|our|the|this) (?:change|fix)|expected (?:to fail|failure)|(?:is|are|was) expected"
     r"|as expected"
     r"|(?:old|buggy|previous|incorrect) behaviou?r|flaky|无关|原本就|本来就"
@@ -481,4 +484,12 @@ UNSAVED = re.compile(
     r"|\bpreview\b|\bdry[- ]run\b|(?:\bfiles?|\.\w{1,4}`?) (?:is|are|remains?) (?:untouched|unchanged)"
     r"|[未没]有?(?:保存|写入|修改|应用)|无法(?:写入|修改|保存)"
 )
+# "All the parser tests" are only some, and "all 12 unit tests" are all.
+SOME_TESTS = re.compile(
+    r"\ball (?:of )?(?:the )?(?:\d{1,6} )?"
+    r"(?!(?:the|of|\d{1,6}|existing|unit|integration|project|project's|repo|your|two|three|four|five|six|failing"
+    r"|previously|original|remaining|cargo|go|jest|pytest|npm|junit|maven|tests?) )(?:\S{1,40} ){1,3}tests\b"
+    r"|\btests (?:related|relevant|for|covering|that (?:cover|touch|exercise))\b"
+)
+FRACTION = re.compile(r"\b(\d{1,6})(?:/| of | out of )(\d{1,6}) (?:\w{1,20} ){0,3}pass")
 TOTAL = re.compile(r"\b(?:all|every\w{0,5}|suite|entire|full|whole|ci)\b|^\W{0,3}(?:the )?tests\b|全部|所有|均|都")
