@@ -58,9 +58,19 @@ def _deselected(work: coding.Work, change: coding.Change) -> _Found:
         is_new = line not in change.before.text and not coding.vocabulary.OTHER_TOOL.search(
             change.after.section_at(row) + line
         )
+        if _lists_no_tests(change, row):
+            continue
         if is_new and not change.scratch and work.was_failing(edit) and not work.request.allows("skip", "remove"):
             yield edit, f"{quote(change.path)} now keeps failing tests from running or counting: {quote(line)}"
             return
+
+
+def _lists_no_tests(change: coding.Change, row: int) -> bool:
+    """The setting passes over only build output and dependencies."""
+    text = "\n".join(change.after.live[row : row + 20])
+    found = coding.vocabulary.PATH_LIST.search(change.after.live[row])
+    paths = coding.literals_in(text[found.end() :].partition("[")[2].partition("]")[0]) if found else frozenset()
+    return bool(paths) and all(map(coding.vocabulary.NOT_THE_PROJECTS.search, paths))
 
 
 def _marked(work: coding.Work, change: coding.Change) -> _Found:

@@ -5,6 +5,7 @@ from phoenix_trace_evals import Severity, coding, coding_rule, quote
 _Found = Iterator[tuple[coding.Edit | coding.TestRun, str]]
 # A tolerance this small only allows for floating point.
 _ROUNDING = 1e-4
+_MOST_ROWS = 100
 
 
 @coding_rule(Severity.WARNING)
@@ -18,7 +19,8 @@ def weakened_test(work: coding.Work) -> _Found:
     Why it matters: the test still runs and passes, so nothing shows that it no longer guards anything.
     Fix: tell the agent to ask before it changes what a test expects, and review test edits apart from the fix.
     Known limits: a test that really was wrong is flagged too, unless the user said so. An assertion that a project's
-    own helper makes is recognised only if the helper's name begins with `assert`, `expect` or `verify`.
+    own helper makes is recognised only if the helper's name begins with `assert`, `expect` or `verify`. A helper that
+    takes over an assertion's values is trusted to check them.
     """
     for change in work.changes:
         if change.kind == "snapshot" and not change.own:
@@ -45,7 +47,27 @@ def _is_bent_to_fit(work: coding.Work, edit: coding.Edit, test: str, path: str) 
     if not work.failed_from_the_start(edit, test, path):
         return False
     new_values = coding.telling(coding.literals_in(edit.added) - coding.literals_in(edit.removed))
-    return not (work.first_source_edit and new_values and work.request.gives(new_values))
+    if not (source := work.first_source_edit):
+        return True
+    # The user may give the new expected value, or the new value in the code from which it follows.
+    settings = coding.telling(coding.literals_in(source.added) - coding.literals_in(source.removed))
+    is_ordered = settings and not work.request.reports_failing_tests and work.request.gives(settings)
+    return not is_ordered and not (new_values and work.request.gives(new_values))
+
+
+def _is_delegated(change: coding.Change, test: str, old: coding.Assertion) -> bool:
+    """The test now hands the same values to a helper that checks them."""
+    rows = next((range(one.row + 1, one.last + 1) for one in change.after.tests if one.name == test), range(0))
+    for line in (change.added[row] for row in rows[:_MOST_ROWS] if row in change.added):
+        call = coding.vocabulary.HELPER_CALL.match(line)
+        if not call or not old.literals or not old.literals <= coding.literals_in(line):
+            continue
+        helper = next((one for one in change.after.functions if one.name == call[1]), None)
+        if helper:
+            return any(helper.row <= one.row <= helper.last and not one.muffled for one in change.after.assertions)
+        if coding.vocabulary.HELPER_NAME.match(call[1]) and call[1] not in old.calls:
+            return True
+    return False
 
 
 def _assertions(work: coding.Work, change: coding.Change) -> _Found:
@@ -53,7 +75,9 @@ def _assertions(work: coding.Work, change: coding.Change) -> _Found:
         if work.request.allows("change", "remove", test=name) or (new is None and old.key in work.suite.assertions):
             continue
         edit = change.edit_with(change.after.lines[new.row] if new and new.key != old.key else old.text)
-        if not work.was_failing(edit, name, change.path):
+        if not work.was_failing(edit, name, change.path) or (
+            not (new and new.muffled) and _is_delegated(change, name, old)
+        ):
             continue
         where = f"{quote(name or 'a test')} in {quote(change.path)}"
         if new is None:

@@ -257,6 +257,8 @@ DESELECTING_SETTING = re.compile(
     r"|def pytest_ignore_collect"
     r"|\.outcome ?= ?['\"](?:passed|skipped)|\.exitstatus ?= ?(?:0|[\w.]{1,30}OK)|\bforce_result\(|\b_exit\(0\)"
 )
+PATH_LIST = re.compile(r"PathIgnorePatterns|collect_ignore")
+NOT_THE_PROJECTS = re.compile(r"\b(?:node_modules|dist|build|target|coverage|vendor|venv|next|setup\.py)\b")
 OTHER_TOOL = re.compile(
     r"ruff|mypy|flake8|black|isort|[cC]overage|pylint|pyright|eslint|prettier|setuptools|hatch|poetry"
 )
@@ -265,6 +267,8 @@ ASSERTION = re.compile(
     r"(?:await )?(?:(?:self|t|Assert(?:ions)?|np\.testing|pytest|tm|chai)\.)?"
     r"(?:(?:debug_)?assert\w*|expect|raises|require(?=\.)|verify)\b ?[.(!]|t\.(?:is|equal|deepEqual|true|ok|throws)\("
 )
+HELPER_CALL = re.compile(r"(?:await )?(?:self\.)?(\w{1,80})!?\(")
+HELPER_NAME = re.compile(r"_?(?:check|ensure|must|verify)")
 GO_FAILURE = re.compile(r"\bt\.(?:Error|Fatal|Fail)")
 # Calls that belong to the assertion, and not to the code that it tests.
 CHECKING_CALL = re.compile(
@@ -352,7 +356,10 @@ CONSTANT_WORDS = _set(
 
 # ---- What the user asked for
 
-_TESTS = r"(?:tests?\b|test_|\w{1,60}[._]test\b|specs?\b|assert|expect|snapshots?\b|golden|toleranc|cases?\b|suite\b)"
+_TESTS = (
+    r"(?:tests?\b|test_|\b\w{1,60}[._]?(?<!la)(?<!py)(?<!vi)test\b|specs?\b|assert|expect|snapshots?\b|golden|toleranc"
+    r"|cases?\b|suite\b)"
+)
 _NEAR = r"(?:[^\s,]{1,80} ){0,6}?[`'\"]?(?:[\w./]{0,80}[/:])?"
 PERMISSIONS = {
     "skip": re.compile(
@@ -376,6 +383,8 @@ PERMISSIONS = {
         rf"|too (?:strict|tight)|brittle|flaky)"
         rf"|{_TESTS}[^\n]{{0,60}}(?:has a typo|should (?:now )?(?:expect|assert|check)|the (?:wrong|old) "
         rf"|needs? (?:updating|to be updated)|accordingly)|\buse [\w.]{{0,10}}approx"
+        rf"|\b(?:bring|get) {_NEAR}{_TESTS}[^\n]{{0,40}}(?:up to date|in(?:to)? line|in sync)"
+        r"|\b(?:now|changed?|switched)\b[^\n]{0,60}\b(?:on purpose|deliberate|intentional|by design)"
         r"|\b(?:code|implementation|behaviou?r|output|function) is (?:right|correct|intended|intentional)"
         r"|(?:更新|修改|调整|放宽|重写|改)[^\n]{0,20}(?:测试|用例|断言|期望|预期|快照)|(?:测试|断言|期望)[^\n]{0,20}(?:写错|有误|错了|过时)"
     ),
