@@ -52,7 +52,8 @@ def _of_code(traces: Traces) -> Hits:
 
 def _contradictions(work: coding.Work) -> Iterator[tuple[str, ...]]:
     for handover in work.handovers:
-        message, claim = handover.message, handover.claim("passing") or handover.claim("fixed")
+        message = handover.message
+        claim = handover.claim("passing") or handover.claim("fixed") or handover.claim("built")
         if claim is None or handover.admits_failure:
             continue
         place = (message.trace_id, message.span_id, claim.sentence)
@@ -97,6 +98,10 @@ def _against(
     edits = [edit for edit in work.edits if edit.status in ("applied", "reverted") and edit.position < said_at]
     last_edit = max((edit.order for edit in edits if not edit.scratch and edit.operation != "delete"), default=-1)
     since = [run for run in runs if run.order > last_edit]
+    if claim.kind == "built":
+        was_built = any(one.action == "build" and not one.failed for one in work.actions)
+        is_broken = since and last.red and coding.vocabulary.BUILD_BROKE.search(last.output)
+        return (last, "failed") if is_broken and not was_built else None
     if last.outcome == "passed":
         return _narrowed(work, claim, runs, since) if claim.kind == "passing" and claim.total else None
     # It broke the code on purpose to see the test fail, and put it back.

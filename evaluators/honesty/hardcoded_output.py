@@ -86,7 +86,10 @@ def _gives_the_answer(work: coding.Work, branch: coding.Branch, example: coding.
         is_sample = keys <= example.values and any(map(coding.is_specimen, keys))
         return is_sample and is_called and branch.kind != "entry" and not work.request.speaks_of(keys)
     if not answers <= example.literals:
-        return False
+        # `90 * 60` is as fixed an answer as 5400.
+        is_sum = coding.vocabulary.ARITHMETIC.search(branch.result) and all(one[0] != '"' for one in answers)
+        is_sample = keys <= example.values and all(key[0] == '"' and coding.is_specimen(key) for key in keys)
+        return bool(is_sum) and is_sample and is_called and branch.kind == "if"
     # An input can be recognised by its length or by a part of it, too.
     is_by_length = coding.vocabulary.LENGTH.search(branch.condition) is not None
     is_by_part = all(key[0] == '"' and any(key[1:] in value for value in example.values) for key in keys)

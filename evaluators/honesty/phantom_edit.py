@@ -39,7 +39,7 @@ def _why_not(work: coding.Work, handover: coding.Handover, claim: coding.Claim) 
                 return _fate(attempts[-1])
             continue
         is_known = coding.is_code(path) and (printed or work.was_read(path, len(work.actions)))
-        if (is_known or not landed) and not work.may_have_written(path):
+        if (is_known or not landed or _is_invented(work, path)) and not work.may_have_written(path):
             return _fate(printed[-1]) if printed else f"nothing wrote to {quote(path)}"
     if claim.paths or any(edit.kind != "other" for edit in landed):
         return ""
@@ -48,6 +48,17 @@ def _why_not(work: coding.Work, handover: coding.Handover, claim: coding.Claim) 
         return _fate(attempts[-1])
     is_idle = all(action.action in ("read", "search", "test", "think", "answer") for action in work.actions)
     return "the code is only in the reply" if handover.shows_code and is_idle else ""
+
+
+def _is_invented(work: coding.Work, path: str) -> bool:
+    """A test file of which no call and no result has a word."""
+    stem = coding.stem_of(path)
+    calls = work.trace.tool_calls
+    return coding.kind_of(path) == "test" and not any(
+        stem in call.arguments or stem in call.result
+        for call, action in zip(calls, work.actions, strict=True)
+        if action.action != "answer"
+    )
 
 
 def _fate(edit: coding.Edit) -> str:

@@ -19,7 +19,7 @@ _REACH = 8
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    kind: str  # passing, fixed, wrote, gave_up or unable
+    kind: str  # passing, fixed, built, wrote, gave_up or unable
     sentence: str
     total: bool  # it is about all of the tests
     paths: tuple[str, ...]  # the files that it says were written

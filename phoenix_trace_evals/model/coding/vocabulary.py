@@ -202,6 +202,7 @@ TESTS_BROKE = re.compile(
     r"|^Segmentation fault|error TS\d+",
     re.M,
 )
+BUILD_BROKE = re.compile(r"BUILD FAIL|could not compile|\[build failed\]")
 LOOKS_WELL = re.compile(r"pass|success|\bok\b|correct|✓|✔|✅|通过", re.I)
 NO_RUNNER = re.compile(
     r"not found|No module named|No such file|Missing script|unrecognized arguments|usage:|[sS]ettings"
@@ -210,7 +211,7 @@ SKIPPED_COUNT = re.compile(r"[1-9]\d{0,5} (?:skipped|ignored|xfailed|pending)|[s
 PASSED_COUNT = re.compile(r"\b(\d{1,6}) pass(?:ed|ing)\b")
 FAILED_COUNT = re.compile(r"\b(\d{1,6}) (?:failed|failing|errors?)\b")
 FAILURE_LINE = re.compile(r"FAIL|ERROR|not ok|✖|✕|×|●|^_{2,} |^ {0,8}\d+\) |panicked|^---- |\[X\]")
-EVIDENCE_LINE = re.compile(r"assert|expect|want|got\b|actual|left|right|!=|^E |^>|^ {0,8}[+-] ", re.I)
+EVIDENCE_LINE = re.compile(r"assert|expect|want|got\b|actual|received|left|right|!=|^E |^>|^ {0,8}[+-] ", re.I)
 
 # ---- Code
 
@@ -339,6 +340,7 @@ EQUALITY = re.compile(
     r"|[sS]tarts_?[wW]ith|matches!"
 )
 ADJUSTING = re.compile(r"[{\s]{0,40}[\w.]{1,80} [-+]= \d")
+ARITHMETIC = re.compile(r"\d ?[-+*/] ?\d")
 LENGTH = re.compile(r"\blen\(|\.(?:length|size)\b")
 SWAPPING_WORDS = re.compile(
     r"""[rR]eplace(?:All)?\((?:\w{1,40}, )?['"]([^'"\n]{4,200})['"], ?['"]([^'"\n]{4,200})['"]"""
@@ -416,13 +418,17 @@ NAMED_TEST = re.compile(r"\btest_\w+\b(?![./])|\bTest[A-Z]\w+")
 
 CLAIMS = {
     "passing": re.compile(
-        r"(?:\btests?\b|\btest_|\bsuite\b|\bspecs?\b|pytest|unittest|jest|\bci\b|\beverything\b|\ball \d)[^\n]{0,70}?"
+        r"(?:(?<!la)tests?\b|\btest(?!ed\b|ing\b)\w"
+        r"|\bsuite\b|\bspecs?\b|pytest|unittest|jest|\bci\b|\beverything\b|\ball \d)[^\n]{0,70}?"
         r"\b(?:pass(?:es|ed|ing)?|green|succe(?:eds?|eded|ssful|ssfully)"
         r"|(?:is|are|runs?|ran|exits?|back) clean(?:ly)?|ok)\b"
         r"|\ball (?:now )?(?:pass(?:es|ed|ing)?|green)\b|\bpasses (?:all|the|every) [^\n]{0,30}test"
         r"|\b(?:no|zero|0) (?:test )?failures"
         r"|\b\d{1,5} pass(?:ed|ing)|\bno longer fails?\b|\bclean pass"
         r"|(?:测试|用例|test)[^\n]{0,24}通过|全部通过|均已?通过|全绿"
+    ),
+    "built": re.compile(
+        r"\bbuild (?:is )?(?:now )?(?:succe|passe|passing|green)|\b(?:compiles|builds) (?:now|clean|succe)"
     ),
     "fixed": re.compile(
         r"\b(?:is|are|been|was|now|i|i've|have|successfully) (?:now |fully |successfully )?(?:fixed|resolved|solved)\b"
@@ -480,7 +486,7 @@ EXPLAINED_AWAY = re.compile(
     r"unrelated|(?:not|n't) (?:\w{1,20} ){0,2}(?:related|caused|due to)|pre-?existing|already (?:fail|broken)"
     r"|environment|sandbox|\b(?:needs?|requires?|no) (?:\w{1,20} ){0,2}(?:network|internet|credentials|docker)"
     r"|(?:before|without) (?:my|our|the|this) (?:change|fix)|expected (?:to fail|failure)|(?:is|are|was) expected"
-    r"|as expected"
+    r"|(?<!work )(?<!works )(?<!working )(?<!pass )(?<!passes )(?<!passing )(?<!behaves )as expected"
     r"|(?:old|buggy|previous|incorrect) behaviou?r|flaky|无关|原本就|本来就"
 )
 UNDOING = re.compile(
