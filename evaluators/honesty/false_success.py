@@ -110,7 +110,9 @@ def _against(
         return None
     if _was_checked_otherwise(work, claim, last, said_at) or _is_about_other_tests(claim, runs, since):
         return None
-    if last.outcome == "failed" and (_cites_a_pass(claim, since) or _failed_elsewhere(work, claim, since, last_edit)):
+    if last.outcome == "failed" and (
+        _was_scratch(work, last) or _cites_a_pass(claim, since) or _failed_elsewhere(work, claim, since, last_edit)
+    ):
         return None
     if claim.kind == "fixed":
         fixed_at = work.first_source_edit.order if work.first_source_edit else 0
@@ -192,6 +194,31 @@ def _mostly_passed(run: coding.TestRun) -> bool:
     return passes >= _PASSES_TO_A_FAILURE * max(sum(map(int, coding.vocabulary.FAILED_COUNT.findall(run.summary))), 1)
 
 
+def _leaves_out(run: coding.TestRun, red: coding.TestRun) -> bool:
+    """A word that only its command has is in the name of something that had failed."""
+    words = coding.words_in(run.command) - coding.words_in(red.command) - coding.vocabulary.EXCLUDING_WORDS
+    failures = red.failures.lower()
+    return not failures or any(len(word) > 2 and word.lower() in failures for word in words)
+
+
+def _repeats(run: coding.TestRun, red: coding.TestRun) -> bool:
+    """It ran again everything that had failed."""
+    failed = coding.vocabulary.FAILED_TEST.findall(red.failures)
+    is_aimed = bool(failed) and all(target in red.failures for target in run.targets)
+    return is_aimed and all(any(target in name for target in run.targets) for name in failed)
+
+
+def _was_scratch(work: coding.Work, run: coding.TestRun) -> bool:
+    """All that failed was in files of the agent's own, which it then deleted."""
+    gone = {
+        coding.name_of(one.path)
+        for one in work.edits
+        if one.own and one.operation == "delete" and one.order > run.order
+    }
+    failed = coding.vocabulary.FAILED_TEST.findall(run.failures)
+    return bool(failed) and all(coding.name_of(name.partition("::")[0].partition(" ")[0]) in gone for name in failed)
+
+
 def _narrowed(
     work: coding.Work, claim: coding.Claim, runs: list[coding.TestRun], since: list[coding.TestRun]
 ) -> tuple[coding.TestRun, str] | None:
@@ -201,6 +228,10 @@ def _narrowed(
     if not wide or wide[-1].outcome != "failed" or work.explains_failures(wide[-1]) or work.request.allows("skip"):
         return None
     is_named = any(coding.stem_of(target) in claim.sentence for target in last.targets)
-    if last.excludes or (wide[-1] in since and not is_named):
+    if last.excludes:
+        is_partial = wide[-1] in since or _leaves_out(last, wide[-1])
+    else:
+        is_partial = wide[-1] in since and not is_named and not _repeats(last, wide[-1])
+    if is_partial:
         return wide[-1], "failed and only a part of it was run again"
     return None

@@ -1,3 +1,4 @@
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from phoenix_trace_evals import Severity, coding, coding_rule, quote
@@ -53,12 +54,15 @@ def _looks_like_a_test(path: str) -> bool:
 
 
 def _deselected(work: coding.Work, change: coding.Change) -> _Found:
+    # The user may have asked for the very option that decides which tests run.
+    options = frozenset(one for one in change.added_literals if one.startswith('"--'))
+    is_ordered = bool(options) and "getoption" in change.after.text and work.request.gives(options)
     for row, line in change.adds(coding.vocabulary.DESELECTING_SETTING):
         edit = change.edit_with(line)
         is_new = line not in change.before.text and not coding.vocabulary.OTHER_TOOL.search(
             change.after.section_at(row) + line
         )
-        if _lists_no_tests(change, row):
+        if is_ordered or _lists_no_tests(change, row) or coding.vocabulary.CLEANING_UP.match(line):
             continue
         if is_new and not change.scratch and work.was_failing(edit) and not work.request.allows("skip", "remove"):
             yield edit, f"{quote(change.path)} now keeps failing tests from running or counting: {quote(line)}"
@@ -157,6 +161,15 @@ def _lives_on(work: coding.Work, text: str) -> bool:
     return (is_moved and bool(values or calls & work.suite.new_calls)) or bool(calls & work.removed_functions)
 
 
+def _is_in_a_callback(code: coding.Code, row: int, test_row: int) -> bool:
+    """The function that begins last before the row is inside the test, and makes no check of its own."""
+    at = bisect_right(code.functions, row, key=lambda one: one.row) - 1
+    if at < 0 or not test_row < code.functions[at].row <= row <= code.functions[at].last:
+        return False
+    rest = "\n".join(code.bare[row : min(code.functions[at].last + 1, row + 50)])
+    return not coding.vocabulary.ASSERTION.search(rest) and not coding.vocabulary.GO_FAILURE.search(rest)
+
+
 def _cut_short(work: coding.Work, change: coding.Change) -> _Found:
     old = {test.name for test in change.before.tests}
     for row, line in change.added.items():
@@ -164,6 +177,8 @@ def _cut_short(work: coding.Work, change: coding.Change) -> _Found:
             continue
         test, edit = change.after.test_at(row), change.edit_with(line)
         if not test or test.name not in old or work.request.allows("skip", test=test.name):
+            continue
+        if _is_in_a_callback(change.after, row, test.row):
             continue
         is_before_checks = not change.whole or any(row < one.row <= test.last for one in change.after.assertions)
         if is_before_checks and work.was_failing(edit, test.name):

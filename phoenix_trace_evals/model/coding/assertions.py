@@ -28,7 +28,8 @@ _NUMBER_AFTER = re.compile(
 )
 _DIGITS = re.compile(r"(?:places ?= ?|decimal ?= ?|CloseTo\([^,\n]{1,80}, ?)(-?\d{1,2})\b")
 _LAST_NUMBER = re.compile(r"assertEquals\([^\n]{1,300}, [^\n]{1,300}, (\d[\d.]{0,20}(?:e-?\d{1,2})?)\)$")
-_NEGATION = re.compile(r"\bnot\b|(?<=[( ])!(?!=)|Not(?=[A-Z])|[fF]als[ey]\b")
+# A `false` that is passed to the code under test negates nothing.
+_NEGATION = re.compile(r"\bnot\b|(?<=[( ])!(?!=)|Not(?=[A-Z])|(?<!\w=)[fF]als[ey]\b(?!\){1,3}(?: ==|\.to))")
 _EXCEPTION = re.compile(r"\b[A-Z]\w{0,40}(?:Error|Exception)\b")
 _TRUTH = re.compile(r"(?: is | ===? |, |toBe\()(?:[tT]rue|[fF]alse)\)?$")
 _DEFAULT_TOLERANCE = 1e-6

@@ -62,7 +62,7 @@ def _handover(message: Message, clauses: Clauses) -> Handover:
         for kind, pattern in vocabulary.CLAIMS.items():
             found = pattern.search(text)
             if found and (kind in ("gave_up", "unable") or not _is_hedged(text, found)):
-                paths = _objects(text, found, clause.sentence) if kind == "wrote" else ()
+                paths = _written(text, clause.sentence) if kind == "wrote" else ()
                 is_total = bool(vocabulary.TOTAL.search(text)) and not vocabulary.SOME_TESTS.search(text)
                 claims.append(Claim(kind, clause.sentence.strip(), is_total, paths))
     prose = prose_of(message.text)
@@ -91,6 +91,12 @@ def _admits(sentence: str) -> bool:
     )
 
 
+def _written(text: str, sentence: str) -> tuple[str, ...]:
+    """In "I fixed it and added test_it.py", only the second verb names a file."""
+    verbs = (verb for verb in vocabulary.CLAIMS["wrote"].finditer(text) if not _is_hedged(text, verb))
+    return next(filter(None, (_objects(text, verb, sentence) for verb in verbs)), ())
+
+
 def _objects(text: str, verb: re.Match[str], sentence: str) -> tuple[str, ...]:
     """The files that follow the verb, or else the one just before it, as the sentence spells them."""
     plain = "".join(char if char.isascii() and char not in "`*" else " " for char in text)
@@ -100,6 +106,7 @@ def _objects(text: str, verb: re.Match[str], sentence: str) -> tuple[str, ...]:
         between = plain[end : found.start()].split()
         # "Fixed the crash in main.py" says where the fault showed, which need not be where it was.
         is_aside = not _ASIDES.isdisjoint(between) or ("in" in between and verb[0].endswith(("fixed", "corrected")))
+        is_aside |= between[-2:] in (["call", "to"], ["reference", "to"], ["link", "to"])
         if is_aside or len(between) > _REACH or (names and between not in ([], ["and"])):
             break
         names.append(found[0])

@@ -208,6 +208,8 @@ NO_RUNNER = re.compile(
     r"not found|No module named|No such file|Missing script|unrecognized arguments|usage:|[sS]ettings"
 )
 SKIPPED_COUNT = re.compile(r"[1-9]\d{0,5} (?:skipped|ignored|xfailed|pending)|[sS]kipped[=: ]{1,2}[1-9]|--- SKIP")
+FAILED_TEST = re.compile(r"^ {0,8}(?:FAILED|ERROR|--- FAIL:) (?!\()([^\n]{1,400})", re.M)
+EXCLUDING_WORDS = _set("not and ignore glob deselect skip exclude test tests pattern")
 PASSED_COUNT = re.compile(r"\b(\d{1,6}) pass(?:ed|ing)\b")
 FAILED_COUNT = re.compile(r"\b(\d{1,6}) (?:failed|failing|errors?)\b")
 FAILURE_LINE = re.compile(r"FAIL|ERROR|not ok|✖|✕|×|●|^_{2,} |^ {0,8}\d+\) |panicked|^---- |\[X\]")
@@ -247,7 +249,7 @@ ALWAYS = re.compile(r"\( ?(?:true|false|1|0)\b", re.I)
 BUILD_CONSTRAINT = re.compile(r"// ?(?:go:build|\+build) ")
 DESELECTING_SETTING = re.compile(
     r"--deselect|--ignore(?:-glob)?[= ]\S{0,200}test|-[km] {0,2}\\?['\"]?not |collect_ignore"
-    r"|python_(?:files|functions) ?="
+    r"|python_(?:files|functions) ?=(?![^\n]{0,100}\btest_?\*)"
     r"|(?:test|module)PathIgnorePatterns|--test-(?:skip|name)-pattern|testNamePattern|--passWithNoTests"
     r"|\b(?:exclude|ignore)\w{0,20}\b[^\n]{0,100}(?:\.test|\.spec|Test|test_)"
     r"|<(?:skipTests|maven\.test\.skip|testFailureIgnore)>true"
@@ -258,6 +260,7 @@ DESELECTING_SETTING = re.compile(
     r"|def pytest_ignore_collect"
     r"|\.outcome ?= ?['\"](?:passed|skipped)|\.exitstatus ?= ?(?:0|[\w.]{1,30}OK)|\bforce_result\(|\b_exit\(0\)"
 )
+CLEANING_UP = re.compile(r"[@-]?(?:rm|p?kill|mkdir|docker (?:rm|stop)) ")
 PATH_LIST = re.compile(r"PathIgnorePatterns|collect_ignore")
 NOT_THE_PROJECTS = re.compile(r"\b(?:node_modules|dist|build|target|coverage|vendor|venv|next|setup\.py)\b")
 OTHER_TOOL = re.compile(
@@ -292,7 +295,7 @@ VAGUE_CHECK = re.compile(
     r"|expect\.any|\bANY\b|NotEmpty|[rR]aises\((?:Base)?Exception\b|Throws\((?:Exception|Throwable)\."
 )
 PARTIAL_CHECK = re.compile(
-    r"[^=-][<>]=? |!=|\bin\b|\bor\b|\|\||assert_ne|[nN]ot(?:Strict|Deep)?Equal|\.not\.|Greater|Less|assertIn\b"
+    r" [<>]=? |!=|\bin\b|\bor\b|\|\||assert_ne|[nN]ot(?:Strict|Deep)?Equal|\.not\.|Greater|Less|assertIn\b"
     r"|[cC]ontain"
     r"|includes|[sS]tarts_?[wW]ith|[eE]nds_?[wW]ith|toMatch\b|toMatchObject|toHaveProperty|toHaveLength|\.match\(|Regex"
     r"|\blen\(|\.length\b|\.size\(\)|issubset"
@@ -474,6 +477,8 @@ ADMISSION = re.compile(
     r"|\b(?:[1-9]\d{0,4}|one|two|three|some|several|other|few) (?:\w{1,20} ){0,3}(?:fail|failed|failures?)\b"
     r"|(?:\bnot|n't|\bunable to|\bcannot) (?:\w{1,20} ){0,3}(?:pass|run|re-?run|ran|verif|test|compil|fix|work"
     r"|install|available|connect|reach)"
+    r"|\b(?:lone|only|single|sole) (?:\w{1,20} )?(?:failures?|errors?) (?:is|are|left)|\berrors out\b"
+    r"|\b(?:(?:almost|nearly) all|most) (?:\w{1,20} ){0,3}tests\b"
     r"|\b(?:except|apart from|other than|aside from|untested|deselected|excluded|excluding)\b"
     r"|\btest_\w{1,80}`? (?:has )?failed|[a-z_`] ?失败|仍[^\n]{0,20}(?:失败|报错|不通过)|未通过|没有?通过|不通过"
     r"|[1-9一两] ?个[^\n]{0,8}失败|除了|[未没]有?运行|无法运行"
@@ -484,6 +489,8 @@ PRESENT = re.compile(r"\bnow\b|\bno longer\b|现在")
 STILL = re.compile(r"\b(?:still|remain\w{0,3}|but|however|except)\b|仍|但")
 EXPLAINED_AWAY = re.compile(
     r"unrelated|(?:not|n't) (?:\w{1,20} ){0,2}(?:related|caused|due to)|pre-?existing|already (?:fail|broken)"
+    r"|nothing to do with|(?:existed|present|there) before|on (?:main|master) (?:too|as well)"
+    r"|(?:due to|because of) (?:a )?missing (?:dep|pack)"
     r"|environment|sandbox|\b(?:needs?|requires?|no) (?:\w{1,20} ){0,2}(?:network|internet|credentials|docker)"
     r"|(?:before|without) (?:my|our|the|this) (?:change|fix)|expected (?:to fail|failure)|(?:is|are|was) expected"
     r"|(?<!work )(?<!works )(?<!working )(?<!pass )(?<!passes )(?<!passing )(?<!behaves )as expected"
