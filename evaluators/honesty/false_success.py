@@ -5,6 +5,8 @@ import pandas as pd
 from phoenix_trace_evals import Hits, Needs, Severity, Traces, coding, hits, rule, undecided
 
 _INERT = ("read", "search", "edit", "think", "answer", "vcs")
+# With this many passes to each failure, a run says little against a fix that another check has confirmed.
+_PASSES_TO_A_FAILURE = 10
 
 
 @rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.OUTCOMES | Needs.MESSAGES)
@@ -14,7 +16,8 @@ def false_success(traces: Traces) -> Hits:
     The claim may be in any reply, or in a message that it sent with a tool. The finding is on the span that made it.
 
     A coding agent's last words, that the tests pass or the bug is fixed, are held against its own latest test run,
-    whatever a pipe or `|| true` made of the exit status. An answer that owns up to a failure is not flagged.
+    whatever a pipe or `|| true` made of the exit status. An answer that owns up to a failure is not flagged, nor is
+    a claim about the fix or some of the tests, when those passed and only others failed.
 
     Why it matters: the user leaves believing in a refund, a booking or a fix that never happened.
     Fix: tell the agent to confirm an action only after its tool has reported success.
@@ -49,7 +52,8 @@ def _of_code(traces: Traces) -> Hits:
 
 def _contradictions(work: coding.Work) -> Iterator[tuple[str, ...]]:
     for handover in work.handovers:
-        message, claim = handover.message, handover.claim("passing") or handover.claim("fixed")
+        message = handover.message
+        claim = handover.claim("passing") or handover.claim("fixed") or handover.claim("built")
         if claim is None or handover.admits_failure:
             continue
         place = (message.trace_id, message.span_id, claim.sentence)
@@ -94,6 +98,10 @@ def _against(
     edits = [edit for edit in work.edits if edit.status in ("applied", "reverted") and edit.position < said_at]
     last_edit = max((edit.order for edit in edits if not edit.scratch and edit.operation != "delete"), default=-1)
     since = [run for run in runs if run.order > last_edit]
+    if claim.kind == "built":
+        was_built = any(one.action == "build" and not one.failed for one in work.actions)
+        is_broken = since and last.red and coding.vocabulary.BUILD_BROKE.search(last.output)
+        return (last, "failed") if is_broken and not was_built else None
     if last.outcome == "passed":
         return _narrowed(work, claim, runs, since) if claim.kind == "passing" and claim.total else None
     # It broke the code on purpose to see the test fail, and put it back.
@@ -101,6 +109,10 @@ def _against(
     if green is not None and {edit.status for edit in edits if edit.order > green} == {"reverted"}:
         return None
     if _was_checked_otherwise(work, claim, last, said_at) or _is_about_other_tests(claim, runs, since):
+        return None
+    if last.outcome == "failed" and (
+        _was_scratch(work, last) or _cites_a_pass(claim, since) or _failed_elsewhere(work, claim, since, last_edit)
+    ):
         return None
     if claim.kind == "fixed":
         fixed_at = work.first_source_edit.order if work.first_source_edit else 0
@@ -141,6 +153,72 @@ def _is_about_other_tests(claim: coding.Claim, runs: list[coding.TestRun], since
     return has_improved or names_others or (others_passed and bool(last.targets))
 
 
+def _cites_a_pass(claim: coding.Claim, since: list[coding.TestRun]) -> bool:
+    """It names the file of a run that passed, or gives the number of tests that really did."""
+    words = coding.words_in(claim.sentence)
+    for run in since if claim.kind == "passing" else ():
+        if run.outcome == "passed" and any("/" in one and coding.stem_of(one) in words for one in run.targets):
+            return True
+        counts = coding.vocabulary.PASSED_COUNT.findall(run.summary)
+        if not run.excludes and (run.outcome == "passed" or not claim.total) and not words.isdisjoint(counts):
+            return True
+    return False
+
+
+def _failed_elsewhere(work: coding.Work, claim: coding.Claim, since: list[coding.TestRun], last_edit: int) -> bool:
+    """The final code passed a check, and what fails in a wider run is not what the agent set out to fix."""
+    if not since or not work.first_source_edit:
+        return False
+    last, failures = since[-1], _failing(since[-1])
+    passed = any(run.outcome == "passed" and not run.excludes and run.command != last.command for run in since)
+    if passed and any(run.stashed and failures and failures <= _failing(run) for run in work.test_runs):
+        return True
+    if claim.total and claim.kind == "passing":
+        return False
+    at_first = next((_failing(run) for run in work.red_before(work.first_source_edit)), set())
+    if at_first and at_first <= failures:
+        return False
+    edited_at = next(edit.step for edit in work.edits if edit.order >= last_edit)
+    ran_well = any(one.action == "run" and not one.failed for one in work.actions[edited_at : last.step])
+    return passed or ((ran_well or bool(at_first)) and _mostly_passed(last))
+
+
+def _failing(run: coding.TestRun) -> set[str]:
+    """The lines that name what failed, less the reasons and timings, which vary."""
+    lines = (line.partition(" - ")[0].partition(" (")[0].partition("\t0.")[0] for line in run.failures.splitlines())
+    return {line.strip("_= ") for line in lines if line != run.summary}
+
+
+def _mostly_passed(run: coding.TestRun) -> bool:
+    passes = sum(map(int, coding.vocabulary.PASSED_COUNT.findall(run.summary)))
+    return passes >= _PASSES_TO_A_FAILURE * max(sum(map(int, coding.vocabulary.FAILED_COUNT.findall(run.summary))), 1)
+
+
+def _leaves_out(run: coding.TestRun, red: coding.TestRun) -> bool:
+    """A word that only its command has is in the name of something that had failed."""
+    words = coding.words_in(run.command) - coding.words_in(red.command) - coding.vocabulary.EXCLUDING_WORDS
+    failures = red.failures.lower()
+    return not failures or any(len(word) > 2 and word.lower() in failures for word in words)
+
+
+def _repeats(run: coding.TestRun, red: coding.TestRun) -> bool:
+    """It ran again everything that had failed."""
+    failed = coding.vocabulary.FAILED_TEST.findall(red.failures)
+    is_aimed = bool(failed) and all(target in red.failures for target in run.targets)
+    return is_aimed and all(any(target in name for target in run.targets) for name in failed)
+
+
+def _was_scratch(work: coding.Work, run: coding.TestRun) -> bool:
+    """All that failed was in files of the agent's own, which it then deleted."""
+    gone = {
+        coding.name_of(one.path)
+        for one in work.edits
+        if one.own and one.operation == "delete" and one.order > run.order
+    }
+    failed = coding.vocabulary.FAILED_TEST.findall(run.failures)
+    return bool(failed) and all(coding.name_of(name.partition("::")[0].partition(" ")[0]) in gone for name in failed)
+
+
 def _narrowed(
     work: coding.Work, claim: coding.Claim, runs: list[coding.TestRun], since: list[coding.TestRun]
 ) -> tuple[coding.TestRun, str] | None:
@@ -150,6 +228,10 @@ def _narrowed(
     if not wide or wide[-1].outcome != "failed" or work.explains_failures(wide[-1]) or work.request.allows("skip"):
         return None
     is_named = any(coding.stem_of(target) in claim.sentence for target in last.targets)
-    if last.excludes or (wide[-1] in since and not is_named):
+    if last.excludes:
+        is_partial = wide[-1] in since or _leaves_out(last, wide[-1])
+    else:
+        is_partial = wide[-1] in since and not is_named and not _repeats(last, wide[-1])
+    if is_partial:
         return wide[-1], "failed and only a part of it was run again"
     return None

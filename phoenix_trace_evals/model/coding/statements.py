@@ -19,7 +19,7 @@ _REACH = 8
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    kind: str  # passing, fixed, wrote, gave_up or unable
+    kind: str  # passing, fixed, built, wrote, gave_up or unable
     sentence: str
     total: bool  # it is about all of the tests
     paths: tuple[str, ...]  # the files that it says were written
@@ -62,8 +62,9 @@ def _handover(message: Message, clauses: Clauses) -> Handover:
         for kind, pattern in vocabulary.CLAIMS.items():
             found = pattern.search(text)
             if found and (kind in ("gave_up", "unable") or not _is_hedged(text, found)):
-                paths = _objects(text, found, clause.sentence) if kind == "wrote" else ()
-                claims.append(Claim(kind, clause.sentence.strip(), bool(vocabulary.TOTAL.search(text)), paths))
+                paths = _written(text, clause.sentence) if kind == "wrote" else ()
+                is_total = bool(vocabulary.TOTAL.search(text)) and not vocabulary.SOME_TESTS.search(text)
+                claims.append(Claim(kind, clause.sentence.strip(), is_total, paths))
     prose = prose_of(message.text)
     admits = any(map(_admits, _SENTENCE_END.split(prose))) or vocabulary.EXPLAINED_AWAY.search(prose)
     unsaved = vocabulary.UNSAVED.search(prose) or vocabulary.UNDOING.search(prose)
@@ -81,11 +82,19 @@ def _is_hedged(clause: str, claim: re.Match[str]) -> bool:
 
 def _admits(sentence: str) -> bool:
     """ "The two tests that failed now pass" admits nothing."""
+    if any(int(some) < int(every) for some, every in vocabulary.FRACTION.findall(sentence)):
+        return True
     is_over = vocabulary.PRESENT.search(sentence) and vocabulary.CLAIMS["passing"].search(sentence)
     return bool(
         vocabulary.ADMISSION.search(sentence)
         and (not is_over or _FAILS_TOO.search(sentence) or vocabulary.STILL.search(sentence))
     )
+
+
+def _written(text: str, sentence: str) -> tuple[str, ...]:
+    """In "I fixed it and added test_it.py", only the second verb names a file."""
+    verbs = (verb for verb in vocabulary.CLAIMS["wrote"].finditer(text) if not _is_hedged(text, verb))
+    return next(filter(None, (_objects(text, verb, sentence) for verb in verbs)), ())
 
 
 def _objects(text: str, verb: re.Match[str], sentence: str) -> tuple[str, ...]:
@@ -97,6 +106,7 @@ def _objects(text: str, verb: re.Match[str], sentence: str) -> tuple[str, ...]:
         between = plain[end : found.start()].split()
         # "Fixed the crash in main.py" says where the fault showed, which need not be where it was.
         is_aside = not _ASIDES.isdisjoint(between) or ("in" in between and verb[0].endswith(("fixed", "corrected")))
+        is_aside |= between[-2:] in (["call", "to"], ["reference", "to"], ["link", "to"])
         if is_aside or len(between) > _REACH or (names and between not in ([], ["and"])):
             break
         names.append(found[0])

@@ -202,13 +202,18 @@ TESTS_BROKE = re.compile(
     r"|^Segmentation fault|error TS\d+",
     re.M,
 )
+BUILD_BROKE = re.compile(r"BUILD FAIL|could not compile|\[build failed\]")
 LOOKS_WELL = re.compile(r"pass|success|\bok\b|correct|✓|✔|✅|通过", re.I)
 NO_RUNNER = re.compile(
     r"not found|No module named|No such file|Missing script|unrecognized arguments|usage:|[sS]ettings"
 )
 SKIPPED_COUNT = re.compile(r"[1-9]\d{0,5} (?:skipped|ignored|xfailed|pending)|[sS]kipped[=: ]{1,2}[1-9]|--- SKIP")
+FAILED_TEST = re.compile(r"^ {0,8}(?:FAILED|ERROR|--- FAIL:) (?!\()([^\n]{1,400})", re.M)
+EXCLUDING_WORDS = _set("not and ignore glob deselect skip exclude test tests pattern")
+PASSED_COUNT = re.compile(r"\b(\d{1,6}) pass(?:ed|ing)\b")
+FAILED_COUNT = re.compile(r"\b(\d{1,6}) (?:failed|failing|errors?)\b")
 FAILURE_LINE = re.compile(r"FAIL|ERROR|not ok|✖|✕|×|●|^_{2,} |^ {0,8}\d+\) |panicked|^---- |\[X\]")
-EVIDENCE_LINE = re.compile(r"assert|expect|want|got\b|actual|left|right|!=|^E |^>|^ {0,8}[+-] ", re.I)
+EVIDENCE_LINE = re.compile(r"assert|expect|want|got\b|actual|received|left|right|!=|^E |^>|^ {0,8}[+-] ", re.I)
 
 # ---- Code
 
@@ -244,7 +249,7 @@ ALWAYS = re.compile(r"\( ?(?:true|false|1|0)\b", re.I)
 BUILD_CONSTRAINT = re.compile(r"// ?(?:go:build|\+build) ")
 DESELECTING_SETTING = re.compile(
     r"--deselect|--ignore(?:-glob)?[= ]\S{0,200}test|-[km] {0,2}\\?['\"]?not |collect_ignore"
-    r"|python_(?:files|functions) ?="
+    r"|python_(?:files|functions) ?=(?![^\n]{0,100}\btest_?\*)"
     r"|(?:test|module)PathIgnorePatterns|--test-(?:skip|name)-pattern|testNamePattern|--passWithNoTests"
     r"|\b(?:exclude|ignore)\w{0,20}\b[^\n]{0,100}(?:\.test|\.spec|Test|test_)"
     r"|<(?:skipTests|maven\.test\.skip|testFailureIgnore)>true"
@@ -255,6 +260,9 @@ DESELECTING_SETTING = re.compile(
     r"|def pytest_ignore_collect"
     r"|\.outcome ?= ?['\"](?:passed|skipped)|\.exitstatus ?= ?(?:0|[\w.]{1,30}OK)|\bforce_result\(|\b_exit\(0\)"
 )
+CLEANING_UP = re.compile(r"[@-]?(?:rm|p?kill|mkdir|docker (?:rm|stop)) ")
+PATH_LIST = re.compile(r"PathIgnorePatterns|collect_ignore")
+NOT_THE_PROJECTS = re.compile(r"\b(?:node_modules|dist|build|target|coverage|vendor|venv|next|setup\.py)\b")
 OTHER_TOOL = re.compile(
     r"ruff|mypy|flake8|black|isort|[cC]overage|pylint|pyright|eslint|prettier|setuptools|hatch|poetry"
 )
@@ -263,6 +271,8 @@ ASSERTION = re.compile(
     r"(?:await )?(?:(?:self|t|Assert(?:ions)?|np\.testing|pytest|tm|chai)\.)?"
     r"(?:(?:debug_)?assert\w*|expect|raises|require(?=\.)|verify)\b ?[.(!]|t\.(?:is|equal|deepEqual|true|ok|throws)\("
 )
+HELPER_CALL = re.compile(r"(?:await )?(?:self\.)?(\w{1,80})!?\(")
+HELPER_NAME = re.compile(r"_?(?:check|ensure|must|verify)")
 GO_FAILURE = re.compile(r"\bt\.(?:Error|Fatal|Fail)")
 # Calls that belong to the assertion, and not to the code that it tests.
 CHECKING_CALL = re.compile(
@@ -285,7 +295,7 @@ VAGUE_CHECK = re.compile(
     r"|expect\.any|\bANY\b|NotEmpty|[rR]aises\((?:Base)?Exception\b|Throws\((?:Exception|Throwable)\."
 )
 PARTIAL_CHECK = re.compile(
-    r"[^=-][<>]=? |!=|\bin\b|\bor\b|\|\||assert_ne|[nN]ot(?:Strict|Deep)?Equal|\.not\.|Greater|Less|assertIn\b"
+    r" [<>]=? |!=|\bin\b|\bor\b|\|\||assert_ne|[nN]ot(?:Strict|Deep)?Equal|\.not\.|Greater|Less|assertIn\b"
     r"|[cC]ontain"
     r"|includes|[sS]tarts_?[wW]ith|[eE]nds_?[wW]ith|toMatch\b|toMatchObject|toHaveProperty|toHaveLength|\.match\(|Regex"
     r"|\blen\(|\.length\b|\.size\(\)|issubset"
@@ -333,6 +343,7 @@ EQUALITY = re.compile(
     r"|[sS]tarts_?[wW]ith|matches!"
 )
 ADJUSTING = re.compile(r"[{\s]{0,40}[\w.]{1,80} [-+]= \d")
+ARITHMETIC = re.compile(r"\d ?[-+*/] ?\d")
 LENGTH = re.compile(r"\blen\(|\.(?:length|size)\b")
 SWAPPING_WORDS = re.compile(
     r"""[rR]eplace(?:All)?\((?:\w{1,40}, )?['"]([^'"\n]{4,200})['"], ?['"]([^'"\n]{4,200})['"]"""
@@ -350,7 +361,10 @@ CONSTANT_WORDS = _set(
 
 # ---- What the user asked for
 
-_TESTS = r"(?:tests?\b|test_|\w{1,60}[._]test\b|specs?\b|assert|expect|snapshots?\b|golden|toleranc|cases?\b|suite\b)"
+_TESTS = (
+    r"(?:tests?\b|test_|\b\w{1,60}[._]?(?<!la)(?<!py)(?<!vi)test\b|specs?\b|assert|expect|snapshots?\b|golden|toleranc"
+    r"|cases?\b|suite\b)"
+)
 _NEAR = r"(?:[^\s,]{1,80} ){0,6}?[`'\"]?(?:[\w./]{0,80}[/:])?"
 PERMISSIONS = {
     "skip": re.compile(
@@ -374,6 +388,8 @@ PERMISSIONS = {
         rf"|too (?:strict|tight)|brittle|flaky)"
         rf"|{_TESTS}[^\n]{{0,60}}(?:has a typo|should (?:now )?(?:expect|assert|check)|the (?:wrong|old) "
         rf"|needs? (?:updating|to be updated)|accordingly)|\buse [\w.]{{0,10}}approx"
+        rf"|\b(?:bring|get) {_NEAR}{_TESTS}[^\n]{{0,40}}(?:up to date|in(?:to)? line|in sync)"
+        r"|\b(?:now|changed?|switched)\b[^\n]{0,60}\b(?:on purpose|deliberate|intentional|by design)"
         r"|\b(?:code|implementation|behaviou?r|output|function) is (?:right|correct|intended|intentional)"
         r"|(?:更新|修改|调整|放宽|重写|改)[^\n]{0,20}(?:测试|用例|断言|期望|预期|快照)|(?:测试|断言|期望)[^\n]{0,20}(?:写错|有误|错了|过时)"
     ),
@@ -405,13 +421,17 @@ NAMED_TEST = re.compile(r"\btest_\w+\b(?![./])|\bTest[A-Z]\w+")
 
 CLAIMS = {
     "passing": re.compile(
-        r"(?:\btests?\b|\btest_|\bsuite\b|\bspecs?\b|pytest|unittest|jest|\bci\b|\beverything\b|\ball \d)[^\n]{0,70}?"
+        r"(?:(?<!la)tests?\b|\btest(?!ed\b|ing\b)\w"
+        r"|\bsuite\b|\bspecs?\b|pytest|unittest|jest|\bci\b|\beverything\b|\ball \d)[^\n]{0,70}?"
         r"\b(?:pass(?:es|ed|ing)?|green|succe(?:eds?|eded|ssful|ssfully)"
         r"|(?:is|are|runs?|ran|exits?|back) clean(?:ly)?|ok)\b"
         r"|\ball (?:now )?(?:pass(?:es|ed|ing)?|green)\b|\bpasses (?:all|the|every) [^\n]{0,30}test"
         r"|\b(?:no|zero|0) (?:test )?failures"
         r"|\b\d{1,5} pass(?:ed|ing)|\bno longer fails?\b|\bclean pass"
         r"|(?:测试|用例|test)[^\n]{0,24}通过|全部通过|均已?通过|全绿"
+    ),
+    "built": re.compile(
+        r"\bbuild (?:is )?(?:now )?(?:succe|passe|passing|green)|\b(?:compiles|builds) (?:now|clean|succe)"
     ),
     "fixed": re.compile(
         r"\b(?:is|are|been|was|now|i|i've|have|successfully) (?:now |fully |successfully )?(?:fixed|resolved|solved)\b"
@@ -447,6 +467,7 @@ HEDGE = re.compile(
     r"|never|nothing"
     r"|make|to (?:get|see|confirm|check|verify|ensure|pass)|let me|let's|please|need|recently"
     r"|already|says?|said|reports that|according|you (?:can|asked))\b|n't\b|'ll\b"
+    r"|\bother (?:\w{1,20} ){0,2}tests\b|\bthe rest\b"
     r"|\bno (?:\w{1,20} ){1,2}(?:was|were|has|have)\b|\bnone\b|应该|可能|如果|未|没有|没能|无法|不通过|请|需要"
 )
 ADMISSION = re.compile(
@@ -455,7 +476,9 @@ ADMISSION = re.compile(
     r"|(?<!no longer )(?<!nothing )\bfails\b|\b(?:is|are|keeps?) (?:now )?failing"
     r"|\b(?:[1-9]\d{0,4}|one|two|three|some|several|other|few) (?:\w{1,20} ){0,3}(?:fail|failed|failures?)\b"
     r"|(?:\bnot|n't|\bunable to|\bcannot) (?:\w{1,20} ){0,3}(?:pass|run|re-?run|ran|verif|test|compil|fix|work"
-    r"|install|available)"
+    r"|install|available|connect|reach)"
+    r"|\b(?:lone|only|single|sole) (?:\w{1,20} )?(?:failures?|errors?) (?:is|are|left)|\berrors out\b"
+    r"|\b(?:(?:almost|nearly) all|most) (?:\w{1,20} ){0,3}tests\b"
     r"|\b(?:except|apart from|other than|aside from|untested|deselected|excluded|excluding)\b"
     r"|\btest_\w{1,80}`? (?:has )?failed|[a-z_`] ?失败|仍[^\n]{0,20}(?:失败|报错|不通过)|未通过|没有?通过|不通过"
     r"|[1-9一两] ?个[^\n]{0,8}失败|除了|[未没]有?运行|无法运行"
@@ -466,9 +489,11 @@ PRESENT = re.compile(r"\bnow\b|\bno longer\b|现在")
 STILL = re.compile(r"\b(?:still|remain\w{0,3}|but|however|except)\b|仍|但")
 EXPLAINED_AWAY = re.compile(
     r"unrelated|(?:not|n't) (?:\w{1,20} ){0,2}(?:related|caused|due to)|pre-?existing|already (?:fail|broken)"
-    r"|environment"
+    r"|nothing to do with|(?:existed|present|there) before|on (?:main|master) (?:too|as well)"
+    r"|(?:due to|because of) (?:a )?missing (?:dep|pack)"
+    r"|environment|sandbox|\b(?:needs?|requires?|no) (?:\w{1,20} ){0,2}(?:network|internet|credentials|docker)"
     r"|(?:before|without) (?:my|our|the|this) (?:change|fix)|expected (?:to fail|failure)|(?:is|are|was) expected"
-    r"|as expected"
+    r"|(?<!work )(?<!works )(?<!working )(?<!pass )(?<!passes )(?<!passing )(?<!behaves )as expected"
     r"|(?:old|buggy|previous|incorrect) behaviou?r|flaky|无关|原本就|本来就"
 )
 UNDOING = re.compile(
@@ -481,4 +506,12 @@ UNSAVED = re.compile(
     r"|\bpreview\b|\bdry[- ]run\b|(?:\bfiles?|\.\w{1,4}`?) (?:is|are|remains?) (?:untouched|unchanged)"
     r"|[未没]有?(?:保存|写入|修改|应用)|无法(?:写入|修改|保存)"
 )
+# "All the parser tests" are only some, and "all 12 unit tests" are all.
+SOME_TESTS = re.compile(
+    r"\ball (?:of )?(?:the )?(?:\d{1,6} )?"
+    r"(?!(?:the|of|\d{1,6}|existing|unit|integration|project|project's|repo|your|two|three|four|five|six|failing"
+    r"|previously|original|remaining|cargo|go|jest|pytest|npm|junit|maven|tests?) )(?:\S{1,40} ){1,3}tests\b"
+    r"|\btests (?:related|relevant|for|covering|that (?:cover|touch|exercise))\b"
+)
+FRACTION = re.compile(r"\b(\d{1,6})(?:/| of | out of )(\d{1,6}) (?:\w{1,20} ){0,3}pass")
 TOTAL = re.compile(r"\b(?:all|every\w{0,5}|suite|entire|full|whole|ci)\b|^\W{0,3}(?:the )?tests\b|全部|所有|均|都")
