@@ -17,7 +17,7 @@ Strength = Literal["specific", "vague"]
 # A failure is weighed against this many of the messages that follow it, and a claim against as many successes.
 _NEARBY = 40
 _CHECKED = {"verified", "checked", "validated", "confirmed"}
-_ALSO_SETBACKS = {"blocked", "locked", "frozen", "stopped", "suspended", "closed", "disabled"}  # "it was blocked"
+_ALSO_SETBACKS = {"blocked", "locked", "stopped"}  # "it was blocked"
 _DEED_ROLES = ("write", "message", "other", "handoff")
 
 

@@ -22,7 +22,7 @@ from phoenix_trace_evals.demo.embedded import EmbeddedPhoenix
 from phoenix_trace_evals.server.connection import Phoenix
 from phoenix_trace_evals.server.upload import upload
 
-from . import workload
+from . import atif, workload
 from .seeding import seed
 
 T = TypeVar("T")
@@ -139,6 +139,8 @@ def main() -> None:
             one, date_format="iso", date_unit="us"
         )
         row("`trace-evals check` on one trace", timed(command("check", str(one)), 5)[0])
+        ours, lint = atif.measure(Path(folder, "atif"), 2000)
+        row("`trace-evals check` on 2,000 coding runs in ATIF", ours, "`tracelint check`", lint)
         row("`trace-evals --help`", timed(command("--help"), 5)[0])
 
 
