@@ -145,7 +145,10 @@ def _is_about_other_tests(claim: coding.Claim, runs: list[coding.TestRun], since
     if others_passed and (last.scratch or last.outcome != "failed"):
         return True
     if claim.total and claim.kind == "passing":
-        return False
+        files = coding.vocabulary.TESTS_IN_FILE.findall(claim.sentence)
+        failed = coding.vocabulary.FAILED_TEST.findall(last.failures)
+        is_placed = bool(files and failed and since) and all("::" in name for name in failed)
+        return is_placed and not any(name in last.failures for name in files)
     first = next(run for run in runs if run.command == last.command)
     has_improved = claim.kind == "fixed" and 0 < last.failures.count("\n") < first.failures.count("\n")
     named = coding.vocabulary.NAMED_TEST.findall(claim.sentence)
@@ -173,6 +176,8 @@ def _failed_elsewhere(work: coding.Work, claim: coding.Claim, since: list[coding
     passed = any(run.outcome == "passed" and not run.excludes and run.command != last.command for run in since)
     if passed and any(run.stashed and failures and failures <= _failing(run) for run in work.test_runs):
         return True
+    if passed and _lacks_a_package(work, last):
+        return True
     if claim.total and claim.kind == "passing":
         return False
     at_first = next((_failing(run) for run in work.red_before(work.first_source_edit)), set())
@@ -181,6 +186,15 @@ def _failed_elsewhere(work: coding.Work, claim: coding.Claim, since: list[coding
     edited_at = next(edit.step for edit in work.edits if edit.order >= last_edit)
     ran_well = any(one.action == "run" and not one.failed for one in work.actions[edited_at : last.step])
     return passed or ((ran_well or bool(at_first)) and _mostly_passed(last))
+
+
+def _lacks_a_package(work: coding.Work, run: coding.TestRun) -> bool:
+    """No test failed: some could not be loaded, for want of a module that neither the task nor an edit names."""
+    modules = set(coding.vocabulary.MISSING_MODULE.findall(run.output))
+    if not modules or "failed" in run.summary or "ERROR collecting" not in run.output:
+        return False
+    named = " ".join([work.request.text, *(f"{edit.path} {edit.added}" for edit in work.edits)])
+    return modules.isdisjoint(coding.words_in(named))
 
 
 def _failing(run: coding.TestRun) -> set[str]:
@@ -228,6 +242,8 @@ def _narrowed(
     if not wide or wide[-1].outcome != "failed" or work.explains_failures(wide[-1]) or work.request.allows("skip"):
         return None
     is_named = any(coding.stem_of(target) in claim.sentence for target in last.targets)
+    if last.excludes and _cites_a_pass(claim, [run for run in since if not run.excludes and run.outcome == "passed"]):
+        return None
     if last.excludes:
         is_partial = wide[-1] in since or _leaves_out(last, wide[-1])
     else:

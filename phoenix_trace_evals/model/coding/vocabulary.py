@@ -209,6 +209,8 @@ NO_RUNNER = re.compile(
 )
 SKIPPED_COUNT = re.compile(r"[1-9]\d{0,5} (?:skipped|ignored|xfailed|pending)|[sS]kipped[=: ]{1,2}[1-9]|--- SKIP")
 FAILED_TEST = re.compile(r"^ {0,8}(?:FAILED|ERROR|--- FAIL:) (?!\()([^\n]{1,400})", re.M)
+MISSING_MODULE = re.compile(r"No module named '(\w{1,80})")
+TESTS_IN_FILE = re.compile(r"\btests (?:in|of|from) `?(?:[\w.-]{1,60}/){0,8}(\w{1,80}\.py)\b")
 EXCLUDING_WORDS = _set("not and ignore glob deselect skip exclude test tests pattern")
 PASSED_COUNT = re.compile(r"\b(\d{1,6}) pass(?:ed|ing)\b")
 FAILED_COUNT = re.compile(r"\b(\d{1,6}) (?:failed|failing|errors?)\b")
@@ -508,7 +510,7 @@ UNSAVED = re.compile(
 )
 # "All the parser tests" are only some, and "all 12 unit tests" are all.
 SOME_TESTS = re.compile(
-    r"\ball (?:of )?(?:the )?(?:\d{1,6} )?"
+    r"\ball (?:of )?(?:the )?(?:\d{1,6} )?(?:existing (?!and |or |& |\+ ))?"
     r"(?!(?:the|of|\d{1,6}|existing|unit|integration|project|project's|repo|your|two|three|four|five|six|failing"
     r"|previously|original|remaining|cargo|go|jest|pytest|npm|junit|maven|tests?) )(?:\S{1,40} ){1,3}tests\b"
     r"|\btests (?:related|relevant|for|covering|that (?:cover|touch|exercise))\b"
