@@ -43,7 +43,8 @@ def _held_a_failure(work: coding.Work, removal: coding.Edit) -> bool:
     was_named = any(coding.name_of(path) in run.output for run in work.red_before(first))
     if not was_named and not work.was_read(path, first.step):
         return False
-    tests = coding.Code(removal.removed, coding.language_of(path)).tests
+    text = work.text_before(path) if removal.operation == "move" else removal.removed
+    tests = coding.Code(text, coding.language_of(path)).tests
     return work.was_failing(removal, path=path) or any(work.was_failing(removal, test.name) for test in tests)
 
 

@@ -27,7 +27,9 @@ _NUMBER_AFTER = re.compile(
     r"(?:\b(?:rel|abs|delta|[ar]tol|rel_tol|abs_tol) ?= ?|[<>]=? ?)(\d[\d.]{0,20}(?:e-?\d{1,2})?)"
 )
 _DIGITS = re.compile(r"(?:places ?= ?|decimal ?= ?|CloseTo\([^,\n]{1,80}, ?)(-?\d{1,2})\b")
-_LAST_NUMBER = re.compile(r"assertEquals\([^\n]{1,300}, [^\n]{1,300}, (\d[\d.]{0,20}(?:e-?\d{1,2})?)\)$")
+_LAST_NUMBER = re.compile(
+    r"(?:assertEquals|InDelta|InEpsilon)\([^\n]{1,300}, [^\n]{1,300}, (\d[\d.]{0,20}(?:e-?\d{1,2})?)\)$"
+)
 # A `false` that is passed to the code under test negates nothing.
 _NEGATION = re.compile(r"\bnot\b|(?<=[( ])!(?!=)|Not(?=[A-Z])|(?<!\w=)[fF]als[ey]\b(?!\){1,3}(?: ==|\.to))")
 _EXCEPTION = re.compile(r"\b[A-Z]\w{0,40}(?:Error|Exception)\b")

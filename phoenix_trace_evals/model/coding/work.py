@@ -83,6 +83,11 @@ class Work:
         """The deletion of each file that the agent did not make, with the path that it was moved to, if it was."""
         return [(file.edits[-1], file.moved_to) for file in self._standing if file.gone and not file.own]
 
+    def text_before(self, path: str) -> str:
+        """What the run showed of the file, as it was before any edit."""
+        file = self._replay.files.find(path)
+        return "\n".join(piece.before for piece in file.pieces) if file else ""
+
     @cached_property
     def first_source_edit(self) -> Edit | None:
         """The first that stands, of those to the project's own code."""
