@@ -13,7 +13,10 @@ _PRECEDENCE: tuple[ActionKind, ...] = get_args(ActionKind)
 
 
 def foremost(actions: set[ActionKind]) -> ActionKind:
-    return min(actions, key=_PRECEDENCE.index, default="other")
+    for action in _PRECEDENCE:
+        if action in actions:
+            return action
+    return "other"
 
 
 def action_of_tool(call: ToolCall) -> ActionKind:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+import msgspec
+
 from .paths import name_of, same_file
 from .records import Edit, Operation
 
@@ -13,8 +15,7 @@ _MOST_NAMESAKES = 50
 _LONGEST_TEXT = 2_000_000
 
 
-@dataclass(frozen=True, slots=True)
-class Piece:
+class Piece(msgspec.Struct, frozen=True, gc=False):
     """A stretch of a file."""
 
     before: str
@@ -65,9 +66,13 @@ class Files:
         return any(self._stashes)
 
     def find(self, path: str) -> File | None:
-        namesakes = self._by_name.get(name_of(path), [])[-_MOST_NAMESAKES:]
-        found = [file for file in namesakes if same_file(file.path, path)]
-        return min(found, key=lambda file: file.path != path, default=None)
+        alike = None
+        for file in self._by_name.get(name_of(path), [])[-_MOST_NAMESAKES:]:
+            if file.path == path:
+                return file
+            if alike is None and same_file(file.path, path):
+                alike = file
+        return alike
 
     def content(self, path: str) -> str | None:
         return file.text if (file := self.find(path)) else None

@@ -35,9 +35,8 @@ def output_of(call: ToolCall) -> Output:
     body = text[start : footer.start() if footer else len(text)]
     if "\x1b" in body or "\r" in body:
         body = vocabulary.ESCAPES.sub("", body)
-    marked = any(word in body for word in ("elided", "clipped", "truncated", "omitted")) and vocabulary.ELIDED.search(
-        body
-    )
+    may_be_marked = "elided" in body or "clipped" in body or "truncated" in body or "omitted" in body
+    marked = may_be_marked and vocabulary.ELIDED.search(body)
     return Output(body, code, not (call.shortened or call.lacks(RESULTS) or marked))
 
 
@@ -54,7 +53,7 @@ def view(path: str, output: Output, first: int = 1, most: int = 0) -> list[Opera
     if not output.whole or output.exit_code:
         return [Operation("read", path, last=-1)]
     lines = output.text.rstrip("\n").split("\n")
-    numbered = [found for line in lines if (found := vocabulary.NUMBERED_LINE.match(line))]
+    numbered = list(filter(None, map(vocabulary.NUMBERED_LINE.match, lines)))
     if numbered and len(numbered) >= len(lines) - 6 and int(numbered[-1][1]) - int(numbered[0][1]) == len(numbered) - 1:
         is_window = "more lines" in "".join(lines[-4:])
         if len(numbered) * 2 > len(lines) or lines[0].startswith("[File:"):

@@ -9,6 +9,7 @@ from . import vocabulary
 FileKind = Literal["source", "test", "snapshot", "setup", "other"]
 
 
+@lru_cache(maxsize=256)  # a run names the same few files again and again
 def resolve(folder: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(folder, path.replace("\\", "/")))
 

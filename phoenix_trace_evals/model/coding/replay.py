@@ -1,6 +1,7 @@
 """A trace's calls, followed in order, to learn what became of its files and tests."""
 
 import re
+from functools import cached_property
 
 from ..needs import ARGUMENTS, OUTCOMES, RESULTS
 from ..records import ToolCall, Trace
@@ -18,6 +19,7 @@ from .test_runs import failure_lines, outcome_of, targets_if_tests
 from .tool_operations import command_line, purpose_of, text_under, tool_operations, typed_tool
 
 _SUBMITS = re.compile(r"echo \w{0,40}(?:SUBMIT|FINAL_OUTPUT)")
+_INTERPRETERS = {"python", "node", *vocabulary.SHELLS}
 _LONGEST_TARGET = 300
 
 
@@ -42,9 +44,9 @@ class Replay:
         self.test_runs: list[TestRun] = []
         self.errors: list[tuple[int, str]] = []  # the output of each command that failed, after so many edits and runs
         self.first_read: dict[str, int] = {}  # the step at which each file's name was first read
-        self.first_found: dict[str, int] = {}  # and at which a search first named it
         self.untraced: list[int] = []  # steps that may have changed files which they do not name
         self.files = Files(self._is_mentioned)
+        self._looks: list[tuple[int, str, str]] = []  # each read or search: its step, its words and what it listed
         self._unscanned: list[str] = []
         self._mentioned: dict[str, set[str]] = {}
         self._open_file = ""
@@ -60,6 +62,16 @@ class Replay:
         for edit in self.edits:
             is_tried = name_of(edit.path) in self._executed or vocabulary.SCRATCH_FILE.search(edit.path) is not None
             edit.scratch, edit.checked = edit.own and is_tried, edit.order < self._checked
+
+    @cached_property
+    def first_found(self) -> dict[str, int]:
+        """The step at which a read or a search first named each file."""
+        found: dict[str, int] = {}
+        for step, asked, listed in self._looks:
+            text = f"{asked} {listed[: _LONGEST_TARGET * 10]}"[: _LONGEST_TARGET * 20]
+            for name in vocabulary.FILE_NAME.findall(text):
+                found.setdefault(name_of(name), step)
+        return found
 
     @property
     def _order(self) -> int:
@@ -101,25 +113,20 @@ class Replay:
         if action.failed and action.runs:
             self.errors.append((self._order, output.text))
         if action.looks:
-            listed = "" if action.target.startswith(("ls", "find")) else output.text[: _LONGEST_TARGET * 10]
-            for name in vocabulary.FILE_NAME.findall(
-                f"{line or call.arguments[:_LONGEST_TARGET]} {listed if action.action == 'search' else ''}"[
-                    : _LONGEST_TARGET * 20
-                ]
-            ):
-                self.first_found.setdefault(name_of(name), call.step)
+            lists = action.action == "search" and not action.target.startswith(("ls", "find"))
+            self._looks.append((call.step, line or call.arguments[:_LONGEST_TARGET], output.text if lists else ""))
         if action.action == "search" or (action.runs and action.failed):
             self._unscanned.append(output.text)
 
     def _shell(self, call: ToolCall, commands: list[Command], output: Output) -> set[ActionKind]:
         done: set[ActionKind] = set()
         tests = [targets_if_tests(command) for command in commands]
-        several = sum(targets is not None for targets in tests) > 1
+        several = len(tests) - tests.count(None) > 1
         stopped = ""
         for at, (command, targets) in enumerate(zip(commands, tests, strict=True)):
             is_last = at == len(commands) - 1
             stopped = stopped if command.joint in ("&&", "|") else ""
-            if command.program in ("python", "node", *vocabulary.SHELLS):
+            if command.program in _INTERPRETERS:
                 self._executed.update(map(name_of, command.operands[:1]))
             if targets is not None:
                 owns = is_last or (

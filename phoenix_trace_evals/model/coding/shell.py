@@ -1,6 +1,7 @@
 """A shell command line, as the simple commands that it runs."""
 
 import re
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -21,6 +22,7 @@ _BARE_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _C_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 _WRAPPER_OPTION = re.compile(r"-.*|\w+=.*|\d+[smh]?", re.DOTALL)
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*|py")
+_RUNNERS = vocabulary.RUNNING_WRAPPERS - vocabulary.BUILD_TOOLS
 
 
 class Command(msgspec.Struct, gc=False):
@@ -31,11 +33,15 @@ class Command(msgspec.Struct, gc=False):
     source: str = ""  # the file that its input comes from
     sink: str = ""  # the file that its output goes to
     appends: bool = False
+    program: str = ""  # from its first word
 
-    @property
-    def program(self) -> str:
+    def __post_init__(self) -> None:
+        self.add_words([])
+
+    def add_words(self, words: list[str]) -> None:
+        self.words += words
         name = name_of(self.words[0]) if self.words else ""
-        return "python" if _PYTHON.fullmatch(name) else name
+        self.program = "python" if _PYTHON.fullmatch(name) else name
 
     @property
     def options(self) -> list[str]:
@@ -46,7 +52,10 @@ class Command(msgspec.Struct, gc=False):
         return [word for word in self.words[1:] if not word.startswith("-")]
 
     def value_of(self, *options: str) -> str | None:
-        return next((value for key, value in zip(self.words, self.words[1:], strict=False) if key in options), None)
+        for key, value in pairwise(self.words):
+            if key in options:
+                return value
+        return None
 
 
 def unescape(text: str) -> str:
@@ -107,7 +116,7 @@ def _unwrapped(words: list[str]) -> list[str]:
         name = name_of(words[at])
         if name in vocabulary.WRAPPERS:
             at += 1
-        elif name in vocabulary.RUNNING_WRAPPERS - vocabulary.BUILD_TOOLS and words[at + 1] in ("run", "exec"):
+        elif name in _RUNNERS and words[at + 1] in ("run", "exec"):
             at += 2
         else:
             break
@@ -117,29 +126,30 @@ def _unwrapped(words: list[str]) -> list[str]:
 
 
 def _word(node: "Node", variables: dict[str, str]) -> str:
-    if node.type == "command_name" and node.named_children:
-        node = node.named_children[0]
-    parts = node.children if node.type == "concatenation" else [node]
-    return "".join(_part(part, variables) for part in parts)
+    if node.type == "command_name":
+        node = node.named_child(0) or node
+    if node.type == "concatenation":
+        return "".join([_part(part, variables) for part in node.children])
+    return _part(node, variables)
 
 
 def _part(node: "Node", variables: dict[str, str]) -> str:
-    text = text_of(node)
-    if node.type == "raw_string":
+    text, kind = text_of(node), node.type
+    if kind == "raw_string":
         return text[1:-1]
-    if node.type == "ansi_c_string":
+    if kind == "ansi_c_string":
         return unescape(text[2:-1])
-    if node.type == "string":
+    if kind == "string":
         return _QUOTED_ESCAPE.sub(lambda one: variables.get(one[2], one[0]) if one[2] else one[1] or "", text[1:-1])
-    if found := _VARIABLE.fullmatch(text):
+    if variables and (found := _VARIABLE.fullmatch(text)):
         return variables.get(found[1], text)
-    return _BARE_ESCAPE.sub(r"\1", text)
+    return _BARE_ESCAPE.sub(r"\1", text) if "\\" in text else text
 
 
 def _redirect(command: Command, node: "Node", variables: dict[str, str]) -> None:
     words = [_word(part, variables) for part in node.children_by_field_name("destination")]
     operator = next((child.type for child in node.children if not child.is_named), "")
-    command.words += words[1:]
+    command.add_words(words[1:])
     if not words or text_of(node.child_by_field_name("descriptor")) not in ("", "1"):
         return
     if operator == "<":

@@ -34,7 +34,7 @@ def shell_operations(commands: list[Command], at: int, output: Output, content_o
     sinks = [(command.sink, command.appends)] if command.sink else []
     if command.program == "tee":
         sinks += [(path, bool({"-a", "--append"} & {*command.options})) for path in _paths(command)]
-    printed = _printed(command, content_of)
+    printed = _printed(command, content_of) if sinks else None
     for path, appends in sinks:
         if path.startswith("/dev/"):
             continue

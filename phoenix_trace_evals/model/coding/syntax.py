@@ -1,21 +1,24 @@
 """tree-sitter's parsers, each loaded when it is first needed."""
 
+import threading
 from collections.abc import Iterator
-from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
+_parsers = threading.local()  # a parser has state, so threads cannot share one
+
 
 def parse(language: str, source: bytes) -> "Node":
-    from tree_sitter import Parser
+    if (parser := getattr(_parsers, language, None)) is None:
+        from tree_sitter import Parser
 
-    return Parser(_grammar(language)).parse(source).root_node
+        setattr(_parsers, language, parser := Parser(_grammar(language)))
+    return parser.parse(source).root_node
 
 
-@cache
 def _grammar(language: str) -> "Language":
     from tree_sitter import Language
 

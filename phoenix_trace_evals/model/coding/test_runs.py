@@ -11,6 +11,8 @@ from .shell import Command
 _NOT_A_RUN = {"--version", "--help", "-h", "--collect-only", "--co", "--no-run", "--listTests", "-list", "--list"}
 _EVERYTHING = {".", "./...", "...", "discover", "run", "tests", "test", "--"}
 _FILTERS = ("-Dtest=", "-run=", "--test-name-pattern=", "--testNamePattern=", "--tests=", "-k=")
+_INTERPRETERS = {"python", "node", "tsx", "ts-node", *vocabulary.SHELLS}
+_TASK_RUNNERS = {*vocabulary.BUILD_TOOLS, "manage.py", "setup.py", "django", "django-admin", "playwright"}
 _LONGEST_LINE = 400
 
 
@@ -21,7 +23,7 @@ def targets_if_tests(command: Command) -> tuple[str, ...] | None:
         return None
     if program == "python" and "-m" in words[:3] and (module := command.value_of("-m")):
         program, words = module, words[words.index("-m") + 2 :]
-    elif program in ("python", "node", "tsx", "ts-node", *vocabulary.SHELLS) and "--test" not in words:
+    elif program in _INTERPRETERS and "--test" not in words:
         if {"-c", "-e"} & {*words[:2]} or not command.operands:
             return None
         script = command.operands[0]
@@ -32,7 +34,7 @@ def targets_if_tests(command: Command) -> tuple[str, ...] | None:
         return _narrowing(words)
     if vocabulary.TEST_SCRIPT.fullmatch(program) and command.words[0] != "test":
         return (program, *_narrowing(words)) if program.startswith("test.") else _narrowing(words)
-    if program in (*vocabulary.BUILD_TOOLS, "manage.py", "setup.py", "django", "django-admin", "playwright"):
+    if program in _TASK_RUNNERS:
         for at, word in enumerate(words[:6]):
             is_task = vocabulary.TEST_SUBCOMMAND.fullmatch(word) or word in vocabulary.TEST_RUNNERS
             if word in ("install", "add", "remove"):
@@ -91,6 +93,8 @@ def _ends_with(text: str, line: str) -> bool:
 
 
 def _last_line(pattern: re.Pattern[str], text: str) -> str:
-    at = max((found.start() for found in pattern.finditer(text)), default=-1)
+    at = -1
+    for found in pattern.finditer(text):
+        at = found.start()
     start = text.rfind("\n", 0, at + 1) + 1
     return text[start : start + _LONGEST_LINE].partition("\n")[0].strip("= ") if at >= 0 else ""

@@ -21,7 +21,11 @@ def purpose_of(name: str) -> str:
 
 
 def text_under(args: Any, keys: Iterable[str]) -> str | None:
-    return next((args[key] for key in keys if isinstance(args.get(key), str)), None) if isinstance(args, dict) else None
+    if isinstance(args, dict):
+        for key in keys:
+            if key in args and isinstance(value := args[key], str):
+                return value
+    return None
 
 
 def command_line(call: ToolCall) -> str | None:
