@@ -1,5 +1,6 @@
 """The `trace-evals` command. Each command imports its work when it runs, so that `--help` is quick."""
 
+import gc
 import importlib.util
 import sys
 import traceback
@@ -11,6 +12,9 @@ from ..errors import TraceEvalsError
 from ..version import VERSION
 from . import annotate, check, demo, remove, rules, upload
 from .output import COULD_NOT, complain
+
+# Imports and the model make many objects and few cycles. Python's own threshold is 700 or 2,000.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(
     help="Find the faults in AI agents' traces, and chart them in Arize Phoenix.",
@@ -41,6 +45,7 @@ def _options(
 
 def main() -> None:
     _skip_phoenix_server_import()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         app(prog_name="trace-evals")
     except TraceEvalsError as error:
@@ -49,6 +54,8 @@ def main() -> None:
     except Exception:  # a bug, which must not look like a failed gate
         traceback.print_exc()
         sys.exit(COULD_NOT)
+    finally:
+        gc.freeze()  # or Python would search every module for garbage on its way out
 
 
 def _skip_phoenix_server_import() -> None:

@@ -1,6 +1,7 @@
 """Read access to any Phoenix span dataframe, however its attributes are laid out."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -53,7 +54,7 @@ class _Column:
         if isinstance(cells, np.ndarray):
             taken = cells[rows]
             taken[~self.filled[rows]] = None
-            return [_encodable(cell) if type(cell) is str and not cell.isascii() else cell for cell in taken]
+            return [_encodable(cell) if type(cell) is str and not cell.isascii() else cell for cell in taken.tolist()]
         return cells.take(rows).to_pylist()  # type: ignore[no-any-return]
 
     def has_content(self, rows: Rows) -> Mask:
@@ -174,6 +175,9 @@ class SpanFrame:
         if series is None:
             return pd.Series(pa.repeat("", self.size), dtype=TEXT)
         if series.dtype == object:
+            if pd.api.types.infer_dtype(series) == "string":
+                with suppress(UnicodeEncodeError):
+                    return series.astype(TEXT).fillna("")
             series = pd.Series(Attribute([self._column(name)], self.size).texts(np.arange(self.size)), dtype=object)
         return series.astype(TEXT).fillna("")
 

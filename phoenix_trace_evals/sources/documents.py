@@ -175,7 +175,10 @@ def _within_limit(text: str) -> str:
 
 def _parse(text: str) -> Any:
     raw = text.encode()
-    if b"\\ud" in raw or b"\\uD" in raw:
-        # Text cut inside an emoji leaves half a surrogate pair, which is no character.
-        raw = _SURROGATE_ESCAPES.sub(lambda found: found[1] or b"?", raw)
-    return jiter.from_json(raw)
+    try:
+        return jiter.from_json(raw)
+    except ValueError:
+        if b"\\ud" not in raw and b"\\uD" not in raw:
+            raise
+    # Text cut inside an emoji leaves half a surrogate pair, which is no character.
+    return jiter.from_json(_SURROGATE_ESCAPES.sub(lambda found: found[1] or b"?", raw))
