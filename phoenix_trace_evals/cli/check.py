@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 
 def check(
-    files: Annotated[list[Path] | None, typer.Argument(help="Trace files or folders.", readable=False)] = None,
+    # As text, since Typer builds a validator for each Path, and a shell's * can give thousands.
+    files: Annotated[list[str] | None, typer.Argument(help="Trace files or folders.")] = None,
     project: options.Project = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help=f"{options.TIME_HELP} [default: 24h]")] = None,
     until: options.Until = None,
@@ -23,6 +24,9 @@ def check(
     ignore: options.Ignore = None,
     fail_on: options.Gate = FailOn.ERROR,
     output: options.OutputFormat = Format.TEXT,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Processes for many files. [default: one a core, up to 4]")
+    ] = None,
 ) -> None:
     """Evaluate files or a Phoenix project and print the findings. Writes nothing."""
     from ..api import read
@@ -30,11 +34,16 @@ def check(
     from ..engine.runner import run
     from ..render.json import report_json
     from ..render.terminal import report_lines
+    from ..sources.files import FileSource
+    from .workers import run_in_parts
 
-    plan = make_plan(config, options.listed(select) or None, options.listed(ignore))
+    planner = partial(make_plan, config, options.listed(select) or None, options.listed(ignore))
+    plan = planner()
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
-    with progress("Checking", "spans") as advance:
-        report = run(plan, _counted(source.batches(plan.attributes), advance))
+    report = run_in_parts(plan, planner, source, jobs) if isinstance(source, FileSource) else None
+    if report is None:
+        with progress("Checking", "spans") as advance:
+            report = run(plan, _counted(source.batches(plan.attributes), advance))
     report.problems, report.notes = source.problems, source.notes
     if output is Format.JSON:
         show(report_json(report))
