@@ -2,7 +2,7 @@
 
 import itertools
 from bisect import bisect_left, bisect_right
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -90,12 +90,12 @@ class Conversations:
     def _pair(self, trace: Trace) -> None:
         """Match each request to its span. One with no span is still a call if a later prompt has its result."""
         spans = trace.tool_calls
-        by_id: dict[str, deque[ToolCall]] = {}
-        by_tool: dict[str, deque[ToolCall]] = {}
+        by_id: defaultdict[str, deque[ToolCall]] = defaultdict(deque)
+        by_tool: defaultdict[str, deque[ToolCall]] = defaultdict(deque)
         for call in spans:
-            by_tool.setdefault(call.tool, deque()).append(call)
+            by_tool[call.tool].append(call)
             if call.call_id:
-                by_id.setdefault(call.call_id, deque()).append(call)
+                by_id[call.call_id].append(call)
         spanless: list[ToolCall] = []
         echoes: dict[int, str] = {}
         llms = trace.llm_calls

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any, Literal, get_origin
 
 import msgspec
@@ -23,9 +24,8 @@ def text_column(values: Sequence[str]) -> Any:
 def table(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pd.DataFrame:
     """A column for each text, number and flag of `kind`, and `record` for the record itself."""
     columns = {}
-    cells = dict(zip(kind.__struct_fields__, zip(*map(msgspec.structs.astuple, records), strict=True), strict=False))
     for name, dtype in _scalar_fields(kind):
-        values = cells.get(name, ())
+        values = list(map(attrgetter(name), records))
         columns[name] = text_column(values) if dtype is str else np.fromiter(values, dtype, len(values))
     columns["record"] = np.fromiter(records, dtype=object, count=len(records))
     return pd.DataFrame(columns, copy=False)

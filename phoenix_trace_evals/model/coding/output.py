@@ -1,6 +1,8 @@
 """What a command printed or a file held, out of the wrapping that each agent puts around it."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from ..needs import RESULTS
 from ..records import ToolCall
@@ -12,7 +14,7 @@ _EDGE = 400
 _USUAL_LIMIT = 2000
 
 
-class Output(NamedTuple):
+class Output(msgspec.Struct, frozen=True, gc=False):
     text: str
     exit_code: int | None
     whole: bool  # neither the harness nor an exporter cut it
@@ -28,7 +30,7 @@ def output_of(call: ToolCall) -> Output:
     header = vocabulary.HARNESS_HEADER.match(text)
     start = header.end() if header else 0
     if code is None:
-        first = vocabulary.EXIT_CODE_FIRST.search(text, 0, start) or vocabulary.EXIT_CODE_FIRST.match(text)
+        first = (header and vocabulary.EXIT_CODE_FIRST.search(text, 0, start)) or vocabulary.EXIT_CODE_FIRST.match(text)
         found = first or vocabulary.EXIT_CODE_LAST.search(text[-60:])
         code = int(found[1]) if found else None
     footer = vocabulary.HARNESS_FOOTER.search(text, max(start, len(text) - _EDGE))

@@ -20,6 +20,7 @@ from .tool_operations import command_line, purpose_of, text_under, tool_operatio
 
 _SUBMITS = re.compile(r"echo \w{0,40}(?:SUBMIT|FINAL_OUTPUT)")
 _INTERPRETERS = {"python", "node", *vocabulary.SHELLS}
+_LOOKING, _RUNNING = {"read", "search"}, {"run", "build", "test"}
 _LONGEST_TARGET = 300
 
 
@@ -103,7 +104,7 @@ class Replay:
                 done.add(self._carry_out(call, operation))
         if done:
             action.action = foremost(done)
-            action.looks, action.runs = bool(done & {"read", "search"}), bool(done & {"run", "build", "test"})
+            action.looks, action.runs = not done.isdisjoint(_LOOKING), not done.isdisjoint(_RUNNING)
         if action.runs and (line is None or typed):
             self._checked = self._order
         if action.runs:
