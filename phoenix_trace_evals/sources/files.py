@@ -23,8 +23,9 @@ from .source import Source
 from .transcript import TraceIds
 
 CHUNK_SPANS = 10_000
-PART_BYTES = 8 * 2**20
+PART_BYTES = 16 * 2**20
 _FILES_KEPT_TOGETHER = 50
+_PACKED = (".gz", ".parquet", ".pq")
 
 
 @dataclass(slots=True)
@@ -128,10 +129,11 @@ class FileSource(Source):
         except (OSError, ValueError):
             return []
         total = sum(one.st_size for one in stats)
-        if total < PART_BYTES // 2 or not all(S_ISREG(one.st_mode) for one in stats):
+        if total < PART_BYTES // 4 or not all(S_ISREG(one.st_mode) for one in stats):
             return []
         count = readers * math.ceil(total / PART_BYTES / readers)
         shares: dict[int, dict[Path, Path]] = {}
+        heavy: set[int] = set()
         before = share = 0
         folder = None
         for (real, path), stat in zip(self._files.items(), stats, strict=True):
@@ -140,8 +142,10 @@ class FileSource(Source):
                 share, folder = before * count // total, real.parent
             shares.setdefault(share, {})[real] = path
             before += stat.st_size
-        # Most parts then fit one chunk, which need not wait on disk.
-        return [Part(files, 3 * CHUNK_SPANS) for files in shares.values()]
+            if stat.st_size > PART_BYTES or path.name.lower().endswith(_PACKED):
+                heavy.add(share)
+        # Where its bytes bound a part's memory, it can be one large chunk, which need not wait on disk.
+        return [Part(files, CHUNK_SPANS * (1 if share in heavy else 5)) for share, files in shares.items()]
 
     def conclude(self, reading: Reading) -> None:
         """Set `problems` and `notes`, from a reading of all the files."""
