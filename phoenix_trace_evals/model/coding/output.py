@@ -1,6 +1,8 @@
 """What a command printed or a file held, out of the wrapping that each agent puts around it."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from ..needs import RESULTS
 from ..records import ToolCall
@@ -12,7 +14,7 @@ _EDGE = 400
 _USUAL_LIMIT = 2000
 
 
-class Output(NamedTuple):
+class Output(msgspec.Struct, frozen=True, gc=False):
     text: str
     exit_code: int | None
     whole: bool  # neither the harness nor an exporter cut it
@@ -28,16 +30,15 @@ def output_of(call: ToolCall) -> Output:
     header = vocabulary.HARNESS_HEADER.match(text)
     start = header.end() if header else 0
     if code is None:
-        first = vocabulary.EXIT_CODE_FIRST.search(text, 0, start) or vocabulary.EXIT_CODE_FIRST.match(text)
+        first = (header and vocabulary.EXIT_CODE_FIRST.search(text, 0, start)) or vocabulary.EXIT_CODE_FIRST.match(text)
         found = first or vocabulary.EXIT_CODE_LAST.search(text[-60:])
         code = int(found[1]) if found else None
     footer = vocabulary.HARNESS_FOOTER.search(text, max(start, len(text) - _EDGE))
     body = text[start : footer.start() if footer else len(text)]
     if "\x1b" in body or "\r" in body:
         body = vocabulary.ESCAPES.sub("", body)
-    marked = any(word in body for word in ("elided", "clipped", "truncated", "omitted")) and vocabulary.ELIDED.search(
-        body
-    )
+    may_be_marked = "elided" in body or "clipped" in body or "truncated" in body or "omitted" in body
+    marked = may_be_marked and vocabulary.ELIDED.search(body)
     return Output(body, code, not (call.shortened or call.lacks(RESULTS) or marked))
 
 
@@ -54,7 +55,7 @@ def view(path: str, output: Output, first: int = 1, most: int = 0) -> list[Opera
     if not output.whole or output.exit_code:
         return [Operation("read", path, last=-1)]
     lines = output.text.rstrip("\n").split("\n")
-    numbered = [found for line in lines if (found := vocabulary.NUMBERED_LINE.match(line))]
+    numbered = list(filter(None, map(vocabulary.NUMBERED_LINE.match, lines)))
     if numbered and len(numbered) >= len(lines) - 6 and int(numbered[-1][1]) - int(numbered[0][1]) == len(numbered) - 1:
         is_window = "more lines" in "".join(lines[-4:])
         if len(numbered) * 2 > len(lines) or lines[0].startswith("[File:"):
