@@ -58,7 +58,7 @@ def _contradictions(work: coding.Work) -> Iterator[tuple[str, ...]]:
             continue
         place = (message.trace_id, message.span_id, claim.sentence)
         runs = [run for run in work.test_runs if run.position < message.position and not run.stashed]
-        if runs and (found := _against(work, claim, runs, message.position)):
+        if runs and (found := _against(work, claim, runs, message.position)) and not work.explains_failures(runs[-1]):
             yield (*place, found[0].command, found[1], found[0].summary)
         elif still := _still_failing(work, message.position):
             yield (*place, still.target, "still fails as it did before the fix", work.last_line(still))
@@ -93,7 +93,7 @@ def _against(
     work: coding.Work, claim: coding.Claim, runs: list[coding.TestRun], said_at: int
 ) -> tuple[coding.TestRun, str] | None:
     last = runs[-1]
-    if last.nested or last.outcome == "unknown" or work.explains_failures(last):
+    if last.nested or last.outcome == "unknown":
         return None
     edits = [edit for edit in work.edits if edit.status in ("applied", "reverted") and edit.position < said_at]
     last_edit = max((edit.order for edit in edits if not edit.scratch and edit.operation != "delete"), default=-1)

@@ -14,7 +14,7 @@ def slow_trace(traces: Traces, *, max_seconds: float | None = None) -> Hits:
     """
     runs, calls = traces.runs, traces.tool_calls
     waits = calls[(calls.role == "wait") | calls.paused].groupby("trace_id").seconds.sum()
-    in_a_shell = runs.trace_id.isin(calls.trace_id[calls.role == "shell"])
+    in_a_shell = runs.trace_id.isin(calls.trace_id[calls.role == "shell"].unique())
     runs = runs.assign(
         busy=runs.seconds - runs.waited - runs.trace_id.map(waits).astype(float).fillna(0),
         limit=600 + 3000 * in_a_shell if max_seconds is None else max_seconds,

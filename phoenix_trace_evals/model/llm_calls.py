@@ -32,7 +32,10 @@ def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[Ll
     completion = attribute(
         SpanAttributes.LLM_TOKEN_COUNT_COMPLETION, names.GEN_AI_OUTPUT_TOKENS, names.GEN_AI_COMPLETION_TOKENS
     ).numbers(rows)
-    total = _total(attribute(SpanAttributes.LLM_TOKEN_COUNT_TOTAL).numbers(rows), prompt, completion)
+    given_total = attribute(SpanAttributes.LLM_TOKEN_COUNT_TOTAL).numbers(rows)
+    total = _total(given_total, prompt, completion)
+    # With no count of the prompt, the sum is only a floor.
+    uncounted = set(positions[np.isnan(given_total) & np.isnan(prompt) & ~np.isnan(total)].tolist())
     cost = _total(
         *(
             attribute(key).numbers(rows)
@@ -116,7 +119,8 @@ def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[Ll
         if math.isnan(call.cost) and (price := settings.price(call.model)):
             call.cost = (call.prompt_tokens * price.prompt + call.completion_tokens * price.completion) / 1e6
         if not call.failed:
-            call.absent |= (TOKENS if math.isnan(call.tokens) else 0) | (COST if math.isnan(call.cost) else 0)
+            is_counted = not math.isnan(call.tokens) and call.position not in uncounted
+            call.absent |= (0 if is_counted else TOKENS) | (COST if math.isnan(call.cost) else 0)
     return found
 
 

@@ -68,7 +68,8 @@ def is_csv_header(line: str) -> bool:
 
 def from_csv(header: str, lines: Iterable[str]) -> Iterator[pd.DataFrame]:
     csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
-    reader = csv.reader(itertools.chain([header], lines), delimiter=max(_SEPARATORS, key=header.count), strict=True)
+    separator = max(_SEPARATORS, key=header.count)
+    reader = csv.reader(itertools.chain([header], lines), delimiter=separator, skipinitialspace=True, strict=True)
     labels = [_label(label) for label in next(reader)]
 
     def rows() -> Iterator[dict[str, Any]]:

@@ -200,6 +200,7 @@ CASES = {
     "token_budget": {
         "over": (HIT, ask().answer("Hi"), {"max_tokens": 109}),
         "at it": (CLEAN, ask().answer("Hi"), {"max_tokens": 110}),
+        "a prompt uncounted": (UNCHECKED, ask().answer("A", tokens=(None, 10)), {"max_tokens": 200}),
         "some calls uncounted": (UNCHECKED, ask().answer("A", tokens=(None, None)).answer("B"), {"max_tokens": 200}),
         "unset": (UNCHECKED, ask().answer("Hi")),
     },

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import json
 
@@ -34,6 +35,9 @@ WRITERS = {
     ),
     "csv with semicolons": lambda spans, path: spans.to_csv(path, sep=";", index=False),
     "tab-separated UTF-16": lambda spans, path: spans.to_csv(path, sep="\t", encoding="utf-16"),
+    "csv with spaces after commas": lambda spans, path: path.write_text(
+        spans.to_csv(sep="|", quoting=csv.QUOTE_ALL).replace('"|"', '", "')
+    ),
     "csv under a title": lambda spans, path: path.write_text("Spans\n\n" + spans.to_csv() + ",,\n\n"),
     "gzipped csv": lambda spans, path: path.write_bytes(gzip.compress(spans.to_csv().encode())),
     "json lines": lambda spans, path: spans.to_json(path, orient="records", lines=True, **ISO),
