@@ -14,8 +14,12 @@ def retry_storm(traces: Traces, *, max_failures: int = 5) -> Hits:
     """
     failures = traces.failures
     found = hits(failures[failures.streak > max_failures], "{tool} failed {streak} times in a row ({error})")
-    llms = traces.llm_calls
-    if llms.failed.sum() > max_failures:
+    if any(
+        sum(call.failed for call in trace.llm_calls) > max_failures
+        for trace in traces
+        if len(trace.llm_calls) > max_failures
+    ):
+        llms = traces.llm_calls
         streak = (~llms.failed).groupby([llms.trace_id, llms.model]).cumsum()
         runs = llms.assign(streak=streak)[llms.failed].groupby(["trace_id", "model", "streak"])
         last = runs.tail(1).assign(times=runs.span_id.transform("size"))

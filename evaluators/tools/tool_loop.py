@@ -18,11 +18,13 @@ def tool_loop(traces: Traces, *, max_repeats: int = 2, max_polls: int = 15, long
     Fix: make the tool say what to do next, and stop the agent after a repeated result.
     Known limits: a loop that rewords its arguments is not found. A call that only keeps failing is `retry_storm`.
     """
-    calls = traces.tool_calls
+    fewest = min(max_repeats, max_polls)
     loops = []
-    for trace_id in calls.trace_id[calls.repeat >= min(max_repeats, max_polls)].unique():
+    for trace_id in dict.fromkeys(
+        call.trace_id for trace in traces for call in trace.tool_calls if call.repeat >= fewest
+    ):
         steps = [call for call in traces[trace_id].tool_calls if call.role != "think"]
-        repeated = {call.signature for call in steps if call.repeat >= min(max_repeats, max_polls)}
+        repeated = {call.signature for call in steps if call.repeat >= fewest}
         keys = [
             call.step
             if call.signature not in repeated or call.lacks(_NEEDS)

@@ -148,10 +148,9 @@ class Outline:
 
     def __init__(self, traces: Traces, flagged: set[str] | None) -> None:
         """Keeps the `flagged` traces and those with a failure, or all of them if that is None."""
-        spans, failures, llms, calls = traces.spans, traces.failures, traces.llm_calls, traces.tool_calls
+        spans, failures = traces.spans, traces.failures
         tokens = np.full(len(spans), np.nan)
-        tokens[llms.position.to_numpy()] = llms.tokens.to_numpy()
-        self._errors = dict(zip(calls.position[calls.failed].tolist(), calls.error[calls.failed].tolist(), strict=True))
+        self._errors: dict[int, str] = {}
         self._failures: dict[str, list[dict[str, Any]]] = {}
         for failure in failures.record:
             if failure.failed:
@@ -166,6 +165,9 @@ class Outline:
         for trace in traces:
             if flagged is None or trace.trace_id in flagged or trace.trace_id in self._failures:
                 keep[trace.start : trace.stop] = True
+                self._errors.update((call.position, call.error) for call in trace.tool_calls if call.failed)
+                for llm in trace.llm_calls:
+                    tokens[llm.position] = llm.tokens
                 self._places[trace.trace_id] = (size, size := size + trace.stop - trace.start)
         self._spans = spans[[*_SPAN_COLUMNS, "duplicate"]].assign(tokens=tokens)[keep]
 

@@ -100,17 +100,19 @@ def from_openinference(raw: Any) -> ChatMessage:
         # Anthropic's tool results travel in user messages.
         call_id = as_text(field(keys.call_id))
         return ChatMessage("tool" if call_id else role, text, (), call_id, as_text(field(keys.name)))
-    requests = [
-        _request(
-            dig(call, ToolCallAttributes.TOOL_CALL_ID),
-            dig(call, ToolCallAttributes.TOOL_CALL_FUNCTION_NAME),
-            dig(call, ToolCallAttributes.TOOL_CALL_FUNCTION_ARGUMENTS_JSON),
-        )
-        for call in items_of(field(keys.calls))
-    ]
+    calls = field(keys.calls)
+    requests = () if calls is None else tuple(map(_openinference_request, items_of(calls)))
     if not (text or requests) and (tool := field(keys.function)):
-        requests.append(_request("", tool, field(keys.function_arguments)))
-    return ChatMessage(role or "assistant", text, tuple(requests))
+        requests = (_request("", tool, field(keys.function_arguments)),)
+    return ChatMessage(role or "assistant", text, requests)
+
+
+def _openinference_request(call: Any) -> Request:
+    return _request(
+        dig(call, ToolCallAttributes.TOOL_CALL_ID),
+        dig(call, ToolCallAttributes.TOOL_CALL_FUNCTION_NAME),
+        dig(call, ToolCallAttributes.TOOL_CALL_FUNCTION_ARGUMENTS_JSON),
+    )
 
 
 def to_openinference(message: ChatMessage) -> dict[str, Any]:

@@ -114,7 +114,10 @@ class Attribute:
         return found
 
     def texts(self, rows: Rows) -> list[str | None]:
-        return [value if value is None or type(value) is str else as_text(value) for value in self.take(rows)]
+        values = self.take(rows)
+        if set(map(type, values)) <= {str, type(None)}:
+            return values
+        return [None if value is None else as_text(value) for value in values]
 
     def numbers(self, rows: Rows) -> npt.NDArray[np.float64]:
         if not self._carriers:

@@ -105,7 +105,8 @@ class Conversations:
             following = _next_of_its_agent(llms, number)
             limit = following.position if following else trace.stop
             calls = [
-                _first_free(by_id.get(request.id), llm) or _first_free(by_tool.get(request.tool), llm, request, limit)
+                (by_id and _first_free(by_id.get(request.id), llm))
+                or _first_free(by_tool.get(request.tool), llm, request, limit)
                 for request in llm.requests
             ]
             if not all(calls):  # a span may spell the tool's name another way, as those of handoffs do
@@ -144,7 +145,7 @@ class Conversations:
         call.call_id = call.call_id or request.id
         if request.arguments is not None and not is_masked(request.arguments):
             call.requested = request.arguments
-            if call.lacks(ARGUMENTS) or not isinstance(call.args, dict) or "0" in call.args:
+            if (call.absent | call.lost) & ARGUMENTS or not isinstance(call.args, dict) or "0" in call.args:
                 self._reader.arguments(call, request.arguments)
         elif request.arguments is None and call.absent & ARGUMENTS:
             # Where content is recorded at all, a call that shows no arguments had none.
@@ -167,7 +168,9 @@ class Conversations:
         messages = self._prompts.whole(first.position) if first else []
         if not messages:
             trace.absent |= PROMPTS
-        asked = max((place for place, message in enumerate(messages) if message.role == "user"), default=-1)
+        asked = len(messages) - 1
+        while asked >= 0 and messages[asked].role != "user":
+            asked -= 1
         resumed = {call.tool for call in trace.tool_calls if first and call.position < first.position}
         requests: list[Request] = []
         waiting = Unanswered()

@@ -65,6 +65,8 @@ class Endings:
     def _read_root(self, trace: Trace, root: int, turn: int) -> None:
         """What the root returned is what the user got, unless it is only the framework's state around that."""
         output = self._outputs[root]
+        if output and output == trace.answer and trace.ending == "answer":
+            return
         if output is None or self._tree.orphan[root] or self._tree.kind[root] not in ("AGENT", "CHAIN", "UNKNOWN"):
             return
         answered = trace.ending == "answer"

@@ -116,7 +116,7 @@ def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[Ll
         )
     found = _each_once(calls, tree, errors)
     for call in found:
-        if math.isnan(call.cost) and (price := settings.price(call.model)):
+        if settings.prices and math.isnan(call.cost) and (price := settings.price(call.model)):
             call.cost = (call.prompt_tokens * price.prompt + call.completion_tokens * price.completion) / 1e6
         if not call.failed:
             is_counted = not math.isnan(call.tokens) and call.position not in uncounted

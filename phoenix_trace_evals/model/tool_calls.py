@@ -83,7 +83,11 @@ class CallReader:
             elif configured.success:
                 worked = unwrapped.cut or re.search(configured.success, call.result)
                 outcome = FINE if worked else Outcome(True, error=call.result)
-            elif len(call.result) < 300 and _NO_SUCH_TOOL.match(call.result.lstrip().removeprefix(f"{call.tool} is ")):
+            elif (
+                isinstance(call.value, str)
+                and _NO_SUCH_TOOL.match(call.result[:300].removeprefix(f"{call.tool} is "))
+                and len(call.result) < 300
+            ):
                 outcome = Outcome(True, error=call.result)
             elif call.role not in ("shell", "think", "answer"):
                 outcome = self._outcomes.of(call, settings.names[call.tool])

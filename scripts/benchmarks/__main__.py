@@ -59,7 +59,7 @@ def same_findings(first: Report, second: Report) -> None:
 
 def against_tracelint(spans: pd.DataFrame, what: str) -> tuple[float, Report]:
     lint, _ = timed(lambda: len(lint_otel_traces(spans.to_dict("records"))))
-    row(f"`evaluate`, eight core rules, {what}", timed(lambda: evaluate(spans, config=_CORE), 3)[0], "tracelint", lint)
+    row(f"`evaluate`, eight core rules, {what}", timed(lambda: evaluate(spans, config=_CORE), 5)[0], "tracelint", lint)
     ours, report = timed(lambda: evaluate(spans, config={}), 3)
     row(f"`evaluate`, all default rules, {what}", ours, "tracelint", lint)
     return lint, report
