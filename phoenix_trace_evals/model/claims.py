@@ -120,6 +120,8 @@ class Claims:
                 return "vague"  # "everything is booked"
         if by_name or any(self._is_reported(word, message) for word in clause.claim_words):
             return None  # "your order has shipped" is what a tool said
+        if explained and any(claim.startswith("done:") for claim in clause.claims):
+            return None  # it reports another deed, which did happen
         if unexplained and not (explained and not is_general):
             if "done" in clause.claims and unexplained - subject.marks:
                 return "specific"  # "the refund went through"
