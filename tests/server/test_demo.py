@@ -19,6 +19,7 @@ from phoenix_trace_evals import evaluate, read
 
 SHOTS = Path(__file__).parents[2] / "test-output"
 COMMAND = [Path(sys.executable).with_name("trace-evals"), "demo"]
+SCROLL_TO = "title => [...document.querySelectorAll('h4')].find(one => one.textContent == title)?.scrollIntoView()"
 QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -106,12 +107,14 @@ def test_the_charts_data_is_the_reports_hit_rates(demo, page, report):
 
     page.on("response", keep)
     page.goto(demo.link("jump"))
-    page.get_by_role("heading", name="Trace annotation scores").evaluate("title => title.scrollIntoView()")
-    expect(page.get_by_role("heading", name="false_success")).to_be_attached()
-    page.get_by_role("heading", name="false_success").scroll_into_view_if_needed()
+    # A panel fetches its data when it comes into view, and is replaced when that arrives.
+    for _ in range(120):
+        page.evaluate(SCROLL_TO, "Trace annotation scores")
+        page.wait_for_timeout(500)
+        if any("false_success" in one.text() for one in series):
+            break
+    expect(page.get_by_role("heading", name="false_success")).to_be_visible()
     page.wait_for_timeout(3000)  # the lines are drawn with an animation
-    page.get_by_role("heading", name="Trace annotation scores").evaluate("title => title.scrollIntoView()")
-    page.wait_for_timeout(2000)
     page.screenshot(path=SHOTS / "chart.png")
 
     response = next(one for one in series if "false_success" in one.text())
