@@ -130,9 +130,8 @@ def _chunk(batch: object) -> pd.DataFrame:
     """Dataframes from anywhere may each hold part of a trace."""
     if not isinstance(batch, pd.DataFrame):
         raise SourceError(f"evaluate takes span dataframes or read(...), and was given a {type(batch).__name__}")
-    return batch.reset_index(drop=True).assign(
-        **{names.TRACE_ID: SpanFrame(batch).ids(names.TRACE_ID), names.SPAN_ID: SpanFrame(batch).ids(names.SPAN_ID)}
-    )
+    spans = SpanFrame(batch)
+    return batch.reset_index(drop=True).assign(**{name: spans.ids(name) for name in (names.TRACE_ID, names.SPAN_ID)})
 
 
 def _warn_of(report: Report) -> None:

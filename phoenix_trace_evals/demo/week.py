@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from ..server.annotations import chunks
+from ..frame.bulk import chunks
 from ..server.connection import Phoenix, Project
 from ..server.upload import create_project, send_spans
 from .agent import Agent, Ticket

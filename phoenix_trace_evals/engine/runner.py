@@ -1,6 +1,5 @@
 """Run a plan's rules over one batch of whole traces."""
 
-import gc
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pandas as pd
 
+from ..frame.bulk import uncollected
 from ..model.needs import why_not_checked
 from ..model.secrets import redact
 from ..model.settings import by_name
@@ -37,14 +37,8 @@ def run(plan: Plan, batches: Iterable[pd.DataFrame]) -> Report:
 
 
 def evaluate_frame(plan: Plan, spans: pd.DataFrame, *, outline_all: bool) -> Report:
-    # The model makes many small objects and no cycles. Collecting among them would take a fifth of the time.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with uncollected():
         return run_batch(plan, Traces(spans, plan.config), outline_all=outline_all)
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def run_batch(plan: Plan, traces: Traces, *, outline_all: bool) -> Report:
@@ -123,13 +117,7 @@ def _checked(configured: ConfiguredRule, traces: Traces) -> _Result:
         result.undecided |= found.undecided
         result.crashed |= found.crashed
         if scope and result.unset is not None:
-            rows = (
-                traces.tool_calls
-                if scope == "tool"
-                else traces.runs
-                if configured.rule.whole_trace
-                else traces.llm_calls
-            )
+            rows = _rows_with(scope, configured.rule, traces)
             matching = [name for name in rows[scope].unique() if fnmatchcase(name, pattern) or name == pattern]
             result.covered |= traces.runs.trace_id.isin(rows.trace_id[rows[scope].isin(matching)]).to_numpy(dtype=bool)
     return result
@@ -154,6 +142,13 @@ def _isolating_crashes(rule: Rule, traces: Traces, options: Options) -> Hits:
                 found.crashed = dict.fromkeys((trace.trace_id for trace in part), describe_crash(error, rule.function))
         result += found
     return result
+
+
+def _rows_with(scope: str, rule: Rule, traces: Traces) -> pd.DataFrame:
+    """The table whose `tool` or `model` column says which traces an option applies to."""
+    if scope == "tool":
+        return traces.tool_calls
+    return traces.runs if rule.whole_trace else traces.llm_calls
 
 
 def _variants(table: dict[str, Options], scope: str) -> list[tuple[Options, str, str]]:

@@ -48,7 +48,6 @@ GEN_AI_INPUT_TOKENS = "gen_ai.usage.input_tokens"
 GEN_AI_OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
 GEN_AI_PROMPT_TOKENS = "gen_ai.usage.prompt_tokens"
 GEN_AI_COMPLETION_TOKENS = "gen_ai.usage.completion_tokens"
-GEN_AI_CONVERSATION_ID = "gen_ai.conversation.id"
 GEN_AI_DOCUMENTS = "gen_ai.retrieval.documents"
 GEN_AI_QUERY = "gen_ai.retrieval.query.text"
 # The older GenAI convention, which OpenLLMetry and others still write.

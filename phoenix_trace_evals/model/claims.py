@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from .admissions import denies, doubts, tells
 from .clauses import Clause, Clauses
-from .records import Message, ToolCall, Trace
+from .records import Message, ToolCall, Trace, position_of
 from .settings import Settings
 from .subjects import Subject
 from .targets import Targets
@@ -52,7 +52,7 @@ class Claims:
         told = False
         standing = Stance()
         messages = self._trace.messages
-        start = bisect_right(messages, call.position, key=_position)
+        start = bisect_right(messages, call.position, key=position_of)
         for message in (*messages[start : start + _NEARBY], *messages[max(start + _NEARBY, len(messages) - 2) :]):
             if standing.message and message.turn > standing.message.turn:
                 break
@@ -155,7 +155,7 @@ class Claims:
 
     def _successes_before(self, message: Message) -> list[ToolCall]:
         """The latest ones, and each tool's first."""
-        end = bisect_right(self._successes, message.position, key=_position)
+        end = bisect_right(self._successes, message.position, key=position_of)
         start = max(end - _NEARBY, 0)
         earlier = [self._successes[at] for at in self._first_of_tool.values() if at < start]
         nearby = (*earlier, *self._successes[start:end])
@@ -195,10 +195,6 @@ class Claims:
         if id(call) not in self._subjects:
             self._subjects[id(call)] = Subject.of(call, self._names[call.tool], self._targets)
         return self._subjects[id(call)]
-
-
-def _position(record: ToolCall | Message) -> int:
-    return record.position
 
 
 def _is_active(clause: Clause) -> bool:

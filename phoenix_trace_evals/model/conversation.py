@@ -28,7 +28,7 @@ from .needs import (
     TOOL_CALLS,
 )
 from .prompts import Prompts
-from .records import LlmCall, Retrieval, ToolCall, Trace
+from .records import LlmCall, Retrieval, ToolCall, Trace, position_of
 from .results import is_masked
 from .retrievals import retrievals
 from .root_values import task_in
@@ -110,8 +110,8 @@ class Conversations:
                 for request in llm.requests
             ]
             if not all(calls):  # a span may spell the tool's name another way, as those of handoffs do
-                at = bisect_left(spans, llm.position, key=_position)
-                gap = spans[at : bisect_left(spans, limit, key=_position)]
+                at = bisect_left(spans, llm.position, key=position_of)
+                gap = spans[at : bisect_left(spans, limit, key=position_of)]
                 renamed = deque(call for call in gap if call.nested == llm.nested)
                 calls = [call or _first_free(renamed, llm) for call in calls]
             results = None
@@ -132,7 +132,7 @@ class Conversations:
         for call in spans:
             self._spans.finish(call, echoes.get(call.position))
         if spanless:
-            trace.tool_calls = sorted(spans + spanless, key=_position)
+            trace.tool_calls = sorted(spans + spanless, key=position_of)
 
     def _results(self, llm: LlmCall, following: LlmCall) -> dict[int, ChatMessage]:
         waiting = Unanswered()
@@ -211,10 +211,6 @@ class Conversations:
         return turns
 
 
-def _position(record: ToolCall | LlmCall | Retrieval) -> int:
-    return record.position
-
-
 def _by_trace(records: list[_Placed], bounds: list[int]) -> Iterable[list[_Placed]]:
     cuts = np.searchsorted([record.position for record in records], bounds).tolist()
     return (records[start:stop] for start, stop in itertools.pairwise(cuts))
@@ -248,7 +244,7 @@ def _first_free(
 
 
 def _called_between(trace: Trace, first: LlmCall, second: LlmCall) -> bool:
-    at = bisect_left(trace.tool_calls, first.position, key=_position)
+    at = bisect_left(trace.tool_calls, first.position, key=position_of)
     return at < len(trace.tool_calls) and trace.tool_calls[at].position < second.position
 
 

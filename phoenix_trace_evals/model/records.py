@@ -125,3 +125,7 @@ class Trace(msgspec.Struct, gc=False):
     @property
     def task(self) -> str:
         return self.user_messages[0] if self.user_messages else ""
+
+
+def position_of(record: ToolCall | LlmCall | Message | Retrieval) -> int:
+    return record.position

@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import PhoenixError
+from ..frame.bulk import chunks
 from .connection import Project, Refused
 from .scheme import IDENTIFIER, Annotation, Target
 
 Key = tuple[str, str, str]
 Stored = tuple[Annotation, str]  # a row, and its id in Phoenix
-_T = TypeVar("_T")
 
 # Ids go in the URL, which proxies commonly cap at 8 KB.
 _IDS_A_URL = {"trace": 150, "span": 250}
@@ -19,10 +19,6 @@ _PAGE = 10_000
 _ROWS_IN_FLIGHT = 2_000
 _STORE_WITHIN = 120
 _DELETES_AT_ONCE = 500
-
-
-def chunks(items: Sequence[_T], size: int) -> Iterator[Sequence[_T]]:
-    return (items[at : at + size] for at in range(0, len(items), size))
 
 
 class Annotations:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from ..engine.hits import Severity
 from ..engine.report import Finding
 from ..engine.story import Story
 from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED, verdict
@@ -125,7 +126,7 @@ def story_text(story: Story, findings: list[Annotation]) -> str:
 
 def _summary(results: Results, findings: list[Annotation]) -> str:
     def order(row: Annotation) -> tuple[bool, int, str, str]:
-        rank = ["error", "warning", "info"].index(_severity(row))
+        rank = Severity(_severity(row)).rank
         return row.label in results.record_only, rank, row.label or "", row.target_id
 
     lines = [

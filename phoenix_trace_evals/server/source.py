@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..errors import ConfigError
 from ..frame import names
+from ..frame.bulk import chunks
 from ..frame.times import Moment, moment
 from ..sources.source import Source
 from .connection import Project, Refused
@@ -96,8 +97,7 @@ class PhoenixSource(Source):
             counts = ordered.groupby(names.TRACE_ID, sort=False).size()
             fresh = [(key, size) for key, size in zip(counts.index, counts.tolist(), strict=True) if key not in seen]
             seen.update(key for key, _ in fresh)
-            for at in range(0, len(fresh), _TRACES_A_CENSUS):
-                yield dict(fresh[at : at + _TRACES_A_CENSUS])
+            yield from map(dict, chunks(fresh, _TRACES_A_CENSUS))
 
     def read(self, sizes: dict[str, int], attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         """Those traces, whole. The next batch is fetched while the caller works on this one."""
@@ -136,10 +136,9 @@ class PhoenixSource(Source):
 
 def census(query: SpanQuery, trace_ids: Iterable[str]) -> dict[str, Census]:
     """A trace that the project does not have is left out."""
-    listed = list(trace_ids)
     found: dict[str, Census] = {}
-    for at in range(0, len(listed), _TRACES_A_CENSUS):
-        condition = among("trace_id", listed[at : at + _TRACES_A_CENSUS])
+    for chunk in chunks(list(trace_ids), _TRACES_A_CENSUS):
+        condition = among("trace_id", chunk)
         found |= _census(query.select([names.TRACE_ID, names.PARENT_ID, names.START, names.END], condition))
     return found
 

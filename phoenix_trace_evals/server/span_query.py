@@ -12,6 +12,7 @@ from openinference.semconv.trace import SpanAttributes
 
 from ..errors import PhoenixError
 from ..frame import names
+from ..frame.bulk import chunks
 from ..frame.spanframe import SpanFrame
 from ..frame.times import timestamps
 from .connection import Project, Refused, Unreachable
@@ -66,10 +67,9 @@ class SpanQuery:
         # Only a query with no projection gives events, at six times the cost a span.
         rows = np.flatnonzero(SpanFrame(frame).unexplained)
         place = dict(zip(frame[names.SPAN_ID].iloc[rows], rows, strict=True))
-        span_ids = list(place)
         events = np.full(len(frame), None, dtype=object)
-        for at in range(0, len(span_ids), _IDS_AT_ONCE):
-            body = {"queries": [_query((), among("span_id", span_ids[at : at + _IDS_AT_ONCE]))], "limit": _NO_LIMIT}
+        for span_ids in chunks(list(place), _IDS_AT_ONCE):
+            body = {"queries": [_query((), among("span_id", span_ids))], "limit": _NO_LIMIT}
             for span in self._as_json(body):
                 events[place[span[names.SPAN_ID]]] = span.get(names.EVENTS)
         return frame.assign(**{names.EVENTS: events})

@@ -11,10 +11,10 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from ..errors import PhoenixError, SourceError
 from ..frame import names
+from ..frame.bulk import chunks
 from ..frame.spanframe import SpanFrame
 from ..sources.source import Source
 from . import otlp_request
-from .annotations import chunks
 from .connection import Phoenix, Project
 from .span_query import SpanQuery, among
 

@@ -9,6 +9,7 @@ from ..engine.hits import Severity
 from ..engine.plan import Plan
 from ..engine.report import CRASHED, Report
 from ..engine.verdict import CLEAN, HIT, UNCHECKED
+from ..frame.bulk import chunks
 from .annotations import Annotations, Key, Stored
 from .charts import Charts
 from .connection import Project
@@ -81,8 +82,7 @@ class WriteBack:
         self._charts.prepare()
         fired = {finding.rule for findings in found for finding in findings if finding.severity != Severity.INFO}
         self.chart(fired, report.rules.rule[report.rules.checked > 0])
-        for at in range(0, len(places), _TRACES_AT_ONCE):
-            part = places[at : at + _TRACES_AT_ONCE]
+        for part in chunks(places, _TRACES_AT_ONCE):
             ids = [trace_ids[place] for place in part]
             rows = self.annotations.on_traces(ids)
             hit = {rule for row, _ in rows.values() if row.name == VERDICT for rule in Results.stored_in(row).hit}

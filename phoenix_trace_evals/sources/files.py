@@ -1,6 +1,5 @@
 """Files and folders as a source."""
 
-import gc
 import itertools
 import math
 import os
@@ -13,6 +12,7 @@ import pandas as pd
 
 from ..errors import SourceError
 from ..frame import names
+from ..frame.bulk import uncollected
 from .batching import whole_traces
 from .documents import explained
 from .folders import files_in
@@ -185,15 +185,10 @@ class FileSource(Source):
 
 
 def _uncollected(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Readers make many small objects and no cycles, so garbage is collected only between chunks."""
+    """Garbage is collected only between chunks."""
     while True:
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
+        with uncollected():
             chunk = next(chunks, None)
-        finally:
-            if was_collecting:
-                gc.enable()
         if chunk is None:
             return
         yield chunk
