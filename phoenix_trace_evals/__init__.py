@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from .api import annotate, as_evaluator, evaluate, read
+    from .api.evaluating import annotate, as_evaluator, evaluate, read
     from .engine.coding_rule import coding_rule
     from .engine.hits import Hits, NotChecked, Severity, hits, undecided
     from .engine.report import Report
@@ -18,12 +18,21 @@ if TYPE_CHECKING:
     from .model.records import LlmCall, Message, Retrieval, ToolCall, Trace
     from .model.results import is_masked
     from .model.secrets import SECRET_SIGN, quote, secrets_in
+    from .model.steps import Step
     from .model.traces import Traces
     from .server.trace_rows import by_trace
 
 # Imported on first use, so that `trace-evals --help` does not wait for pandas.
 _HOMES = {
-    ".api": ("annotate", "as_evaluator", "evaluate", "read"),
+    ".api.evaluating": ("annotate", "as_evaluator", "evaluate", "read"),
+    ".api.comparing": ("compare", "compare_groups"),
+    ".api.paths": ("paths",),
+    ".api.judge": ("judge",),
+    ".api.trends": ("trends",),
+    ".api.review": ("review",),
+    ".api.stats": ("stats",),
+    ".api.calibrate": ("calibrate",),
+    ".api.dataset": ("dataset",),
     ".engine.coding_rule": ("coding_rule",),
     ".engine.hits": ("Hits", "NotChecked", "Severity", "hits", "undecided"),
     ".engine.report": ("Report",),
@@ -34,9 +43,11 @@ _HOMES = {
     ".model.records": ("LlmCall", "Message", "Retrieval", "ToolCall", "Trace"),
     ".model.results": ("is_masked",),
     ".model.secrets": ("SECRET_SIGN", "quote", "secrets_in"),
+    ".model.steps": ("Step",),
     ".model.traces": ("Traces",),
     ".server.trace_rows": ("by_trace",),
 }
+_NAMESPACES = {"coding": ".model.coding.api", "golden": ".model.golden.api", "judging": ".engine.judging"}
 
 __all__ = [
     "SECRET_SIGN",
@@ -52,6 +63,7 @@ __all__ = [
     "Rule",
     "Severity",
     "SourceError",
+    "Step",
     "ToolCall",
     "Trace",
     "TraceEvalsError",
@@ -76,8 +88,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "coding":
-        return import_module(".model.coding.api", __name__)
+    if name in _NAMESPACES:
+        return import_module(_NAMESPACES[name], __name__)
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(home, __name__), name)

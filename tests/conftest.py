@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -9,6 +10,8 @@ import pytest
 from hypothesis import settings
 
 ROOT = Path(__file__).parent.parent
+SHOTS = ROOT / "test-output"
+QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 # Far from UTC, and with a half hour, so that a local time taken for UTC shows.
 os.environ["TZ"] = "IST-5:30"
@@ -59,3 +62,33 @@ def cli():
         return Ran(subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=600))
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module, since Playwright's event loop would be in the way of other tests' asyncio."""
+    from playwright.sync_api import sync_playwright
+
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    SHOTS.mkdir(exist_ok=True)
+    with sync_playwright() as tool, tool.chromium.launch(executable_path=path, args=QUIET_BROWSER) as running:
+        yield running
+
+
+@pytest.fixture
+def opened(browser):
+    """Open one of our HTML files, and save a picture of it in test-output/. It must ask for nothing else."""
+    context = browser.new_context(viewport={"width": 1400, "height": 900}, offline=True)
+    asked = []
+    context.on("request", lambda request: asked.append(request.url))
+
+    def open_file(path, *, scheme="light"):
+        page = context.new_page()
+        page.emulate_media(color_scheme=scheme)
+        page.goto(path.absolute().as_uri())
+        page.screenshot(path=SHOTS / f"{path.stem}-{scheme}.png")
+        return page
+
+    yield open_file
+    context.close()
+    assert [url for url in asked if not url.startswith("file:")] == []

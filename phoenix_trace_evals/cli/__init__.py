@@ -10,11 +10,15 @@ import typer
 
 from ..errors import TraceEvalsError
 from ..version import VERSION
-from . import annotate, check, demo, remove, rules, upload
 from .output import COULD_NOT, complain
 
 # Imports and the model make many objects and few cycles. Python's own threshold is 700 or 2,000.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+# Each is a module that holds a function, or a group of commands, of the same name.
+_COMMANDS = (
+    *("demo", "check", "annotate", "upload", "compare", "paths", "golden", "judge"),
+    *("trends", "stats", "calibrate", "review", "dataset", "rules", "remove"),
+)
 
 app = typer.Typer(
     help="Find the faults in AI agents' traces, and chart them in Arize Phoenix.",
@@ -26,8 +30,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo.demo, check.check, annotate.annotate, upload.upload, rules.rules, remove.remove):
-    app.command()(command)
+for name in _COMMANDS:
+    if importlib.util.find_spec(f".{name}", __name__):
+        command = getattr(importlib.import_module(f".{name}", __name__), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -50,7 +50,7 @@ def annotate(
 
 
 def summary(done: "Done", project: "Project", *, dry_run: bool = False) -> Iterator[str]:
-    from ..render.terminal import plural
+    from ..render.text import plural
 
     written = done.written
     if done.report.traces.empty and not done.unchanged and not done.running:

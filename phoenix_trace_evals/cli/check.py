@@ -1,22 +1,17 @@
-from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from . import options
 from .options import FailOn, Format
-from .output import GATE_FAILED, finish, progress, show, tell
-
-if TYPE_CHECKING:
-    import pandas as pd
+from .output import GATE_FAILED, finish, show, tell
 
 
 def check(
-    # As text, since Typer builds a validator for each Path, and a shell's * can give thousands.
-    files: Annotated[list[str] | None, typer.Argument(help="Trace files or folders.")] = None,
+    files: options.Files = None,
     project: options.Project = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help=f"{options.TIME_HELP} [default: 24h]")] = None,
+    since: options.Since = None,
     until: options.Until = None,
     where: options.Where = None,
     config: options.ConfigFile = None,
@@ -27,24 +22,20 @@ def check(
     jobs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Processes for many files. [default: one a core, up to 4]")
     ] = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Evaluate files or a Phoenix project and print the findings. Writes nothing."""
-    from ..api import read
+    from ..api.evaluating import read
     from ..engine.plan import make_plan
-    from ..engine.runner import run
     from ..render.json import report_json
     from ..render.terminal import report_lines
-    from ..sources.files import FileSource
-    from .workers import run_in_parts
+    from .workers import evaluate_source
 
     planner = partial(make_plan, config, options.listed(select) or None, options.listed(ignore))
     plan = planner()
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
-    report = run_in_parts(plan, planner, source, jobs) if isinstance(source, FileSource) else None
-    if report is None:
-        with progress("Checking", "spans") as advance:
-            report = run(plan, _counted(source.batches(plan.attributes), advance))
-    report.problems, report.notes = source.problems, source.notes
+    report = evaluate_source(plan, planner, source, jobs=jobs, workers=workers, scheduler=scheduler)
     if output is Format.JSON:
         show(report_json(report))
     elif len(report.traces):
@@ -56,10 +47,3 @@ def check(
     if fail_on is not FailOn.NEVER and (is_blind.all() or not report.rules.checked.any()):
         tell("The gate fails, because no trace could be checked.")
         raise typer.Exit(GATE_FAILED)
-
-
-def _counted(batches: Iterable["pd.DataFrame"], advance: Callable[[None, int], None]) -> Iterator["pd.DataFrame"]:
-    count = 0
-    for batch in batches:
-        yield batch
-        advance(None, count := count + len(batch))

@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 
 class Format(StrEnum):
@@ -19,6 +19,11 @@ class FailOn(StrEnum):
     NEVER = "never"
 
 
+TIME_HELP = "Such as 90m, 7d, 2026-03-01 (local time) or 2026-03-01T12:00Z."
+
+# As text, since Typer builds a validator for each Path, and a shell's * can give thousands.
+Files = Annotated[list[str] | None, Argument(help="Trace files or folders.")]
+Since = Annotated[str | None, Option(metavar="TIME", help=f"{TIME_HELP} [default: 24h]")]
 Project = Annotated[
     str | None, Option("--project", "-p", metavar="NAME", help="A Phoenix project. [default: PHOENIX_PROJECT]")
 ]
@@ -33,9 +38,10 @@ Select = Annotated[list[str] | None, Option(metavar="RULES", help="Run only thes
 Ignore = Annotated[list[str] | None, Option(metavar="RULES", help="Leave out these rules or families.")]
 OutputFormat = Annotated[Format, Option("--format", help="json prints one document on stdout.")]
 Gate = Annotated[FailOn, Option("--fail-on", help="Exit with 1 if a finding is at least this severe.")]
+Workers = Annotated[int | None, Option(min=1, metavar="N", help="Run on a local Dask cluster of N processes.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would change, and change nothing.")]
-
-TIME_HELP = "Such as 90m, 7d, 2026-03-01 (local time) or 2026-03-01T12:00Z."
+Html = Annotated[Path | None, Option(metavar="FILE", help="Also write the result as one HTML page.")]
 
 
 def listed(values: list[str] | None) -> list[str]:

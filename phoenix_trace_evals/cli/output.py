@@ -4,13 +4,17 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
+from ..errors import TraceEvalsError
 from .options import FailOn
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ..engine.report import Report
 
 GATE_FAILED, COULD_NOT = 1, 2
@@ -21,6 +25,15 @@ def show(lines: str | Iterable[str]) -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     typer.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def save(path: Path, text: str) -> None:
+    """Write a result to the file that the user named. A CSV gets the mark by which Excel knows UTF-8."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8-sig" if path.suffix.lower() == ".csv" else "utf-8", "backslashreplace")
+    except OSError as error:
+        raise TraceEvalsError(f"cannot write {path}: {error.strerror}") from None
 
 
 def tell(message: str) -> None:
@@ -51,8 +64,17 @@ def progress(doing: str, unit: str) -> Iterator[Callable[[float | None, int], No
         )
 
 
-def finish(report: "Report", fail_on: FailOn) -> None:
-    """Say what went wrong, and exit with the report's status."""
+def counted(batches: Iterable["pd.DataFrame"], doing: str) -> Iterator["pd.DataFrame"]:
+    """The same batches, with progress shown."""
+    count = 0
+    with progress(doing, "spans") as advance:
+        for batch in batches:
+            yield batch
+            advance(None, count := count + len(batch))
+
+
+def tell_trouble(report: "Report") -> None:
+    """Say what went wrong, and exit if part of the job could not be done."""
     for note in report.notes:
         tell(f"note: {note}")
     for problem in report.problems:
@@ -61,6 +83,11 @@ def finish(report: "Report", fail_on: FailOn) -> None:
         complain(f"the rule {rule} raised {error}")
     if report.problems or report.errors:
         raise typer.Exit(COULD_NOT)
+
+
+def finish(report: "Report", fail_on: FailOn) -> None:
+    """Exit with the report's status."""
+    tell_trouble(report)
     levels = list(FailOn)
     failing = [] if fail_on is FailOn.NEVER else levels[: levels.index(fail_on) + 1]
     findings = report.findings

@@ -25,7 +25,7 @@ def remove(
     from ..engine.plan import expand
     from ..engine.registry import known_rules
     from ..render.json import dumps
-    from ..render.terminal import plural
+    from ..render.text import plural
     from ..server.connection import Phoenix
     from ..server.remove import remove as remove_annotations
     from ..server.remove import stored_rules

@@ -20,7 +20,7 @@ def upload(
 ) -> None:
     """Put exported runs into Phoenix. Running it again sends only what is missing."""
     from ..render.json import dumps
-    from ..render.terminal import plural
+    from ..render.text import plural
     from ..server.connection import Phoenix, project_in_environment
     from ..server.upload import upload as upload_files
     from ..sources.files import FileSource

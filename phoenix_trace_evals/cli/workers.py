@@ -11,14 +11,31 @@ from multiprocessing.process import BaseProcess
 
 from ..engine.plan import Plan
 from ..engine.report import Report
-from ..engine.runner import evaluate_frame
+from ..engine.runner import evaluate_frame, run
 from ..sources.files import FileSource, Part, Reading
-from .output import progress
+from ..sources.source import Source
+from .output import counted, progress
 
 # Each holds pandas and a batch, and a container may be allowed far fewer cores than it sees.
 _MOST_BY_DEFAULT = 4
 
 _plan: Plan
+
+
+def evaluate_source(
+    plan: Plan,
+    remake_plan: Callable[[], Plan],
+    source: Source,
+    *,
+    jobs: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Report:
+    report = run_in_parts(plan, remake_plan, source, jobs) if isinstance(source, FileSource) else None
+    if report is None:
+        report = run(plan, counted(source.batches(plan.attributes), "Checking"))
+    report.problems, report.notes = source.problems, source.notes
+    return report
 
 
 def run_in_parts(plan: Plan, remake_plan: Callable[[], Plan], source: FileSource, jobs: int | None) -> Report | None:

@@ -5,14 +5,18 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 
 from ..errors import ConfigError
-from ..model.settings import Price, Settings, ToolSettings
+from ..model.settings import Settings
 from ..model.vocabulary import built_in
+from .sections.alerts import AlertsSettings
+from .sections.gate import GateSettings
+from .sections.judge import JudgeSettings
 
 FILE_NAME = "trace-evals.toml"
 
@@ -41,9 +45,13 @@ class Config(Settings, dict=True, kw_only=True):
     ignore: list[str] = []
     record_only: list[str] = []
     charts: Literal["fired", "all"] | list[str] = "fired"
-    evaluators: list[str] = []
+    evaluators: list[Path] = []
     rules: dict[str, dict[str, Any]] = {}
     suppress: list[Suppression] = []
+    baseline: Path | None = None
+    gate: GateSettings = GateSettings()
+    judge: JudgeSettings = JudgeSettings()
+    alerts: AlertsSettings = AlertsSettings()
 
 
 ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str] | None
@@ -77,16 +85,34 @@ def refuse_unknown(given: Iterable[str], known: Collection[str], what: str) -> N
             raise ConfigError(f"unknown {what} {name!r}. {hint}")
 
 
-def convert(value: Any, kind: Any, where: str) -> Any:
+def convert(value: Any, kind: Any, where: str, folder: Path = Path()) -> Any:
+    """A `Path` is taken from `folder`."""
+    _refuse_unknown_keys(value, kind, where)
     try:
-        return msgspec.convert(value, kind, dec_hook=_compiled)
+        return msgspec.convert(value, kind, dec_hook=partial(_built, folder))
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$")
         raise ConfigError(f"{(where + place.rstrip('`')).lstrip('.')}: {problem}") from None
 
 
-def _compiled(kind: Any, value: Any) -> Any:
-    """An option may be typed as a regular expression."""
+def _refuse_unknown_keys(value: Any, kind: Any, where: str) -> None:
+    """In tables at any depth. The same walk names the entry that a wrong value is in, which msgspec does not."""
+    if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        refuse_unknown(value, kind.__struct_fields__, f"key in {where}:" if where else "key")
+        for field in msgspec.structs.fields(kind) if value else ():
+            _refuse_unknown_keys(value.get(field.name), field.type, f"{where}.{field.name}".lstrip("."))
+    elif isinstance(value, dict) and get_origin(kind) is dict:
+        for name, entry in value.items():
+            convert(entry, get_args(kind)[1], f"{where}.{name}")
+    elif isinstance(value, list) and get_origin(kind) in (list, tuple):
+        for entry in value:
+            _refuse_unknown_keys(entry, get_args(kind)[0], where)
+
+
+def _built(folder: Path, kind: Any, value: Any) -> Any:
+    """A setting may be typed as a path or as a regular expression."""
+    if kind is Path:
+        return folder / Path(value).expanduser()
     try:
         return re.compile(value) if re.Pattern in (kind, get_origin(kind)) else value
     except re.error as error:
@@ -102,20 +128,8 @@ def _table_in(path: Path) -> Any:
 
 
 def _checked(table: dict[str, Any], folder: Path) -> Config:
-    refuse_unknown(table, Config.__struct_fields__, "key")
-    for section, kind in (("tools", ToolSettings), ("prices", Price)):
-        for name, entry in convert(table.get(section, {}), dict[str, Any], section).items():
-            _check_entry(entry, kind, f"{section}.{name}")
-    for entry in convert(table.get("suppress", []), list[Any], "suppress"):
-        _check_entry(entry, Suppression, "suppress")
-    config: Config = convert(table, Config, "")
+    config: Config = convert(table, Config, "", folder)
     refuse_unknown(config.vocabulary, built_in(), "vocabulary entry")
     for name, entry in config.vocabulary.items():
         convert(entry, dict[str, dict[Literal["verbs", "done", "topics"], Words]] if name == "deeds" else Words, name)
-    config.evaluators = [str(folder / Path(file).expanduser()) for file in config.evaluators]
     return config
-
-
-def _check_entry(entry: Any, kind: type[msgspec.Struct], where: str) -> None:
-    refuse_unknown(convert(entry, dict[str, Any], where), kind.__struct_fields__, f"key in {where}:")
-    convert(entry, kind, where)

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from ..errors import ConfigError
@@ -58,7 +57,7 @@ class Plan:
 
     @property
     def attributes(self) -> list[str]:
-        return sorted({key for configured in self.rules for key in configured.rule.attributes})
+        return sorted({*self.config.attributes, *(key for one in self.rules for key in one.rule.attributes)})
 
 
 def make_plan(
@@ -69,7 +68,7 @@ def make_plan(
 ) -> Plan:
     """`select`, `ignore` and `options` go on top of the config."""
     config = load_config(config)
-    known = known_rules(map(Path, config.evaluators), (one for one in select or () if isinstance(one, Rule)))
+    known = known_rules(config.evaluators, (one for one in select or () if isinstance(one, Rule)))
     refuse_unknown([*config.rules, *(one.rule for one in config.suppress)], known, "rule")
     record_only = expand(config.record_only, known)
     by_config = expand(known if config.select is None else config.select, known) - expand(config.ignore, known)
@@ -77,7 +76,7 @@ def make_plan(
     chosen = chosen - expand(ignore, known)
     if not chosen:
         raise ConfigError("select and ignore leave no rule to run")
-    settings_text = canonical([config.tools, config.prices, config.vocabulary])
+    settings_text = config.fingerprint
     rules = []
     for name, rule in known.items():
         table = config.rules.get(name, {}) | dict((options or {}).get(name, {}))

@@ -14,6 +14,8 @@ from ..errors import ConfigError
 from .rule import Rule
 
 ENTRY_POINTS = "phoenix_trace_evals.evaluators"
+# It holds no rule, and what it imports is optional and slow.
+_JUDGE = f"{ENTRY_POINTS}.judge"
 
 
 def known_rules(files: Iterable[Path] = (), extra: Iterable[Rule] = ()) -> dict[str, Rule]:
@@ -44,7 +46,8 @@ def _rules_in(target: object) -> Iterator[Rule]:
     elif isinstance(target, ModuleType):
         yield from (value for value in vars(target).values() if isinstance(value, Rule))
         for module in pkgutil.iter_modules(getattr(target, "__path__", ()), target.__name__ + "."):
-            yield from _rules_in(importlib.import_module(module.name))
+            if module.name != _JUDGE:
+                yield from _rules_in(importlib.import_module(module.name))
 
 
 def _in_file(path: Path) -> list[Rule]:

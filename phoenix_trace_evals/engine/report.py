@@ -28,7 +28,7 @@ _RANKS = {level.value: level.rank for level in Severity}
 _EMPTY_TRACES = {
     **dict.fromkeys(("trace_id", "verdict", "span_id", "name"), TEXT),
     **{"start": "datetime64[us, UTC]", "seconds": float, "spans": int, "tool_calls": int, "llm_calls": int},
-    **{"tokens": float, "cost": float, "source": TEXT, "line": float},
+    **{"tokens": float, "cost": float, "source": TEXT, "line": float, "task": TEXT},
 }
 
 

@@ -36,6 +36,15 @@ def run(plan: Plan, batches: Iterable[pd.DataFrame]) -> Report:
     return Report.joined(plan, [evaluate_frame(plan, batch, outline_all=False) for batch in batches if len(batch)])
 
 
+def each_batch(plan: Plan, batches: Iterable[pd.DataFrame]) -> Iterator[tuple[Traces, Report]]:
+    """For work that needs the model as well as the findings. It should keep only what it needs of each batch."""
+    for spans in filter(len, batches):
+        with uncollected():
+            traces = Traces(spans, plan.config)
+            report = run_batch(plan, traces, outline_all=False)
+        yield traces, report
+
+
 def evaluate_frame(plan: Plan, spans: pd.DataFrame, *, outline_all: bool) -> Report:
     with uncollected():
         return run_batch(plan, Traces(spans, plan.config), outline_all=outline_all)
@@ -89,6 +98,7 @@ def run_batch(plan: Plan, traces: Traces, *, outline_all: bool) -> Report:
         )
     ]
     table = runs[_TRACE_COLUMNS].assign(name=text_column([redact(trace.name) for trace in traces]))
+    table["task"] = text_column([traces.attempt(trace).task for trace in traces])
     table.insert(1, "verdict", text_column(verdicts))
     outline = Outline(traces, None if outline_all or len(traces) == 1 else {one.trace_id for one in findings})
     return Report(plan, table, outcomes, blind, findings, suppressed, errors, unset, [outline])

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from ..frame.values import canonical, structured
+from .tasks import TaskSettings
 from .tool_names import ToolNames
 from .vocabulary import Vocabulary
 
@@ -45,6 +46,17 @@ class Settings(msgspec.Struct, dict=True, kw_only=True):
     tools: dict[str, ToolSettings] = {}
     prices: dict[str, Price] = {}
     vocabulary: dict[str, Any] = {}
+    tasks: TaskSettings = TaskSettings()
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the model could read the same trace differently."""
+        return canonical([self.tools, self.prices, self.vocabulary])
+
+    @property
+    def attributes(self) -> list[str]:
+        """Span attributes that these settings name."""
+        return [self.tasks.id, self.tasks.passed]
 
     def tool(self, name: str) -> ToolSettings:
         """Every entry that matches applies, so that a tool's own does not lift a pattern's ban."""

@@ -26,8 +26,10 @@ from .prompts import Prompts
 from .records import LlmCall, Message, Retrieval, ToolCall, Trace
 from .settings import Settings
 from .span_errors import SpanErrors, headline
+from .steps import Step, steps_of
 from .tables import table, text_column
 from .targets import Targets
+from .tasks import Attempt, attempts, trace_attribute
 from .tree import SpanTree
 from .vocabulary import tokens
 
@@ -82,12 +84,20 @@ class _Tables:
 
     @cached_property
     def actions(self) -> pd.DataFrame:
-        work = self.work
-        each = (
-            work[one.trace_id].actions if one.trace_id in work else map(plain_action, one.tool_calls)
-            for one in self.traces
-        )
-        return table([action for actions in each for action in actions], Action)
+        return table([action for trace in self.traces for action in self.actions_of(trace)], Action)
+
+    def actions_of(self, trace: Trace) -> list[Action]:
+        work = self.work.get(trace.trace_id)
+        return work.actions if work else list(map(plain_action, trace.tool_calls))
+
+    @cached_property
+    def attempts(self) -> dict[str, Attempt]:
+        return attempts(self.tree, self.traces, self.settings.tasks)
+
+    @cached_property
+    def compactions(self) -> list[int]:
+        is_marked = self.tree.frame.attribute(names.COMPACTION).present()
+        return list(map(int, np.flatnonzero(is_marked[self.tree.rows])))
 
     @cached_property
     def edits(self) -> pd.DataFrame:
@@ -240,6 +250,19 @@ class Traces:
     def work(self) -> list[Work]:
         """The runs that read, edit or test code."""
         return [work for work in self._tables.work.values() if work.is_coding]
+
+    def steps(self, trace: Trace) -> list[Step]:
+        """The trace's tool calls, cut into steps of one intent."""
+        return steps_of(trace, self._tables.actions_of(trace), self._tables.compactions, self.settings.words)
+
+    def attempt(self, trace: Trace) -> Attempt:
+        """The `task` that the trace is a run of, and whether it `passed`, if that is known."""
+        return self._tables.attempts[trace.trace_id]
+
+    def trace_attribute(self, key: str) -> list[Any]:
+        """An attribute of whole traces, such as `metadata.prompt_version`: one value for each, in order."""
+        self._declared(key)
+        return trace_attribute(self._tables.tree, self._tables.traces, key)
 
     def attribute(self, key: str, rows: pd.DataFrame) -> pd.Series:
         """A span attribute, for each row of any table. The rule must list a key of its own in `attributes`."""

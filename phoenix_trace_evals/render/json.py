@@ -19,12 +19,12 @@ def report_json(report: Report, extra: Mapping[str, Any] | None = None) -> str:
         counts = by_rule.setdefault(rule, {})
         counts[reason] = counts.get(reason, 0) + 1
         reasons.setdefault(trace_id, {})[rule] = reason
-    traces = _records(report.traces, whole_numbers=("tokens", "line"))
+    traces = records(report.traces, whole_numbers=("tokens", "line"))
     document = {
         "traces": [trace | {"not_checked": list(reasons.get(trace["trace_id"], ()))} for trace in traces],
-        "findings": _records(report.findings),
-        "rules": [rule | {"reasons": by_rule.get(rule["rule"], {})} for rule in _records(report.rules)],
-        "suppressed": _records(report.suppressed),
+        "findings": records(report.findings),
+        "rules": [rule | {"reasons": by_rule.get(rule["rule"], {})} for rule in records(report.rules)],
+        "suppressed": records(report.suppressed),
         "errors": [f"the rule {rule} raised {error}" for rule, error in report.errors.items()] + report.problems,
         "notes": report.notes,
     }
@@ -35,7 +35,7 @@ def dumps(document: Any) -> str:
     return msgspec.json.format(msgspec.json.encode(document), indent=1).decode()
 
 
-def _records(frame: pd.DataFrame, whole_numbers: tuple[str, ...] = ()) -> list[dict[str, Any]]:
+def records(frame: pd.DataFrame, whole_numbers: tuple[str, ...] = ()) -> list[dict[str, Any]]:
     columns = {name: frame[name].tolist() for name in frame.columns}
     for name in whole_numbers:
         columns[name] = [None if pd.isna(value) else int(value) for value in columns[name]]

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import quote as url_quote
 
 import pandas as pd
 from typer import style
@@ -13,12 +12,9 @@ from ..engine.story import Story
 from ..engine.verdict import CLEAN, HIT, VERDICTS
 from ..frame.values import printable
 from ..model.secrets import quote
+from .text import phoenix_link, plural
 
 _COLOURS = {"error": "red", "block": "red", "warning": "yellow", "review": "yellow", "info": "blue", "pass": "green"}
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def report_lines(report: Report, phoenix_url: str | None = None, most_traces: int | None = None) -> Iterator[str]:
@@ -44,13 +40,13 @@ def report_lines(report: Report, phoenix_url: str | None = None, most_traces: in
 def _trace_lines(trace: Any, findings: list[Finding], phoenix_url: str | None) -> Iterator[str]:
     place = trace.source + ("" if pd.isna(trace.line) else f":{trace.line:.0f}")
     title = printable(place or quote(trace.name, 60))
-    yield f"{_label(trace.verdict)} {style(title, bold=True)} {style('trace ' + printable(trace.trace_id), dim=True)}"
+    yield f"{label(trace.verdict)} {style(title, bold=True)} {style('trace ' + printable(trace.trace_id), dim=True)}"
     for finding in findings:
-        level = style("record-only", dim=True) if finding.record_only else _label(finding.severity)
+        level = style("record-only", dim=True) if finding.record_only else label(finding.severity)
         yield f"  {level} {style(finding.rule, bold=True)}: {printable(finding.message)}"
     if phoenix_url:
-        kind, key = ("spans", findings[0].span_id) if findings else ("traces", trace.trace_id)
-        yield style(f"  {phoenix_url}/redirects/{kind}/{url_quote(key, safe='')}", dim=True)
+        at_finding = findings and phoenix_link(phoenix_url, "spans", findings[0].span_id)
+        yield style(f"  {at_finding or phoenix_link(phoenix_url, 'traces', trace.trace_id)}", dim=True)
 
 
 def _story_lines(story: Story, findings: list[Finding]) -> Iterator[str]:
@@ -98,5 +94,5 @@ def _totals(report: Report) -> str:
     return style(f"{totals}; {plural(len(report.findings), 'finding')}{suppressed}", bold=True)
 
 
-def _label(word: str) -> str:
+def label(word: str) -> str:
     return style(word, fg=_COLOURS.get(word), bold=True)

@@ -81,7 +81,7 @@ class Annotations:
                 f"{target}_id": row.target_id,
                 "name": row.name,
                 "identifier": row.identifier,
-                "annotator_kind": "CODE",
+                "annotator_kind": row.kind,
                 "result": {"label": row.label, "score": row.score, "explanation": row.explanation},
                 "metadata": row.metadata or {},
             }
@@ -115,4 +115,6 @@ class Annotations:
 def stored_row(target: Target, raw: dict[str, Any]) -> Stored:
     result = raw.get("result") or {}
     content = result.get("label"), result.get("score"), result.get("explanation"), raw.get("metadata") or None
-    return Annotation(target, raw[f"{target}_id"], raw["name"], raw["identifier"], *content), raw["id"]
+    return Annotation(
+        target, raw[f"{target}_id"], raw["name"], raw["identifier"], *content, raw["annotator_kind"]
+    ), raw["id"]

@@ -1,7 +1,5 @@
-"""What this tool stores in Phoenix. `docs/annotations.md` describes it for users."""
+"""What this tool stores in Phoenix. `docs/annotating.md` describes it for users."""
 
-import hashlib
-from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -35,6 +33,7 @@ class Annotation(NamedTuple):
     score: float | None = None
     explanation: str | None = None
     metadata: dict[str, Any] | None = None
+    kind: Literal["CODE", "LLM", "HUMAN"] = "CODE"
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -83,9 +82,14 @@ class Results(msgspec.Struct):
         return verdict(severities, checked=len(self.checked) > len(self.silent), blind=bool(self.blind))
 
 
-@lru_cache(maxsize=2**16)
 def fingerprint(digest: str, spans: int) -> str:
-    return hashlib.sha256(f"{digest} {spans}".encode()).hexdigest()[:8]
+    return f"{digest[:8]}/{spans}"
+
+
+def setup_in(fingerprint: str) -> str | None:
+    """The part that is the same for every trace on which a rule ran with the same code, options and baseline."""
+    setup, is_told_apart, _ = fingerprint.partition("/")
+    return setup if is_told_apart else None
 
 
 def finding_identifier(rule: str) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,14 +12,13 @@ import pandas as pd
 import psutil
 import pytest
 from phoenix.client import Client
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from phoenix_trace_evals import evaluate, read
 
 SHOTS = Path(__file__).parents[2] / "test-output"
 COMMAND = [Path(sys.executable).with_name("trace-evals"), "demo"]
 SCROLL_TO = "title => [...document.querySelectorAll('h4')].find(one => one.textContent == title)?.scrollIntoView()"
-QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 class Demo:
@@ -61,15 +59,9 @@ def report(demo):
 
 
 @pytest.fixture
-def page(demo):
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=path, args=QUIET_BROWSER) as browser,
-    ):
-        page = browser.new_page(viewport={"width": 1500, "height": 900}, timezone_id="UTC", locale="en-US")
+def page(browser, demo):
+    with browser.new_page(viewport={"width": 1500, "height": 900}, timezone_id="UTC", locale="en-US") as page:
         page.route(lambda url: not url.startswith(demo.url), lambda route: route.abort())
-        SHOTS.mkdir(exist_ok=True)
         expect.set_options(timeout=60_000)
         yield page
 

@@ -1,4 +1,4 @@
-"""The functions that programs call."""
+"""Reading, evaluating and annotating."""
 
 import os
 import warnings
@@ -7,23 +7,21 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from .engine.config import ConfigLike
-from .engine.plan import Plan, make_plan
-from .engine.report import Report
-from .engine.rule import Rule
-from .engine.runner import run
-from .errors import ConfigError, SourceError
-from .frame import names
-from .frame.spanframe import SpanFrame
-from .frame.times import Moment
-from .sources.batching import whole_traces
-from .sources.files import FileSource
-from .sources.source import Source
+from ..engine.config import ConfigLike
+from ..engine.plan import Plan, make_plan
+from ..engine.report import Report
+from ..engine.rule import Rule
+from ..engine.runner import run
+from ..errors import ConfigError
+from ..frame.times import Moment
+from ..sources.files import FileSource
+from ..sources.frames import FrameSource
+from ..sources.source import Source
 
 if TYPE_CHECKING:
     from phoenix.evals import Evaluator
 
-    from .server.annotate import Annotated
+    from ..server.annotate import Annotated
 
 PathLike = str | os.PathLike[str]
 Spans: TypeAlias = pd.DataFrame | Source | Iterable[pd.DataFrame] | PathLike
@@ -50,8 +48,8 @@ def read(
         listed = [one for path in paths for one in ([path] if isinstance(path, str | os.PathLike) else path)]
         return FileSource(listed, keep_going=keep_going)
 
-    from .server.connection import Phoenix
-    from .server.source import PhoenixSource, Window
+    from ..server.connection import Phoenix
+    from ..server.source import PhoenixSource, Window
 
     window = Window.of("24h" if since is None else since, until, where)
     return PhoenixSource(Phoenix(client).project(project), window)
@@ -69,19 +67,27 @@ def evaluate(
     `config` is a file or a dict; by default it is the nearest `trace-evals.toml`. `select` and `ignore` take names of
     rules and families, and `select` also rules of your own. A rule that raises gives a warning, and is in `errors`.
     """
-    report = evaluate_plan(make_plan(config, _listed(select), _listed(ignore) or ()), spans)
-    _warn_of(report)
+    report = evaluate_plan(plan_of(config, select, ignore), spans)
+    warn_of(report)
     return report
 
 
 def evaluate_plan(plan: Plan, spans: Spans) -> Report:
-    if isinstance(spans, str | os.PathLike):
-        spans = read(spans)
-    if not isinstance(spans, Source):
-        return run(plan, [spans] if isinstance(spans, pd.DataFrame) else whole_traces(map(_chunk, spans)))
-    report = run(plan, spans.batches(plan.attributes))
-    report.problems, report.notes = spans.problems, spans.notes
+    source = as_source(spans)
+    report = run(plan, source.batches(plan.attributes))
+    report.problems, report.notes = source.problems, source.notes
     return report
+
+
+def as_source(spans: Spans) -> Source:
+    if isinstance(spans, str | os.PathLike):
+        return read(spans)
+    return spans if isinstance(spans, Source) else FrameSource(spans)
+
+
+def plan_of(config: ConfigLike, select: Sequence[str | Rule] | None, ignore: Sequence[str]) -> Plan:
+    """One name will do for a list of them."""
+    return make_plan(config, _listed(select), _listed(ignore) or ())
 
 
 def annotate(
@@ -97,12 +103,12 @@ def annotate(
     dry_run: bool = False,
 ) -> "Annotated":
     """Evaluate a project's new and changed traces and write the results back, as `trace-evals annotate` does."""
-    from .server.annotate import annotate as annotate_project
-    from .server.connection import Phoenix
+    from ..server.annotate import annotate as annotate_project
+    from ..server.connection import Phoenix
 
-    plan = make_plan(config, _listed(select), _listed(ignore) or ())
+    plan = plan_of(config, select, ignore)
     done = annotate_project(Phoenix(client).project(project), plan, since, until, where, dry_run=dry_run)
-    _warn_of(done.report)
+    warn_of(done.report)
     return done
 
 
@@ -113,7 +119,7 @@ def as_evaluator(
 
     In an experiment it reads the task's trace from Phoenix, and gives its spans `wait` seconds to arrive.
     """
-    from .server.evaluator import RuleEvaluator
+    from ..server.evaluator import RuleEvaluator
 
     name = rule if isinstance(rule, str) else rule.name
     plan = make_plan(config, [rule], options={name: options})
@@ -126,14 +132,6 @@ def _listed(given: Any) -> Any:
     return [given] if isinstance(given, str | Rule) else given
 
 
-def _chunk(batch: object) -> pd.DataFrame:
-    """Dataframes from anywhere may each hold part of a trace."""
-    if not isinstance(batch, pd.DataFrame):
-        raise SourceError(f"evaluate takes span dataframes or read(...), and was given a {type(batch).__name__}")
-    spans = SpanFrame(batch)
-    return batch.reset_index(drop=True).assign(**{name: spans.ids(name) for name in (names.TRACE_ID, names.SPAN_ID)})
-
-
-def _warn_of(report: Report) -> None:
+def warn_of(report: Report) -> None:
     for name, error in report.errors.items():
         warnings.warn(f"the rule {name} raised {error}", RuntimeWarning, stacklevel=3)

@@ -1,0 +1,1 @@
+"""What many traces, or two, show when they are put together."""

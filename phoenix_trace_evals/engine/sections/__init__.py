@@ -1,0 +1,1 @@
+"""The tables of the config file that set up more than the rules."""

@@ -1,0 +1,7 @@
+"""The `[alerts]` table."""
+
+import msgspec
+
+
+class AlertsSettings(msgspec.Struct, frozen=True):
+    pass

@@ -1,0 +1,7 @@
+"""The `[gate]` table."""
+
+import msgspec
+
+
+class GateSettings(msgspec.Struct, frozen=True):
+    pass

@@ -1,0 +1,7 @@
+"""The `[judge]` table."""
+
+import msgspec
+
+
+class JudgeSettings(msgspec.Struct, frozen=True):
+    pass
