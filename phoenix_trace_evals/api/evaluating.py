@@ -1,8 +1,11 @@
 """Reading, evaluating and annotating."""
 
+import logging
 import os
+import threading
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
@@ -101,15 +104,46 @@ def annotate(
     ignore: Sequence[str] = (),
     client: Any = None,
     dry_run: bool = False,
+    sample: float | None = None,
 ) -> "Annotated":
     """Evaluate a project's new and changed traces and write the results back, as `trace-evals annotate` does."""
     from ..server.annotate import annotate as annotate_project
     from ..server.connection import Phoenix
 
     plan = plan_of(config, select, ignore)
-    done = annotate_project(Phoenix(client).project(project), plan, since, until, where, dry_run=dry_run)
+    target = Phoenix(client).project(project)
+    done = annotate_project(target, plan, since, until, where, dry_run=dry_run, sample=sample)
     warn_of(done.report)
     return done
+
+
+def watch(
+    project: str | None = None,
+    *,
+    since: Moment | None = None,
+    where: str | None = None,
+    config: ConfigLike = None,
+    select: Sequence[str | Rule] | None = None,
+    ignore: Sequence[str] = (),
+    client: Any = None,
+    sample: float | None = None,
+    every: str | timedelta = "5s",
+    stop: threading.Event | None = None,
+) -> Iterator["Annotated"]:
+    """Annotate traces as they finish, as `trace-evals annotate --watch` does, for as long as you loop over this.
+
+    It yields each round's result, and ends after the round in which `stop` is set. Outages are logged as warnings.
+    """
+    from ..server.annotate import Job
+    from ..server.connection import Phoenix
+    from ..server.sample import Sample
+    from ..server.watch import watch as watch_project
+
+    job = Job(plan_of(config, select, ignore), sample=Sample.of(sample))
+    tell = logging.getLogger("phoenix_trace_evals").warning
+    for done in watch_project(Phoenix(client).project(project), job, since, where, every=every, tell=tell, stop=stop):
+        warn_of(done.report)
+        yield done
 
 
 def as_evaluator(

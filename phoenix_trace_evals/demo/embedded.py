@@ -23,17 +23,24 @@ _SETTINGS = {
     "PHOENIX_TELEMETRY_ENABLED": "false",
     "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
     "PHOENIX_DISABLE_AGENT_ASSISTANT": "true",
+    "PHOENIX_ENABLE_MCP_SERVER": "false",
 }
 
 
 class EmbeddedPhoenix:
-    """Runs while its `with` block does. Its data is in `folder`; `settings` are more of Phoenix's variables."""
+    """Runs while its `with` block does. Its data is in `folder`; `settings` are more of Phoenix's variables.
 
-    def __init__(self, folder: Path, port: int = 0, settings: Mapping[str, str] | None = None) -> None:
+    `python` is an interpreter that has Phoenix's server, which need not have this package.
+    """
+
+    def __init__(
+        self, folder: Path, port: int = 0, settings: Mapping[str, str] | None = None, python: str = sys.executable
+    ) -> None:
         if not any(metadata.distributions(name="arize-phoenix")):
             raise PhoenixError("the demo needs Phoenix's server: install this package with its `server` extra")
         self.port = _free(port)
         self.url = f"http://{_HOST}:{self.port}"
+        self._command = [python, "-P", str(Path(__file__).with_name("serve.py"))]
         self._log = folder / "phoenix.log"
         # The user's own settings could point this server at their real database.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PHOENIX_", "OTEL_"))}
@@ -43,7 +50,7 @@ class EmbeddedPhoenix:
     def __enter__(self) -> Self:
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", f"{__package__}.serve"],
+                self._command,
                 cwd=self._log.parent,
                 env=self._environment,
                 stdin=subprocess.PIPE,
@@ -83,11 +90,12 @@ class EmbeddedPhoenix:
 
     def _await_start(self) -> None:
         deadline = time.monotonic() + _STARTS_WITHIN
-        while self._process.poll() is None and time.monotonic() < deadline:
-            with suppress(httpx.TransportError):
-                if httpx.get(f"{self.url}/healthz", trust_env=False).is_success:
-                    return
-            time.sleep(0.3)
+        with httpx.Client(base_url=self.url, trust_env=False) as http:
+            while self._process.poll() is None and time.monotonic() < deadline:
+                with suppress(httpx.TransportError):
+                    if http.get("healthz").is_success:
+                        return
+                time.sleep(0.1)
         raise PhoenixError(f"Phoenix did not start: {self._last_words()}")
 
     def _last_words(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import PhoenixError
 from ..frame.bulk import chunks
 from .connection import Project, Refused
-from .scheme import IDENTIFIER, Annotation, Target
+from .scheme import IDENTIFIER, VERDICT, Annotation, Target
 
 Key = tuple[str, str, str]
 Stored = tuple[Annotation, str]  # a row, and its id in Phoenix
@@ -17,6 +17,8 @@ _IDS_A_URL = {"trace": 150, "span": 250}
 _PAGE = 10_000
 # Phoenix queues writes with no back-pressure, and a long queue blocks span ingest.
 _ROWS_IN_FLIGHT = 2_000
+# Phoenix stores this many at once in less time than it takes to queue them and read them back.
+_FEW_ROWS = 100
 _STORE_WITHIN = 120
 _DELETES_AT_ONCE = 500
 
@@ -35,6 +37,12 @@ class Annotations:
         """Our rows on those traces. `wanted` narrows them to some names."""
         return self._stored("trace", trace_ids, identifier=IDENTIFIER, include_annotation_names=sorted(wanted))
 
+    def verdicts(self, trace_ids: Sequence[str]) -> dict[str, Annotation]:
+        return {row.target_id: row for row, _ in self.on_traces(trace_ids, [VERDICT]).values()}
+
+    def beside_verdicts(self, trace_ids: Sequence[str]) -> dict[Key, Stored]:
+        return self._stored("trace", trace_ids, identifier=IDENTIFIER, exclude_annotation_names=VERDICT)
+
     def newest_first(self, name: str, page: int = 1000) -> Iterator[Annotation]:
         """Our trace rows of that name, from the one that was created last."""
         path = self.project.path("trace_annotations")
@@ -45,14 +53,19 @@ class Annotations:
         """Returns when every row can be read back. The rows share a target."""
         self.written += len(rows)
         for chunk in () if self.dry_run else chunks(rows, _ROWS_IN_FLIGHT):
-            self._post(chunk, sync=False)
-            deadline, pause = time.monotonic() + _STORE_WITHIN, 0.05
-            while self._unstored(chunk[-1:]) and time.monotonic() < deadline:
-                time.sleep(pause)
-                pause = min(pause * 1.3, 1)
             # The queue drops a row that it cannot store. Sent at once, the row is stored or refused with a reason.
-            if missing := self._unstored(chunk):
-                self._post(missing, sync=True)
+            if rest := self._left_by_queue(chunk) if len(chunk) > _FEW_ROWS else chunk:
+                # In one order, or two runs' transactions could deadlock.
+                self._post(sorted(rest, key=lambda row: row.key), sync=True)
+
+    def _left_by_queue(self, rows: Sequence[Annotation]) -> list[Annotation]:
+        self._post(rows, sync=False)
+        deadline, pause = time.monotonic() + _STORE_WITHIN, 0.05
+        retries = self._phoenix.retries  # one more may mean a restart, which empties the queue
+        while self._unstored(rows[-1:]) and time.monotonic() < deadline and self._phoenix.retries == retries:
+            time.sleep(pause)
+            pause = min(pause * 1.3, 1)
+        return self._unstored(rows)
 
     def delete(self, target: Target, row_ids: Sequence[str]) -> None:
         self.deleted += len(row_ids)

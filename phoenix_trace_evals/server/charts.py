@@ -3,17 +3,20 @@
 A rule is charted once its config is linked to the project. From then on every trace that it checks gets its row.
 """
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED
+from ..frame.bulk import chunks
 from .annotations import Annotations
 from .connection import Refused
-from .scheme import FINDING_REVIEW, SCORES, VERDICT, Results, rule_row
+from .scheme import FINDING_REVIEW, SCORES, VERDICT, Results
 from .source import PhoenixSource, Window
 
 BACKFILL = timedelta(days=14)
 
+_TRACES_AT_ONCE = 2_000
 # Configs are shared by every project and anyone can make one, so this tells ours from theirs.
 _SIGNATURE = "(phoenix-trace-evals)"
 
@@ -47,18 +50,34 @@ class Charts:
 
     def add(self, summaries: dict[str, str]) -> None:
         """Chart those rules. The rows come first, so that a run killed here leaves no chart with a wrong rate."""
-        for trace_ids in map(list, PhoenixSource(self._project, self._history).slices()):
-            stored = self._annotations.on_traces(trace_ids, [VERDICT, *summaries])
-            rows = []
-            for row, _ in stored.values():
-                if row.name == VERDICT:
-                    results = Results.stored_in(row)
-                    rows += [rule_row(row.target_id, rule, results.outcome(rule)) for rule in summaries]
-            wanted = [row for row in rows if row.label != UNCHECKED or row.key in stored]
-            self._annotations.write([row for row in wanted if stored.get(row.key, (None,))[0] != row])
+        newest = next(self._annotations.newest_first(VERDICT, page=1), None)
+        for sizes in PhoenixSource(self._project, self._history).slices():
+            self._fill(list(sizes), summaries)
         for rule, summary in summaries.items():
             self._link(rule, summary, {label: SCORES.get(label) for label in (HIT, CLEAN, UNCHECKED)})
             self.added.append(rule)
+        # Another run may have written verdicts meanwhile. From here on it sees the links, in `follow_others`.
+        trace_ids = (row.target_id for row in self._annotations.newest_first(VERDICT, page=100))
+        meanwhile = list(itertools.takewhile(lambda trace_id: not newest or trace_id != newest.target_id, trace_ids))
+        for chunk in chunks(meanwhile, _TRACES_AT_ONCE):
+            self._fill(chunk, summaries)
+
+    def follow_others(self, trace_ids: Sequence[str], rules: Collection[str]) -> None:
+        """Add the rows of those rules that another run charted while these traces' verdicts were being written."""
+        linked = {one["name"]: one for one in self._linked() if one["name"] in rules and one["name"] not in self}
+        if linked:
+            self._fill(trace_ids, linked)
+            self._configs |= linked
+
+    def _fill(self, trace_ids: Sequence[str], rules: Collection[str]) -> None:
+        stored = self._annotations.on_traces(trace_ids, [VERDICT, *rules])
+        rows = []
+        for row, _ in stored.values():
+            if row.name == VERDICT:
+                results = Results.stored_in(row)
+                rows += [results.rule_row(row.target_id, rule) for rule in rules]
+        wanted = [row for row in rows if row.label != UNCHECKED or row.key in stored]
+        self._annotations.write([row for row in wanted if stored.get(row.key, (None,))[0] != row])
 
     def unlink(self, wanted: Iterable[str] | None = None) -> None:
         """Unlink our configs of those names, or all of ours."""

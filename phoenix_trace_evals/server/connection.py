@@ -1,9 +1,10 @@
 """Requests to Phoenix: retried when that can help, and failing with one clear line."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -15,13 +16,21 @@ from ..errors import ConfigError, PhoenixError
 from ..frame.values import to_json
 from ..model.secrets import quote as quoted
 
+# The first that draws a chart for each annotation name.
+OLDEST_PHOENIX = (19, 5)
+
+_VERSION_HEADER = "x-phoenix-server-version"
 _TIMEOUT = httpx.Timeout(300, connect=10)
-_PASSING_FAULTS = {408, 429, 502, 503, 504}
-# About a minute in all, which outlasts a restart. A server that never answered gets three quick tries.
-_TRIES, _FIRST_TRIES = 9, 3
-_BACKOFF = tenacity.wait_exponential_jitter(0.25, max=20, jitter=0.25)
+_PASSING_FAULTS = {408, 429, 500, 502, 503, 504}
+# About a minute in all, which outlasts a restart. A server that never answered gets three quick tries, and so does a
+# 500, which may be a deadlock in the database but is more often here to stay.
+_TRIES, _FEW_TRIES = 18, 3
+_BACKOFF = tenacity.wait_exponential_jitter(0.1, max=5, jitter=0.1)
+_LONGEST_TRYING = 900
 _LONGEST_RETRY_AFTER = 120
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+
+_T = TypeVar("_T")
 
 
 class Refused(PhoenixError):
@@ -32,7 +41,11 @@ class Refused(PhoenixError):
 
 
 class Unreachable(PhoenixError):
-    pass
+    """No answer came, or only part of one, or not from Phoenix."""
+
+
+class Incompatible(PhoenixError):
+    """Phoenix, or this package, needs an upgrade."""
 
 
 class Phoenix:
@@ -49,20 +62,31 @@ class Phoenix:
         # The client has no public way to send a request, and its own methods are the slow ones.
         self._http: httpx.Client = client._client
         self._has_answered = False
+        self.retries = 0
         self.url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
         # gzip is most of the server's time on a read, and gains nothing on the same machine.
         self._headers = {"accept-encoding": "identity"} if self._http.base_url.host in _LOOPBACK else {}
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        return self.retrying(lambda: self.request_once(method, path, **options))
+
+    def retrying(self, attempt: Callable[[], _T]) -> _T:
+        """`attempt` sends a request once, and reads the answer."""
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_passing),
-            stop=lambda state: state.attempt_number >= (_TRIES if self._has_answered else _FIRST_TRIES),
-            wait=lambda state: max(
-                _BACKOFF(state), getattr(state.outcome and state.outcome.exception(), "retry_after", 0)
-            ),
-            reraise=True,
+            retry=tenacity.retry_if_exception(is_passing), stop=self._gives_up, wait=self._pause, reraise=True
         )
-        return retrying(self.request_once, method, path, **options)
+        answer = retrying(attempt)
+        self._has_answered = True
+        return answer
+
+    def _gives_up(self, state: tenacity.RetryCallState) -> bool:
+        is_patient = self._has_answered and _of_refusal(state, "status") != 500
+        is_late = (state.seconds_since_start or 0) > _LONGEST_TRYING
+        return is_late or state.attempt_number >= (_TRIES if is_patient else _FEW_TRIES)
+
+    def _pause(self, state: tenacity.RetryCallState) -> float:
+        self.retries += 1
+        return max(_BACKOFF(state), _of_refusal(state, "retry_after"))
 
     def request_once(
         self, method: str, path: str, *, json: Any = None, headers: dict[str, str] | None = None, **options: Any
@@ -77,18 +101,22 @@ class Phoenix:
         except httpx.RequestError as error:
             cause = quoted(error) or type(error).__name__
             raise Unreachable(f"cannot reach Phoenix at {self.url} ({cause}). Is PHOENIX_ENDPOINT right?") from None
-        self._has_answered = True
+        self._refuse_old(response.headers.get(_VERSION_HEADER, ""))
         if not response.is_success:
+            self._has_answered = True
             raise Refused(self._refusal(response), response.status_code, response.headers.get("retry-after", ""))
         return response
 
     def data(self, method: str, path: str, **options: Any) -> dict[str, Any]:
+        return self.retrying(lambda: self._document(self.request_once(method, path, **options)))
+
+    def _document(self, response: httpx.Response) -> dict[str, Any]:
         try:
-            body = jiter.from_json(self.request(method, path, **options).content)
+            body = jiter.from_json(response.content)
         except ValueError:
             body = None
         if not isinstance(body, dict) or not body.keys() & {"data", "errors"}:
-            raise PhoenixError(f"{self.url} does not answer as Phoenix does. Is PHOENIX_ENDPOINT right?")
+            raise Unreachable(f"{self.url} does not answer as Phoenix does. Is PHOENIX_ENDPOINT right?")
         return body
 
     def pages(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:
@@ -123,6 +151,12 @@ class Phoenix:
         except ConfigError as error:
             raise PhoenixError(f"Phoenix at {self.url}: {error}") from None
         return self.project(name)
+
+    def _refuse_old(self, version: str) -> None:
+        found = re.match(r"(\d{1,9})\.(\d{1,9})", version)
+        if found and (int(found[1]), int(found[2])) < OLDEST_PHOENIX:
+            oldest = ".".join(map(str, OLDEST_PHOENIX))
+            raise Incompatible(f"Phoenix at {self.url} is version {quoted(version)}: upgrade it to {oldest} or later")
 
     def _refusal(self, response: httpx.Response) -> str:
         status = response.status_code
@@ -159,5 +193,9 @@ def project_in_environment() -> str:
     return name
 
 
-def _is_passing(error: BaseException) -> bool:
+def _of_refusal(state: tenacity.RetryCallState, field: str) -> int:
+    return getattr(state.outcome and state.outcome.exception(), field, 0)
+
+
+def is_passing(error: BaseException) -> bool:
     return isinstance(error, Unreachable) or (isinstance(error, Refused) and error.status in _PASSING_FAULTS)

@@ -4,13 +4,18 @@ import warnings
 from datetime import timedelta
 from typing import Any
 
+from ..engine.hits import Severity
 from ..engine.report import Report
+from ..frame.bulk import chunks
 from .connection import Phoenix
+from .revision import Evaluated, evaluated_in
+from .scheme import Results
 from .source import Window, census
 from .span_query import SpanQuery
 from .writeback import WriteBack, Written
 
 _NAMED = 5
+_TRACES_AT_ONCE = 2_000
 
 
 def log(report: Report, project_name: str | None, client: Any, *, dry_run: bool) -> Written:
@@ -33,13 +38,31 @@ def log(report: Report, project_name: str | None, client: Any, *, dry_run: bool)
     written = Written()
     if places:
         starts = [stored[trace_ids[place]].start for place in places]
-        window = Window(min(starts), max(starts) + timedelta(seconds=1))
-        writer = WriteBack(project, report.plan, window, dry_run=dry_run, partial=True)
-        writer.write(report, places, {})
+        writer = WriteBack(
+            project, report.plan, Window(min(starts), max(starts) + timedelta(seconds=1)), dry_run=dry_run
+        )
+        for chunk in chunks(places, _TRACES_AT_ONCE):
+            left_out |= _write(writer, list(evaluated_in(report, chunk)))
         written = writer.written
-    left_out = written.left_out = left_out | written.left_out
+    written.left_out = left_out
     if left_out:
         named = "; ".join(f"{trace_id} ({why})" for trace_id, why in list(left_out.items())[:_NAMED])
         more = "; the rest are in the result's left_out" if len(left_out) > _NAMED else ""
         warnings.warn(f"left out {len(left_out)} of {len(trace_ids)} traces: {named}{more}", stacklevel=3)
     return written
+
+
+def _write(writer: WriteBack, traces: list[Evaluated]) -> dict[str, str]:
+    """A dataframe may lack attributes that Phoenix has. Gives the traces that were left out for that."""
+    verdicts = writer.annotations.verdicts([trace.trace_id for trace in traces])
+    report = traces[0].report
+    errors = {one.name for one in report.plan.rules if one.severity is Severity.ERROR} - report.unset
+    left_out = {}
+    for trace in traces:
+        stored, unchecked = Results.stored_in(verdicts.get(trace.trace_id)), trace.results.unchecked.items()
+        if unchecked & stored.checked.items():
+            left_out[trace.trace_id] = "the spans that were evaluated lack attributes that Phoenix has"
+        # `annotate` reads every attribute, so it must look again where an error rule found no data.
+        trace.results = trace.results.voided({rule for rule, _ in unchecked - stored.unchecked.items()} & errors)
+    writer.write([trace for trace in traces if trace.trace_id not in left_out], verdicts)
+    return left_out

@@ -8,7 +8,7 @@ from ..engine.hits import Severity
 from ..engine.report import Finding
 from ..engine.story import Story
 from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED, verdict
-from ..errors import PhoenixError
+from .connection import Incompatible
 
 IDENTIFIER = "trace-evals"
 VERDICT = "agent_verdict"
@@ -52,16 +52,33 @@ class Results(msgspec.Struct):
     record_only: list[str] = []  # those among the hits
     blind: list[str] = []  # error rules that crashed, or whose data was lost
     mark: str | None = None  # the trace's start, if a run that left no gap before it wrote this
+    unscored: list[str] = []  # rules that ran only because the trace looked bad, and so count in no rate
 
     @classmethod
     def stored_in(cls, row: Annotation | None) -> "Results":
         metadata = (row and row.metadata) or {}
         if isinstance(metadata.get("format"), int) and metadata["format"] > FORMAT:
-            raise PhoenixError("this project was annotated by a newer phoenix-trace-evals: upgrade this one")
+            raise Incompatible("this project was annotated by a newer phoenix-trace-evals: upgrade this one")
         try:
             return msgspec.convert(metadata, cls)
         except msgspec.ValidationError:  # edited by hand; the trace is evaluated again
             return cls()
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        if not self.unscored:
+            del fields["unscored"]
+        return fields
+
+    @property
+    def rules(self) -> set[str]:
+        return self.checked.keys() | self.unchecked.keys()
+
+    @property
+    def is_scored(self) -> bool:
+        """The trace was part of a whole run or of a uniform sample, so its verdict counts in the chart."""
+        return len(self.checked) + len(self.unchecked) > len(self.unscored)
 
     def fingerprint(self, rule: str) -> str | None:
         return self.checked.get(rule, self.unchecked.get(rule))
@@ -72,9 +89,42 @@ class Results(msgspec.Struct):
     def forget(self, rule: str) -> None:
         for table in (self.checked, self.unchecked, self.hit):
             table.pop(rule, None)
-        for listed in (self.silent, self.record_only, self.blind):
+        for listed in (self.silent, self.record_only, self.blind, self.unscored):
             if rule in listed:
                 listed.remove(rule)
+
+    def updated(self, fresh: "Results") -> "Results":
+        """With a run's results in place of those of the same rules. A trace that has scores keeps them."""
+        ran = fresh.rules
+
+        def table(stored: dict[str, str], new: dict[str, str]) -> dict[str, str]:
+            return {rule: value for rule, value in stored.items() if rule not in ran} | new
+
+        def listed(stored: list[str], new: list[str]) -> list[str]:
+            return sorted({*set(stored) - ran, *new})
+
+        return Results(
+            checked=table(self.checked, fresh.checked),
+            unchecked=table(self.unchecked, fresh.unchecked),
+            hit=table(self.hit, fresh.hit),
+            silent=listed(self.silent, fresh.silent),
+            record_only=listed(self.record_only, fresh.record_only),
+            # Whatever a rule that crashed had stored before stands.
+            blind=listed(self.blind, [rule for rule in fresh.blind if rule in ran or self.fingerprint(rule) is None]),
+            mark=self.mark or fresh.mark,
+            unscored=listed(self.unscored, [] if self.is_scored else fresh.unscored),
+        )
+
+    def voided(self, rules: set[str]) -> "Results":
+        """With no fingerprint for those rules, so that the next run evaluates them again."""
+        checked, unchecked = (
+            table | dict.fromkeys(table.keys() & rules, "") for table in (self.checked, self.unchecked)
+        )
+        return msgspec.structs.replace(self, checked=checked, unchecked=unchecked)
+
+    def rule_row(self, trace_id: str, rule: str) -> Annotation:
+        row = rule_row(trace_id, rule, self.outcome(rule))
+        return row._replace(score=None) if rule in self.unscored else row
 
     @property
     def label(self) -> str:
@@ -107,13 +157,10 @@ def rule_row(trace_id: str, rule: str, outcome: str | None) -> Annotation:
 
 
 def verdict_row(trace_id: str, results: Results, findings: list[Annotation], story: str) -> Annotation:
-    for listed in (results.silent, results.record_only, results.blind):
-        listed.sort()
     label = results.label
     explanation = "\n\n".join(filter(None, [_summary(results, findings), story]))
-    return Annotation(
-        "trace", trace_id, VERDICT, IDENTIFIER, label, SCORES.get(label), explanation, msgspec.to_builtins(results)
-    )
+    score = SCORES.get(label) if results.is_scored else None
+    return Annotation("trace", trace_id, VERDICT, IDENTIFIER, label, score, explanation, results.metadata)
 
 
 def story_in(row: Annotation | None) -> str:

@@ -102,11 +102,14 @@ class PhoenixSource(Source):
     def read(self, sizes: dict[str, int], attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         """Those traces, whole. The next batch is fetched while the caller works on this one."""
         batches = self._fetch(sizes, attributes)
-        with ThreadPoolExecutor(1) as fetcher:
+        fetcher = ThreadPoolExecutor(1)
+        try:
             coming = fetcher.submit(next, batches, None)
             while (spans := coming.result()) is not None:
                 coming = fetcher.submit(next, batches, None)
                 yield spans
+        finally:
+            fetcher.shutdown(wait=False)  # Ctrl-C must not wait for a request's retries
 
     def _fetch(self, sizes: dict[str, int], attributes: Sequence[str]) -> Iterator[pd.DataFrame]:
         """Batches start small, and grow to what the size of their spans allows."""

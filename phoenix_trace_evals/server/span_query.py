@@ -1,7 +1,9 @@
 """Phoenix's span query endpoint, which is many times faster when it is told which columns to give."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import jiter
@@ -10,12 +12,11 @@ import pandas as pd
 import pyarrow as pa
 from openinference.semconv.trace import SpanAttributes
 
-from ..errors import PhoenixError
 from ..frame import names
 from ..frame.bulk import chunks
 from ..frame.spanframe import SpanFrame
 from ..frame.times import timestamps
-from .connection import Project, Refused, Unreachable
+from .connection import Project, Unreachable
 
 FIELDS = (
     *(names.TRACE_ID, names.PARENT_ID, names.NAME, names.KIND),
@@ -24,12 +25,18 @@ FIELDS = (
 # The endpoint has no way to say "no limit".
 _NO_LIMIT = 2**31 - 1
 _IDS_AT_ONCE = 2_000
+_END_OF_ARROW = b"\xff\xff\xff\xff\0\0\0\0"
 _KEPT_NESTED = {names.PREFIX + SpanAttributes.METADATA, names.PREFIX + SpanAttributes.TOOL_PARAMETERS}
 
 
 def among(field: str, ids: Iterable[str]) -> str:
     """A filter, which is Python syntax, so `repr` keeps any id a string."""
     return f"{field} in {list(ids)!r}"
+
+
+def traces_with(condition: str, trace_ids: Iterable[str]) -> str:
+    """A filter for the spans of those traces that meet a condition. Phoenix finds them by index."""
+    return f"{among('trace_id', trace_ids)} and ({condition}\n)"
 
 
 class SpanQuery:
@@ -50,14 +57,16 @@ class SpanQuery:
     ) -> pd.DataFrame:
         """`fields` are columns of a span dataframe. The span id always comes too."""
         body = {"queries": [_query(fields, condition)], "start_time": start, "end_time": end, "limit": limit}
+        return self._project.phoenix.retrying(lambda: self._select_once(fields, body))
+
+    def _select_once(self, fields: Sequence[str], body: dict[str, Any]) -> pd.DataFrame:
         has_attributes = any(field.startswith(names.PREFIX) for field in fields)
         if not (has_attributes and self._arrow_failed):
-            try:
+            # Phoenix drops the connection when an attribute's type differs between spans. JSON can carry that.
+            with suppress(Unreachable, pa.ArrowException, OSError):
                 return self._as_arrow(body)
-            except (Unreachable, Refused, pa.ArrowException, OSError):
-                # Phoenix drops the connection when an attribute's type differs between spans. JSON can carry that.
-                self._arrow_failed |= has_attributes
         frame = pd.DataFrame(self._as_json(body), columns=[names.SPAN_ID, *fields], dtype=object)
+        self._arrow_failed |= has_attributes
         return frame.assign(**{name: timestamps(frame[name]) for name in (names.START, names.END) if name in frame})
 
     def whole_traces(self, trace_ids: Sequence[str], attributes: Sequence[str] = ()) -> pd.DataFrame:
@@ -70,7 +79,7 @@ class SpanQuery:
         events = np.full(len(frame), None, dtype=object)
         for span_ids in chunks(list(place), _IDS_AT_ONCE):
             body = {"queries": [_query((), among("span_id", span_ids))], "limit": _NO_LIMIT}
-            for span in self._as_json(body):
+            for span in self._project.phoenix.retrying(partial(self._as_json, body)):
                 events[place[span[names.SPAN_ID]]] = span.get(names.EVENTS)
         return frame.assign(**{names.EVENTS: events})
 
@@ -78,6 +87,8 @@ class SpanQuery:
         params = {"project_name": self._project.name}
         response = self._project.phoenix.request_once("POST", "v1/spans", params=params, json=body)
         self._bytes = len(response.content)
+        if not response.content.endswith(_END_OF_ARROW):  # a stream that is cut between batches reads as a short one
+            raise Unreachable(f"Phoenix at {self._project.phoenix.url} answered a span query with part of a table")
         table = pa.ipc.open_stream(response.content).read_all()
         columns = dict(zip(table.column_names, table.columns, strict=True))
         while nested := [name for name in columns.keys() - _KEPT_NESTED if pa.types.is_struct(columns[name].type)]:
@@ -96,13 +107,13 @@ class SpanQuery:
     def _as_json(self, body: dict[str, Any]) -> list[dict[str, Any]]:
         phoenix = self._project.phoenix
         options = {"params": {"project_name": self._project.name}, "headers": {"accept": "application/json"}}
-        content = phoenix.request("POST", "v1/spans", json=body, **options).content
+        content = phoenix.request_once("POST", "v1/spans", json=body, **options).content
         self._bytes = len(content)
         try:
             # A multipart body with one part, whose columns are numbered: `3_name`.
             rows = jiter.from_json(content[content.index(b"{") : content.rindex(b"}") + 1])["data"]
         except (ValueError, KeyError):
-            raise PhoenixError(f"Phoenix at {phoenix.url} answered a span query with no table") from None
+            raise Unreachable(f"Phoenix at {phoenix.url} answered a span query with no table") from None
         labels = {key: key.partition("_")[2] for key in (rows[0] if rows else ())}
         return [{labels[key]: value for key, value in row.items()} for row in rows]
 

@@ -8,10 +8,16 @@ from typing import Any
 from ..frame import names
 from .annotations import Stored, stored_row
 from .connection import Project
-from .scheme import FINDING, finding_identifier
+from .scheme import FINDING, Annotation, finding_identifier
 from .span_query import SpanQuery, among
 
 _CLOCK_SKEW = timedelta(days=1)
+_FEW_TRACES = 250
+_ON_SPANS = """query($id: ID!, $traces: String!, $after: String) { node(id: $id) { ... on Project {
+    spans(first: 1000, filterCondition: $traces, after: $after) {
+        pageInfo { hasNextPage endCursor }
+        edges { node { context { traceId spanId }
+            spanAnnotations { id name identifier label score explanation metadata annotatorKind } } } } } } }"""
 
 
 @dataclass
@@ -21,20 +27,48 @@ class _Listing:
 
 
 class StoredFindings:
-    """Asked by span id or by a filter, Phoenix scans the whole project each time.
+    """Asked for annotations by span id or by a filter, Phoenix scans the whole project each time.
 
-    So findings are listed once, newest first, and only as far back as the oldest trace that is asked about.
+    Asked for some traces' spans with their annotations, it is slow for each span. That serves for a few traces. For
+    more, findings are listed once, newest first, and only as far back as the oldest trace that is asked about.
     """
 
     def __init__(self, project: Project) -> None:
         self._project = project
         self._query = SpanQuery(project)
+        self._traces_asked = 0
         self._rules: set[str] = set()
         self._listings: list[_Listing] = []
         self._by_span: dict[str, list[Stored]] = {}
 
     def of(self, trace_ids: Sequence[str], rules: Iterable[str], began: datetime) -> dict[str, list[Stored]]:
         """By trace. It covers at least `rules`, and none of the traces started before `began`."""
+        self._traces_asked += len(trace_ids)
+        if self._traces_asked > _FEW_TRACES:
+            return self._from_listings(trace_ids, rules, began)
+        identifiers = set(map(finding_identifier, rules))
+        found: dict[str, list[Stored]] = {}
+        for span in self._spans(trace_ids):
+            for raw in span["spanAnnotations"]:
+                if raw["name"] == FINDING and raw["identifier"] in identifiers:
+                    content = raw["label"], raw["score"], raw["explanation"], raw["metadata"] or None
+                    place = span["context"]["spanId"], FINDING, raw["identifier"]
+                    row = Annotation("span", *place, *content, raw["annotatorKind"])
+                    found.setdefault(span["context"]["traceId"], []).append((row, raw["id"]))
+        return found
+
+    def _spans(self, trace_ids: Sequence[str]) -> Iterator[dict[str, Any]]:
+        asked = {"id": self._project.id, "traces": among("trace_id", trace_ids)}
+        while True:
+            page = self._project.phoenix.graphql(_ON_SPANS, **asked)["node"]["spans"]
+            yield from (edge["node"] for edge in page["edges"])
+            if not page["pageInfo"]["hasNextPage"]:
+                return
+            asked["after"] = page["pageInfo"]["endCursor"]
+
+    def _from_listings(
+        self, trace_ids: Sequence[str], rules: Iterable[str], began: datetime
+    ) -> dict[str, list[Stored]]:
         if fresh := sorted(set(rules) - self._rules):
             self._rules.update(fresh)
             identifiers = [finding_identifier(rule) for rule in fresh]

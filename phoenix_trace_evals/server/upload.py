@@ -163,8 +163,10 @@ def send_spans(project: Project, spans: Sequence[Span]) -> None:
     query = SpanQuery(project)
     waiting = {span.span_id.hex() for span in spans}
     moved = time.monotonic()
+    pause = 0.05
     while waiting:
-        time.sleep(0.2)
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.5)
         stored = query.select([names.TRACE_ID], among("span_id", sorted(waiting)))[names.SPAN_ID]
         waiting.difference_update(stored)
         if len(stored):

@@ -1,18 +1,26 @@
 import itertools
 import os
+import secrets
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
 import pytest
 
 from phoenix_trace_evals import annotate
+from phoenix_trace_evals.cli import _skip_phoenix_server_import
 from phoenix_trace_evals.demo.embedded import EmbeddedPhoenix
+from phoenix_trace_evals.engine.registry import known_rules
 from phoenix_trace_evals.server.connection import Phoenix
+from phoenix_trace_evals.server.remove import remove
 from phoenix_trace_evals.server.upload import upload
 from phoenix_trace_evals.sources.source import Source
 from phoenix_trace_evals.testing import TraceBuilder, agent
 
-_numbers = itertools.count(1)
+_skip_phoenix_server_import()
+
+# Names and ids are global in Phoenix, and workers or an earlier session may share its database.
+_numbers = itertools.count(secrets.randbelow(10**6) * 10**4)
 
 _CHART = """query($id: ID!, $range: TimeRange!, $bin: TimeBinConfig!) { node(id: $id) { ... on Project {
     traceAnnotationMetricsTimeSeries(timeRange: $range, timeBinConfig: $bin) {
@@ -20,11 +28,18 @@ _CHART = """query($id: ID!, $range: TimeRange!, $bin: TimeBinConfig!) { node(id:
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def phoenix_in():
+    """Make a Phoenix. TRACE_EVALS_TEST_PYTHON names the interpreter of another version."""
+    python = os.environ.get("TRACE_EVALS_TEST_PYTHON", sys.executable)
+    return lambda folder, settings: EmbeddedPhoenix(folder, settings=settings, python=python)
+
+
+@pytest.fixture(scope="session")
+def server(phoenix_in, tmp_path_factory):
     """A real Phoenix. TRACE_EVALS_TEST_DATABASE puts it on another database, such as PostgreSQL."""
     database = os.environ.get("TRACE_EVALS_TEST_DATABASE")
     settings = {"PHOENIX_SQL_DATABASE_URL": database} if database else {}
-    with EmbeddedPhoenix(tmp_path_factory.mktemp("phoenix"), settings=settings) as running:
+    with phoenix_in(tmp_path_factory.mktemp("phoenix"), settings) as running:
         yield running
 
 
@@ -52,6 +67,9 @@ class Project:
 
     def annotate(self, **options):
         return annotate(self.name, client=self.client, **{"config": {}} | options)
+
+    def remove(self):
+        remove(Phoenix(self.client).project(self.name), known_rules())
 
     def get(self, path, **params):
         return self.http.get(f"v1/projects/{self.name}/{path}", params=params).raise_for_status().json()["data"]

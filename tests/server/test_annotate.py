@@ -96,14 +96,14 @@ class Killed(BaseException):
     pass
 
 
-def test_a_run_stopped_at_any_write_is_completed_by_the_next(project, runs, monkeypatch, cli):
+def test_a_run_stopped_at_any_write_is_completed_by_the_next(project, runs, monkeypatch):
     project.put(runs.good(5), runs.lying(4), runs.good(3), runs.slow(2))
     project.annotate(since="1d")
     clean = project.content()
     monkeypatch.setattr(source, "_FIRST_BATCH_SPANS", 1)
     send = Phoenix.request_once
     for last in itertools.count(2, 3):
-        cli("remove", "--project", project.name)
+        project.remove()
         writes = itertools.count()
 
         def dying(self, method, path, last=last, writes=writes, **options):
@@ -135,7 +135,7 @@ def test_a_process_killed_halfway_is_completed_by_the_next(project, runs, cli):
 
     assert cli("annotate", "--project", project.name).status == 0
     finished = project.content()
-    cli("remove", "--project", project.name)
+    project.remove()
     project.annotate()
     assert project.content() == finished
     assert len(project.labels("agent_verdict")) == len(traces)
@@ -216,7 +216,7 @@ def test_a_run_of_some_rules_keeps_the_others_in_the_verdict(project, runs):
     assert project.findings() == ["false_success", "unrecovered_error"]
 
 
-def test_a_rule_that_first_fires_in_the_last_slice_has_the_true_rate(project, runs, monkeypatch, cli):
+def test_a_rule_that_first_fires_in_the_last_slice_has_the_true_rate(project, runs, monkeypatch):
     project.put(*(runs.good(hours) for hours in range(5, 120, 9)), runs.lying(1))
     for day in range(5, 0, -1):
         project.annotate(since=f"{day}d", until=f"{day - 1}d")
@@ -224,7 +224,7 @@ def test_a_rule_that_first_fires_in_the_last_slice_has_the_true_rate(project, ru
     assert project.chart("false_success") == true_chart(project, "false_success")
     in_five_runs = project.content()
 
-    cli("remove", "--project", project.name)
+    project.remove()
     monkeypatch.setattr(source, "_IDS_A_SLICE", 9)
     project.annotate(since="5d")
     assert project.content() == in_five_runs

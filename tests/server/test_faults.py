@@ -5,8 +5,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
-from phoenix_trace_evals.demo.embedded import EmbeddedPhoenix
-
 ADMIN = "an-admin-secret-for-tests-0123456789"
 
 
@@ -79,9 +77,9 @@ def test_passing_faults_do_not_end_a_run(project, runs, serving, cli, server):
     assert project.labels("agent_verdict") == {trace: "block"}
 
 
-def test_a_server_with_auth(tmp_path, project_on, runs, cli, monkeypatch):
+def test_a_server_with_auth(phoenix_in, tmp_path, project_on, runs, cli, monkeypatch):
     secrets = {"PHOENIX_SECRET": "a-signing-secret-for-tests-0123456789", "PHOENIX_ADMIN_SECRET": ADMIN}
-    with EmbeddedPhoenix(tmp_path, settings={"PHOENIX_ENABLE_AUTH": "true", **secrets}) as server:
+    with phoenix_in(tmp_path, {"PHOENIX_ENABLE_AUTH": "true", **secrets}) as server:
         monkeypatch.setenv("PHOENIX_ENDPOINT", server.url)
         project = project_on(server.client(ADMIN))
         (trace,) = project.put(runs.lying())
