@@ -32,7 +32,7 @@ class Charts:
         self._confirmed: set[str] = set()
         self.added: list[str] = []
 
-    def __contains__(self, rule: str) -> bool:
+    def __contains__(self, rule: object) -> bool:
         return rule in self._configs
 
     def lacks_rows(self, rule: str) -> bool:

@@ -119,11 +119,13 @@ class SpanQuery:
 
 
 def _query(fields: Sequence[str], condition: str | None) -> dict[str, Any]:
-    keys = {
-        field: f"attributes[{field.removeprefix(names.PREFIX)!r}]" if field.startswith(names.PREFIX) else field
-        for field in fields
-    }
     return {
-        "select": {field: {"key": key} for field, key in keys.items()} or None,
+        "select": {field: {"key": _key(field)} for field in fields} or None,
         "filter": {"condition": condition} if condition else None,
     }
+
+
+def _key(field: str) -> str:
+    if not field.startswith(names.PREFIX):
+        return field
+    return "attributes" + "".join(f"[{part!r}]" for part in field.removeprefix(names.PREFIX).split("."))

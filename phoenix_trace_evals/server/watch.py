@@ -20,7 +20,7 @@ from .span_query import SpanQuery, traces_with
 from .writeback import Written
 
 # Several Phoenix replicas on one database can commit rows out of order, so recent traces are also listed by time.
-_SWEEP_EVERY = timedelta(hours=1)
+_SWEEP_EVERY = _SWEEP_BACK = timedelta(hours=1)
 _TRACES_AT_ONCE = 2_000
 _LONGEST_PAUSE = timedelta(days=1)
 
@@ -97,7 +97,7 @@ class _Rounds:
             return self._sweep(replace(state, place=newest_place(self._project)), LOOK_BACK)
         self.is_behind = not arrived.is_all
         if is_sweep_due and arrived.is_all:
-            return self._sweep(state, _SWEEP_EVERY)
+            return self._sweep(state, _SWEEP_BACK)
         trace_ids = list(dict.fromkeys([*state.waiting, *self._meeting_filter(arrived.trace_ids)]))
         return self._round(replace(state, place=arrived.place, waiting=()), trace_ids)
 

@@ -1,14 +1,20 @@
+import io
 import itertools
 import os
 import secrets
+import signal
 import sys
+from contextlib import closing, redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
+from subprocess import CompletedProcess
 
 import pandas as pd
 import pytest
+from conftest import Ran
+from server.faulty_proxy import Proxy
 
 from phoenix_trace_evals import annotate
-from phoenix_trace_evals.cli import _skip_phoenix_server_import
+from phoenix_trace_evals.cli import _skip_phoenix_server_import, main
 from phoenix_trace_evals.demo.embedded import EmbeddedPhoenix
 from phoenix_trace_evals.engine.registry import known_rules
 from phoenix_trace_evals.server.connection import Phoenix
@@ -41,6 +47,42 @@ def server(phoenix_in, tmp_path_factory):
     settings = {"PHOENIX_SQL_DATABASE_URL": database} if database else {}
     with phoenix_in(tmp_path_factory.mktemp("phoenix"), settings) as running:
         yield running
+
+
+@pytest.fixture
+def restart(server):
+    """Kill the Phoenix, which loses its queue, and start it again on the same port and database."""
+
+    def kill_and_start():
+        os.kill(server.pid, signal.SIGKILL)
+        server.__exit__()
+        server.__enter__()
+
+    return kill_and_start
+
+
+@pytest.fixture
+def proxy(server):
+    with closing(Proxy(server.url)) as running:
+        yield running
+
+
+@pytest.fixture
+def command(monkeypatch):
+    """As `cli`, but in this process, which saves a second of imports."""
+
+    def run(*arguments, **environment):
+        out, err = io.StringIO(), io.StringIO()
+        with monkeypatch.context() as patched, redirect_stdout(out), redirect_stderr(err):
+            patched.setattr(sys, "argv", ["trace-evals", *map(str, arguments)])
+            patched.setattr("gc.freeze", lambda: None)
+            for name, value in environment.items():
+                patched.setenv(name, value)
+            with pytest.raises(SystemExit) as ended:
+                main()
+        return Ran(CompletedProcess(arguments, ended.value.code, out.getvalue(), err.getvalue()))
+
+    return run
 
 
 class Frames(Source):
@@ -112,7 +154,7 @@ class Project:
         }
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def project_on():
     return Project
 
@@ -139,6 +181,6 @@ class Runs:
         return self.begin(hours).call("cancel_order", order_id=17, seconds=seconds).answer("It is cancelled.")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def runs():
     return Runs()

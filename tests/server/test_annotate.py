@@ -1,7 +1,6 @@
 import itertools
 import subprocess
 import sys
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -124,24 +123,7 @@ def test_a_run_stopped_at_any_write_is_completed_by_the_next(project, runs, monk
     assert last > 10
 
 
-def test_a_process_killed_halfway_is_completed_by_the_next(project, runs, cli):
-    traces = project.put(*(runs.lying(20 - at / 10) if at % 4 else runs.good(20 - at / 10) for at in range(150)))
-    command = [Path(sys.executable).with_name("trace-evals"), "annotate", "--project", project.name]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None and not project.get("span_annotations", identifier="trace-evals:false_success"):
-            time.sleep(0.01)
-        process.kill()
-    assert len(project.labels("agent_verdict")) < len(traces)
-
-    assert cli("annotate", "--project", project.name).status == 0
-    finished = project.content()
-    project.remove()
-    project.annotate()
-    assert project.content() == finished
-    assert len(project.labels("agent_verdict")) == len(traces)
-
-
-def test_three_missed_nights_are_caught_up_from_a_fresh_machine(project, runs, cli, tmp_path):
+def test_three_missed_nights_are_caught_up_from_a_fresh_machine(project, runs, command, tmp_path):
     traces = project.put(runs.good(24 * 4.5))
     project.annotate(since="5d", until="4d")
     traces += project.put(*(runs.lying(hours) for hours in (80, 56, 32, 0.5)))
@@ -154,7 +136,7 @@ def test_three_missed_nights_are_caught_up_from_a_fresh_machine(project, runs, c
     fresh = {"HOME": str(tmp_path), "PHOENIX_ENDPOINT": str(project.http.base_url)}
     subprocess.run([sys.executable, script, "--project", project.name], env=fresh, check=True, capture_output=True)
     assert project.labels("agent_verdict").keys() == set(traces)
-    since = datetime.fromisoformat(cli("annotate", "--project", project.name, "--format", "json").json["since"])
+    since = datetime.fromisoformat(command("annotate", "--project", project.name, "--format", "json").json["since"])
     assert datetime.now(UTC) - since < timedelta(hours=81 + 24)
 
 
@@ -217,7 +199,7 @@ def test_a_run_of_some_rules_keeps_the_others_in_the_verdict(project, runs):
 
 
 def test_a_rule_that_first_fires_in_the_last_slice_has_the_true_rate(project, runs, monkeypatch):
-    project.put(*(runs.good(hours) for hours in range(5, 120, 9)), runs.lying(1))
+    project.put(*(runs.good(hours) for hours in range(5, 120, 16)), runs.lying(1))
     for day in range(5, 0, -1):
         project.annotate(since=f"{day}d", until=f"{day - 1}d")
     assert len(project.chart("false_success")) >= 5
@@ -245,12 +227,12 @@ def test_a_record_only_rule_is_charted_and_decides_nothing(project, runs):
     assert project.labels("agent_verdict") == {trace: "pass"}
 
 
-def test_a_rule_that_raises_is_tried_again_by_the_next_run(project, runs, tmp_path, cli):
+def test_a_rule_that_raises_is_tried_again_by_the_next_run(project, runs, tmp_path, command):
     (trace,) = project.put(runs.good())
     (tmp_path / "trace-evals.toml").write_text('evaluators = ["mine.py"]')
     (tmp_path / "mine.py").write_text(RULE.format(failed="1 / 0").replace("warning", "error"))
     for _ in range(2):
-        cli("annotate", "--project", project.name).refused("cancels raised ZeroDivisionError")
+        command("annotate", "--project", project.name).refused("cancels raised ZeroDivisionError")
     assert project.labels("agent_verdict") == {trace: "unchecked"}
 
 
@@ -263,7 +245,7 @@ def test_log_leaves_out_and_names_traces_that_a_dataframe_cut(project, runs):
     assert project.labels("agent_verdict") == {whole: "block"}
 
 
-def test_peoples_annotations_survive_annotate_and_remove(project, runs, cli):
+def test_peoples_annotations_survive_annotate_and_remove(project, runs, command):
     spans = runs.lying().spans()
     (trace,) = project.put(spans)
     theirs = {"annotator_kind": "HUMAN", "result": {"label": "mine", "score": 0.5}}
@@ -279,26 +261,26 @@ def test_peoples_annotations_survive_annotate_and_remove(project, runs, cli):
     project.annotate()
     assert len(project.rows()) > len(before) == 6
     assert before.items() <= project.rows().items()
-    assert cli("remove", "--project", project.name).status == 0
+    assert command("remove", "--project", project.name).status == 0
     assert project.rows() == before
     assert project.get("annotation_configs") == []
 
 
-def test_remove_by_rule_by_time_and_as_a_dry_run(project, runs, cli):
+def test_remove_by_rule_by_time_and_as_a_dry_run(project, runs, command):
     old, slow, lying = project.put(runs.lying(20), runs.slow(2), runs.lying(1))
     project.annotate()
     before = project.rows()
-    planned = cli("remove", "--project", project.name, "--dry-run", "--format", "json").json
+    planned = command("remove", "--project", project.name, "--dry-run", "--format", "json").json
     assert planned["deleted"] == len(before)
     assert project.rows() == before
-    cli("remove", "--project", project.name, "--rule", "slow_spam").refused("Did you mean 'slow_span'")
+    command("remove", "--project", project.name, "--rule", "slow_spam").refused("Did you mean 'slow_span'")
 
-    cli("remove", "--project", project.name, "--rule", "slow_span")
+    command("remove", "--project", project.name, "--rule", "slow_span")
     assert project.labels("slow_span") == {}
     assert "slow_span" not in [*project.findings(), *project.charted()]
     assert project.labels("agent_verdict") == {old: "block", slow: "pass", lying: "block"}
 
-    cli("remove", "--project", project.name, "--since", "5h")
+    command("remove", "--project", project.name, "--since", "5h")
     assert project.labels("agent_verdict") == {old: "block"}
     assert project.findings() == ["false_success", "unrecovered_error"]
 

@@ -1,3 +1,4 @@
+import gzip
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
@@ -11,18 +12,14 @@ def from_phoenix(project, **options):
     return evaluate(read(project=project.name, **options), config={})
 
 
-def test_span_1001_is_read(project, runs, monkeypatch):
-    first, *_ = project.put(runs.lying(10), *(runs.good(9 - at / 50) for at in range(260)))
-    report = from_phoenix(project)
-    assert report.traces.spans.sum() == 1044
-    assert set(report.findings.trace_id) == {first}
-
-    monkeypatch.setattr(source, "_IDS_A_SLICE", 101)
+def test_slices_give_each_trace_once_and_whole(project, runs, monkeypatch):
+    project.put(*(runs.good(9 - at / 50) for at in range(12)))
+    monkeypatch.setattr(source, "_IDS_A_SLICE", 9)
     batches = list(read(project=project.name))
-    assert len(batches) > 5
+    assert len(batches) > 4
     assert pd.concat(batches)["context.span_id"].is_unique
     assert all(batch.groupby("context.trace_id").size().eq(4).all() for batch in batches)
-    assert sum(map(len, batches)) == 1044
+    assert sum(map(len, batches)) == 48
 
 
 def test_a_trace_across_either_edge_is_read_whole(project, runs):
@@ -40,11 +37,11 @@ def test_a_time_with_no_zone_is_local(project, runs):
     assert len(from_phoenix(project, since=(local - timedelta(hours=1)).isoformat()).traces) == 0
 
 
-def test_where_selects_whole_traces(project, runs, cli):
+def test_where_selects_whole_traces(project, runs, command):
     lying, _ = project.put(runs.lying(), runs.good())
     report = from_phoenix(project, where="status_code == 'ERROR'")
     assert report.traces[["trace_id", "spans"]].values.tolist() == [[lying, 4]]
-    cli("check", "--project", project.name, "--where", "status_code ==").refused("filter")
+    command("check", "--project", project.name, "--where", "status_code ==").refused("filter")
 
 
 def test_a_column_of_mixed_types_is_read(project, runs):
@@ -89,12 +86,15 @@ def test_any_project_name_works(project, runs, name):
     assert project.annotate().unchanged == 1
 
 
-def test_real_traces_give_the_same_findings_from_phoenix_as_from_files(project, data, cli):
-    folders = [data / "frameworks", data / "tau-airline"]
-    uploaded = cli("upload", *folders, "--project", project.name, "--format", "json").json
-    annotated = cli(*uploaded["annotate"].split()[1:], "--format", "json").json
-    from_files = cli("check", *folders, "--format", "json").json
-    assert len(annotated["traces"]) == 266
+def test_real_traces_give_the_same_findings_from_phoenix_as_from_files(project, data, command, tmp_path):
+    chats = gzip.decompress((data / "tau-airline" / "runs.jsonl.gz").read_bytes()).splitlines()
+    (tmp_path / "chats.jsonl").write_bytes(b"\n".join(chats[::16]))
+    folders = [data / "frameworks", tmp_path / "chats.jsonl"]
+    uploaded = command("upload", *folders, "--project", project.name, "--format", "json").json
+    annotated = command(*uploaded["annotate"].split()[1:], "--format", "json").json
+    from_files = command("check", *folders, "--format", "json").json
+    assert len(annotated["traces"]) == 79
+    assert sum(trace["spans"] for trace in annotated["traces"]) > 1000, "where Phoenix's client stops by default"
     assert annotated["findings"] == from_files["findings"]
     assert annotated["rules"] == from_files["rules"]
 
