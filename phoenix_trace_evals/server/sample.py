@@ -15,6 +15,7 @@ from ..engine.runner import each_batch
 from ..errors import ConfigError
 from ..frame import names
 from ..frame.sampling import in_sample
+from ..frame.values import leaves
 from .span_query import FIELDS, SpanQuery, traces_with
 
 # These can tell from a few spans of a trace.
@@ -24,10 +25,8 @@ _SLOW_SECONDS = 60
 # Each word costs Phoenix a pass over every tool result. Older servers match case, so first letters are left out.
 _FAILURE_WORDS = ("rror", "ail", "xception", "imed out", "false")
 _USUAL_FINISHES = ["stop", "STOP", "end_turn", "tool_calls", "tool_use"]
-_SCREENED_ATTRIBUTES = (
-    *(SpanAttributes.OUTPUT_VALUE, SpanAttributes.TOOL_NAME),
-    *(SpanAttributes.LLM_MODEL_NAME, SpanAttributes.LLM_FINISH_REASON),
-)
+_NAMING = (SpanAttributes.TOOL_NAME, SpanAttributes.LLM_MODEL_NAME)
+_TELLING = (*_NAMING, SpanAttributes.OUTPUT_VALUE, SpanAttributes.LLM_FINISH_REASON)
 
 
 @dataclass(frozen=True)
@@ -51,31 +50,35 @@ class Sample:
 def _looking_bad(query: SpanQuery, plan: Plan, trace_ids: set[str]) -> set[str]:
     """Phoenix picks the spans that might be at fault, and the model and rules decide from those alone."""
     screening = dataclasses.replace(plan, rules=[one for one in plan.rules if one.name in _SCREENING_RULES])
-    fields = [*FIELDS, *(names.PREFIX + key for key in _SCREENED_ATTRIBUTES)]
-    spans = query.select(fields, traces_with(_suspect_spans(screening), trace_ids))
-    bad = set(spans[names.TRACE_ID][spans[names.STATUS] == "ERROR"])
-    for traces, report in each_batch(screening, [spans[~spans[names.TRACE_ID].isin(bad)]]):
-        calls = traces.tool_calls
-        bad.update(calls.trace_id[calls.failed], report.findings_by_trace)
+    bad: set[str] = set()
+    # A calibrated limit can make many spans suspect, so those come without their output.
+    for condition, attributes in ((_may_have_failed(plan), _TELLING), (_may_be_slow(screening), _NAMING)):
+        fields = [*FIELDS, *(names.PREFIX + key for key in attributes)]
+        spans = query.select(fields, traces_with(condition, trace_ids))
+        bad.update(spans[names.TRACE_ID][spans[names.STATUS] == "ERROR"])
+        for traces, report in each_batch(screening, [spans[~spans[names.TRACE_ID].isin(bad)]]):
+            calls = traces.tool_calls
+            bad.update(calls.trace_id[calls.failed], report.findings_by_trace)
     return bad
 
 
-def _suspect_spans(screening: Plan) -> str:
+def _may_have_failed(plan: Plan) -> str:
     says_failed = " or ".join(f"{word!r} in {SpanAttributes.OUTPUT_VALUE}" for word in _FAILURE_WORDS)
-    has_own_failures = any(tool.failure or tool.success for tool in screening.config.tools.values())
+    has_own_failures = any(tool.failure or tool.success for tool in plan.config.tools.values())
     conditions = [
         "status_code == 'ERROR'",
         "span_kind == 'GUARDRAIL'",
         f"span_kind == 'LLM' and {SpanAttributes.LLM_FINISH_REASON} not in {_USUAL_FINISHES}",
         "span_kind == 'TOOL'" + ("" if has_own_failures else f" and ({says_failed})"),
     ]
-    for rule in screening.rules:
-        if "max_seconds" in rule.rule.defaults:
-            variants = [rule.options, *rule.by_tool.values(), *rule.by_model.values()]
-            limits = [options.get("max_seconds") for options in variants]
-            least = min(_SLOW_SECONDS if limit is None else limit for limit in limits)
-            conditions.append(f"latency_ms >= {min(least, 1e9) * 1000:.0f}")
     return " or ".join(f"({condition})" for condition in conditions)
+
+
+def _may_be_slow(screening: Plan) -> str:
+    """Every number among these rules' options is a limit in seconds."""
+    options = leaves([[one.options, one.by_tool, one.by_model] for one in screening.rules])
+    least = min([_SLOW_SECONDS, *(value for _, value in options if isinstance(value, int | float))])
+    return f"latency_ms >= {int(least * 1000)}"
 
 
 class SampledReport(Report):
