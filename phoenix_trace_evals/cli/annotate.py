@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -7,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..errors import ConfigError
+from ..errors import ConfigError, PhoenixError
 from . import options
 from .options import FailOn, Format
-from .output import finish, progress, show, tell, tell_trouble
+from .output import complain, finish, progress, show, tell, tell_trouble
 
 if TYPE_CHECKING:
     from ..engine.plan import Plan
@@ -60,11 +61,7 @@ def annotate(
         job = Job(plan, sample=Sample.of(sample))
         target = Phoenix().project(project)
         if watch:
-            for number, done in enumerate(watch_project(target, job, since, where, every=every or _EVERY, tell=tell)):
-                if not number:
-                    tell(f"Caught up with {target.name}, and watching it. Ctrl-C stops.")
-                _show_round(done, output)
-                _after_run(target, plan, done, dry_run=False)
+            _follow(watch_project(target, job, since, where, every=every or _EVERY, tell=tell), target, plan, output)
             return
         with progress("Annotating", "traces") as advance:
             done = annotate_project(target, plan, since, until, where, dry_run=dry_run, progress=advance, sample=sample)
@@ -75,6 +72,19 @@ def annotate(
 
 def _after_run(project: "Project", plan: "Plan", done: "Done", *, dry_run: bool) -> None:
     """Work that builds on the stored results. It follows a single run, and each round of a watch, idle ones too."""
+
+
+def _follow(rounds: Iterator["Done"], project: "Project", plan: "Plan", output: Format) -> None:
+    gc.freeze()  # so that the collections below look only at what the rounds made
+    for number, done in enumerate(rounds):
+        _show_round(done, output)
+        if not number:
+            tell(f"Caught up with {project.name}, and watching it. Ctrl-C stops.")
+        try:
+            _after_run(project, plan, done, dry_run=False)
+        except PhoenixError as error:  # the next round waits out an outage, or stops on a bad key
+            complain(str(error))
+        gc.collect()
 
 
 @contextmanager

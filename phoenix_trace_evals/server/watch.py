@@ -9,7 +9,7 @@ from ..engine.report import Report
 from ..errors import ConfigError, PhoenixError
 from ..frame import names
 from ..frame.bulk import chunks
-from ..frame.times import Moment, duration
+from ..frame.times import Moment, duration, moment
 from .annotate import Annotated, Job, Run
 from .arrivals import Place, arrivals, newest_place
 from .charts import BACKFILL
@@ -81,7 +81,8 @@ class _State:
 
 class _Rounds:
     def __init__(self, project: Project, job: Job, since: Moment | None, where: str | None) -> None:
-        self._project, self._job, self._since, self._where = project, job, since, where or None
+        self._project, self._job, self._where = project, job, where or None
+        self._since = None if since is None else moment(since, datetime.now(UTC))
         self._state: _State | None = None
         self.is_behind = False
 
