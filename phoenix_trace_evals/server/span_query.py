@@ -57,16 +57,13 @@ class SpanQuery:
     ) -> pd.DataFrame:
         """`fields` are columns of a span dataframe. The span id always comes too."""
         body = {"queries": [_query(fields, condition)], "start_time": start, "end_time": end, "limit": limit}
-        return self._project.phoenix.retrying(lambda: self._select_once(fields, body))
-
-    def _select_once(self, fields: Sequence[str], body: dict[str, Any]) -> pd.DataFrame:
+        retrying = self._project.phoenix.retrying
         has_attributes = any(field.startswith(names.PREFIX) for field in fields)
         if not (has_attributes and self._arrow_failed):
-            # Phoenix drops the connection when an attribute's type differs between spans. JSON can carry that.
-            with suppress(Unreachable, pa.ArrowException, OSError):
-                return self._as_arrow(body)
-        frame = pd.DataFrame(self._as_json(body), columns=[names.SPAN_ID, *fields], dtype=object)
-        self._arrow_failed |= has_attributes
+            if (frame := retrying(partial(self._as_arrow_if_it_can, body))) is not None:
+                return frame
+            self._arrow_failed |= has_attributes
+        frame = pd.DataFrame(retrying(partial(self._as_json, body)), columns=[names.SPAN_ID, *fields], dtype=object)
         return frame.assign(**{name: timestamps(frame[name]) for name in (names.START, names.END) if name in frame})
 
     def whole_traces(self, trace_ids: Sequence[str], attributes: Sequence[str] = ()) -> pd.DataFrame:
@@ -82,6 +79,12 @@ class SpanQuery:
             for span in self._project.phoenix.retrying(partial(self._as_json, body)):
                 events[place[span[names.SPAN_ID]]] = span.get(names.EVENTS)
         return frame.assign(**{names.EVENTS: events})
+
+    def _as_arrow_if_it_can(self, body: dict[str, Any]) -> pd.DataFrame | None:
+        """Phoenix drops the connection when an attribute's type differs between spans. JSON can carry that."""
+        with suppress(Unreachable, pa.ArrowException, OSError):
+            return self._as_arrow(body)
+        return None
 
     def _as_arrow(self, body: dict[str, Any]) -> pd.DataFrame:
         params = {"project_name": self._project.name}

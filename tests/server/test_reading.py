@@ -44,7 +44,7 @@ def test_where_selects_whole_traces(project, runs, command):
     command("check", "--project", project.name, "--where", "status_code ==").refused("filter")
 
 
-def test_a_column_of_mixed_types_is_read(project, runs):
+def test_a_column_of_mixed_types_is_read(project, runs, proxy):
     frames = [runs.lying().spans() for _ in range(3)]
     for frame, value in zip(frames, (1, "one", {"nested": [1]}), strict=True):
         frame["attributes.metadata"] = [{"k": value}] * len(frame)
@@ -52,6 +52,15 @@ def test_a_column_of_mixed_types_is_read(project, runs):
     from_files = evaluate(pd.concat(frames), config={})
     assert len(from_files.findings) == 6
     assert from_phoenix(project).findings.equals(from_files.findings)
+
+    # Phoenix closes the connection after Arrow fails, so whatever is asked next may be reset.
+    def decide(request):
+        last = asked[-1]
+        asked.append(request)
+        return "reset" if last and b"attributes" in last.body and last.headers["accept"] != "application/json" else None
+
+    proxy.decide, asked = decide, [None]
+    assert from_phoenix(project, client=proxy.client()).findings.equals(from_files.findings)
 
 
 def test_events_are_fetched_where_they_decide(project, runs):
