@@ -89,7 +89,7 @@ def test_a_rules_own_attributes_are_fetched(project, runs):
 
 @pytest.mark.parametrize("name", ["a/b?c#d", "客服 bot", "it's 100%"])
 def test_any_project_name_works(project, runs, name):
-    project.name = name
+    project.name += name
     project.put(runs.lying())
     assert project.annotate().written.rows == 5
     assert project.annotate().unchanged == 1
