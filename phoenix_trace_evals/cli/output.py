@@ -77,19 +77,16 @@ def tell_trouble(report: "Report") -> None:
     """Say what went wrong, and exit if part of the job could not be done."""
     for note in report.notes:
         tell(f"note: {note}")
-    for problem in report.problems:
-        complain(problem)
-    for rule, error in report.errors.items():
-        complain(f"the rule {rule} raised {error}")
-    if report.problems or report.errors:
+    for trouble in report.troubles:
+        complain(trouble)
+    if report.troubles:
         raise typer.Exit(COULD_NOT)
 
 
 def finish(report: "Report", fail_on: FailOn) -> None:
     """Exit with the report's status."""
+    from ..engine.gate import Gate, Policy
+
     tell_trouble(report)
-    levels = list(FailOn)
-    failing = [] if fail_on is FailOn.NEVER else levels[: levels.index(fail_on) + 1]
-    findings = report.findings
-    if (findings.severity.isin(failing) & ~findings.record_only).any():
+    if fail_on is not FailOn.NEVER and Gate(report, Policy(fail_on.value)).failing:
         raise typer.Exit(GATE_FAILED)

@@ -1,8 +1,10 @@
 """The result of an evaluation."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -21,6 +23,7 @@ from .verdict import CLEAN, HIT
 
 if TYPE_CHECKING:
     from ..server.writeback import Written
+    from .gate import Gate
 
 CRASHED = "the rule raised an exception"
 
@@ -40,6 +43,7 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     message: str
     tool: str
     record_only: bool
+    path: str = ""  # of the file that the span changed
 
     @property
     def order(self) -> tuple[bool, int, str, str]:
@@ -108,7 +112,7 @@ class Report:
 
     @cached_property
     def findings(self) -> pd.DataFrame:
-        """rule, severity, trace_id, span_id, message, tool, record_only"""
+        """rule, severity, trace_id, span_id, message, tool, record_only, path"""
         ordered = [finding for found in self.findings_by_trace.values() for finding in found]
         return table(ordered, Finding).drop(columns="record")
 
@@ -154,6 +158,23 @@ class Report:
         )
         rates = checked.rename(columns={"value": "checked"}).assign(hits=hits.value).query("checked > 0")
         return rates.assign(rate=rates.hits / rates.checked).sort_values(["time", "rule"], ignore_index=True)
+
+    @property
+    def troubles(self) -> list[str]:
+        """Why part of the job was not done."""
+        return [*self.problems, *(f"the rule {rule} raised {error}" for rule, error in self.errors.items())]
+
+    def gate(
+        self,
+        fail_on: str | None = None,
+        *,
+        max_rates: Mapping[str, float | str] | None = None,
+        accepted: str | os.PathLike[str] | None = None,
+    ) -> "Gate":
+        """The gate of `trace-evals check`, which is true if it passes. The arguments go on top of the config's."""
+        from .gate import Gate, Policy
+
+        return Gate(self, Policy.of(self.plan, fail_on, max_rates, Path(accepted) if accepted else None))
 
     def forget_stories(self) -> None:
         """A long run tells each batch's stories as it goes, and cannot afford to keep them."""

@@ -17,7 +17,7 @@ _EMAIL = re.compile(
 _CARD = re.compile(
     r"(?:(?<![\d.])|(?<=\D\.))(?:\d{13,19}|\d{4}([ .\xa0-])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?!\d)"
 )
-_PHONE_WORDS = r"phone|mobile|\btel|\bcell|\bfax|whatsapp|\bsms|(?:call|text|reach) (?:me|us|him|her|them)|电话|手机"
+_PHONE_WORDS = r"phone|mobile|\btel|\bcell|\bfax|whatsapp|\bsms|(?:call|text|reach)\s(?:me|us|him|her|them)|电话|手机"
 _PHONE = re.compile(
     rf"""{_START} (?: \+[1-9](?:[ .\xa0()-]{{0,2}}\d){{7,14}}
                     | (?:1[ .-]?)?(?:\(\d{{3}}\)[ -]?|\d{{3}}[ .-])\d{{3}}[ .-]\d{{4}}

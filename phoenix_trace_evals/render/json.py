@@ -6,10 +6,11 @@ from typing import Any
 import msgspec
 import pandas as pd
 
+from ..engine.gate import Gate
 from ..engine.report import Report
 
 
-def report_json(report: Report, extra: Mapping[str, Any] | None = None) -> str:
+def report_json(report: Report, extra: Mapping[str, Any] | None = None, gate: Gate | None = None) -> str:
     reasons: dict[str, dict[str, str]] = {}
     by_rule: dict[str, dict[str, int]] = {}
     skipped = report.not_checked
@@ -20,14 +21,19 @@ def report_json(report: Report, extra: Mapping[str, Any] | None = None) -> str:
         counts[reason] = counts.get(reason, 0) + 1
         reasons.setdefault(trace_id, {})[rule] = reason
     traces = records(report.traces, whole_numbers=("tokens", "line"))
-    document = {
+    document: dict[str, Any] = {
         "traces": [trace | {"not_checked": list(reasons.get(trace["trace_id"], ()))} for trace in traces],
         "findings": records(report.findings),
         "rules": [rule | {"reasons": by_rule.get(rule["rule"], {})} for rule in records(report.rules)],
         "suppressed": records(report.suppressed),
-        "errors": [f"the rule {rule} raised {error}" for rule, error in report.errors.items()] + report.problems,
+        "errors": report.troubles,
         "notes": report.notes,
     }
+    if gate is not None:
+        document["gate"] = gate.document()
+        findings = (finding for found in report.findings_by_trace.values() for finding in found)
+        for record, finding in zip(document["findings"], findings, strict=True):
+            record.update(accepted=finding in gate.accepted, fails_gate=finding in gate.failing)
     return dumps(document | dict(extra or {}))
 
 

@@ -1,30 +1,34 @@
 """A report as a compiler would print it: by trace, worst first, with one closing line of totals."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
-import pandas as pd
 from typer import style
 
+from ..engine.gate import Gate
 from ..engine.report import Finding, Report
 from ..engine.story import Story
 from ..engine.verdict import CLEAN, HIT, VERDICTS
 from ..frame.values import printable
 from ..model.secrets import quote
-from .text import phoenix_link, plural
+from .text import phoenix_link, place_of, plural
 
 _COLOURS = {"error": "red", "block": "red", "warning": "yellow", "review": "yellow", "info": "blue", "pass": "green"}
 
 
-def report_lines(report: Report, phoenix_url: str | None = None, most_traces: int | None = None) -> Iterator[str]:
+def report_lines(
+    report: Report, phoenix_url: str | None = None, most_traces: int | None = None, gate: Gate | None = None
+) -> Iterator[str]:
     traces = report.traces
     is_single = len(traces) == 1
     found = report.findings_by_trace
     shown = traces if is_single else traces[traces.trace_id.isin(list(found))]
     shown = shown.sort_values("verdict", key=lambda verdicts: verdicts.map(VERDICTS.index), kind="stable")
     for trace in shown.iloc[:most_traces].itertuples():
-        yield from _trace_lines(trace, found.get(trace.trace_id, []), phoenix_url)
+        yield from _trace_lines(
+            trace, found.get(trace.trace_id, []), phoenix_url, () if gate is None else gate.accepted
+        )
         if is_single and (story := report.story(trace.trace_id)):
             yield from _story_lines(story, found.get(trace.trace_id, []))
         yield ""
@@ -34,15 +38,29 @@ def report_lines(report: Report, phoenix_url: str | None = None, most_traces: in
     if not is_single:
         yield from _rule_lines(report)
     yield from _not_checked_lines(report)
-    yield _totals(report)
+    if gate is not None and (gate.limits or gate.policy.accepted.entries):
+        yield from _gate_lines(gate)
+    yield style(totals(report), bold=True)
 
 
-def _trace_lines(trace: Any, findings: list[Finding], phoenix_url: str | None) -> Iterator[str]:
-    place = trace.source + ("" if pd.isna(trace.line) else f":{trace.line:.0f}")
-    title = printable(place or quote(trace.name, 60))
+def _gate_lines(gate: Gate) -> Iterator[str]:
+    yield from (f"gate: {limit}" for limit in gate.limits if limit.passed)
+    if gate.accepted:
+        yield f"gate: {plural(len(gate.accepted), 'finding')} accepted"
+    for entry in gate.unused:
+        where = ", ".join(str(part) for part in (entry.task, entry.path or entry.tool) if part)
+        yield style(f"gate: accepted, but not found this time: {entry.rule} ({printable(where)})", dim=True)
+    yield from (f"{style('gate fails:', fg='red', bold=True)} {reason}" for reason in gate.failures)
+
+
+def _trace_lines(
+    trace: Any, findings: list[Finding], phoenix_url: str | None, accepted: Container[Finding]
+) -> Iterator[str]:
+    title = printable(place_of(trace) or quote(trace.name, 60))
     yield f"{label(trace.verdict)} {style(title, bold=True)} {style('trace ' + printable(trace.trace_id), dim=True)}"
     for finding in findings:
-        level = style("record-only", dim=True) if finding.record_only else label(finding.severity)
+        waiver = "accepted" if finding in accepted else "record-only" if finding.record_only else ""
+        level = style(waiver, dim=True) if waiver else label(finding.severity)
         yield f"  {level} {style(finding.rule, bold=True)}: {printable(finding.message)}"
     if phoenix_url:
         at_finding = findings and phoenix_link(phoenix_url, "spans", findings[0].span_id)
@@ -86,12 +104,12 @@ def _not_checked_lines(report: Report) -> Iterator[str]:
         yield style(f"not checked until configured: {', '.join(unset)}", dim=True)
 
 
-def _totals(report: Report) -> str:
+def totals(report: Report) -> str:
     verdicts = Counter(report.traces.verdict.tolist())
     parts = [f"{verdicts[name]:,} {name}" for name in VERDICTS if verdicts[name]]
     suppressed = f", {len(report.suppressed):,} suppressed" if len(report.suppressed) else ""
-    totals = f"{plural(len(report.traces), 'trace')}: {', '.join(parts)}"
-    return style(f"{totals}; {plural(len(report.findings), 'finding')}{suppressed}", bold=True)
+    traces = f"{plural(len(report.traces), 'trace')}{': ' * bool(parts)}{', '.join(parts)}"
+    return f"{traces}; {plural(len(report.findings), 'finding')}{suppressed}"
 
 
 def label(word: str) -> str:

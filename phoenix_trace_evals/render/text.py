@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote as url_quote
 
 import pandas as pd
@@ -39,12 +39,21 @@ def phoenix_link(phoenix_url: str, kind: Literal["traces", "spans"], key: str) -
     return f"{phoenix_url}/redirects/{kind}/{url_quote(key, safe='')}"
 
 
+def place_of(trace: Any) -> str:
+    """The file and line that a row of `Report.traces` came from, if any."""
+    return f"{trace.source}{'' if pd.isna(trace.line) else f':{trace.line:.0f}'}"
+
+
+def unstyled(text: str) -> str:
+    return _STYLE.sub("", text)
+
+
 def columns(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
     """A table for a terminal, with numbers to the right. Cells may be styled, so the caller makes them printable."""
     from rich.cells import cell_len
 
     table = [[style(name, dim=True) for name in heading], *rows]
-    plain = [[_STYLE.sub("", cell) for cell in row] for row in table]
+    plain = [[unstyled(cell) for cell in row] for row in table]
     widths = [max(map(cell_len, column)) for column in zip(*plain, strict=True)]
     numeric = [all(map(_NUMERIC.fullmatch, column[1:])) for column in zip(*plain, strict=True)]
     for row, bare in zip(table, plain, strict=True):

@@ -1,0 +1,143 @@
+"""Whether a report is good enough to merge."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..errors import ConfigError
+from .accepted import Accepted, Entry
+from .config import convert
+from .hits import Severity
+from .plan import Plan, expand
+from .report import Finding, Report
+from .sections.gate import GateSettings
+
+
+@dataclass(frozen=True)
+class Policy:
+    fail_on: str
+    max_rates: dict[str, float] = field(default_factory=dict)
+    accepted: Accepted = field(default_factory=Accepted)
+
+    @classmethod
+    def of(
+        cls,
+        plan: Plan,
+        fail_on: str | None = None,
+        max_rates: Mapping[str, float | str] | None = None,
+        accepted: Path | Accepted | None = None,
+    ) -> "Policy":
+        """The arguments go on top of the config's `[gate]`."""
+        settings = plan.config.gate
+        table = {"fail_on": fail_on or settings.fail_on, "max_rates": dict(max_rates or {})}
+        given: GateSettings = convert(table, GateSettings, "")
+        running = {one.name for one in plan.rules if not one.record_only}
+        for name in given.max_rates:
+            if not expand([name], plan.known) & running:
+                raise ConfigError(f"the rate of {name} cannot be limited: it does not run, or is record-only")
+        limits = _by_rule(settings.max_rates, plan) | _by_rule(given.max_rates, plan)
+        accepted = accepted or settings.accepted or Accepted()
+        return cls(
+            given.fail_on,
+            {rule: limit for rule, limit in limits.items() if rule in running},
+            Accepted.load(accepted, plan.known) if isinstance(accepted, Path) else accepted,
+        )
+
+    def forbids(self, finding: Finding) -> bool:
+        """A rule with a limit is held to that limit, and not to its every finding."""
+        if finding.record_only or finding.rule in self.max_rates or self.fail_on == "never":
+            return False
+        return Severity(finding.severity).rank <= Severity(self.fail_on).rank
+
+
+class Limit(msgspec.Struct, frozen=True):
+    rule: str
+    limit: float
+    checked: int
+    hits: int
+
+    @property
+    def passed(self) -> bool:
+        return self.checked > 0 and (self.hits <= (most := self.limit * self.checked) or math.isclose(self.hits, most))
+
+    def __str__(self) -> str:
+        limit = f"its limit of {self.limit * 100:g}%"
+        if not self.checked:
+            return f"{self.rule} could check no trace, so it cannot be held to {limit}"
+        rate = f"{self.hits / self.checked:.1%} of traces ({self.hits:,} of {self.checked:,})"
+        return f"{self.rule} hit {rate}, {'within' if self.passed else 'over'} {limit}"
+
+
+class Gate:
+    """`failures` says why it failed. `failing` and `accepted` hold findings, and `limits` the rates."""
+
+    def __init__(self, report: Report, policy: Policy) -> None:
+        self.report = report
+        self.policy = policy
+        self.tasks: dict[str, str] = dict(
+            zip(report.traces.trace_id.tolist(), report.traces.task.tolist(), strict=True)
+        )
+        self.failing: set[Finding] = set()
+        self.accepted: dict[Finding, Entry] = {}
+        used: set[Entry] = set()
+        for trace_id, findings in report.findings_by_trace.items():
+            for finding in findings:
+                if entries := policy.accepted.covering(finding, self.tasks[trace_id]):
+                    self.accepted[finding] = entries[0]
+                    used.update(entries)
+                elif policy.forbids(finding):
+                    self.failing.add(finding)
+        rates = report.rules[report.rules.rule.isin(list(policy.max_rates))]
+        self.limits = [Limit(one.rule, policy.max_rates[one.rule], one.checked, one.hits) for one in rates.itertuples()]
+        ran, tasks = {one.name for one in report.plan.rules}, {None, *self.tasks.values()}
+        self.unused = [
+            one for one in policy.accepted.entries if one not in used and one.rule in ran and one.task in tasks
+        ]
+        # What fails it apart from single findings and rates.
+        self.objections = ["no trace could be checked"] if self._is_blind() else []
+
+    @property
+    def failures(self) -> list[str]:
+        count, new = len(self.failing), "new " * bool(self.policy.accepted.entries)
+        level = "error" if self.policy.fail_on == "error" else f"{self.policy.fail_on} or worse"
+        found = [f"{count:,} {new}finding{'s' * (count > 1)} of severity {level}"] if count else []
+        return [*found, *(str(limit) for limit in self.limits if not limit.passed), *self.objections]
+
+    @property
+    def passed(self) -> bool:
+        return not (self.failures or self.report.troubles)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return "<Gate: passed>" if self else f"<Gate: failed: {'; '.join([*self.failures, *self.report.troubles])}>"
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "passed": self.passed,
+            "failures": self.failures,
+            "limits": [msgspec.structs.asdict(limit) | {"passed": limit.passed} for limit in self.limits],
+            "unused_entries": self.unused,
+        }
+
+    def _is_blind(self) -> bool:
+        report = self.report
+        if self.policy.fail_on == "never":
+            return False
+        gating = [not one.record_only for one in report.plan.rules]
+        is_blind = report.blind.any(axis=1) & (report.traces.verdict == "unchecked")
+        return bool(is_blind.all() or not report.rules.checked[gating if any(gating) else slice(None)].any())
+
+
+def _by_rule(limits: Mapping[str, float | str], plan: Plan) -> dict[str, float]:
+    """A rule's own limit wins over its family's."""
+    return {
+        rule: float(limit.rstrip("%")) / 100 if isinstance(limit, str) else limit
+        for name, limit in sorted(limits.items(), key=lambda pair: pair[0] in plan.known)
+        for rule in sorted(expand([name], plan.known))
+    }

@@ -1,0 +1,80 @@
+"""A gate as SARIF 2.1.0, for code scanning."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pandas as pd
+
+from ..engine.accepted import Entry
+from ..engine.gate import Gate
+from ..engine.report import Finding
+from ..frame.values import canonical
+from ..version import VERSION
+from .json import dumps
+from .text import phoenix_link
+
+_LEVELS = {"error": "error", "warning": "warning", "info": "note"}
+# SARIF reads square brackets in a message as a link.
+_LINK_MARKS = re.compile(r"[\\\[\]]")
+
+
+def gate_sarif(gate: Gate, phoenix_url: str | None = None) -> str:
+    report = gate.report
+    rules = [
+        {
+            "id": one.name,
+            "shortDescription": {"text": one.rule.summary or one.name},
+            "help": {"text": one.rule.doc or one.name},
+            "defaultConfiguration": {"level": _LEVELS[one.severity]},
+        }
+        for one in report.plan.rules
+    ]
+    results = [
+        _result(gate, finding, trace, phoenix_url)
+        for trace in report.traces.itertuples()
+        for finding in report.findings_by_trace.get(trace.trace_id, ())
+    ]
+    notices = [*report.troubles, *(str(limit) for limit in gate.limits if not limit.passed), *gate.objections]
+    invocation = {
+        "executionSuccessful": not report.troubles,
+        "toolExecutionNotifications": [{"level": "error", "message": _message(text)} for text in notices],
+    }
+    tool = {"driver": {"name": "trace-evals", "version": VERSION, "rules": rules}}
+    return dumps({"version": "2.1.0", "runs": [{"tool": tool, "invocations": [invocation], "results": results}]})
+
+
+def _result(gate: Gate, finding: Finding, trace: Any, phoenix_url: str | None) -> dict[str, Any]:
+    region = {"startLine": 1 if pd.isna(trace.line) else int(trace.line)}
+    same_in_every_run = canonical(Entry.of(finding, trace.task)).encode()
+    result: dict[str, Any] = {
+        "ruleId": finding.rule,
+        "level": "note" if finding.record_only else _LEVELS[finding.severity],
+        "message": _message(finding.message),
+        "locations": [{"physicalLocation": {"artifactLocation": {"uri": _uri(trace)}, "region": region}}],
+        "partialFingerprints": {"ruleTaskPlace/v1": hashlib.sha256(same_in_every_run).hexdigest()[:32]},
+        "properties": {"trace_id": finding.trace_id, "span_id": finding.span_id, "task": trace.task},
+    }
+    if phoenix_url:
+        result["hostedViewerUri"] = phoenix_link(phoenix_url, "spans", finding.span_id)
+    if entry := gate.accepted.get(finding):
+        result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": entry.reason or "known"}]
+    return result
+
+
+def _message(text: str) -> dict[str, str]:
+    return {"text": _LINK_MARKS.sub(r"\\\g<0>", text)}
+
+
+def _uri(trace: Any) -> str:
+    """Code scanning wants a path within the checkout, even for a trace that is in no file."""
+    if not trace.source:
+        return f"traces/{quote(trace.trace_id, safe='')}"
+    if "://" in trace.source:
+        return quote(trace.source, safe=":/")
+    path = Path(trace.source).absolute()
+    if not path.is_relative_to(Path.cwd()):
+        return path.as_uri()
+    return quote(path.relative_to(Path.cwd()).as_posix(), errors="surrogateescape")
