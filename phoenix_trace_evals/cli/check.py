@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from . import gating, options
+from . import gating, judging, options
 from .gating import Format
 from .output import GATE_FAILED, save, show, tell, tell_trouble
 
@@ -25,6 +25,9 @@ def check(
     junit: gating.Junit = None,
     sarif: gating.Sarif = None,
     markdown: gating.Markdown = None,
+    judge: judging.Asked = None,
+    judge_sample: judging.Sample = None,
+    judge_budget: judging.Budget = None,
     jobs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Processes for many files. [default: one a core, up to 4]")
     ] = None,
@@ -43,14 +46,18 @@ def check(
     plan = planner()
     policy = gating.policy_of(plan, fail_on, max_rates, accepted, accept=accept)
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
+    hearing = judging.judge_for(plan, judge, judge_sample, judge_budget, files=files)
     report = evaluate_source(plan, planner, source, jobs=jobs, workers=workers, scheduler=scheduler)
     gate = gating.accepting(Gate(report, policy), accepted) if accept else Gate(report, policy)
+    judged = judging.judge_gate(hearing, gate, source) if hearing else None
     if output is Format.JSON:
-        show(report_json(report, gate=gate))
+        show(report_json(report, judging.document(judged), gate=gate))
     elif output is not Format.TEXT:
         show(gating.rendered(gate, output, source.phoenix_url))
     elif len(report.traces):
         show(report_lines(report, source.phoenix_url, gate=gate))
+    if judged:
+        judging.show_judged(judged, report, source.phoenix_url, in_full=output is Format.TEXT)
     for kind, path in ((Format.JUNIT, junit), (Format.SARIF, sarif), (Format.MARKDOWN, markdown)):
         if path:
             save(path, gating.rendered(gate, kind, source.phoenix_url) + "\n")

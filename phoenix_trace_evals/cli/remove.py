@@ -11,7 +11,7 @@ from .output import progress, show
 def remove(
     project: options.Project = None,
     rule: Annotated[
-        list[str] | None, typer.Option(metavar="RULES", help="Only those of these rules or families.")
+        list[str] | None, typer.Option(metavar="RULES", help="Only those of these rules or families, or of the judge.")
     ] = None,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help=f"Only on traces since then. {options.TIME_HELP}")
@@ -27,14 +27,16 @@ def remove(
     from ..render.json import dumps
     from ..render.text import plural
     from ..server.connection import Phoenix
+    from ..server.judge_rows import JUDGE
     from ..server.remove import remove as remove_annotations
     from ..server.remove import stored_rules
 
     target, rules = Phoenix().project(project), options.listed(rule)
     known = known_rules(map(Path, load_config(config).evaluators))
     # A rule that is no longer installed is still known to the verdicts that it wrote.
-    retired = stored_rules(target, set(rules) - known.keys() - {one.family for one in known.values()})
-    rules = sorted(expand(set(rules) - retired, known) | retired)
+    unknown = set(rules) - known.keys() - {one.family for one in known.values()}
+    others = stored_rules(target, unknown - {JUDGE}) | (unknown & {JUDGE})
+    rules = sorted(expand(set(rules) - others, known) | others)
     with progress("Removing", "annotations") as advance:
         done = remove_annotations(target, known, rules, since, dry_run=dry_run, progress=advance)
     revised = f", and {'revise' if dry_run else 'revised'} {plural(done.revised, 'verdict')}" if done.revised else ""

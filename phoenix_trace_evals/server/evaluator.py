@@ -1,4 +1,4 @@
-"""A rule as a `phoenix.evals.Evaluator`."""
+"""A rule as a `phoenix.evals.Evaluator`, and the trace that an evaluator's row stands for."""
 
 import time
 from datetime import UTC, datetime, timedelta
@@ -18,7 +18,7 @@ from ..frame import names
 from .connection import Phoenix, Project
 from .scheme import SCORES
 from .span_query import SpanQuery, among
-from .trace_rows import Batch, Result, TraceSpans
+from .trace_rows import Result, TraceSpans, by_trace
 
 # A batching exporter sends every five seconds, so a trace can look whole for that long and not be.
 _EXPORT_DELAY = timedelta(seconds=6)
@@ -38,16 +38,16 @@ class RuleEvaluator(Evaluator):
     def __init__(self, plan: Plan, client: Any, wait: float) -> None:
         super().__init__(name=plan.rules[0].name, kind="code", direction="minimize", input_schema=TraceInput)
         self._plan = plan
-        self._client = client
-        self._wait = timedelta(seconds=wait)
+        self._rows = RowReader(self.name, plan, client, wait)
 
     def _evaluate(self, eval_input: dict[str, Any]) -> list[Score]:
-        result = self._result(eval_input["spans"], eval_input["trace_id"], eval_input["span_id"])
+        found = self._rows.trace_in(eval_input)
+        result = Result(found) if isinstance(found, str) else found.batch.results(self._plan)[found.trace_id]
         if result.outcome == CRASHED:
             raise TraceEvalsError(f"the rule {self.name} raised {result.crash}")
         label = result.outcome if result.outcome in (HIT, CLEAN) else UNCHECKED
         explanation = "\n".join(finding.message for finding in result.findings)
-        found = (
+        details = (
             {"severity": result.findings[0].severity, "span_ids": [one.span_id for one in result.findings]}
             if result.findings
             else {}
@@ -58,27 +58,37 @@ class RuleEvaluator(Evaluator):
                 score=SCORES.get(label),
                 label=label,
                 explanation=f"Not checked: {result.outcome}" if label == UNCHECKED else explanation or None,
-                metadata=found,
+                metadata=details,
                 kind="code",
                 direction="minimize",
             )
         ]
 
-    def _result(self, spans: Any, trace_id: Any, span_id: Any) -> Result:
+
+class RowReader:
+    """`name` is the evaluator's."""
+
+    def __init__(self, name: str, plan: Plan, client: Any, wait: float) -> None:
+        self._name = name
+        self._plan = plan
+        self._client = client
+        self._wait = timedelta(seconds=wait)
+
+    def trace_in(self, row: dict[str, Any]) -> TraceSpans | str:
+        """Or why there is none. The row is a `TraceInput`."""
+        spans, trace_id = row["spans"], row["trace_id"]
         if isinstance(spans, TraceSpans):
-            return spans.batch.results(self._plan)[spans.trace_id]
-        if spans is None and span_id is not None:
-            raise SourceError(f"{self.name} needs a whole trace, and this row is one span: pass by_trace(spans)")
+            return spans
+        if spans is None and row["span_id"] is not None:
+            raise SourceError(f"{self._name} needs a whole trace, and this row is one span: pass by_trace(spans)")
         if spans is None:
             spans = self._from_phoenix(trace_id) if trace_id else "there is no trace, as in a dry run"
             if isinstance(spans, str):
-                return Result(spans)
-        results = Batch(pd.DataFrame(spans)).results(self._plan)
-        if len(results) != 1:
-            raise SourceError(
-                f"{self.name} needs one trace a row, and this row has {len(results)}: pass by_trace(spans)"
-            )
-        return next(iter(results.values()))
+                return spans
+        found: list[TraceSpans] = by_trace(pd.DataFrame(spans))["spans"].tolist()
+        if len(found) != 1:
+            raise SourceError(f"{self._name} needs one trace a row, and this row has {len(found)}: pass by_trace(spans)")
+        return found[0]
 
     @cached_property
     def _phoenix(self) -> Phoenix:

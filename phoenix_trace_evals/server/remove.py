@@ -8,6 +8,7 @@ from ..frame.times import Moment
 from .annotations import Annotations
 from .charts import Charts
 from .connection import Project
+from .judge_rows import JUDGE, JUDGE_VERDICT, StoredSteps, is_judges
 from .scheme import VERDICT, Results, story_in, verdict_row
 from .source import PhoenixSource, Window
 from .stored_findings import StoredFindings
@@ -40,7 +41,7 @@ def remove(
     dry_run: bool = False,
     progress: Callable[[None, int], None] = lambda share, rows: None,
 ) -> Removed:
-    """Those of `rules`, or all, on the traces since `since`, or ever.
+    """Those of `rules`, or all, on the traces since `since`, or ever. `judge` stands for the judge's.
 
     Findings are looked up by rule. Verdicts name their rules, and `known` covers findings that a killed run left.
     """
@@ -48,10 +49,12 @@ def remove(
         project.phoenix.check_right_to_write()
     window = _EVER if since is None else Window.of(since, _EVER.until)
     annotations = Annotations(project, dry_run=dry_run)
+    of_judge = not rules or JUDGE in rules
     if since is None:
         # First, so that no chart is left with only some of its rows.
-        Charts(annotations, window).unlink(rules or None)
+        Charts(annotations, window).unlink([*rules, *[JUDGE_VERDICT] * of_judge] if rules else None)
     stored_findings = StoredFindings(project)
+    judged_steps = StoredSteps(project) if of_judge else None
     for trace_ids in map(list, PhoenixSource(project, window).slices()):
         rows = annotations.on_traces(trace_ids).values()
         verdicts = [(row, row_id) for row, row_id in rows if row.name == VERDICT]
@@ -69,12 +72,14 @@ def remove(
                     results.forget(rule)
                 kept = [one for one, _ in findings.get(row.target_id, ()) if one.label in results.hit]
                 revised.append(verdict_row(row.target_id, results, kept, story_in(row)))
-        annotations.delete("trace", emptied)
+        annotations.delete("trace", emptied + [key for row, key in rows if of_judge and row.name == JUDGE_VERDICT])
         annotations.write(revised)
+        others = [(row.name, key) for row, key in rows if row.name not in (VERDICT, JUDGE_VERDICT)]
         annotations.delete(
-            "trace", [key for row, key in rows if row.name != VERDICT and (not rules or row.name in rules)]
+            "trace", [key for name, key in others if not rules or name in rules or (of_judge and is_judges(name))]
         )
         spans = [pair for pairs in findings.values() for pair in pairs]
         annotations.delete("span", [key for row, key in spans if not rules or row.label in rules])
+        annotations.delete("span", judged_steps.of(trace_ids) if judged_steps else [])
         progress(None, annotations.deleted)
     return Removed(annotations.deleted, annotations.written)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..engine.judging.choosing import Candidate, Ruling, rulings
 from ..engine.plan import Plan
 from ..engine.report import Finding
 from ..engine.runner import run_batch
@@ -35,20 +36,32 @@ class Batch:
         self._lock = threading.Lock()
         self._traces: dict[str, Traces] = {}
         self._results: dict[tuple[str, str], dict[str, Result]] = {}
+        self._rulings: dict[tuple[str, ...], dict[str, Ruling]] = {}
 
     def results(self, plan: Plan) -> dict[str, Result]:
         (configured,) = plan.rules
         with self._lock:
             if (key := (configured.name, configured.digest)) not in self._results:
-                if (view := f"{configured.settings_text} {plan.attributes}") not in self._traces:
-                    self._traces[view] = Traces(self._with(plan.attributes), plan.config)
-                report = run_batch(plan, self._traces[view], outline_all=False)
+                report = run_batch(plan, self._model(plan), outline_all=False)
                 crash = report.errors.get(configured.name)
                 self._results[key] = {
                     trace_id: Result(outcome, report.findings_by_trace.get(trace_id, ()), crash)
                     for trace_id, outcome in zip(report.traces.trace_id.tolist(), report.outcomes[:, 0], strict=True)
                 }
             return self._results[key]
+
+    def candidate(self, plan: Plan, trace_id: str) -> Candidate:
+        """The trace, with what all of the plan's rules made of it."""
+        with self._lock:
+            traces = self._model(plan)
+            if (key := tuple(one.digest for one in plan.rules)) not in self._rulings:
+                self._rulings[key] = rulings(run_batch(plan, traces, outline_all=False), share=1)
+            return Candidate(traces, traces[trace_id], self._rulings[key][trace_id])
+
+    def _model(self, plan: Plan) -> Traces:
+        if (view := f"{plan.config.fingerprint} {plan.attributes}") not in self._traces:
+            self._traces[view] = Traces(self._with(plan.attributes), plan.config)
+        return self._traces[view]
 
     def _with(self, attributes: Sequence[str]) -> pd.DataFrame:
         """A read from Phoenix has only the attributes that the model needs."""

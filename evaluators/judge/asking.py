@@ -1,0 +1,189 @@
+"""Getting a request answered: from the cache, or from the server within the limits, with retries."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import tenacity
+from openinference.instrumentation import suppress_tracing
+
+from phoenix_trace_evals import judging
+
+from .answers import Answers, Invalid, validated
+from .backend import Backend, Fault
+from .cache import TOO_LONG, Cache
+from .limits import Budget, Pace
+from .requests import Request
+
+OVER_BUDGET, STOPPED = "the budget ran out", "the run stopped early"
+
+# Tries for each kind of fault. Being turned away costs nothing, and an overload takes a while to pass.
+_TRIES = {"invalid": 3, "slow": 3, "down": 3, "busy": 6}
+_MOST_TRIES = 20
+_BACKOFF = tenacity.wait_exponential_jitter(0.5, max=4, jitter=0.25)
+_LONGEST_PAUSE = 120
+_FAILURES_IN_A_ROW = 5
+
+
+class Outcome(NamedTuple):
+    request: Request
+    answers: Answers | None
+    fault: Fault | None = None
+
+
+class Asker:
+    """Threads share it."""
+
+    def __init__(self, backend: Backend, settings: judging.JudgeSettings) -> None:
+        self.backend = backend
+        self.cache = Cache(backend.endpoint, backend.model)
+        self.budget = Budget(settings, backend.price if settings.price is None else settings.price)
+        self._stop = threading.Event()
+        self._pace = Pace(settings.requests_per_second, self._stop)
+        self._lock = threading.Lock()
+        self._asking: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self.begin()
+
+    def begin(self) -> None:
+        """A new run. The budget carries over."""
+        self.usage = judging.Usage()
+        self.stopped: str | None = None
+        self._stop.clear()
+        self._first, self._opened = threading.Lock(), threading.Event()
+        self._replies = self._failures = 0
+        self._last_failure: Fault | None = None
+
+    def stop(self, why: str) -> None:
+        self.stopped = self.stopped or why
+        self._stop.set()
+
+    def end(self) -> None:
+        """A run too small to fail many times in a row has still failed if nothing came back."""
+        if self._last_failure and not self._replies:
+            self._give_up(self._last_failure)
+
+    def unanswered(self, request: Request) -> Iterator[Request]:
+        """What `answer` would have to send."""
+        kept = self.cache.get(request)
+        if kept is None:
+            yield request
+        for smaller in request.smaller() if kept == TOO_LONG else ():
+            yield from self.unanswered(smaller)
+
+    def answer(self, request: Request) -> list[Outcome]:
+        """One outcome, or several if the request was too long and had to be split."""
+        with self._lock:
+            alone = self._asking.setdefault(request.digest, threading.Semaphore())
+        with alone:  # equal requests wait for the first, and then find its answer in the cache
+            kept = self.cache.get(request)
+            if isinstance(kept, dict):
+                return [Outcome(request, kept)]
+            outcome = Outcome(request, None, Fault("too_long", "")) if kept else self._ask(request)
+        if not outcome.fault or outcome.fault.kind != "too_long":
+            return [outcome]
+        outcomes = []
+        for smaller in request.smaller():
+            outcomes += self.answer(smaller)
+            if (fault := outcomes[-1].fault) and fault.kind == "too_long":
+                return outcomes
+        if outcomes:
+            self.cache.put(request, TOO_LONG)
+        return outcomes or [outcome]
+
+    def _ask(self, request: Request) -> Outcome:
+        tries: Counter[str] = Counter()
+        replies = self._replies
+
+        def is_spent(state: tenacity.RetryCallState) -> bool:
+            nonlocal replies
+            kind = _fault_in(state).kind
+            # While others are served, a rate limit is only a matter of waiting.
+            tries[kind] += kind != "busy" or replies == self._replies
+            replies = self._replies
+            return tries[kind] >= _TRIES.get(kind, 1) or state.attempt_number >= _MOST_TRIES
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Fault), stop=is_spent, wait=_wait, sleep=self._sleep, reraise=True
+        )
+        try:
+            answers = retrying(self._try_in_turn, request)
+        except Fault as fault:
+            self._count(fault)
+            return Outcome(request, None, fault)
+        self.cache.put(request, answers)
+        return Outcome(request, answers)
+
+    def _try_in_turn(self, request: Request) -> Answers:
+        """The first request goes alone, so that a bad key is sent once."""
+        if not self._first.acquire(blocking=False):
+            self._opened.wait()
+        try:
+            return self._try(request)
+        except Fault as fault:
+            if fault.kind == "fatal":
+                self._give_up(fault)
+            elif (fault.wait or 0) > _LONGEST_PAUSE:
+                self.stop(f"the judge at {self.backend.endpoint} asks for a pause of {fault.wait:,.0f} s. Run again then")
+            elif fault.wait is not None or fault.kind == "busy":
+                self._pace.pause(_BACKOFF.initial if fault.wait is None else fault.wait)
+            raise
+        finally:
+            self._opened.set()
+
+    def _try(self, request: Request) -> Answers:
+        self._pace.wait()
+        if self._stop.is_set():
+            raise Fault("stopped", STOPPED)
+        if not self.budget.take(request.tokens):
+            raise Fault("budget", OVER_BUDGET)
+        try:
+            with suppress_tracing():  # or an instrumented process would make traces of the judge, to be judged in turn
+                reply = self.backend.ask(request)
+        except Fault as fault:
+            # A request that timed out may have been served and billed all the same.
+            self._settle(request, request.tokens if fault.kind in ("slow", "invalid") else 0, fault.kind == "invalid")
+            raise
+        self._settle(request, reply.tokens or request.tokens, replied=True)
+        try:
+            return validated(reply.answers, request.questions)
+        except Invalid as error:
+            raise Fault("invalid", str(error), raw=reply.raw) from None
+
+    def _settle(self, request: Request, billed: int, replied: bool) -> None:
+        self.budget.settle(request.tokens, billed)
+        with self._lock:
+            self.usage.requests += 1
+            self.usage.tokens += billed
+            self.usage.cost = self.budget.cost(self.usage.tokens)
+            if replied:
+                self._replies += 1
+                self._failures = 0
+
+    def _count(self, fault: Fault) -> None:
+        """A server that fails request after request is not asked about every step."""
+        if fault.kind in ("busy", "down", "slow", "refused"):
+            with self._lock:
+                self._failures += 1
+                self._last_failure = fault
+            if self._failures >= _FAILURES_IN_A_ROW or (fault.kind == "down" and not self._replies):
+                self._give_up(fault)
+
+    def _give_up(self, fault: Fault) -> None:
+        self.stop(f"the judge at {self.backend.endpoint} {fault}")
+
+    def _sleep(self, seconds: float) -> None:
+        self._stop.wait(seconds)
+
+
+def _fault_in(state: tenacity.RetryCallState) -> Fault:
+    fault = state.outcome and state.outcome.exception()
+    assert isinstance(fault, Fault)
+    return fault
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    """A pause that the server asked for is kept by the pace."""
+    fault = _fault_in(state)
+    return 0 if fault.kind == "invalid" or fault.wait else _BACKOFF(state)

@@ -1,0 +1,121 @@
+"""A trace as the judge is shown it. This is the only module that reads trace text, and all of it is redacted here."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from openinference.semconv.trace import OpenInferenceSpanKindValues as Kind
+from openinference.semconv.trace import SpanAttributes
+
+from phoenix_trace_evals import Message, Needs, Retrieval, ToolCall, Trace, Traces, is_masked, judging
+
+from .privacy import Privacy
+from .questions import CAUTION
+
+Event = dict[str, Any]
+
+_MISSING = "[not recorded]"
+_CUT = "[… the rest was cut when the trace was recorded]"
+_EVIDENCE = Needs.ARGUMENTS | Needs.OUTCOMES | Needs.RESULTS | Needs.MESSAGES | Needs.RETRIEVALS
+_ENDINGS = {
+    "tool": "the run ended on a tool call",
+    "handoff": "the agent handed the work over",
+    "paused": "the run is waiting for a person",
+    "error": "the run ended in an error",
+}
+
+
+@dataclass
+class CaseStep:
+    number: int
+    span_id: str
+    tool: str
+    status: str
+    places: list[int]  # of its calls among the events
+    turn: int
+    readable: bool
+    cut: bool  # when it was recorded
+
+
+class Case:
+    def __init__(self, candidate: judging.Candidate, settings: judging.JudgeSettings) -> None:
+        traces, trace, self.ruling = candidate
+        self.trace_id = trace.trace_id
+        self.spans = trace.stop - trace.start
+        self.task = traces.attempt(trace).task
+        self.lacks_evidence = bool(trace.lost & _EVIDENCE)
+        steps = traces.steps(trace)
+        numbers = {id(call): step.number for step in steps for call in step.calls}
+        records = _in_order(trace)
+        events = [_event(record, numbers) for record in records]
+        said = [judging.structured(text) for text in trace.user_messages]
+        background = [judging.structured(text) for text in trace.context if text]
+        answer = trace.answer or f"[no answer: {_ENDINGS.get(trace.ending, 'none was recorded')}]"
+        shown = [background, said, events, judging.structured(answer)]
+        hide = Privacy(settings.redact, shown).hide
+        self.background: list[Any] = hide(background)
+        self.request: list[Any] = hide(said)
+        # Field by field, so that a user's pattern cannot rename our own keys.
+        self.events = [{key: value if key == "step" else hide(value) for key, value in one.items()} for one in events]
+        self.answer = hide(shown[-1])
+        places = {id(record): place for place, record in enumerate(records)}
+        self.steps = [
+            CaseStep(
+                step.number,
+                step.span_id,
+                self.events[places[id(step.calls[0])]]["tool"],
+                step.status,
+                sorted(places[id(call)] for call in step.calls),
+                step.calls[0].turn,
+                readable=not all(call.lost & Needs.ARGUMENTS and not call.arguments for call in step.calls),
+                cut=any(call.cut for call in step.calls),
+            )
+            for step in steps
+        ]
+        has_task = bool(trace.task.strip()) and not is_masked(trace.task)
+        self.readable = has_task or (bool(background) and not trace.lost & Needs.PROMPTS)
+
+
+def is_judging(traces: Traces, trace: Trace) -> bool:
+    """The trace records an evaluator's work, this judge's included, and not an agent's."""
+    if trace.tool_calls:
+        return False
+    spans = traces.spans.iloc[trace.start : trace.stop]
+    if spans.kind[spans.parent < 0].isin([Kind.EVALUATOR.value, Kind.DECISION.value]).any():
+        return True
+    asked = traces.attribute(SpanAttributes.INPUT_VALUE, spans[spans.kind == Kind.DECISION.value])
+    return any(CAUTION in str(text) for text in (*asked, *trace.context))
+
+
+def _in_order(trace: Trace) -> list[ToolCall | Message | Retrieval | str]:
+    """What happened after the task was set, but for the answer. Text is what the user said."""
+    said = [message for message in trace.messages if not message.tool]
+    if said and said[-1].text == trace.answer and trace.ending != "user":
+        said.pop()
+    records: list[ToolCall | Message | Retrieval] = [*said, *trace.tool_calls, *trace.retrievals]
+    ordered: list[ToolCall | Message | Retrieval | str] = []
+    turn = 0
+    for record in sorted(records, key=lambda record: record.position):
+        if not isinstance(record, Retrieval) and record.turn > turn:
+            ordered += trace.user_messages[turn + 1 : record.turn + 1]
+            turn = record.turn
+        ordered.append(record)
+    return [*ordered, *trace.user_messages[turn + 1 :]]
+
+
+def _event(record: ToolCall | Message | Retrieval | str, numbers: dict[int, int]) -> Event:
+    if isinstance(record, str):
+        return {"user_says": judging.structured(record)}
+    if isinstance(record, Message):
+        return {"agent_says": judging.structured(record.text)}
+    if isinstance(record, Retrieval):
+        documents = _MISSING if record.absent | record.lost else list(map(judging.structured, record.contents))
+        return {"search": judging.structured(record.query), "documents": documents}
+    result = judging.structured(record.result) if record.result or not record.lacks(Needs.RESULTS) else _MISSING
+    return {
+        "step": numbers[id(record)],
+        "tool": record.tool,
+        "arguments": judging.structured(record.arguments) if record.arguments else _MISSING,
+        "result": result,
+        **({"error": record.error or "the call failed"} if record.failed else {}),
+        **({"cut": _CUT} if record.cut else {}),
+    }

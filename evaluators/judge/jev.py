@@ -1,0 +1,89 @@
+"""Jev, a gateway to it, or a local server of its protocol, through the official SDK."""
+
+import os
+from typing import Any
+
+from pydantic import RootModel
+
+from phoenix_trace_evals import judging, quote
+
+from .backend import Fault, Reply, public, refusal
+from .requests import Request
+
+_TIMEOUT, _CONNECT_WITHIN = 10, 5
+
+
+class _AnyJson(RootModel[Any]):
+    """The SDK's own model refuses sound answers over a missing `usage`, and lets unsound ones through."""
+
+
+class Jev:
+    price = 0.042
+    concurrency = 32
+
+    def __init__(self, settings: judging.JudgeSettings) -> None:
+        try:
+            from typesafe_sdk import constants
+        except ImportError:
+            raise judging.JudgeError(
+                "the judge needs the jev extra (typesafe-sdk): pip install 'phoenix-trace-evals[jev]'"
+            ) from None
+        self._key_name = constants.API_KEY_ENV
+        self._key = _environment(self._key_name)
+        self._url = settings.url or _environment(constants.BASE_URL_ENV) or constants.DEFAULT_BASE_URL
+        self._timeout = settings.timeout or _TIMEOUT
+        self.model = settings.model or _environment(constants.DEFAULT_MODEL_ENV) or constants.DEFAULT_MODEL
+        try:
+            self.endpoint = public(self._url)
+        except ValueError:
+            self.endpoint = ""
+        if not self.endpoint.startswith(("http://", "https://")):
+            raise judging.JudgeError(f"judge.url or {constants.BASE_URL_ENV} is not an http:// or https:// address")
+
+    def connect(self) -> None:
+        import httpx2
+        from typesafe_sdk import RetryPolicy, TypeSafeClient, TypeSafeError
+
+        if not self._key:
+            raise judging.JudgeError(f"the judge needs a key: set {self._key_name}. For a local server, any value will do")
+        try:
+            httpx2.URL(self._url)
+            self._client = TypeSafeClient(
+                api_key=self._key,
+                base_url=self._url,
+                model=self.model,
+                timeout=httpx2.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_WITHIN)),
+                retry=RetryPolicy(max_retries=0),  # ours pause every request, and would multiply with these
+                compression=False,  # local servers do not read zstd
+            )
+        except httpx2.InvalidURL:
+            raise judging.JudgeError(f"the judge's address, {self.endpoint}, is not a valid URL") from None
+        except TypeSafeError as error:
+            raise judging.JudgeError(f"{self._key_name}: {error}") from None
+
+    def ask(self, request: Request) -> Reply:
+        import typesafe_sdk as sdk
+
+        questions: Any = request.wire
+        try:
+            body = self._client.system_one(request.state, questions, response_model=_AnyJson).root
+        except sdk.TypeSafeAPIResponseValidationError as error:
+            return Reply(None, self._text(error.body), None)
+        except sdk.TypeSafeAPIError as error:
+            raise refusal(error.status, self._text(error.body), error.headers, self._key_name) from None
+        except sdk.TypeSafeAPITimeoutError:
+            raise Fault("slow", f"gave no answer within {self._timeout:g} s") from None
+        except sdk.TypeSafeAPIConnectionError as error:
+            raise Fault("down", f"cannot be reached ({quote(error)})") from None
+        fields = body if isinstance(body, dict) else {}
+        tokens = usage.get("input_tokens") if isinstance(usage := fields.get("usage"), dict) else None
+        return Reply(fields.get("answers"), self._text(body), tokens if type(tokens) is int and tokens > 0 else None)
+
+    def _text(self, body: Any) -> str:
+        text = body if isinstance(body, str) else judging.canonical(body)
+        # A server may repeat the header. A local server's key may be one letter.
+        return text.replace(self._key, "[secret]") if len(self._key) >= 8 else text
+
+
+def _environment(name: str) -> str:
+    return os.environ.get(name, "").strip()

@@ -1,0 +1,67 @@
+"""How much may be sent, and how fast."""
+
+import threading
+import time
+
+from phoenix_trace_evals import judging
+
+_A_DAY = 24 * 3600
+
+
+class Budget:
+    """A judge that lives for longer than a day, as under `--watch`, gets its budget again each day."""
+
+    def __init__(self, settings: judging.JudgeSettings, price: float) -> None:
+        self.price = price
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._began = time.monotonic()
+        self._requests = self._tokens = 0
+
+    def cost(self, tokens: int) -> float:
+        return tokens * self.price / 1e6
+
+    def allows(self, requests: int, tokens: int) -> bool:
+        if time.monotonic() - self._began >= _A_DAY:
+            self._began, self._requests, self._tokens = time.monotonic(), 0, 0
+        return self.could_allow(self._requests + requests, self._tokens + tokens)
+
+    def could_allow(self, requests: int, tokens: int) -> bool:
+        """If nothing had been spent."""
+        return requests <= self._settings.max_requests and self.cost(tokens) <= self._settings.budget
+
+    def take(self, tokens: int) -> bool:
+        """For one request, before it is sent."""
+        with self._lock:
+            if allowed := self.allows(1, tokens):
+                self._requests += 1
+                self._tokens += tokens
+            return allowed
+
+    def settle(self, taken: int, billed: int) -> None:
+        """A request that was not billed does not count."""
+        with self._lock:
+            self._requests -= not billed
+            self._tokens += billed - taken
+
+
+class Pace:
+    """Evenly spaced turns for all threads, with a pause that holds every one of them."""
+
+    def __init__(self, per_second: float, stop: threading.Event) -> None:
+        self._gap = 1 / per_second
+        self._stop = stop
+        self._lock = threading.Lock()
+        self._next = self._paused_until = 0.0
+
+    def wait(self) -> None:
+        while True:
+            with self._lock:
+                turn = max(time.monotonic(), self._next, self._paused_until)
+                self._next = turn + self._gap
+            if self._stop.wait(turn - time.monotonic()) or self._paused_until <= time.monotonic():
+                return
+
+    def pause(self, seconds: float) -> None:
+        with self._lock:
+            self._paused_until = max(self._paused_until, time.monotonic() + seconds)

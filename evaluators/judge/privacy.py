@@ -1,0 +1,61 @@
+"""One trace's text, made fit to leave the machine."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from phoenix_trace_evals import judging, leaves
+
+_SECRET = "[secret]"
+_DIGIT = re.compile(r"\d")
+# Shorter values, and plain words, turn up by chance in other text.
+_SHORTEST, _LONGEST = 6, 200
+
+
+class Privacy:
+    """A value that only its label gives away, as in `password: …` or `{"mobile": …}`, is hidden wherever it occurs."""
+
+    def __init__(self, patterns: Iterable[re.Pattern[str]], contents: Iterable[Any]) -> None:
+        self._redactor = judging.Redactor(patterns)
+        self._marks: dict[str, str] = {}
+        for content in contents:
+            for key, value in leaves(content):
+                self._learn(key, str(value))
+        known = "|".join(map(re.escape, sorted(self._marks, key=len, reverse=True)))
+        self._known = re.compile(known) if known else None
+
+    def hide(self, content: Any) -> Any:
+        """Text, or parsed JSON."""
+        return self._swept(self._redactor.value(content))
+
+    def _learn(self, key: str, text: str) -> None:
+        found = dict.fromkeys(_secrets(text), _SECRET)
+        if key and _is_telling(text) and (mark := self._redactor.value(text, key)) != self._redactor.text(text):
+            found[text] = mark
+        self._marks |= {value: mark for value, mark in found.items() if _is_telling(value)}
+
+    def _swept(self, content: Any) -> Any:
+        if isinstance(content, dict):
+            return {self._swept(key): self._swept(value) for key, value in content.items()}
+        if isinstance(content, list):
+            return list(map(self._swept, content))
+        if not isinstance(content, str):
+            return self._marks.get(str(content), content)
+        text = content.encode(errors="replace").decode()  # half an emoji would fail the whole request
+        return self._known.sub(lambda found: self._marks[found[0]], text) if self._known else text
+
+
+def _is_telling(value: str) -> bool:
+    return _SHORTEST <= len(value) <= _LONGEST and _DIGIT.search(value) is not None
+
+
+def _secrets(text: str) -> Iterator[str]:
+    """What redaction takes out of the text."""
+    first, *kept = judging.redact(text).split(_SECRET)
+    start = len(first)
+    for piece in kept:
+        end = text.find(piece, start + 1) if piece else len(text)
+        if end < 0:
+            return
+        yield text[start:end].rstrip(".!?)")
+        start = end + len(piece)

@@ -1,0 +1,103 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import ConfigError
+from . import judging, options
+from .options import Format
+from .output import show, tell, tell_trouble
+
+judge = typer.Typer(
+    help="See what the judge would cost, and how good it is. To run it, add --judge to check, annotate or paths.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+_LABELS_HELP = "CSV or JSON with a trace_id, file or task_id, and passed (true or false). [default: metadata.passed]"
+
+
+@judge.command()
+def estimate(
+    files: options.Files = None,
+    project: options.Project = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    where: options.Where = None,
+    config: options.ConfigFile = None,
+    judge_sample: judging.Sample = None,
+    judge_budget: judging.Budget = None,
+    output: options.OutputFormat = Format.TEXT,
+) -> None:
+    """Say how many requests and tokens --judge would send, and their cost. Sends nothing, and needs no key."""
+    from ..api.evaluating import read
+    from ..api.judge import judge_source, make_judge
+    from ..engine.judging import Listener
+    from ..engine.plan import make_plan
+    from ..render.json import dumps
+    from ..render.judging import estimate_lines
+
+    plan = make_plan(config)
+    idle = make_judge(plan, judging.overrides(judge_sample, judge_budget), dry_run=True)
+    source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
+    judged = judge_source(idle, plan, source, Listener())
+    show(dumps(judged.estimate) if output is Format.JSON else estimate_lines(judged.estimate))
+    tell_trouble(judged.report)
+
+
+@judge.command()
+def score(
+    files: options.Files = None,
+    project: options.Project = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    where: options.Where = None,
+    labels: Annotated[Path | None, typer.Option(metavar="FILE", help=_LABELS_HELP)] = None,
+    annotation: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Or people's Phoenix annotation: pass or fail, or 1 or 0.")
+    ] = None,
+    config: options.ConfigFile = None,
+    judge_budget: judging.Budget = None,
+    output: options.OutputFormat = Format.TEXT,
+) -> None:
+    """Judge labelled runs, and print precision, recall, calibration and thresholds to use.
+
+    With no files, project or labels, it uses the small model-labelled set that comes with the package.
+    """
+    from importlib.resources import files as resources
+
+    from ..analysis.agreement import agreement
+    from ..api.evaluating import read
+    from ..api.judge import BUILT_IN, judge_source, make_judge
+    from ..api.outcomes import with_outcomes
+    from ..engine.judging import Candidate, JudgeError
+    from ..engine.plan import make_plan
+    from ..render.agreement import agreement_lines
+    from ..render.json import dumps
+
+    if not any((files, project, since, until, where, labels, annotation)):
+        tell("Using the built-in set, whose runs were written and labelled by a model. Your own labels will tell more.")
+        files = [str(resources(BUILT_IN) / "labelled.jsonl")]
+    source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
+    plan = make_plan(with_outcomes(config, source, labels, annotation))
+    scored = make_judge(plan, judging.overrides(1, judge_budget))
+    passed: dict[str, bool] = {}
+
+    def is_labelled(candidate: Candidate) -> bool:
+        if (outcome := candidate.traces.attempt(candidate.trace).passed) is not None:
+            passed[candidate.trace.trace_id] = outcome
+        return outcome is not None
+
+    with judging.listening(always=False) as listener:
+        judged = judge_source(scored, plan, source, listener, is_labelled)
+    if not passed:
+        tell_trouble(judged.report)
+        hint = "check the ids or names in the labels" if labels or annotation else "give --labels or --annotation"
+        raise ConfigError(f"none of the {len(judged.report.traces):,} traces has a label: {hint}")
+    found = agreement(judging.told(judged).each, passed, scored.settings)
+    if not found.judged:
+        raise JudgeError("no labelled run was judged in full, so there is nothing to score")
+    if unlabelled := len(judged.report.traces) - len(passed):
+        tell(f"note: {unlabelled:,} of {len(judged.report.traces):,} traces have no label, and were not judged")
+    show(dumps(found) if output is Format.JSON else agreement_lines(found))
+    tell_trouble(judged.report)

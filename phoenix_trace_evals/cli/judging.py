@@ -1,0 +1,168 @@
+"""`--judge`, for the commands that take it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from ..errors import ConfigError
+from .output import progress, show, tell
+
+if TYPE_CHECKING:
+    from ..api.judge import Judged
+    from ..engine.gate import Gate
+    from ..engine.judging import Estimate, Judge, Judgements, Listener
+    from ..engine.plan import Plan
+    from ..engine.report import Report
+    from ..server.annotate import Annotated as Done
+    from ..server.connection import Project
+    from ..sources.source import Source
+
+Asked = Annotated[
+    bool | None,
+    Option(
+        "--judge/--no-judge",
+        show_default=False,
+        help="Also send flagged and sampled traces, redacted, to the judge. Needs the jev extra and TYPESAFE_API_KEY.",
+    ),
+]
+Sample = Annotated[
+    float | None, Option(min=0, max=1, metavar="SHARE", help="The share of other traces to judge. [default: 0.1]")
+]
+Budget = Annotated[float | None, Option(min=0, metavar="DOLLARS", help="The most that the judge may cost. [default: 1]")]
+
+_TIER_OF_LEVEL = {"error": "block", "warning": "review", "info": "review", "never": "never"}
+
+
+def judge_for(
+    plan: "Plan",
+    asked: bool | None,
+    sample: float | None = None,
+    budget: float | None = None,
+    *,
+    files: Sequence[str] | None = None,
+    dry_run: bool = False,
+) -> "Judge | None":
+    """None unless the user opted in. Call it before any work, so that a missing key is told at once."""
+    given = overrides(sample, budget)
+    if not (plan.config.judge.enabled if asked is None else asked):
+        if given and asked is None:
+            raise ConfigError(f"--judge-{next(iter(given))} needs --judge")
+        return None
+    from ..api.judge import make_judge
+
+    for name in files or ():
+        if Path(name).is_fifo():
+            raise ConfigError(f"{name} is a pipe, and the judge reads its traces a second time: save them to a file")
+    return make_judge(plan, given, dry_run=dry_run)
+
+
+def overrides(sample: float | None, budget: float | None) -> dict[str, Any]:
+    return {name: value for name, value in (("sample", sample), ("budget", budget)) if value is not None}
+
+
+@contextmanager
+def listening(*, always: bool = True) -> Iterator["Listener"]:
+    """Tells the estimate, and then shows progress. Unless `always`, an estimate of no traces is not told."""
+    from ..engine.judging import Listener
+    from ..render.judging import estimate_lines
+
+    class Telling(Listener):
+        def expect(self, estimate: "Estimate") -> None:
+            for line in estimate_lines(estimate) if always or estimate.traces else ():
+                tell(line)
+            if estimate.requests:
+                self._advance = stack.enter_context(progress("Judging", "requests"))
+
+        def advance(self, share: float, requests: int) -> None:
+            self._advance(share, requests)
+
+    with ExitStack() as stack:
+        yield Telling()
+
+
+def judge_gate(judge: "Judge", gate: "Gate", source: "Source") -> "Judgements":
+    """A judge that had to stop becomes one of the report's problems, so the command ends with status 2."""
+    from ..api.judge import judge_report
+
+    with listening() as listener:
+        judged = judge_report(judge, gate.report, source, listener)
+    gate.report.problems += filter(None, [judged.stopped])
+    gate.objections += objections(judge, judged, gate.policy.fail_on)
+    return judged
+
+
+def objections(judge: "Judge", judged: "Judgements", level: str) -> list[str]:
+    """`--fail-on never` turns off the judge's part in the gate too."""
+    return judged.objections("never" if level == "never" else judge.settings.fail_on or _TIER_OF_LEVEL[level])
+
+
+def path_scores(judge: "Judge", plan: "Plan", source: "Source") -> dict[str, tuple[float | None, float | None]]:
+    """For `paths`: each judged trace's reasonableness and intent."""
+    from ..api.judge import judge_source
+
+    with listening() as listener:
+        judged = judge_source(judge, plan, source, listener)
+    return told(judged).path_scores
+
+
+def told(judged: "Judged") -> "Judged":
+    """Tells the totals, and raises if the judge had to stop."""
+    from ..engine.judging import JudgeError
+
+    if judged.stopped:
+        raise JudgeError(judged.stopped)
+    show_judged(judged, None, None, in_full=False)
+    return judged
+
+
+def show_judged(judged: "Judgements", report: "Report | None", phoenix_url: str | None, *, in_full: bool) -> None:
+    """In full on stdout, or else only the totals, on stderr."""
+    from ..render.judging import judged_lines, total_lines
+
+    if in_full:
+        show(["", *judged_lines(judged, report, phoenix_url), *total_lines(judged)])
+    for line in () if in_full else total_lines(judged):
+        tell(line)
+
+
+def document(judged: "Judgements | None") -> dict[str, Any]:
+    """The judge's part of a JSON document."""
+    if judged is None:
+        return {}
+    from ..render.judging import judged_document
+
+    return {"judge": judged_document(judged)}
+
+
+class Annotating:
+    """`annotate --judge`. Make one before the first round, and call `round` after each round of the rules."""
+
+    def __init__(
+        self, judge: "Judge", plan: "Plan", *, dry_run: bool = False, level: str = "never", share: float | None = None
+    ) -> None:
+        """`level` is `--fail-on`, and `share` the rules' own `--sample`."""
+        from ..server.judge_project import ProjectJudge
+
+        self._judge, self._dry_run, self._level = judge, dry_run, level
+        self._rounds = ProjectJudge(judge, plan, dry_run=dry_run, share=share or 1)
+        self.objections: list[str] = []  # why the latest round fails the gate
+
+    def round(self, project: "Project", done: "Done", *, in_full: bool, quiet: bool = False) -> dict[str, Any]:
+        """Judges, writes and tells. Returns its part of a JSON document. If `quiet`, an idle round says nothing."""
+        from ..render.text import plural
+
+        with listening(always=False) as listener:
+            heard = self._rounds.round(project, done.window, done.report, listener)
+        judged = heard.judgements
+        done.report.problems += filter(None, [judged.stopped])
+        self.objections = objections(self._judge, judged, self._level)
+        if judged.each:
+            show_judged(judged, None, project.phoenix.url, in_full=in_full)
+        if judged.each or not quiet:
+            wrote = f"{'would write' if self._dry_run else 'wrote'} {plural(heard.written.rows, 'annotation')}"
+            wrote += " from cached answers" * self._dry_run
+            (show if in_full else tell)(f"The judge {wrote}; {plural(heard.unchanged, 'trace')} judged before.")
+        return {"judge": document(judged)["judge"] | {"written": heard.written, "unchanged": heard.unchanged}}

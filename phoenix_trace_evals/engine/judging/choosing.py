@@ -1,0 +1,74 @@
+"""Which traces the judge sees: those that the rules flagged, and a uniform sample."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import pandas as pd
+
+from ...frame import names
+from ...frame.sampling import in_sample
+from ...frame.spanframe import SpanFrame
+from ...model.records import Trace
+from ...model.traces import Traces
+from ..hits import Severity
+from ..plan import Plan
+from ..report import Report
+from ..verdict import BLOCK, REVIEW
+
+_PLACES = 2**16
+
+
+class Ruling(NamedTuple):
+    """What the rules made of a trace."""
+
+    verdict: str
+    rules: dict[str, str]  # those behind the verdict, each with its summary
+    sampled: bool
+
+    @classmethod
+    def of(cls, plan: Plan, trace_id: str, verdict: str, rules: Iterable[str], share: float) -> "Ruling":
+        summaries = {name: plan.known[name].summary if name in plan.known else name for name in sorted(rules)}
+        return cls(verdict, summaries, in_sample(trace_id, share))
+
+    @property
+    def flagged(self) -> bool:
+        return self.verdict in (BLOCK, REVIEW)
+
+    @property
+    def chosen(self) -> bool:
+        return self.flagged or self.sampled
+
+
+class Candidate(NamedTuple):
+    traces: Traces
+    trace: Trace
+    ruling: Ruling
+
+
+def rulings(report: Report, share: float) -> dict[str, Ruling]:
+    """Of the chosen traces."""
+    chosen = {}
+    for trace_id, verdict in zip(report.traces.trace_id.tolist(), report.traces.verdict.tolist(), strict=True):
+        findings = report.findings_by_trace.get(trace_id, ())
+        rules = {one.rule for one in findings if one.severity != Severity.INFO and not one.record_only}
+        if (ruling := Ruling.of(report.plan, trace_id, verdict, rules, share)).chosen:
+            chosen[trace_id] = ruling
+    return chosen
+
+
+def candidates(traces: Traces, chosen: Mapping[str, Ruling]) -> Iterator[Candidate]:
+    return (Candidate(traces, trace, chosen[trace.trace_id]) for trace in traces if trace.trace_id in chosen)
+
+
+def candidates_in(batches: Iterable[pd.DataFrame], plan: Plan, chosen: Mapping[str, Ruling]) -> Iterator[Candidate]:
+    """Only the chosen traces are modelled."""
+    for spans in batches:
+        is_chosen = SpanFrame(spans).ids(names.TRACE_ID).isin(list(chosen)).to_numpy(dtype=bool)
+        if is_chosen.any():
+            yield from candidates(Traces(spans[is_chosen], plan.config), chosen)
+
+
+def place_in_sample(trace_id: str) -> int:
+    """The traces before any one place are a uniform sample too."""
+    return bisect_left(range(_PLACES), True, key=lambda place: in_sample(trace_id, place / _PLACES))
