@@ -58,6 +58,10 @@ ADK = "gcp"
 ADK_ARGUMENTS = "gcp.vertex.agent.tool_call_args"
 ADK_RESULT = "gcp.vertex.agent.tool_response"
 ADK_RESPONSE = "gcp.vertex.agent.llm_response"
+# LangGraph puts these on a node's span and on every span under it.
+LANGGRAPH_NODE = "metadata.langgraph_node"
+LANGGRAPH_STEP = "metadata.langgraph_step"
+LANGGRAPH_TASK = "metadata.langgraph_checkpoint_ns"
 EXCEPTION_EVENT = "exception"
 EXCEPTION_TYPE = "exception.type"
 EXCEPTION_MESSAGE = "exception.message"
@@ -77,6 +81,7 @@ MODEL_GROUPS = (
             SpanAttributes.RETRIEVAL_DOCUMENTS,
             SpanAttributes.SESSION_ID,
             SpanAttributes.METADATA,
+            SpanAttributes.GRAPH_NODE_ID,
         )
     ),
     GEN_AI,

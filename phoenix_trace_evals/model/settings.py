@@ -1,13 +1,18 @@
 """What a team tells the model about its own tools, models and words."""
 
+import hashlib
 import re
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from ..frame.values import canonical, structured
+from ..sources.outcome_files import OutcomeTable, read_outcomes
+from .golden.expected import Expected, Golden
+from .golden.files import load
 from .tasks import TaskSettings
 from .tool_names import ToolNames
 from .vocabulary import Vocabulary
@@ -47,11 +52,28 @@ class Settings(msgspec.Struct, dict=True, kw_only=True):
     prices: dict[str, Price] = {}
     vocabulary: dict[str, Any] = {}
     tasks: TaskSettings = TaskSettings()
+    golden: Path | None = None  # a file of expected paths, or a folder of them
 
     @property
     def fingerprint(self) -> str:
         """Changes when the model could read the same trace differently."""
-        return canonical([self.tools, self.prices, self.vocabulary])
+        parts: list[Any] = [self.tools, self.prices, self.vocabulary]
+        if self.golden or self.tasks != TaskSettings():
+            # What the files say, and not where they lie, so that every checkout agrees.
+            given = [self.tasks.id, self.tasks.passed, self.tasks.by_trace, self.outcomes, list(self._golden)]
+            parts.append(hashlib.sha256(canonical(given).encode()).hexdigest())
+        return canonical(parts)
+
+    @cached_property
+    def outcomes(self) -> OutcomeTable:
+        return read_outcomes(self.tasks.outcomes, self.tasks.column) if self.tasks.outcomes else OutcomeTable()
+
+    def expected_paths(self, task: str) -> list[Expected]:
+        return self._golden.of(task)
+
+    @cached_property
+    def _golden(self) -> Golden:
+        return load(self.golden) if self.golden else Golden([])
 
     @property
     def attributes(self) -> list[str]:

@@ -1,28 +1,31 @@
 """Which task a run was an attempt at, and whether it passed."""
 
 import hashlib
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from ..frame.values import as_text
+from ..frame import names
+from ..sources.outcome_files import OutcomeTable, key_text, outcome_in
 from .records import Trace
+from .results import is_masked
 from .secrets import quote
 from .tree import SpanTree
 
 _LONGEST_NAME = 60
-_OUTCOMES = {
-    **dict.fromkeys(("true", "yes", "y", "pass", "passed", "resolved", "success", "correct", "1", "1.0"), True),
-    **dict.fromkeys(("false", "no", "n", "fail", "failed", "unresolved", "failure", "incorrect", "0", "0.0"), False),
-}
 
 
 class TaskSettings(msgspec.Struct, frozen=True):
-    """The span attributes that hold a run's task and outcome."""
+    """Where a run's task and outcome come from. Of the outcomes, a later one here wins over an earlier."""
 
     id: str = "metadata.task_id"
     passed: str = "metadata.passed"
+    annotation: str | None = None  # in Phoenix, on the trace or its root span; it is read into `by_trace`
+    by_trace: dict[str, bool] = {}
+    outcomes: Path | None = None
+    column: str | None = None  # of that file
 
 
 class Attempt(msgspec.Struct, frozen=True, gc=False):
@@ -30,12 +33,17 @@ class Attempt(msgspec.Struct, frozen=True, gc=False):
     passed: bool | None
 
 
-def attempts(tree: SpanTree, traces: list[Trace], settings: TaskSettings) -> dict[str, Attempt]:
-    ids, outcomes = (trace_attribute(tree, traces, key) for key in (settings.id, settings.passed))
-    return {
-        trace.trace_id: Attempt(_task_name(trace, task_id), None if outcome is None else outcome_in(outcome))
-        for trace, task_id, outcome in zip(traces, ids, outcomes, strict=True)
-    }
+def attempts(tree: SpanTree, traces: list[Trace], settings: TaskSettings, listed: OutcomeTable) -> dict[str, Attempt]:
+    ids, recorded = (trace_attribute(tree, traces, key) for key in (settings.id, settings.passed))
+    sources = tree.frame.cells(names.SOURCE).texts(tree.rows[tree.roots])
+    found = {}
+    for trace, task_id, own, source in zip(traces, ids, recorded, sources, strict=True):
+        task = _task_name(trace, task_id)
+        passed = listed.of(trace.trace_id, source or "", task)
+        if passed is None:
+            passed = settings.by_trace.get(trace.trace_id, None if own is None else outcome_in(own))
+        found[trace.trace_id] = Attempt(task, False if passed is None and listed.only_passes else passed)
+    return found
 
 
 def trace_attribute(tree: SpanTree, traces: list[Trace], key: str) -> list[Any]:
@@ -49,14 +57,9 @@ def trace_attribute(tree: SpanTree, traces: list[Trace], key: str) -> list[Any]:
     return values
 
 
-def outcome_in(value: object) -> bool | None:
-    return _OUTCOMES.get(as_text(value).strip().lower())
-
-
 def _task_name(trace: Trace, task_id: Any) -> str:
     if task_id is not None and task_id != "":
-        # A column of whole numbers with a gap in it comes as floats.
-        return as_text(int(task_id) if isinstance(task_id, float) and task_id.is_integer() else task_id)
-    text = " ".join(trace.task.split())
+        return key_text(task_id)
+    text = "" if is_masked(trace.task) else " ".join(trace.task.split())
     name = quote(text[: _LONGEST_NAME * 3], _LONGEST_NAME)
     return name if name == text else f"{name} #{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"

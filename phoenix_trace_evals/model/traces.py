@@ -21,6 +21,7 @@ from .coding.replay import may_code, plain_action
 from .coding.work import Work
 from .conversation import Conversations
 from .failures import Failure, Failures
+from .graph_nodes import Node, nodes_in
 from .needs import Needs
 from .prompts import Prompts
 from .records import LlmCall, Message, Retrieval, ToolCall, Trace
@@ -92,7 +93,11 @@ class _Tables:
 
     @cached_property
     def attempts(self) -> dict[str, Attempt]:
-        return attempts(self.tree, self.traces, self.settings.tasks)
+        return attempts(self.tree, self.traces, self.settings.tasks, self.settings.outcomes)
+
+    @cached_property
+    def nodes(self) -> dict[str, list[Node]]:
+        return nodes_in(self.tree)
 
     @cached_property
     def compactions(self) -> list[int]:
@@ -254,6 +259,18 @@ class Traces:
     def steps(self, trace: Trace) -> list[Step]:
         """The trace's tool calls, cut into steps of one intent."""
         return steps_of(trace, self._tables.actions_of(trace), self._tables.compactions, self.settings.words)
+
+    def actions_of(self, trace: Trace) -> list[Action]:
+        """What each of the trace's tool calls was for."""
+        return self._tables.actions_of(trace)
+
+    def work_of(self, trace: Trace) -> Work | None:
+        """What the trace did with files and commands, if it used any."""
+        return self._tables.work.get(trace.trace_id)
+
+    def nodes(self, trace: Trace) -> list[Node]:
+        """Each visit to a node of the agent's graph, in order."""
+        return self._tables.nodes.get(trace.trace_id, [])
 
     def attempt(self, trace: Trace) -> Attempt:
         """The `task` that the trace is a run of, and whether it `passed`, if that is known."""

@@ -1,0 +1,25 @@
+"""What the two drift rules share."""
+
+import pandas as pd
+
+from phoenix_trace_evals import Hits, NotChecked, Traces, golden, hits
+
+
+def departures(traces: Traces, opening: str, *, only_passes: bool) -> Hits:
+    if traces.settings.golden is None:
+        raise NotChecked("no expected paths are set (golden)")
+    result = Hits()
+    for trace in traces:
+        attempt = traces.attempt(trace)
+        paths = traces.settings.expected_paths(attempt.task)
+        if not paths:
+            result.undecided[trace.trace_id] = "the task has no expected path"
+        elif only_passes and attempt.passed is None:
+            result.undecided[trace.trace_id] = "the run's outcome is not known"
+        elif (attempt.passed or not only_passes) and (found := golden.departure(paths, traces, trace)):
+            if found.certain:
+                place = pd.DataFrame({"trace_id": [trace.trace_id], "span_id": found.span_id, "tool": found.tool})
+                result.found += hits(place, "{opening}: {reason}", opening=opening, reason=found.reason).found
+            else:
+                result.undecided[trace.trace_id] = found.reason
+    return result

@@ -1,0 +1,39 @@
+"""The nodes of an agent's graph that a run went through."""
+
+from typing import NamedTuple
+
+import numpy as np
+from openinference.semconv.trace import SpanAttributes
+
+from ..frame import names
+from .tree import SpanTree
+
+_NOT_THE_USERS = {"__start__", "__end__"}
+
+
+class Node(NamedTuple):
+    span_id: str
+    name: str
+    id: str
+
+
+def nodes_in(tree: SpanTree) -> dict[str, list[Node]]:
+    """By trace. A span inside a visit to the same node is part of that visit."""
+    frame = tree.frame
+    labels = frame.attribute(names.LANGGRAPH_NODE, SpanAttributes.GRAPH_NODE_NAME, SpanAttributes.GRAPH_NODE_ID)
+    marked = labels.present()[tree.rows]
+    positions = np.flatnonzero(marked)
+    rows = tree.rows[positions]
+    named = dict(zip(positions.tolist(), labels.texts(rows), strict=True))
+    ids = frame.attribute(SpanAttributes.GRAPH_NODE_ID).texts(rows)
+    turns = frame.attribute(names.LANGGRAPH_TASK, names.LANGGRAPH_STEP).texts(rows)
+    above = tree.nearest_above(marked)[positions].tolist()
+    found: dict[str, list[Node]] = {}
+    seen = set()
+    for (position, name), node_id, turn, outer in zip(named.items(), ids, turns, above, strict=True):
+        trace_id = tree.trace_ids[tree.trace[position]]
+        is_new = named.get(outer) != name if turn is None else (trace_id, name, turn) not in seen
+        seen.add((trace_id, name, turn))
+        if name and is_new and name not in _NOT_THE_USERS:
+            found.setdefault(trace_id, []).append(Node(tree.span_ids[position], name, node_id or name))
+    return found

@@ -1,0 +1,194 @@
+"""A file that says which runs passed: CSV, JSON, JSON Lines or SWE-bench's results."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
+
+import msgspec
+
+from ..errors import ConfigError, SourceError
+from ..frame.values import as_text
+from .documents import as_text_stream, documents, explained, open_bytes
+
+Kind = Literal["trace", "file", "task", "any"]
+_Entry = tuple[Kind, Any, Any]  # what the key names, the key, and the outcome as it was written
+
+_PASSED = "true t yes y pass passed resolved success succeeded successful correct ok ✓ ✔ ✅ 是 通过 成功 wahr vrai"
+_FAILED = "false f no n fail failed unresolved failure incorrect error ✗ ✘ ❌ 否 未通过 不通过 失败 falsch faux"
+_WORDS = {
+    **dict.fromkeys([*_PASSED.split(), "verdadero"], True),
+    **dict.fromkeys([*_FAILED.split(), "falso", "not resolved", "not passed"], False),
+}
+_ZERO_OR_ONE = re.compile(r"([01])(?:[.,]0+)?")
+_BLANK = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none", "unknown", "pending"}
+# Both in order of preference.
+_OUTCOME_COLUMNS = ("passed", "resolved", "isresolved", "pass", "success", "correct", "outcome", "reward", "result")
+_VAGUE_COLUMNS = ("status", "score", "label")
+_KEY_COLUMNS: dict[str, Kind] = {
+    **dict.fromkeys(("traceid", "contexttraceid", "trace"), "trace"),
+    **dict.fromkeys(("file", "filename", "path", "filepath", "source", "trialname"), "file"),
+    **dict.fromkeys(("runid", "run"), "any"),
+    **dict.fromkeys(("taskid", "instanceid", "task", "taskname", "instance"), "task"),
+    **dict.fromkeys(("id", "name", "key"), "any"),
+}
+_SWE_BENCH_FAILED = ("unresolved_ids", "unresolved", "empty_patch_ids", "error_ids", "no_generation", "no_logs")
+
+
+class OutcomeTable(msgspec.Struct):
+    known: dict[Kind, dict[str, bool]] = {}
+    only_passes: bool = False  # SWE-bench's leaderboard lists the resolved tasks, and the rest are not
+
+    def of(self, trace_id: str, source: str, task: str) -> bool | None:
+        """By the most specific key that the table has."""
+        if not self.known:
+            return None
+        files, folders = _names_of(source)
+        # A file that is named for its task stands in for a task id, but `3.json` may as well be the third run.
+        stems = [name for name in (*files, *folders) if not name.isdecimal()]
+        tries: list[tuple[Kind, list[str]]] = [
+            ("trace", [trace_id.lower()]),
+            ("file", [*files, *folders]),
+            ("any", [trace_id, *(name for name in files if not name.isdecimal()), task, *files, *stems]),
+            ("task", [task, *stems]),
+        ]
+        found = (self.known[kind].get(key) for kind, keys in tries if kind in self.known for key in keys)
+        return next((passed for passed in found if passed is not None), None)
+
+
+def outcome_in(value: object) -> bool | None:
+    text = as_text(value).strip().lower().removesuffix("\ufe0f")
+    return number[1] == "1" if (number := _ZERO_OR_ONE.fullmatch(text)) else _WORDS.get(text)
+
+
+def key_text(key: object) -> str:
+    """A column of whole numbers with a gap in it comes as floats."""
+    return as_text(int(key) if isinstance(key, float) and key.is_integer() else key)
+
+
+def read_outcomes(path: Path, column: str | None = None) -> OutcomeTable:
+    """`column` names the outcomes, where their name is not a usual one."""
+    table = OutcomeTable()
+    try:
+        with explained(), open_bytes(path) as stream:
+            text = as_text_stream(stream).read().strip()
+            is_json = text.startswith(("{", "["))
+            for entry in _in_json(text, column, table) if is_json else _in_csv(text, column):
+                _add(table, *entry)
+        if not table.known and not table.only_passes:
+            raise SourceError("it holds no outcome")
+    except SourceError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return table
+
+
+def _add(table: OutcomeTable, kind: Kind, given: Any, value: Any) -> None:
+    if as_text(value).strip().lower() in _BLANK:
+        return
+    key, passed = key_text(given).strip(), outcome_in(value)
+    if not key:
+        raise SourceError(f"the outcome {as_text(value)[:40]!r} has no trace id, file name or task id beside it")
+    if passed is None:
+        raise SourceError(f"the outcome of {key[:80]} is {as_text(value)[:40]!r}: write true or false, or 1 or 0")
+    if kind == "trace":
+        key = key.lower()
+    elif kind == "file":
+        key = str(PurePosixPath(key.replace("\\", "/")))
+    if table.known.setdefault(kind, {}).setdefault(key, passed) != passed:
+        raise SourceError(f"{key[:80]} both passed and failed. For repeated runs, give a trace_id or a file for each")
+
+
+def _in_json(text: str, column: str | None, table: OutcomeTable) -> Iterator[_Entry]:
+    lines, notes = io.StringIO(text + "\n"), list[str]()
+    for document, _ in documents(lines.readline(), 1, lines, notes):
+        if isinstance(document, list):
+            yield from _in_records(document, column)
+        elif not isinstance(document, dict):
+            raise SourceError("a line is neither an object nor a list")
+        elif isinstance(resolved := document.get("resolved_ids", document.get("resolved")), list):
+            failed = {name: document[name] for name in _SWE_BENCH_FAILED if isinstance(document.get(name), list)}
+            table.only_passes = not failed.keys() & _SWE_BENCH_FAILED[:2]
+            yield from (("task", task, True) for task in resolved)
+            yield from (("task", task, False) for tasks in failed.values() for task in tasks)
+        elif _outcome_column(document, column) and _key_columns(document):
+            yield from _in_records([document], column)
+        elif len(lists := [one for one in document.values() if isinstance(one, list) and one]) == 1:
+            yield from _in_records(lists[0], column)
+        else:
+            for key, value in document.items():
+                inner = isinstance(value, dict) and _outcome_column(value, column)
+                yield "any", key, value[inner] if inner else value
+
+
+def _in_records(records: Iterable[Any], column: str | None) -> Iterator[_Entry]:
+    layouts: dict[tuple[str, ...], tuple[str | None, list[tuple[str, Kind]]]] = {}
+    for record in records:
+        if not isinstance(record, dict):
+            raise SourceError(f"{as_text(record)[:40]!r} is not an object with a key and an outcome")
+        if (names := tuple(record)) not in layouts:
+            layouts[names] = _outcome_column(record, column), _key_columns(record)
+        outcome, keys = layouts[names]
+        if outcome is None or not keys:
+            raise SourceError(_lacks_columns(names, column))
+        name, kind = next((key for key in keys if as_text(record[key[0]]).strip()), keys[0])
+        yield kind, record[name], record[outcome]
+
+
+def _in_csv(text: str, column: str | None) -> Iterator[_Entry]:
+    """The header is the first row that names an outcome, with whichever separator makes it do so."""
+    tables = [
+        [[cell.strip() for cell in row] for row in rows if "".join(row).strip() and not row[0].startswith("#")]
+        for rows in (csv.reader(io.StringIO(text, newline=""), delimiter=one, skipinitialspace=True) for one in ",;\t|")
+    ]
+    for rows in tables:
+        for at, header in enumerate(rows[:20]):
+            outcome = _outcome_column(header, column) if len(header) > 1 else None
+            # In `run-1,passed`, that word is a value.
+            if outcome and (_key_columns(header) or (not at and outcome_in(outcome) is None)):
+                if header.count(outcome) > 1:
+                    raise SourceError(f"two columns are named {outcome}")
+                header = header if _key_columns(header) or header[0] == outcome else ["key", *header[1:]]
+                body = (row + [""] * len(header) for row in rows[at + 1 :] if row != rows[at])
+                return _in_records((dict(zip(header, row, strict=False)) for row in body), column)
+    for rows in tables if column is None else ():
+        if rows and all(len(row) == 2 for row in rows):
+            named = _key_columns(rows[0][:1])
+            has_header = bool(named) or outcome_in(rows[0][1]) is None
+            return ((named[0][1] if named else "any", key, value) for key, value in rows[has_header:])
+    if not text:
+        return iter(())
+    raise SourceError(_lacks_columns(max((rows[0] for rows in tables if rows), key=len, default=[]), column))
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def _outcome_column(names: Iterable[str], column: str | None) -> str | None:
+    spelled = {_plain(name): name for name in names}
+    wanted = [_plain(column)] if column else (*_OUTCOME_COLUMNS, *_VAGUE_COLUMNS)
+    return next((spelled[name] for name in wanted if name in spelled), None)
+
+
+def _key_columns(names: Iterable[str] | Mapping[str, Any]) -> list[tuple[str, Kind]]:
+    spelled = {_plain(name): name for name in names}
+    return [(spelled[name], kind) for name, kind in _KEY_COLUMNS.items() if name in spelled]
+
+
+def _lacks_columns(names: Iterable[str], column: str | None) -> str:
+    outcome = column or "passed (or set tasks.column)"
+    return f"it needs one of trace_id, file or task_id, and {outcome}, but has: {', '.join(names)[:200]}"
+
+
+def _names_of(source: str) -> tuple[list[str], list[str]]:
+    """The ways to name a file, the longest first, and its folders, the nearest first."""
+    if not source:
+        return [], []
+    path = PurePosixPath(Path(source).absolute().as_posix())
+    folders = [str(PurePosixPath(*path.parts[at:-1])) + "/" for at in range(1, len(path.parts) - 1)]
+    pieces = path.name.split(".")
+    names = [".".join(pieces[:count]) for count in range(len(pieces), 0, -1)]
+    whole = [str(path), source, *(folder + name for folder in (*folders, "") for name in names)]
+    return whole, list(path.parts[-2:0:-1])[:2]
