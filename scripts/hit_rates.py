@@ -1,38 +1,35 @@
 #!/usr/bin/env python3
 """Print each rule's hit rate on passing and on failing runs, as a Markdown table.
 
-A run's outcome is its `metadata.passed`, or else comes from a CSV whose first column begins the name of the run's file.
+A run's outcome is its `metadata.passed`, or comes from a file as for `trace-evals paths --outcomes`.
 """
 
 import argparse
+import sys
 from pathlib import Path
 
-import pandas as pd
-
-from phoenix_trace_evals import Report, Traces, evaluate, read
-
-
-def outcomes(report: Report, files: Path, table: Path | None, column: str, passing: str) -> pd.Series:
-    if table is None:
-        batches = map(Traces, read(files))
-        known = {trace.trace_id: traces.metadata(trace).get("passed") for traces in batches for trace in traces}
-        return report.traces.trace_id.map(known)
-    rows = pd.read_csv(table, dtype=str, index_col=0)
-    by_run = {Path(name).name.partition(".")[0]: value.lower() == passing for name, value in rows[column].items()}
-    return report.traces.source.map(lambda source: by_run.get(Path(source).name.partition(".")[0]))
+from phoenix_trace_evals import Report, read
+from phoenix_trace_evals.api.outcomes import outcome_notes, with_outcomes
+from phoenix_trace_evals.engine.plan import make_plan
+from phoenix_trace_evals.engine.runner import each_batch
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", type=Path)
-    parser.add_argument("--outcomes", type=Path, metavar="CSV")
-    parser.add_argument("--column", default="resolved", help="the CSV's column of outcomes")
-    parser.add_argument("--passing", default="true", help="its value for a run that passed")
+    parser.add_argument("--outcomes", type=Path, metavar="FILE")
     options = parser.parse_args()
 
-    report = evaluate(read(options.files), config={})
-    passed = outcomes(report, options.files, options.outcomes, options.column, options.passing.lower())
-    groups = {"Passing": (passed == True).to_numpy(), "Failing": (passed == False).to_numpy()}  # noqa: E712
+    plan = make_plan(with_outcomes({}, file=options.outcomes))
+    reports, outcomes = [], {}
+    for traces, batch in each_batch(plan, read(options.files)):
+        reports.append(batch)
+        outcomes |= {trace.trace_id: traces.attempt(trace).passed for trace in traces}
+    report = Report.joined(plan, reports)
+    for note in outcome_notes(plan.config, report.traces):
+        print(f"note: {note}", file=sys.stderr)
+    passed = report.traces.trace_id.map(outcomes)
+    groups = {"Passing": passed.eq(True).to_numpy(), "Failing": passed.eq(False).to_numpy()}
     hit = report.outcomes == "hit"
     checked = hit | (report.outcomes == "clean")
     verdicts = report.traces.verdict

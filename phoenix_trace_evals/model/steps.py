@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from .coding.output import output_of
 from .coding.records import Action, ActionKind
 from .needs import OUTCOMES
 from .records import ToolCall, Trace
@@ -66,23 +67,39 @@ def _opening(
         return "user"
     if bisect_left(compactions, call.position) != bisect_left(compactions, last.position):
         return "compaction"
-    if action.action != step.action or (action.action not in _ONE_INTENT and call.tool != last.tool):
+    if said and words.lexicon("new_strategy").scan(tokens(said[:_WORDS_READ])):
+        return "strategy"
+    if action.action != step.action or call.nested != last.nested:
         return "action"
-    gives_way = step.actions[-1].failed and call.tool != last.tool and call.asked_at != last.asked_at
-    return "strategy" if gives_way or words.lexicon("new_strategy").scan(tokens(said[:_WORDS_READ])) else None
+    if call.tool == last.tool:
+        return None
+    if went_wrong(last, step.actions[-1]) and not asked_together(last, call):
+        return "strategy"
+    return None if action.action in _ONE_INTENT else "action"
+
+
+def went_wrong(call: ToolCall, action: Action) -> bool:
+    """`grep` exits with 1 when nothing matches, which is an answer."""
+    return action.failed and (call.failed or action.action != "search" or output_of(call).exit_code != 1)
+
+
+def asked_together(first: ToolCall, second: ToolCall) -> bool:
+    return first.asked_at == second.asked_at >= 0
 
 
 def _status(step: Step) -> Status:
     """Failed if some call's last try failed. A call with corrected arguments is a further try of the one before."""
     failing: set[str] = set()
-    before: tuple[ToolCall, Action] | None = None
+    failed: ToolCall | None = None
+    has_failed = False
     for call, action in zip(step.calls, step.actions, strict=True):
-        if before and before[1].failed and before[0].asked_at != call.asked_at:
-            failing.discard(before[0].signature)
-        (failing.add if action.failed else failing.discard)(call.signature)
-        before = call, action
+        if failed and not asked_together(failed, call):
+            failing.discard(failed.signature)
+        failed = call if went_wrong(call, action) else None
+        (failing.add if failed else failing.discard)(call.signature)
+        has_failed |= failed is not None
     if failing:
         return "failed"
     if (step.absent | step.lost) & OUTCOMES:
         return "unknown"
-    return "recovered" if any(action.failed for action in step.actions) else "ok"
+    return "recovered" if has_failed else "ok"

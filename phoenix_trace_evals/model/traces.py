@@ -74,9 +74,13 @@ class _Tables:
         return table([search for trace in self.traces for search in trace.retrievals], Retrieval)
 
     @cached_property
-    def failures(self) -> pd.DataFrame:
+    def failures_by_trace(self) -> dict[str, list[Failure]]:
         failures = Failures(self.settings)
-        return table([failure for trace in self.traces for failure in failures.of(trace)], Failure)
+        return {trace.trace_id: failures.of(trace) for trace in self.traces}
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        return table([failure for found in self.failures_by_trace.values() for failure in found], Failure)
 
     @cached_property
     def work(self) -> dict[str, Work]:
@@ -263,6 +267,9 @@ class Traces:
     def actions_of(self, trace: Trace) -> list[Action]:
         """What each of the trace's tool calls was for."""
         return self._tables.actions_of(trace)
+
+    def failures_of(self, trace: Trace) -> list[Failure]:
+        return self._tables.failures_by_trace[trace.trace_id]
 
     def work_of(self, trace: Trace) -> Work | None:
         """What the trace did with files and commands, if it used any."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import ConfigError, SourceError
-from ...frame.values import as_text
+from ...frame.values import canonical
 from ...sources.documents import as_text_stream, explained, open_bytes
 from .expected import Expected, ExpectedStep, Golden, choice, expected
 
@@ -35,14 +35,14 @@ def extended(file: Path, paths: Iterable[Expected]) -> tuple[str, int]:
     """The file's text with those of the paths that it lacks, and how many they are. What a person wrote stays."""
     text = (_text_of(file) if file.exists() else "").replace("\r\n", "\n").strip() or _HEADER.strip()
     present = set(map(_identity, _parsed(file, text)))
-    new = [path for path in paths if _identity(path) not in present]
+    new = [path for key, path in {_identity(path): path for path in paths}.items() if key not in present]
     text = "\n\n".join([text, *map(_toml, new)]) + "\n"
     _parsed(file, text)
     return text, len(new)
 
 
 def _identity(path: Expected) -> str:
-    return as_text([path.task, path.mode, path.on, [(step.name, step.arguments) for step in path.steps]])
+    return canonical([path.task, path.mode, path.on, [(step.name, step.arguments) for step in path.steps]])
 
 
 def _text_of(file: Path) -> str:

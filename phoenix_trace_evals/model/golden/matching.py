@@ -117,7 +117,7 @@ def _unordered(path: Expected, seen: list[Visit], fit: _Fits) -> Departure | Non
 
 
 def _pairing(steps: Sequence[ExpectedStep], seen: list[Visit], fit: _Fits) -> list[int]:
-    """Each step's visit, or -1. A first-come pairing would let a loose step take the only call that fits a tight one."""
+    """Each step's visit, or -1. First come, a loose step could take the only call that fits a tight one."""
     if not steps or not seen:
         return [-1] * len(steps)
     from scipy.sparse import csr_array

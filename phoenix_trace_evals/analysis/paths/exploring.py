@@ -1,0 +1,112 @@
+"""`over_exploration`: much of the run was searching and reading that led nowhere."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from ...frame.values import leaves
+from ...model.coding.output import output_of
+from ...model.coding.paths import kind_of, name_of
+from ...model.coding.records import Action
+from ...model.needs import ARGUMENTS, MESSAGES, RESULTS
+from ...model.records import ToolCall
+from .course import Course, Sign
+
+# Any run takes a few looks to find its way.
+_FEWEST = 4
+_LEAST_SHARE = 1 / 3
+_SHARE_OF_SEARCHES = 0.45
+_CHARACTERS_READ = 20_000
+_TERM = re.compile(r"[a-z_]{5,}|[a-z_]*\d\w{1,}|[\u4e00-\u9fff]{2}")
+_FILE = re.compile(r"[\w-]+(?:\.[\w-]+)*")
+_NOTHING = re.compile(
+    r"\W*(?:null|none|(?:found )?(?:no|0|zero) (?:\w+ ){0,2}(?:match|result|file|hit|found|record|item)\w*\b.*"
+    r"|nothing\b.*|(?:results?|matches|hits|items|data)\W*|not found.*|未找到.*|没有.*|无结果.*)?\W*",
+    re.IGNORECASE | re.DOTALL,
+)
+_Look = tuple[ToolCall, Action]
+
+
+def exploring(course: Course) -> Sign:
+    looks = [(call, action) for call, action in course.looks if not call.lacks(ARGUMENTS | RESULTS)]
+    calls = {call.step: "repeated" for call in _repeats(course, looks)}
+    if course.edits:  # what follows the last edit is checking
+        looks = [(call, action) for call, action in looks if call.step < course.edits[-1].step]
+    if len(looks) < _FEWEST:
+        return Sign(calls)
+    fresh = [(call, action) for call, action in looks if call.step not in calls]
+    empty = {call.step: "found nothing" for call, action in fresh if _found_nothing(call, action)}
+    fruitful = [(call, action) for call, action in fresh if call.step not in empty and not call.failed]
+    unused = _off_the_fix(course, fruitful) if course.edits else _never_used(course, fruitful)
+    needless = calls | empty | dict.fromkeys(unused, "led nowhere")
+    searches = sum(action.action == "search" for _, action in looks)
+    is_mostly_searching = course.edits and searches > _FEWEST and searches >= _SHARE_OF_SEARCHES * len(course.moves)
+    if len(needless) < (_FEWEST - 1 if is_mostly_searching else max(_FEWEST, _LEAST_SHARE * len(course.moves))):
+        return Sign(calls)
+    how = ", ".join(f"{count} {what}" for what, count in Counter(needless.values()).most_common())
+    return Sign(needless, f"{len(needless)} of {len(course.looks)} searches and reads were needless: {how}")
+
+
+def _repeats(course: Course, looks: list[_Look]) -> Iterator[ToolCall]:
+    seen = set()
+    for call, _ in looks:
+        if not call.failed:
+            key = call.signature, call.turn, call.result
+            if key in seen and not course.traces.is_polling(call):
+                yield call
+            seen.add(key)
+
+
+def _found_nothing(call: ToolCall, action: Action) -> bool:
+    if call.failed:
+        return action.action == "search" or bool(action.target)  # a guess at a file's name
+    text = output_of(call).text.replace("</output>", "").strip()
+    return action.failed or (len(text) < 200 and _NOTHING.fullmatch(text) is not None)
+
+
+def _off_the_fix(course: Course, looks: list[_Look]) -> Iterator[int]:
+    """In a run that edits, a look is needed if it is at a file that matters, or is the first to point to one."""
+    edited = {name_of(edit.path) for edit in course.edits}
+    own = {name_of(edit.path) for edit in course.work.edits} if course.work else set()
+    errors = (run.output[-_CHARACTERS_READ:] for run in course.tests[:1] if run.red)
+    named = {name for text in (*course.trace.user_messages, *errors) for name in _files_in(text) if "." in name}
+    written = {term for edit in course.edits for term in _terms(edit.added) - _terms(edit.removed)}
+    known = {term for text in course.trace.user_messages for term in _terms(text)}
+    pointed_to: set[str] = set()
+    for call, action in looks:
+        asked = _files_in(action.target or call.arguments)
+        text = output_of(call).text[:_CHARACTERS_READ]
+        leads = (_files_in(text) | asked) & edited - pointed_to
+        taught = _terms(text) & written - known
+        pointed_to |= leads
+        known |= taught
+        is_of_a_test = any(kind_of(name) == "test" for name in asked) or kind_of(action.target) == "test"
+        is_on_topic = asked & (edited | own) or (action.action == "read" and (asked & named or is_of_a_test))
+        if not (is_on_topic or leads or (taught and action.action == "read")):
+            yield call.step
+
+
+def _never_used(course: Course, looks: list[_Look]) -> Iterator[int]:
+    """A look is needed if something new in its result turns up later, or if it opens a record that it was given."""
+    trace = course.trace
+    if (trace.absent | trace.lost) & MESSAGES or not (trace.messages or course.changes):
+        return
+    uses = [(message.position, message.text) for message in trace.messages]
+    uses += [(call.position, call.arguments) for call, action in course.moves if action.action != "search"]
+    last_use = {term: position for position, text in sorted(uses) for term in _terms(text)}
+    given = {term for text in (*trace.context, *trace.user_messages) for term in _terms(text)}
+    for call, action in looks:
+        asked = {term for _, value in leaves(call.args) for term in _terms(str(value))}
+        new = _terms(call.result) - given - asked
+        is_follow_up = action.action == "read" and asked <= given
+        if not is_follow_up and not any(last_use.get(term, -1) > call.position for term in new):
+            yield call.step
+        given |= new
+
+
+def _terms(text: str) -> set[str]:
+    return set(_TERM.findall(text[:_CHARACTERS_READ].lower()))
+
+
+def _files_in(text: str) -> set[str]:
+    return set(_FILE.findall(text[:_CHARACTERS_READ]))

@@ -1,0 +1,84 @@
+"""`gave_up`: the run ended with its job plainly not done."""
+
+import re
+
+from msgspec.structs import replace
+
+from ...model.clauses import Clauses
+from ...model.coding.statements import Handover, handovers_in
+from ...model.secrets import quote
+from .course import Course, Sign
+
+# In the past tense: "I am unable to" is how an agent declines.
+_COULD_NOT = re.compile(
+    r"\b(?:i|we)(?:'ve| have)?(?: \w+ly| still| just)? (?:could ?n[o']t|failed to|(?:was|were|been) unable to"
+    r"|(?:was|were|have|) ?n[o']t (?:been )?able to)\b|未能|没能"
+)
+# Saying no for a reason is an answer.
+_REFUSAL = re.compile(r"polic(?:y|ies)|eligib|allowed|permitted|\brules?\b|\bbecause\b|\bdue to\b|政策|规定")
+_OPENING = 200
+
+
+def stopping(course: Course) -> Sign:
+    trace = course.trace
+    if trace.ending == "paused":
+        return Sign({})
+    is_failing = _ends_failing(course)
+    words = _last_words(course) if is_failing or not course.changes or course.work else None
+    if words and (words.claim("fixed") or words.claim("passing")) and not words.admits_failure:
+        return Sign({})  # if that is untrue, it is a false success and not a surrender
+    text = words.message.text.lower().replace("’", "'") if words else ""
+    is_idle = not course.changes and not _REFUSAL.search(text)
+    surrender = words and (words.claim("gave_up") or words.claim("unable"))
+    if surrender and (is_failing or is_idle):
+        return Sign({}, f'stopped, saying "{quote(surrender.sentence, 100)}"')
+    if is_failing and (reason := _left_failing(course, words)):
+        return Sign({}, reason)
+    if words and is_idle and course.moves and _COULD_NOT.search(text[:_OPENING]):
+        return Sign({}, f'stopped, saying "{quote(words.message.text, 100)}"')
+    return Sign({})
+
+
+def _last_words(course: Course) -> Handover | None:
+    if course.work:
+        said = course.work.handovers
+    else:
+        last_work = {call.turn: call.position for call, action in course.moves if action.action != "handoff"}
+        last = course.trace.messages[-1:]
+        if not last or last[0].position < last_work.get(last[0].turn, -1):
+            return None
+        said = handovers_in(replace(course.trace, messages=last), Clauses(course.traces.settings.words), {})
+    return said[-1] if said else None
+
+
+def _ends_failing(course: Course) -> bool:
+    """The last check, or else the last try at changing anything, failed."""
+    if course.work:
+        checks = [action.step for _, action in course.moves if action.runs]
+        return bool(checks) and course.failed[checks[-1]]
+    moves = [call for call, action in course.moves if action.action != "handoff"]
+    deeds = [call for call in moves if call.role == "write"] or moves
+    return bool(deeds) and deeds[-1].failed
+
+
+def _left_failing(course: Course, words: Handover | None) -> str:
+    trace = course.trace
+    if course.work:
+        has_finished = any(action.action == "answer" for action in course.actions[-1:]) or trace.ending == "answer"
+        if words and words.admits_failure and (course.edits or _COULD_NOT.search(words.message.text.lower())):
+            if words.claim("fixed"):
+                return ""
+            explained = course.tests and course.work.explains_failures(course.tests[-1])
+            return "" if explained else f'stopped with its last check failing: "{quote(words.message.text, 100)}"'
+        return "" if has_finished or not course.failed[-1] else "the run stops at a failed check, with no answer"
+    open_ = [one for one in course.traces.failures_of(trace) if one.recovery == "none" and one.failed]
+    last = max(open_, key=lambda failure: failure.position, default=None)
+    if last is None or last.claim or last.declined or any(step > last.calls[-1].step for step in course.changes):
+        return ""
+    if not (last.side_effect or last.told or trace.ending != "answer"):
+        return ""
+    has_replied = trace.ending == "user" or last.calls[-1].turn < len(trace.user_messages) - 1
+    if has_replied and trace.ending != "handoff":
+        return ""  # the user heard of it, and chose to leave it
+    ending = "handed the task over" if trace.ending == "handoff" else "stopped"
+    return f"{ending} after {quote(last.tool, 60)} failed ({quote(last.error, 80)})"

@@ -1,0 +1,81 @@
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from . import options
+from .output import COULD_NOT, complain, counted, save, show, tell
+
+
+class PathsFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+
+
+Outcomes = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Which runs passed: CSV, JSON, JSON Lines or SWE-bench's results, by trace id, file name or task id.",
+    ),
+]
+OutcomeAnnotation = Annotated[
+    str | None,
+    typer.Option("--annotation", metavar="NAME", help="The Phoenix annotation that says which runs passed."),
+]
+GoldenFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Expected paths, for golden_drift and unexpected_path.")
+]
+
+
+def paths(
+    files: options.Files = None,
+    project: options.Project = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    where: options.Where = None,
+    outcomes: Outcomes = None,
+    annotation: OutcomeAnnotation = None,
+    golden: GoldenFile = None,
+    config: options.ConfigFile = None,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    output: Annotated[PathsFormat, typer.Option("--format", help="What to print on stdout.")] = PathsFormat.TEXT,
+    html: options.Html = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the table of runs as CSV.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="List every run in text and Markdown, however many.")] = False,
+) -> None:
+    """Show how repeated runs of tasks went: each run's type of path, and each task's clusters and diversity."""
+    from ..api.evaluating import read
+    from ..api.outcomes import with_outcomes
+    from ..api.paths import paths_of, with_golden
+    from ..engine.plan import make_plan
+    from ..render.paths_data import paths_json
+    from ..render.paths_text import paths_lines, paths_markdown
+
+    source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
+    settings = with_golden(with_outcomes(config, source, outcomes, annotation), golden)
+    plan = make_plan(settings, options.listed(select) or None, options.listed(ignore))
+    found = paths_of(plan, source, watched=partial(counted, doing="Reading paths"))
+    if output is PathsFormat.JSON:
+        show(paths_json(found))
+    elif output is PathsFormat.CSV:
+        show(found.to_csv().removesuffix("\n"))
+    elif found.by_task:
+        show((paths_lines if output is PathsFormat.TEXT else paths_markdown)(found, every=every))
+    if html:
+        save(html, found.to_html())
+    if csv:
+        save(csv, found.to_csv())
+    if not found.by_task and not found.problems:
+        tell(f"No traces: {source} is empty.")
+    for note in found.notes:
+        tell(f"note: {note}")
+    for problem in found.problems:
+        complain(problem)
+    if found.problems:
+        raise typer.Exit(COULD_NOT)

@@ -1,0 +1,20 @@
+"""`paths` as JSON and as CSV."""
+
+from ..analysis.paths.result import Paths
+from .json import dumps, records
+from .text import csv
+
+_CSV_COLUMNS = [
+    *("task", "round", "passed", "path_type", "description", "reasonableness", "intent", "main_problem"),
+    *("cluster", "trace_id", "source"),
+]
+
+
+def paths_json(found: Paths) -> str:
+    tables = {name: records(getattr(found, name)) for name in ("runs", "tasks", "clusters", "types")}
+    steps = {"steps": found.steps, "anomalous_share": found.anomalous_share, "anomalies": records(found.anomalies)}
+    return dumps(tables | steps | {"slowest": records(found.slowest), "errors": found.problems, "notes": found.notes})
+
+
+def paths_csv(found: Paths) -> str:
+    return csv(found.runs[_CSV_COLUMNS])
