@@ -21,6 +21,7 @@ from .coding.replay import may_code, plain_action
 from .coding.work import Work
 from .conversation import Conversations
 from .failures import Failure, Failures
+from .graph_nodes import Node, nodes_in
 from .needs import Needs
 from .prompts import Prompts
 from .records import LlmCall, Message, Retrieval, ToolCall, Trace
@@ -73,9 +74,13 @@ class _Tables:
         return table([search for trace in self.traces for search in trace.retrievals], Retrieval)
 
     @cached_property
-    def failures(self) -> pd.DataFrame:
+    def failures_by_trace(self) -> dict[str, list[Failure]]:
         failures = Failures(self.settings)
-        return table([failure for trace in self.traces for failure in failures.of(trace)], Failure)
+        return {trace.trace_id: failures.of(trace) for trace in self.traces}
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        return table([failure for found in self.failures_by_trace.values() for failure in found], Failure)
 
     @cached_property
     def work(self) -> dict[str, Work]:
@@ -92,7 +97,11 @@ class _Tables:
 
     @cached_property
     def attempts(self) -> dict[str, Attempt]:
-        return attempts(self.tree, self.traces, self.settings.tasks)
+        return attempts(self.tree, self.traces, self.settings.tasks, self.settings.outcomes)
+
+    @cached_property
+    def nodes(self) -> dict[str, list[Node]]:
+        return nodes_in(self.tree)
 
     @cached_property
     def compactions(self) -> list[int]:
@@ -254,6 +263,21 @@ class Traces:
     def steps(self, trace: Trace) -> list[Step]:
         """The trace's tool calls, cut into steps of one intent."""
         return steps_of(trace, self._tables.actions_of(trace), self._tables.compactions, self.settings.words)
+
+    def actions_of(self, trace: Trace) -> list[Action]:
+        """What each of the trace's tool calls was for."""
+        return self._tables.actions_of(trace)
+
+    def failures_of(self, trace: Trace) -> list[Failure]:
+        return self._tables.failures_by_trace[trace.trace_id]
+
+    def work_of(self, trace: Trace) -> Work | None:
+        """What the trace did with files and commands, if it used any."""
+        return self._tables.work.get(trace.trace_id)
+
+    def nodes(self, trace: Trace) -> list[Node]:
+        """Each visit to a node of the agent's graph, in order."""
+        return self._tables.nodes.get(trace.trace_id, [])
 
     def attempt(self, trace: Trace) -> Attempt:
         """The `task` that the trace is a run of, and whether it `passed`, if that is known."""
