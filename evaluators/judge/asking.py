@@ -53,6 +53,7 @@ class Asker:
         self._stop.clear()
         self._first, self._opened = threading.Lock(), threading.Event()
         self._replies = self._failures = 0
+        self._used_cache = False
         self._last_failure: Fault | None = None
 
     def stop(self, why: str) -> None:
@@ -60,8 +61,8 @@ class Asker:
         self._stop.set()
 
     def end(self) -> None:
-        """A run too small to fail many times in a row has still failed if nothing came back."""
-        if self._last_failure and not self._replies:
+        """A run too small to fail many times in a row has still failed if it got no answer at all."""
+        if self._last_failure and not (self._replies or self._used_cache):
             self._give_up(self._last_failure)
 
     def unanswered(self, request: Request) -> Iterator[Request]:
@@ -79,6 +80,7 @@ class Asker:
         with alone:  # equal requests wait for the first, and then find its answer in the cache
             kept = self.cache.get(request)
             if isinstance(kept, dict):
+                self._used_cache = True
                 return [Outcome(request, kept)]
             outcome = Outcome(request, None, Fault("too_long", "")) if kept else self._ask(request)
         if not outcome.fault or outcome.fault.kind != "too_long":
@@ -125,7 +127,9 @@ class Asker:
             if fault.kind == "fatal":
                 self._give_up(fault)
             elif (fault.wait or 0) > _LONGEST_PAUSE:
-                self.stop(f"the judge at {self.backend.endpoint} asks for a pause of {fault.wait:,.0f} s. Run again then")
+                self.stop(
+                    f"the judge at {self.backend.endpoint} asks for a pause of {fault.wait:,.0f} s. Run again then"
+                )
             elif fault.wait is not None or fault.kind == "busy":
                 self._pace.pause(_BACKOFF.initial if fault.wait is None else fault.wait)
             raise

@@ -1,5 +1,6 @@
 """A trace as the judge is shown it. This is the only module that reads trace text, and all of it is redacted here."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,8 @@ Event = dict[str, Any]
 _MISSING = "[not recorded]"
 _CUT = "[… the rest was cut when the trace was recorded]"
 _EVIDENCE = Needs.ARGUMENTS | Needs.OUTCOMES | Needs.RESULTS | Needs.MESSAGES | Needs.RETRIEVALS
+_SURELY_WHOLE = 1000
+_LAST_VALUE = re.compile(r"[\d\s()+.-]{0,40}\S{0,200}$")
 _ENDINGS = {
     "tool": "the run ended on a tool call",
     "handoff": "the agent handed the work over",
@@ -28,7 +31,7 @@ _ENDINGS = {
 class CaseStep:
     number: int
     span_id: str
-    tool: str
+    tool: str  # or its tools
     status: str
     places: list[int]  # of its calls among the events
     turn: int
@@ -62,7 +65,7 @@ class Case:
             CaseStep(
                 step.number,
                 step.span_id,
-                self.events[places[id(step.calls[0])]]["tool"],
+                " + ".join(dict.fromkeys(self.events[places[id(call)]]["tool"] for call in step.calls)),
                 step.status,
                 sorted(places[id(call)] for call in step.calls),
                 step.calls[0].turn,
@@ -116,6 +119,13 @@ def _event(record: ToolCall | Message | Retrieval | str, numbers: dict[int, int]
         "tool": record.tool,
         "arguments": judging.structured(record.arguments) if record.arguments else _MISSING,
         "result": result,
-        **({"error": record.error or "the call failed"} if record.failed else {}),
+        **({"error": _error(record)} if record.failed else {}),
         **({"cut": _CUT} if record.cut else {}),
     }
+
+
+def _error(call: ToolCall) -> str:
+    """The model keeps only the start of a long error, and half an address or a number would escape redaction."""
+    if call.error in call.result:
+        return "the call failed"
+    return call.error if len(call.error) < _SURELY_WHOLE else _LAST_VALUE.sub(" …", call.error, count=1)

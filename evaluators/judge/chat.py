@@ -47,7 +47,9 @@ class Chat:
         except Exception as error:  # each provider's library has its own
             raise _fault(error) from None
         picked = given if isinstance(given, dict) else {}
-        answers = {name: _as_jev(picked[name], questions[name]) for name in questions if picked.get(name) in options[name]}
+        answers = {
+            name: _as_jev(picked[name], questions[name]) for name in questions if picked.get(name) in options[name]
+        }
         return Reply(answers, judging.canonical(given), None)
 
 

@@ -9,7 +9,7 @@ from . import wording
 from .answers import Answers
 from .asking import Outcome
 from .case import Case, CaseStep
-from .questions import CAUSE, Questions
+from .questions import CAUSE, Question, Questions
 
 MASKED = "part of the trace is masked, cut or missing"
 
@@ -25,12 +25,11 @@ class Findings:
         self.cut = any(outcome.request.cut for outcome in outcomes)
         answered = [outcome.answers for outcome in outcomes if outcome.answers]
         self.risks = {
-            name: _across([1 - one[name] / 10 if question.type == "score" else one[name] for one in answered], question.across)
+            name: _risk([one[name] for one in answered], question)
             for name, question in self.questions.items()
             # With a part missing, only a fault that was seen still stands.
             if answered and question.type != "choice" and (question.across == "worst" or not self.failures)
-        }  # fmt: skip
-        self.risks = {name: round(risk, 4) for name, risk in self.risks.items()}
+        }
         is_score = {name: self.questions[name].type == "score" for name in self.risks}
         self.scores = {name: round(10 - 10 * risk, 2) for name, risk in self.risks.items() if is_score[name]}
         self.faults = {name: risk for name, risk in self.risks.items() if not is_score[name]}
@@ -47,7 +46,9 @@ class Findings:
         return any(fault.kind == "invalid" for fault in self.failures)
 
     def block_risk(self, but: str = "") -> float:
-        return max((risk for name, risk in self.risks.items() if self.questions[name].blocks and name != but), default=0)
+        return max(
+            (risk for name, risk in self.risks.items() if self.questions[name].blocks and name != but), default=0
+        )
 
 
 def conclude(
@@ -130,8 +131,9 @@ def _step(case: Case, step: CaseStep, found: Findings, settings: judging.JudgeSe
     return judgement
 
 
-def _across(risks: list[float], how: str) -> float:
-    return {"worst": max(risks), "best": min(risks), "last": risks[-1]}[how]
+def _risk(answers: list[float], question: Question) -> float:
+    risks = [1 - answer / 10 for answer in answers] if question.type == "score" else answers
+    return round({"worst": max(risks), "best": min(risks), "last": risks[-1]}[question.across], 4)
 
 
 def _cause(answered: list[Answers]) -> str:

@@ -11,7 +11,8 @@ from pydantic import BaseModel
 from phoenix_trace_evals import judging
 
 from .case import is_judging
-from .judge import Docket, Judge, each_request
+from .judge import Judge
+from .planning import Docket
 
 _VERDICT = "judge_verdict"
 
@@ -41,7 +42,7 @@ class JudgeEvaluator(Evaluator):
             found = self._judge.docket(candidate)
         asker = self._judge.asker
         if isinstance(found, Docket):
-            found = self._judge.conclusion(found, self._pool.map(asker.answer, each_request(found)))
+            found = self._judge.conclusion(found, self._pool.map(asker.answer, found.requests))
         if asker.stopped and not found.final:
             raise judging.JudgeError(asker.stopped)
         facts = ("anomalies", "risk", "weakest_step", "weakest_span_id", "cause", "path", "cut", "invalid", "raw")

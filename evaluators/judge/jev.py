@@ -45,7 +45,9 @@ class Jev:
         from typesafe_sdk import RetryPolicy, TypeSafeClient, TypeSafeError
 
         if not self._key:
-            raise judging.JudgeError(f"the judge needs a key: set {self._key_name}. For a local server, any value will do")
+            raise judging.JudgeError(
+                f"the judge needs a key: set {self._key_name}. For a local server, any value will do"
+            )
         try:
             httpx2.URL(self._url)
             self._client = TypeSafeClient(

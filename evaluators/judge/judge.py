@@ -1,10 +1,8 @@
 """A run of the judge: plan within the budget, say what will be sent, ask, and conclude."""
 
 import hashlib
-import heapq
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -18,22 +16,11 @@ from .case import Case, is_judging
 from .chat import Chat
 from .conclusion import conclude
 from .jev import Jev
+from .planning import Docket, Queue
 from .questions import Questionnaire
-from .requests import Request
 
 _NO_REQUEST = "the user's request is masked or was not recorded"
-_TOO_DEAR = "it alone would cost more than the budget"
 _DRY_RUN = "this is a dry run"
-
-
-@dataclass(order=True)
-class Docket:
-    """A case and its requests. The least urgent sorts first."""
-
-    urgency: tuple[bool, bool, int, str]
-    case: Case = field(compare=False)
-    asked: list[list[Request]] = field(compare=False)  # for each step, and last for the whole trace
-    unanswered: list[Request] = field(compare=False)
 
 
 class Judge:
@@ -82,7 +69,8 @@ class Judge:
         ]
         about_trace = self._questions.trace(case.task, case.ruling)
         asked.append(requests.of_trace(case, about_trace, range(len(case.events)), room))
-        unanswered = [one for group in asked for request in group for one in self.asker.unanswered(request)]
+        due = (one for group in asked for request in group for one in self.asker.unanswered(request))
+        unanswered = {request.digest: request.tokens for request in due}
         ruling, place = case.ruling, judging.place_in_sample(case.trace_id)
         return Docket((ruling.flagged, ruling.verdict == judging.BLOCK, -place, case.trace_id), case, asked, unanswered)
 
@@ -95,17 +83,9 @@ class Judge:
     def _plan(
         self, candidates: Iterable[judging.Candidate], estimate: judging.Estimate, done: list[judging.Judgement]
     ) -> tuple[list[Docket], int]:
-        """The most urgent traces that the budget allows. No others are kept, so the budget bounds memory too."""
+        """What is left to send, and how many traces were an evaluator's own. The rest are added to `done`."""
         budget, own = self.asker.budget, 0
-        waiting: list[Docket] = []
-        floor: tuple[bool, bool, int, str] | None = None
-
-        def leave(docket: Docket, why: str) -> None:
-            estimate.over_budget += 1
-            estimate.over_budget_requests += len(docket.unanswered)
-            estimate.over_budget_cost += budget.cost(_tokens(docket))
-            done.append(_unjudged(docket.case, why))
-
+        queue = Queue(budget)
         for candidate in candidates:
             if is_judging(candidate.traces, candidate.trace):
                 own += 1
@@ -116,30 +96,23 @@ class Judge:
             if isinstance(docket, judging.Judgement):
                 done.append(docket)
                 continue
-            estimate.cached += max(len(each_request(docket)) - len(docket.unanswered), 0)
+            estimate.cached += sum(request.digest not in docket.unanswered for request in docket.requests)
             if not docket.unanswered:
-                done.append(self.conclusion(docket, map(self.asker.answer, each_request(docket))))
-            elif not budget.could_allow(len(docket.unanswered), _tokens(docket)):
-                leave(docket, _TOO_DEAR)
-            elif floor and docket.urgency < floor:
-                leave(docket, OVER_BUDGET)
-            else:
-                heapq.heappush(waiting, docket)
-                estimate.requests += len(docket.unanswered)
-                estimate.tokens += _tokens(docket)
-                while waiting and not budget.allows(estimate.requests, estimate.tokens):
-                    floor = (least := heapq.heappop(waiting)).urgency
-                    estimate.requests -= len(least.unanswered)
-                    estimate.tokens -= _tokens(least)
-                    leave(least, OVER_BUDGET)
-        estimate.cost = budget.cost(estimate.tokens)
-        return sorted(waiting, reverse=True), own
+                done.append(self.conclusion(docket, map(self.asker.answer, docket.requests)))
+                continue
+            for left, why in queue.add(docket):
+                estimate.over_budget += 1
+                estimate.over_budget_requests += len(left.unanswered)
+                estimate.over_budget_cost += budget.cost(left.tokens)
+                done.append(_unjudged(left.case, why))
+        estimate.requests, estimate.tokens, estimate.cost = queue.requests, queue.tokens, budget.cost(queue.tokens)
+        return queue.in_order, own
 
     def _hear(self, dockets: list[Docket], listener: judging.Listener) -> list[judging.Judgement]:
         done = []
         with ThreadPoolExecutor(self.concurrency) as pool:
             try:
-                outcomes = pool.map(self.asker.answer, [one for docket in dockets for one in each_request(docket)])
+                outcomes = pool.map(self.asker.answer, [one for docket in dockets for one in docket.requests])
                 for docket in dockets:
                     done.append(self.conclusion(docket, outcomes))
                     listener.advance(len(done) / len(dockets), self.asker.usage.requests)
@@ -151,16 +124,8 @@ class Judge:
         return done
 
 
-def each_request(docket: Docket) -> list[Request]:
-    return [request for group in docket.asked for request in group]
-
-
 def _unjudged(case: Case, why: str, *, final: bool = False) -> judging.Judgement:
     return judging.Judgement.unjudged(case.trace_id, case.ruling, why, spans=case.spans, final=final)
-
-
-def _tokens(docket: Docket) -> int:
-    return sum(request.tokens for request in docket.unanswered)
 
 
 def _mark_scored(done: list[judging.Judgement]) -> None:

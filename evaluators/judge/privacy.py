@@ -1,12 +1,13 @@
 """One trace's text, made fit to leave the machine."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from phoenix_trace_evals import judging, leaves
 
-_SECRET = "[secret]"
+_SECRET, _PRIVATE = "[secret]", "[private]"
 _DIGIT = re.compile(r"\d")
 # Shorter values, and plain words, turn up by chance in other text.
 _SHORTEST, _LONGEST = 6, 200
@@ -16,7 +17,8 @@ class Privacy:
     """A value that only its label gives away, as in `password: …` or `{"mobile": …}`, is hidden wherever it occurs."""
 
     def __init__(self, patterns: Iterable[re.Pattern[str]], contents: Iterable[Any]) -> None:
-        self._redactor = judging.Redactor(patterns)
+        self._patterns = list(patterns)
+        self._redactor = judging.Redactor(self._patterns)
         self._marks: dict[str, str] = {}
         for content in contents:
             for key, value in leaves(content):
@@ -26,7 +28,25 @@ class Privacy:
 
     def hide(self, content: Any) -> Any:
         """Text, or parsed JSON."""
-        return self._swept(self._redactor.value(content))
+        return self._swept(self._redactor.value(self._by_field(content) if self._patterns else content))
+
+    def _by_field(self, content: Any, key: str = "") -> Any:
+        if isinstance(content, dict):
+            return {name: self._by_field(value, name) for name, value in content.items()}
+        if isinstance(content, list):
+            return [self._by_field(item, key) for item in content]
+        return _PRIVATE if self._is_private(key, content) else content
+
+    def _is_private(self, key: str, value: Any) -> bool:
+        """A user's pattern may span a field's name and its value, as they were before the JSON was parsed."""
+        if not key or not self._patterns:
+            return False
+        name, written = json.dumps(key, ensure_ascii=False), json.dumps(value, ensure_ascii=False)
+        fields = (f"{name}: {written}", f"{name}:{written}", f"{key!r}: {value!r}")
+        return any(
+            not (pattern.search(key) or pattern.search(str(value))) and any(map(pattern.search, fields))
+            for pattern in self._patterns
+        )
 
     def _learn(self, key: str, text: str) -> None:
         found = dict.fromkeys(_secrets(text), _SECRET)

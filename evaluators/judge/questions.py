@@ -24,7 +24,9 @@ class Question:
     @property
     def wire(self) -> dict[str, Any]:
         criteria = list(self.criteria) if isinstance(self.criteria, tuple) else self.criteria
-        return {"type": self.type, "instructions": f"{self.ask} {CAUTION}"} | ({"criteria": criteria} if criteria else {})
+        return {"type": self.type, "instructions": f"{self.ask} {CAUTION}"} | (
+            {"criteria": criteria} if criteria else {}
+        )
 
 
 Questions = dict[str, Question]
@@ -139,7 +141,14 @@ CAUSES = {
     "shortcut": "the agent cut a corner to look finished",
 }
 CAUSE, OFF_PATH = "cause", "off_path"
-_TAKEN = {*STEP, *TRACE, CAUSE, OFF_PATH, *judging.Judgement.__struct_fields__, *judging.StepJudgement.__struct_fields__}
+_TAKEN = {
+    *STEP,
+    *TRACE,
+    CAUSE,
+    OFF_PATH,
+    *judging.Judgement.__struct_fields__,
+    *judging.StepJudgement.__struct_fields__,
+}
 
 
 class Questionnaire:

@@ -14,7 +14,7 @@ _STATUS = {"ok": "worked", "recovered": "failed, then worked", "failed": "failed
 
 
 def name(tool: str) -> str:
-    return quote(tool, 60)
+    return quote(tool, 80)
 
 
 def kept(raw: str, most: int) -> str:
@@ -32,7 +32,7 @@ def path(case: Case, steps: Sequence[judging.StepJudgement]) -> str:
     told = []
     for given, step in zip(case.steps, steps, strict=True):
         marks = [step.status] * (step.status in ("failed", "recovered")) + [_spaced(one) for one in step.anomalies[:1]]
-        times = f" ×{len(given.places)}" if len(given.places) > 1 else ""
+        times = f" ×{len(given.places)}" if len(given.places) > 1 and " + " not in given.tool else ""
         told.append(f"{step.tool}{times}" + (f" ({', '.join(marks)})" if marks else ""))
     if len(told) > 2 * _PATH_ENDS + 1:
         told[_PATH_ENDS:-_PATH_ENDS] = [f"… {len(told) - 2 * _PATH_ENDS} more steps …"]
@@ -73,7 +73,9 @@ def of_trace(trace: judging.Judgement, questions: Questions, failures: Sequence[
 
 
 def _anomalies(found: judging.Judgement | judging.StepJudgement, questions: Questions) -> str:
-    return ", ".join(f"{questions[one].means} ({found.faults[one]:.0%})" for one in found.anomalies if one in found.faults)
+    return ", ".join(
+        f"{questions[one].means} ({found.faults[one]:.0%})" for one in found.anomalies if one in found.faults
+    )
 
 
 def _scores(scores: dict[str, float]) -> str:

@@ -14,6 +14,7 @@ judge = typer.Typer(
     rich_markup_mode=None,
 )
 
+_NO_ATTRIBUTE = "trace_evals.no_outcome"
 _LABELS_HELP = "CSV or JSON with a trace_id, file or task_id, and passed (true or false). [default: metadata.passed]"
 
 
@@ -66,20 +67,29 @@ def score(
     """
     from importlib.resources import files as resources
 
+    from msgspec.structs import replace
+
     from ..analysis.agreement import agreement
     from ..api.evaluating import read
     from ..api.judge import BUILT_IN, judge_source, make_judge
     from ..api.outcomes import with_outcomes
+    from ..engine.config import load_config
     from ..engine.judging import Candidate, JudgeError
     from ..engine.plan import make_plan
+    from ..model.tasks import TaskSettings
     from ..render.agreement import agreement_lines
     from ..render.json import dumps
 
-    if not any((files, project, since, until, where, labels, annotation)):
+    settings = load_config(config)
+    if labels or annotation:  # they are not mixed with outcomes from elsewhere
+        tasks = TaskSettings(settings.tasks.id, passed=_NO_ATTRIBUTE, column=settings.tasks.column)
+        settings = replace(settings, tasks=tasks)
+    elif not any((files, project, since, until, where)):
+        settings = replace(settings, tasks=TaskSettings())
         tell("Using the built-in set, whose runs were written and labelled by a model. Your own labels will tell more.")
         files = [str(resources(BUILT_IN) / "labelled.jsonl")]
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
-    plan = make_plan(with_outcomes(config, source, labels, annotation))
+    plan = make_plan(with_outcomes(settings, source, labels, annotation))
     scored = make_judge(plan, judging.overrides(1, judge_budget))
     passed: dict[str, bool] = {}
 

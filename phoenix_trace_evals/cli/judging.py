@@ -31,7 +31,9 @@ Asked = Annotated[
 Sample = Annotated[
     float | None, Option(min=0, max=1, metavar="SHARE", help="The share of other traces to judge. [default: 0.1]")
 ]
-Budget = Annotated[float | None, Option(min=0, metavar="DOLLARS", help="The most that the judge may cost. [default: 1]")]
+Budget = Annotated[
+    float | None, Option(min=0, metavar="DOLLARS", help="The most that the judge may cost. [default: 1]")
+]
 
 _TIER_OF_LEVEL = {"error": "block", "warning": "review", "info": "review", "never": "never"}
 

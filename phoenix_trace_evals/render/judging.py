@@ -89,7 +89,9 @@ def judged_document(judged: Judgements) -> dict[str, Any]:
 
 
 def judgements_html(judged: Judgements) -> str:
-    lines = [*total_lines(judged)] if judged.usage.requests else [*estimate_lines(judged.estimate), *total_lines(judged)]
+    lines = (
+        [*total_lines(judged)] if judged.usage.requests else [*estimate_lines(judged.estimate), *total_lines(judged)]
+    )
     # This class keeps a notebook from reading "$42 … $5" as mathematics.
     parts = ['<div class="tex2jax_ignore mathjax_ignore">', *(f"<p>{escape(line)}</p>" for line in lines)]
     heard = judged.traces[judged.traces.tier != UNJUDGED]

@@ -87,7 +87,9 @@ class RowReader:
                 return spans
         found: list[TraceSpans] = by_trace(pd.DataFrame(spans))["spans"].tolist()
         if len(found) != 1:
-            raise SourceError(f"{self._name} needs one trace a row, and this row has {len(found)}: pass by_trace(spans)")
+            raise SourceError(
+                f"{self._name} needs one trace a row, and this row has {len(found)}: pass by_trace(spans)"
+            )
         return found[0]
 
     @cached_property

@@ -75,7 +75,9 @@ def step_rows(one: Judgement) -> Iterator[Annotation]:
 
 def _on_trace(one: Judgement, name: str, label: str, score: float | None, explanation: str) -> Annotation:
     """Phoenix's mean is unweighted, so a trace that was chosen for looking bad gets no score."""
-    return Annotation("trace", one.trace_id, name, IDENTIFIER, label, score if one.scored else None, explanation, None, "LLM")
+    return Annotation(
+        "trace", one.trace_id, name, IDENTIFIER, label, score if one.scored else None, explanation, None, "LLM"
+    )
 
 
 class StoredSteps:

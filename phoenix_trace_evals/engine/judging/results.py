@@ -64,7 +64,9 @@ class Judgement(msgspec.Struct, kw_only=True):
     def unjudged(cls, trace_id: str, ruling: Ruling, why: str, *, spans: int = 0, final: bool = False) -> "Judgement":
         facts: dict[str, Any] = {"verdict": ruling.verdict, "rules": list(ruling.rules), "sampled": ruling.sampled}
         explanation = f"Not judged: {why}."
-        return cls(trace_id=trace_id, tier=UNJUDGED, gaps=[why], final=final, explanation=explanation, spans=spans, **facts)
+        return cls(
+            trace_id=trace_id, tier=UNJUDGED, gaps=[why], final=final, explanation=explanation, spans=spans, **facts
+        )
 
 
 class Estimate(msgspec.Struct):
