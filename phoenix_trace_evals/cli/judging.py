@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from ..errors import ConfigError
+from ..errors import ConfigError, PhoenixError
 from .output import progress, show, tell
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..engine.report import Report
     from ..server.annotate import Annotated as Done
     from ..server.connection import Project
+    from ..server.judge_project import Heard
     from ..sources.source import Source
 
 Asked = Annotated[
@@ -140,7 +141,7 @@ def document(judged: "Judgements | None") -> dict[str, Any]:
 
 
 class Annotating:
-    """`annotate --judge`. Make one before the first round, and call `round` after each round of the rules."""
+    """`annotate --judge`. Make one before the rules run, and keep it for all the rounds of a watch."""
 
     def __init__(
         self, judge: "Judge", plan: "Plan", *, dry_run: bool = False, level: str = "never", share: float | None = None
@@ -150,21 +151,44 @@ class Annotating:
 
         self._judge, self._dry_run, self._level = judge, dry_run, level
         self._rounds = ProjectJudge(judge, plan, dry_run=dry_run, share=share or 1)
-        self.objections: list[str] = []  # why the latest round fails the gate
+        self._has_answered = False
+        self.objections: list[str] = []  # why the run fails the gate
 
-    def round(self, project: "Project", done: "Done", *, in_full: bool, quiet: bool = False) -> dict[str, Any]:
-        """Judges, writes and tells. Returns its part of a JSON document. If `quiet`, an idle round says nothing."""
+    def once(self, project: "Project", done: "Done", *, in_full: bool) -> dict[str, Any]:
+        """After a single run. Returns its part of a JSON document, and makes a stop one of the report's problems."""
+        heard = self._round(project, done)
+        done.report.problems += filter(None, [heard.judgements.stopped])
+        self.objections = objections(self._judge, heard.judgements, self._level)
+        self._tell(heard, project, in_full=in_full)
+        return {"judge": document(heard.judgements)["judge"] | {"written": heard.written, "unchanged": heard.unchanged}}
+
+    def again(self, project: "Project", done: "Done") -> None:
+        """After a round of a watch. It outlasts outages, but not a judge that has never answered."""
+        from ..engine.judging import JudgeError
+
+        try:
+            heard = self._round(project, done)
+        except PhoenixError as error:
+            tell(f"the judge will try again: {error}")
+            return
+        judged = heard.judgements
+        self._has_answered |= bool(judged.usage.requests) and any(one.risk is not None for one in judged.each)
+        if judged.stopped and not self._has_answered:
+            raise JudgeError(judged.stopped)
+        if judged.stopped:
+            tell(f"will keep trying: {judged.stopped}")
+        if judged.each:
+            self._tell(heard, project, in_full=False)
+
+    def _round(self, project: "Project", done: "Done") -> "Heard":
+        with listening(always=False) as listener:
+            return self._rounds.round(project, done.window, done.report, listener)
+
+    def _tell(self, heard: "Heard", project: "Project", *, in_full: bool) -> None:
         from ..render.text import plural
 
-        with listening(always=False) as listener:
-            heard = self._rounds.round(project, done.window, done.report, listener)
-        judged = heard.judgements
-        done.report.problems += filter(None, [judged.stopped])
-        self.objections = objections(self._judge, judged, self._level)
-        if judged.each:
-            show_judged(judged, None, project.phoenix.url, in_full=in_full)
-        if judged.each or not quiet:
-            wrote = f"{'would write' if self._dry_run else 'wrote'} {plural(heard.written.rows, 'annotation')}"
-            wrote += " from cached answers" * self._dry_run
-            (show if in_full else tell)(f"The judge {wrote}; {plural(heard.unchanged, 'trace')} judged before.")
-        return {"judge": document(judged)["judge"] | {"written": heard.written, "unchanged": heard.unchanged}}
+        if heard.judgements.each:
+            show_judged(heard.judgements, None, project.phoenix.url, in_full=in_full)
+        rows = plural(heard.written.rows, "annotation")
+        wrote = f"would write {rows} from cached answers" if self._dry_run else f"wrote {rows}"
+        (show if in_full else tell)(f"The judge {wrote}; {plural(heard.unchanged, 'trace')} judged before.")

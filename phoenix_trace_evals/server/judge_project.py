@@ -49,18 +49,20 @@ class ProjectJudge:
         self._dry_run = dry_run
         self._share = min(share, judge.settings.sample)
         self._resting: dict[str, _Rest] = {}
+        self._owed: dict[str, None] = {}  # the traces of rounds that Phoenix cut short
 
     def round(self, project: Project, window: Window, report: Report, listener: Listener) -> Heard:
         """`report` is of the traces that the rules have just evaluated."""
         source, now = PhoenixSource(project, window), time.monotonic()
         unwritten = rulings(report, self._share) if self._dry_run else {}
         rested = [trace_id for trace_id, rest in self._resting.items() if rest.until <= now]
+        self._owed |= dict.fromkeys(report.traces.trace_id.tolist())
         marks: dict[str, str] = {}
         unchanged = 0
 
         def due() -> Iterator[Candidate]:
             nonlocal unchanged
-            for ids in _trace_ids(source, [*report.traces.trace_id.tolist(), *rested]):
+            for ids in _trace_ids(source, [*self._owed, *rested]):
                 chosen = self._chosen(project, ids) | {key: unwritten[key] for key in ids if key in unwritten}
                 stored, sizes = stored_fingerprints(project, list(chosen)), {}
                 for trace_id, trace in census(source.query, chosen).items():
@@ -75,6 +77,7 @@ class ProjectJudge:
 
         judgements = self._judge.run(due(), listener)
         written = write_judgements(project, judgements.each, self._judge, self._dry_run)
+        self._owed.clear()
         tried = {key: self._resting.pop(key).since for key in {*rested, *marks} if key in self._resting}
         until = time.monotonic() + (_AFTER_AN_OUTAGE if judgements.stopped else _AFTER_A_TRY)
         for one in judgements.each:

@@ -22,7 +22,7 @@ def long_run(calls=40):
 def test_nothing_private_leaves_from_any_field(jev, judged, tmp_path):
     text = " and ".join(DETAILS)
     run = agent(f"Earlier {text}", system=f"System {text}").answer(f"Said {text}").next_trace(f"Task {text}")
-    run.call("mail_ana@example.org", {text: text, "card": 4111111111111111}, result={"rows": [text]}, saying=text)
+    run.call("mail:ana@example.org", {text: text, "card": 4111111111111111}, result={"rows": [text]}, saying=text)
     run.retrieve(text, [text]).call("issue_refund", note=text, error=f"{text} " * 3).answer(text).user(text)
     found = judged(run.answer(f"Your refund went through. {text}"), redact=[r"EMP-\d+"], select=None)
     stored = "".join(path.read_text() for path in (tmp_path / "cache").rglob("*.json"))

@@ -1,15 +1,19 @@
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 from judge_server import about, reply, serving
 from typer.testing import CliRunner
 
-from phoenix_trace_evals import judge
+from phoenix_trace_evals import Report, judge
 from phoenix_trace_evals.cli import app, judging
+from phoenix_trace_evals.engine.judging import JudgeError
 from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.frame.sampling import in_sample
+from phoenix_trace_evals.server import judge_project
 from phoenix_trace_evals.server.connection import Phoenix
+from phoenix_trace_evals.server.source import Window
 from phoenix_trace_evals.testing import agent
 
 
@@ -29,7 +33,7 @@ def rounds(project, *, dry_run=False, **settings):
     plan = make_plan({"judge": settings})
     annotating = judging.Annotating(judging.judge_for(plan, True, dry_run=dry_run), plan, dry_run=dry_run)
     target = Phoenix(project.client).project(project.name)
-    return lambda: annotating.round(target, project.annotate(dry_run=dry_run), in_full=False)["judge"]
+    return lambda: annotating.once(target, project.annotate(dry_run=dry_run), in_full=False)["judge"]
 
 
 def split(content):
@@ -112,3 +116,21 @@ def test_check_log_and_scoring_against_peoples_annotations(project, runs, jev):
     ran = run("judge", "score", "--project", project.name, "--annotation", "quality", "--format", "json")
     found = json.loads(ran.stdout)
     assert (found["judged"], found["auc"], found["tallies"]["block"]["recall"]) == (2, 1, 1)
+
+
+def test_a_watch_outlasts_the_judges_outage_but_not_a_bad_key(project, runs, jev, monkeypatch):
+    monkeypatch.setattr(judge_project, "_AFTER_AN_OUTAGE", 0)
+    plan, target = make_plan({"judge": {"sample": 1}}), Phoenix(project.client).project(project.name)
+    watching, refused = (judging.Annotating(judging.judge_for(plan, True), plan) for _ in range(2))
+    (first,) = project.put(runs.good())
+    watching.again(target, project.annotate())
+    (second,) = project.put(runs.good())
+    jev.script = lambda body: (401, {}, {})
+    watching.again(target, done := project.annotate())
+    with pytest.raises(JudgeError, match="401"):
+        refused.again(target, done)
+    assert project.labels("judge_verdict") == {first: "pass"}
+    jev.script = reply
+    idle = replace(done, report=Report.joined(plan, []), window=Window(done.window.until, done.window.until))
+    watching.again(target, idle)
+    assert project.labels("judge_verdict") == {first: "pass", second: "pass"}
