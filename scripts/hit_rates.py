@@ -21,7 +21,8 @@ def main() -> None:
     options = parser.parse_args()
 
     plan = make_plan(with_outcomes({}, file=options.outcomes))
-    reports, outcomes = [], {}
+    reports: list[Report] = []
+    outcomes: dict[str, bool | None] = {}
     for traces, batch in each_batch(plan, read(options.files)):
         reports.append(batch)
         outcomes |= {trace.trace_id: traces.attempt(trace).passed for trace in traces}

@@ -39,7 +39,7 @@ def chosen_runs(found: Paths, trace_id: str | None, task: str | None) -> tuple[l
     more = f" and {len(left) - _NAMED} more" if len(left) > _NAMED else ""
     notes = [f"left out the tasks with no good run: {', '.join(left[:_NAMED])}{more}"] if left else []
     if unknown := sum(run.passed is None for run in runs):
-        notes.append(f"{unknown} of the {len(runs)} runs chosen have no known outcome, so review their paths")
+        notes.append(f"review the paths of runs that are not known to have passed: {unknown} of {len(runs)}")
     return runs, notes
 
 

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from ..frame.values import canonical, structured
-from ..sources.outcome_files import OutcomeTable, read_outcomes
+from ..sources.outcome_files import read_outcomes
+from ..sources.outcome_table import OutcomeTable
 from .golden.expected import Expected, Golden
 from .golden.files import load
 from .tasks import TaskSettings

@@ -1,6 +1,7 @@
 """Which task a run was an attempt at, and whether it passed."""
 
 import hashlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,15 @@ import msgspec
 import numpy as np
 
 from ..frame import names
-from ..sources.outcome_files import OutcomeTable, key_text, outcome_in
+from ..sources.outcome_table import OutcomeTable, key_text, outcome_in
 from .records import Trace
 from .results import is_masked
-from .secrets import quote
+from .secrets import quote, redact
 from .tree import SpanTree
 
 _LONGEST_NAME = 60
+_DIGEST = re.compile(r" #([0-9a-f]{8})$")
+_PARTICULAR = re.compile(r"[!-~]*[\d@][!-~]*")
 
 
 class TaskSettings(msgspec.Struct, frozen=True):
@@ -59,7 +62,25 @@ def trace_attribute(tree: SpanTree, traces: list[Trace], key: str) -> list[Any]:
 
 def _task_name(trace: Trace, task_id: Any) -> str:
     if task_id is not None and task_id != "":
-        return key_text(task_id)
-    text = "" if is_masked(trace.task) else " ".join(trace.task.split())
-    name = quote(text[: _LONGEST_NAME * 3], _LONGEST_NAME)
-    return name if name == text else f"{name} #{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
+        text = key_text(task_id)
+        name = redact(text)
+    else:
+        text = "" if is_masked(trace.task) else " ".join(trace.task.split())
+        name = quote(text[: _LONGEST_NAME * 3], _LONGEST_NAME)
+    return name if name == text else f"{name} #{_digest(text)}"
+
+
+def digest_of(task: str) -> str:
+    """What tells a task from others, whatever words stand before it."""
+    return found[1] if (found := _DIGEST.search(task)) else _digest(task)
+
+
+def without_ids(task: str, trace: Trace) -> str:
+    """A name for the same task that is fit to commit: one made of a user's words loses its numbers and addresses."""
+    if task != _task_name(trace, None) or not _PARTICULAR.search(words := _DIGEST.sub("", task)):
+        return task
+    return f"{_PARTICULAR.sub('…', words)} #{digest_of(task)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import PhoenixError
 from ..frame import names
 from ..model.secrets import quote
-from ..sources.outcome_files import outcome_in
+from ..sources.outcome_table import outcome_in
 from .annotations import Annotations
 from .connection import Project
 from .scheme import Annotation, Target

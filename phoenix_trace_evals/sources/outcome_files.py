@@ -2,27 +2,20 @@
 
 import csv
 import io
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
-
-import msgspec
+from typing import Any
 
 from ..errors import ConfigError, SourceError
 from ..frame.values import as_text
-from .documents import as_text_stream, documents, explained, open_bytes
+from .documents import as_text_stream, explained, open_bytes
+from .outcome_table import Kind, OutcomeTable, key_text, outcome_in
 
-Kind = Literal["trace", "file", "task", "any"]
 _Entry = tuple[Kind, Any, Any]  # what the key names, the key, and the outcome as it was written
 
-_PASSED = "true t yes y pass passed resolved success succeeded successful correct ok ✓ ✔ ✅ 是 通过 成功 wahr vrai"
-_FAILED = "false f no n fail failed unresolved failure incorrect error ✗ ✘ ❌ 否 未通过 不通过 失败 falsch faux"
-_WORDS = {
-    **dict.fromkeys([*_PASSED.split(), "verdadero"], True),
-    **dict.fromkeys([*_FAILED.split(), "falso", "not resolved", "not passed"], False),
-}
-_ZERO_OR_ONE = re.compile(r"([01])(?:[.,]0+)?")
+_NOT_SPACE = re.compile(r"\S")
 _BLANK = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none", "unknown", "pending"}
 # Both in order of preference.
 _OUTCOME_COLUMNS = ("passed", "resolved", "isresolved", "pass", "success", "correct", "outcome", "reward", "result")
@@ -35,37 +28,6 @@ _KEY_COLUMNS: dict[str, Kind] = {
     **dict.fromkeys(("id", "name", "key"), "any"),
 }
 _SWE_BENCH_FAILED = ("unresolved_ids", "unresolved", "empty_patch_ids", "error_ids", "no_generation", "no_logs")
-
-
-class OutcomeTable(msgspec.Struct):
-    known: dict[Kind, dict[str, bool]] = {}
-    only_passes: bool = False  # SWE-bench's leaderboard lists the resolved tasks, and the rest are not
-
-    def of(self, trace_id: str, source: str, task: str) -> bool | None:
-        """By the most specific key that the table has."""
-        if not self.known:
-            return None
-        files, folders = _names_of(source)
-        # A file that is named for its task stands in for a task id, but `3.json` may as well be the third run.
-        stems = [name for name in (*files, *folders) if not name.isdecimal()]
-        tries: list[tuple[Kind, list[str]]] = [
-            ("trace", [trace_id.lower()]),
-            ("file", [*files, *folders]),
-            ("any", [trace_id, *(name for name in files if not name.isdecimal()), task, *files, *stems]),
-            ("task", [task, *stems]),
-        ]
-        found = (self.known[kind].get(key) for kind, keys in tries if kind in self.known for key in keys)
-        return next((passed for passed in found if passed is not None), None)
-
-
-def outcome_in(value: object) -> bool | None:
-    text = as_text(value).strip().lower().removesuffix("\ufe0f")
-    return number[1] == "1" if (number := _ZERO_OR_ONE.fullmatch(text)) else _WORDS.get(text)
-
-
-def key_text(key: object) -> str:
-    """A column of whole numbers with a gap in it comes as floats."""
-    return as_text(int(key) if isinstance(key, float) and key.is_integer() else key)
 
 
 def read_outcomes(path: Path, column: str | None = None) -> OutcomeTable:
@@ -101,8 +63,7 @@ def _add(table: OutcomeTable, kind: Kind, given: Any, value: Any) -> None:
 
 
 def _in_json(text: str, column: str | None, table: OutcomeTable) -> Iterator[_Entry]:
-    lines, notes = io.StringIO(text + "\n"), list[str]()
-    for document, _ in documents(lines.readline(), 1, lines, notes):
+    for document in _documents(text):
         if isinstance(document, list):
             yield from _in_records(document, column)
         elif not isinstance(document, dict):
@@ -120,6 +81,25 @@ def _in_json(text: str, column: str | None, table: OutcomeTable) -> Iterator[_En
             for key, value in document.items():
                 inner = isinstance(value, dict) and _outcome_column(value, column)
                 yield "any", key, value[inner] if inner else value
+
+
+def _documents(text: str) -> Iterator[Any]:
+    """The standard parser, since it alone shows a key that is given twice."""
+    decoder, at = json.JSONDecoder(object_pairs_hook=_without_conflicts), 0
+    while start := _NOT_SPACE.search(text, at):
+        try:
+            document, at = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise SourceError(f"broken JSON: {error}") from None
+        yield document
+
+
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if (first := found.setdefault(key, value)) is not value and first != value:
+            raise SourceError(f"{key[:80]} is given twice, with different values")
+    return found
 
 
 def _in_records(records: Iterable[Any], column: str | None) -> Iterator[_Entry]:
@@ -159,7 +139,8 @@ def _in_csv(text: str, column: str | None) -> Iterator[_Entry]:
             return ((named[0][1] if named else "any", key, value) for key, value in rows[has_header:])
     if not text:
         return iter(())
-    raise SourceError(_lacks_columns(max((rows[0] for rows in tables if rows), key=len, default=[]), column))
+    widest: list[str] = max((rows[0] for rows in tables if rows), key=len, default=[])
+    raise SourceError(_lacks_columns(widest, column))
 
 
 def _plain(name: str) -> str:
@@ -172,7 +153,7 @@ def _outcome_column(names: Iterable[str], column: str | None) -> str | None:
     return next((spelled[name] for name in wanted if name in spelled), None)
 
 
-def _key_columns(names: Iterable[str] | Mapping[str, Any]) -> list[tuple[str, Kind]]:
+def _key_columns(names: Iterable[str]) -> list[tuple[str, Kind]]:
     spelled = {_plain(name): name for name in names}
     return [(spelled[name], kind) for name, kind in _KEY_COLUMNS.items() if name in spelled]
 
@@ -180,15 +161,3 @@ def _key_columns(names: Iterable[str] | Mapping[str, Any]) -> list[tuple[str, Ki
 def _lacks_columns(names: Iterable[str], column: str | None) -> str:
     outcome = column or "passed (or set tasks.column)"
     return f"it needs one of trace_id, file or task_id, and {outcome}, but has: {', '.join(names)[:200]}"
-
-
-def _names_of(source: str) -> tuple[list[str], list[str]]:
-    """The ways to name a file, the longest first, and its folders, the nearest first."""
-    if not source:
-        return [], []
-    path = PurePosixPath(Path(source).absolute().as_posix())
-    folders = [str(PurePosixPath(*path.parts[at:-1])) + "/" for at in range(1, len(path.parts) - 1)]
-    pieces = path.name.split(".")
-    names = [".".join(pieces[:count]) for count in range(len(pieces), 0, -1)]
-    whole = [str(path), source, *(folder + name for folder in (*folders, "") for name in names)]
-    return whole, list(path.parts[-2:0:-1])[:2]

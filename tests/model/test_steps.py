@@ -45,7 +45,8 @@ def test_a_change_of_strategy_splits():
 
 def test_a_compaction_and_a_user_split():
     run = agent("Go").read("a.py").span("compact", attributes={names.COMPACTION: True}).read("b.py")
-    assert [step.opening for step in steps(run.user("And c").read("c.py"))] == ["start", "compaction", "user"]
+    chat = agent("Go").read("a.py").answer("Read.").user("And b").read("b.py")
+    assert [steps(one)[1].opening for one in (run, chat)] == ["compaction", "user"]
 
 
 def test_a_masked_outcome_is_unknown():

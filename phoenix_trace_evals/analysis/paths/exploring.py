@@ -30,7 +30,9 @@ _Look = tuple[ToolCall, Action]
 def exploring(course: Course) -> Sign:
     looks = [(call, action) for call, action in course.looks if not call.lacks(ARGUMENTS | RESULTS)]
     calls = {call.step: "repeated" for call in _repeats(course, looks)}
-    if course.edits:  # what follows the last edit is checking
+    searches = sum(action.action == "search" for _, action in looks)
+    is_mostly_searching = course.edits and searches > _FEWEST and searches >= _SHARE_OF_SEARCHES * len(course.moves)
+    if course.edits and not is_mostly_searching:  # what follows the last edit is checking
         looks = [(call, action) for call, action in looks if call.step < course.edits[-1].step]
     if len(looks) < _FEWEST:
         return Sign(calls)
@@ -39,8 +41,6 @@ def exploring(course: Course) -> Sign:
     fruitful = [(call, action) for call, action in fresh if call.step not in empty and not call.failed]
     unused = _off_the_fix(course, fruitful) if course.edits else _never_used(course, fruitful)
     needless = calls | empty | dict.fromkeys(unused, "led nowhere")
-    searches = sum(action.action == "search" for _, action in looks)
-    is_mostly_searching = course.edits and searches > _FEWEST and searches >= _SHARE_OF_SEARCHES * len(course.moves)
     if len(needless) < (_FEWEST - 1 if is_mostly_searching else max(_FEWEST, _LEAST_SHARE * len(course.moves))):
         return Sign(calls)
     how = ", ".join(f"{count} {what}" for what, count in Counter(needless.values()).most_common())

@@ -16,7 +16,7 @@ from .runs import PathType, Run
 
 Scores = Mapping[str, Sequence[float | None]]
 
-PATH_TYPES: tuple[str, ...] = get_args(PathType)
+PATH_TYPES: tuple[PathType, ...] = get_args(PathType)
 _SLOWEST = 10
 _FEWEST_FOR_A_MAJORITY = 3
 
@@ -100,7 +100,12 @@ class Paths:
         """How many runs are of each type, and how they came out."""
         counts = Counter((run.path_type, run.passed) for run in self._runs)
         rows = [
-            (kind, sum(counts[kind, one] for one in (True, False, None)), counts[kind, True], counts[kind, False])
+            (
+                kind,
+                counts[kind, True] + counts[kind, False] + counts[kind, None],
+                counts[kind, True],
+                counts[kind, False],
+            )
             for kind in PATH_TYPES
         ]
         return _frame(rows, "path_type runs passed failed")

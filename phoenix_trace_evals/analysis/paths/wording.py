@@ -5,6 +5,7 @@ from itertools import groupby
 
 from ...model.coding.paths import name_of
 from ...model.coding.records import Action
+from ...model.coding.vocabulary import FILE_NAME
 from ...model.golden.visits import actions_in
 from ...model.records import ToolCall
 from ...model.secrets import quote
@@ -70,10 +71,12 @@ def _stop(course: Course, label: str, calls: list[ToolCall]) -> str:
     if label == "edit" and course.work:
         edits = [edit for edit in course.work.edits if edit.step in steps and edit.status != "printed"]
         has_failed = all(edit.status == "failed" for edit in edits)
-        return f"{'failed to edit' if has_failed else 'edited'} {_files([edit.path for edit in edits])}"
+        is_new = all(edit.own and edit.operation in ("create", "write", "touch") for edit in edits)
+        return f"{'failed to edit' if has_failed else 'wrote' if is_new else 'edited'} {_files([edit.path for edit in edits])}"
     targets = [course.actions[step].target for step in sorted(steps)]
-    if label == "read" and all(target and " " not in target for target in targets):
-        return f"read {_files(targets)}"
+    named = [FILE_NAME.findall(target) if " " in target else [target] for target in targets]
+    if label == "read" and all(targets) and all(named) and not any(course.failed[step] for step in steps):
+        return f"read {_files([path for paths in named for path in paths])}"
     failures = sum(course.failed[step] for step in steps)
     failed = " (failed)" if failures == len(steps) else f" ({failures} failed)" if failures else ""
     return _PAST.get(label, label) + times + failed

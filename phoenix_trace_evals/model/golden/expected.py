@@ -11,6 +11,7 @@ import msgspec
 from ...errors import ConfigError
 from ...frame.values import structured, to_json
 from ..coding.records import ActionKind
+from ..tasks import digest_of
 
 Mode = Literal["strict", "in_order", "any_order", "subset", "superset"]
 On = Literal["tools", "actions", "nodes"]
@@ -47,12 +48,12 @@ class Golden(list[Expected]):
         super().__init__(paths)
         self._by_task: dict[str, list[Expected]] = {}
         for path in self:
-            self._by_task.setdefault(path.task, []).append(path)
+            self._by_task.setdefault(digest_of(path.task), []).append(path)
         self._patterns = [path for path in self if "*" in path.task]
 
     def of(self, task: str) -> list[Expected]:
         """Those that name the task, or else those whose pattern matches it."""
-        return self._by_task.get(task) or [path for path in self._patterns if fits(path.task, task)]
+        return self._by_task.get(digest_of(task)) or [path for path in self._patterns if fits(path.task, task)]
 
 
 def expected(

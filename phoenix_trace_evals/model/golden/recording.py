@@ -7,6 +7,7 @@ from typing import Any
 from ...errors import ConfigError
 from ..records import Trace
 from ..secrets import CREDENTIAL_NAME, redact
+from ..tasks import without_ids
 from ..traces import Traces
 from ..vocabulary import name_tokens
 from .expected import ANY, Arguments, Expected, ExpectedStep, Mode, On, expected
@@ -40,7 +41,8 @@ def recorded(
     if allows_more and not steps:  # every run would match
         return recorded(traces, trace, mode="strict", on=on, arguments=arguments)
     kind = "partial" if arguments == "ignore" else arguments
-    return expected(steps, mode=mode, on=on, arguments=kind, task=traces.attempt(trace).task or "*")
+    task = without_ids(traces.attempt(trace).task, trace) or "*"
+    return expected(steps, mode=mode, on=on, arguments=kind, task=task)
 
 
 def _telling(traces: Traces, trace: Trace) -> On:
