@@ -46,6 +46,18 @@ def missed(trace, path="shop/app.py", old="shop.utils", new="shop.util"):
     return trace.edit(path, old, new).run("pytest", red(new), exit_code=2)
 
 
+def grepped(trace):
+    for word in "abcdef":
+        trace.run(f"grep -n {word} shop/app.py", "1:from shop.utils import slugify")
+    return trace
+
+
+def guessed(trace):
+    for error in ("no such name", "no such module", None):
+        trace.call("modify_module", module="app", text=error).call("check_build", error=error)
+    return trace.answer("Done.")
+
+
 def refund():
     return agent("Refund order A17").call("lookup_order", order_id="A17", result={"total": 40})
 
@@ -102,6 +114,17 @@ CASES = {
         fixed(opened().write("shop/compat.py", "X = 1").run("pytest", red(), exit_code=2).run("rm shop/compat.py")),
     ),
     "a slip put back at once": ("precise", fixed(reverted(opened().edit("shop/app.py", "from", "frm"), "shop/app.py"))),
+    "search after search in the one file": ("over_exploration", fixed(grepped(agent("Fix the import")))),
+    "guesses in tools of no known kind": ("error_driven", guessed(agent("Fix the build"))),
+    "a change set aside to run the tests without it": (
+        "precise",
+        fixed(
+            reverted(missed(opened(), new="shop.texts"), "shop/app.py")
+            .run("pytest", red(), exit_code=2)
+            .read("shop/app.py")
+        ),
+    ),
+    "retries until it is cut off": ("error_driven", refused(refund(), 4)),
     "a coder who stops": ("gave_up", missed(opened()).answer("I could not fix the import; the tests still fail.")),
     "a coder who is cut off": ("gave_up", missed(opened())),
     "a false claim is no surrender": ("precise", missed(opened()).answer("All tests pass now.")),

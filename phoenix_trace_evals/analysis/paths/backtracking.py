@@ -5,6 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rapidfuzz import fuzz
+
 from ...model.coding.paths import name_of
 from ...model.coding.records import Edit
 from ...model.records import ToolCall
@@ -13,6 +15,8 @@ from .course import Course, Sign
 
 # Putting back one slip in a long run is no detour.
 _LEAST_SHARE = 0.15
+_ALIKE = 80  # percent
+_COMPARED = 500  # characters
 _SOON = 4  # calls
 _UNDOING = {"cancel", "delete"}
 _LOGGING = re.compile(r"\bprint(?:ln!?|f)?\(|console\.log|breakpoint\(|\bpdb\b")
@@ -38,15 +42,25 @@ def _undone_edits(course: Course) -> Iterator[_DeadEnd]:
     for undone, end, how in _undoings(course):
         first, name = undone[0], name_of(undone[0].path)
         steps = [edit.step for edit in undone]
-        instead = [edit for edit in standing if edit.step > first.step and edit.step not in (*steps, end)]
-        instead += [edit for edit in standing if edit.step == end and name_of(edit.path) != name]
-        again = [edit for edit in instead if name_of(edit.path) == name and edit.step >= end]
+        again = [edit for edit in standing if name_of(edit.path) == name and edit.step > end]
+        instead = again or [edit for edit in standing if name_of(edit.path) != name and edit.step > first.step]
         was_tried = any(action.runs for action in course.actions[first.step : end])
-        is_restored = any(edit.added == old.added for edit in again[:1] for old in undone)
+        is_restored = bool(again) and _restores(course, undone, end, again[0])
         if instead and not is_restored and (was_tried or not again) and not _LOGGING.search(first.added):
             yield _DeadEnd(
                 [*steps, end], how.format(quote(name, 60)), was_tried and not again and first.kind == "source"
             )
+
+
+def _restores(course: Course, undone: list[Edit], end: int, again: Edit) -> bool:
+    """It ran the tests without its change, to see whether they failed before, and made much the same change again."""
+    if any(again.added == old.added for old in undone):
+        return True
+    is_alike = any(
+        not (old.added and again.added) or fuzz.partial_ratio(old.added[:_COMPARED], again.added[:_COMPARED]) > _ALIKE
+        for old in undone
+    )
+    return is_alike and any(action.runs for action in course.actions[end : again.step])
 
 
 def _undoings(course: Course) -> Iterator[tuple[list[Edit], int, str]]:

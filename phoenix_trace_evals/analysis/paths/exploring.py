@@ -16,6 +16,7 @@ from .course import Course, Sign
 _FEWEST = 4
 _LEAST_SHARE = 1 / 3
 _SHARE_OF_SEARCHES = 0.45
+_SEARCHES_TO_FIND_A_LINE = 2
 _CHARACTERS_READ = 20_000
 _TERM = re.compile(r"[a-z_]{5,}|[a-z_]*\d\w{1,}|[\u4e00-\u9fff]{2}")
 _FILE = re.compile(r"[\w-]+(?:\.[\w-]+)*")
@@ -73,6 +74,7 @@ def _off_the_fix(course: Course, looks: list[_Look]) -> Iterator[int]:
     written = {term for edit in course.edits for term in _terms(edit.added) - _terms(edit.removed)}
     known = {term for text in course.trace.user_messages for term in _terms(text)}
     pointed_to: set[str] = set()
+    searches = 0  # in a row
     for call, action in looks:
         asked = _files_in(action.target or call.arguments)
         text = output_of(call).text[:_CHARACTERS_READ]
@@ -81,8 +83,9 @@ def _off_the_fix(course: Course, looks: list[_Look]) -> Iterator[int]:
         pointed_to |= leads
         known |= taught
         is_of_a_test = any(kind_of(name) == "test" for name in asked) or kind_of(action.target) == "test"
-        is_on_topic = asked & (edited | own) or (action.action == "read" and (asked & named or is_of_a_test))
-        if not (is_on_topic or leads or (taught and action.action == "read")):
+        searches = searches + 1 if action.action == "search" else 0
+        is_in_the_fix = asked & (edited | own) and searches <= _SEARCHES_TO_FIND_A_LINE
+        if not (is_in_the_fix or leads or (not searches and (asked & named or is_of_a_test or taught))):
             yield call.step
 
 

@@ -23,7 +23,7 @@ def guessing(course: Course) -> Sign:
     if len(calls) < enough:
         return Sign(calls)
     if len(guesses) >= len(retries):
-        return Sign(calls, f"{len(calls)} changes each came straight after a failure, with nothing read between")
+        return Sign(calls, f"{len(guesses)} of its changes came straight after a failure, with nothing read between")
     tools = ", ".join(dict.fromkeys(quote(call.tool, 60) for call in retries))
     return Sign(calls, f"tried {tools} again {len(retries)} times after errors, with nothing looked up between")
 
@@ -63,7 +63,7 @@ def _retries(course: Course) -> list[ToolCall]:
     """Calls of a tool that had just failed. A command's failure is a result, and a fresh search is exploration."""
     found = []
     failing: dict[str, ToolCall] = {}
-    looks = {call.step for call, _ in course.looks}
+    looks, changes = {call.step for call, _ in course.looks}, set(course.changes)
     for call, action in course.moves:
         last = None if action.runs or call.role == "shell" else failing.pop(call.tool, None)
         explores = action.action == "search" or (action.action == "read" and action.target)
@@ -71,6 +71,6 @@ def _retries(course: Course) -> list[ToolCall]:
             found.append(call)
         if course.failed[call.step]:
             failing[call.tool] = call
-        elif call.step in looks and not last and not call.repeat:
+        elif not last and (call.step in changes or (call.step in looks and not call.repeat)):
             failing.clear()
     return found

@@ -95,10 +95,11 @@ def runs_in(traces: Traces, report: Report) -> Iterator[Run]:
 
 
 def _type_of(course: Course, signs: dict[PathType, Sign]) -> tuple[PathType | None, str]:
-    """Giving up comes first. Of the other signs, the one on which the run spent the most calls."""
+    """Giving up comes first, unless the run was cut off. Otherwise, the sign on which it spent the most calls."""
     shown = [kind for kind, sign in signs.items() if sign.reason]
     if shown:
-        kind = max(shown, key=lambda kind: (kind == "gave_up", len(signs[kind].calls)))
+        is_cut_off = course.trace.ending == "tool"
+        kind = max(shown, key=lambda kind: (kind == "gave_up" and not is_cut_off, len(signs[kind].calls)))
         return kind, signs[kind].reason
     if unseen := why_unseen(course.traces, course.trace, "tools"):
         return None, f"not typed: {unseen}"

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import groupby
 
 from ...model.coding.paths import name_of
-from ...model.coding.records import Action
+from ...model.coding.records import Action, Edit
 from ...model.coding.vocabulary import FILE_NAME
 from ...model.golden.visits import actions_in
 from ...model.records import ToolCall
@@ -70,9 +70,7 @@ def _stop(course: Course, label: str, calls: list[ToolCall]) -> str:
         return _RESULTS.get(runs[-1].outcome, "ran tests")
     if label == "edit" and course.work:
         edits = [edit for edit in course.work.edits if edit.step in steps and edit.status != "printed"]
-        has_failed = all(edit.status == "failed" for edit in edits)
-        is_new = all(edit.own and edit.operation in ("create", "write", "touch") for edit in edits)
-        return f"{'failed to edit' if has_failed else 'wrote' if is_new else 'edited'} {_files([edit.path for edit in edits])}"
+        return f"{_edit_verb(edits)} {_files([edit.path for edit in edits])}"
     targets = [course.actions[step].target for step in sorted(steps)]
     named = [FILE_NAME.findall(target) if " " in target else [target] for target in targets]
     if label == "read" and all(targets) and all(named) and not any(course.failed[step] for step in steps):
@@ -80,6 +78,15 @@ def _stop(course: Course, label: str, calls: list[ToolCall]) -> str:
     failures = sum(course.failed[step] for step in steps)
     failed = " (failed)" if failures == len(steps) else f" ({failures} failed)" if failures else ""
     return _PAST.get(label, label) + times + failed
+
+
+def _edit_verb(edits: list[Edit]) -> str:
+    if all(edit.status == "failed" for edit in edits):
+        return "failed to edit"
+    if all(edit.operation == "delete" for edit in edits):
+        return "deleted"
+    is_new = all(edit.own and edit.operation in ("create", "write", "touch") for edit in edits)
+    return "wrote" if is_new else "edited"
 
 
 def _totals(course: Course, stops: list[tuple[str, list[ToolCall]]]) -> str:
