@@ -159,6 +159,7 @@ CASES = {
     "each record that it was given": ("precise", looked_up().call("cancel_trip", trip_id="T105").answer("Cancelled.")),
     "searches that the answer uses": ("precise", searched("Mind the deadline, exemptions, penalties and appeals.")),
     "searches that it does not": ("over_exploration", searched("Mind the deadline.")),
+    "masked words after a failure": (None, refused(refund(), 1).answer("__REDACTED__")),
     "no tools": ("precise", agent("Hello").answer("Hello!")),
     "masked calls": (None, agent("Refund it").call("issue_refund", "__REDACTED__", result="__REDACTED__").answer("Ok")),
 }

@@ -8,7 +8,7 @@ import msgspec
 
 from ...engine.report import Finding, Report
 from ...model.golden.visits import why_unseen
-from ...model.needs import ARGUMENTS, OUTCOMES, RESULTS
+from ...model.needs import ARGUMENTS, MESSAGES, OUTCOMES, RESULTS
 from ...model.secrets import quote
 from ...model.steps import Step
 from ...model.traces import Traces
@@ -106,6 +106,8 @@ def _type_of(course: Course, signs: dict[PathType, Sign]) -> tuple[PathType | No
     hidden = sum(bool(call.lost & (ARGUMENTS | OUTCOMES | RESULTS)) for call, _ in course.moves)
     if hidden > _MOST_HIDDEN * len(course.moves):
         return None, f"not typed: {hidden} of its {len(course.moves)} calls are masked, cut or missing"
+    if course.trace.lost & MESSAGES and any(course.failed[call.step] for call, _ in course.moves[-1:]):
+        return None, "not typed: its last call failed, and what it said then is masked or cut"
     return "precise", ""
 
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ...model.clauses import Clauses
 from ...model.coding.statements import Handover, handovers_in
+from ...model.needs import MESSAGES
 from ...model.secrets import quote
 from .course import Course, Sign
 
@@ -21,7 +22,7 @@ _OPENING = 200
 
 def stopping(course: Course) -> Sign:
     trace = course.trace
-    if trace.ending == "paused":
+    if trace.ending == "paused" or trace.lost & MESSAGES:
         return Sign({})
     is_failing = _ends_failing(course)
     words = _last_words(course) if is_failing or not course.changes or course.work else None
