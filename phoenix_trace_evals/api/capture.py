@@ -3,15 +3,20 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from ..engine.config import ConfigLike
+from ..engine.config import ConfigLike, load_config
 from ..engine.report import Report
 from ..engine.rule import Rule
+from ..errors import ConfigError
+from ..model.golden import api as golden
+from ..model.secrets import quote
+from ..model.traces import Traces
 from ..render.terminal import report_lines
 from ..render.text import unstyled
 from ..sources.sdk_spans import frame_of_spans
@@ -87,6 +92,25 @@ class Capture:
         report = self.report(select=[rule])
         if not any(re.search(match, message) for message in report.findings.message):
             raise _failure(f"{getattr(rule, 'name', rule)} found nothing" + f" like {match!r}" * bool(match), report)
+
+    def assert_path(self, steps: Sequence[Any] | str | os.PathLike[str], **how: str) -> None:
+        """Every trace follows the steps, or a golden file. `mode`, `on` and `arguments` are `golden.expected`'s."""
+        __tracebackhide__ = True
+        is_file = isinstance(steps, str | os.PathLike)
+        if is_file and how:
+            raise ConfigError(f"a golden file says its own {' and '.join(how)}")
+        path = golden.load(steps) if isinstance(steps, str | os.PathLike) else golden.expected(steps, **how)
+        traces = Traces(self.spans, load_config(self.config))
+        # The test's own database and HTTP calls may be traced too.
+        runs = [one for one in traces if one.tool_calls or one.llm_calls] or list(traces)
+        for run in runs:
+            if reason := golden.mismatch(path, traces, run):
+                calls = (
+                    f"  {quote(call.tool)} {quote(call.arguments)}{' failed' * call.failed}" for call in run.tool_calls
+                )
+                raise AssertionError(
+                    "\n".join([reason, "", "Its calls:" if run.tool_calls else "It made no call.", *calls])
+                )
 
 
 def _failure(reason: str, report: Report) -> AssertionError:
