@@ -8,7 +8,7 @@ import msgspec
 
 from ...engine.report import Finding, Report
 from ...model.golden.visits import why_unseen
-from ...model.needs import ARGUMENTS, OUTCOMES, RESULTS
+from ...model.needs import ARGUMENTS, MESSAGES, OUTCOMES, RESULTS
 from ...model.secrets import quote
 from ...model.steps import Step
 from ...model.traces import Traces
@@ -95,16 +95,19 @@ def runs_in(traces: Traces, report: Report) -> Iterator[Run]:
 
 
 def _type_of(course: Course, signs: dict[PathType, Sign]) -> tuple[PathType | None, str]:
-    """Giving up comes first. Of the other signs, the one on which the run spent the most calls."""
+    """Giving up comes first, unless the run was cut off. Otherwise, the sign on which it spent the most calls."""
     shown = [kind for kind, sign in signs.items() if sign.reason]
     if shown:
-        kind = max(shown, key=lambda kind: (kind == "gave_up", len(signs[kind].calls)))
+        is_cut_off = course.trace.ending == "tool"
+        kind = max(shown, key=lambda kind: (kind == "gave_up" and not is_cut_off, len(signs[kind].calls)))
         return kind, signs[kind].reason
     if unseen := why_unseen(course.traces, course.trace, "tools"):
         return None, f"not typed: {unseen}"
     hidden = sum(bool(call.lost & (ARGUMENTS | OUTCOMES | RESULTS)) for call, _ in course.moves)
     if hidden > _MOST_HIDDEN * len(course.moves):
         return None, f"not typed: {hidden} of its {len(course.moves)} calls are masked, cut or missing"
+    if course.trace.lost & MESSAGES and any(course.failed[call.step] for call, _ in course.moves[-1:]):
+        return None, "not typed: its last call failed, and what it said then is masked or cut"
     return "precise", ""
 
 
