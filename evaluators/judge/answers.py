@@ -20,7 +20,7 @@ class Invalid(ValueError):
 def validated(given: Any, questions: Questions) -> Answers:
     if not isinstance(given, dict):
         raise Invalid("the reply has no answers")
-    answers = {}
+    answers: Answers = {}
     for name, question in questions.items():
         try:
             answers[name] = _value(given.get(name), question)

@@ -5,10 +5,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 from ..errors import ConfigError, PhoenixError
-from .output import progress, show, tell
+from .output import GATE_FAILED, progress, show, tell
 
 if TYPE_CHECKING:
     from ..api.judge import Judged
@@ -152,15 +152,22 @@ class Annotating:
         self._judge, self._dry_run, self._level = judge, dry_run, level
         self._rounds = ProjectJudge(judge, plan, dry_run=dry_run, share=share or 1)
         self._has_answered = False
-        self.objections: list[str] = []  # why the run fails the gate
+        self._objections: list[str] = []
 
     def once(self, project: "Project", done: "Done", *, in_full: bool) -> dict[str, Any]:
         """After a single run. Returns its part of a JSON document, and makes a stop one of the report's problems."""
         heard = self._round(project, done)
         done.report.problems += filter(None, [heard.judgements.stopped])
-        self.objections = objections(self._judge, heard.judgements, self._level)
+        self._objections = objections(self._judge, heard.judgements, self._level)
         self._tell(heard, project, in_full=in_full)
         return {"judge": document(heard.judgements)["judge"] | {"written": heard.written, "unchanged": heard.unchanged}}
+
+    def finish(self) -> None:
+        """Exit if the judge fails the gate."""
+        for objection in self._objections:
+            tell(f"The gate fails, because {objection}.")
+        if self._objections:
+            raise Exit(GATE_FAILED)
 
     def again(self, project: "Project", done: "Done") -> None:
         """After a round of a watch. It outlasts outages, but not a judge that has never answered."""

@@ -10,7 +10,7 @@ from multiprocessing.queues import Queue
 from typing import Any
 
 import pandas as pd
-from jevcompat import mock
+from jevcompat import mock  # type: ignore[import-untyped]
 from phoenix.evals import async_evaluate_dataframe, create_evaluator
 from typesafe_sdk import AsyncTypeSafeClient, TypeSafeClient
 
@@ -83,17 +83,14 @@ async def _with_phoenix(steps: list[dict[str, Any]]) -> float:
 
 
 def _serve(ports: "Queue[Any]", bodies: "Queue[Any]") -> None:
-    class Slow(mock.Handler):
-        cfg = mock.MockConfig()
-
     def respond(config: mock.MockConfig, body: dict[str, Any]) -> Any:
         bodies.put(body)
         time.sleep(LATENCY)
         return at_once(config, body)
 
-    at_once, mock.respond = mock.respond, respond  # type: ignore[assignment]
+    at_once, mock.respond = mock.respond, respond
     ThreadingHTTPServer.request_queue_size = 128
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Slow)
+    server = mock.make_server(mock.MockConfig())
     ports.put(server.server_port)
     server.serve_forever()
 
