@@ -38,6 +38,8 @@ def demo(
                     f"A refund that never happened:    {phoenix.url}/redirects/traces/{SHOWCASE_TRACE_ID}",
                     f"The jump after the prompt change: {project.link('metrics')}?timeRangeKey=7d",
                     f"Try it yourself: PHOENIX_ENDPOINT={phoenix.url} trace-evals check --project {PROJECT}",
+                    f"See what the new prompt changed: PHOENIX_ENDPOINT={phoenix.url} "
+                    f"trace-evals compare --project {PROJECT} --since 8d --by prompt",
                 ]
             )
             if wait:

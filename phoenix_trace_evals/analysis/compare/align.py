@@ -1,0 +1,140 @@
+"""Which call of one run answers to which call of the other."""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import Indel
+from rapidfuzz.process import cdist
+
+from .differences import stretches
+from .incidental import steady_arguments
+from .run import Call
+
+Pair = tuple[Call | None, Call | None]
+
+# Weighing every call against every other takes their product in time and memory. Longer runs are first cut at the
+# calls that they have in common.
+_MOST_CELLS = 300 * 300
+_CHARACTERS_WEIGHED = 250
+# An equal call outweighs several that are only alike. Outcomes decide between tries, and results between polls.
+_SAME_TOOL, _SAME_ACTION, _ALIKE, _SAME_CALL, _SAME_OUTCOME, _SAME_RESULT = 10, 10, 40, 160, 8, 1
+
+
+class _Keys(NamedTuple):
+    """Numbers that are equal where calls agree."""
+
+    call: Call
+    arguments: str
+    attempt: int  # the call and its outcome
+    signature: int
+    tool: int
+    action: int
+    outcome: int
+    result: int
+
+
+_Match = tuple[_Keys | None, _Keys | None]
+
+
+def align(a: Sequence[Call], b: Sequence[Call]) -> list[Pair]:
+    """Only calls of one tool are paired. Each run keeps its order, except among calls that were made in parallel."""
+    numbers: defaultdict[Hashable, int] = defaultdict(lambda: len(numbers))
+    shared = {call.record.signature for call in a} & {call.record.signature for call in b}
+    left, right = ([_keys(call, shared, numbers) for call in calls] for calls in (a, b))
+    matches = list(_matches(left, right))
+    for side in (1, 0):
+        runs = [left, right]
+        ordered = list(_in_the_others_order(matches, side))
+        if any(one is not other for one, other in zip(ordered, runs[side], strict=True)):
+            left, right = (left, ordered) if side else (ordered, right)
+            matches = list(_matches(left, right))
+    return [(one.call if one else None, other.call if other else None) for one, other in matches]
+
+
+def _keys(call: Call, shared: set[str], numbers: defaultdict[Hashable, int]) -> _Keys:
+    record = call.record
+    # An id that both runs use is no noise: it tells one call from the next.
+    arguments = record.arguments if record.signature in shared else steady_arguments(record)
+    signature = record.tool, arguments
+    keys = (signature, call.outcome), signature, record.tool, call.action, call.outcome, record.result
+    return _Keys(call, arguments[:_CHARACTERS_WEIGHED], *(numbers[key] for key in keys))
+
+
+def _matches(
+    a: list[_Keys], b: list[_Keys], anchors: tuple[str, ...] = ("attempt", "signature", "tool")
+) -> Iterator[_Match]:
+    if not a or not b or not anchors:
+        yield from ((one, None) for one in a)
+        yield from ((None, one) for one in b)
+    elif len(a) == len(b) == 1 and a[0].tool == b[0].tool:
+        yield a[0], b[0]
+    elif len(a) * len(b) <= _MOST_CELLS:
+        yield from _best_matches(a, b)
+    else:
+        for is_equal, in_a, in_b in stretches(*([getattr(one, anchors[0]) for one in run] for run in (a, b))):
+            yield from zip(a[in_a], b[in_b], strict=True) if is_equal else _matches(a[in_a], b[in_b], anchors[1:])
+
+
+def _best_matches(a: list[_Keys], b: list[_Keys]) -> Iterator[_Match]:
+    """The pairing of the greatest weight. Of equal ones it takes the earliest, so an extra repeat is the last."""
+    weights = _weights(a, b)
+    best = np.zeros((len(a) + 1, len(b) + 1), dtype=np.int32)
+    for row in reversed(range(len(a))):
+        reached = np.maximum(best[row + 1, :-1], best[row + 1, 1:] + weights[row])
+        best[row, :-1] = np.maximum.accumulate(reached[::-1])[::-1]
+    row = column = 0
+    while row < len(a) and column < len(b):
+        if weights[row, column] and best[row, column] == best[row + 1, column + 1] + weights[row, column]:
+            yield a[row], b[column]
+            row, column = row + 1, column + 1
+        elif best[row, column] == best[row + 1, column]:
+            yield a[row], None
+            row += 1
+        else:
+            yield None, b[column]
+            column += 1
+    yield from _matches(a[row:], b[column:])
+
+
+def _weights(a: list[_Keys], b: list[_Keys]) -> Any:
+    left, right = (np.array([one[3:] for one in run]).T for run in (a, b))
+    signature, tool, action, outcome, result = left[:, :, None] == right[:, None, :]
+    alike = cdist([one.arguments for one in a], [one.arguments for one in b], scorer=Indel.normalized_similarity)
+    bonus = _SAME_CALL * signature + _SAME_ACTION * action + _SAME_OUTCOME * outcome + _SAME_RESULT * result
+    return tool * (_SAME_TOOL + bonus + (_ALIKE * alike**2).astype(np.int32))
+
+
+def _in_the_others_order(matches: list[_Match], side: int) -> Iterator[_Keys]:
+    """One run's calls, with each parallel batch in the order of the calls that stand across from it."""
+    others = [other for match in matches if (other := match[1 - side])]
+    placed = []
+    passed = free = 0  # the other run's calls so far, and the first after the last one that was paired
+    for match in matches:
+        passed += match[1 - side] is not None
+        if own := match[side]:
+            placed.append((own, free, passed))
+            free = passed if all(match) else free
+    for _, group in groupby(placed, lambda place: place[0].call.batch):
+        batch, starts, ends = zip(*group, strict=True)
+        reach = len(batch)
+        yield from _ordered(batch, others[max(starts[0], ends[0] - reach) : ends[-1] + reach]) if reach > 1 else batch
+
+
+def _ordered(batch: Sequence[_Keys], across: list[_Keys]) -> list[_Keys]:
+    """A call with no like across from it stays behind the one before it."""
+    places: dict[int, int] = {}
+    for key in ("attempt", "signature", "tool"):
+        taken = set(places.values())
+        free: defaultdict[int, deque[int]] = defaultdict(deque)
+        for place, other in enumerate(across):
+            if place not in taken:
+                free[getattr(other, key)].append(place)
+        for at, own in enumerate(batch):
+            if at not in places and free[getattr(own, key)]:
+                places[at] = free[getattr(own, key)].popleft()
+    for at in range(len(batch)):
+        places.setdefault(at, places.get(at - 1, -1))
+    return [batch[at] for at in sorted(range(len(batch)), key=places.__getitem__)]

@@ -1,0 +1,116 @@
+"""Everything that is measured in two groups, and whether it changed."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...engine.hits import Severity
+from .design import Design, Numbers
+from .estimates import Estimate, difference_of, mean_of
+from .metrics import METRICS
+from .significance import LEVEL, adjusted_p_values, has_enough_runs
+from .summaries import RULE, Summaries
+
+Kind = Literal["outcome", "rule", "metric", "tool"]
+Change = Literal["worse", "better", "higher", "lower", "noise", "unknown"]
+
+MOST_TOOLS = 40
+# With enough runs any change is more than noise, so a run must cost this much more or less to be worse or better.
+_SHARE_THAT_MATTERS = 0.1
+_SPENT = ("tokens", "cost", "seconds")
+
+
+class Measure(NamedTuple):
+    kind: Kind
+    name: str
+    values: Callable[[], Numbers]  # one for each run
+    worse: int  # 1 if more is worse, -1 if less is, and 0 if neither
+    rank: int  # the most important first
+
+
+@dataclass(frozen=True)
+class Result:
+    """`change` is `noise` if chance explains it, and `unknown` if there is nothing to compare."""
+
+    measure: Measure
+    a: Estimate
+    b: Estimate
+    difference: Estimate
+    p: float
+    z: float
+    change: Change
+
+    @property
+    def name(self) -> str:
+        return self.measure.name
+
+    @property
+    def is_rate(self) -> bool:
+        return self.measure.kind != "metric"
+
+    @property
+    def is_change(self) -> bool:
+        return self.change not in ("noise", "unknown")
+
+    @property
+    def order(self) -> tuple[int, int, float, str]:
+        standing = {"worse": 0, "better": 1, "higher": 2, "lower": 2, "noise": 3, "unknown": 4}[self.change]
+        return standing, self.measure.rank, -round(abs(self.z), 6), self.name
+
+
+def results_of(runs: pd.DataFrame, design: Design, summaries: Summaries) -> list[Result]:
+    measures = list(_measures(runs, summaries))
+    p_values, scores = adjusted_p_values(design, map(_tested, measures))
+    is_testable = has_enough_runs(design)
+    results = []
+    for measure, p, z in zip(measures, p_values.tolist(), scores.tolist(), strict=True):
+        values, is_rate = measure.values(), measure.kind != "metric"
+        a, b = (mean_of(design, values, in_b=in_b, is_rate=is_rate) for in_b in (False, True))
+        difference = difference_of(design, values, is_rate=is_rate)
+        if math.isnan(difference.value) or not is_testable:
+            results.append(Result(measure, a, b, difference, math.nan, 0, "unknown"))
+        else:
+            is_change = p <= LEVEL and z * difference.value > 0
+            change = _direction(measure, difference.value, a.value) if is_change else "noise"
+            results.append(Result(measure, a, b, difference, p, z, change))
+    return sorted(results, key=lambda result: result.order)
+
+
+def _measures(runs: pd.DataFrame, summaries: Summaries) -> Iterator[Measure]:
+    def column(name: str) -> Callable[[], Numbers]:
+        return partial(runs[name].to_numpy, dtype=float)
+
+    for rule in summaries.plan.rules:
+        counts = not rule.record_only and rule.severity is not Severity.INFO
+        rank = 6 if not counts else 0 if rule.name in summaries.grave else 2
+        yield Measure("rule", rule.name, column(RULE + rule.name), int(counts), rank)
+    yield Measure("outcome", "passed", column("passed"), -1, 1)
+    yield Measure("outcome", "flagged", column("flagged"), 1, 3)
+    for name in METRICS:
+        yield Measure("metric", name, column(name), int(name in _SPENT), 4 if name in _SPENT else 7)
+    for tool, letters in list(summaries.tools(runs).items())[:MOST_TOOLS]:
+        yield Measure("tool", tool, partial(_uses, runs, letters), 0, 5)
+
+
+def _uses(runs: pd.DataFrame, letters: list[str]) -> Numbers:
+    """Whether each run called the tool."""
+    uses = [letters[0] in path or letters[-1] in path for path in runs.path.tolist()]
+    return np.where(runs.tool_calls.isna(), np.nan, uses)
+
+
+def _tested(measure: Measure) -> Numbers:
+    """Metrics are tested on a log scale, where a few huge runs do not hide a change in all the others."""
+    values = measure.values()
+    positive = values[values > 0]
+    return np.arcsinh(10 * values / np.median(positive)) if measure.kind == "metric" and len(positive) else values
+
+
+def _direction(measure: Measure, difference: float, before: float) -> Change:
+    if not measure.worse or (measure.kind == "metric" and abs(difference) < _SHARE_THAT_MATTERS * before):
+        return "higher" if difference > 0 else "lower"
+    return "worse" if difference * measure.worse > 0 else "better"

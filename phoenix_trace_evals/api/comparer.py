@@ -1,0 +1,114 @@
+"""Reading and evaluating what is compared."""
+
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pandas as pd
+
+from ..analysis.compare import split
+from ..analysis.compare.pair import Comparison
+from ..analysis.compare.run import Run, run_of
+from ..analysis.compare.split import Group
+from ..analysis.compare.summaries import Summaries
+from ..engine.plan import Plan
+from ..engine.runner import each_batch
+from ..errors import ConfigError, SourceError
+from ..frame.times import Moment, moment
+from ..frame.values import as_text
+from ..sources.source import Source
+from .compared_sources import argument_for, name_of, ways_to
+
+if TYPE_CHECKING:
+    from ..analysis.compare.groups import GroupComparison
+
+Batches = Iterable[pd.DataFrame]
+
+BY_PROMPT = "prompt"
+
+
+class _Read(NamedTuple):
+    source: Source
+    runs: pd.DataFrame
+    only: Run | None  # if it holds one trace
+
+
+class Comparer:
+    """For one comparison. `watch` wraps each stream of batches, and `options` end the command that opens a pair."""
+
+    def __init__(self, plan: Plan, watch: Callable[[Batches], Batches] = iter, options: Sequence[str] = ()) -> None:
+        self._options = options
+        self._plan = plan
+        self._watch = watch
+        self._summaries = Summaries(plan)
+        self._notes: list[str] = []
+
+    def two(self, a: Source, b: Source) -> "Comparison | GroupComparison":
+        first, second = self._read(a), self._read(b)
+        if first.only and second.only:
+            comparison = Comparison(first.only, second.only)
+            comparison.notes, comparison.errors = self._notes, self._summaries.errors
+            return comparison
+        labels = (str(a), str(b)) if name_of(a) == name_of(b) else (name_of(a), name_of(b))
+        return self._groups((Group(labels[0], first.runs), Group(labels[1], second.runs)), (first, second))
+
+    def split(self, source: Source, by: str | None, at: Moment | None, values: Sequence[object]) -> "GroupComparison":
+        if (not by) == (at is None):
+            raise ConfigError("to split one source, give either --by (an attribute, or prompt) or --at (a time)")
+        chosen = [as_text(value) for value in ([values] if isinstance(values, str) else values)]
+        if chosen and (not by or len(chosen) != 2 or chosen[0] == chosen[1]):
+            raise ConfigError("--values goes with --by, and names two different values: A's, and then B's")
+        time = None if at is None else moment(at, datetime.now(UTC))
+        key = self._summaries.attribute = by.removeprefix("attributes.") if by and by != BY_PROMPT else None
+        read = self._read(source)
+        if time:
+            groups = split.at_time(read.runs, time, str(source))
+        elif key:
+            groups = split.by_attribute(read.runs, key, chosen, str(source))
+        else:
+            groups = split.by_prompt(read.runs, self._summaries.templates, chosen, str(source))
+        if others := len(read.runs) - sum(len(group.runs) for group in groups):
+            self._notes.append(f"left out {others:,} of {len(read.runs):,} runs, which are in neither group")
+        return self._groups(groups, (read, read))
+
+    def _read(self, source: Source) -> _Read:
+        attributes = [*self._plan.attributes, *filter(None, [self._summaries.attribute])]
+        parts: list[pd.DataFrame] = []
+        only = None
+        for traces, report in each_batch(self._plan, self._watch(source.batches(attributes))):
+            is_only = len(traces) == 1 and not parts
+            only = run_of(traces, report, name_of(source), source.phoenix_url) if is_only else None
+            parts.append(self._summaries.of(traces, report))
+        if source.problems:
+            raise SourceError(source.problems[0])
+        if not parts:
+            raise SourceError(f"there is nothing to compare: {source} holds no trace")
+        self._notes += source.notes
+        return _Read(source, pd.concat(parts, ignore_index=True), only)
+
+    def _groups(self, groups: tuple[Group, Group], reads: tuple[_Read, _Read]) -> "GroupComparison":
+        from ..analysis.compare.groups import GroupComparison  # it imports SciPy, which two traces do not need
+
+        comparison = GroupComparison(*groups, self._summaries)
+        comparison.notes += self._notes
+        if comparison.telling:
+            (a, first), (b, second) = map(self._again, reads, comparison.telling, groups)
+            if a and b:
+                comparison.pair = Comparison(a, b)
+                if first and second:
+                    comparison.command = shlex.join(["trace-evals", "compare", first, second, *self._options])
+            else:
+                ids = " and ".join(row.trace_id for row in comparison.telling)
+                comparison.notes.append(f"the most telling traces are {ids}, but they could not be read a second time")
+        return comparison
+
+    def _again(self, read: _Read, row: Any, group: Group) -> tuple[Run | None, str | None]:
+        """A run of which only the summary was kept, and the argument that names it in a command."""
+        for way in ways_to(read.source, row.trace_id, row.source, read.runs.source.unique()):
+            with suppress(SourceError):
+                for traces, report in each_batch(self._plan, way.batches(self._plan.attributes)):
+                    if len(traces.spans) >= row.spans:
+                        return run_of(traces, report, group.label, way.phoenix_url), argument_for(way)
+        return None, None

@@ -1,0 +1,60 @@
+"""Comparing two traces, or two groups of runs."""
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..analysis.compare.pair import Comparison
+from ..engine.config import ConfigLike
+from ..engine.rule import Rule
+from ..frame.times import Moment
+from .compared_sources import source_of
+from .comparer import Comparer
+from .evaluating import Spans, as_source, plan_of
+
+if TYPE_CHECKING:
+    from ..analysis.compare.groups import GroupComparison
+
+_Compared = TypeVar("_Compared", bound="Comparison | GroupComparison")
+
+
+def compare(
+    a: Spans,
+    b: Spans,
+    *,
+    config: ConfigLike = None,
+    select: Sequence[str | Rule] | None = None,
+    ignore: Sequence[str] = (),
+    client: Any = None,
+) -> "Comparison | GroupComparison":
+    """How `b` differs from `a`: step by step if each is one trace, and as two groups of runs otherwise.
+
+    Each is a span dataframe, what `read` gives, a file or a folder, `"runs.jsonl#TRACE_ID"` for one trace in those, or
+    the id of a trace or a span in Phoenix, or a link to one. `client` is a `phoenix.client.Client`.
+    """
+    comparer = Comparer(plan_of(config, select, ignore))
+    return _warned_of(comparer.two(source_of(a, client), source_of(b, client)))
+
+
+def compare_groups(
+    source: Spans,
+    *,
+    by: str | None = None,
+    at: Moment | None = None,
+    values: Sequence[object] = (),
+    config: ConfigLike = None,
+    select: Sequence[str | Rule] | None = None,
+    ignore: Sequence[str] = (),
+) -> "GroupComparison":
+    """Split one source's runs in two, and compare the groups.
+
+    `at` is a time. `by` is an attribute such as `"metadata.prompt_version"`, or `"prompt"` for the system prompt's own
+    text. `values` names A and B, where there are more than two or their order matters.
+    """
+    return _warned_of(Comparer(plan_of(config, select, ignore)).split(as_source(source), by, at, values))
+
+
+def _warned_of(comparison: _Compared) -> _Compared:
+    for name, error in comparison.errors.items():
+        warnings.warn(f"the rule {name} raised {error}", RuntimeWarning, stacklevel=3)
+    return comparison

@@ -1,0 +1,132 @@
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from ..errors import ConfigError
+from . import options
+from .output import COULD_NOT, GATE_FAILED, complain, counted, save, show, tell
+
+if TYPE_CHECKING:
+    from ..sources.source import Source
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+def compare(
+    given: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[A B]",
+            help="Each a trace or span id, a Phoenix link, a file, a folder or FILE#TRACE_ID. "
+            "With --by or --at, the files or folders to split.",
+        ),
+    ] = None,
+    by: Annotated[
+        str | None,
+        Option(metavar="ATTRIBUTE", help="Split by an attribute, or by the system prompt's text with `prompt`."),
+    ] = None,
+    values: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The two values of --by to compare. [default: the only two]")
+    ] = None,
+    at: Annotated[str | None, Option(metavar="TIME", help=f"Split into before and after. {options.TIME_HELP}")] = None,
+    projects: Annotated[
+        list[str] | None,
+        Option("--project", "-p", metavar="NAME", help="A Phoenix project to split. Give it twice to compare two."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        Option(metavar="TIME", help="The start of the window. [default: 24h; with --at, as long before it as after]"),
+    ] = None,
+    until: options.Until = None,
+    where: options.Where = None,
+    config: options.ConfigFile = None,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    output: Annotated[Format, Option("--format", help="markdown is for a pull request.")] = Format.TEXT,
+    html: options.Html = None,
+    fail_on_regression: Annotated[bool, Option("--fail-on-regression", help="Exit with 1 if B is worse.")] = False,
+) -> None:
+    """Show how B differs from A: two traces step by step, or two groups of runs with intervals.
+
+    \b
+    trace-evals compare TRACE_ID TRACE_ID --html pair.html
+    trace-evals compare before/ after/ --fail-on-regression
+    trace-evals compare -p staging -p production
+    trace-evals compare -p support --at 2d
+    trace-evals compare -p support --since 7d --by metadata.prompt_version
+    trace-evals compare -p support --since 7d --by prompt
+    """
+    from ..api.comparer import Comparer
+    from ..api.evaluating import read
+    from ..engine.plan import make_plan
+    from ..render.compare.terminal import terminal_lines
+
+    given, projects = given or [], projects or []
+    plan = make_plan(config, options.listed(select) or None, options.listed(ignore))
+    shared = {"config": config, "select": ",".join(select or ()), "ignore": ",".join(ignore or ())}
+    repeated = [f"--{name}={value}" for name, value in shared.items() if value]
+    comparer = Comparer(plan, partial(counted, doing="Comparing"), repeated)
+    if by is None and at is None and not values:
+        comparison = comparer.two(*_two_sources(given, projects, since, until, where))
+    elif len(projects) > 1:
+        raise ConfigError("--by and --at split one source: give one --project")
+    else:
+        since = _as_long_before(at, until) if at and not (since or given) else since
+        source = read(*given, project=next(iter(projects), None), since=since, until=until, where=where)
+        chosen = values if values and len(values) > 1 else options.listed(values)
+        comparison = comparer.split(source, by, at, chosen)
+
+    if html:
+        save(html, comparison.to_html())
+    shown: dict[Format, Callable[[], str | Iterable[str]]] = {
+        Format.TEXT: partial(terminal_lines, comparison),
+        Format.JSON: comparison.to_json,
+        Format.MARKDOWN: comparison.to_markdown,
+    }
+    show(shown[output]())
+    for note in comparison.notes:
+        tell(f"note: {note}")
+    for rule, error in comparison.errors.items():
+        complain(f"the rule {rule} raised {error}")
+    if comparison.errors:
+        raise typer.Exit(COULD_NOT)
+    if fail_on_regression and comparison.is_inconclusive:
+        tell("The gate fails, because these runs could not have shown a regression.")
+    if fail_on_regression and (comparison.regressed or comparison.is_inconclusive):
+        raise typer.Exit(GATE_FAILED)
+
+
+def _two_sources(
+    given: list[str], projects: list[str], since: str | None, until: str | None, where: str | None
+) -> list["Source"]:
+    """An id is found wherever it is, so a project or a window beside two ids does no harm."""
+    from ..api.compared_sources import source_of
+    from ..api.evaluating import read
+    from ..server.lookup import is_reference
+
+    if len(given) == 2 and (all(map(is_reference, given)) or not (projects or since or until or where)):
+        return list(map(source_of, given))
+    if len(given) + len(projects) == 2 and projects:
+        windows = (read(project=name, since=since, until=until, where=where) for name in projects)
+        return [*map(source_of, given), *windows]
+    if len(given) == 2:
+        raise ConfigError("--project, --since, --until and --where are for reading Phoenix, and not for files")
+    raise ConfigError("give two traces, files, folders or projects to compare, or split one source with --by or --at")
+
+
+def _as_long_before(at: str, until: str | None) -> str:
+    from datetime import UTC, datetime, timedelta
+
+    from ..frame.times import moment
+
+    now = datetime.now(UTC)
+    split = moment(at, now)
+    return (split - max((moment(until, now) if until else now) - split, timedelta(days=1))).isoformat()

@@ -1,0 +1,1 @@
+"""Comparisons, for terminals, pull requests, programs and browsers."""
