@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..analysis.compare import split
 from ..analysis.compare.pair import Comparison
-from ..analysis.compare.run import Run, run_of
+from ..analysis.compare.run import Run, only_run, run_of
 from ..analysis.compare.split import Group
 from ..analysis.compare.summaries import Summaries
 from ..engine.plan import Plan
@@ -18,6 +18,7 @@ from ..engine.runner import each_batch
 from ..errors import ConfigError, SourceError
 from ..frame.times import Moment, moment
 from ..frame.values import as_text
+from ..render.text import plural
 from ..sources.source import Source
 from .compared_sources import argument_for, name_of, ways_to
 
@@ -32,7 +33,7 @@ BY_PROMPT = "prompt"
 class _Read(NamedTuple):
     source: Source
     runs: pd.DataFrame
-    only: Run | None  # if it holds one trace
+    only: Run | None  # if it holds one run
 
 
 class Comparer:
@@ -50,6 +51,8 @@ class Comparer:
         if first.only and second.only:
             comparison = Comparison(first.only, second.only)
             comparison.notes, comparison.errors = self._notes, self._summaries.errors
+            if idle := len(first.runs) + len(second.runs) - 2:
+                comparison.notes.append(f"passed over {plural(idle, 'trace')} with no LLM call, tool call or retrieval")
             return comparison
         labels = (str(a), str(b)) if name_of(a) == name_of(b) else (name_of(a), name_of(b))
         return self._groups((Group(labels[0], first.runs), Group(labels[1], second.runs)), (first, second))
@@ -78,8 +81,8 @@ class Comparer:
         parts: list[pd.DataFrame] = []
         only = None
         for traces, report in each_batch(self._plan, self._watch(source.batches(attributes))):
-            is_only = len(traces) == 1 and not parts
-            only = run_of(traces, report, name_of(source), source.phoenix_url) if is_only else None
+            trace = None if parts else only_run(traces)
+            only = trace and run_of(traces, report, trace, name_of(source), source.phoenix_url)
             parts.append(self._summaries.of(traces, report))
         if source.problems:
             raise SourceError(source.problems[0])
@@ -110,5 +113,7 @@ class Comparer:
             with suppress(SourceError):
                 for traces, report in each_batch(self._plan, way.batches(self._plan.attributes)):
                     if len(traces.spans) >= row.spans:
-                        return run_of(traces, report, group.label, way.phoenix_url), argument_for(way)
+                        return run_of(traces, report, traces[row.trace_id], group.label, way.phoenix_url), argument_for(
+                            way
+                        )
         return None, None

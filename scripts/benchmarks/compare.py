@@ -56,7 +56,7 @@ def halvings(runs: pd.DataFrame, summaries: Summaries, count: int = 200) -> Iter
 
 
 def _long_run(side: str, steps: int, calling: Calling) -> pd.DataFrame:
-    run = agent("Go through the backlog", system=f"You are agent {side}.")
+    run = agent("Go through the backlog", system="You work through a backlog.")
     for number in range(steps):
         run.call(*calling(side, number), result=f"item {number} is in order")
     return run.answer("Done.").spans()

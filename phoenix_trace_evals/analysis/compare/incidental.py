@@ -12,6 +12,7 @@ _NAMES = (
     r"(?:request|req|trace|span|run|session|thread|correlation|call|tool_?use|conversation)[_-]?id|idempotency[_-]?key"
     r"|nonce|timestamp|ts|now|(?:created|updated|sent|requested|generated)[_-]?at"
 )
+_COMMENTARY = {"thought", "thoughts", "reasoning", "rationale", "explanation", "justification"}
 _FRESH_NAME = re.compile(_NAMES, re.IGNORECASE)
 _FRESH_FIELD = re.compile(rf'"(?:{_NAMES})":(?:"[^"]*"|[\d.]+)', re.IGNORECASE)
 # A time on the minute, or at the end of a day, was chosen. Any other was read from a clock.
@@ -33,6 +34,7 @@ _MADE_BY_A_TOOL = re.compile(
 )
 _WORD = re.compile(r"\w+(?:[-.@]\w+)*", re.ASCII)
 _DIGIT_OR_AT = re.compile(r"[\d@]")
+_SHORTEST_VALUE, _SHORTEST_ID = 3, 5
 _DECIMAL = re.compile(r"\d+\.\d+")
 _IN_WORDS = (string.ascii_letters + string.digits + "_-.@").encode()
 _ONLY_WORDS = bytes(byte if byte in _IN_WORDS else ord(" ") for byte in range(256))
@@ -43,6 +45,11 @@ def steady_arguments(call: ToolCall) -> str:
     return _FRESH.sub(_HIDDEN, _FRESH_FIELD.sub(_HIDDEN, call.arguments))
 
 
+def is_commentary(call: ToolCall, name: str) -> bool:
+    """The argument says what the agent thinks, and no two runs word that alike."""
+    return name in _COMMENTARY or (call.role, name) == ("shell", "description") or call.role == "think"
+
+
 def same_result(a: ToolCall, b: ToolCall) -> bool:
     if (a.result, a.error) == (b.result, b.error):
         return True
@@ -51,36 +58,44 @@ def same_result(a: ToolCall, b: ToolCall) -> bool:
 
 
 class Given:
-    """The words that a run has been given so far, by its user and its tools. It is asked in the order of the calls."""
+    """The words that a run had before a call. It is asked in the order of the calls."""
 
     def __init__(self, trace: Trace) -> None:
-        self._calls = trace.tool_calls
-        self._read = 0
-        self._told = set(_words("\n".join([*trace.context, *trace.user_messages])))
+        self._trace = trace
+        self._steps = self._turns = 0
+        self._context = set(_words("\n".join(trace.context)))
+        self._said: set[bytes] = set()
         self._shown: set[bytes] = set()
 
-    def has(self, word: str, step: int) -> bool:
-        """Any word of the prompt counts. Of results, only ids, amounts and addresses do."""
-        spellings = {word.encode()}
-        if _DECIMAL.fullmatch(word):
-            spellings |= {f"{float(word):{form}}".encode() for form in ("", ".2f", ".15g")}
-        if not spellings.isdisjoint(self._told):
+    def saw(self, word: str, call: ToolCall) -> bool:
+        return self.was_supplied(word, call) or not _spellings(word).isdisjoint(self._context)
+
+    def was_supplied(self, word: str, call: ToolCall) -> bool:
+        """Any word of the user's counts. Of results only values do, and of the system prompt only ids and dates.
+
+        An agent that follows a new instruction has changed its behaviour.
+        """
+        spellings = _spellings(word)
+        for message in self._trace.user_messages[self._turns : call.turn + 1]:
+            self._said.update(_words(message))
+        self._turns = max(self._turns, call.turn + 1)
+        if not spellings.isdisjoint(self._said):
             return True
-        if not _DIGIT_OR_AT.search(word):
+        if len(word) < _SHORTEST_VALUE or not _DIGIT_OR_AT.search(word):
             return False
-        for call in self._calls[self._read : step]:
-            self._shown.update(_words(call.result))
-        self._read = max(self._read, step)
-        return not spellings.isdisjoint(self._shown)
+        for earlier in self._trace.tool_calls[self._steps : call.step]:
+            self._shown.update(_words(earlier.result))
+        self._steps = max(self._steps, call.step)
+        return not spellings.isdisjoint(self._shown) or (len(word) >= _SHORTEST_ID and word.encode() in self._context)
 
 
 class Inputs:
     """What each of two runs was given."""
 
     def __init__(self, a: Trace, b: Trace) -> None:
-        self._a, self._b = Given(a), Given(b)
+        self._given = Given(a), Given(b)
 
-    def explain(self, name: str, a: str, b: str, steps: tuple[int, int]) -> bool:
+    def explain(self, name: str, a: str, b: str, calls: tuple[ToolCall, ToolCall]) -> bool:
         """Two values of an argument differ only in clocks, generated ids, and what just that run was given.
 
         If one run saw both values, it chose between them, and that is a real difference.
@@ -91,15 +106,21 @@ class Inputs:
         only_a, only_b = words_a - words_b, words_b - words_a
         inherited = set()
         for word in only_a | only_b:
-            in_a, in_b = self._a.has(word, steps[0]), self._b.has(word, steps[1])
-            if in_b if word in only_a else in_a:
+            own = int(word in only_b)
+            if self._given[1 - own].saw(word, calls[1 - own]):
                 if _FRESH.search(word):
                     return False
-            elif in_a or in_b:
+            elif self._given[own].was_supplied(word, calls[own]):
                 inherited.add(word)
         if inherited:
             a, b = (_WORD.sub(lambda word: _HIDDEN if word[0] in inherited else word[0], text) for text in (a, b))
         return _FRESH.sub(_HIDDEN, a) == _FRESH.sub(_HIDDEN, b)
+
+
+def _spellings(word: str) -> set[bytes]:
+    """A tool's 45.3 is a message's 45.30."""
+    amounts = [f"{float(word):{form}}" for form in ("", ".2f", ".15g")] if _DECIMAL.fullmatch(word) else []
+    return {text.encode() for text in (word, *amounts)}
 
 
 def _words(text: str) -> list[bytes]:

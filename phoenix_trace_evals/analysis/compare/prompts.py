@@ -4,6 +4,8 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -70,8 +72,7 @@ class Templates:
             return UNKNOWN
         key = hashlib.sha1(prompt.encode(errors="replace"), usedforsecurity=False).digest()
         if key not in self._seen:
-            tidy = "\n".join(line.rstrip() for line in prompt.strip().splitlines())
-            self._seen[key] = self._variant(_TOKEN.findall(_FILLED.sub(_SLOT, tidy)))
+            self._seen[key] = self._variant(list(chain.from_iterable(map(_words_in, prompt.strip().splitlines()))))
         return self._seen[key]
 
     def versions(self) -> list[str]:
@@ -109,6 +110,12 @@ class Templates:
                 written[number, kept] = _written(self._forms[number], slots[number], kept)
             versions.append(written[number, kept])
         return versions
+
+
+@lru_cache(maxsize=4096)
+def _words_in(line: str) -> list[str]:
+    """Each with the space before it. Most lines are the same in every run."""
+    return _TOKEN.findall("\n" + _FILLED.sub(_SLOT, line))
 
 
 def _short_edits(form: list[str], words: list[str]) -> tuple[_Edit, ...] | None:
@@ -158,4 +165,4 @@ def _written(form: list[str], slots: set[int], edits: tuple[_Edit, ...]) -> str:
         words[at] = "" if at - 1 in slots else form[at].removesuffix(form[at].lstrip()) + _SLOT
     for edit in edits:
         words[edit.start : edit.stop] = [edit.text] + [""] * (edit.stop - edit.start - 1)
-    return "".join(words)
+    return "".join(words).strip()

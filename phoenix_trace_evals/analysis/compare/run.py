@@ -58,11 +58,17 @@ class Run:
     outcomes: dict[str, str]  # of each rule: `hit`, `clean`, or why it was not checked
 
 
-def run_of(traces: Traces, report: Report, label: str, phoenix_url: str | None = None) -> Run:
-    """Of a batch that holds one trace."""
-    (trace,) = traces
-    spans = traces.spans
-    starts = ((spans.start - spans.start.min()) / pd.Timedelta(seconds=1)).tolist()
+def only_run(traces: Traces) -> Trace | None:
+    """An export of one run can hold other traces in which no agent acts, such as those of MCP's handshake."""
+    active = [trace for trace in traces if trace.llm_calls or trace.tool_calls or trace.retrievals] or list(traces)
+    return active[0] if len(active) == 1 else None
+
+
+def run_of(traces: Traces, report: Report, trace: Trace, label: str, phoenix_url: str | None) -> Run:
+    row = traces.runs.trace_id.tolist().index(trace.trace_id)
+    spans, actions = traces.spans, traces.actions
+    starts = ((spans.start - spans.start[trace.start]) / pd.Timedelta(seconds=1)).tolist()
+    own_actions = actions.record[actions.trace_id == trace.trace_id]
     positions = [call.position for call in trace.tool_calls]
     bars: list[list[Bar]] = [[] for _ in range(len(positions) + 1)]
     others: list[LlmCall | Retrieval] = [*trace.llm_calls, *trace.retrievals]
@@ -71,7 +77,7 @@ def run_of(traces: Traces, report: Report, label: str, phoenix_url: str | None =
         bar = Bar("llm" if isinstance(other, LlmCall) else "retrieval", starts[other.position], seconds[other.position])
         bars[bisect_left(positions, other.position)].append(bar)
     calls = []
-    for record, action, leading in zip(trace.tool_calls, traces.actions.record, bars, strict=False):
+    for record, action, leading in zip(trace.tool_calls, own_actions, bars, strict=False):
         outcome: Outcome = "failed" if action.failed else "unknown" if record.lacks(OUTCOMES) else "ok"
         own = Bar("tool", starts[record.position], record.seconds)
         calls.append(Call(record, action.action, outcome, [*leading, own]))
@@ -80,15 +86,15 @@ def run_of(traces: Traces, report: Report, label: str, phoenix_url: str | None =
         label,
         trace,
         phoenix_url,
-        report.traces.verdict.item(),
+        report.traces.verdict.iloc[row],
         traces.attempt(trace).passed,
-        traces.runs.model.item(),
+        traces.runs.model.iloc[row],
         system_prompt(traces, trace),
         calls,
         bars[-1],
-        metrics_of(traces).iloc[0].to_dict(),
+        metrics_of(traces).iloc[row].to_dict(),
         report.findings_by_trace.get(trace.trace_id, []),
-        dict(zip((rule.name for rule in report.plan.rules), report.outcomes[0].tolist(), strict=True)),
+        dict(zip((rule.name for rule in report.plan.rules), report.outcomes[row].tolist(), strict=True)),
     )
 
 

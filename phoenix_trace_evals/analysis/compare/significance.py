@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 import numpy.typing as npt
-from scipy.special import gammaln
+from scipy.special import gammaln, ndtr
 
 from .design import Design, Numbers, ratio
 
-LEVEL = 0.05
+# Under 5%, by twice the error that a fixed sample of shuffles leaves in a p-value.
+LEVEL = 0.04
 
 _SHUFFLES = 1999
 _CELLS_AT_ONCE = 2_000_000
@@ -29,7 +30,8 @@ def adjusted_p_values(design: Design, measures: Iterable[Numbers]) -> tuple[Numb
     if varied:
         observed[places] = [z for _, z in varied.values()]
         p_values[places] = _step_down(observed[places], _shuffled_sums(design, [one for one, _ in varied.values()]))
-    return p_values, observed
+    # Shuffles seldom move a measure that is known for few runs, so they alone would make any move of it look rare.
+    return np.maximum(p_values, 2 * ndtr(-np.abs(observed))), observed
 
 
 def _standardised(design: Design, values: Numbers) -> tuple[npt.NDArray[np.float32], float] | None:

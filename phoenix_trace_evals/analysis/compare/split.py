@@ -43,7 +43,7 @@ def by_attribute(runs: pd.DataFrame, key: str, values: Sequence[str], source: st
         hint = "" if "." in key else f". Did you mean metadata.{key}?"
         raise SourceError(f"no trace of {source} has the attribute {key}{hint}")
     counts = runs.value.value_counts().sort_index(key=lambda names: names.map(_natural))
-    listed = [f"{quote(value, 40)} ({count:,} runs)" for value, count in counts.iloc[:_VALUES_LISTED].items()]
+    listed = [f"{quote(value, 40)} ({_runs(count)})" for value, count in counts.iloc[:_VALUES_LISTED].items()]
     chosen = _chosen(counts.index.tolist(), values, listed, f"value of {key}", source)
     a, b = (Group(f"{key} = {quote(value, 60)}", runs[runs.value == value]) for value in chosen)
     return (b, a) if not values and _came_before(b, a) else (a, b)
@@ -61,7 +61,7 @@ def by_prompt(runs: pd.DataFrame, templates: Templates, values: Sequence[str], s
         raise SourceError(f"no trace of {source} shows its system prompt")
     used = {str(number): runs.loc[texts.index[texts == text]] for number, text in enumerate(texts.unique(), 1)}
     listed = [
-        f'{name} ({len(group):,} runs from {_time(group.start.min())}: "{quote(texts[group.index[0]], 40)}")'
+        f'{name} ({_runs(len(group))} from {_time(group.start.min())}: "{quote(texts[group.index[0]], 40)}")'
         for name, group in list(used.items())[:_VALUES_LISTED]
     ]
     a, b = (Group(f"prompt {name}", used[name]) for name in _chosen(list(used), values, listed, "prompt", source))
@@ -94,6 +94,10 @@ def _came_before(first: Group, second: Group) -> bool:
 
 def _natural(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+
+def _runs(count: int) -> str:
+    return f"{count:,} run{'s' * (count != 1)}"
 
 
 def _time(moment: datetime) -> str:

@@ -10,7 +10,7 @@ from ...model.needs import RESULTS
 from ...model.secrets import redact
 from .align import align
 from .differences import MISSING, differing_values
-from .incidental import Inputs, same_result, steady_arguments
+from .incidental import Inputs, is_commentary, same_result, steady_arguments
 from .run import Call, Run
 
 Change = Literal["same", "changed", "added", "removed", "unknown"]
@@ -40,7 +40,7 @@ class AlignedStep(msgspec.Struct, gc=False):
 
     @property
     def incidental(self) -> bool:
-        """It changed only in clocks, generated ids and values that the runs were given."""
+        """It changed only in clocks, generated ids, the agent's commentary and values that the runs were given."""
         only_arguments = self.change == "changed" and not (self.outcome_differs or self.result_differs)
         return only_arguments and all(one.incidental for one in self.arguments)
 
@@ -69,10 +69,14 @@ def _compared(a: Call, b: Call, inputs: Inputs) -> AlignedStep:
     is_masked, is_unsettled = a.is_masked or b.is_masked, "unknown" in (a.outcome, b.outcome)
     if not is_masked and old.arguments != new.arguments:
         for path, one, other in differing_values(old.args, new.args):
-            in_both = one is not MISSING and other is not MISSING
             name = path.rpartition(".")[2]
-            incidental = in_both and inputs.explain(name, as_text(one), as_text(other), (old.step, new.step))
-            step.arguments.append(Difference(path, one, other, incidental and as_text(one) != as_text(other)))
+            incidental = is_commentary(old, name) or (
+                one is not MISSING
+                and other is not MISSING
+                and as_text(one) != as_text(other)
+                and inputs.explain(name, as_text(one), as_text(other), (old, new))
+            )
+            step.arguments.append(Difference(path, one, other, incidental))
     step.outcome_differs = a.outcome != b.outcome and not is_unsettled
     if not (is_masked or step.outcome_differs or old.lacks(RESULTS) or new.lacks(RESULTS)):
         asked_alike = not step.arguments or (

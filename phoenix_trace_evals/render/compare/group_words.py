@@ -54,9 +54,7 @@ def method(groups: "GroupComparison") -> str:
         how = f"The groups share {'few' if groups.shared_tasks else 'no'} tasks, so a change may come from the tasks."
     if not (tested := sum(result.change != "unknown" for result in groups.results)):
         return how
-    return (
-        f"{how} Each interval stands alone; the verdicts allow for all {tested} measures (5% chance of a false alarm)."
-    )
+    return f"{how} Each interval stands alone; the verdicts allow for all {tested} measures (false alarms: under 5%)."
 
 
 def sections(groups: "GroupComparison") -> Iterator[tuple[str, list["Result"]]]:
