@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -35,6 +34,7 @@ class OneTrace(Source):
         for number, spans in enumerate(batches):
             if (is_its := (SpanFrame(spans).ids(names.TRACE_ID) == self._trace_id).to_numpy(dtype=bool)).any():
                 self.is_alone = not number and is_its.all() and next(batches, None) is None
+                self.notes = self._source.notes
                 yield spans[is_its]
                 return
         raise SourceError(f"{self._source} has no trace {self._trace_id}")
@@ -76,4 +76,5 @@ def argument_for(way: Source) -> str | None:
 
 
 def _exists(path: str) -> bool:
-    return os.path.exists(Path(path).expanduser())  # noqa: PTH110  Path.exists raises for a name that is too long
+    """Any text may come here, and `Path` raises for a long name or an unknown `~user`."""
+    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111

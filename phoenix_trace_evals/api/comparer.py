@@ -82,7 +82,7 @@ class Comparer:
         only = None
         for traces, report in each_batch(self._plan, self._watch(source.batches(attributes))):
             trace = None if parts else only_run(traces)
-            only = trace and run_of(traces, report, trace, name_of(source), source.phoenix_url)
+            only = run_of(traces, report, trace, name_of(source), source.phoenix_url) if trace else None
             parts.append(self._summaries.of(traces, report))
         if source.problems:
             raise SourceError(source.problems[0])

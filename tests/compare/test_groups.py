@@ -1,6 +1,8 @@
 import json
+import re
 import shlex
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,8 @@ from phoenix_trace_evals.analysis.compare.summaries import Summaries
 from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.engine.runner import each_batch
 from phoenix_trace_evals.testing import agent
+
+MANUAL = Path(__file__).parents[2] / "docs" / "comparing.md"
 
 
 @pytest.fixture(scope="module")
@@ -69,9 +73,7 @@ def group(*runs):
 
 
 def test_a_changed_mix_of_tasks_is_no_regression():
-    a, b = (
-        group(*(run("hard" if n < hard else "easy", n, lies=n < hard) for n in range(30))) for hard in (3, 27)
-    )  # fmt: skip
+    a, b = (group(*(run("hard" if n < hard else "easy", n, lies=n < hard) for n in range(30))) for hard in (3, 27))
     groups = compare(a, b)
     rule = groups.rules.set_index("name").loc["false_success"]
     assert (rule.a, rule.b, rule.difference) == pytest.approx((0.1, 0.9, 0))
@@ -81,7 +83,7 @@ def test_a_changed_mix_of_tasks_is_no_regression():
 def test_outcomes_tools_and_tokens_are_compared_task_by_task():
     a = group(*(run(n, n, passed=True, tokens=100 * 2**n) for n in range(12)))
     b = group(*(run(n, n, passed=n < 1, tool="void_order", tokens=300 * 2**n) for n in range(12)))
-    groups = compare(a, b)
+    groups = compare(a, b, select="tool_loop")
     assert dict(zip(groups.changes.name, groups.changes.change, strict=True)) == {
         "passed": "worse",
         "tokens": "worse",
@@ -89,8 +91,8 @@ def test_outcomes_tools_and_tokens_are_compared_task_by_task():
         "void_order": "higher",
     }
     assert (groups.pair.a.passed, groups.pair.b.passed) == (True, False)
-    assert compare(b, a).verdict == "improved"
-    assert compare(a.sample(frac=1, random_state=1), b.iloc[::-1]).to_json() == groups.to_json()
+    assert compare(b, a, select="tool_loop").verdict == "improved"
+    assert compare(a.sample(frac=1, random_state=1), b.iloc[::-1], select="tool_loop").to_json() == groups.to_json()
 
 
 def test_a_rule_that_one_group_could_not_check_has_not_changed():
@@ -127,7 +129,9 @@ def test_values_are_needed_only_when_there_are_more_than_two():
 
 
 def test_a_stream_that_cannot_be_read_twice_still_gives_its_verdict():
-    groups = compare(*(iter([run("t", n, lies=lies) for n in range(6)]) for lies in (False, True)))
+    groups = compare(
+        *(iter([run("t", n, lies=lies) for n in range(6)]) for lies in (False, True)), select="false_success"
+    )
     assert (groups.verdict, groups.pair) == ("regressed", None)
     assert "could not be read a second time" in groups.notes[0]
 
@@ -174,3 +178,14 @@ def test_intervals_hold_the_true_difference():
         estimate = difference_of(design, values, is_rate=False)
         held += estimate.low < 2 < estimate.high
     assert 0.92 < held / 400 < 0.99
+
+
+def test_the_manuals_example_runs(week, tmp_path):
+    (tmp_path / "runs.json").symlink_to(week)
+    for name, lies in [("before.json", False), ("after.json", True)]:
+        run("t", 1, lies=lies).to_json(tmp_path / name, orient="records", date_format="iso")
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1], names)
+    assert names["pair"].regressed
+    assert names["groups"].regressed
+    assert "Regression" in (tmp_path / "compare.html").read_text()

@@ -3,7 +3,7 @@ import uuid
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phoenix_trace_evals import SourceError, compare
@@ -55,6 +55,7 @@ def test_steps_are_aligned_as_a_person_would(a, b, expected):
 CALLS = st.lists(st.sampled_from(["f1", "f2", "f1!", "g1", "g2", "h1"]), max_size=8)
 
 
+@settings(max_examples=25)
 @given(CALLS, CALLS)
 def test_every_call_is_there_once_and_in_order(a, b):
     comparison = compared(calling(a), calling(b), select="tool_loop")

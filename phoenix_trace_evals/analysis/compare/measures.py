@@ -32,6 +32,10 @@ class Measure(NamedTuple):
     worse: int  # 1 if more is worse, -1 if less is, and 0 if neither
     rank: int  # the most important first
 
+    @property
+    def is_rate(self) -> bool:
+        return self.kind in ("rule", "outcome")
+
 
 @dataclass(frozen=True)
 class Result:
@@ -51,7 +55,7 @@ class Result:
 
     @property
     def is_rate(self) -> bool:
-        return self.measure.kind != "metric"
+        return self.measure.is_rate
 
     @property
     def is_change(self) -> bool:
@@ -69,7 +73,7 @@ def results_of(runs: pd.DataFrame, design: Design, summaries: Summaries) -> list
     is_testable = has_enough_runs(design)
     results = []
     for measure, p, z in zip(measures, p_values.tolist(), scores.tolist(), strict=True):
-        values, is_rate = measure.values(), measure.kind != "metric"
+        values, is_rate = measure.values(), measure.is_rate
         a, b = (mean_of(design, values, in_b=in_b, is_rate=is_rate) for in_b in (False, True))
         difference = difference_of(design, values, is_rate=is_rate)
         if math.isnan(difference.value) or not is_testable:
@@ -98,16 +102,20 @@ def _measures(runs: pd.DataFrame, summaries: Summaries) -> Iterator[Measure]:
 
 
 def _uses(runs: pd.DataFrame, letters: list[str]) -> Numbers:
-    """Whether each run called the tool."""
-    uses = [letters[0] in path or letters[-1] in path for path in runs.path.tolist()]
+    """How often each run called the tool."""
+    uses = [sum(map(path.count, letters)) for path in runs.path.tolist()]
     return np.where(runs.tool_calls.isna(), np.nan, uses)
 
 
 def _tested(measure: Measure) -> Numbers:
-    """Metrics are tested on a log scale, where a few huge runs do not hide a change in all the others."""
+    """Amounts are tested on a log scale, where a few huge runs do not hide a change in all the others."""
     values = measure.values()
     positive = values[values > 0]
-    return np.arcsinh(10 * values / np.median(positive)) if measure.kind == "metric" and len(positive) else values
+    if measure.is_rate or not len(positive):
+        return values
+    # The scale is straight below this, so that 0 has a place on it.
+    unit = 1 if measure.kind == "tool" else np.median(positive) / 10
+    return np.arcsinh(values / unit)
 
 
 def _direction(measure: Measure, difference: float, before: float) -> Change:

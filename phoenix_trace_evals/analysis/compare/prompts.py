@@ -12,6 +12,7 @@ from rapidfuzz.distance import Indel
 
 from ...model.records import Trace
 from ...model.results import is_masked
+from ...model.secrets import redact
 from ...model.traces import Traces
 from .differences import stretches
 
@@ -115,7 +116,7 @@ class Templates:
 @lru_cache(maxsize=4096)
 def _words_in(line: str) -> list[str]:
     """Each with the space before it. Most lines are the same in every run."""
-    return _TOKEN.findall("\n" + _FILLED.sub(_SLOT, line))
+    return _TOKEN.findall("\n" + _FILLED.sub(_SLOT, redact(line)))
 
 
 def _short_edits(form: list[str], words: list[str]) -> tuple[_Edit, ...] | None:

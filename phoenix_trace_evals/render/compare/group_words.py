@@ -15,15 +15,16 @@ if TYPE_CHECKING:
 
 HEADING = ("", "A (95% interval)", "B (95% interval)", "B − A (95% interval)", "")
 
+_MOST_FOREMOST = 5
 _OUTCOMES = {"passed": "pass rate", "flagged": "any error or warning"}
 _OPENINGS = {"regressed": "Regression", "improved": "Improvement", "changed": "Change"}
-_SECTIONS = {"Rules and outcomes": ("rule", "outcome"), "Mean for a run": ("metric",), "Tools": ("tool",)}
+_SECTIONS = {"Rules and outcomes": ("rule", "outcome"), "Mean for a run": ("metric",), "Tools, in a run": ("tool",)}
 
 
 def name(result: "Result") -> str:
     kind = result.measure.kind
     if kind == "tool":
-        return f"runs that call {quote(result.name, 60)}"
+        return f"calls of {quote(result.name, 60)}"
     return result.name if kind == "rule" else (_OUTCOMES | LABELS).get(result.name, result.name)
 
 
@@ -71,6 +72,12 @@ def sections(groups: "GroupComparison") -> Iterator[tuple[str, list["Result"]]]:
             yield title, rows
 
 
+def foremost(groups: "GroupComparison") -> list["Result"]:
+    """The changes that a page opens on."""
+    judged = [result for result in groups.changed if result.change in ("worse", "better")]
+    return (judged or groups.changed)[:_MOST_FOREMOST]
+
+
 def quiet(groups: "GroupComparison") -> Iterator[str]:
     """What the tables leave out."""
     rules = [result for result in groups.results if result.measure.kind == "rule"]
@@ -106,13 +113,17 @@ def judgement(result: "Result") -> str:
 
 
 def value(result: "Result", mean: float) -> str:
-    return percent(mean) if result.is_rate and not math.isnan(mean) else amount(result.name, mean)
+    return percent(mean) if result.is_rate and not math.isnan(mean) else amount(_metric(result), mean)
 
 
 def change(result: "Result", difference: float) -> str:
     if result.is_rate and not math.isnan(difference):
         return signed(f"{100 * abs(difference):.1f}", difference)
-    return shift(result.name, difference)
+    return shift(_metric(result), difference)
+
+
+def _metric(result: "Result") -> str:
+    return "tool_calls" if result.measure.kind == "tool" else result.name
 
 
 def _interval(result: "Result", side: "Estimate") -> str:

@@ -19,7 +19,7 @@ def step_listing(pair: Comparison) -> Iterator[str]:
     listed = 0
     for is_shown, rows in pair_words.stretches_of(pair):
         if not is_shown:
-            yield f"… {pair_words.folded(rows)}"
+            yield f"… {pair_words.folded(pair, rows)}"
             continue
         for row in rows:
             if listed >= _MOST_STEP_LINES and row > (pair.first_divergence or 0):

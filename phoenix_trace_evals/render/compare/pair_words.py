@@ -46,9 +46,9 @@ def headline(pair: Comparison) -> str:
         return f"First divergence at step {pair.first_divergence + 1}: {_what_happened(pair, pair.first_divergence)}"
     if unknown := pair.counts["unknown"]:
         return f"The same tools in the same order, but {plural(unknown, 'call')} cannot be compared: data is masked"
-    if not pair.aligned:
-        return "Neither run calls a tool"
-    return "The same calls" + ", but for ids and the values that each run was given" * bool(pair.counts["incidental"])
+    calls = "The same calls" if pair.aligned else "Neither run calls a tool"
+    calls += ", but for ids and the values that each run was given" * bool(pair.counts["incidental"])
+    return calls + "; the answer differs" * bool(pair.diffs["answer"])
 
 
 def totals(pair: Comparison) -> str:
@@ -105,8 +105,9 @@ def stretches_of(pair: Comparison) -> Iterator[tuple[bool, list[int]]]:
         yield is_shown or len(rows) <= 2 * _STEPS_AROUND, rows
 
 
-def folded(rows: list[int]) -> str:
-    return f"steps {rows[0] + 1:,} to {rows[-1] + 1:,}: no divergence"
+def folded(pair: Comparison, rows: list[int]) -> str:
+    unknown = sum(pair.aligned[row].change == "unknown" for row in rows)
+    return f"steps {rows[0] + 1:,} to {rows[-1] + 1:,}: {f'{unknown:,} not comparable' if unknown else 'no divergence'}"
 
 
 def metric_rows(pair: Comparison) -> Iterator[list[str]]:
