@@ -41,5 +41,6 @@ def test_markup_stays_text_and_a_long_equal_stretch_is_folded(opened, tmp_path):
     for name, html in [("markup", comparison.to_html()), ("notebook", comparison._repr_html_())]:
         page = opened(written(tmp_path / f"compare-{name}.html", '<meta charset="utf-8">' * (name != "markup") + html))
         assert page.locator("img, script").count() == 0
+        assert page.locator(".step .badge", has_text="tool_overuse").count() == 2
         assert MARKUP in page.locator("#divergence").inner_text()
         assert page.locator("#divergence").bounding_box()["y"] < 600

@@ -155,6 +155,11 @@ def test_another_result_for_the_same_call_is_news(a, b, expected):
     assert marks(agent("Go").call("look", result=a), agent("Go").call("look", result=b)) == expected
 
 
+def test_a_commands_description_does_not_hide_its_result():
+    a, b = (agent("Go").call("bash", command="ls", description=f"See {name}", result=name) for name in ("x.py", "y.py"))
+    assert marks(a, b) == "~"
+
+
 def masked(run):
     arguments = "__REDACTED__"
     return run.call("cancel_order", arguments, result=arguments).answer(arguments)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 from ...engine.verdict import CLEAN, HIT, UNCHECKED
+from ...frame.bulk import uncollected
 from ...model.needs import MESSAGES, TOOL_CALLS
 from ...model.results import is_masked
 from .differences import Line, text_diff
@@ -35,7 +36,8 @@ class Comparison(Shown):
 
     def __init__(self, a: Run, b: Run) -> None:
         self.a, self.b = a, b
-        self.aligned: list[AlignedStep] = aligned_steps(a, b)
+        with uncollected():
+            self.aligned: list[AlignedStep] = aligned_steps(a, b)
         found = [*_findings(b, a, "b"), *(one for one in _findings(a, b, "a") if one.change != "both")]
         self.compared_findings = sorted(found, key=lambda one: _ORDER.index(one.change))
         self.notes: list[str] = []

@@ -79,10 +79,10 @@ def _compared(a: Call, b: Call, inputs: Inputs) -> AlignedStep:
             step.arguments.append(Difference(path, one, other, incidental))
     step.outcome_differs = a.outcome != b.outcome and not is_unsettled
     if not (is_masked or step.outcome_differs or old.lacks(RESULTS) or new.lacks(RESULTS)):
-        asked_alike = not step.arguments or (
+        asked_alike = all(is_commentary(old, one.path) for one in step.arguments) or (
             all(one.incidental for one in step.arguments) and steady_arguments(old) == steady_arguments(new)
         )
-        step.result_differs = asked_alike and not same_result(old, new)
+        step.result_differs = asked_alike and old.role != "think" and not same_result(old, new)
     if step.arguments or step.outcome_differs or step.result_differs:
         step.change = "changed"
     elif is_masked or is_unsettled:

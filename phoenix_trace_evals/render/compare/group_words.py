@@ -30,7 +30,7 @@ def name(result: "Result") -> str:
 
 def headline(groups: "GroupComparison") -> str:
     if groups.verdict == "too_few_runs":
-        return "Too few runs to tell a change from noise"
+        return f"Too few {'runs' if groups.paired else 'tasks'} to tell a change from noise"
     if not groups.changed:
         return "No change is more than noise"
     first = groups.changed[0]
@@ -49,7 +49,7 @@ def size(side: "Side") -> str:
 def method(groups: "GroupComparison") -> str:
     unmatched = groups.a.unmatched + groups.b.unmatched
     if groups.paired:
-        how = f"Runs are compared within each of {plural(groups.shared_tasks, 'shared task')}"
+        how = f"Runs are compared task by task, on {plural(groups.shared_tasks, 'shared task')}"
         how += f"; B − A leaves out {plural(unmatched, 'run')} of other tasks." if unmatched else "."
     else:
         how = f"The groups share {'few' if groups.shared_tasks else 'no'} tasks, so a change may come from the tasks."

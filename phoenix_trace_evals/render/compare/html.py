@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from rapidfuzz.distance import Indel
 
 from ...analysis.compare.differences import Line, stretches
-from ...analysis.compare.pair import ComparedFinding, Comparison
+from ...analysis.compare.pair import Comparison
+from ...engine.report import Finding
 from ...model.secrets import quote
 from ..page import page
 from . import group_words, pair_words
@@ -39,10 +40,12 @@ def _values(comparison: "Comparison | GroupComparison") -> dict[str, Any]:
         title, groups = pair_words.headline(comparison), None
     else:
         title, groups, pair = group_words.headline(comparison), comparison, comparison.pair
-    findings: dict[tuple[str, str], list[ComparedFinding]] = {}
-    for one in pair.compared_findings if pair else ():
-        findings.setdefault((one.side, one.span_id), []).append(one)
-    lengths = [run.metrics["seconds"] for run in (pair.a, pair.b)] if pair else []
+    findings: dict[tuple[str, str], list[Finding]] = {}
+    runs = {"a": pair.a, "b": pair.b} if pair else {}
+    for side, run in runs.items():
+        for one in run.findings:
+            findings.setdefault((side, one.span_id), []).append(one)
+    lengths = [run.metrics["seconds"] for run in runs.values()]
     return {
         "title": title,
         "pair": pair,
