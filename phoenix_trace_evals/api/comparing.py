@@ -11,6 +11,7 @@ from ..frame.times import Moment
 from .compared_sources import source_of
 from .comparer import Comparer
 from .evaluating import Spans, as_source, plan_of
+from .outcomes import with_outcomes
 
 if TYPE_CHECKING:
     from ..analysis.compare.groups import GroupComparison
@@ -32,8 +33,8 @@ def compare(
     Each is a span dataframe, what `read` gives, a file or a folder, `"runs.jsonl#TRACE_ID"` for one trace in those, or
     the id of a trace or a span in Phoenix, or a link to one. `client` is a `phoenix.client.Client`.
     """
-    comparer = Comparer(plan_of(config, select, ignore))
-    return _warned_of(comparer.two(source_of(a, client), source_of(b, client)))
+    sources = source_of(a, client), source_of(b, client)
+    return _warned_of(Comparer(plan_of(with_outcomes(config, *sources), select, ignore)).two(*sources))
 
 
 def compare_groups(
@@ -51,7 +52,8 @@ def compare_groups(
     `at` is a time. `by` is an attribute such as `"metadata.prompt_version"`, or `"prompt"` for the system prompt's own
     text. `values` names A and B, where there are more than two or their order matters.
     """
-    return _warned_of(Comparer(plan_of(config, select, ignore)).split(as_source(source), by, at, values))
+    runs = as_source(source)
+    return _warned_of(Comparer(plan_of(with_outcomes(config, runs), select, ignore)).split(runs, by, at, values))
 
 
 def _warned_of(comparison: _Compared) -> _Compared:

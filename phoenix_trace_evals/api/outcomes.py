@@ -19,11 +19,11 @@ _NAMED = 3
 
 def with_outcomes(
     config: ConfigLike,
-    source: "Source | Project | None" = None,
+    *sources: "Source | Project",
     file: str | os.PathLike[str] | None = None,
     annotation: str | None = None,
 ) -> Config:
-    """The config, with that outcomes file, and with what the annotation says of the source's traces.
+    """The config, with that outcomes file, and with what the annotation says of the sources' traces.
 
     Either defaults to the config's own. An annotation that only the config names is passed over for files.
     """
@@ -34,11 +34,13 @@ def with_outcomes(
         from ..server.outcomes import annotated_outcomes
         from ..server.source import PhoenixSource
 
-        if isinstance(source, PhoenixSource | Project):
-            project, window = (source, None) if isinstance(source, Project) else (source.project, source.window)
-            tasks = replace(tasks, annotation=name, by_trace=annotated_outcomes(project, name, window) | tasks.by_trace)
-        elif annotation:
-            raise ConfigError("outcomes from an annotation need a Phoenix project, and not files or a dataframe")
+        for source in sources:
+            if isinstance(source, PhoenixSource | Project):
+                project, window = (source, None) if isinstance(source, Project) else (source.project, source.window)
+                said = annotated_outcomes(project, name, window)
+                tasks = replace(tasks, annotation=name, by_trace=said | tasks.by_trace)
+            elif annotation:
+                raise ConfigError("outcomes from an annotation need a Phoenix project, and not files or a dataframe")
     return loaded if tasks == loaded.tasks else replace(loaded, tasks=tasks)
 
 

@@ -39,7 +39,7 @@ def paths(
     The rules run too, and a run's worst finding is its main problem.
     """
     source = as_source(spans)
-    settings = with_golden(with_outcomes(config, source, outcomes, annotation), golden)
+    settings = with_golden(with_outcomes(config, source, file=outcomes, annotation=annotation), golden)
     found = paths_of(plan_of(settings, select, ignore), source, scores)
     for message in (*found.problems, *outcome_notes(settings, found.runs)):
         warnings.warn(message, RuntimeWarning, stacklevel=2)

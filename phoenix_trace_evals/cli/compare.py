@@ -47,6 +47,7 @@ def compare(
     ] = None,
     until: options.Until = None,
     where: options.Where = None,
+    outcomes: options.Outcomes = None,
     config: options.ConfigFile = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
@@ -66,23 +67,32 @@ def compare(
     """
     from ..api.comparer import Comparer
     from ..api.evaluating import read
+    from ..api.outcomes import with_outcomes
     from ..engine.plan import make_plan
     from ..render.compare.terminal import terminal_lines
 
     given, projects = given or [], projects or []
-    plan = make_plan(config, options.listed(select) or None, options.listed(ignore))
-    shared = {"config": config, "select": ",".join(select or ()), "ignore": ",".join(ignore or ())}
-    repeated = [f"--{name}={value}" for name, value in shared.items() if value]
-    comparer = Comparer(plan, partial(counted, doing="Comparing"), repeated)
-    if by is None and at is None and not values:
-        comparison = comparer.two(*_two_sources(given, projects, since, until, where))
+    is_split = not (by is None and at is None and not values)
+    if not is_split:
+        sources = _two_sources(given, projects, since, until, where)
     elif len(projects) > 1:
         raise ConfigError("--by and --at split one source: give one --project")
     else:
         since = _as_long_before(at, until) if at and not (since or given) else since
-        source = read(*given, project=next(iter(projects), None), since=since, until=until, where=where)
-        chosen = values if values and len(values) > 1 else options.listed(values)
-        comparison = comparer.split(source, by, at, chosen)
+        sources = [read(*given, project=next(iter(projects), None), since=since, until=until, where=where)]
+    plan = make_plan(
+        with_outcomes(config, *sources, file=outcomes), options.listed(select) or None, options.listed(ignore)
+    )
+    shared = {
+        "outcomes": outcomes,
+        "config": config,
+        "select": ",".join(select or ()),
+        "ignore": ",".join(ignore or ()),
+    }
+    repeated = [f"--{name}={value}" for name, value in shared.items() if value]
+    comparer = Comparer(plan, partial(counted, doing="Comparing"), repeated)
+    chosen = values if values and len(values) > 1 else options.listed(values)
+    comparison = comparer.split(sources[0], by, at, chosen) if is_split else comparer.two(*sources)
 
     if html:
         save(html, comparison.to_html())

@@ -7,7 +7,6 @@ import typer
 
 from ..errors import ConfigError
 from . import options, output
-from .paths import OutcomeAnnotation, Outcomes
 
 _USUAL_FILE = Path("golden.toml")
 
@@ -64,8 +63,8 @@ def save(
     arguments: Annotated[
         Arguments, typer.Option(help="partial keeps those that are not ids or free text. exact keeps all but secrets.")
     ] = Arguments.IGNORE,
-    outcomes: Outcomes = None,
-    annotation: OutcomeAnnotation = None,
+    outcomes: options.Outcomes = None,
+    annotation: options.OutcomeAnnotation = None,
     config: options.ConfigFile = None,
 ) -> None:
     """Save one run, or each task's best cluster, to a golden file. Paths that are already in the file stay."""
@@ -81,7 +80,7 @@ def save(
     from ..render.text import plural
 
     source = read(*files or (), project=project, since=since, until=until, where=where)
-    settings = with_outcomes(config, source, outcomes, annotation)
+    settings = with_outcomes(config, source, file=outcomes, annotation=annotation)
     file = to or settings.golden or _USUAL_FILE
     file = file / _USUAL_FILE if file.is_dir() or not (file.suffix or file.exists()) else file
     # A good run may well be off the paths that are saved so far.

@@ -41,6 +41,20 @@ Gate = Annotated[FailOn, Option("--fail-on", help="Exit with 1 if a finding is a
 Workers = Annotated[int | None, Option(min=1, metavar="N", help="Run on a local Dask cluster of N processes.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would change, and change nothing.")]
+Outcomes = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="Which runs passed: CSV, JSON, JSON Lines or SWE-bench's results, by trace id, file name or task id.",
+    ),
+]
+OutcomeAnnotation = Annotated[
+    str | None,
+    Option("--annotation", metavar="NAME", help="The Phoenix annotation that says which runs passed."),
+]
+GoldenFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Expected paths, for golden_drift and unexpected_path.")
+]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Also write the result as one HTML page.")]
 
 

@@ -16,31 +16,15 @@ class PathsFormat(StrEnum):
     MARKDOWN = "markdown"
 
 
-Outcomes = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE",
-        help="Which runs passed: CSV, JSON, JSON Lines or SWE-bench's results, by trace id, file name or task id.",
-    ),
-]
-OutcomeAnnotation = Annotated[
-    str | None,
-    typer.Option("--annotation", metavar="NAME", help="The Phoenix annotation that says which runs passed."),
-]
-GoldenFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Expected paths, for golden_drift and unexpected_path.")
-]
-
-
 def paths(
     files: options.Files = None,
     project: options.Project = None,
     since: options.Since = None,
     until: options.Until = None,
     where: options.Where = None,
-    outcomes: Outcomes = None,
-    annotation: OutcomeAnnotation = None,
-    golden: GoldenFile = None,
+    outcomes: options.Outcomes = None,
+    annotation: options.OutcomeAnnotation = None,
+    golden: options.GoldenFile = None,
     config: options.ConfigFile = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
@@ -58,7 +42,7 @@ def paths(
     from ..render.paths_text import paths_lines, paths_markdown
 
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
-    settings = with_golden(with_outcomes(config, source, outcomes, annotation), golden)
+    settings = with_golden(with_outcomes(config, source, file=outcomes, annotation=annotation), golden)
     plan = make_plan(settings, options.listed(select) or None, options.listed(ignore))
     found = paths_of(plan, source, watched=partial(counted, doing="Reading paths"))
     if output is PathsFormat.JSON:

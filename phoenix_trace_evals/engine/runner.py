@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..frame.bulk import uncollected
+from ..model.coding.paths import name_of
+from ..model.coding.work import Work
 from ..model.needs import why_not_checked
 from ..model.secrets import redact
 from ..model.settings import by_name
@@ -76,7 +78,7 @@ def run_batch(plan: Plan, traces: Traces, *, outline_all: bool) -> Report:
         for trace_id, error in result.crashed.items():
             outcome[place[trace_id]] = CRASHED
             errors.setdefault(configured.name, error)
-        for finding, suppression in _findings(configured, result):
+        for finding, suppression in _findings(configured, result, traces):
             if suppression:
                 suppressed.append((finding, suppression.reason))
             else:
@@ -180,7 +182,9 @@ def _refuse_strays(found: object, traces: Traces) -> None:
         raise ValueError("a hit's row needs a span_id column")
 
 
-def _findings(configured: ConfiguredRule, result: _Result) -> Iterator[tuple[Finding, Suppression | None]]:
+def _findings(
+    configured: ConfiguredRule, result: _Result, traces: Traces
+) -> Iterator[tuple[Finding, Suppression | None]]:
     """One finding for each span, since Phoenix keeps one row for each span and rule."""
     by_span: dict[tuple[str, str, Suppression | None], list[Hit]] = {}
     for hit in result.found:
@@ -195,8 +199,15 @@ def _findings(configured: ConfiguredRule, result: _Result) -> Iterator[tuple[Fin
             message = "; ".join(messages[:_MOST_MESSAGES_A_SPAN]) + (f"; and {more} more" if more > 0 else "")
             severity = min((hit.severity or configured.severity for hit in found), key=lambda level: level.rank)
         level = (configured.severity_set or severity).value
-        tool = found[0].tool
-        yield Finding(configured.name, level, trace_id, span_id, message, tool, configured.record_only), suppression
+        tool, record_only = found[0].tool, configured.record_only
+        path = _path_named(traces.work_of(traces[trace_id]), span_id, message) if tool else ""
+        yield Finding(configured.name, level, trace_id, span_id, message, tool, record_only, path), suppression
+
+
+def _path_named(work: Work | None, span_id: str, message: str) -> str:
+    """Of the files that the span changed, the one that the message names."""
+    paths = [edit.path for edit in work.edits if edit.span_id == span_id] if work else []
+    return redact(next((path for path in paths if name_of(path) in message), ""))
 
 
 def _suppresses(suppression: Suppression, hit: Hit) -> bool:

@@ -25,6 +25,7 @@ from .graph_nodes import Node, nodes_in
 from .needs import Needs
 from .prompts import Prompts
 from .records import LlmCall, Message, Retrieval, ToolCall, Trace
+from .results import is_masked
 from .settings import Settings
 from .span_errors import SpanErrors, headline
 from .steps import Step, steps_of
@@ -315,6 +316,13 @@ class Traces:
     def prompt(self, position: int) -> Sequence[str]:
         """The text of every message that the LLM call at `position` was given."""
         return [message.text for message in self._tables.prompts.whole(position)]
+
+    def system_prompt(self, trace: Trace) -> str | None:
+        """That of the main agent's first LLM call. None if the trace does not show it."""
+        first = next((call for call in trace.llm_calls if not call.nested), None)
+        messages = self._tables.prompts.whole(first.position) if first else []
+        texts = [message.text for message in messages if message.role == "system"]
+        return None if not messages or any(map(is_masked, texts)) else "\n".join(texts)
 
     def offered_tools(self, position: int) -> dict[str, str | None]:
         """The tools offered to the LLM call at `position`, each with its JSON schema. Empty if none are recorded."""

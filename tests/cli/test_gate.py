@@ -167,3 +167,15 @@ def test_no_cell_is_a_formula(cell):
     row = text.csv(pd.DataFrame({"text": [cell], "number": [-1]})).partition("\n")[2]
     assert not row.lstrip('" ').startswith(("=", "+", "-", "@", "\t", "\r"))
     assert row.endswith(",-1\n")
+
+
+def test_a_changed_file_is_accepted_by_its_path_in_any_working_folder():
+    def skipping(path):
+        test = "def test_total():\n    assert total([1, 2]) == 3\n"
+        run = agent("Fix the total", metadata={"task_id": "total"}).run("pytest", "1 failed", exit_code=1)
+        return run.edit(path, test, f"@pytest.mark.skip\n{test}").answer("Bye.")
+
+    accept(skipping("/build/a1/tests/test_total.py"))
+    assert 'path = "test_total.py"' in Path("known.toml").read_text()
+    assert report(skipping("/build/b2/tests/test_total.py")).gate(accepted="known.toml")
+    assert not report(skipping("/build/b2/tests/test_subtotal.py")).gate(accepted="known.toml")

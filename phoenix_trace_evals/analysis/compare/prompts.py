@@ -10,10 +10,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from ...model.records import Trace
-from ...model.results import is_masked
 from ...model.secrets import redact
-from ...model.traces import Traces
 from .differences import stretches
 
 UNKNOWN, TOO_MANY = -1, -2
@@ -49,14 +46,6 @@ class _Edit(NamedTuple):
     start: int
     stop: int
     text: str
-
-
-def system_prompt(traces: Traces, trace: Trace) -> str | None:
-    """That of the main agent's first LLM call. None if the trace does not show it."""
-    first = next((call for call in trace.llm_calls if not call.nested), None)
-    messages = traces._tables.prompts.whole(first.position) if first else []
-    texts = [message.text for message in messages if message.role == "system"]
-    return None if not messages or any(map(is_masked, texts)) else "\n".join(texts)
 
 
 class Templates:

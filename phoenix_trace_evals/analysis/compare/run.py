@@ -13,7 +13,6 @@ from ...model.needs import ARGUMENTS, OUTCOMES
 from ...model.records import LlmCall, Retrieval, ToolCall, Trace
 from ...model.traces import Traces
 from .metrics import metrics_of
-from .prompts import system_prompt
 
 Outcome = Literal["ok", "failed", "unknown"]
 
@@ -89,7 +88,7 @@ def run_of(traces: Traces, report: Report, trace: Trace, label: str, phoenix_url
         report.traces.verdict.iloc[row],
         traces.attempt(trace).passed,
         traces.runs.model.iloc[row],
-        system_prompt(traces, trace),
+        traces.system_prompt(trace),
         calls,
         bars[-1],
         metrics_of(traces).iloc[row].to_dict(),

@@ -16,7 +16,7 @@ from ...frame.values import as_text
 from ...model.needs import TIMES
 from ...model.traces import Traces
 from .metrics import metrics_of
-from .prompts import Templates, system_prompt
+from .prompts import Templates
 
 RULE = "rule:"
 
@@ -54,7 +54,7 @@ class Summaries:
             "start": table.start,
             "timed": (traces.runs["absent"].to_numpy() & TIMES) == 0,
             "value": pd.Series(list(map(_spelled, values)), dtype=object),
-            "prompt": [self.templates.add(system_prompt(traces, trace)) for trace in traces],
+            "prompt": [self.templates.add(traces.system_prompt(trace)) for trace in traces],
             "path": pd.Series(list(map(sys.intern, paths)), dtype=object),
             "passed": np.array([np.nan if one.passed is None else one.passed for one in attempts], dtype=np.float32),
             "flagged": _share(table.verdict.isin([BLOCK, REVIEW]), table.verdict != UNCHECKED),
