@@ -21,6 +21,10 @@ OVER_BUDGET, STOPPED = "the budget ran out", "the run stopped early"
 
 # Tries for each kind of fault. Being turned away costs nothing, and an overload takes a while to pass.
 _TRIES = {"invalid": 3, "slow": 3, "down": 3, "busy": 6}
+_HINTS = {
+    "down": ". Is its address right?",
+    "slow": ". A slow server needs a higher judge.timeout and a lower judge.concurrency",
+}
 _MOST_TRIES = 20
 _BACKOFF = tenacity.wait_exponential_jitter(0.5, max=4, jitter=0.25)
 _LONGEST_PAUSE = 120
@@ -175,7 +179,7 @@ class Asker:
                 self._give_up(fault)
 
     def _give_up(self, fault: Fault) -> None:
-        self.stop(f"the judge at {self.backend.endpoint} {fault}")
+        self.stop(f"the judge at {self.backend.endpoint} {fault}{_HINTS.get(fault.kind, '')}")
 
     def _sleep(self, seconds: float) -> None:
         self._stop.wait(seconds)

@@ -89,7 +89,7 @@ def score(
         tell("Using the built-in set, whose runs were written and labelled by a model. Your own labels will tell more.")
         files = [str(resources(BUILT_IN) / "labelled.jsonl")]
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
-    plan = make_plan(with_outcomes(settings, source, labels, annotation))
+    plan = make_plan(with_outcomes(settings, source, file=labels, annotation=annotation))
     scored = make_judge(plan, judging.overrides(1, judge_budget))
     passed: dict[str, bool] = {}
 

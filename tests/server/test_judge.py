@@ -120,9 +120,9 @@ def test_check_log_and_scoring_against_peoples_annotations(project, runs, jev):
 
 def test_a_watch_outlasts_the_judges_outage_but_not_a_bad_key(project, runs, jev, monkeypatch):
     monkeypatch.setattr(judge_project, "_AFTER_AN_OUTAGE", 0)
+    (first,) = project.put(runs.good())
     plan, target = make_plan({"judge": {"sample": 1}}), Phoenix(project.client).project(project.name)
     watching, refused = (judging.Annotating(judging.judge_for(plan, True), plan) for _ in range(2))
-    (first,) = project.put(runs.good())
     watching.again(target, project.annotate())
     (second,) = project.put(runs.good())
     jev.script = lambda body: (401, {}, {})
