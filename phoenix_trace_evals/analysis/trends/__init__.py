@@ -1,0 +1,1 @@
+"""Hit rates over time, and what in them deserves attention."""

@@ -1,0 +1,78 @@
+"""Which of a project's troubles are news, given what earlier alerts told."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Literal
+
+import msgspec
+
+from .result import Trends, Trouble
+from .scan import is_raised
+from .series import VERDICT
+from .silence import Silence
+from .spikes import Spike
+
+# A nightly job must still hear of what ended just after its last run.
+_RECENT = timedelta(hours=36)
+# A spike's ends move a little as traces arrive, and a rate that is back within hours never recovered.
+_SLACK = timedelta(hours=6)
+_LEAST_HITS_ALONGSIDE = 2
+
+
+class Incident(msgspec.Struct):
+    """Something that an alert told of. `alongside` is for a rule that was rising with it, though not yet surely."""
+
+    kind: Literal["spike", "limit", "silence", "alongside"]
+    rule: str
+    since: datetime
+    until: datetime
+
+    @classmethod
+    def of(cls, trouble: Trouble) -> "Incident":
+        if isinstance(trouble, Silence):
+            return cls("silence", "", trouble.time, trouble.time)
+        return cls("spike" if isinstance(trouble, Spike) else "limit", trouble.rule, trouble.time, trouble.until)
+
+    def covers(self, other: "Incident") -> bool:
+        if "silence" in (self.kind, other.kind):
+            return self == other
+        if other.since > self.until + _SLACK or self.since > other.until + _SLACK:
+            return False
+        if other.kind == "limit":
+            return self.rule == other.rule and self.kind != "alongside"
+        if self.kind == "limit" and other.since > self.since + _SLACK:  # a jump on top of a rate that was too high
+            return False
+        return other.rule in (self.rule, VERDICT)
+
+
+def alarming(trends: Trends, *, spikes: bool) -> list[Trouble]:
+    recent = (one for one in trends.troubles if trends.until - one.until <= _RECENT)
+    return [one for one in recent if not isinstance(one, Spike) or (spikes and one.decides)]
+
+
+def untold(found: Sequence[Trouble], told: Sequence[Incident]) -> list[Trouble]:
+    """Those that no alert has covered. A told incident that goes on is lengthened, so that it stays one."""
+    news = []
+    for trouble in found:
+        incident = Incident.of(trouble)
+        covering = [one for one in told if one.covers(incident)]
+        for one in covering:
+            if one.rule == incident.rule and (one.kind == "limit") == (incident.kind == "limit"):
+                one.until = max(one.until, incident.until)
+        news += [] if covering else [trouble]
+    return news
+
+
+def incidents(news: Sequence[Trouble], trends: Trends) -> Iterator[Incident]:
+    """What an alert of `news` has told."""
+    yield from map(Incident.of, news)
+    times = trends.counts.buckets.times
+    named = {one.rule for one in news if isinstance(one, Spike)}
+    for since, until in {(one.time, one.until) for one in news if not isinstance(one, Silence)}:
+        inside, before = (times >= since) & (times < until), times < since
+        for series in trends.counts.series:
+            hits, checked = series.hits[inside].sum(), series.checked[inside].sum()
+            usual = series.hits[before].sum(), series.checked[before].sum()
+            is_rising = hits >= _LEAST_HITS_ALONGSIDE and usual[1] and is_raised(hits, checked, *usual)
+            if is_rising and series.rule not in named:
+                yield Incident("alongside", series.rule, since, until)

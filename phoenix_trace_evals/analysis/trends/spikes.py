@@ -1,0 +1,94 @@
+"""The spikes in all of a source's series, each with what its hits share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+
+from .buckets import DAY
+from .scan import Stretch, raised
+from .series import VERDICT, Change, Counts, Series
+from .traits import Shared, shared
+
+# For a whole project, however many of its rules fire, and for any one rule.
+_FALSE_ALARMS_A_DAY, _MOST_FOR_A_RULE = 0.006, 0.004
+MOST_EXPLAINED = 5
+_MOST_WITH_EXAMPLES = 20
+_SAMPLED, _EXAMPLES = 24, 3
+
+
+@dataclass
+class Spike:
+    """From the start of the bucket at `time`, a rule hit far more traces than it usually does."""
+
+    rule: str
+    time: datetime
+    until: datetime
+    checked: int
+    hits: int
+    rate: float
+    usual_rate: float
+    chance: float  # of so many hits, if nothing had changed
+    decides: bool  # false for record-only and info rules, which never alert
+    shared: list[Shared] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)  # trace ids
+
+
+def find_spikes(counts: Counts) -> tuple[list[Spike], list[Change]]:
+    """The spikes that reach into the window, those that matter most first, and the changes of config."""
+    buckets = counts.buckets
+    suspects = [stretch for _, stretch in _stretches(counts, [])]
+    changes = counts.evidence.changes(sorted({place for one in suspects for place in (one.first, one.last)}))
+    spikes = []
+    for series, stretch in _stretches(counts, changes):
+        inside = slice(stretch.first, stretch.last + 1)
+        hits, checked = series.hits[inside].sum(), series.checked[inside].sum()
+        times = buckets.time(stretch.first), buckets.time(stretch.last + 1)
+        rates = float(hits / checked), stretch.usual_hits / stretch.usual_checked
+        spikes.append(Spike(series.rule, *times, int(checked), round(hits), *rates, stretch.chance, series.decides))
+    spikes = [one for one in spikes if one.until > buckets.since and not _is_told_by_a_rule(one, spikes)]
+    return sorted(spikes, key=lambda one: (not one.decides, buckets.until - one.until > DAY, one.chance)), changes
+
+
+def explain(spikes: Sequence[Spike], counts: Counts) -> None:
+    """Fill in the examples, and for the first few spikes what their hits share."""
+    sample, groups = counts.evidence.sample, []
+    for spike in spikes[:MOST_EXPLAINED]:
+        hits = sample(spike.rule, spike.time, spike.until, _SAMPLED, hit=True)
+        spike.examples = hits[:_EXAMPLES]
+        clean = sample(spike.rule, spike.time, spike.until, _SAMPLED, hit=False)
+        groups += [hits, clean, sample(spike.rule, _earlier(spike, counts), spike.time, _SAMPLED, hit=False)]
+    traits = iter(counts.evidence.traits(groups))
+    for spike in spikes[:MOST_EXPLAINED]:
+        spike.shared = shared(next(traits), next(traits), next(traits))
+    for spike in spikes[MOST_EXPLAINED:_MOST_WITH_EXAMPLES]:
+        spike.examples = sample(spike.rule, spike.time, spike.until, _EXAMPLES, hit=True)
+
+
+def _stretches(counts: Counts, changes: Sequence[Change]) -> Iterator[tuple[Series, Stretch]]:
+    """Rates under one config say nothing of what is usual under another, so each is scanned apart."""
+    buckets = counts.buckets
+    firing = [series for series in counts.series if series.hits.any()]
+    rules = sum(series.rule != VERDICT for series in firing)
+    alarms = min(_FALSE_ALARMS_A_DAY / max(rules, 1), _MOST_FOR_A_RULE)
+    for series in firing:
+        own = [change for change in changes if series.rule in change.rules]
+        starts, ends = [buckets.start, *(one.until for one in own)], [*(one.time for one in own), buckets.until]
+        for start, end in zip(starts, ends, strict=True):
+            is_inside = (buckets.times >= start) & (buckets.times < end)
+            hits, checked = (np.where(is_inside, column, 0).round() for column in (series.hits, series.checked))
+            yield from ((series, stretch) for stretch in raised(hits, checked, buckets.step / DAY, alarms))
+
+
+def _is_told_by_a_rule(spike: Spike, spikes: Sequence[Spike]) -> bool:
+    return spike.rule == VERDICT and any(
+        one.rule != VERDICT and one.decides and one.time < spike.until and spike.time < one.until for one in spikes
+    )
+
+
+def _earlier(spike: Spike, counts: Counts) -> datetime:
+    """The start of the last week or so of traces before the spike."""
+    buckets = counts.buckets
+    busy = np.flatnonzero(counts.traces[: buckets.place(spike.time)])
+    return buckets.time(busy[busy >= busy[-1] - 7 * DAY // buckets.step][0]) if len(busy) else spike.time

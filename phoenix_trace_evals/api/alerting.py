@@ -1,0 +1,60 @@
+"""Alerts: post a project's new incidents to a webhook, once each."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..analysis.trends.incidents import alarming, incidents, untold
+from ..analysis.trends.result import Trends, Trouble
+from ..analysis.trends.spikes import Spike, explain
+from ..engine.config import ConfigLike
+from ..engine.plan import Plan, make_plan
+from ..engine.sections.alerts import WEBHOOK_VARIABLE
+from ..errors import ConfigError
+from ..render.alert_message import alert_message
+from ..server.alert_log import AlertLog
+from ..server.connection import Phoenix, Project
+from ..server.webhook import Webhook
+from .trends import of_project
+
+
+@dataclass
+class Alerted:
+    news: list[Trouble]  # in one post, if there is any
+    told_before: int
+
+
+def alert(
+    project: str | None = None,
+    *,
+    webhook: str | None = None,
+    config: ConfigLike = None,
+    client: Any = None,
+    dry_run: bool = False,
+) -> Alerted:
+    """Post the project's spikes, passed limits and silence that no earlier alert told of, as `annotate` does."""
+    plan = make_plan(config)
+    if not (url := webhook or plan.config.alerts.url):
+        raise ConfigError(f"give a webhook, or set {WEBHOOK_VARIABLE}")
+    return alert_project(Phoenix(client).project(project), plan, Webhook(url), dry_run=dry_run)
+
+
+def alert_project(
+    project: Project, plan: Plan, webhook: Webhook, found: Trends | None = None, *, dry_run: bool = False
+) -> Alerted:
+    """Of `found`, or else of the buckets that the config asks for. Only a post that was accepted is recorded."""
+    settings = plan.config.alerts
+    found = found or of_project(project, plan, settings.every)
+    current = alarming(found, spikes=settings.spikes)
+    if not current:
+        return Alerted([], 0)
+    log = AlertLog(project)
+    news = untold(current, log.told)
+    if not dry_run:
+        if news:
+            # An alert that cannot be recorded would be sent again on every run.
+            project.phoenix.check_right_to_write()
+            explain([one for one in news if isinstance(one, Spike) and not one.examples], found.counts)
+            log.add(incidents(news, found), found.until)
+            webhook.post(alert_message(news, found, project.link("metrics", found.counts.buckets.start, found.until)))
+        log.save()
+    return Alerted(news, len(current) - len(news))

@@ -1,0 +1,122 @@
+"""Hit rates over time."""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import pandas as pd
+
+from ..analysis.trends.buckets import Buckets, step_of
+from ..analysis.trends.evaluated import Evaluated
+from ..analysis.trends.result import Trends
+from ..analysis.trends.series import VERDICT
+from ..engine.config import ConfigLike, refuse_unknown
+from ..engine.plan import Plan
+from ..engine.rule import Rule
+from ..errors import ConfigError, SourceError
+from ..frame.times import Moment, moment
+from ..server.connection import Phoenix, Project
+from ..server.source import PhoenixSource, Window
+from ..server.stored_trends import stored_trends
+from ..sources.files import FileSource
+from ..sources.source import Source
+from .evaluating import Spans, as_source, plan_of
+
+Every = str | timedelta | None
+Watcher = Callable[[Iterable[pd.DataFrame]], Iterable[pd.DataFrame]]
+
+
+def trends(
+    spans: Spans | None = None,
+    *,
+    project: str | None = None,
+    every: Every = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    where: str | None = None,
+    config: ConfigLike = None,
+    select: Sequence[str | Rule] | None = None,
+    ignore: Sequence[str] = (),
+    exact: bool = False,
+    client: Any = None,
+) -> Trends:
+    """Each rule's hit rate in buckets of `every`, such as `"1h"` or `"1d"`, and its spikes. It sends no alert.
+
+    A Phoenix project gives what `annotate` stored, and `exact` waits for a large one's counts. Files, dataframes and
+    the traces that meet `where` are evaluated.
+    """
+    plan = plan_of(config, select, ignore)
+    if isinstance(spans, PhoenixSource):
+        window = spans.window
+        found = of_project(
+            spans.project, plan, every, since or window.since, until or window.until, where or window.where, exact=exact
+        )
+    elif spans is None:
+        found = of_project(Phoenix(client).project(project), plan, every, since, until, where, exact=exact)
+    else:
+        refuse_project_options(project, where)
+        found = of_source(as_source(spans), plan, every, since, until)
+    found.explain()
+    for name, error in found.errors.items():
+        warnings.warn(f"the rule {name} raised {error}", RuntimeWarning, stacklevel=2)
+    return found
+
+
+def refuse_project_options(project: str | None, where: str | None) -> None:
+    if project is not None or where is not None:
+        raise ConfigError("project and where are for reading Phoenix: give them or files, not both")
+
+
+def of_project(
+    project: Project,
+    plan: Plan,
+    every: Every,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    where: str | None = None,
+    *,
+    exact: bool = False,
+    watch: Watcher = iter,
+) -> Trends:
+    _refuse_unknown_limits(plan)
+    now = datetime.now(UTC)
+    buckets = Buckets.of(None if since is None else moment(since, now), moment(until or now, now), every)
+    if not where:
+        return stored_trends(project, buckets, plan, exact=exact)
+    source = PhoenixSource(project, Window(buckets.start, buckets.until, where))
+    evaluated = Evaluated(plan, watch(source.batches(plan.attributes)))
+    found = _of_evaluated(evaluated, buckets, source, f"{project.name} where {where}")
+    found.notes.append("Phoenix cannot filter its charts' data, so the matching traces were evaluated with this config")
+    return found
+
+
+def of_source(
+    source: Source, plan: Plan, every: Every, since: Moment | None, until: Moment | None, *, watch: Watcher = iter
+) -> Trends:
+    _refuse_unknown_limits(plan)
+    now = datetime.now(UTC)
+    step = None if every is None else step_of(every)
+    start, end = (None if time is None else moment(time, now) for time in (since, until))
+    evaluated = Evaluated(plan, watch(source.batches(plan.attributes)))
+    if evaluated.undated and not evaluated.period:
+        raise SourceError("these traces record no times, so they have no trend: trace-evals check gives their rates")
+    first, last = evaluated.period or (now - timedelta(days=1), now)
+    end = end or (last if start is None or start < last else now)
+    buckets = Buckets.of(start or (first if first < end else None), end, step)
+    return _of_evaluated(evaluated, buckets, source, str(source) if isinstance(source, FileSource) else "Traces")
+
+
+def _of_evaluated(evaluated: Evaluated, buckets: Buckets, source: Source, title: str) -> Trends:
+    report = evaluated.report
+    found = Trends(evaluated.counts(buckets), report.plan, title, source.phoenix_url)
+    found.sources = dict(zip(report.traces.trace_id.tolist(), report.traces.source.tolist(), strict=True))
+    found.problems, found.errors = source.problems, report.errors
+    found.notes += source.notes
+    if evaluated.undated:
+        found.notes.append(f"left out {evaluated.undated:,} of {len(report.traces):,} traces, which record no time")
+    return found
+
+
+def _refuse_unknown_limits(plan: Plan) -> None:
+    refuse_unknown(plan.config.alerts.limits, [*plan.known, VERDICT], "rule in alerts.limits:")

@@ -1,0 +1,86 @@
+from enum import StrEnum
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from ..errors import ConfigError, TraceEvalsError
+from . import options
+from .alerting import outcome
+from .output import COULD_NOT, complain, counted, save, show, tell
+
+_EVERY_HELP = "The length of a bucket, such as 15m, 1h or 1d. [default: 1d, or 1h for a window of up to 3 days]"
+_SINCE_HELP = f"{options.TIME_HELP} [default: 30 buckets, or 48 if they are under a day; for files, all]"
+_WEBHOOK_HELP = "Post new incidents to this Slack-compatible URL, once each. [default: TRACE_EVALS_WEBHOOK]"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
+
+
+def trends(
+    files: options.Files = None,
+    project: options.Project = None,
+    every: Annotated[str | None, typer.Option(metavar="LENGTH", help=_EVERY_HELP)] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help=_SINCE_HELP)] = None,
+    until: options.Until = None,
+    where: options.Where = None,
+    config: options.ConfigFile = None,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    exact: Annotated[bool, typer.Option("--exact", help="Wait for Phoenix to count a large project's rows.")] = False,
+    output: Annotated[
+        Format, typer.Option("--format", help="json and csv print one document on stdout.")
+    ] = Format.TEXT,
+    html: options.Html = None,
+    webhook: Annotated[str | None, typer.Option(metavar="URL", help=_WEBHOOK_HELP)] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say whether an alert is due, and send none.")] = False,
+) -> None:
+    """Show hit rates over time, find and explain their spikes, and alert on them."""
+    from ..api.evaluating import read
+    from ..api.trends import of_project, of_source, refuse_project_options
+    from ..engine.plan import make_plan
+    from ..render.trends_text import trends_csv, trends_json, trends_lines
+    from ..server.connection import Phoenix
+    from ..server.webhook import Webhook
+
+    plan = make_plan(config, options.listed(select) or None, options.listed(ignore))
+    if webhook is not None and (files or where):
+        raise ConfigError("alerts are for a whole Phoenix project, which keeps the record of them: give only --project")
+    # A look at the past must not alert just because a webhook is set for the scheduled job.
+    url = webhook if webhook is not None or files or where or until else plan.config.alerts.url
+    hook = None if url is None else Webhook(url)
+    watch = partial(counted, doing="Evaluating")
+    if files:
+        refuse_project_options(project, where)
+        found = of_source(read(*files, keep_going=True), plan, every, since, until, watch=watch)
+    else:
+        target = Phoenix().project(project)
+        found = of_project(target, plan, every, since, until, where, exact=exact, watch=watch)
+    found.explain()
+    alerted = None
+    if hook:
+        from ..api.alerting import alert_project
+
+        try:
+            alerted = alert_project(target, plan, hook, found, dry_run=dry_run)
+        except TraceEvalsError as error:
+            found.problems.append(str(error))
+    if output is Format.JSON:
+        show(trends_json(found, {"alert_sent": bool(alerted and alerted.news and not dry_run)}))
+    else:
+        show(trends_csv(found) if output is Format.CSV else trends_lines(found))
+    for note in found.notes:
+        tell(f"note: {note}")
+    if alerted:
+        tell(outcome(alerted, dry_run=dry_run))
+    if html:
+        from ..render.trends_page import trends_html
+
+        save(html, trends_html(found))
+    for failure in (failures := found.failures):
+        complain(failure)
+    if failures:
+        raise typer.Exit(COULD_NOT)

@@ -1,0 +1,104 @@
+"""Trends from what `annotate` stored. No rule runs, and spans are read only for a sample of each spike's traces."""
+
+import itertools
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+
+from ..analysis.trends.buckets import Buckets
+from ..analysis.trends.evaluated import described
+from ..analysis.trends.result import Trends
+from ..analysis.trends.series import Change, Counts, Series, Traits
+from ..analysis.trends.silence import find_silence
+from ..analysis.trends.traits import traits_of
+from ..engine.plan import Plan
+from ..model.traces import Traces
+from .connection import Project
+from .scheme import VERDICT, Results
+from .series import ChartData
+from .setups import Setups
+from .source import PhoenixSource, Window, census
+from .trace_list import trace_ids
+
+_TIMES_SAMPLED = 3
+_SPANS_A_GROUP, _LEAST_TRACES_A_GROUP = 600, 8
+
+
+def stored_trends(project: Project, buckets: Buckets, plan: Plan, *, exact: bool = False) -> Trends:
+    data = ChartData(project, buckets)
+    try:
+        stored = data.series(exact=exact)
+        traces, hourly = data.traces(), data.hourly_traces()
+    finally:
+        data.close()
+    evidence = _StoredEvidence(project, buckets, plan, stored)
+    newest = evidence.newest_verdict()
+    # The scheduled job may have rules of its own, which this machine's config does not name.
+    theirs = set() if plan.narrowed else {VERDICT, *(newest.checked | newest.unchecked).keys() - plan.known.keys()}
+    wanted = theirs | {one.name for one in plan.rules}
+    series = [described(one, plan) for one in stored if one.rule in wanted]
+    for one in series:
+        if one.rule in newest.silent:
+            one.record_only |= one.severity not in (None, "info")
+            one.decides = False
+    trends = Trends(Counts(buckets, traces, series, evidence), plan, project.name, project.phoenix.url)
+    trends.silence = find_silence(hourly, buckets.until, plan.config.alerts.silence)
+    trends.notes += _notes(trends, plan, wanted - {one.rule for one in series})
+    return trends
+
+
+class _StoredEvidence:
+    def __init__(self, project: Project, buckets: Buckets, plan: Plan, series: Sequence[Series]) -> None:
+        self._project = project
+        self._plan = plan
+        self._source = PhoenixSource(project, Window(buckets.start, buckets.until))
+        self._setups = Setups(project, buckets)
+        ours = [one.checked for one in series if one.rule == VERDICT or one.rule in plan.known]
+        self._evaluated: list[int] = np.flatnonzero(np.sum(ours, axis=0)).tolist()
+
+    def newest_verdict(self) -> Results:
+        return (self._setups.verdict(self._evaluated[-1], last=True) if self._evaluated else None) or Results()
+
+    def changes(self, near: Sequence[int]) -> list[Change]:
+        return self._setups.changes(self._evaluated, near)
+
+    def sample(self, rule: str, since: datetime, until: datetime, count: int, *, hit: bool) -> list[str]:
+        """From before each of several times, since neighbouring traces are often one user's or one batch's."""
+        if since >= until:
+            return []
+        condition = f"trace_annotations[{rule!r}].score == {int(hit)}"
+        parts = _TIMES_SAMPLED if count > _TIMES_SAMPLED else 1
+        cuts = [until - (until - since) * part / parts for part in range(parts + 1)]
+        found = [trace_ids(self._project, start, end, condition, count) for end, start in itertools.pairwise(cuts)]
+        return list(filter(None, itertools.chain(*itertools.zip_longest(*found))))[:count]
+
+    def traits(self, groups: Sequence[Sequence[str]]) -> list[list[Traits]]:
+        sizes = {key: one.spans for key, one in census(self._source.query, set().union(*groups)).items()}
+        wanted = {}
+        for group in groups:
+            known = [key for key in group if key in sizes]
+            fitting = int((np.cumsum([sizes[key] for key in known]) <= _SPANS_A_GROUP).sum())
+            wanted |= {key: sizes[key] for key in known[: max(fitting, _LEAST_TRACES_A_GROUP)]}
+        found: dict[str, Traits] = {}
+        for spans in self._source.read(wanted, self._plan.config.attributes):
+            found |= traits_of(Traces(spans, self._plan.config))
+        return [[found[key] for key in group if key in found] for group in groups]
+
+
+def _notes(trends: Trends, plan: Plan, unstored: set[str]) -> list[str]:
+    if trends.traces and not trends.rules.checked.any() and not plan.narrowed:
+        return ["no trace in this window has been evaluated: run trace-evals annotate, with --since for older ones"]
+    notes = []
+    if trends.traces and (unstored := unstored - {VERDICT}):
+        named = ", ".join(sorted(unstored)) if plan.narrowed else f"{len(unstored)} rules"
+        notes.append(
+            f"no series is stored for {named}: only error and warning rules that have fired have one, "
+            "unless `charts` in the config names others"
+        )
+    limited = {one.name for one in plan.rules if one.severity == "info"} & unstored & plan.config.alerts.limits.keys()
+    if limited:
+        notes.append(f"the limit of {', '.join(sorted(limited))} cannot be checked until `charts` names it")
+    if trends.rules.estimated.any():
+        notes.append("the rates are Phoenix's, and counts marked ~ are worked out from them: --exact waits for its own")
+    return notes
