@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..analysis.trends.incidents import alarming, incidents, untold
+from ..analysis.trends.incidents import RECENT, alarming, incidents, untold
 from ..analysis.trends.result import Trends, Trouble
 from ..analysis.trends.spikes import Spike, explain
 from ..engine.config import ConfigLike
@@ -43,7 +43,7 @@ def alert_project(
 ) -> Alerted:
     """Of `found`, or else of the buckets that the config asks for. Only a post that was accepted is recorded."""
     settings = plan.config.alerts
-    found = found or of_project(project, plan, settings.every)
+    found = found or of_project(project, plan, settings.every, since=RECENT)
     current = alarming(found, spikes=settings.spikes)
     if not current:
         return Alerted([], 0)

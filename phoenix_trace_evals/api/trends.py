@@ -83,7 +83,7 @@ def of_project(
     now = datetime.now(UTC)
     buckets = Buckets.of(None if since is None else moment(since, now), moment(until or now, now), every)
     if not where:
-        return stored_trends(project, buckets, plan, exact=exact)
+        return stored_trends(project, buckets, plan, exact=exact, trim=since is None)
     source = PhoenixSource(project, Window(buckets.start, buckets.until, where))
     evaluated = Evaluated(plan, watch(source.batches(plan.attributes)))
     found = _of_evaluated(evaluated, buckets, source, f"{project.name} where {where}")

@@ -31,7 +31,7 @@ def trends_lines(trends: Trends) -> Iterator[str]:
         yield from columns(["rule", "rate over time", "peak", "rate", "95% interval", "hits", "checked"], rows)
         merged = f"; a mark is {together} buckets" if together > 1 else ""
         yield style(
-            f"{_BARS[0]} no hits, {_BARS[-1]} the peak, {_EMPTY} no traces, {_GAP} not evaluated{merged}", dim=True
+            f"{_BARS[0]} no hits, {_BARS[-1]} the peak, {_EMPTY} no traces, {_GAP} not checked{merged}", dim=True
         )
     if clean := trends.rules.rule[(trends.rules.hits == 0) & (trends.rules.checked > 0)].tolist():
         yield style(f"no hits: {printable(', '.join(clean))}", dim=True)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -25,13 +26,16 @@ _TIMES_SAMPLED = 3
 _SPANS_A_GROUP, _LEAST_TRACES_A_GROUP = 600, 8
 
 
-def stored_trends(project: Project, buckets: Buckets, plan: Plan, *, exact: bool = False) -> Trends:
+def stored_trends(project: Project, buckets: Buckets, plan: Plan, *, exact: bool, trim: bool) -> Trends:
+    """With `trim`, the window starts no earlier than the project's traces."""
     data = ChartData(project, buckets)
     try:
         stored = data.series(exact=exact)
         traces, hourly = data.traces(), data.hourly_traces()
     finally:
         data.close()
+    if trim and traces[buckets.shown].any():
+        buckets = replace(buckets, since=max(buckets.since, buckets.time(np.flatnonzero(traces)[0])))
     evidence = _StoredEvidence(project, buckets, plan, stored)
     newest = evidence.newest_verdict()
     # The scheduled job may have rules of its own, which this machine's config does not name.

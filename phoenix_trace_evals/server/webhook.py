@@ -27,7 +27,7 @@ class Webhook:
     def __init__(self, url: str) -> None:
         try:
             self._url = httpx.URL(url.strip())
-            is_valid = self._url.scheme in ("http", "https") and bool(self._url.host)
+            is_valid = self._url.scheme in ("http", "https") and bool(self._url.host) and (self._url.port or 0) < 2**16
         except (httpx.InvalidURL, ValueError):
             is_valid = False
         if not is_valid:

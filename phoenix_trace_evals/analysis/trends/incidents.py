@@ -13,7 +13,7 @@ from .silence import Silence
 from .spikes import Spike
 
 # A nightly job must still hear of what ended just after its last run.
-_RECENT = timedelta(hours=36)
+RECENT = timedelta(hours=36)
 # A spike's ends move a little as traces arrive, and a rate that is back within hours never recovered.
 _SLACK = timedelta(hours=6)
 _LEAST_HITS_ALONGSIDE = 2
@@ -46,7 +46,7 @@ class Incident(msgspec.Struct):
 
 
 def alarming(trends: Trends, *, spikes: bool) -> list[Trouble]:
-    recent = (one for one in trends.troubles if trends.until - one.until <= _RECENT)
+    recent = (one for one in trends.troubles if trends.until - one.until <= RECENT)
     return [one for one in recent if not isinstance(one, Spike) or (spikes and one.decides)]
 
 

@@ -47,9 +47,9 @@ def find_silence(hourly: pd.Series, until: datetime, setting: bool | str) -> Sil
 
 
 def _usual(hourly: pd.Series, known: int) -> Floats:
-    """For each hour, the mean of that hour in other weeks, or else on other days. Only the first `known` hours count."""
+    """For each hour, the mean of that hour in other weeks, or else on other days, among the first `known` hours."""
     of_day = hourly.index.hour.to_numpy()
-    of_week = hourly.index.dayofweek.to_numpy() * 24 + of_day
+    of_week = hourly.index.day_of_week.to_numpy() * 24 + of_day
     counts = hourly.to_numpy(dtype=float)
     is_known = np.arange(len(counts)) < known
 

@@ -38,10 +38,10 @@ class Spike:
 def find_spikes(counts: Counts) -> tuple[list[Spike], list[Change]]:
     """The spikes that reach into the window, those that matter most first, and the changes of config."""
     buckets = counts.buckets
-    suspects = [stretch for _, stretch in _stretches(counts, [])]
-    changes = counts.evidence.changes(sorted({place for one in suspects for place in (one.first, one.last)}))
+    suspects = list(_stretches(counts, []))
+    changes = counts.evidence.changes(sorted({place for _, one in suspects for place in (one.first, one.last)}))
     spikes = []
-    for series, stretch in _stretches(counts, changes):
+    for series, stretch in _stretches(counts, changes) if changes else suspects:
         inside = slice(stretch.first, stretch.last + 1)
         hits, checked = series.hits[inside].sum(), series.checked[inside].sum()
         times = buckets.time(stretch.first), buckets.time(stretch.last + 1)

@@ -12,6 +12,8 @@ Floats = npt.NDArray[np.float64]
 # and how much each is believed before the buckets are seen.
 _DRIFTS = np.array([0.05, 0.15, 0.3, 0.5, 0.8, 1.2, 2.0, 3.0])[:, None]
 _BELIEFS = np.log([0.45, 0.25, 0.17, 0.09, 0.03, 0.007, 0.002, 0.001])
+# A drift in the log odds reaches further up than a beta distribution of the same variance does.
+_HEAVIER_TAIL = 1.5
 _TERMS_SUMMED = 200
 
 
@@ -22,7 +24,7 @@ def chance(hits: float, checked: float, other_hits: Floats, other_checked: Float
     drift = _DRIFTS**2 * rate * (1 - rate)
     fits = _log_mass(other_hits, other_checked, rate, drift).sum(axis=1)
     # The usual rate is itself an estimate, from few traces or few buckets.
-    doubt = drift * (1 + (other_checked**2).sum() / total**2) + 1 / (total + 1)
+    doubt = drift * (_HEAVIER_TAIL + (other_checked**2).sum() / total**2) + 1 / (total + 1)
     # The tail thins out fast, so its far terms are taken in strides.
     edges = hits - 1 + np.unique(np.geomspace(1, checked - hits + 2, _TERMS_SUMMED).round())
     tails = np.exp(_log_mass(edges[:-1], checked, rate, doubt)) @ np.diff(edges)

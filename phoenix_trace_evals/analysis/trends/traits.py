@@ -48,7 +48,7 @@ def traits_of(traces: Traces) -> dict[str, Traits]:
 
 
 def shared(hits: Sequence[Traits], clean: Sequence[Traits], earlier: Sequence[Traits]) -> list[Shared]:
-    """What most hits have, and clearly fewer clean traces of the same or of an earlier time. What is new comes first."""
+    """What most hits have, and clearly fewer clean traces of the same or an earlier time. What is new is first."""
     groups = [(Counter(trait for traits in group for trait in traits), len(group)) for group in (clean, earlier)]
     found = []
     for trait, count in Counter(trait for traits in hits for trait in traits).items():
