@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ..analysis.trends.series import Change, Counts, Series, Traits
 from ..analysis.trends.silence import find_silence
 from ..analysis.trends.traits import traits_of
 from ..engine.plan import Plan
+from ..errors import ConfigError
 from ..model.traces import Traces
 from .connection import Project
 from .scheme import VERDICT, Results
@@ -28,6 +29,7 @@ _SPANS_A_GROUP, _LEAST_TRACES_A_GROUP = 600, 8
 
 def stored_trends(project: Project, buckets: Buckets, plan: Plan, *, exact: bool, trim: bool) -> Trends:
     """With `trim`, the window starts no earlier than the project's traces."""
+    _refuse_limits_with_no_series(plan)
     data = ChartData(project, buckets)
     try:
         stored = data.series(exact=exact)
@@ -47,7 +49,7 @@ def stored_trends(project: Project, buckets: Buckets, plan: Plan, *, exact: bool
             one.record_only |= one.severity not in (None, "info")
             one.decides = False
     trends = Trends(Counts(buckets, traces, series, evidence), plan, project.name, project.phoenix.url)
-    trends.silence = find_silence(hourly, buckets.until, plan.config.alerts.silence)
+    trends.silence = find_silence(hourly, min(buckets.until, datetime.now(UTC)), plan.config.alerts.silence)
     trends.notes += _notes(trends, plan, wanted - {one.rule for one in series})
     return trends
 
@@ -79,7 +81,7 @@ class _StoredEvidence:
 
     def traits(self, groups: Sequence[Sequence[str]]) -> list[list[Traits]]:
         sizes = {key: one.spans for key, one in census(self._source.query, set().union(*groups)).items()}
-        wanted = {}
+        wanted: dict[str, int] = {}
         for group in groups:
             known = [key for key in group if key in sizes]
             fitting = int((np.cumsum([sizes[key] for key in known]) <= _SPANS_A_GROUP).sum())
@@ -88,6 +90,15 @@ class _StoredEvidence:
         for spans in self._source.read(wanted, self._plan.config.attributes):
             found |= traits_of(Traces(spans, self._plan.config))
         return [[found[key] for key in group if key in found] for group in groups]
+
+
+def _refuse_limits_with_no_series(plan: Plan) -> None:
+    for one in plan.rules:
+        is_charted = one.name in plan.always_charted or (plan.config.charts == "fired" and one.severity != "info")
+        if one.name in plan.config.alerts.limits and not is_charted:
+            raise ConfigError(
+                f"alerts.limits: no rate is stored for {one.name}. Name it in `charts`, or drop its limit"
+            )
 
 
 def _notes(trends: Trends, plan: Plan, unstored: set[str]) -> list[str]:
@@ -100,9 +111,6 @@ def _notes(trends: Trends, plan: Plan, unstored: set[str]) -> list[str]:
             f"no series is stored for {named}: only error and warning rules that have fired have one, "
             "unless `charts` in the config names others"
         )
-    limited = {one.name for one in plan.rules if one.severity == "info"} & unstored & plan.config.alerts.limits.keys()
-    if limited:
-        notes.append(f"the limit of {', '.join(sorted(limited))} cannot be checked until `charts` names it")
     if trends.rules.estimated.any():
         notes.append("the rates are Phoenix's, and counts marked ~ are worked out from them: --exact waits for its own")
     return notes

@@ -77,7 +77,9 @@ def drawn(found, rule):
 
 
 def test_the_demo(project, hook, cli, opened, tmp_path, monkeypatch):
-    Path("week.json").write_text(MessageToJson(encode_spans(trace_week(time.time_ns()))))
+    # The model's calls are half of the upload's time, and the jump shows without them.
+    spans = [span for span in trace_week(time.time_ns()) if span.name != "chat"]
+    Path("week.json").write_text(MessageToJson(encode_spans(spans)))
     upload(Phoenix(project.client), read("week.json"), project.name, new_ids=True)
     project.annotate(since="8d")
     charts = {rule: project.chart(rule) for rule in ("agent_verdict", *project.charted())}
@@ -165,6 +167,8 @@ def test_gaps_samples_and_a_change_of_config(project):
         assert again.rules[["checked", "hits"]].equals(found.rules[["checked", "hits"]])
     matching = trends(project=project.name, where="latency_ms > 10", since="8d", config=config)
     assert matching.rules.checked.tolist() == [72] * 3
+    with pytest.raises(ConfigError, match="no rate is stored for redundant_call"):
+        trends(project=project.name, config={"alerts": {"limits": {"redundant_call": 0.1}}})
 
 
 @pytest.mark.parametrize("url", ["s3cret", "ftp://127.0.0.1/s3cret", "http://127.0.0.1:99999/s3cret", ""])

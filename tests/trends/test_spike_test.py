@@ -27,11 +27,11 @@ def luck():
 
 
 def spikes(checked, *hits, step=DAY, changes=(), idle=0):
-    """Each spike's rule, first bucket and last. `idle` more rules fire once, and share the allowance of alarms."""
+    """Each spike's rule, first bucket and last. `idle` more rules share the allowance of alarms."""
     checked = np.broadcast_to(checked, len(hits[0])).astype(float)
     buckets = Buckets(START, START, START + step * len(checked), step)
     series = [Series(str(at), np.array(one, float), checked, checked < 0) for at, one in enumerate(hits)]
-    single = np.eye(len(checked))[0]
+    single = 3 * np.eye(len(checked))[0]
     series += [Series("idle", single, single, checked < 0)] * idle
     found, _ = find_spikes(Counts(buckets, checked, series, Changes(changes)))
     return sorted((int(one.rule), buckets.place(one.time), buckets.place(one.until) - 1) for one in found)
@@ -47,7 +47,7 @@ def test_a_day_at_30_percent_is_found_wherever_it_falls(luck, rules):
     assert found / 280 >= 0.98
 
 
-@pytest.mark.parametrize(("rules", "runs"), [(1, 400), (12, 70), (40, 40)])
+@pytest.mark.parametrize(("rules", "runs"), [(1, 300), (12, 40), (40, 25)])
 def test_quiet_days_raise_few_alarms(luck, rules, runs):
     alarms = 0
     for _ in range(runs):

@@ -44,7 +44,7 @@ class Buckets:
         return cls(floor(min(since, until - history), step), floor(since, step), until, step)
 
     def __len__(self) -> int:
-        return -((self.start - self.until) // self.step)
+        return self.after(self.until)
 
     @cached_property
     def times(self) -> pd.DatetimeIndex:
@@ -57,6 +57,10 @@ class Buckets:
     def place(self, time: Any) -> Any:
         """Of a time, or of a column of them."""
         return (time - self.start) // self.step
+
+    def after(self, time: datetime) -> int:
+        """The place of the first bucket that starts no earlier than that."""
+        return -((self.start - time) // self.step)
 
     def time(self, place: int) -> datetime:
         """When that bucket starts, or else when the last one ends."""

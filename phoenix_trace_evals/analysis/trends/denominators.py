@@ -35,7 +35,7 @@ def checked_behind(means: Floats, traces: Floats) -> tuple[Floats, npt.NDArray[n
 
 
 def _nearest(least: Floats, most: Floats, share: Floats) -> Floats:
-    return least * np.clip(np.round(share * most / least), 1, most // least)  # type: ignore[no-any-return]
+    return least * np.clip(np.round(share * most / least), 1, most // least)
 
 
 def _nearby(shares: Floats, summary: str) -> Floats:

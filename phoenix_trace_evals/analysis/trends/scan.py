@@ -11,7 +11,7 @@ from .surprise import Floats, chance
 
 Places = npt.NDArray[np.intp]
 
-_LEAST_HITS = 3
+LEAST_HITS = 3
 _LEAST_USUAL_TRACES = 20
 _LEAST_ODDS_RATIO = 2
 _MOST_STRETCHES = 8
@@ -68,7 +68,7 @@ class _Scan:
 
     def _judged(self, candidate: Places, rest: Places, strictness: float) -> Stretch | None:
         (hits, checked), (usual_hits, usual_checked) = self._sums(candidate), self._sums(rest)
-        if hits < _LEAST_HITS or usual_checked < _LEAST_USUAL_TRACES:
+        if hits < LEAST_HITS or usual_checked < _LEAST_USUAL_TRACES:
             return None
         found = chance(hits, checked, self._hits[rest], self._checked[rest])
         # A day holds many short stretches, and more of several buckets than of one.

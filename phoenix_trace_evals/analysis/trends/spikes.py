@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from .buckets import DAY
-from .scan import Stretch, raised
+from .scan import LEAST_HITS, Stretch, raised
 from .series import VERDICT, Change, Counts, Series
 from .traits import Shared, shared
 
@@ -69,14 +69,14 @@ def explain(spikes: Sequence[Spike], counts: Counts) -> None:
 def _stretches(counts: Counts, changes: Sequence[Change]) -> Iterator[tuple[Series, Stretch]]:
     """Rates under one config say nothing of what is usual under another, so each is scanned apart."""
     buckets = counts.buckets
-    firing = [series for series in counts.series if series.hits.any()]
+    firing = [series for series in counts.series if series.hits.sum().round() >= LEAST_HITS]
     rules = sum(series.rule != VERDICT for series in firing)
     alarms = min(_FALSE_ALARMS_A_DAY / max(rules, 1), _MOST_FOR_A_RULE)
+    places = np.arange(len(buckets))
     for series in firing:
         own = [change for change in changes if series.rule in change.rules]
-        starts, ends = [buckets.start, *(one.until for one in own)], [*(one.time for one in own), buckets.until]
-        for start, end in zip(starts, ends, strict=True):
-            is_inside = (buckets.times >= start) & (buckets.times < end)
+        for start, end in zip([buckets.start, *(one.until for one in own)], [*own, None], strict=True):
+            is_inside = (places >= buckets.after(start)) & (places < buckets.after(end.time if end else buckets.until))
             hits, checked = (np.where(is_inside, column, 0).round() for column in (series.hits, series.checked))
             yield from ((series, stretch) for stretch in raised(hits, checked, buckets.step / DAY, alarms))
 
