@@ -16,7 +16,7 @@ _LEAST_USUAL_TRACES = 20
 _LEAST_ODDS_RATIO = 2
 _MOST_STRETCHES = 8
 # Setting aside a series' highest buckets makes any series look steady, so only a clear spike vouches for another.
-_VOUCHING = 0.1
+_VOUCHING = 0.3
 # In log likelihood: what a run must gain over its best single bucket, and what shows a recovery inside it.
 _COST_OF_LENGTH, _RECOVERY_EVIDENCE = 1.5, 3
 
