@@ -2,12 +2,14 @@
 
 import itertools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 
-from ..analysis.trends.buckets import Buckets
+from ..analysis.trends.buckets import HOUR, Buckets
 from ..analysis.trends.evaluated import described
 from ..analysis.trends.result import Trends
 from ..analysis.trends.series import Change, Counts, Series, Traits
@@ -24,6 +26,7 @@ from .source import PhoenixSource, Window, census
 from .trace_list import trace_ids
 
 _TIMES_SAMPLED = 3
+_TRACES_SEARCHED = 400
 _SPANS_A_GROUP, _LEAST_TRACES_A_GROUP = 600, 8
 
 
@@ -38,7 +41,7 @@ def stored_trends(project: Project, buckets: Buckets, plan: Plan, *, exact: bool
         data.close()
     if trim and traces[buckets.shown].any():
         buckets = replace(buckets, since=max(buckets.since, buckets.time(np.flatnonzero(traces)[0])))
-    evidence = _StoredEvidence(project, buckets, plan, stored)
+    evidence = _StoredEvidence(project, buckets, plan, stored, hourly)
     newest = evidence.newest_verdict()
     # The scheduled job may have rules of its own, which this machine's config does not name.
     theirs = set() if plan.narrowed else {VERDICT, *(newest.checked | newest.unchecked).keys() - plan.known.keys()}
@@ -55,7 +58,10 @@ def stored_trends(project: Project, buckets: Buckets, plan: Plan, *, exact: bool
 
 
 class _StoredEvidence:
-    def __init__(self, project: Project, buckets: Buckets, plan: Plan, series: Sequence[Series]) -> None:
+    def __init__(
+        self, project: Project, buckets: Buckets, plan: Plan, series: Sequence[Series], hourly: pd.Series
+    ) -> None:
+        self._hourly = hourly
         self._project = project
         self._plan = plan
         self._source = PhoenixSource(project, Window(buckets.start, buckets.until))
@@ -76,8 +82,15 @@ class _StoredEvidence:
         condition = f"trace_annotations[{rule!r}].score == {int(hit)}"
         parts = _TIMES_SAMPLED if count > _TIMES_SAMPLED else 1
         cuts = [until - (until - since) * part / parts for part in range(parts + 1)]
-        found = [trace_ids(self._project, start, end, condition, count) for end, start in itertools.pairwise(cuts)]
+        ranges = [(start if hit else self._narrowed(start, end), end) for end, start in itertools.pairwise(cuts)]
+        with ThreadPoolExecutor(parts) as pool:
+            found = list(pool.map(lambda times: trace_ids(self._project, times[0], times[1], condition, count), ranges))
         return list(filter(None, itertools.chain(*itertools.zip_longest(*found))))[:count]
+
+    def _narrowed(self, start: datetime, end: datetime) -> datetime:
+        """A filter costs Phoenix every trace in its range, and clean traces are plentiful."""
+        later = self._hourly[self._hourly.index <= end - HOUR].iloc[::-1].cumsum()
+        return max([start, *(time.to_pydatetime() for time in later.index[later >= _TRACES_SEARCHED][:1])])
 
     def traits(self, groups: Sequence[Sequence[str]]) -> list[list[Traits]]:
         sizes = {key: one.spans for key, one in census(self._source.query, set().union(*groups)).items()}
