@@ -9,7 +9,7 @@ def prompt_spike(traces: Traces, *, p99_tokens: int | None = None, factor: float
 
     Why it matters: something was pasted or returned whole, and every later call pays for it again.
     Fix: cap the size of tool results and attachments.
-    Known limits: not checked until `p99_tokens` is set.
+    Known limits: not checked until `p99_tokens` is set, or `calibrate` has learned it for the model.
     """
     if p99_tokens is None:
         raise NotChecked("the usual prompt size is not set (p99_tokens)")

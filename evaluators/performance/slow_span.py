@@ -1,15 +1,22 @@
+import math
+
+import pandas as pd
+
 from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
 
-# Unless `max_seconds` is set.
+Learned = dict[str, dict[str, float]]
+
+# Unless `max_seconds` is set, or a limit was learned.
 _LIMITS = {"LLM": 120, "shell": 600}
 _OTHER_LIMIT = 60
 
 
 @rule(Severity.WARNING, needs=Needs.TIMES)
-def slow_span(traces: Traces, *, max_seconds: float | None = None) -> Hits:
+def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Learned | None = None) -> Hits:
     """One piece of work took too long.
 
-    Without `max_seconds` the limit is 120 s for an LLM call, 600 s for a shell command and 60 s for anything else.
+    Without `max_seconds` the limit is the one that `calibrate` learned for the tool, model or span, which the baseline
+    supplies as `learned`. Failing that it is 120 s for an LLM call, 600 s for a shell command and 60 s for the rest.
     Spans that only contain other work are left to `slow_trace`, and tools that sleep or wait for a person are exempt.
 
     Why it matters: the user waits, and a span near a timeout is about to become a failure.
@@ -17,7 +24,11 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None) -> Hits:
     Known limits: times that a reader had to make up are not checked.
     """
     spans = traces.spans
-    slow = spans[spans.seconds > (_OTHER_LIMIT if max_seconds is None else max_seconds)]
+    if max_seconds is not None:
+        spans["limit"] = float(max_seconds)
+    else:
+        spans["limit"] = _learned_limits(spans, learned) if learned else math.nan
+    slow = spans[spans.seconds > spans.limit.fillna(_OTHER_LIMIT)]
     if slow.empty:
         return Hits()
     calls = traces.tool_calls
@@ -28,8 +39,14 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None) -> Hits:
     )
     above = slow.parent.map(slow.kind.set_axis(slow.position)).isin(["TOOL", "LLM", "RETRIEVER"])
     is_leaf = (slow.children == 0) & (slow.parent >= 0) & ~above
-    limit = role.where(is_tool, slow.kind).map(_LIMITS).fillna(_OTHER_LIMIT) if max_seconds is None else max_seconds
+    limit = slow.limit.fillna(role.where(is_tool, slow.kind).map(_LIMITS)).fillna(_OTHER_LIMIT)
     slow = slow.assign(limit=limit, what=slow.tool.mask(slow.tool == "", slow.name))
     waits = is_tool & role.isin(["wait", "handoff"])
     slow = slow[(is_call | is_leaf) & ~slow.duplicate & ~waits & (slow.seconds > slow.limit)]
     return hits(slow, "{what} took {seconds:,.1f} s, over the limit of {limit:g} s")
+
+
+def _learned_limits(spans: pd.DataFrame, learned: Learned) -> pd.Series:
+    names = {"tools": spans.tool, "models": spans.model, "spans": spans.name.mask(spans.kind.isin(["TOOL", "LLM"]), "")}
+    tools, models, others = (column.map(learned.get(scope, {})).astype(float) for scope, column in names.items())
+    return tools.fillna(models).fillna(others)

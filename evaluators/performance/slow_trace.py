@@ -5,8 +5,8 @@ from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
 def slow_trace(traces: Traces, *, max_seconds: float | None = None) -> Hits:
     """The whole run took too long.
 
-    Without `max_seconds` the limit is 10 minutes, or an hour for an agent that works in a shell. Time spent waiting for
-    the user does not count.
+    Unless `max_seconds` is set or calibrated, the limit is 10 minutes, or an hour for an agent that works in a shell.
+    Time spent waiting for the user does not count.
 
     Why it matters: few users wait that long, and the run holds its resources all the while.
     Fix: see the critical path in the trace's story, and run independent calls side by side.

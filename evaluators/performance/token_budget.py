@@ -10,8 +10,8 @@ def token_budget(traces: Traces, *, max_tokens: int | None = None) -> Hits:
 
     Why it matters: a few runaway traces often make most of the bill.
     Fix: trim tool results, summarise old turns, and cap the number of steps.
-    Known limits: not checked until `max_tokens` is set. A trace with token counts on only some calls is a hit if those
-    pass the budget, and otherwise not checked.
+    Known limits: not checked until `max_tokens` is set or calibrated. A trace with token counts on only some calls is a
+    hit if those pass the budget, and otherwise not checked.
     """
     if max_tokens is None:
         raise NotChecked("no budget is set (max_tokens)")

@@ -4,11 +4,14 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from ..errors import ConfigError
 from ..frame.values import canonical
+from ..model.settings import by_name
 from ..version import VERSION
+from .baseline import Baseline, BaselineLike, baseline_for
 from .config import Config, ConfigLike, Suppression, convert, load_config, refuse_unknown
 from .hits import Severity
 from .registry import known_rules
@@ -17,6 +20,8 @@ from .rule import Rule
 Options = dict[str, Any]
 
 _SCOPES = ("tools", "models")
+# A rule runs once for each tool or model that has options. One with this option takes its thresholds in one table.
+_LEARNED = "learned"
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Plan:
     known: dict[str, Rule]
     always_charted: set[str]
     narrowed: bool  # the caller, and not the config, left rules out
+    baseline: Path | None = None  # the file whose thresholds are in the options
 
     @property
     def attributes(self) -> list[str]:
@@ -65,11 +71,14 @@ def make_plan(
     select: Sequence[str | Rule] | None = None,
     ignore: Sequence[str] = (),
     options: Mapping[str, Options] | None = None,
+    baseline: BaselineLike = None,
 ) -> Plan:
-    """`select`, `ignore` and `options` go on top of the config."""
-    config = load_config(config)
+    """`select`, `ignore` and `options` go on top of the config, and the baseline goes beneath it."""
+    given, config = config, load_config(config)
     known = known_rules(config.evaluators, (one for one in select or () if isinstance(one, Rule)))
     refuse_unknown([*config.rules, *(one.rule for one in config.suppress)], known, "rule")
+    baseline = baseline_for(config, given, baseline)
+    _refuse_misfits(baseline, known)
     record_only = expand(config.record_only, known)
     by_config = expand(known if config.select is None else config.select, known) - expand(config.ignore, known)
     chosen = by_config if select is None else expand([getattr(one, "name", one) for one in select], known)
@@ -96,13 +105,45 @@ def make_plan(
         suppressions = [one for one in config.suppress if one.rule == name]
         own = _options(rule, table, where)
         if name in chosen:
+            _add_learned(baseline, rule, own, {"tools": by_tool, "models": by_model})
             level = Severity(severity) if severity else None
             rules.append(
                 ConfiguredRule(rule, own, by_tool, by_model, level, name in record_only, suppressions, settings_text)
             )
     charts = config.charts
     charted = expand(charts, known) if isinstance(charts, list) else chosen if charts == "all" else set()
-    return Plan(config, rules, known, charted, narrowed=not by_config <= chosen)
+    return Plan(config, rules, known, charted, narrowed=not by_config <= chosen, baseline=baseline.path)
+
+
+def _refuse_misfits(baseline: Baseline, known: dict[str, Rule]) -> None:
+    try:
+        for (name, option, scope, subject), threshold in baseline.thresholds.items():
+            refuse_unknown([name], known, "rule")
+            rule = known[name]
+            scopes = [*_SCOPES, "spans"] if _LEARNED in rule.defaults else ["models"] if rule.whole_trace else _SCOPES
+            refuse_unknown([option], rule.defaults, f"option in rules.{name}:")
+            refuse_unknown([scope], scopes, f"table in rules.{name}.{option}:")
+            convert(threshold.value, rule.option_type(option), f"rules.{name}.{option}.{scope}.{subject}")
+    except ConfigError as error:
+        raise ConfigError(f"{baseline.path} is not a valid baseline: {error}") from None
+
+
+def _add_learned(baseline: Baseline, rule: Rule, own: Options, scoped: dict[str, dict[str, Options]]) -> None:
+    """Wherever the user has set nothing: not for the whole rule, nor for that name or a pattern that matches it."""
+    explicit = {scope: dict(table) for scope, table in scoped.items()}
+    learned: dict[str, dict[str, float]] = {}
+    for (name, option, scope, subject), threshold in baseline.thresholds.items():
+        if name != rule.name or option in own:
+            continue
+        theirs = by_name(explicit.get(scope, {}), subject) or {}
+        if option in theirs:
+            continue
+        if _LEARNED in rule.defaults:
+            learned.setdefault(scope, {})[subject] = threshold.value
+        else:
+            scoped[scope][subject] = scoped[scope].get(subject, theirs) | {option: threshold.value}
+    if learned:
+        own.setdefault(_LEARNED, learned)
 
 
 def _options(rule: Rule, table: Options, where: str) -> Options:

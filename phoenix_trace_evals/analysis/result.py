@@ -1,0 +1,35 @@
+"""What the results of `stats`, `calibrate`, `review` and `dataset` share."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeAlias
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from ..render.sections import Section
+
+# Passes batches through unchanged. A command shows its progress with one.
+Watch: TypeAlias = Callable[[Iterable[pd.DataFrame]], Iterable[pd.DataFrame]]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Result:
+    """Its fields are the keys of its JSON document. Printed, it reads as its command's output."""
+
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # files that could not be read
+    errors: dict[str, str] = field(default_factory=dict)  # rules that raised
+
+    def sections(self) -> list["Section"]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        from ..render.sections import plain_text
+
+        return plain_text(self)
+
+    def _repr_html_(self) -> str:
+        from ..render.sections import notebook_html
+
+        return notebook_html(self)

@@ -1,0 +1,98 @@
+"""From failures to tests."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from ..analysis.examples import Collected, examples_of
+from ..analysis.marks import WRONG, opinions
+from ..analysis.result import Watch
+from ..engine.config import ConfigLike, convert, refuse_unknown
+from ..engine.hits import Severity
+from ..engine.plan import Plan, expand, make_plan
+from ..engine.runner import each_batch
+from ..errors import ConfigError
+from ..frame.times import Moment
+from ..model.secrets import quote
+from ..server.connection import Phoenix
+from ..server.datasets import Dataset
+from ..server.flagged import suspects
+from ..server.source import PhoenixSource, Window
+from ..server.stored_marks import StoredMarks
+
+
+def dataset(
+    project: str | None = None,
+    *,
+    name: str,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    where: str | None = None,
+    rules: str | Sequence[str] = (),
+    severity: str | None = None,
+    redact: str | Sequence[str] = (),
+    config: ConfigLike = None,
+    client: Any = None,
+    dry_run: bool = False,
+    watch: Watch = iter,
+) -> Collected:
+    """Add a project's flagged traces to the Phoenix dataset `name`, as `trace-evals dataset` does.
+
+    A trace is flagged by a finding of at least that `severity`: a warning, or anything if `rules` are named. `redact`
+    takes regular expressions to hide, besides secrets, email addresses, and phone and card numbers.
+    """
+    if not name.strip():
+        raise ConfigError("the dataset needs a name")
+    refuse_unknown([severity] if severity else [], [level.value for level in Severity], "severity")
+    least = Severity(severity or ("info" if rules else "warning"))
+    patterns = convert([redact] if isinstance(redact, str) else list(redact), list[re.Pattern[str]], "redact")
+    plan, chosen = _plan_with(config, [rules] if rules and isinstance(rules, str) else rules)
+    window = Window.of("24h" if since is None else since, until, where)
+    source = PhoenixSource(Phoenix(client).project(project), window)
+    target, marks = Dataset(source.project.phoenix, name), StoredMarks(source.project)
+
+    rows, errors = [], dict[str, str]()
+    present = marked_wrong = 0
+    for traces, report in each_batch(plan, watch(suspects(source, plan, chosen))):
+        errors = report.errors | errors
+        by_trace, fresh = report.findings_by_trace, {}
+        judged = opinions((one for found in by_trace.values() for one in found), marks.of(by_trace))
+        for trace_id, found in by_trace.items():
+            flagged = [one for one in found if one.rule in chosen and Severity(one.severity).rank <= least.rank]
+            if flagged and target.has(trace_id, traces[trace_id].span_id):
+                present += 1
+            elif standing := [one for one in flagged if judged.get(one) != WRONG]:
+                fresh[trace_id] = standing
+            else:
+                marked_wrong += bool(flagged)
+        for example in examples_of(traces, fresh, source.project.name, patterns):
+            rows.append((example.trace_id, example.span_id, example.metadata["rules"], quote(example.input["task"])))
+            if not dry_run:
+                target.add(example)
+    target.flush()
+
+    examples = pd.DataFrame(rows, columns=["trace_id", "span_id", "rules", "task"])
+    blank = (examples.task == "").sum()
+    return Collected(
+        name=name,
+        added=len(examples),
+        present=present,
+        marked_wrong=marked_wrong,
+        examples=examples,
+        dry_run=dry_run,
+        url=target.url,
+        notes=source.notes + [f"examples whose task is masked or not recorded: {blank:,}"] * bool(blank),
+        errors=errors,
+    )
+
+
+def _plan_with(config: ConfigLike, rules: Sequence[str]) -> tuple[Plan, set[str]]:
+    """The other rules run too, since a person's mark on a span may be meant for one of their findings."""
+    plan = make_plan(config)
+    running = {one.name for one in plan.rules}
+    if not rules:
+        return plan, {one.name for one in plan.rules if not one.record_only}
+    chosen = expand(rules, plan.known)
+    return make_plan(config, sorted(running | chosen)), chosen
