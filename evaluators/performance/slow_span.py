@@ -21,7 +21,8 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Lear
 
     Why it matters: the user waits, and a span near a timeout is about to become a failure.
     Fix: set a timeout, cache or stream the result, or give this tool or model a limit of its own.
-    Known limits: times that a reader had to make up are not checked.
+    Known limits: times that a reader had to make up are not checked. A learned limit does not tighten the default for
+    a call that failed, since a timeout is the failure rules' finding.
     """
     spans = traces.spans
     if max_seconds is not None:
@@ -39,7 +40,11 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Lear
     )
     above = slow.parent.map(slow.kind.set_axis(slow.position)).isin(["TOOL", "LLM", "RETRIEVER"])
     is_leaf = (slow.children == 0) & (slow.parent >= 0) & ~above
-    limit = slow.limit.fillna(role.where(is_tool, slow.kind).map(_LIMITS)).fillna(_OTHER_LIMIT)
+    default = role.where(is_tool, slow.kind).map(_LIMITS).fillna(_OTHER_LIMIT).astype(float)
+    limit = slow.limit.fillna(default)
+    if max_seconds is None:
+        failed = (slow.error != "") | slow.position.isin(calls.position[calls.failed])
+        limit = limit.mask(failed & (limit < default), default)
     slow = slow.assign(limit=limit, what=slow.tool.mask(slow.tool == "", slow.name))
     waits = is_tool & role.isin(["wait", "handoff"])
     slow = slow[(is_call | is_leaf) & ~slow.duplicate & ~waits & (slow.seconds > slow.limit)]

@@ -31,7 +31,7 @@ class Measure:
     only_loosens: bool = False  # the rule's default is as strict as makes sense
 
     def usual(self, values: Numbers) -> Numbers:
-        """The values, which are in order of time, less the outliers and the bad spells.
+        """The values, which are in order of time, less the outliers and, for latencies, the bad spells.
 
         A slow path such as a cache miss is spread over the history, and stays. An outage is a stretch of it.
         """
@@ -40,7 +40,8 @@ class Measure:
         median, upper = np.percentile(values, [50, 75])
         around = pd.Series(values).rolling(_SPELL_TRACES, center=True, min_periods=1).median().to_numpy()
         in_a_spell = np.minimum(around, values) > max(_BAD_SPELL * median, median + self.margin)
-        kept: Numbers = values[~in_a_spell & (values <= max(_FAR_OUT * upper, self.stray))]
+        is_out = in_a_spell & (self.option == "max_seconds")
+        kept: Numbers = values[~is_out & (values <= max(_FAR_OUT * upper, self.stray))]
         return kept
 
     def threshold(self, values: Numbers, traces: int) -> Threshold:

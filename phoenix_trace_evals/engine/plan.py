@@ -120,7 +120,7 @@ def _refuse_misfits(baseline: Baseline, known: dict[str, Rule]) -> None:
         for (name, option, scope, subject), threshold in baseline.thresholds.items():
             refuse_unknown([name], known, "rule")
             rule = known[name]
-            scopes = [*_SCOPES, "spans"] if _LEARNED in rule.defaults else ["models"] if rule.whole_trace else _SCOPES
+            scopes = ["models"] if rule.whole_trace else [*_SCOPES, "spans"] if _LEARNED in rule.defaults else _SCOPES
             refuse_unknown([option], rule.defaults, f"option in rules.{name}:")
             refuse_unknown([scope], scopes, f"table in rules.{name}.{option}:")
             convert(threshold.value, rule.option_type(option), f"rules.{name}.{option}.{scope}.{subject}")

@@ -35,14 +35,16 @@ def calibration_sections(done: Calibration) -> Iterator[Section]:
     )
     if len(done.left_out):
         yield Section("Left out", lines=list(_left_out(done)))
-    rates = done.hit_rates[done.hit_rates.checked_before + done.hit_rates.checked_after > 0]
+    is_checked = done.hit_rates.checked_before + done.hit_rates.checked_after > 0
     if not done.thresholds.edited.all():
         cells = {
             "rule": lambda row: row.rule,
             "before": lambda row: _rate(row.hits_before, row.checked_before),
             "after": lambda row: _rate(row.hits_after, row.checked_after),
         }
-        yield from table("Hit rates on these traces", rates, cells)
+        idle = ", ".join(done.hit_rates.rule[~is_checked])
+        lacking = idle and f"Not checked, for want of real times, token counts, prices or samples: {idle}"
+        yield from table("Hit rates on these traces", done.hit_rates[is_checked], cells, lacking)
     yield Section(lines=list(_outcome(done)))
 
 
