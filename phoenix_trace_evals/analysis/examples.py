@@ -66,30 +66,35 @@ def examples_of(
 
 
 def _example(trace: Trace, given: Any, findings: Sequence[Finding], project: str, redactor: Redactor) -> Example:
-    def hidden(value: Any) -> Any:
-        return _storable(redactor.value(value))
+    def hidden(**fields: Any) -> dict[str, Any]:
+        return {name: _storable(redactor.value(value)) for name, value in fields.items()}
 
-    asked = {
-        "task": trace.task,
-        "later_messages": trace.user_messages[1:],
-        "context": [text for text in trace.context if text],
-        "root_input": None if isinstance(given, str) and is_masked(given) else structured(given),
-    }
+    asked = hidden(
+        task=trace.task,
+        later_messages=trace.user_messages[1:],
+        context=[text for text in trace.context if text],
+        root_input=None if isinstance(given, str) and is_masked(given) else structured(given),
+    )
     calls = [
-        {"tool": call.tool, "arguments": call.args, "result": call.value, "failed": call.failed}
-        | ({"error": _CUT_SHORT.sub("…", call.error)} if call.failed else {})
+        hidden(
+            tool=call.tool,
+            arguments=call.args,
+            result=call.value,
+            failed=call.failed,
+            error=_CUT_SHORT.sub("…", call.error),
+        )
         for call in trace.tool_calls
     ]
     # Not `answer`: evaluators take an example's output for the right one.
-    content = hidden(asked), hidden({"flagged_answer": trace.answer})
+    answered = hidden(flagged_answer=trace.answer)
     told = [
         {"rule": one.rule, "severity": one.severity, "span_id": one.span_id}
-        | hidden({"message": _CUT_SHORT.sub("…", one.message)})
+        | hidden(message=_CUT_SHORT.sub("…", one.message))
         for one in findings
     ]
     origin = {"format": FORMAT, "project": project, "trace_id": trace.trace_id}
-    about = {"rules": sorted({one.rule for one in findings}), "findings": told, "tool_calls": hidden(calls)}
-    return Example(trace.trace_id, trace.span_id, *content, origin | about)
+    about = {"rules": sorted({one.rule for one in findings}), "findings": told, "tool_calls": calls}
+    return Example(trace.trace_id, trace.span_id, asked, answered, origin | about)
 
 
 def _storable(value: Any) -> Any:

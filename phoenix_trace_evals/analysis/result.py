@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ..render.sections import Section
 
 # Passes batches through unchanged. A command shows its progress with one.
-Watch: TypeAlias = Callable[[Iterable[pd.DataFrame]], Iterable[pd.DataFrame]]
+Progress: TypeAlias = Callable[[Iterable[pd.DataFrame]], Iterable[pd.DataFrame]]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..analysis.calibration import FEWEST_TRACES, Calibration, Lessons, Tally
 from ..analysis.history import STUCK_RULES, History
 from ..analysis.measures import CALIBRATED
-from ..analysis.result import Watch
+from ..analysis.result import Progress
 from ..engine.baseline import FILE_NAME, Baseline, read_baseline, usual_place
 from ..engine.baseline_writing import baseline_text, write_whole
 from ..engine.config import ConfigLike, load_config
@@ -24,7 +24,7 @@ def calibrate(
     baseline: PathLike | None = None,
     min_samples: int = FEWEST_TRACES,
     dry_run: bool = False,
-    watch: Watch = iter,
+    progress: Progress = iter,
 ) -> Calibration:
     """Learn thresholds by tool and model, and write them to the `baseline` file, as `trace-evals calibrate` does.
 
@@ -41,7 +41,7 @@ def calibrate(
 
     plan = make_plan(settings, sorted(CALIBRATED | STUCK_RULES), baseline=earlier)
     history = History()
-    before = Tally(plan, watch(source.batches(plan.attributes)), history.add)
+    before = Tally(plan, progress(source.batches(plan.attributes)), history.add)
     if source.problems:
         raise SourceError(f"nothing was learned, since part of the history is unreadable: {source.problems[0]}")
     lessons = Lessons(history, plan.known, min_samples, earlier.thresholds)
@@ -49,7 +49,7 @@ def calibrate(
     after = before
     if has_learned:
         plan_after = make_plan(settings, sorted(CALIBRATED), baseline=Baseline(lessons.thresholds))
-        after = Tally(plan_after, watch(source.batches(plan.attributes)))
+        after = Tally(plan_after, progress(source.batches(plan.attributes)))
     for rule, error in (before.errors | after.errors).items():
         raise TraceEvalsError(f"nothing was learned, since the rule {rule} raised {error}")
     if has_learned and not dry_run:

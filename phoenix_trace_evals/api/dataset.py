@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..analysis.examples import Collected, examples_of
 from ..analysis.marks import WRONG, opinions
-from ..analysis.result import Watch
+from ..analysis.result import Progress
 from ..engine.config import ConfigLike, convert, refuse_unknown
 from ..engine.hits import Severity
 from ..engine.plan import Plan, expand, make_plan
@@ -36,7 +36,7 @@ def dataset(
     config: ConfigLike = None,
     client: Any = None,
     dry_run: bool = False,
-    watch: Watch = iter,
+    progress: Progress = iter,
 ) -> Collected:
     """Add a project's flagged traces to the Phoenix dataset `name`, as `trace-evals dataset` does.
 
@@ -55,7 +55,7 @@ def dataset(
 
     rows, errors = [], dict[str, str]()
     present = marked_wrong = 0
-    for traces, report in each_batch(plan, watch(suspects(source, plan, chosen))):
+    for traces, report in each_batch(plan, progress(suspects(source, plan, chosen))):
         errors = report.errors | errors
         by_trace, fresh = report.findings_by_trace, {}
         judged = opinions((one for found in by_trace.values() for one in found), marks.of(by_trace))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..analysis.result import Watch
+from ..analysis.result import Progress
 from ..analysis.review import Evidence, Review, review_of
 from ..engine.config import ConfigLike
 from ..engine.rule import Rule
@@ -19,7 +19,7 @@ def review(
     config: ConfigLike = None,
     select: Sequence[str | Rule] | None = None,
     ignore: Sequence[str] = (),
-    watch: Watch = iter,
+    progress: Progress = iter,
 ) -> Review:
     """Noisy and silent rules, their precision, and the most frequent faults, as `trace-evals review` prints them.
 
@@ -31,7 +31,7 @@ def review(
         evidence = stored_evidence(source)
     else:
         evidence = Evidence()
-        for traces, report in each_batch(plan, watch(source.batches(plan.attributes))):
+        for traces, report in each_batch(plan, progress(source.batches(plan.attributes))):
             counts = report.rules.set_index("rule")
             evidence.traces += len(traces)
             evidence.checked.update(counts.checked.to_dict())

@@ -31,6 +31,6 @@ def calibrate(
     from ..api.evaluating import read
 
     source = read(*files or (), project=project, since=since, until=until, where=where)
-    watch = partial(counted, doing="Calibrating")
-    done = learn(source, config=config, baseline=baseline, min_samples=min_samples, dry_run=dry_run, watch=watch)
+    progress = partial(counted, doing="Calibrating")
+    done = learn(source, config=config, baseline=baseline, min_samples=min_samples, dry_run=dry_run, progress=progress)
     present(done, output)

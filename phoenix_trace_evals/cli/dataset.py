@@ -20,7 +20,8 @@ def dataset(
     where: options.Where = None,
     config: options.ConfigFile = None,
     rule: Annotated[
-        list[str] | None, typer.Option(metavar="RULES", help="Only traces flagged by these rules or families.")
+        list[str] | None,
+        typer.Option("--rule", "--select", metavar="RULES", help="Only traces flagged by these rules or families."),
     ] = None,
     severity: Annotated[str | None, typer.Option(metavar="[error|warning|info]", help=_SEVERITY_HELP)] = None,
     redact: Annotated[list[str] | None, typer.Option(metavar="REGEX", help=_REDACT_HELP)] = None,
@@ -41,6 +42,6 @@ def dataset(
         redact=redact or (),
         config=config,
         dry_run=dry_run,
-        watch=partial(counted, doing="Collecting"),
+        progress=partial(counted, doing="Collecting"),
     )
     present(done, output)

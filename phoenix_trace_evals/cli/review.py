@@ -26,5 +26,5 @@ def review(
 
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
     chosen, ignored = options.listed(select) or None, options.listed(ignore)
-    watch = partial(counted, doing="Checking")
-    present(review_of(source, config=config, select=chosen, ignore=ignored, watch=watch), output)
+    progress = partial(counted, doing="Checking")
+    present(review_of(source, config=config, select=chosen, ignore=ignored, progress=progress), output)

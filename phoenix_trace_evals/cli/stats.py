@@ -20,4 +20,4 @@ def stats(
     from ..api.stats import stats as stats_of
 
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
-    present(stats_of(source, config=config, watch=partial(counted, doing="Reading")), output)
+    present(stats_of(source, config=config, progress=partial(counted, doing="Reading")), output)

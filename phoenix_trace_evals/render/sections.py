@@ -43,7 +43,7 @@ def table(
 def seconds(value: float) -> str:
     if pd.isna(value):
         return "–"
-    return f"{number(value * 1000)} ms" if value < 1 else f"{number(value)} s"
+    return f"{number(value * 1000)} ms" if value < 0.9995 else f"{number(value)} s"
 
 
 def dollars(value: float) -> str:
