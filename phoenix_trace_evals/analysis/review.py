@@ -24,8 +24,11 @@ NOISY_RATE = 0.2
 NOISY, IMPRECISE, FINE, NEVER_FIRED, NEVER_CHECKED = "noisy", "imprecise", "fine", "never_fired", "never_checked"
 _FEWEST_MARKS = 5
 _LONGEST_MESSAGE = 400
-# What differs between two findings of one fault: quotations, asides, paths and figures.
-_PARTICULARS = re.compile(r'"[^"]*"|`[^`]*`|\((?:[^()]|\([^()]*\))*\)|\{.*\}|(?<!\S)\S*/\S*|(?<![\w-])\$?\d[\d.,]*\b')
+# What differs between two findings of one fault: quotations, asides, paths, figures and what follows a colon.
+_PARTICULARS = re.compile(
+    r'"[^"]*"|`[^`]*`|\((?:[^()]|\([^()]*\))*\)|\{.*\}|(?<!\S)\S*(?:/\S*|\.[a-z]{1,4}\b)'
+    r"|(?<![\w-])\$?\d[\d.,]*\b|(?<=: ).*"
+)
 
 
 @dataclass

@@ -57,7 +57,7 @@ def calibrate(
 
     unlearned = make_plan(settings, baseline=Baseline())
     running = sorted(CALIBRATED & {one.name for one in unlearned.rules})
-    rates = before.rates.add_suffix("_before").join(after.rates.add_suffix("_after")).loc[running]
+    rates = before.rates.add_suffix("_before").join(after.rates.add_suffix("_after"), how="inner").loc[running]
     return Calibration(
         traces=before.traces,
         thresholds=lessons.threshold_table(),

@@ -11,7 +11,7 @@ import msgspec
 
 from ..errors import ConfigError
 from .config import FILE_NAME as CONFIG_NAME
-from .config import Config, ConfigLike, convert, refuse_unknown
+from .config import Config, ConfigLike, convert, load_config, refuse_unknown
 
 FILE_NAME = "trace-evals.baseline.toml"
 FORMAT = 1
@@ -52,14 +52,18 @@ class Baseline(NamedTuple):
 BaselineLike = Baseline | str | os.PathLike[str] | None
 
 
-def baseline_for(config: Config, config_given: ConfigLike, given: BaselineLike = None) -> Baseline:
-    """The one that is given, or that the config names, or that lies beside the config. Only the last may be missing."""
-    if isinstance(given, Baseline):
-        return given
-    if named := given or config.baseline:
-        return read_baseline(Path(named))
-    path = usual_place(config_given)
-    return read_baseline(path) if path and path.exists() else Baseline()
+def config_with_baseline(given: ConfigLike = None) -> Config:
+    """The config, which names the baseline that lies beside it unless it names another."""
+    config = load_config(given)
+    path = None if config.baseline else usual_place(given)
+    return msgspec.structs.replace(config, baseline=path) if path and path.exists() else config
+
+
+def baseline_for(config: Config, given: BaselineLike = None) -> Baseline:
+    named = given or config.baseline
+    if isinstance(named, Baseline):
+        return named
+    return read_baseline(Path(named)) if named else Baseline()
 
 
 def usual_place(config_given: ConfigLike) -> Path | None:

@@ -11,8 +11,8 @@ from ..errors import ConfigError
 from ..frame.values import canonical
 from ..model.settings import by_name
 from ..version import VERSION
-from .baseline import Baseline, BaselineLike, baseline_for
-from .config import Config, ConfigLike, Suppression, convert, load_config, refuse_unknown
+from .baseline import Baseline, BaselineLike, baseline_for, config_with_baseline
+from .config import Config, ConfigLike, Suppression, convert, refuse_unknown
 from .hits import Severity
 from .registry import known_rules
 from .rule import Rule
@@ -74,10 +74,10 @@ def make_plan(
     baseline: BaselineLike = None,
 ) -> Plan:
     """`select`, `ignore` and `options` go on top of the config, and the baseline goes beneath it."""
-    given, config = config, load_config(config)
+    config = config_with_baseline(config)
     known = known_rules(config.evaluators, (one for one in select or () if isinstance(one, Rule)))
     refuse_unknown([*config.rules, *(one.rule for one in config.suppress)], known, "rule")
-    baseline = baseline_for(config, given, baseline)
+    baseline = baseline_for(config, baseline)
     _refuse_misfits(baseline, known)
     record_only = expand(config.record_only, known)
     by_config = expand(known if config.select is None else config.select, known) - expand(config.ignore, known)

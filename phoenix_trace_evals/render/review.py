@@ -9,7 +9,7 @@ from ..analysis.review import IMPRECISE, NEVER_CHECKED, NEVER_FIRED, NOISY, NOIS
 from .sections import Section, table
 from .text import number, percent, phoenix_link, plural
 
-_FAULTS_SHOWN = 10
+_RULES_SHOWN, _FAULTS_A_RULE = 10, 3
 _ADVICE = {NOISY: f"over {NOISY_RATE:.0%}", IMPRECISE: "mostly wrong"}
 
 
@@ -69,13 +69,17 @@ def _pruning(review: Review) -> Iterator[str]:
 
 
 def _faults(review: Review) -> Iterator[str]:
-    for rule, faults in review.faults.head(_FAULTS_SHOWN).groupby("rule", sort=False):
+    """By rule, since one whose messages all differ is no rarer for that."""
+    by_rule = sorted(review.faults.groupby("rule"), key=lambda pair: -pair[1].traces.sum())
+    for rule, faults in by_rule[:_RULES_SHOWN]:
         yield rule
-        for fault in faults.itertuples():
-            yield f"  {plural(fault.traces, 'trace')}: {fault.example}"
+        for fault in faults.head(_FAULTS_A_RULE).itertuples():
+            yield f"  {plural(fault.traces, 'trace')}{', such as' * (fault.traces > 1)}: {fault.example}"
             if review.phoenix_url:
                 yield f"    {phoenix_link(review.phoenix_url, 'spans', fault.span_id)}"
+        if len(faults) > _FAULTS_A_RULE:
+            yield f"  … and {len(faults) - _FAULTS_A_RULE:,} more"
         if fix := faults.fix.iloc[0]:
             yield f"  Fix: {fix}"
-    if len(review.faults) > _FAULTS_SHOWN:
-        yield f"… and {len(review.faults) - _FAULTS_SHOWN:,} rarer; JSON and the dataframe have them all"
+    if len(by_rule) > _RULES_SHOWN:
+        yield f"… and {plural(len(by_rule) - _RULES_SHOWN, 'more rule')}; JSON and the dataframe have them all"

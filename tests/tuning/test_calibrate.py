@@ -68,6 +68,7 @@ def test_the_rates_before_and_after_are_those_of_a_check(learned, history):
     rates = learned.hit_rates.set_index("rule")
     assert rates.loc["slow_span", ["hits_before", "hits_after"]].tolist() == [40, 16]
     assert rates.loc["tool_loop", ["hits_before", "hits_after"]].tolist() == [46, 6]
+    assert "(6 of 46)" in repr(learned) and ".0 of" not in repr(learned)
     after = evaluate(history, config={"baseline": learned.path}, select=list(rates.index)).rules.set_index("rule")
     assert after.hits.to_dict() == rates.hits_after.to_dict()
 
