@@ -32,8 +32,8 @@ _STEPS = {
 def measure(folder: Path, traces: int = 10_000) -> dict[str, tuple[float, float]]:
     """Each command's seconds on the clock and of its own CPU time, start-up included."""
     times, said = {}, {}
-    with EmbeddedPhoenix(folder / "phoenix") as server:
-        seed(folder / "phoenix" / "phoenix.db", _PROJECT, workload.runs(traces, _CALLS_A_TRACE, "tuning"))
+    with EmbeddedPhoenix(folder) as server:
+        seed(folder / "phoenix.db", _PROJECT, workload.runs(traces, _CALLS_A_TRACE, "tuning"))
         for name, arguments in _STEPS.items():
             times[name], said[name] = _timed(folder, server.url, arguments)
     if any(said[name]["traces"] != traces for name in ("stats", "calibrate", "review")):
