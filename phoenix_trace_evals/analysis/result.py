@@ -21,6 +21,11 @@ class Result:
     problems: list[str] = field(default_factory=list)  # files that could not be read
     errors: dict[str, str] = field(default_factory=dict)  # rules that raised
 
+    @property
+    def troubles(self) -> list[str]:
+        """Why part of the job was not done."""
+        return [*self.problems, *(f"the rule {rule} raised {error}" for rule, error in self.errors.items())]
+
     def sections(self) -> list["Section"]:
         raise NotImplementedError
 

@@ -77,12 +77,8 @@ def result_json(result: Result) -> str:
         for name, value in fields.items()
         if name not in ("notes", "problems", "errors")
     }
-    return dumps(document | {"errors": _errors(result), "notes": result.notes})
-
-
-def _errors(result: Result) -> list[str]:
-    return [f"the rule {rule} raised {error}" for rule, error in result.errors.items()] + result.problems
+    return dumps(document | {"errors": result.troubles, "notes": result.notes})
 
 
 def _trouble(result: Result) -> list[str]:
-    return [f"note: {note}" for note in result.notes] + [f"error: {error}" for error in _errors(result)]
+    return [f"note: {note}" for note in result.notes] + [f"error: {error}" for error in result.troubles]
