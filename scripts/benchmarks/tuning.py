@@ -36,6 +36,7 @@ def measure(folder: Path, traces: int = 10_000) -> dict[str, tuple[float, float]
         seed(folder / "phoenix.db", _PROJECT, workload.runs(traces, _CALLS_A_TRACE, "tuning"))
         for name, arguments in _STEPS.items():
             times[name], said[name] = _timed(folder, server.url, arguments)
+            print(f"| {name} | {times[name][0]:.1f} s | {times[name][1]:.1f} s of CPU |", flush=True)
     if any(said[name]["traces"] != traces for name in ("stats", "calibrate", "review")):
         sys.exit("a command did not see every trace")
     if not said["dataset"]["added"] or said["dataset again"]["added"]:
@@ -60,5 +61,4 @@ def _cpu() -> float:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for step, (seconds, cpu) in measure(Path(scratch), *map(int, sys.argv[1:2])).items():
-            print(f"| {step} | {seconds:.1f} s | {cpu:.1f} s of CPU |")
+        measure(Path(scratch), *map(int, sys.argv[1:2]))
