@@ -12,6 +12,7 @@ from hypothesis import settings
 ROOT = Path(__file__).parent.parent
 SHOTS = ROOT / "test-output"
 QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+_OWN_SETTINGS = ("PHOENIX_", "OTEL_", "TYPESAFE_", "TRACE_EVALS_WEBHOOK")
 
 # Far from UTC, and with a half hour, so that a local time taken for UTC shows.
 os.environ["TZ"] = "IST-5:30"
@@ -23,8 +24,8 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path):
-    """No test sees the developer's own Phoenix or config."""
-    for name in [name for name in os.environ if name.startswith(("PHOENIX_", "OTEL_"))]:
+    """No test sees the developer's own Phoenix, judge, webhook or config."""
+    for name in [name for name in os.environ if name.startswith(_OWN_SETTINGS)]:
         monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
 

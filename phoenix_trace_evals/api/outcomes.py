@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from msgspec.structs import replace
 
-from ..engine.config import Config, ConfigLike, load_config
+from ..engine.baseline import config_with_baseline
+from ..engine.config import Config, ConfigLike
 from ..errors import ConfigError
 from ..sources.source import Source
 
@@ -27,7 +28,7 @@ def with_outcomes(
 
     Either defaults to the config's own. An annotation that only the config names is passed over for files.
     """
-    loaded = load_config(config)
+    loaded = config_with_baseline(config)
     tasks = loaded.tasks if file is None else replace(loaded.tasks, outcomes=Path(file).expanduser())
     if name := annotation or tasks.annotation:
         from ..server.connection import Project

@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import typer
 
@@ -73,7 +73,15 @@ def counted(batches: Iterable["pd.DataFrame"], doing: str) -> Iterator["pd.DataF
             advance(None, count := count + len(batch))
 
 
-def tell_trouble(report: "Report") -> None:
+class Troubled(Protocol):
+    @property
+    def notes(self) -> Sequence[str]: ...
+
+    @property
+    def troubles(self) -> Sequence[str]: ...
+
+
+def tell_trouble(report: Troubled) -> None:
     """Say what went wrong, and exit if part of the job could not be done."""
     for note in report.notes:
         tell(f"note: {note}")

@@ -1,5 +1,4 @@
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -25,7 +24,7 @@ def rules(
     from ..render.json import dumps
     from ..render.rule_docs import rule_text, rules_markdown
 
-    known = known_rules(map(Path, load_config(config).evaluators))
+    known = known_rules(load_config(config).evaluators)
     refuse_unknown([name] if name else [], known, "rule")
     chosen = [known[name]] if name else sorted(known.values(), key=lambda one: (one.family, one.severity.rank))
     if output is RulesFormat.JSON:

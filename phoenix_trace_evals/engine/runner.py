@@ -119,9 +119,12 @@ def _checked(configured: ConfiguredRule, traces: Traces) -> _Result:
     """The rule runs once for each set of options, and each finding is kept from the set that applies to it."""
     result = _Result([], {}, {}, None, np.zeros(len(traces), dtype=bool))
     variants = [({}, "", ""), *_variants(configured.by_tool, "tool"), *_variants(configured.by_model, "model")]
+    ran: dict[str, Hits] = {}  # a baseline gives many tools equal options
     for options, scope, pattern in variants:
         try:
-            found = _isolating_crashes(configured.rule, traces, configured.options | options)
+            if (key := repr(options)) not in ran:
+                ran[key] = _isolating_crashes(configured.rule, traces, configured.options | options)
+            found = ran[key]
         except NotChecked as reason:
             result.unset = result.unset if scope else str(reason)
             continue
