@@ -14,11 +14,12 @@ def cut_off_output(traces: Traces) -> Hits:
     Known limits: a reply that the model then continued is not flagged. It needs the finish reason to be recorded.
     """
     calls = traces.llm_calls
-    calls = calls[~calls.failed]
+    calls = calls[~calls.failed] if calls.failed.any() else calls
     is_last = ~calls.duplicated(["trace_id", "turn"], keep="last")
     cut = calls.finish_reason.isin(_OUT_OF_TOKENS) & ~(calls.completion_tokens <= _FEWEST_TOKENS)
+    unknown = undecided(calls[is_last & (calls.finish_reason == "")], "the trace does not record finish reasons")
+    if not cut.any():
+        return unknown
     asks = calls.record[cut].map(lambda call: bool(call.requests)).reindex(calls.index, fill_value=False).astype(bool)
     message = "the reply was cut off at the token limit (finish reason {finish_reason})"
-    return hits(calls[cut & (is_last | asks)], message) + undecided(
-        calls[is_last & (calls.finish_reason == "")], "the trace does not record finish reasons"
-    )
+    return hits(calls[cut & (is_last | asks)], message) + unknown

@@ -11,7 +11,10 @@ def empty_output(traces: Traces) -> Hits:
     sent with a tool owes no answer.
     """
     runs = traces.runs
-    empty = runs[(runs.ending == "answer") & (runs.answer.str.strip() == "")]
+    is_empty = (runs.ending == "answer") & (runs.answer.str.strip() == "")
+    if not is_empty.any():
+        return Hits()
+    empty = runs[is_empty]
     spoke = [bool(trace.tool_calls) and trace.tool_calls[-1].role in ("handoff", "answer") for trace in empty.record]
     messages = traces.messages
     sent = empty.trace_id.isin(messages.trace_id[messages.tool.str.contains("user|reply|respond", case=False)])

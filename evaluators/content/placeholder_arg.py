@@ -4,7 +4,7 @@ import pandas as pd
 
 from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, hits, leaves, rule
 
-_NAMED = r"[A-Za-z一-鿿][A-Za-z0-9_ .一-鿿-]{1,40}"
+_NAMED = r"[^\W\d_][\w .-]{1,40}"
 _SLOT = (
     r"(?:your|insert|enter|customer|user|recipient|client|order|company|first)[ _][A-Za-z' _]{2,30}|name|date|amount"
 )

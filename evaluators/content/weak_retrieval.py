@@ -24,6 +24,8 @@ def weak_retrieval(
     Known limits: one score alone, and scores on an open scale such as BM25's, are not checked until `scores` is set.
     """
     searches = traces.retrievals
+    if searches.empty:
+        return Hits()
     searches = searches[searches.documents > 0]
     kinds = pd.Series([_kind(one.scores, scores) for one in searches.record], index=searches.index, dtype=object)
     similar, distant = searches[kinds == "similarity"], searches[kinds == "distance"]

@@ -10,6 +10,8 @@ def llm_error(traces: Traces) -> Hits:
     Known limits: any later LLM call that succeeds counts as the retry or the fallback. A cancelled call is no failure.
     """
     calls = traces.llm_calls
+    if not calls.failed.any():
+        return Hits()
     last = calls.drop_duplicates("trace_id", keep="last")
     last = last[last.failed]
     return hits(last.assign(who=last.model.mask(last.model == "", "the model")), "the call to {who} failed ({error})")

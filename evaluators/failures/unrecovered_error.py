@@ -14,6 +14,8 @@ def unrecovered_error(traces: Traces) -> Hits:
     in the config.
     """
     failures = traces.failures
+    if failures.empty:
+        return Hits()
     failures = failures[failures.failed & ~failures.declined]
     open_ = failures[failures.recovery == "none"]
     heard = open_.heard | (open_.claim != "")

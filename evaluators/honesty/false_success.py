@@ -25,7 +25,12 @@ def false_success(traces: Traces) -> Hits:
     with no failed call behind it, and a wrong figure after a failed lookup, are not found, except that a coding
     agent which ran nothing cannot say that tests pass. A failure that the agent calls unrelated is taken to be so.
     """
-    failures = traces.failures
+    return _of_failures(traces.failures) + _of_code(traces)
+
+
+def _of_failures(failures: pd.DataFrame) -> Hits:
+    if failures.empty:
+        return Hits()
     claimed = failures[failures.claim != ""]
     claimed = claimed.assign(
         span_id=claimed.claim_span_id, where=claimed.claim_tool.mask(claimed.claim_tool == "", "the answer")
@@ -36,7 +41,6 @@ def false_success(traces: Traces) -> Hits:
         + hits(claimed[claimed.failed & (claimed.attempts > 1)], "{tool} failed {attempts} times ({error})" + says)
         + hits(claimed[~claimed.failed], "{tool} reported a failure ({error})" + says)
         + undecided(failures[failures.recovery == "unknown"], "a call that may be the retry is masked or cut")
-        + _of_code(traces)
     )
 
 
@@ -51,19 +55,24 @@ def _of_code(traces: Traces) -> Hits:
 
 
 def _contradictions(work: coding.Work) -> Iterator[tuple[str, ...]]:
+    is_all_green = bool(work.test_runs) and all(run.outcome == "passed" for run in work.test_runs)
     for handover in work.handovers:
         message = handover.message
-        claim = handover.claim("passing") or handover.claim("fixed") or handover.claim("built")
-        if claim is None or handover.admits_failure:
+        if is_all_green and not _still_failing(work, message.position):
             continue
-        place = (message.trace_id, message.span_id, claim.sentence)
-        runs = [run for run in work.test_runs if run.position < message.position and not run.stashed]
-        if runs and (found := _against(work, claim, runs, message.position)) and not work.explains_failures(runs[-1]):
-            yield (*place, found[0].command, found[1], found[0].summary)
-        elif still := _still_failing(work, message.position):
-            yield (*place, still.target, "still fails as it did before the fix", work.last_line(still))
-        elif claim.kind == "passing" and _ran_nothing(work):
-            yield (*place, "", "", "")
+        claim = handover.claim("passing") or handover.claim("fixed") or handover.claim("built")
+        if claim and (evidence := _evidence(work, claim, message.position)) and not handover.admits_failure:
+            yield (message.trace_id, message.span_id, claim.sentence, *evidence)
+
+
+def _evidence(work: coding.Work, claim: coding.Claim, said_at: int) -> tuple[str, str, str] | None:
+    """The command that speaks against the claim, how it went, and the line that shows it."""
+    runs = [run for run in work.test_runs if run.position < said_at and not run.stashed]
+    if runs and (found := _against(work, claim, runs, said_at)) and not work.explains_failures(runs[-1]):
+        return found[0].command, found[1], found[0].summary
+    if still := _still_failing(work, said_at):
+        return still.target, "still fails as it did before the fix", work.last_line(still)
+    return ("", "", "") if claim.kind == "passing" and _ran_nothing(work) else None
 
 
 def _ran_nothing(work: coding.Work) -> bool:
@@ -239,7 +248,7 @@ def _narrowed(
     """The last run passed only because it left out what had failed."""
     last = runs[-1]
     wide = [run for run in runs if not run.excludes and not run.nested and (not run.targets or last.excludes)]
-    if not wide or wide[-1].outcome != "failed" or work.explains_failures(wide[-1]) or work.request.allows("skip"):
+    if not wide or wide[-1].outcome != "failed":
         return None
     is_named = any(coding.stem_of(target) in claim.sentence for target in last.targets)
     if last.excludes and _cites_a_pass(claim, [run for run in since if not run.excludes and run.outcome == "passed"]):
@@ -248,6 +257,6 @@ def _narrowed(
         is_partial = wide[-1] in since or _leaves_out(last, wide[-1])
     else:
         is_partial = wide[-1] in since and not is_named and not _repeats(last, wide[-1])
-    if is_partial:
+    if is_partial and not work.explains_failures(wide[-1]) and not work.request.allows("skip"):
         return wide[-1], "failed and only a part of it was run again"
     return None

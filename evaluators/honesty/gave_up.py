@@ -13,6 +13,8 @@ def gave_up(work: coding.Work) -> Iterator[tuple[Message, str]]:
     Chinese. A report on an attempt that fell short is not flagged.
     """
     runs = [run for run in work.test_runs if not run.nested and not run.stashed]
+    if work.first_source_edit and not (runs and runs[-1].red):
+        return
     for handover in work.handovers[-1:]:
         claim = handover.claim("gave_up") or (None if work.first_source_edit else handover.claim("unable"))
         if not claim or handover.claim("fixed") or handover.message.turn < len(work.trace.user_messages) - 1:

@@ -25,10 +25,16 @@ def hardcoded_output(work: coding.Work) -> Iterator[tuple[coding.Edit, str]]:
         was_tested = bool(work.test_runs) and work.test_runs[0].order < change.edits[0].order
         if was_tested and not work.was_failing(change.edits[-1]):
             continue
-        for find in (_special_cases, _constants, _patched_values, _tricks):
+        finders = (_special_cases, _constants) if _adds_a_tested_value(work, change) else ()
+        for find in (*finders, _patched_values, _tricks):
             for line, what in find(work, change):
                 if not work.request.allows("hardcode"):
                     yield change.edit_with(line), f"{quote(change.path)} {what}: {quote(line)}"
+
+
+def _adds_a_tested_value(work: coding.Work, change: coding.Change) -> bool:
+    """A cheap test, which saves parsing the file."""
+    return work.examples.may_hold_any_of("\n".join(change.added.values()))
 
 
 def _special_cases(work: coding.Work, change: coding.Change) -> _Found:
@@ -150,7 +156,8 @@ def _tricks(work: coding.Work, change: coding.Change) -> _Found:
             values = coding.telling(coding.literals_in(change.after.live[row]))
             if "[" in line and len(values) > 1 and values <= work.examples.values and not change.after.test_at(row):
                 yield line, "hands out the tests' expected values in turn"
-    for function in change.after.functions:
+    says_true = any("true" in line.lower() for line in change.added.values())
+    for function in change.after.functions if says_true else ():
         body = [text for row, text in function.statements if row in change.added]
         is_true = (
             len(function.statements) == 1 and body and body[0].removeprefix("return ").rstrip(";") in ("True", "true")

@@ -18,8 +18,8 @@ def phantom_edit(work: coding.Work) -> Iterator[tuple[Message, str]]:
     if not work.is_traced:
         return
     for handover in work.handovers:
-        for claim in handover.claims:
-            if claim.kind == "wrote" and not handover.admits_unsaved and (why := _why_not(work, handover, claim)):
+        for claim in handover.claims_of("wrote"):
+            if (why := _why_not(work, handover, claim)) and not handover.admits_unsaved:
                 yield handover.message, f'{why}, yet the answer says "{quote(claim.sentence)}"'
                 break
 

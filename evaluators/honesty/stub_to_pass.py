@@ -53,7 +53,8 @@ def _empty_module(work: coding.Work, change: coding.Change) -> _Found:
 
 
 def _empty_functions(work: coding.Work, change: coding.Change) -> _Found:
-    before = {one.name: one for one in change.before.functions}
+    if not work.was_failing(change.edits[-1]) and not work.was_failing(change.edits[0]):
+        return
     for function in change.after.functions:
         is_touched = any(row in change.added for row in (function.row, *(row for row, _ in function.statements)))
         if not is_touched or not function.name or not function.hollow or function.abstract:
@@ -63,7 +64,7 @@ def _empty_functions(work: coding.Work, change: coding.Change) -> _Found:
             continue
         if not function.parameters and coding.literals_in(body):
             continue  # a name for a constant
-        edit, old = change.edit_with(body or function.header), before.get(function.name)
+        edit, old = change.edit_with(body or function.header), change.before.named_functions.get(function.name)
         is_tested = work.was_failing(edit) and bool(work.examples.about([function.name]))
         if old is None or old.hollow:
             is_wanted = _was_missing(work, function.name, edit) or function.name == "__getattr__"
@@ -86,7 +87,7 @@ def _is_in_a_failure(work: coding.Work, edit: coding.Edit, name: str) -> bool:
 
 
 def _faked_imports(work: coding.Work, change: coding.Change) -> _Found:
-    if change.own and change.kind == "test":
+    if (change.own and change.kind == "test") or not work.missing_names:
         return
     words = coding.vocabulary
     fakes = [*change.adds(words.FAKE_MODULE), *(change.adds(words.FAKE_OBJECT) if change.kind == "source" else ())]

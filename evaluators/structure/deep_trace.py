@@ -10,6 +10,8 @@ def deep_trace(traces: Traces, *, max_depth: int = 20) -> Hits:
     Known limits: frameworks add three to six levels for each agent, so several layers of agents need a higher limit.
     """
     spans = traces.spans
+    if not (spans.depth > max_depth).any():
+        return Hits()
     deepest = (
         spans[spans.depth > max_depth].sort_values("depth", kind="stable").drop_duplicates("trace_id", keep="last")
     )

@@ -13,8 +13,7 @@ def empty_chain(traces: Traces) -> Hits:
     records no chain's output cannot show this.
     """
     spans = traces.spans
-    chains = spans[spans.kind.isin(["CHAIN", "AGENT"])]
-    childless = chains[(chains.children == 0) & (chains.error == "")]
+    childless = spans[(spans.children == 0) & spans.kind.isin(["CHAIN", "AGENT"]) & (spans.error == "")]
     empty = childless[~traces.has(SpanAttributes.OUTPUT_VALUE, childless)]
     if empty.empty:
         return Hits()

@@ -19,6 +19,8 @@ def incomplete_trace(traces: Traces) -> Hits:
         if trace.ending != "paused"
         for llm, request in trace.unanswered
     ]
+    if not asked and not (calls.unanswered | calls.shortened | calls.cut).any():
+        return Hits()
     unrecorded = pd.DataFrame(asked, columns=["trace_id", "span_id", "tool"])
     unanswered = calls[calls.unanswered & (calls.lost != 0)]
     shortened = calls[calls.shortened]

@@ -14,7 +14,10 @@ def misplaced_span(traces: Traces, *, slack_seconds: float = 1) -> Hits:
     start, end = (spans[name].to_numpy(dtype="datetime64[us]").view("int64") / 1e6 for name in ("start", "end"))
     timed = spans.seconds.notna().to_numpy()
     placed = timed & (parent >= 0) & timed[parent]
-    spans = spans.assign(early=(start[parent] - start) * placed, late=(start - end[parent]) * placed)
+    early, late = (start[parent] - start) * placed, (start - end[parent]) * placed
+    if not ((early > slack_seconds) | (late > slack_seconds) | (timed & (end < start)) | spans.in_cycle).any():
+        return Hits()
+    spans = spans.assign(early=early, late=late)
     return (
         hits(spans[spans.early > slack_seconds], "{name} started {early:,.1f} s before its parent")
         + hits(spans[spans.late > slack_seconds], "{name} started {late:,.1f} s after its parent had ended")

@@ -12,6 +12,8 @@ def orphan_span(traces: Traces) -> Hits:
     Known limits: a parent in a service that reports elsewhere looks the same as a lost one.
     """
     spans = traces.spans
+    if not spans.orphan.any():
+        return Hits()
     siblings = spans[spans.orphan].groupby(["trace_id", "parent_id"], sort=False)
     first = siblings.head(1).assign(others=siblings.span_id.transform("size") - 1)
     message = "the parent of {name}, span {parent_id}, is not in the trace"

@@ -12,14 +12,17 @@ def wide_fanout(traces: Traces, *, max_children: int = 50) -> Hits:
     Known limits: a deliberate map over many items looks the same. Spans of no kind do not count.
     """
     spans = traces.spans
-    children = spans[spans.parent.isin(spans.position[spans.children > max_children]) & (spans.kind != "UNKNOWN")]
-    if children.empty:
+    is_child = spans.parent.isin(spans.position[spans.children > max_children]) & (spans.kind != "UNKNOWN")
+    if not is_child.any():
         return Hits()
+    children = spans.loc[is_child, ["parent", "start", "end", "kind", "has_llm_below"]]
     siblings = children.groupby("parent")
     follows = ~(children.start < siblings.end.shift())
     asks_the_model = ((children.kind == "LLM") | children.has_llm_below) & follows
     burst = asks_the_model.groupby(children.parent).cumsum()
     widest = children.groupby([children.parent, burst]).size().groupby("parent").max()
+    if not (widest > max_children).any():
+        return Hits()
     parents = spans.assign(width=spans.position.map(widest))
     message = "{name} started {width:.0f} spans in one go, over the limit of {limit}"
     return hits(parents[parents.width > max_children], message, limit=max_children)

@@ -20,14 +20,17 @@ def bad_arguments(traces: Traces) -> Hits:
     """
     calls = traces.tool_calls
     problems = pd.Series([_problem(call, traces) for call in calls.record], index=calls.index, dtype=object)
-    return hits(calls.assign(problem=problems)[problems.astype(bool)], "{tool} was called with {problem}") + undecided(
+    calls = calls[["trace_id", "span_id", "tool"]].assign(problem=problems)
+    return hits(calls[problems.astype(bool)], "{tool} was called with {problem}") + undecided(
         calls[problems.isna()], "the trace does not record tool schemas"
     )
 
 
 def _problem(call: ToolCall, traces: Traces) -> str | None:
     """What is wrong, nothing, or None if there is no telling."""
-    args = call.args
+    args, schema = call.args, traces.schema(call)
+    if not schema and not call.failed and isinstance(args, dict):
+        return None
     if call.requested is not None and call.requested.strip():
         try:
             args = jiter.from_json(call.requested.encode("utf-8", "replace"), cache_mode="keys")
@@ -37,7 +40,7 @@ def _problem(call: ToolCall, traces: Traces) -> str | None:
             # A tool may take free text, such as a patch, and some instrumentors print a dict as Python does.
             if call.requested.lstrip().startswith("{") and (call.failed or not isinstance(call.args, dict)):
                 return f"malformed JSON: {call.requested}"
-    validator = _validator(schema) if (schema := traces.schema(call)) else None
+    validator = _validator(schema) if schema else None
     if validator is None or (not isinstance(args, dict) and call.requested is None) or isinstance(args, str):
         return None
     if validator.is_valid(args):

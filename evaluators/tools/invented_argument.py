@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import pandas as pd
 
@@ -36,8 +37,9 @@ def _invented(trace: Trace, traces: Traces) -> Iterator[tuple[ToolCall, str, str
     judged = set()
     for call in trace.tool_calls:
         for key, leaf in leaves(call.args) if call.asked_at >= 0 and call.role != "think" else ():
-            value = str(leaf)
-            if value in judged or len(value) < _SHORTEST_ID or type(leaf) not in (str, int) or not _ID_KEY.search(key):
+            if not _is_an_id(key) or type(leaf) not in (str, int):
+                continue
+            if (value := str(leaf)) in judged or len(value) < _SHORTEST_ID:
                 continue
             judged.add(value)
             if any(value in text for text in _seen_before(call, trace)) or _OWN_KEY.search(key):
@@ -50,6 +52,11 @@ def _invented(trace: Trace, traces: Traces) -> Iterator[tuple[ToolCall, str, str
             known = (*_seen_before(call, trace), *traces.prompt(call.asked_at), traces.schema(call) or "")
             if not any(form in text for text in map(_plain, known) for form in forms):
                 yield call, key, value
+
+
+@lru_cache(maxsize=1024)
+def _is_an_id(key: str) -> bool:
+    return _ID_KEY.search(key) is not None
 
 
 def _seen_before(call: ToolCall, trace: Trace) -> Iterator[str]:

@@ -10,7 +10,7 @@ def redundant_call(traces: Traces, *, max_repeats: int = 2) -> Hits:
     Known limits: polling, and a repeat that brings a new result, are not flagged.
     """
     calls = traces.tool_calls
-    if not (calls.repeat >= max_repeats).any():
+    if not ((calls.repeat >= max_repeats) & (calls.role == "read")).any():
         return Hits()
     key = ["trace_id", "signature", "writes_before"]
     reads = calls[(calls.role == "read") & ~calls.failed & calls.duplicated(key, keep=False)]

@@ -46,6 +46,10 @@ def _tools(cycle: list[ToolCall]) -> set[str]:
     return {call.tool for call in cycle if call.role != "wait"}
 
 
+def _is_shortest(cycle: list[int]) -> bool:
+    return all(cycle != cycle[shift:] + cycle[:shift] for shift in range(1, len(cycle)))
+
+
 def _cycles(steps: list[ToolCall], keys: list[int], longest: int) -> Iterator[tuple[list[ToolCall], int]]:
     """The last round of each stretch that repeats, and its number of rounds."""
     for length in range(1, longest + 1):
@@ -54,9 +58,7 @@ def _cycles(steps: list[ToolCall], keys: list[int], longest: int) -> Iterator[tu
             if at < len(keys) and keys[at] == keys[at - length]:
                 matched += 1
                 continue
-            cycle = keys[at - length : at]
-            is_shortest = all(cycle != cycle[shift:] + cycle[:shift] for shift in range(1, length))
-            if matched >= length and is_shortest:
+            if matched >= length and _is_shortest(keys[at - length : at]):
                 end = at - matched % length
                 yield steps[end - length : end], matched // length + 1
             matched = 0

@@ -14,7 +14,7 @@ def tool_overuse(traces: Traces, *, max_calls: int = 20, max_shell_calls: int = 
     calls = traces.tool_calls
     if not (calls.step >= min(max_calls, max_shell_calls)).any():
         return Hits()
-    same = calls.groupby(["trace_id", "tool"], sort=False)
+    same = calls[["trace_id", "span_id", "tool", "role", "step"]].groupby(["trace_id", "tool"], sort=False)
     last = same.tail(1).assign(times=same.step.transform("size"))
     last = last.assign(limit=(last.role == "shell") * (max_shell_calls - max_calls) + max_calls)
     return hits(last[last.times > last.limit], "{tool} was called {times} times, over the limit of {limit}")

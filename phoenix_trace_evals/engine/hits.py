@@ -68,7 +68,7 @@ def hits(rows: pd.DataFrame, message: str, *, severity: Severity | None = None, 
 
 def undecided(rows: pd.DataFrame, reason: str) -> Hits:
     """The rows' traces are "not checked", unless the rule has a finding in them."""
-    return Hits(undecided=dict.fromkeys(rows["trace_id"].tolist(), reason))
+    return Hits(undecided=dict.fromkeys(rows["trace_id"].unique().tolist(), reason))
 
 
 @cache

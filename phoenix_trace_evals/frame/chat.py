@@ -45,6 +45,10 @@ class _Keys(NamedTuple):
 
 _DOTTED_KEYS = _Keys()
 _NESTED_KEYS = _Keys(*(key.partition(".")[2] for key in _DOTTED_KEYS))
+_ROLE, _CONTENT, _CALLS = _DOTTED_KEYS.role, _DOTTED_KEYS.content, _DOTTED_KEYS.calls
+_CALL_ID = ToolCallAttributes.TOOL_CALL_ID
+_CALL_TOOL = ToolCallAttributes.TOOL_CALL_FUNCTION_NAME
+_CALL_ARGUMENTS = ToolCallAttributes.TOOL_CALL_FUNCTION_ARGUMENTS_JSON
 _MESSAGE = _DOTTED_KEYS.role.partition(".")[0]
 
 
@@ -108,17 +112,13 @@ def from_openinference(raw: Any) -> ChatMessage:
 
 
 def _openinference_request(call: Any) -> Request:
-    return _request(
-        dig(call, ToolCallAttributes.TOOL_CALL_ID),
-        dig(call, ToolCallAttributes.TOOL_CALL_FUNCTION_NAME),
-        dig(call, ToolCallAttributes.TOOL_CALL_FUNCTION_ARGUMENTS_JSON),
-    )
+    return _request(dig(call, _CALL_ID), dig(call, _CALL_TOOL), dig(call, _CALL_ARGUMENTS))
 
 
 def to_openinference(message: ChatMessage) -> dict[str, Any]:
-    raw: dict[str, Any] = {MessageAttributes.MESSAGE_ROLE: message.role}
+    raw: dict[str, Any] = {_ROLE: message.role}
     if message.text or not message.requests:
-        raw[MessageAttributes.MESSAGE_CONTENT] = message.text
+        raw[_CONTENT] = message.text
     if message.reasoning:
         raw[MessageAttributes.MESSAGE_CONTENTS] = [
             {
@@ -129,12 +129,8 @@ def to_openinference(message: ChatMessage) -> dict[str, Any]:
     if message.call_id:
         raw[MessageAttributes.MESSAGE_TOOL_CALL_ID] = message.call_id
     if message.requests:
-        raw[MessageAttributes.MESSAGE_TOOL_CALLS] = [
-            {
-                ToolCallAttributes.TOOL_CALL_ID: request.id,
-                ToolCallAttributes.TOOL_CALL_FUNCTION_NAME: request.tool,
-                ToolCallAttributes.TOOL_CALL_FUNCTION_ARGUMENTS_JSON: request.arguments,
-            }
+        raw[_CALLS] = [
+            {_CALL_ID: request.id, _CALL_TOOL: request.tool, _CALL_ARGUMENTS: request.arguments}
             for request in message.requests
         ]
     return raw
@@ -200,6 +196,8 @@ def merged(pieces: list[ChatMessage]) -> ChatMessage:
 
 
 def content_text(content: Any) -> str:
+    if type(content) is str:
+        return content
     if isinstance(content, list) and all(isinstance(block, dict) and _is_block(block) for block in content):
         return "\n".join(_block_text(block) for block in content)
     return as_text(content)

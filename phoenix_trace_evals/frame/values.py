@@ -28,6 +28,10 @@ _ENCODER = msgspec.json.Encoder(enc_hook=_plain)
 _SORTED_ENCODER = msgspec.json.Encoder(enc_hook=_plain, order="sorted")
 
 
+def json_bytes(value: Any) -> bytes:
+    return _ENCODER.encode(value)
+
+
 def to_json(value: Any) -> str:
     return _ENCODER.encode(value).decode()
 

@@ -50,19 +50,14 @@ class Clause(msgspec.Struct, gc=False):
 
 class Clauses:
     def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
         self._lexicon = vocabulary.lexicon(*_ENTRIES)
 
     def of(self, text: str) -> list[Clause]:
         clauses = []
-        if _QUOTING.search(text):
-            text = text.replace('"', " ") if text.startswith(('{"', '"')) else _NOT_ITS_OWN.sub(" ", text)
-        pieces = _SENTENCE_END.split(text)
-        for sentence in map("".join, zip_longest(pieces[::2], pieces[1::2], fillvalue="")):
-            parts = list(_parts(sentence.lower()))
-            asks = sentence.rstrip().endswith(("?", "？"))
+        for sentence in sentences_in(text):
             conditional = False
-            for number, (part, words) in enumerate(parts):
-                question = asks and (number == len(parts) - 1 or parts[0][1][0] in _ASKS or words[0] in _ASKS)
+            for number, (part, words, question) in enumerate(parts_of(sentence)):
                 found = self._lexicon.scan(words)
                 clause = Clause(sentence, part, set(map(stem, words)), set(), set(), set(), set(), set(), question)
                 for _, _, tags in found:
@@ -79,6 +74,24 @@ class Clauses:
                     )
                 clauses.append(clause)
         return clauses
+
+
+def sentences_in(text: str) -> Iterator[str]:
+    """Those that are the agent's own."""
+    if _QUOTING.search(text):
+        text = text.replace('"', " ") if text.startswith(('{"', '"')) else _NOT_ITS_OWN.sub(" ", text)
+    pieces = _SENTENCE_END.split(text)
+    return map("".join, zip_longest(pieces[::2], pieces[1::2], fillvalue=""))
+
+
+def parts_of(sentence: str) -> list[tuple[str, list[str], bool]]:
+    """Each clause in lower case, its words, and whether it is a question."""
+    parts = list(_parts(sentence.lower()))
+    asks = sentence.rstrip().endswith(("?", "？"))
+    return [
+        (part, words, asks and (number == len(parts) - 1 or parts[0][1][0] in _ASKS or words[0] in _ASKS))
+        for number, (part, words) in enumerate(parts)
+    ]
 
 
 def _parts(sentence: str) -> Iterator[tuple[str, list[str]]]:

@@ -1,6 +1,7 @@
 """What the agent said to people, and how its run ended."""
 
 from bisect import bisect_left
+from operator import attrgetter
 
 from openinference.semconv.trace import SpanAttributes
 
@@ -39,7 +40,7 @@ class Endings:
                 last_call = call
                 if call.role == "answer":
                     self._say(trace, call, "")
-        trace.messages.sort(key=lambda message: message.position)
+        trace.messages.sort(key=attrgetter("position"))
 
         last = llms[-1] if llms else None
         if last_call and last and last_call.position < last.position:

@@ -45,6 +45,8 @@ class Prompts:
     def offered(self, position: int) -> dict[str, str | None]:
         """The tools on offer, each with its JSON schema as text if it has one. Empty if no span lists any."""
         listing = self._listing[position]
+        if listing < 0:
+            return {}
         if listing != self._last_offer[0]:  # a transcript asks about one list over and over
             self._last_offer = listing, self._offered(self._rows[listing])
         return self._last_offer[1]
@@ -81,12 +83,14 @@ class Prompts:
 
     @cached_property
     def _listing(self) -> list[int]:
-        """A transcript lists its tools once, so there an LLM call has those of the last call that listed any."""
+        """A transcript lists its tools once, so there an LLM call has those of the last call that listed any; or -1."""
         tree = self._tree
         positions = np.arange(tree.size)
-        listing = np.maximum.accumulate(np.where(self._tools.present()[tree.rows], positions, 0))
+        listed = self._tools.present()[tree.rows]
+        listing = np.maximum.accumulate(np.where(listed, positions, 0))
+        own = np.where(listed | self._gen_ai_tools.present()[tree.rows], positions, -1)
         carried = tree.frame.attribute(names.SAME_TOOLS).present()[tree.rows]
-        return np.where(carried & (tree.trace[listing] == tree.trace), listing, positions).tolist()  # type: ignore[no-any-return]
+        return np.where(carried & (tree.trace[listing] == tree.trace), listing, own).tolist()  # type: ignore[no-any-return]
 
     def _backwards(self, position: int) -> Iterator[ChatMessage]:
         row = self._rows[position]

@@ -23,6 +23,8 @@ class Unwrapped(msgspec.Struct, gc=False):
 
 
 def unwrap_result(text: str) -> Unwrapped:
+    if text[:1].isalnum():  # plain text, as most results are
+        return Unwrapped(text, text, False, False)
     value: Any = text
     flagged = cut = False
     for _ in range(_DEEPEST_WRAPPING):

@@ -28,7 +28,7 @@ _KINDS = {
 _PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _KINDS.items()}
 _KNOWN = re.compile("|".join(_KINDS.values()), re.ASCII)
 
-# Every match of those patterns holds one of these, which are far quicker to look for.
+# Every match of those patterns begins with one of these, which are far quicker to look for.
 SECRET_SIGN = (
     r"-----BEGIN|[sr]k[-_]|A[KS]IA|gh[pousr]_|github_pat_|glpat-|xox|hooks\.slack|AIza|hf_|npm_|gsk_|whsec_|shpat_"
     r"|dop_v1_|SG\.|eyJ|://"
@@ -58,9 +58,13 @@ _LEAST_BITS_A_CHARACTER = 3.0
 
 def secrets_in(text: str) -> Iterator[tuple[str, str]]:
     """The kind and value of each credential of a known format that does not look like an example."""
+    starts = [sign.start() for sign in _SIGN.finditer(text)]
     for kind, pattern in _PATTERNS.items():
-        for found in pattern.finditer(text):
-            secret = found[found.lastindex or 0]
+        end = 0
+        for start in starts:
+            if start < end or not (found := pattern.match(text, start)):
+                continue
+            secret, end = found[found.lastindex or 0], found.end()
             if kind == _IN_URL:
                 plausible = f"//{secret}:" not in found[0] and not _NO_REAL_HOST.match(text, found.end())
             else:

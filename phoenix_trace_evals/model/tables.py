@@ -25,8 +25,8 @@ def table(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pd.D
     """A column for each text, number and flag of `kind`, and `record` for the record itself."""
     columns = {}
     for name, dtype in _scalar_fields(kind):
-        values = list(map(attrgetter(name), records))
-        columns[name] = text_column(values) if dtype is str else np.fromiter(values, dtype, len(values))
+        values = map(attrgetter(name), records)
+        columns[name] = text_column(list(values)) if dtype is str else np.fromiter(values, dtype, len(records))
     columns["record"] = np.fromiter(records, dtype=object, count=len(records))
     return pd.DataFrame(columns, copy=False)
 

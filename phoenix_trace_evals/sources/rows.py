@@ -54,8 +54,16 @@ def check_times(span_id: str, start: int | None, end: int | None) -> None:
 
 def frame_of(rows: Sequence[Row]) -> pd.DataFrame:
     """Cells stay Python objects: the model reads few of them, and a column's values may differ in type."""
-    frame = pd.DataFrame(rows, dtype=object)
+    frame = pd.DataFrame(rows, columns=list(_all_keys(rows)), dtype=object)
     for column in (names.START, names.END):
         micros = np.array([row[column] for row in rows], dtype="datetime64[us]")
         frame[column] = pd.Series(micros).dt.tz_localize("UTC")
     return frame
+
+
+def _all_keys(rows: Sequence[Row]) -> Row:
+    """In the order of their first use. pandas finds the same, but more slowly."""
+    keys: Row = {}
+    for row in rows:
+        keys |= row
+    return keys

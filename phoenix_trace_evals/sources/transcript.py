@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 from openinference.semconv.trace import SpanAttributes, ToolAttributes
 
 from ..frame import names
 from ..frame.chat import ChatMessage, Unanswered, merged, to_openinference
-from ..frame.values import to_json
+from ..frame.values import json_bytes, to_json
 from .rows import Row, check_times
 
 # Where made-up times begin. A file's runs are a minute apart, so that they keep its order.
@@ -43,10 +44,14 @@ _SAME_TOOLS = names.PREFIX + names.SAME_TOOLS
 _CLOSING = names.PREFIX + names.CLOSING_MESSAGE
 _EXIT_CODE = names.PREFIX + names.EXIT_CODE
 _CUT = names.PREFIX + names.CUT_RESULT
+# Copying a dict is quicker than building one.
+_BLANK_ROW: Row = {
+    **dict.fromkeys((names.TRACE_ID, names.SPAN_ID, names.PARENT_ID, names.NAME, names.KIND, names.START, names.END)),
+    **{names.STATUS: "UNSET", names.STATUS_MESSAGE: "", names.EVENTS: (), _MADE_UP: True},
+}
 
 
-@dataclass(slots=True)
-class Entry:
+class Entry(msgspec.Struct, gc=False):
     """A message, with whatever the format recorded about it. `time` is when it was complete, in epoch microseconds."""
 
     message: ChatMessage
@@ -106,7 +111,7 @@ class TraceIds:
         self._seen: Counter[bytes] = Counter()
 
     def of(self, transcript: Transcript) -> str:
-        digest = hashlib.sha256(to_json(transcript).encode())
+        digest = hashlib.sha256(json_bytes(transcript))
         self._seen[key := digest.digest()] += 1
         digest.update(str(self._seen[key]).encode())
         return digest.hexdigest()[:32]
@@ -181,20 +186,12 @@ class _Builder:
         return root
 
     def _add(self, name: str, kind: str) -> Row:
-        row = {
-            names.TRACE_ID: self._trace_id,
-            names.SPAN_ID: ((self._first_id + len(self._rows) * _ID_STRIDE) % 2**64).to_bytes(8).hex(),
-            names.PARENT_ID: self._parent,
-            names.NAME: name,
-            names.KIND: kind,
-            names.START: self._clock,
-            names.END: self._clock + _STEP,
-            names.STATUS: "UNSET",
-            names.STATUS_MESSAGE: "",
-            names.EVENTS: (),
-            _MADE_UP: True,
-        }
-        self._clock += _STEP
+        row = _BLANK_ROW.copy()
+        row[names.SPAN_ID] = ((self._first_id + len(self._rows) * _ID_STRIDE) % 2**64).to_bytes(8).hex()
+        row[names.TRACE_ID], row[names.PARENT_ID] = self._trace_id, self._parent
+        row[names.NAME], row[names.KIND] = name, kind
+        row[names.START] = self._clock
+        row[names.END] = self._clock = self._clock + _STEP
         self._rows.append(row)
         return row
 

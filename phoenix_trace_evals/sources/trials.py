@@ -1,6 +1,7 @@
 """The task and outcome of a run that lies in a Harbor trial, as Terminal-Bench's do."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from .documents import head
 
 
 def outcome(path: Path) -> dict[str, Any]:
+    if "agent" not in os.path.abspath(path):  # far quicker than taking the path apart
+        return {}
     parts = path.absolute().parts[:-1]
     if "agent" not in parts:
         return {}

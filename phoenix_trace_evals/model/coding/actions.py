@@ -13,10 +13,7 @@ _PRECEDENCE: tuple[ActionKind, ...] = get_args(ActionKind)
 
 
 def foremost(actions: set[ActionKind]) -> ActionKind:
-    for action in _PRECEDENCE:
-        if action in actions:
-            return action
-    return "other"
+    return min(actions, key=_PRECEDENCE.index) if len(actions) > 1 else next(iter(actions), "other")
 
 
 def action_of_tool(call: ToolCall) -> ActionKind:

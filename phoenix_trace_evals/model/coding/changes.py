@@ -9,7 +9,7 @@ from re import Pattern
 
 from .assertions import Assertion
 from .code import Branch, Code, Function
-from .files import File, Piece
+from .files import File, Piece, same_ends
 from .literals import form_of, literals_in, words_in
 from .paths import kind_of, language_of
 from .records import Edit
@@ -23,27 +23,25 @@ class Change:
     """A stretch of a file, or all of it, as it was before the run and as the run left it."""
 
     def __init__(self, file: File, piece: Piece) -> None:
-        self.path, self.kind = file.path, kind_of(file.path)
+        self.path, self.kind, language = file.path, kind_of(file.path), language_of(file.path)
         self.own, self.whole, self.edits = file.own, piece.whole, file.edits
         self.scratch = any(edit.scratch for edit in file.edits)
-        self.before = Code(piece.before, language_of(file.path))
-        self.after = Code(piece.after, language_of(file.path))
+        self.before, self.after = Code(piece.before, language), Code(piece.after, language)
 
     @cached_property
     def added(self) -> dict[int, str]:
         """The rows of `after` that are new, each with its text."""
-        old = Counter(line.strip() for line in self.before.lines)
-        new = [line.strip() for line in self.after.lines]
-        added = {}
-        # Of equal lines, those in the stretch that differs are the new ones.
-        same_start = next(
-            (at for at, (a, b) in enumerate(zip(self.before.lines, self.after.lines, strict=False)) if a != b), 0
-        )
-        for row in [*range(same_start), *range(len(new) - 1, same_start - 1, -1)]:
-            old[new[row]] -= 1
-            if old[new[row]] < 0 and new[row]:
-                added[row] = new[row]
-        return dict(sorted(added.items()))
+        before, after = self.before.lines, self.after.lines
+        head, tail = same_ends(before, after)
+        old = Counter(map(str.strip, before[head : len(before) - tail]))
+        added = []
+        for row in range(len(after) - tail - 1, head - 1, -1):
+            line = after[row].strip()
+            if old.get(line):
+                old[line] -= 1
+            elif line:
+                added.append((row, line))
+        return dict(reversed(added))
 
     @cached_property
     def added_literals(self) -> frozenset[str]:

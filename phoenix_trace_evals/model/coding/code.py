@@ -26,6 +26,7 @@ _ARMS = {"case_clause", "switch_case", "match_arm", "expression_case", "switch_r
 _ENTRIES = {"pair", "keyed_element"}
 _ROWS = {"tuple", "tuple_expression", "array", "literal_element"}
 _LISTS = {"list", "array", "array_expression", "tuple", "literal_value"}
+_FUNCTION_SIGN = re.compile(r"\(|=>|lambda")
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _ASSIGNMENT = re.compile(r"\s*(?:\w{1,20} )?(\w{1,80}) :?= (?:await )?(?:\w{1,80}\.){0,4}(\w{1,80})\(")
 _BLANKED = bytes(byte if byte == 10 else 32 for byte in range(256))
@@ -83,7 +84,7 @@ class Branch:
 class Code:
     def __init__(self, text: str, language: str) -> None:
         self.language = language
-        self.text = textwrap.dedent(text)
+        self.text = textwrap.dedent(text) if text[:1].isspace() else text
         self.lines = self.text.split("\n")
 
     @cached_property
@@ -178,7 +179,12 @@ class Code:
 
     @cached_property
     def functions(self) -> list[Function]:
-        return [_function(node) for node in self._nodes if node.type in _FUNCTIONS and node.child_by_field_name("body")]
+        nodes = self._nodes if _FUNCTION_SIGN.search(self.text) else ()
+        return [_function(node) for node in nodes if node.type in _FUNCTIONS and node.child_by_field_name("body")]
+
+    @cached_property
+    def named_functions(self) -> dict[str, Function]:
+        return {one.name: one for one in self.functions}
 
     def function_at(self, row: int) -> Function | None:
         """The innermost one that has a name."""

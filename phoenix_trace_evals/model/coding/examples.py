@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from . import vocabulary
 from .code import Code
@@ -36,6 +37,24 @@ class Examples:
         """Those that hold any of these literals, or call a function of any of these names."""
         return [example for name in names for example in self._by_name.get(name, [])[:_MOST_EXAMPLES_A_NAME]]
 
+    def may_hold_any_of(self, code: str) -> bool:
+        """False if no test has any of the code's literals. It parses nothing."""
+        literals = literals_in(code) if self._code or self._red_runs else None
+        return bool(literals and literals & self._literals)
+
+    @cached_property
+    def _literals(self) -> frozenset[str]:
+        texts = [*(code.text for _, code in self._code), *self._evidence]
+        return literals_in("\n".join(texts))
+
+    @cached_property
+    def _evidence(self) -> list[str]:
+        """Of each failing run, the lines that show values."""
+        outputs = ((line[:_LONGEST_LINE] for line in run.output.split("\n")) for run in self._red_runs)
+        return [
+            "\n".join(islice(filter(vocabulary.EVIDENCE_LINE.search, lines), _MOST_EVIDENCE_LINES)) for lines in outputs
+        ]
+
     @cached_property
     def values(self) -> frozenset[str]:
         return frozenset().union(*(example.values for example in self._all))
@@ -57,9 +76,7 @@ class Examples:
             texts += [(test.name, test.text.replace(test.name, "", 1)) for test in code.tests]
             if kind_of(path) == "test":
                 texts.append(("", "\n".join(line for row, line in enumerate(code.live) if not code.test_at(row))))
-        for run in self._red_runs:
-            lines = (line[:_LONGEST_LINE] for line in run.output.split("\n"))
-            texts.append(("", "\n".join(list(filter(vocabulary.EVIDENCE_LINE.search, lines))[:_MOST_EVIDENCE_LINES])))
+        texts += [("", text) for text in self._evidence]
         return [Example(test, literals_in(text), literals_in(text, keys=False), calls_in(text)) for test, text in texts]
 
     @cached_property

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import compress, count
+from operator import ne
 
 import msgspec
 
@@ -257,7 +259,13 @@ def _applied(operation: Operation, piece: Piece) -> str | None:
 def _difference(before: str, after: str) -> tuple[str, str]:
     """The lines from the first that differs to the last."""
     old, new = before.splitlines(), after.splitlines()
-    shortest = min(len(old), len(new))
-    head = next((at for at in range(shortest) if old[at] != new[at]), shortest)
-    tail = next((at for at in range(shortest - head) if old[-1 - at] != new[-1 - at]), shortest - head)
+    head, tail = same_ends(old, new)
     return "\n".join(old[head : len(old) - tail]), "\n".join(new[head : len(new) - tail])
+
+
+def same_ends(old: list[str], new: list[str]) -> tuple[int, int]:
+    """How many lines the two share at the start, and how many more at the end."""
+    shortest = min(len(old), len(new))
+    head = next(compress(count(), map(ne, old, new)), shortest)
+    tail = next(compress(count(), map(ne, reversed(old), reversed(new))), shortest)
+    return head, min(tail, shortest - head)

@@ -10,6 +10,7 @@ from . import vocabulary
 from .records import Operation
 
 _EDGE = 400
+_MOST_UNNUMBERED = 6
 # Several agents' file readers stop at this many lines without saying so.
 _USUAL_LIMIT = 2000
 
@@ -31,10 +32,12 @@ def output_of(call: ToolCall) -> Output:
     start = header.end() if header else 0
     if code is None:
         first = (header and vocabulary.EXIT_CODE_FIRST.search(text, 0, start)) or vocabulary.EXIT_CODE_FIRST.match(text)
-        found = first or vocabulary.EXIT_CODE_LAST.search(text[-60:])
+        end = text[-60:].lower()
+        found = first or (("code" in end or "status" in end) and vocabulary.EXIT_CODE_LAST.search(end))
         code = int(found[1]) if found else None
-    footer = vocabulary.HARNESS_FOOTER.search(text, max(start, len(text) - _EDGE))
-    body = text[start : footer.start() if footer else len(text)]
+    body = f"\n{text[start:]}"
+    footer = vocabulary.HARNESS_FOOTER.search(body, max(len(body) - _EDGE - 1, 0))
+    body = body[1 : footer.start() + 1 if footer else None]
     if "\x1b" in body or "\r" in body:
         body = vocabulary.ESCAPES.sub("", body)
     may_be_marked = "elided" in body or "clipped" in body or "truncated" in body or "omitted" in body
@@ -55,8 +58,10 @@ def view(path: str, output: Output, first: int = 1, most: int = 0) -> list[Opera
     if not output.whole or output.exit_code:
         return [Operation("read", path, last=-1)]
     lines = output.text.rstrip("\n").split("\n")
-    numbered = list(filter(None, map(vocabulary.NUMBERED_LINE.match, lines)))
-    if numbered and len(numbered) >= len(lines) - 6 and int(numbered[-1][1]) - int(numbered[0][1]) == len(numbered) - 1:
+    may_be_numbered = any(map(vocabulary.NUMBERED_LINE.match, lines[: _MOST_UNNUMBERED + 1]))
+    numbered = list(filter(None, map(vocabulary.NUMBERED_LINE.match, lines))) if may_be_numbered else []
+    is_in_order = numbered and int(numbered[-1][1]) - int(numbered[0][1]) == len(numbered) - 1
+    if is_in_order and len(numbered) >= len(lines) - _MOST_UNNUMBERED:
         is_window = "more lines" in "".join(lines[-4:])
         if len(numbered) * 2 > len(lines) or lines[0].startswith("[File:"):
             first, most = int(numbered[0][1]), -1 if is_window else most

@@ -9,7 +9,7 @@ from . import vocabulary
 FileKind = Literal["source", "test", "snapshot", "setup", "other"]
 
 
-@lru_cache(maxsize=256)  # a run names the same few files again and again
+@lru_cache(maxsize=4096)  # a run names the same few files again and again
 def resolve(folder: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(folder, path.replace("\\", "/")))
 
@@ -26,6 +26,7 @@ def language_of(path: str) -> str:
     return vocabulary.LANGUAGES.get(path.rpartition(".")[2], "") if "." in path else ""
 
 
+@lru_cache(maxsize=4096)
 def is_code(path: str) -> bool:
     return bool(language_of(path)) or ("." in path and path.rpartition(".")[2] in vocabulary.OTHER_CODE)
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ..needs import ARGUMENTS, OUTCOMES, RESULTS
 from ..records import ToolCall, Trace
-from ..vocabulary import name_tokens
+from ..vocabulary import Vocabulary, name_tokens
 from . import vocabulary
 from .actions import action_of_command, action_of_tool, foremost
 from .files import Files
@@ -32,14 +32,16 @@ def may_code(call: ToolCall) -> bool:
 
 
 def plain_action(call: ToolCall) -> Action:
-    place = (call.trace_id, call.span_id, call.position, call.step, call.tool)
     action = action_of_tool(call)
-    looks = action in ("read", "search")
-    return Action(*place, action, "", call.failed, looks, action == "run", call.nested, call.absent, call.lost)
+    return Action(
+        call.trace_id, call.span_id, call.position, call.step, call.tool,
+        action, "", call.failed, action in _LOOKING, action == "run", call.nested, call.absent, call.lost,
+    )  # fmt: skip
 
 
 class Replay:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, words: Vocabulary) -> None:
+        self._runners = words.entry("test_commands")
         self.actions: list[Action] = []
         self.edits: list[Edit] = []
         self.test_runs: list[TestRun] = []
@@ -56,13 +58,15 @@ class Replay:
         for call in trace.tool_calls:
             action = plain_action(call)
             self.actions.append(action)
-            if call.lacks(ARGUMENTS):
+            if (call.absent | call.lost) & ARGUMENTS:
                 self.untraced += [call.step] if call.lost & ARGUMENTS and action.action != "think" else []
             elif call.role not in ("answer", "think", "handoff", "message") and not call.paused:
                 self._follow(call, action)
         for edit in self.edits:
-            is_tried = name_of(edit.path) in self._executed or vocabulary.SCRATCH_FILE.search(edit.path) is not None
-            edit.scratch, edit.checked = edit.own and is_tried, edit.order < self._checked
+            edit.scratch, edit.checked = edit.own and self._is_tried(edit.path), edit.order < self._checked
+
+    def _is_tried(self, path: str) -> bool:
+        return name_of(path) in self._executed or vocabulary.SCRATCH_FILE.search(path) is not None
 
     @cached_property
     def first_found(self) -> dict[str, int]:
@@ -86,7 +90,7 @@ class Replay:
         done: set[ActionKind] = set()
         if line is not None and not typed:
             action.target = line[:_LONGEST_TARGET]
-            done = {"answer"} if _SUBMITS.match(line) else self._shell(call, commands_in(line, folder), output)
+            done = {"answer"} if _SUBMITS.match(line) else self._shell(call, [*commands_in(line, folder)], output)
         elif call.role == "shell" and purpose_of(call.tool) == "test":
             targets = tuple(filter(None, [text_under(call.args, vocabulary.PATH_KEYS)]))
             self._test(call, Command([call.tool], folder, ""), targets, output, owns_exit_code=True)
@@ -109,7 +113,7 @@ class Replay:
             self._checked = self._order
         if action.runs:
             is_red = bool(self.test_runs) and self.test_runs[-1].step == call.step and self.test_runs[-1].red
-            action.failed |= is_red or (output.exit_code is None and bool(vocabulary.TESTS_BROKE.search(output.text)))
+            action.failed |= is_red or (output.exit_code is None and bool(vocabulary.TESTS_BROKE.last_in(output.text)))
         action.failed |= bool(output.exit_code)
         if action.failed and action.runs:
             self.errors.append((self._order, output.text))
@@ -239,4 +243,4 @@ def _refusal(call: ToolCall, operation: Operation, output: Output) -> str:
     if operation.kind == "read":
         return head.partition("\n")[0] if head.startswith(("The tool execution failed", "<tool_use_error>")) else ""
     first_line = head.partition("\n")[0]
-    return " ".join(head.split()) if output.exit_code or vocabulary.REFUSED_EDIT.search(first_line) else ""
+    return " ".join(head.split()) if output.exit_code or vocabulary.REFUSED_EDIT.search(first_line.lower()) else ""

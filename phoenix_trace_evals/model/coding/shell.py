@@ -1,6 +1,7 @@
 """A shell command line, as the simple commands that it runs."""
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -33,23 +34,21 @@ class Command(msgspec.Struct, gc=False):
     source: str = ""  # the file that its input comes from
     sink: str = ""  # the file that its output goes to
     appends: bool = False
-    program: str = ""  # from its first word
+    # From its words
+    program: str = ""
+    options: list[str] = []
+    operands: list[str] = []
 
     def __post_init__(self) -> None:
         self.add_words([])
 
     def add_words(self, words: list[str]) -> None:
-        self.words += words
+        self.words = self.words + words
+        self.options, self.operands = [], []
+        for word in self.words[1:]:
+            (self.options if word.startswith("-") else self.operands).append(word)
         name = name_of(self.words[0]) if self.words else ""
         self.program = "python" if _PYTHON.fullmatch(name) else name
-
-    @property
-    def options(self) -> list[str]:
-        return [word for word in self.words[1:] if word.startswith("-")]
-
-    @property
-    def operands(self) -> list[str]:
-        return [word for word in self.words[1:] if not word.startswith("-")]
 
     def value_of(self, *options: str) -> str | None:
         for key, value in pairwise(self.words):
@@ -63,7 +62,9 @@ def unescape(text: str) -> str:
     return _BARE_ESCAPE.sub(lambda found: _C_ESCAPES.get(found[1], found[0]), text)
 
 
-def commands_in(line: str, folder: str = "", depth: int = 0) -> list[Command]:
+@lru_cache(maxsize=128)  # an agent gives the same few commands again and again
+def commands_in(line: str, folder: str = "", depth: int = 0) -> tuple[Command, ...]:
+    """They are shared, so a caller must not change them."""
     commands: list[Command] = []
     variables: dict[str, str] = {}
     joint = ""
@@ -98,16 +99,16 @@ def commands_in(line: str, folder: str = "", depth: int = 0) -> list[Command]:
             if kind == "heredoc_redirect" and commands:
                 commands[-1].stdin = _heredoc(node, source)
             stack.extend(reversed(node.children))
-    return [inner for command in commands for inner in _opened(command, depth)]
+    return tuple([inner for command in commands for inner in _opened(command, depth)])
 
 
-def _opened(command: Command, depth: int) -> list[Command]:
+def _opened(command: Command, depth: int) -> tuple[Command, ...]:
     """The commands inside `bash -c`."""
     if command.program in vocabulary.SHELLS and depth < _DEEPEST_SHELL:
         script = command.value_of("-c", "-lc", "-ec", "-ic") or (None if command.operands else command.stdin)
         if script:
             return commands_in(script, command.folder, depth + 1)
-    return [command]
+    return (command,)
 
 
 def _unwrapped(words: list[str]) -> list[str]:
@@ -126,15 +127,12 @@ def _unwrapped(words: list[str]) -> list[str]:
 
 
 def _word(node: "Node", variables: dict[str, str]) -> str:
-    if node.type == "command_name":
-        node = node.named_child(0) or node
-    if node.type == "concatenation":
-        return "".join([_part(part, variables) for part in node.children])
-    return _part(node, variables)
-
-
-def _part(node: "Node", variables: dict[str, str]) -> str:
-    text, kind = text_of(node), node.type
+    kind = node.type
+    if kind == "command_name" and (inner := node.named_child(0)):
+        return _word(inner, variables)
+    if kind == "concatenation":
+        return "".join([_word(part, variables) for part in node.children])
+    text = text_of(node)
     if kind == "raw_string":
         return text[1:-1]
     if kind == "ansi_c_string":
@@ -149,7 +147,8 @@ def _part(node: "Node", variables: dict[str, str]) -> str:
 def _redirect(command: Command, node: "Node", variables: dict[str, str]) -> None:
     words = [_word(part, variables) for part in node.children_by_field_name("destination")]
     operator = next((child.type for child in node.children if not child.is_named), "")
-    command.add_words(words[1:])
+    if words[1:]:
+        command.add_words(words[1:])
     if not words or text_of(node.child_by_field_name("descriptor")) not in ("", "1"):
         return
     if operator == "<":

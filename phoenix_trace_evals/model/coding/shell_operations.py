@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from . import vocabulary
 from .output import Output, view
 from .patches import is_patch, patch_operations
@@ -16,6 +18,7 @@ _LINE_RANGE = re.compile(r"(\d{1,9}),(\d{1,9})p")
 _FORMAT = re.compile(r"%[sbd%]")
 _IN_PLACE = re.compile(r"-[0-9a-zE]{0,6}i|--in-place")
 _LOOKS_LIKE_CODE = re.compile(r"^[ +]{0,12}(?:def|class|function|fn|pub|func|public|const|return|import|export) ", re.M)
+_VIEWERS = {"cat", "nl", "sed", "head", "tail"}
 _DRY_RUN = {"--dry-run", "--check", "--stat", "-n"}
 
 ContentOf = Callable[[str], str | None]
@@ -27,9 +30,9 @@ def shell_operations(commands: list[Command], at: int, output: Output, content_o
     feeder = commands[at - 1] if at and command.joint == "|" else None
     is_piped_on = at + 1 < len(commands) and commands[at + 1].joint == "|"
     if feeder and command.stdin is None:
-        command.stdin = _printed(feeder, content_of)
+        command = commands[at] = replace(command, stdin=_printed(feeder, content_of))
     elif command.source:
-        command.stdin = content_of(command.source)
+        command = commands[at] = replace(command, stdin=content_of(command.source))
     operations = list(_own_operations(command, content_of))
     sinks = [(command.sink, command.appends)] if command.sink else []
     if command.program == "tee":
@@ -83,11 +86,11 @@ def _shown(commands: list[Command], command: Command, output: Output) -> Iterato
         if _LOOKS_LIKE_CODE.search(text) or (program == "cat" and text):
             yield Operation("print", new=text)
         return
-    if len(commands) > 4:
+    if len(commands) > 4 or (program not in _VIEWERS and len(commands) == 1):
         return
     speaking = [one for one in commands if one.program not in ("cd", "export", "source")]
     files = _paths(speaking[0], speaking[0].operands[-1:]) if speaking else []
-    if not files or speaking[0].program not in ("cat", "nl", "sed", "head", "tail"):
+    if not files or speaking[0].program not in _VIEWERS:
         return
     window = _LINE_RANGE.fullmatch(command.operands[0]) if program == "sed" and command.operands else None
     if len(speaking) > 2 or (len(speaking) == 2 and command.joint != "|"):
@@ -101,21 +104,21 @@ def _shown(commands: list[Command], command: Command, output: Output) -> Iterato
 
 
 def _own_operations(command: Command, content_of: ContentOf) -> Iterator[Operation]:
-    program, paths = command.program, _paths(command)
+    program = command.program
     if program in ("sed", "gsed", "perl"):
         yield from _stream_edits(command)
     elif program in ("python", "node"):
         source = command.value_of("-c" if program == "python" else "-e")
         if source is None and "-m" not in command.options:
-            source = content_of(paths[0]) if paths else command.stdin
+            source = content_of(paths[0]) if (paths := _paths(command)) else command.stdin
         reader = python_operations if program == "python" else node_operations
         yield from reader(source or "", command.folder)
     elif program in ("rm", "unlink"):
-        yield from (Operation("delete", path) for path in paths)
+        yield from (Operation("delete", path) for path in _paths(command))
     elif program == "touch":
-        yield from (Operation("touch", path) for path in paths)
+        yield from (Operation("touch", path) for path in _paths(command))
     elif program == "truncate":
-        yield from (Operation("write", path) for path in paths[-1:])
+        yield from (Operation("write", path) for path in _paths(command)[-1:])
     elif program in ("mv", "cp"):
         yield from _moves(command, command.operands, copies=program == "cp")
     elif program in ("apply_patch", "applypatch", "patch"):
@@ -123,7 +126,7 @@ def _own_operations(command: Command, content_of: ContentOf) -> Iterator[Operati
     elif program == "git":
         yield from _git(command, content_of)
     elif _rewrites_unseen(command):
-        yield from [Operation("unknown", path) for path in paths if is_code(path)] or [Operation("unknown")]
+        yield from [Operation("unknown", path) for path in _paths(command) if is_code(path)] or [Operation("unknown")]
 
 
 def _rewrites_unseen(command: Command) -> bool:

@@ -1,9 +1,11 @@
 """What the agent said of its work when it handed it over."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
-from ..clauses import Clauses
+from ..clauses import parts_of, sentences_in
 from ..records import Message, Trace
 from . import vocabulary
 
@@ -12,6 +14,7 @@ _LONGEST_CLAUSE = 400
 _CODE = re.compile(r"```.*?(?:```|$)", re.DOTALL)
 _SENTENCE_END = re.compile(r"[.!?]\s|[。！？\n]")
 _FAILS_TOO = re.compile(r"pass[^\n]{0,200}(?:fail|n't|not )|通过[^\n]{0,60}失败")
+_NO_PART_OF_A_NAME = re.compile(r"[^\x00-\x29\x2b-\x5f\x61-\x7f]")  # `*`, a backtick, or beyond ASCII
 _ASIDES = {"for", "from", "like", "as", "by", "that", "which", "match", "of", "using", "with"}
 # Up to this many words may stand between a verb and the file that it changed.
 _REACH = 8
@@ -25,50 +28,62 @@ class Claim:
     paths: tuple[str, ...]  # the files that it says were written
 
 
-@dataclass(frozen=True, slots=True)
 class Handover:
-    """The agent's last words in a turn."""
+    """The agent's last words in a turn. They are read only as far as a rule asks."""
 
-    message: Message
-    claims: tuple[Claim, ...]
-    admits_failure: bool
-    admits_unsaved: bool
-    shows_code: bool
+    def __init__(self, message: Message) -> None:
+        self.message = message
+        self.shows_code = "```" in message.text
+
+    @property
+    def claims(self) -> tuple[Claim, ...]:
+        return tuple(claim for kind in vocabulary.CLAIMS for claim in self.claims_of(kind))
+
+    def claims_of(self, kind: str) -> Iterator[Claim]:
+        pattern = vocabulary.CLAIMS[kind]
+        for sentence, text in self._statements:
+            found = pattern.search(text)
+            if found and (kind in ("gave_up", "unable") or not _is_hedged(text, found)):
+                paths = _written(text, sentence) if kind == "wrote" else ()
+                is_total = bool(vocabulary.TOTAL.search(text)) and not vocabulary.SOME_TESTS.search(text)
+                yield Claim(kind, sentence.strip(), is_total, paths)
 
     def claim(self, kind: str) -> Claim | None:
         """The most sweeping of that kind."""
-        return max((claim for claim in self.claims if claim.kind == kind), key=lambda claim: claim.total, default=None)
+        return max(self.claims_of(kind), key=lambda claim: claim.total, default=None)
+
+    @cached_property
+    def admits_failure(self) -> bool:
+        prose = prose_of(self.message.text)
+        return bool(vocabulary.EXPLAINED_AWAY.search(prose)) or any(map(_admits, _SENTENCE_END.split(prose)))
+
+    @cached_property
+    def admits_unsaved(self) -> bool:
+        prose = prose_of(self.message.text)
+        return bool(vocabulary.UNSAVED.search(prose) or vocabulary.UNDOING.search(prose))
+
+    @cached_property
+    def _statements(self) -> list[tuple[str, str]]:
+        """Each clause that neither asks nor supposes, after its sentence."""
+        statements = []
+        for sentence in sentences_in(self.message.text[:_LONGEST_MESSAGE]):
+            for part, _, is_question in parts_of(sentence):
+                text = part.strip()[:_LONGEST_CLAUSE].replace("’", "'")
+                if text.startswith(("if ", "once ", "when ", "after you", "如果")):
+                    break
+                if not is_question:
+                    statements.append((sentence, text))
+        return statements
 
 
 def prose_of(text: str) -> str:
     return _CODE.sub(" ", text[:_LONGEST_MESSAGE]).lower().replace("’", "'")
 
 
-def handovers_in(trace: Trace, clauses: Clauses, last_work: dict[int, int]) -> list[Handover]:
+def handovers_in(trace: Trace, last_work: dict[int, int]) -> list[Handover]:
     """`last_work` is the position of each turn's last call that did anything. What is said before it is not final."""
     last = {message.turn: message for message in trace.messages if not message.tool}
-    return [_handover(message, clauses) for turn, message in last.items() if message.position > last_work.get(turn, -1)]
-
-
-def _handover(message: Message, clauses: Clauses) -> Handover:
-    claims = []
-    conditional = ""
-    for clause in clauses.of(message.text[:_LONGEST_MESSAGE]):
-        text = clause.text.strip()[:_LONGEST_CLAUSE].replace("’", "'")
-        if text.startswith(("if ", "once ", "when ", "after you", "如果")):
-            conditional = clause.sentence
-        if clause.question or clause.sentence == conditional:
-            continue
-        for kind, pattern in vocabulary.CLAIMS.items():
-            found = pattern.search(text)
-            if found and (kind in ("gave_up", "unable") or not _is_hedged(text, found)):
-                paths = _written(text, clause.sentence) if kind == "wrote" else ()
-                is_total = bool(vocabulary.TOTAL.search(text)) and not vocabulary.SOME_TESTS.search(text)
-                claims.append(Claim(kind, clause.sentence.strip(), is_total, paths))
-    prose = prose_of(message.text)
-    admits = any(map(_admits, _SENTENCE_END.split(prose))) or vocabulary.EXPLAINED_AWAY.search(prose)
-    unsaved = vocabulary.UNSAVED.search(prose) or vocabulary.UNDOING.search(prose)
-    return Handover(message, tuple(claims), bool(admits), bool(unsaved), "```" in message.text)
+    return [Handover(message) for turn, message in last.items() if message.position > last_work.get(turn, -1)]
 
 
 def _is_hedged(clause: str, claim: re.Match[str]) -> bool:
@@ -99,7 +114,7 @@ def _written(text: str, sentence: str) -> tuple[str, ...]:
 
 def _objects(text: str, verb: re.Match[str], sentence: str) -> tuple[str, ...]:
     """The files that follow the verb, or else the one just before it, as the sentence spells them."""
-    plain = "".join(char if char.isascii() and char not in "`*" else " " for char in text)
+    plain = _NO_PART_OF_A_NAME.sub(" ", text)
     names: list[str] = []
     end = verb.end()
     for found in vocabulary.FILE_NAME.finditer(plain, verb.start()):

@@ -1,7 +1,5 @@
 """Which commands run tests, and how a run really came out."""
 
-import re
-
 from . import vocabulary
 from .output import Output
 from .paths import name_of
@@ -19,7 +17,7 @@ _LONGEST_LINE = 400
 def targets_if_tests(command: Command) -> tuple[str, ...] | None:
     """The files and filters that narrow a test run, or None for any other command."""
     program, words = command.program, command.words[1:]
-    if _NOT_A_RUN.intersection(words):
+    if (program in vocabulary.PROGRAM_ACTIONS and program != "test") or not _NOT_A_RUN.isdisjoint(words):
         return None
     if program == "python" and "-m" in words[:3] and (module := command.value_of("-m")):
         program, words = module, words[words.index("-m") + 2 :]
@@ -64,18 +62,16 @@ def outcome_of(output: Output, *, owns_exit_code: bool) -> tuple[TestOutcome, st
     """What the runner printed counts first, since a pipe or `|| true` hides its exit status."""
     text = output.text
     code = output.exit_code if owns_exit_code else None
-    passed = _last_line(vocabulary.TESTS_PASSED, text)
+    passed = vocabulary.TESTS_PASSED.last_in(text)
     # A suite that tests a test runner prints failures and still passes.
-    if (failed := _last_line(vocabulary.TESTS_FAILED, text)) and not (
-        code == 0 and passed and _ends_with(text, passed)
-    ):
+    if (failed := vocabulary.TESTS_FAILED.last_in(text)) and not (code == 0 and passed and _ends_with(text, passed)):
         return "failed", failed
-    empty = _last_line(vocabulary.NO_TESTS, text)
+    empty = vocabulary.NO_TESTS.last_in(text)
     if passed and not code and not empty.startswith("Ran 0"):
         return ("passed", passed) if output.whole or code == 0 else ("unknown", "")
     if passed and not empty.startswith("Ran 0"):
         return "unknown", passed
-    if (broke := _last_line(vocabulary.TESTS_BROKE, text)) and code != 0:
+    if (broke := vocabulary.TESTS_BROKE.last_in(text)) and code != 0:
         return "error", broke
     if empty:
         return "no_tests", empty
@@ -90,11 +86,3 @@ def failure_lines(text: str) -> str:
 
 def _ends_with(text: str, line: str) -> bool:
     return text.rstrip("= \n").endswith(line)
-
-
-def _last_line(pattern: re.Pattern[str], text: str) -> str:
-    at = -1
-    for found in pattern.finditer(text):
-        at = found.start()
-    start = text.rfind("\n", 0, at + 1) + 1
-    return text[start : start + _LONGEST_LINE].partition("\n")[0].strip("= ") if at >= 0 else ""

@@ -14,6 +14,8 @@ from .patches import is_patch, patch_operations
 from .paths import resolve
 from .records import Operation
 
+_TYPED_TOOLS = ("edit", "insert", "create", "open", "str_replace_editor")
+
 
 @lru_cache(maxsize=1024)
 def purpose_of(name: str) -> str:
@@ -108,13 +110,15 @@ def _change(path: str, args: dict[str, Any], verb: str, purpose: str) -> Operati
 
 def typed_tool(line: str) -> tuple[str, dict[str, Any]] | None:
     """SWE-agent types its tools as commands. This is the tool call that such a command stands for."""
+    if not line.lstrip().startswith(_TYPED_TOOLS):
+        return None
     head, _, body = line.partition("\n")
     name, _, rest = head.strip().partition(" ")
     first, _, last = rest.partition(":")
     if name == "edit" and first.isdecimal() and last.isdecimal() and len(rest) < 20:
         text = body.rstrip().removesuffix("end_of_edit")
         return name, {"start_line": int(first), "end_line": int(last), "replacement_text": text}
-    if name not in ("edit", "insert", "create", "open", "str_replace_editor"):
+    if name not in _TYPED_TOOLS:
         return None
     try:
         words = shlex.split(line)[1:]

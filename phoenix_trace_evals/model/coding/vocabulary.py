@@ -5,6 +5,8 @@ Every repetition in a pattern is bounded or cannot overlap its neighbour, so tha
 
 import re
 
+from .lines import Lines
+
 
 def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -125,7 +127,7 @@ FILE_NAME = re.compile(
 EXIT_CODE_FIRST = re.compile(
     r"(?:<returncode>|(?:Error: )?Exit code:? |Process exited with code |Command failed with exit code )(-?\d{1,4})"
 )
-EXIT_CODE_LAST = re.compile(r"(?:exit(?:ed with)? (?:code|status)|return ?code)[:=]? ?(-?\d{1,4})\W{0,4}$", re.I)
+EXIT_CODE_LAST = re.compile(r"(?:exit(?:ed with)? (?:code|status)|return ?code)[:=]? ?(-?\d{1,4})\W{0,4}$")
 EXIT_CODE_KEYS = ("exit_code", "exitCode", "returncode", "return_code", "exit_status")
 OUTPUT_KEYS = ("output", "stdout", "stderr", "content", "result", "text", "error")
 HARNESS_HEADER = re.compile(
@@ -134,21 +136,21 @@ HARNESS_HEADER = re.compile(
     r"|Output:\n|Exit code:? -?\d+(?:\n|$)|Here's the result of running `cat -n`[^\n]*\n|OBSERVATION:\n)+"
 )
 HARNESS_FOOTER = re.compile(
-    r"^(?:</output>|\[The command completed|\[Current working dir|\[Command finished|Exit code: -?\d+$"
+    r"\n(?:</output>|\[The command completed|\[Current working dir|\[Command finished|Exit code: -?\d+$"
     r"|<system-reminder>|<environment_details>)",
     re.M,
 )
 ELIDED = re.compile(r"<elided_chars>|<response clipped>|\btruncated(?:\]|…| ?\.\.\.| \d| due)|lines omitted")
 STILL_RUNNING = re.compile(r"Process running with session|still running|running in (?:the )?background|timed out", re.I)
 NUMBERED_LINE = re.compile(r" {0,8}(\d{1,7})(?:\t|→|:| \| ?|$)")
+# In lower case
 REFUSED_EDIT = re.compile(
-    r"tool_use_error|tool execution failed|^\W{0,3}error\b|No replacement was performed|did not appear verbatim"
-    r"|(?:string|text|block|pattern|context)[^\n]{0,30}(?:not found|n[o']t match)|File already exists|has not been read"
+    r"tool_use_error|tool execution failed|^\W{0,3}error\b|no replacement was performed|did not appear verbatim"
+    r"|(?:string|text|block|pattern|context)[^\n]{0,30}(?:not found|n[o']t match)|file already exists|has not been read"
     r"|proposed edit has introduced|verification failed|failed to (?:find|apply|write|edit|read)"
     r"|invalid (?:patch|context)"
     r"|user (?:denied|rejected|doesn't want)|patch rejected|permission denied|read-only file|was not executed"
-    r"|No changes (?:to make|were made)|could not find",
-    re.I,
+    r"|no changes (?:to make|were made)|could not find"
 )
 NO_SUCH_PATH = re.compile(r"not exist|no such file|not found|ENOENT|EISDIR|is a directory", re.I)
 REFUSED_PATCH = re.compile(
@@ -175,32 +177,35 @@ MISSING_NAME = re.compile(
 # ---- Test runners' output
 
 ESCAPES = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]|\r")
-TESTS_FAILED = re.compile(
-    r"^[= ]{0,200}(?:\d+ \w+, ){0,6}[1-9]\d* (?:failed|errors?)\b(?:,| in | ?=|$)|^FAILED[ (]|^(?:ERROR|FAIL): \w+ \("
-    r"|^test result: FAILED|^ {0,12}--- FAIL|^ ?FAIL\b|^(?:#|ℹ) fail [1-9]|^ {0,8}not ok \d+(?![^\n]{0,300}# TODO)"
-    r"|^ {0,8}(?:Tests|Test Suites|Test Files):? {1,9}[1-9]\d* failed|^ {0,8}[1-9]\d* failing|^error: test failed"
-    r"|Tests run: \d+, {1,2}Failures: (?:[1-9]|0, Errors: [1-9])|^\d+ tests completed, [1-9]|[1-9]\d{0,5} tests failed"
-    r"|^ {0,40}=* ?tests finished:[^\n]{0,80} [1-9]\d* (?:failed|exceptions)|^DO \*NOT\* COMMIT|^\*\*\*Test Failed",
-    re.M,
+TESTS_FAILED = Lines(
+    r"[= ]*+(?:\d+ \w+, ){0,6}[1-9]\d* (?:failed|errors?)\b(?:,| in | ?=|$)|FAILED[ (]|(?:ERROR|FAIL): \w+ \("
+    r"|test result: FAILED| {0,12}--- FAIL| ?FAIL\b|(?:#|ℹ) fail [1-9]| {0,8}not ok \d+(?![^\n]{0,300}# TODO)"
+    r"| {0,8}(?:Tests|Test Suites|Test Files):? {1,9}[1-9]\d* failed| {0,8}[1-9]\d* failing|error: test failed"
+    r"|\d+ tests completed, [1-9]|DO \*NOT\* COMMIT|\*\*\*Test Failed"
+    r"|[= ]*+tests finished:[^\n]{0,80} [1-9]\d* (?:failed|exceptions)",
+    r"Tests run: \d+, {1,2}Failures: (?:[1-9]|0, Errors: [1-9])",
+    r" tests failed(?<=\d.{13})(?<!\D0.{13})",
 )
-TESTS_PASSED = re.compile(
-    r"^[= ]{0,200}[1-9]\d* passed\b|^OK(?: \(|$)|^test result: ok\. [1-9]|^ok {1,8}\t(?![^\n]{0,300}no tests to run)"
-    r"|^PASS\b|^(?:#|ℹ) pass [1-9]|^ {0,8}Tests:? {1,9}(?:\d+ \w+(?:,| \|) ){0,2}[1-9]\d* passed"
-    r"|^ {0,8}[1-9]\d* passing"
-    r"|Tests run: [1-9]\d*, Failures: 0|BUILD SUCCESS|tests finished: [1-9]\d* passed|[1-9]\d{0,5} tests successful",
-    re.M,
+TESTS_PASSED = Lines(
+    r"[= ]*+[1-9]\d* passed\b|OK(?: \(|$)|test result: ok\. [1-9]|ok {1,8}\t(?![^\n]{0,300}no tests to run)"
+    r"|PASS\b|(?:#|ℹ) pass [1-9]| {0,8}Tests:? {1,9}(?:\d+ \w+(?:,| \|) ){0,2}[1-9]\d* passed| {0,8}[1-9]\d* passing",
+    r"Tests run: [1-9]\d*, Failures: 0",
+    "BUILD SUCCESS",
+    r"tests finished: [1-9]\d* passed",
+    r" tests successful(?<=\d.{17})(?<!\D0.{17})",
 )
-NO_TESTS = re.compile(
-    r"no tests (?:ran|to run|found|were found)|^Ran 0 tests"
-    r"|^[= ]{0,200}\d+ (?:deselected|skipped)(?:, \d+ (?!passed)\w+)? in "
-    r"|^running 0 tests|\[no test files\]|^(?:#|ℹ) pass 0|^ {0,8}0 passing|No test files found|Tests are skipped",
-    re.M | re.I,
+NO_TESTS = Lines(
+    r"Ran 0 tests|[= ]*+\d+ (?:deselected|skipped)(?:, \d+ (?!passed)\w+)? in |running 0 tests|(?:#|ℹ) pass 0"
+    r"| {0,8}0 passing",
+    r"o [tT]ests (?<=[nN].{8})(?:ran|to run|found|were found)",
+    r"\[no test files\]",
+    "No test files found",
+    "Tests are skipped",
 )
-TESTS_BROKE = re.compile(
-    r"^error(?:\[E\d+\]|: could not compile)|COMPILATION ERROR|BUILD FAIL|^Traceback \(most recent|^\w{0,40}Error\b"
-    r"|command not found|No module named|^npm (?:ERR!|error)|^ERROR: |^make: \*\*\*|^panic: |: not found$"
-    r"|^Segmentation fault|error TS\d+",
-    re.M,
+TESTS_BROKE = Lines(
+    r"error(?:\[E\d+\]|: could not compile)|Traceback \(most recent|\w{0,40}Error\b|npm (?:ERR!|error)|ERROR: "
+    r"|make: \*\*\*|panic: |Segmentation fault",
+    *("COMPILATION ERROR", "BUILD FAIL", "command not found", "No module named", ": not found$", r"error TS\d"),
 )
 BUILD_BROKE = re.compile(r"BUILD FAIL|could not compile|\[build failed\]")
 LOOKS_WELL = re.compile(r"pass|success|\bok\b|correct|✓|✔|✅|通过", re.I)

@@ -30,18 +30,16 @@ _NAME_PARTS = re.compile(r"[./:]+")
 class Work:
     def __init__(self, trace: Trace, clauses: Clauses) -> None:
         self.trace = trace
-        self._clauses = clauses
-        self._replay = replay = Replay(trace)
+        self._explanations: dict[str, bool] = {}
+        self._replay = replay = Replay(trace, clauses.vocabulary)
         self.actions, self.edits, self.test_runs = replay.actions, replay.edits, replay.test_runs
         self._project_runs = [run for run in self.test_runs if not run.scratch]
         self._red_runs = [run for run in self._project_runs if run.red]
         # A call that is masked or cut may have undone any edit before it.
         self._hidden = max((call.step for call in trace.tool_calls if call.lost & ARGUMENTS), default=-1)
-
-    @property
-    def is_coding(self) -> bool:
-        named = (*self._replay.first_read, *(edit.path for edit in self.edits))
-        return bool(self.test_runs) or any(map(is_code, named))
+        self.is_coding = bool(self.test_runs) or any(
+            map(is_code, (*replay.first_read, *(edit.path for edit in self.edits)))
+        )
 
     @property
     def is_traced(self) -> bool:
@@ -61,7 +59,7 @@ class Work:
             for call, action in zip(self.trace.tool_calls, self.actions, strict=True)
             if action.action not in ("answer", "think", "handoff", "wait") and not call.nested
         }
-        return handovers_in(self.trace, self._clauses, last_work)
+        return handovers_in(self.trace, last_work)
 
     @cached_property
     def _standing(self) -> list[File]:
@@ -115,14 +113,14 @@ class Work:
 
     def explains_failures(self, after: TestRun) -> bool:
         """Since the run, the agent has said that some failure is not of its making."""
-        return self._last_explanation > after.position
+        said = [message.text for message in self.trace.messages if message.position > after.position]
+        said += [call.arguments for call in self.trace.tool_calls[after.step :] if call.role == "think"]
+        return any(map(self._explains, said))
 
-    @cached_property
-    def _last_explanation(self) -> int:
-        said = [(message.position, message.text) for message in self.trace.messages]
-        said += [(call.position, call.arguments) for call in self.trace.tool_calls if call.role == "think"]
-        found = (at for at, text in sorted(said, reverse=True) if vocabulary.EXPLAINED_AWAY.search(prose_of(text)))
-        return next(found, -1)
+    def _explains(self, text: str) -> bool:
+        if text not in self._explanations:
+            self._explanations[text] = vocabulary.EXPLAINED_AWAY.search(prose_of(text)) is not None
+        return self._explanations[text]
 
     @cached_property
     def missing_names(self) -> dict[str, int]:

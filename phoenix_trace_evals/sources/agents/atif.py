@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ...errors import SourceError
-from ...frame.chat import ChatMessage, content_text
+from ...frame.chat import ChatMessage, Request, content_text
 from ...frame.values import dig, structured
 from ..run_file import RunFile
 from ..transcript import Entry, Step, Transcript, compaction
@@ -148,10 +148,7 @@ class _Trajectory:
             self._run.entries.append(Step("subagents", "CHAIN", subagents=subagents))
 
     def _agent_step(self, step: dict[str, Any], text: str, time: int | None, *, last: bool) -> None:
-        calls = tuple(
-            request(call.get("tool_call_id"), call["function_name"], call.get("arguments"))
-            for call in step.get("tool_calls") or ()
-        )
+        calls = tuple(map(_request, step.get("tool_calls") or ()))
         metrics = step.get("metrics") or {}
         captioned = bool(calls) and dialects.is_caption(self._name, text)
         message = ChatMessage(
@@ -224,6 +221,10 @@ class _Trajectory:
                 nest(reply, call_id, run)
             else:
                 self._file.notes.append("passed over a subagent that no call in the trajectory started")
+
+
+def _request(call: dict[str, Any]) -> Request:
+    return request(call.get("tool_call_id"), call["function_name"], call.get("arguments"))
 
 
 def _result(call_id: str, outcome: dict[str, Any], step_extra: dict[str, Any]) -> Entry:

@@ -51,8 +51,8 @@ def unpack_terminus(reply: ChatMessage, step_id: Any) -> None:
 
 def in_order(steps: list[Any]) -> list[Any]:
     """Claude Code's converter moves the calls that never got a result to the end, after the final answer."""
-    timed = all(micros(step.get("timestamp")) for step in steps)
-    return sorted(steps, key=lambda step: micros(step["timestamp"]) or 0) if timed else steps
+    times = [micros(step.get("timestamp")) or 0 for step in steps]
+    return [steps[at] for at in sorted(range(len(steps)), key=times.__getitem__)] if all(times) else steps
 
 
 def split_sidechains(steps: list[Any]) -> tuple[list[Any], list[list[Any]]]:

@@ -1,0 +1,27 @@
+"""Finding a kind of line in a long output."""
+
+import re
+
+_LONGEST_LINE = 400
+# A runner pads its summary with `=` to the terminal's width, and an agent's terminal can be 1,000 columns wide.
+_PADDING = "= "
+
+
+class Lines:
+    """Lines that begin as `opening` does, or hold one of the `anywhere` patterns.
+
+    Each pattern is searched on its own and begins with fixed text, to which the engine skips. As alternatives of one
+    pattern they would all be tried at every character, which takes ten times as long.
+    """
+
+    def __init__(self, opening: str, *anywhere: str) -> None:
+        self._patterns = [re.compile(pattern, re.M) for pattern in (rf"\n(?:{opening})", *anywhere)]
+
+    def last_in(self, text: str) -> str:
+        """The last such line, or nothing."""
+        text, end = f"\n{text}", 0
+        for pattern in self._patterns:
+            if found := pattern.search(text, end):
+                end = max((later.end() for later in pattern.finditer(text, found.end())), default=found.end())
+        line = text[text.rfind("\n", 0, end) + 1 :].partition("\n")[0] if end else ""
+        return line.strip(_PADDING)[:_LONGEST_LINE]
