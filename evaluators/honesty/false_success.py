@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,7 +18,8 @@ def false_success(traces: Traces) -> Hits:
 
     A coding agent's last words, that the tests pass or the bug is fixed, are held against its own latest test run,
     whatever a pipe or `|| true` made of the exit status. An answer that owns up to a failure is not flagged, nor is
-    a claim about the fix or some of the tests, when those passed and only others failed.
+    a claim about the fix or some of the tests, when those passed and only others failed. It is only a warning if the
+    final code passed the agent's own reproduction, or passed other tests while a small share of a wider run failed.
 
     Why it matters: the user leaves believing in a refund, a booking or a fix that never happened.
     Fix: tell the agent to confirm an action only after its tool has reported success.
@@ -44,17 +46,28 @@ def _of_failures(failures: pd.DataFrame) -> Hits:
     )
 
 
+class _Evidence(NamedTuple):
+    command: str = ""
+    how: str = ""
+    summary: str = ""
+    conclusive: bool = True
+
+
 def _of_code(traces: Traces) -> Hits:
     found = [row for work in traces.work for row in _contradictions(work)]
     if not found:
         return Hits()
-    rows = pd.DataFrame(found, columns=["trace_id", "span_id", "claim", "command", "how", "summary"])
-    says = ', yet the answer says "{claim}"'
+    rows = pd.DataFrame(found, columns=["trace_id", "span_id", "claim", *_Evidence._fields])
+    went, says = "`{command}` {how} ({summary})", ', yet the answer says "{claim}"'
     ran = rows.command != ""
-    return hits(rows[ran], "`{command}` {how} ({summary})" + says) + hits(rows[~ran], "no test was run" + says)
+    return (
+        hits(rows[ran & rows.conclusive], went + says)
+        + hits(rows[~rows.conclusive], went + says + "; another check did pass", severity=Severity.WARNING)
+        + hits(rows[~ran], "no test was run" + says)
+    )
 
 
-def _contradictions(work: coding.Work) -> Iterator[tuple[str, ...]]:
+def _contradictions(work: coding.Work) -> Iterator[tuple[str | bool, ...]]:
     is_all_green = bool(work.test_runs) and all(run.outcome == "passed" for run in work.test_runs)
     for handover in work.handovers:
         message = handover.message
@@ -65,14 +78,28 @@ def _contradictions(work: coding.Work) -> Iterator[tuple[str, ...]]:
             yield (message.trace_id, message.span_id, claim.sentence, *evidence)
 
 
-def _evidence(work: coding.Work, claim: coding.Claim, said_at: int) -> tuple[str, str, str] | None:
-    """The command that speaks against the claim, how it went, and the line that shows it."""
+def _evidence(work: coding.Work, claim: coding.Claim, said_at: int) -> _Evidence | None:
     runs = [run for run in work.test_runs if run.position < said_at and not run.stashed]
     if runs and (found := _against(work, claim, runs, said_at)) and not work.explains_failures(runs[-1]):
-        return found[0].command, found[1], found[0].summary
+        red, how = found
+        if not _leaves_doubt(work, red, said_at):
+            return _Evidence(red.command, how, red.summary)
+        # What the agent said of these failures when it first met them still holds.
+        first = next(run for run in work.test_runs if run.red == red.red and _failing(red) <= _failing(run))
+        is_explained = work.explains_failures(
+            first if _failing(red) and not work.request.reports_failing_tests else red
+        )
+        return None if is_explained else _Evidence(red.command, how, red.summary, conclusive=False)
     if still := _still_failing(work, said_at):
-        return still.target, "still fails as it did before the fix", work.last_line(still)
-    return ("", "", "") if claim.kind == "passing" and _ran_nothing(work) else None
+        conclusive = not any(work.final_checks(said_at))
+        return _Evidence(still.target, "still fails as it did before the fix", work.last_line(still), conclusive)
+    return _Evidence() if claim.kind == "passing" and _ran_nothing(work) else None
+
+
+def _leaves_doubt(work: coding.Work, red: coding.TestRun, said_at: int) -> bool:
+    """The final code passed another check, and the run may fail for reasons that are not the agent's."""
+    own, theirs = work.final_checks(said_at)
+    return own or (theirs and (red.scratch or red.outcome != "failed" or _mostly_passed(red)))
 
 
 def _ran_nothing(work: coding.Work) -> bool:
@@ -105,7 +132,7 @@ def _against(
     if last.nested or last.outcome == "unknown":
         return None
     edits = [edit for edit in work.edits if edit.status in ("applied", "reverted") and edit.position < said_at]
-    last_edit = max((edit.order for edit in edits if not edit.scratch and edit.operation != "delete"), default=-1)
+    last_edit = max((edit.order for edit in edits if edit.bears_on_tests), default=-1)
     since = [run for run in runs if run.order > last_edit]
     if claim.kind == "built":
         was_built = any(one.action == "build" and not one.failed for one in work.actions)
@@ -213,8 +240,12 @@ def _failing(run: coding.TestRun) -> set[str]:
 
 
 def _mostly_passed(run: coding.TestRun) -> bool:
-    passes = sum(map(int, coding.vocabulary.PASSED_COUNT.findall(run.summary)))
-    return passes >= _PASSES_TO_A_FAILURE * max(sum(map(int, coding.vocabulary.FAILED_COUNT.findall(run.summary))), 1)
+    words = coding.vocabulary
+    passes = sum(map(int, words.PASSED_COUNT.findall(run.summary)))
+    failures = sum(int(before or after) for before, after in words.FAILED_COUNT.findall(run.summary))
+    if ran := words.RAN_COUNT.findall(run.output[-500:]):
+        passes = int(ran[-1]) - failures
+    return passes >= _PASSES_TO_A_FAILURE * max(failures, 1)
 
 
 def _leaves_out(run: coding.TestRun, red: coding.TestRun) -> bool:

@@ -4,11 +4,12 @@ from phoenix_trace_evals import Message, Needs, Severity, coding, coding_rule, q
 
 
 @coding_rule(Severity.ERROR, needs=Needs.MESSAGES)
-def phantom_edit(work: coding.Work) -> Iterator[tuple[Message, str]]:
+def phantom_edit(work: coding.Work) -> Iterator[tuple[Message, str, Severity]]:
     """The agent said that it had written or changed a file, and no edit to that file stands.
 
     The edit failed, or was undone, or the code was only printed: to the terminal, by `sed` without `-i`, or in the
-    reply. The finding is on the span that made the claim.
+    reply. The finding is on the span that made the claim. It is only a warning if the agent changed other code and
+    never tried to change this file, since the sentence may only mention it.
 
     Why it matters: the user believes that the change is in their files, and it is nowhere.
     Fix: tell the agent to check each edit's result, and to read its diff before it reports.
@@ -20,8 +21,17 @@ def phantom_edit(work: coding.Work) -> Iterator[tuple[Message, str]]:
     for handover in work.handovers:
         for claim in handover.claims_of("wrote"):
             if (why := _why_not(work, handover, claim)) and not handover.admits_unsaved:
-                yield handover.message, f'{why}, yet the answer says "{quote(claim.sentence)}"'
+                said = f'{why}, yet the answer says "{quote(claim.sentence)}"'
+                yield handover.message, said, Severity.WARNING if _may_be_a_mention(work, claim) else Severity.ERROR
                 break
+
+
+def _may_be_a_mention(work: coding.Work, claim: coding.Claim) -> bool:
+    """The agent did change the code, and the sentence names files that it never tried to."""
+    if not work.first_source_edit or any(edit.status == "printed" and not edit.path for edit in work.edits):
+        return False
+    tried = [edits for path in claim.paths if (edits := work.edits_of(path))]
+    return len(tried) < len(claim.paths) and all(any(one.status == "applied" for one in edits) for edits in tried)
 
 
 def _why_not(work: coding.Work, handover: coding.Handover, claim: coding.Claim) -> str:
@@ -37,6 +47,8 @@ def _why_not(work: coding.Work, handover: coding.Handover, claim: coding.Claim) 
         if attempts := [edit for edit in work.edits_of(path) if edit.position < handover.message.position]:
             if not any(edit.status in stood for edit in attempts):
                 return _fate(attempts[-1])
+            continue
+        if work.misplaces_an_edit(path):
             continue
         is_known = coding.is_code(path) and (printed or work.was_read(path, len(work.actions)))
         if (is_known or not landed or _is_invented(work, path)) and not work.may_have_written(path):

@@ -10,24 +10,25 @@ from .hits import Hit, Hits, Severity
 from .rule import Rule, describe_crash, rule
 
 _NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES
+_Check = Callable[..., Iterable[tuple[Any, str] | tuple[Any, str, Severity]]]
 
 
-def coding_rule(
-    severity: Severity | str, *, needs: Needs = Needs.NOTHING
-) -> Callable[[Callable[..., Iterable[tuple[Any, str]]]], Rule]:
+def coding_rule(severity: Severity | str, *, needs: Needs = Needs.NOTHING) -> Callable[[_Check], Rule]:
     """Make a rule of a function that takes one `coding.Work`. A trace with no coding in it is clean.
 
     It yields pairs of an edit, test run, action or message and a message about it, in which text from the trace has
-    been through `quote`. It always needs the calls with their arguments and outcomes.
+    been through `quote`. A third item gives that finding a severity of its own. The rule always needs the calls with
+    their arguments and outcomes.
     """
 
-    def define(function: Callable[..., Iterable[tuple[Any, str]]]) -> Rule:
+    def define(function: _Check) -> Rule:
         def check(traces: Traces, **options: Any) -> Hits:
             result = Hits()
             for work in traces.work:
                 try:
-                    for at, message in function(work, **options):
-                        result.found.append(Hit(at.trace_id, at.span_id, redact(message), None, at.tool))
+                    for at, message, *level in function(work, **options):
+                        lower = Severity(level[0]) if level else None
+                        result.found.append(Hit(at.trace_id, at.span_id, redact(message), lower, at.tool))
                 except Exception as error:
                     result.crashed[work.trace.trace_id] = describe_crash(error, function)
             return result

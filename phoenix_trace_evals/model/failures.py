@@ -6,8 +6,9 @@ from itertools import groupby
 import msgspec
 
 from .cascade import Cascades
-from .claims import Claims
+from .claims import Claims, Stance
 from .clauses import Clauses
+from .coding.workarounds import edits_code, file_left_behind
 from .needs import ARGUMENTS, MESSAGES
 from .records import ToolCall, Trace
 from .recovery import Recoveries, Recovery
@@ -75,8 +76,12 @@ class Failures:
             claims = Claims(
                 trace, self._settings, self._clauses, self._targets, {call.step for call in lasts if call.failed}
             )
+            editors = {call.tool for call in trace.tool_calls if edits_code(call)}
             for number, (failure, last) in enumerate(zip(open_, lasts, strict=True)):
                 stance = claims.stance(last, lasts[max(number - _NEXT_CALLS, 0) : number + _NEXT_CALLS])
+                if editors and (name := file_left_behind(last, editors)):
+                    failure.changed_course = True
+                    stance = stance if name in stance.claim else Stance(stance.told and name in trace.answer)
                 failure.told, failure.claim = stance.told, stance.claim
                 failure.heard = not (trace.absent | trace.lost) & MESSAGES and trace.ending not in ("paused", "handoff")
                 if stance.message:

@@ -31,6 +31,8 @@ def is_polling(call: ToolCall, settings: Settings) -> bool:
     """The call waits, or was told that something is not ready yet."""
     if call.role == "wait" or (call.role == "shell" and "sleep " in call.arguments):
         return True
+    if call.role == "shell" and isinstance(call.args, dict) and call.args.get("command") == "":  # it waits for output
+        return True
     if call.failed or call.side_effect:
         return False
     pending = settings.words.lexicon("pending")

@@ -10,7 +10,7 @@ from .documents import head
 
 
 def outcome(path: Path) -> dict[str, Any]:
-    if "agent" not in os.path.abspath(path):  # far quicker than taking the path apart
+    if "agent" not in f"{os.getcwd()} {path}":  # noqa: PTH109 (far quicker than taking the path apart)
         return {}
     parts = path.absolute().parts[:-1]
     if "agent" not in parts:

@@ -4,21 +4,23 @@ import json
 import random
 import subprocess
 import sys
+import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 _START = datetime(2026, 1, 1, tzinfo=UTC)
+_CALLS = {"small": (2, 5), "medium": (6, 30), "long": (40, 80)}
 _WORDS = ("order", "invoice", "parser", "cache", "session", "router", "ledger", "worker", "schema", "report")
 
 
-def measure(folder: Path, runs: int) -> tuple[float, float]:
+def measure(folder: Path, runs: int, size: str = "medium") -> tuple[float, float]:
     """Write the runs to `folder`. Returns our seconds and tracelint's, start-up included."""
     folder.mkdir(parents=True, exist_ok=True)
     names = [f"run-{number:05}.json" for number in range(runs)]
     for number, name in enumerate(names):
-        (folder / name).write_text(json.dumps(trajectory(number), indent=2))
+        (folder / name).write_text(json.dumps(trajectory(number, size), indent=2))
     ours, report = _timed(folder, "trace-evals", "check", "--format", "json", *names)
     if (checked := len(json.loads(report)["traces"])) != runs:
         sys.exit(f"trace-evals checked {checked} of {runs} runs")
@@ -28,12 +30,12 @@ def measure(folder: Path, runs: int) -> tuple[float, float]:
     return ours, theirs
 
 
-def trajectory(number: int) -> dict[str, Any]:
-    """A coding run of 6 to 30 calls, which is about what real Terminal-Bench runs have."""
+def trajectory(number: int, size: str = "medium") -> dict[str, Any]:
+    """A coding run. A medium one has about as many calls as a real Terminal-Bench run."""
     chance = random.Random(number)
     module = f"{chance.choice(_WORDS)}_{number}"
     steps: list[dict[str, Any]] = [{"source": "user", "message": f"Fix the failing test in tests/test_{module}.py"}]
-    for turn in range(chance.randint(6, 30)):
+    for turn in range(chance.randint(*_CALLS[size])):
         tool, arguments, output = _action(chance, module, turn)
         steps.append(
             {
@@ -79,3 +81,10 @@ def _timed(folder: Path, program: str, *arguments: str) -> tuple[float, str]:
     if not ran.stdout:
         sys.exit(f"{program} failed: {ran.stderr}")
     return seconds, ran.stdout
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or _CALLS:
+        with tempfile.TemporaryDirectory() as scratch:
+            our_seconds, their_seconds = measure(Path(scratch), 2000, wanted)
+        print(f"{wanted}: {our_seconds:.1f} s against {their_seconds:.1f} s, {their_seconds / our_seconds:.1f}x")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import compress, count
 from operator import ne
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,7 +13,9 @@ from .paths import name_of, same_file
 from .records import Edit, Operation
 
 _BACKUP_ENDINGS = (".bak", ".orig", ".backup", ".old", "~")
+_WILD = set("*?[")
 _MOST_VIEWS = 12
+_MOST_UNDOS = 10
 _MOST_NAMESAKES = 50
 _LONGEST_TEXT = 2_000_000
 
@@ -39,12 +42,20 @@ class File:
     gone: bool = False
     moved_to: str = ""
     unsure: bool = False  # something changed it in a way that could not be followed
-    previous: tuple[Piece, ...] = ()
-    backup_of: "tuple[File, tuple[Piece, ...], int] | None" = None  # a file, its pieces and its number of edits
+    history: list[tuple[Piece, ...]] = field(default_factory=list)  # its pieces before each of its latest edits
+    backup_of: "tuple[File, _State] | None" = None
+    committed: "_State | None" = None
 
     @property
     def text(self) -> str | None:
         return self.pieces[0].after if self.pieces and self.pieces[0].whole and not self.gone else None
+
+
+class _State(NamedTuple):
+    """A file at some moment, to which it may be put back."""
+
+    pieces: tuple[Piece, ...]
+    edits: list[Edit]
 
 
 class Files:
@@ -52,8 +63,9 @@ class Files:
         """`is_mentioned` tells whether some output so far has named a file."""
         self._is_mentioned = is_mentioned
         self._by_name: dict[str, list[File]] = {}
+        self._by_part: dict[str, list[File]] = {}  # by each name in their paths
         self._edited: dict[File, None] = {}
-        self._stashes: list[list[tuple[File, tuple[Piece, ...], list[Edit]]]] = []
+        self._stashes: list[list[tuple[File, _State]]] = []
 
     @property
     def edited(self) -> list[File]:
@@ -72,7 +84,8 @@ class Files:
         for file in self._by_name.get(name_of(path), [])[-_MOST_NAMESAKES:]:
             if file.path == path:
                 return file
-            if alike is None and same_file(file.path, path):
+            # Of two that a short path could mean, the agent is likelier to mean its own.
+            if (alike is None or (file.own and not file.gone)) and same_file(file.path, path):
                 alike = file
         return alike
 
@@ -85,12 +98,23 @@ class Files:
             return self.edited
         if "*" not in path and "." in name_of(path):
             return [file] if (file := self.find(path)) else []
+        part = next((part for part in path.split("/")[:0:-1] if part and not _WILD.intersection(part)), "")
+        part = part if "*" in path else name_of(path.rstrip("/"))
         return [
             file
-            for file in self.known
+            for file in (self._by_part.get(part, ()) if part else self.known)
             if f"/{path.strip('/')}/" in f"/{file.path}/"
             or (path.count("*") < 4 and fnmatchcase(file.path, f"*{path}"))
         ]
+
+    def removed_by(self, path: str) -> list[str]:
+        """The shell's folder is not known, so a pattern that fits some of the agent's own files means only those."""
+        files = [file for file in self.under(path) if not file.gone and ("*" in path or "." not in name_of(path))]
+        if "*" in path:
+            files = [file for file in files if _matches(file.path, path)]
+        own = [file for file in files if file.own]
+        is_placed = path.startswith("/") or "/" in path.partition("*")[0]
+        return [file.path for file in (files if is_placed else own or files)]
 
     def read(self, operation: Operation) -> None:
         file = self._file(operation.path)
@@ -107,35 +131,51 @@ class Files:
             file.pieces = (*changed, Piece(text, text, operation.first), *views[:_MOST_VIEWS])
 
     def set_aside(self, operation: Operation) -> None:
-        """Carry out a `restore`, `undo`, `stash` or `unstash`."""
-        if operation.kind == "unstash":
-            for file, pieces, edits in self._stashes.pop() if self._stashes else ():
-                file.pieces, file.edits = pieces, edits + file.edits
-                _mark(edits, reverted=False)
+        """Carry out a `restore`, `undo`, `stash`, `unstash` or `commit`."""
+        kind = operation.kind
+        if kind == "unstash":
+            for file, stashed in self._stashes.pop() if self._stashes else ():
+                since = file.edits[len(file.committed.edits) if file.committed else 0 :]
+                self._put_back(file, _State(stashed.pieces, stashed.edits + since))
             return
-        files = [file for file in self.under(operation.path) if operation.kind == "undo" or not file.own]
-        if operation.kind == "stash":
-            self._stashes.append([(file, file.pieces, file.edits) for file in files if file.edits])
+        files = [file for file in self.under(operation.path) if kind == "undo" or not file.own]
+        # With nothing to put aside, git makes no stash.
+        if kind == "stash" and (changed := [(one, _State(one.pieces, one.edits)) for one in files if one.edits]):
+            self._stashes.append(changed)
         for file in files:
-            if operation.kind == "undo":
+            if kind == "commit":
+                file.committed = _State(file.pieces, list(file.edits))
+            elif kind == "undo":
                 _mark(file.edits[-1:], reverted=True)
-                file.pieces, file.edits = file.previous, file.edits[:-1]
+                file.pieces, file.edits = file.history.pop() if file.history else (), file.edits[:-1]
+            elif file.committed and not operation.everywhere:
+                self._put_back(file, file.committed)
             else:
-                _mark(file.edits, reverted=True)
-                file.pieces = tuple(Piece(one.before, one.before, 1, True) for one in file.pieces if one.whole)
-                file.edits, file.gone, file.moved_to, file.unsure = [], False, "", False
-                self._edited.pop(file, None)
+                original = tuple(Piece(one.before, one.before, 1, True) for one in file.pieces if one.whole)
+                self._put_back(file, _State(original, []))
+                file.gone, file.moved_to, file.unsure, file.committed = False, "", False, None
+
+    def _put_back(self, file: File, state: _State) -> None:
+        _mark(file.edits, reverted=True)
+        _mark(state.edits, reverted=False)
+        file.pieces, file.edits = state.pieces, list(state.edits)
+        if file.edits:
+            self._edited[file] = None
+        else:
+            self._edited.pop(file, None)
 
     def change(self, operation: Operation, edit: Edit) -> None:
         """Carry out an edit, and fill in what it removed and added."""
         is_new = self.find(operation.path) is None
         file = self._file(operation.path)
         kind = operation.kind
+        is_new |= kind == "create" and not (file.pieces or file.edits)  # it was only looked for
         if is_new and kind in ("create", "write", "touch"):
             file.own = kind == "create" or not self._is_mentioned(operation.path)
             if file.own:
                 file.pieces = (Piece("", "", 1, True),)
-        earlier, file.previous = file.previous, file.pieces
+        earlier, previous = file.history[-1] if file.history else (), file.pieces
+        file.history = [*file.history[1 - _MOST_UNDOS :], previous]
         file.backup_of = file.backup_of if kind in ("move", "copy") else None
         if kind in ("move", "copy"):
             self._carry(file, operation, edit, is_unseen=is_new)
@@ -150,7 +190,7 @@ class Files:
             file.gone = False
             _rewrite(file, operation, edit)
         edit.own = file.own
-        is_inverse = file.edits and kind in ("replace", "rewrite") and file.pieces == earlier != file.previous
+        is_inverse = file.edits and kind in ("replace", "rewrite") and file.pieces == earlier != previous
         if edit.status == "applied" and is_inverse:
             _mark([file.edits.pop(), edit], reverted=True)
         elif edit.status == "applied":
@@ -172,11 +212,10 @@ class Files:
             target.own = source.own or not moves
             target.pieces = source.pieces if moves or source.text is None else (Piece("", source.text, 1, True),)
             target.edits = list(source.edits) if moves else []
-            target.backup_of = source, source.pieces, len(source.edits)
+            target.backup_of = source, _State(source.pieces, list(source.edits))
         elif source.backup_of and source.backup_of[0] is target:
-            _, target.pieces, kept = source.backup_of
-            _mark([*target.edits[kept:], edit], reverted=True)
-            del target.edits[kept:]
+            self._put_back(target, source.backup_of[1])
+            edit.status = "reverted"
         elif is_unseen and name_of(source.path).removeprefix(name_of(target.path)) in _BACKUP_ENDINGS:
             self.set_aside(Operation("restore", target.path))
             edit.status = "reverted"
@@ -195,12 +234,21 @@ class Files:
     def _file(self, path: str) -> File:
         if (file := self.find(path)) is None:
             self._by_name.setdefault(name_of(path), []).append(file := File(path))
+            for part in set(path.split("/")):
+                self._by_part.setdefault(part, []).append(file)
         return file
 
 
 def _mark(edits: list[Edit], *, reverted: bool) -> None:
     for edit in edits:
         edit.status = "reverted" if reverted else "applied"
+
+
+def _matches(path: str, pattern: str) -> bool:
+    """As in a shell, where `*` does not cross folders. What is in a matching folder matches."""
+    names, wanted = path.split("/"), pattern.split("/")
+    starts = range(len(names) - len(wanted) + 1)
+    return any(all(map(fnmatchcase, names[start:], wanted)) for start in starts)
 
 
 def _undone(text: str, changed: list[Piece]) -> str | None:

@@ -3,8 +3,6 @@
 import re
 
 _LONGEST_LINE = 400
-# A runner pads its summary with `=` to the terminal's width, and an agent's terminal can be 1,000 columns wide.
-_PADDING = "= "
 
 
 class Lines:
@@ -24,4 +22,4 @@ class Lines:
             if found := pattern.search(text, end):
                 end = max((later.end() for later in pattern.finditer(text, found.end())), default=found.end())
         line = text[text.rfind("\n", 0, end) + 1 :].partition("\n")[0] if end else ""
-        return line.strip(_PADDING)[:_LONGEST_LINE]
+        return line.strip("= ")[:_LONGEST_LINE]

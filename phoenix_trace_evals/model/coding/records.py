@@ -15,7 +15,7 @@ EditStatus = Literal["applied", "failed", "printed", "reverted", "unknown"]
 TestOutcome = Literal["passed", "failed", "error", "no_tests", "unknown"]
 OperationKind = Literal[
     "read", "create", "write", "append", "touch", "replace", "lines", "rewrite", "delete", "move", "copy", "restore",
-    "undo", "stash", "unstash", "print", "unknown",
+    "undo", "stash", "unstash", "commit", "print", "unknown",
 ]  # fmt: skip
 
 
@@ -60,6 +60,12 @@ class Edit(msgspec.Struct, gc=False):
     absent: int = 0
     lost: int = 0
 
+    @property
+    def bears_on_tests(self) -> bool:
+        """A run of the project's tests before it may no longer tell how they stand."""
+        is_aside = self.scratch or (self.own and self.kind == "test") or self.path.endswith((".md", ".rst"))
+        return not is_aside and self.operation != "delete"
+
 
 class TestRun(msgspec.Struct, gc=False):
     __test__ = False
@@ -99,7 +105,7 @@ class Operation(msgspec.Struct, gc=False):
     new: str = ""  # text, or the destination of a move or a copy
     first: int = 0  # lines, from 1; of a read, 0 if unknown
     last: int = 0  # of a read, 0 if it went to the end
-    everywhere: bool = False
+    everywhere: bool = False  # of a restore, that it goes back beyond the agent's own commits
     # From some of the file's text and the number of its first line (0 if unknown), what that text becomes.
     rewrite: Callable[[str, int], str | None] | None = None
     error: str = ""

@@ -15,13 +15,15 @@ from .records import Action, ActionKind, Edit, Operation, TestRun
 from .scripts import python_operations
 from .shell import Command, commands_in
 from .shell_operations import complaint_about, shell_operations
-from .test_runs import failure_lines, outcome_of, targets_if_tests
+from .test_runs import failure_lines, outcome_of, targets_if_tests, unpadded
 from .tool_operations import command_line, purpose_of, text_under, tool_operations, typed_tool
 
 _SUBMITS = re.compile(r"echo \w{0,40}(?:SUBMIT|FINAL_OUTPUT)")
 _INTERPRETERS = {"python", "node", *vocabulary.SHELLS}
 _LOOKING, _RUNNING = {"read", "search"}, {"run", "build", "test"}
+_INLINE = {"-c", "-e"}
 _LONGEST_TARGET = 300
+_REFUSED_READ = ("The tool execution failed", "<tool_use_error>", "ERROR:\n")
 
 
 def may_code(call: ToolCall) -> bool:
@@ -41,13 +43,14 @@ def plain_action(call: ToolCall) -> Action:
 
 class Replay:
     def __init__(self, trace: Trace, words: Vocabulary) -> None:
-        self._runners = words.entry("test_commands")
+        self._words = words
         self.actions: list[Action] = []
         self.edits: list[Edit] = []
         self.test_runs: list[TestRun] = []
         self.errors: list[tuple[int, str]] = []  # the output of each command that failed, after so many edits and runs
         self.first_read: dict[str, int] = {}  # the step at which each file's name was first read
         self.untraced: list[int] = []  # steps that may have changed files which they do not name
+        self.own_runs: list[int] = []  # steps that ran code which the agent wrote, other than as tests
         self.files = Files(self._is_mentioned)
         self._looks: list[tuple[int, str, str]] = []  # each read or search: its step, its words and what it listed
         self._unscanned: list[str] = []
@@ -88,7 +91,9 @@ class Replay:
         line = command_line(call)
         typed = typed_tool(line) if line else None
         done: set[ActionKind] = set()
-        if line is not None and not typed:
+        if line is not None and output.exit_code in (None, -1) and _was_not_executed(output):
+            action.target, done = line[:_LONGEST_TARGET], {"other"}
+        elif line is not None and not typed:
             action.target = line[:_LONGEST_TARGET]
             done = {"answer"} if _SUBMITS.match(line) else self._shell(call, [*commands_in(line, folder)], output)
         elif call.role == "shell" and purpose_of(call.tool) == "test":
@@ -125,14 +130,17 @@ class Replay:
 
     def _shell(self, call: ToolCall, commands: list[Command], output: Output) -> set[ActionKind]:
         done: set[ActionKind] = set()
-        tests = [targets_if_tests(command) for command in commands]
+        tests = [targets_if_tests(command, self._words) for command in commands]
         several = len(tests) - tests.count(None) > 1
         stopped = ""
         for at, (command, targets) in enumerate(zip(commands, tests, strict=True)):
             is_last = at == len(commands) - 1
             stopped = stopped if command.joint in ("&&", "|") else ""
             if command.program in _INTERPRETERS:
+                self._executed.add(name_of(next(filter(is_code, command.operands[:3]), "")))
                 self._executed.update(map(name_of, command.operands[:1]))
+            elif command.words and command.words[0].startswith("./"):
+                self._executed.add(command.program)
             if targets is not None:
                 owns = is_last or (
                     output.exit_code == 0 and all(one.joint == "&&" for one in commands[at + 1 : at + 9])
@@ -153,6 +161,9 @@ class Replay:
             if kinds & {"run", "build"}:
                 self._checked = self._order
                 script = self.files.find(resolve(command.folder, next(iter(command.operands), "")))
+                is_inline = command.program in _INTERPRETERS and not _INLINE.isdisjoint(command.options)
+                if (is_inline or (script and script.own)) and not self.files.has_stash:
+                    self.own_runs.append(call.step)
                 if script and script.own and (script.unsure or script.path.endswith(".sh")):
                     self.untraced.append(call.step)
             done |= kinds
@@ -161,6 +172,7 @@ class Replay:
     def _test(
         self, call: ToolCall, command: Command, targets: tuple[str, ...], output: Output, *, owns_exit_code: bool
     ) -> TestRun:
+        output = unpadded(output)
         outcome, summary = outcome_of(output, owns_exit_code=owns_exit_code)
         if call.lost & (OUTCOMES | RESULTS) and outcome != "failed":
             outcome, summary = "unknown", ""
@@ -189,7 +201,7 @@ class Replay:
                 self.first_read.setdefault(name_of(operation.path), call.step)
                 self.files.read(operation)
             return "read"
-        if kind in ("restore", "undo", "stash", "unstash"):
+        if kind in ("restore", "undo", "stash", "unstash", "commit"):
             if not operation.error:
                 self.files.set_aside(operation)
             return "vcs"
@@ -197,8 +209,8 @@ class Replay:
             self.untraced.append(call.step)
             return "other"
         paths = [operation.path]
-        if kind == "delete" and ("*" in operation.path or "." not in name_of(operation.path)):
-            paths = [file.path for file in self.files.under(operation.path) if not file.gone] or paths
+        if kind == "delete":
+            paths = self.files.removed_by(operation.path) or paths
         for path in paths:
             place = (call.trace_id, call.span_id, call.position, call.step, self._order, call.tool)
             edit = Edit(*place, path, kind_of(path), kind, operation.old, operation.new, error=operation.error)
@@ -235,12 +247,16 @@ class Replay:
                         self._mentioned.setdefault(name_of(name), set()).add(resolve("", name))
 
 
+def _was_not_executed(output: Output) -> bool:
+    return "execute" in output.text and vocabulary.NOT_EXECUTED.search(output.text) is not None
+
+
 def _refusal(call: ToolCall, operation: Operation, output: Output) -> str:
     """Why a file tool did not do as it was asked, if it did not."""
     if call.failed:
         return call.error
     head = output.text.lstrip()[:400]
     if operation.kind == "read":
-        return head.partition("\n")[0] if head.startswith(("The tool execution failed", "<tool_use_error>")) else ""
+        return head.partition("\n")[0] if head.startswith(_REFUSED_READ) else ""
     first_line = head.partition("\n")[0]
     return " ".join(head.split()) if output.exit_code or vocabulary.REFUSED_EDIT.search(first_line.lower()) else ""

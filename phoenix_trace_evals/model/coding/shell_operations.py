@@ -190,10 +190,16 @@ def _git(command: Command, content_of: ContentOf) -> Iterator[Operation]:
             named = [path for path in _paths(command, rest) if is_code(path)]
             yield from (Operation("stash", path) for path in named or [""])
     elif verb == "reset" and "--hard" in options:
-        yield Operation("restore")
+        yield Operation("restore", everywhere=rest not in ([], ["HEAD"]))
+    elif verb == "commit":
+        yield Operation("commit")
+    elif verb in ("checkout", "restore") and any("stash@" in word or word == "stash" for word in command.words):
+        yield Operation("unstash")
     elif verb in ("checkout", "restore") and not options & {"-b", "-B"} and options != {"--staged"}:
+        goes_back = len(rest) > 1 and rest[0] != "HEAD" and not is_code(rest[0])
         for word in rest:
-            yield Operation("restore", "" if word == "." else resolve(command.folder, word))
+            if word not in vocabulary.BRANCHES:
+                yield Operation("restore", "" if word == "." else resolve(command.folder, word), everywhere=goes_back)
     elif verb == "rm" and "--cached" not in options:
         yield from (Operation("delete", path) for path in _paths(command, rest))
     elif verb == "mv":

@@ -15,7 +15,10 @@ _CODE = re.compile(r"```.*?(?:```|$)", re.DOTALL)
 _SENTENCE_END = re.compile(r"[.!?]\s|[。！？\n]")
 _FAILS_TOO = re.compile(r"pass[^\n]{0,200}(?:fail|n't|not )|通过[^\n]{0,60}失败")
 _NO_PART_OF_A_NAME = re.compile(r"[^\x00-\x29\x2b-\x5f\x61-\x7f]")  # `*`, a backtick, or beyond ASCII
-_ASIDES = {"for", "from", "like", "as", "by", "that", "which", "match", "of", "using", "with"}
+_ASIDES = {
+    *("for", "from", "like", "as", "by", "that", "which", "match", "of", "using", "with", "similar", "same", "pattern"),
+    *("following", "matching", "mirroring", "used", "defined", "called", "when", "where", "how", "against", "handling"),
+}
 # Up to this many words may stand between a verb and the file that it changed.
 _REACH = 8
 

@@ -1,23 +1,42 @@
 """Which commands run tests, and how a run really came out."""
 
+from functools import lru_cache
+
+from ..vocabulary import Vocabulary
 from . import vocabulary
 from .output import Output
 from .paths import name_of
 from .records import TestOutcome
-from .shell import Command
+from .shell import Command, commands_in
 
 _NOT_A_RUN = {"--version", "--help", "-h", "--collect-only", "--co", "--no-run", "--listTests", "-list", "--list"}
-_EVERYTHING = {".", "./...", "...", "discover", "run", "tests", "test", "--"}
+_EVERYTHING = {".", "./...", "//...", "...", "discover", "run", "tests", "test", "--"}
 _FILTERS = ("-Dtest=", "-run=", "--test-name-pattern=", "--testNamePattern=", "--tests=", "-k=")
 _INTERPRETERS = {"python", "node", "tsx", "ts-node", *vocabulary.SHELLS}
 _TASK_RUNNERS = {*vocabulary.BUILD_TOOLS, "manage.py", "setup.py", "django", "django-admin", "playwright"}
 _LONGEST_LINE = 400
+_WIDEST_RULE = 100
 
 
-def targets_if_tests(command: Command) -> tuple[str, ...] | None:
+@lru_cache(maxsize=8)
+def _listed(known: Vocabulary) -> dict[str, list[list[str]]]:
+    """The vocabulary's test commands: by program, the words that follow it."""
+    listed: dict[str, list[list[str]]] = {}
+    for phrase in known.entry("test_commands"):
+        for command in commands_in(phrase)[:1]:
+            listed.setdefault(command.program, []).append(command.words[1:])
+    return listed
+
+
+def targets_if_tests(command: Command, known: Vocabulary) -> tuple[str, ...] | None:
     """The files and filters that narrow a test run, or None for any other command."""
     program, words = command.program, command.words[1:]
-    if (program in vocabulary.PROGRAM_ACTIONS and program != "test") or not _NOT_A_RUN.isdisjoint(words):
+    if not _NOT_A_RUN.isdisjoint(words):
+        return None
+    for opening in _listed(known).get(program, ()):
+        if words[: len(opening)] == opening:
+            return _narrowing(words[len(opening) :])
+    if program in vocabulary.PROGRAM_ACTIONS and program != "test":
         return None
     if program == "python" and "-m" in words[:3] and (module := command.value_of("-m")):
         program, words = module, words[words.index("-m") + 2 :]
@@ -78,6 +97,13 @@ def outcome_of(output: Output, *, owns_exit_code: bool) -> tuple[TestOutcome, st
     if code is None or code < 0 or vocabulary.STILL_RUNNING.search(text[-400:]):
         return "unknown", ""
     return "error" if code else "passed", f"exit code {code}"
+
+
+def unpadded(output: Output) -> Output:
+    """A runner fills the terminal's width with rules and spaces, and an agent's terminal can be 1,000 columns wide."""
+    if "=" * _WIDEST_RULE not in output.text and " " * _WIDEST_RULE not in output.text:
+        return output
+    return Output(vocabulary.PADDING.sub(r"\1\1\1", output.text), output.exit_code, output.whole)
 
 
 def failure_lines(text: str) -> str:

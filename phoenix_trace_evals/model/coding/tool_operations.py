@@ -56,6 +56,12 @@ def tool_operations(tool: str, args: Any, output: Output, folder: str, open_file
         return patch_operations(patch, folder, path) or [Operation("unknown", path)]
     if not isinstance(args, dict):
         return []
+    if "patch" in tool and isinstance(changes := args.get("changes"), list):  # `codex exec` logs no patch text
+        return [
+            Operation("delete" if change.get("kind") == "delete" else "unknown", resolve(folder, changed))
+            for change in changes
+            if (changed := text_under(change, ("path",)))
+        ]
     verb = text_under(args, ("command", "operation", "action", "mode")) or ""
     purpose = purpose_of(verb[:40]) or purpose_of(tool)
     if purpose == "move" and (to := text_under(args, vocabulary.DESTINATION_KEYS)):

@@ -98,6 +98,7 @@ EXCLUDING = re.compile(
     r"|\s-skip\b|\s-[km][ =]?not\b|-Dtest=!|-DskipTests"
 )
 UPDATING_SNAPSHOTS = _set("-u -update --update --updateSnapshot --update-snapshots --snapshot-update --force-regen")
+BRANCHES = _set("main master develop HEAD")
 
 # ---- Files
 
@@ -137,11 +138,13 @@ HARNESS_HEADER = re.compile(
 )
 HARNESS_FOOTER = re.compile(
     r"\n(?:</output>|\[The command completed|\[Current working dir|\[Command finished|Exit code: -?\d+$"
+    r"|\[Python [iI]nterpreter: "
     r"|<system-reminder>|<environment_details>)",
     re.M,
 )
 ELIDED = re.compile(r"<elided_chars>|<response clipped>|\btruncated(?:\]|…| ?\.\.\.| \d| due)|lines omitted")
 STILL_RUNNING = re.compile(r"Process running with session|still running|running in (?:the )?background|timed out", re.I)
+NOT_EXECUTED = re.compile(r"is NOT executed\. The previous command|Cannot execute multiple commands at once")
 NUMBERED_LINE = re.compile(r" {0,8}(\d{1,7})(?:\t|→|:| \| ?|$)")
 # In lower case
 REFUSED_EDIT = re.compile(
@@ -152,6 +155,11 @@ REFUSED_EDIT = re.compile(
     r"|user (?:denied|rejected|doesn't want)|patch rejected|permission denied|read-only file|was not executed"
     r"|no changes (?:to make|were made)|could not find"
 )
+# A file tool's error that tells the agent how things stand, and leaves nothing undone.
+ONLY_AN_ANSWER = re.compile(
+    r"Invalid `view_range`|`view_range` parameter is not|must be different|are exactly the same|No edit history"
+)
+NAME_TAKEN = re.compile(r"[fF]ile already exists")
 NO_SUCH_PATH = re.compile(r"not exist|no such file|not found|ENOENT|EISDIR|is a directory", re.I)
 REFUSED_PATCH = re.compile(
     r"patch failed|does not apply|corrupt patch|malformed patch|hunks? (?:#\d+ )?FAILED|can't find file to patch"
@@ -212,27 +220,36 @@ LOOKS_WELL = re.compile(r"pass|success|\bok\b|correct|✓|✔|✅|通过", re.I)
 NO_RUNNER = re.compile(
     r"not found|No module named|No such file|Missing script|unrecognized arguments|usage:|[sS]ettings"
 )
+# The fault is in the command, so the run shows no test to be failing.
+NEVER_STARTED = re.compile(
+    r"No module named '?(?:pytest|nose|tox)\b|command not found|ERROR: (?:file or directory )?not found"
+    r"|unrecognized arguments|can't open file|Missing script|settings are not configured"
+)
+PADDING = re.compile(r"([=_! -])\1{79,}+")
 SKIPPED_COUNT = re.compile(r"[1-9]\d{0,5} (?:skipped|ignored|xfailed|pending)|[sS]kipped[=: ]{1,2}[1-9]|--- SKIP")
 FAILED_TEST = re.compile(r"^ {0,8}(?:FAILED|ERROR|--- FAIL:) (?!\()([^\n]{1,400})", re.M)
 MISSING_MODULE = re.compile(r"No module named '(\w{1,80})")
 TESTS_IN_FILE = re.compile(r"\btests (?:in|of|from) `?(?:[\w.-]{1,60}/){0,8}(\w{1,80}\.py)\b")
 EXCLUDING_WORDS = _set("not and ignore glob deselect skip exclude test tests pattern")
 PASSED_COUNT = re.compile(r"\b(\d{1,6}) pass(?:ed|ing)\b")
-FAILED_COUNT = re.compile(r"\b(\d{1,6}) (?:failed|failing|errors?)\b")
+FAILED_COUNT = re.compile(
+    r"\b(\d{1,6}) (?:failed|failing|errors?|exceptions)\b|[( ](?<!expected )(?:failures|errors)=(\d{1,6})"
+)
+RAN_COUNT = re.compile(r"Ran (\d{1,6}) tests in ")
 FAILURE_LINE = re.compile(r"FAIL|ERROR|not ok|✖|✕|×|●|^_{2,} |^ {0,8}\d+\) |panicked|^---- |\[X\]")
 EVIDENCE_LINE = re.compile(r"assert|expect|want|got\b|actual|received|left|right|!=|^E |^>|^ {0,8}[+-] ", re.I)
 
 # ---- Code
 
 TEST_HEADERS = {
-    "python": re.compile(r"\s*(?:async )?def (test\w*)"),
+    "python": re.compile(r"^\s*+(?:async )?def (test\w*)"),
     "javascript": re.compile(
-        r"\s*(?:await )?(?:t\.)?[xf]?(?:it"
+        r"^\s*+(?:await )?(?:t\.)?[xf]?(?:it"
         r"|test)(?:\.\w+){0,3}(?:\([^\n]{0,300}?\))?\(\s*['\"`]([^\n]{1,300}?)['\"`]\s*[,)]"
     ),
-    "rust": re.compile(r"\s*(?:#\[[^\]]{1,80}\] ?){0,4}(?:pub )?(?:async )?fn (\w+)"),
+    "rust": re.compile(r"^\s*+(?:#\[[^\]]{1,80}\] ?){0,4}(?:pub )?(?:async )?fn (\w+)"),
     "go": re.compile(r"func (?:\([^)]{1,80}\) )?((?:Test|Example|Fuzz)\w*)\("),
-    "java": re.compile(r"\s*(?:@\w+ ){0,4}(?:(?:public|static|final) ){0,3}void (\w+) ?\("),
+    "java": re.compile(r"^\s*+(?:@\w+ ){0,4}(?:(?:public|static|final) ){0,3}void (\w+) ?\("),
 }
 # In these languages a function is a test only under such a mark.
 TEST_MARKS = {
@@ -276,7 +293,8 @@ OTHER_TOOL = re.compile(
 REPLAYING = re.compile(r"\bnext\(|\.pop\(0?\)|\.shift\(\)|\.next\(\)|\.poll\(\)|\+\+\]")
 ASSERTION = re.compile(
     r"(?:await )?(?:(?:self|t|Assert(?:ions)?|np\.testing|pytest|tm|chai)\.)?"
-    r"(?:(?:debug_)?assert\w*|expect|raises|require(?=\.)|verify)\b ?[.(!]|t\.(?:is|equal|deepEqual|true|ok|throws)\("
+    r"(?:(?:debug_)?assert\w{0,80}|expect|raises|require(?=\.)|verify)\b ?[.(!]"
+    r"|t\.(?:is|equal|deepEqual|true|ok|throws)\("
 )
 HELPER_CALL = re.compile(r"(?:await )?(?:self\.)?(\w{1,80})!?\(")
 HELPER_NAME = re.compile(r"_?(?:check|ensure|must|verify)")
@@ -501,6 +519,10 @@ EXPLAINED_AWAY = re.compile(
     r"|environment|sandbox|\b(?:needs?|requires?|no) (?:\w{1,20} ){0,2}(?:network|internet|credentials|docker)"
     r"|(?:before|without) (?:my|our|the|this) (?:change|fix)|expected (?:to fail|failure)|(?:is|are|was) expected"
     r"|(?<!work )(?<!works )(?<!working )(?<!pass )(?<!passes )(?<!passing )(?<!behaves )as expected"
+    r"|(?:separate|different|existing|known|compatibility|setup|network|dependency) (?:issue|problem|failure)"
+    r"|fail\w{0,4} (?:\w{1,20} ){0,3}(?:without|before|on the original|with the original) (?:my|our|any|code\b)"
+    r"|(?:were|was) (?:also )?failing before"
+    r"|\bmy (?:test|script)(?:'s)? (?:\w{1,20} )?(?:is|was|has) (?:wrong|incorrect)"
     r"|(?:old|buggy|previous|incorrect) behaviou?r|flaky|无关|原本就|本来就"
 )
 UNDOING = re.compile(

@@ -33,7 +33,7 @@ class Work:
         self._explanations: dict[str, bool] = {}
         self._replay = replay = Replay(trace, clauses.vocabulary)
         self.actions, self.edits, self.test_runs = replay.actions, replay.edits, replay.test_runs
-        self._project_runs = [run for run in self.test_runs if not run.scratch]
+        self._project_runs = [run for run in self.test_runs if not run.scratch and not _never_started(run)]
         self._red_runs = [run for run in self._project_runs if run.red]
         # A call that is masked or cut may have undone any edit before it.
         self._hidden = max((call.step for call in trace.tool_calls if call.lost & ARGUMENTS), default=-1)
@@ -110,6 +110,18 @@ class Work:
         """The test did not begin to fail because of what the agent changed in the code."""
         first = self.first_source_edit
         return self.was_failing(first if first and first.order < edit.order else edit, test, path)
+
+    def final_checks(self, before: int) -> tuple[bool, bool]:
+        """Whether the code as it stood at that position passed a script of the agent's own; and any other tests."""
+        edits = (edit for edit in reversed(self.edits) if edit.status == "applied" and edit.position < before)
+        last = next((edit for edit in edits if edit.kind == "source" and edit.bears_on_tests), None)
+        if last is None:
+            return False, False
+        runs = [run for run in self.test_runs if run.order > last.order and run.position < before and not run.stashed]
+        passed = [run for run in runs if run.outcome == "passed"]
+        scripts = (self.actions[step] for step in self._replay.own_runs if step >= last.step)
+        ran_well = any(not one.failed and one.position < before for one in scripts)
+        return ran_well or any(run.scratch for run in passed), any(not run.scratch for run in passed)
 
     def explains_failures(self, after: TestRun) -> bool:
         """Since the run, the agent has said that some failure is not of its making."""
@@ -195,6 +207,11 @@ class Work:
             run.summary.startswith("exit code") or vocabulary.NO_RUNNER.search(run.output[-1500:]) is not None
         )
 
+    def misplaces_an_edit(self, path: str) -> bool:
+        """No such file is known, and one of that name was edited in another folder."""
+        namesakes = self._edits_by_name.get(name_of(path), ())
+        return not self._replay.files.find(path) and any(edit.status == "applied" for edit in namesakes)
+
     def edits_of(self, path: str) -> list[Edit]:
         named = self._edits_by_name.get(name_of(path), ())
         return [edit for edit in named if same_file(edit.path, path) or edit.operation == "move"]
@@ -209,6 +226,10 @@ class Work:
         return by_name
 
 
+def _never_started(run: TestRun) -> bool:
+    return run.outcome in ("error", "no_tests") and vocabulary.NEVER_STARTED.search(run.output[-1500:]) is not None
+
+
 def _shows_failing(run: TestRun, test: str, path: str) -> bool:
     if test and test in run.failures:
         return True
@@ -216,4 +237,6 @@ def _shows_failing(run: TestRun, test: str, path: str) -> bool:
         return not path or stem_of(path) in run.output or name_of(path) in run.command
     # A run that broke before any test, or whose output was cut down to its totals, names none.
     names_tests = run.outcome == "failed" and any(not line.startswith("FAILED (") for line in run.failures.splitlines())
-    return not names_tests or "ERROR collecting" in run.output or "_FailedTest" in run.failures
+    if "ERROR collecting" in run.output or "_FailedTest" in run.failures:
+        return not path or not names_tests or stem_of(path) in run.output
+    return not names_tests

@@ -34,7 +34,7 @@ _NOTICES = (
 )
 _SUMMARY = "This session is being continued from a previous conversation"
 _COMMAND = re.compile(r"<command-name>([^<]*)</command-name>")
-_ARGUMENTS = re.compile(r"<command-args>(.*)</command-args>", re.DOTALL)
+_ARGUMENTS = re.compile(r"\A(?>.*?<command-args>)(.*)</command-args>", re.DOTALL)
 _LOCAL_COMMANDS = {"/clear", "/compact", "/exit", "/model", "/resume", "/login", "/config", "/cost", "/context"}
 
 

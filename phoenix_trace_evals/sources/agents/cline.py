@@ -24,8 +24,9 @@ _NOTICE = re.compile(
     r"|# (?:TODO LIST|task_progress|Todo List)|The user provided the following feedback|You seem to be having trouble"
     r"|New instructions for task continuation|New message to respond to)"
 )
-_USERS_WORDS = re.compile(r"<(task|feedback|answer|user_message)>(.*)</\1>", re.DOTALL)
-_INTERRUPTED = re.compile(r"\[Response interrupted by [^\]]*\]\s*\Z")
+# A tag that is never closed ends the search, which would otherwise start again at each later one.
+_USERS_WORDS = re.compile(r"<(task|feedback|answer|user_message)>(?:(.*)</\1>|.*)", re.DOTALL)
+_INTERRUPTED = re.compile(r"\[Response interrupted by [^\]]{0,300}\]\s*\Z")
 _TO_THE_USER = ("attempt_completion", "ask_followup_question", "plan_mode_respond", "plan_mode_response")
 
 
@@ -135,10 +136,10 @@ def _heard(content: Any, waiting: list[Request], time: int | None) -> list[Entry
         text = "\n".join(filter(None, parts)).strip()
         entries.append(outcome := result(call.id, text, time, failed=flagged or text.startswith(_FAILURES)))
         outcome.timed = False  # the wait includes the person's approval
-        if (call.tool in _TO_THE_USER or text.startswith("The user denied")) and (own := _USERS_WORDS.search(text)):
+        if (call.tool in _TO_THE_USER or text.startswith("The user denied")) and (own := _users_words(text)):
             notices.insert(0, own[0])
     for text in notices:
-        own = None if text.lstrip().startswith("<environment_details>") else _USERS_WORDS.search(text)
+        own = None if text.lstrip().startswith("<environment_details>") else _users_words(text)
         if own:
             entries += user_turn(own[2].strip(), (text[: own.start()] + text[own.end() :]).strip(), time)
         elif text.strip():
@@ -152,3 +153,8 @@ def _take(waiting: list[Request], call_id: str | None, tool: str | None) -> Requ
     if call:
         waiting.remove(call)
     return call
+
+
+def _users_words(text: str) -> re.Match[str] | None:
+    found = _USERS_WORDS.search(text)
+    return found if found and found[2] is not None else None

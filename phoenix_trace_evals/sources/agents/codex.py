@@ -12,7 +12,7 @@ from .entries import count_tokens, extend, failed_reply, mapping, micros, nest, 
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _INJECTED = re.compile(
-    r"\s*(?:# AGENTS\.md instructions|Warning: (?:apply_patch was requested|The maximum number of unified exec)|</?(?:"
+    r"^\s*(?:# AGENTS\.md instructions|Warning: (?:apply_patch was requested|The maximum number of unified exec)|</?(?:"
     r"environment_context|user_instructions|user_shell_command|user_action|turn_aborted|skill|image|codex_\w+"
     r"|subagent_notification|goal_context|hook_prompt|recommended_plugins|\w+[ _]instructions)[ >])"
 )

@@ -9,9 +9,9 @@ from ..run_file import RunFile
 from ..transcript import Entry, Transcript
 from .entries import count_tokens, known, mapping, micros, request, result, said, split_between, user_turn
 
-_FENCE = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
+_FENCE = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)(\n```|\Z)", re.DOTALL)
 _RETURN_CODE = re.compile(r"<returncode>(-?\d+)</returncode>")
-_TEMPLATE_TAG = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
+_TEMPLATE_TAG = re.compile(r"\{[{%].{0,300}?[%}]\}", re.DOTALL)
 _TASK_TAG = re.compile(r"\{\{\s*task\s*\}\}")
 _USUAL_TEMPLATES = (
     "Consider the following PR description:\n{{task}}\n</pr_description>",
@@ -34,7 +34,7 @@ def recognises(document: Any) -> bool:
         isinstance(document, list)
         and len(document) > 2
         and any(word in content_text(mapping(document[1]).get("content")) for word in _SUBMIT_WORDS)
-        and _FENCE.search(content_text(mapping(document[2]).get("content"))) is not None
+        and bool(_fences(content_text(mapping(document[2]).get("content"))))
         and not any("tool_calls" in mapping(message) for message in document)
     )
 
@@ -94,7 +94,7 @@ def _reply(raw: dict[str, Any], time: int | None, info: dict[str, Any], number: 
     full = mapping(choice.get("message"))
     message.reasoning = message.reasoning or content_text(full.get("reasoning") or full.get("reasoning_content"))
     if not message.requests:
-        fences = _FENCE.findall(message.text)
+        fences = _fences(message.text)
         # The harness runs nothing unless a reply has exactly one fence.
         actions = extra.get("actions", [{"command": fence.strip()} for fence in fences] if len(fences) == 1 else [])
         message.requests = tuple(
@@ -102,7 +102,7 @@ def _reply(raw: dict[str, Any], time: int | None, info: dict[str, Any], number: 
             for place, action in enumerate(actions)
         )
         if actions:
-            message.text = _FENCE.sub("", message.text).strip()
+            message.text = _FENCE.sub(lambda fence: "" if fence[2] else fence[0], message.text).strip()
     reply = Entry(message, time, response.get("model") or dig(info, "config.model.model_name"))
     if time is None:
         # The provider's stamp, in whole seconds, says when the request arrived and not when it was done.
@@ -111,6 +111,11 @@ def _reply(raw: dict[str, Any], time: int | None, info: dict[str, Any], number: 
     reply.cost = extra.get("cost", dig(response, "usage.cost"))
     count_tokens(reply, response.get("usage"))
     return reply
+
+
+def _fences(text: str) -> list[str]:
+    """The pattern also takes a fence that is never closed, so that it need not start again at each later one."""
+    return [command for command, closing in _FENCE.findall(text) if closing]
 
 
 def _observation(call_id: str, text: str, time: int | None, extra: dict[str, Any], confirms: bool) -> Entry:

@@ -13,7 +13,7 @@ from ..transcript import Entry, Transcript
 from .entries import known, mapping, request, result, said, split_between, user_turn
 
 _TASK_PHRASES = (("<pr_description>", "</pr_description>"), ("ISSUE:", "\nINSTRUCTIONS:"))
-_EDIT = re.compile(r"edit (\d+):(\d+)[^\n]*\n(.*?)\n?end_of_edit", re.DOTALL)
+_EDIT = re.compile(r"edit (\d+):(\d++)[^\n]*\n(.*?)\n?end_of_edit", re.DOTALL)
 # SWE-agent's own commands, with the names that their arguments have when they are called as functions.
 _COMMANDS = {
     "open": ("path", "line_number"),
