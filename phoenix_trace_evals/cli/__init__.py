@@ -2,6 +2,7 @@
 
 import gc
 import importlib.util
+import os
 import sys
 import traceback
 from typing import Annotated
@@ -53,6 +54,8 @@ def _options(
 
 
 def main() -> None:
+    # NumPy starts a thread for each core as it is imported, and nothing here multiplies large matrices.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _skip_phoenix_server_import()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
