@@ -1,9 +1,9 @@
-from phoenix_trace_evals import Hits, Severity, Traces, rule
+from phoenix_trace_evals import Hits, Needs, Severity, Traces, rule
 
 from .departures import departures
 
 
-@rule(Severity.WARNING, whole_trace=True)
+@rule(Severity.WARNING, needs=Needs.TASKS, whole_trace=True)
 def golden_drift(traces: Traces) -> Hits:
     """The run is on none of its task's expected paths, whatever its outcome.
 

@@ -1,9 +1,9 @@
-from phoenix_trace_evals import Hits, Severity, Traces, rule
+from phoenix_trace_evals import Hits, Needs, Severity, Traces, rule
 
 from .departures import departures
 
 
-@rule(Severity.ERROR, whole_trace=True)
+@rule(Severity.ERROR, needs=Needs.TASKS, whole_trace=True)
 def unexpected_path(traces: Traces) -> Hits:
     """The run passed, but off every expected path: a high-risk pass.
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import ConfigError
 from ..frame.values import canonical
+from ..model.needs import Needs
 from ..model.settings import by_name
 from ..version import VERSION
 from .baseline import Baseline, BaselineLike, baseline_for, config_with_baseline
@@ -85,7 +86,7 @@ def make_plan(
     chosen = chosen - expand(ignore, known)
     if not chosen:
         raise ConfigError("select and ignore leave no rule to run")
-    settings_text = config.fingerprint
+    settings_text, tasks_text = config.fingerprint, config.tasks_fingerprint
     rules = []
     for name, rule in known.items():
         table = config.rules.get(name, {}) | dict((options or {}).get(name, {}))
@@ -107,9 +108,8 @@ def make_plan(
         if name in chosen:
             _add_learned(baseline, rule, own, {"tools": by_tool, "models": by_model})
             level = Severity(severity) if severity else None
-            rules.append(
-                ConfiguredRule(rule, own, by_tool, by_model, level, name in record_only, suppressions, settings_text)
-            )
+            text = settings_text + tasks_text * bool(rule.needs & Needs.TASKS)
+            rules.append(ConfiguredRule(rule, own, by_tool, by_model, level, name in record_only, suppressions, text))
     charts = config.charts
     charted = expand(charts, known) if isinstance(charts, list) else chosen if charts == "all" else set()
     return Plan(config, rules, known, charted, narrowed=not by_config <= chosen, baseline=baseline.path)

@@ -16,6 +16,7 @@ class Needs(IntFlag):
     TOKENS = auto()
     COST = auto()
     RETRIEVALS = auto()
+    TASKS = auto()  # no trace lacks it, but the rule must run again when outcomes or golden paths change
 
 
 _WORDS = {
@@ -41,5 +42,5 @@ def why_not_checked(absent: int, lost: int) -> str:
 
 # Plain ints for the model's inner loops, where a flag's operators would take a third of the time.
 TOOL_CALLS, ARGUMENTS, OUTCOMES, RESULTS, LLM_CALLS, MESSAGES, PROMPTS, TIMES, TOKENS, COST, RETRIEVALS = map(
-    int, Needs
+    int, _WORDS
 )

@@ -58,12 +58,13 @@ class Settings(msgspec.Struct, dict=True, kw_only=True):
     @property
     def fingerprint(self) -> str:
         """Changes when the model could read the same trace differently."""
-        parts: list[Any] = [self.tools, self.prices, self.vocabulary]
-        if self.golden or self.tasks != TaskSettings():
-            # What the files say, and not where they lie, so that every checkout agrees.
-            given = [self.tasks.id, self.tasks.passed, self.tasks.by_trace, self.outcomes, list(self._golden)]
-            parts.append(hashlib.sha256(canonical(given).encode()).hexdigest())
-        return canonical(parts)
+        return canonical([self.tools, self.prices, self.vocabulary])
+
+    @cached_property
+    def tasks_fingerprint(self) -> str:
+        """Of what the files of outcomes and paths say, and not where they lie, so that every checkout agrees."""
+        given = [self.tasks.id, self.tasks.passed, self.tasks.by_trace, self.outcomes, list(self._golden)]
+        return hashlib.sha256(canonical(given).encode()).hexdigest()
 
     @cached_property
     def outcomes(self) -> OutcomeTable:

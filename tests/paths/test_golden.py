@@ -151,11 +151,11 @@ def test_a_finding_names_the_nearest_path_and_no_secret(config):
 
 
 def test_the_fingerprint_follows_the_paths_and_not_the_comments(config, tmp_path):
-    file, before = tmp_path / "golden.toml", load_config(config).fingerprint
+    file, before = tmp_path / "golden.toml", load_config(config).tasks_fingerprint
     file.write_bytes(("# Reviewed.\n" + file.read_text()).replace("\n", "\r\n").encode("utf-16"))
-    assert load_config(config).fingerprint == before != load_config({}).fingerprint
+    assert load_config(config).tasks_fingerprint == before != load_config({}).tasks_fingerprint
     file.write_text(file.read_text("utf-16").replace("EUR", "USD"))
-    assert load_config(config).fingerprint != before
+    assert load_config(config).tasks_fingerprint != before
 
 
 @pytest.mark.parametrize(

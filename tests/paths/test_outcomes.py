@@ -5,7 +5,7 @@ import pytest
 
 from phoenix_trace_evals import ConfigError, Traces, paths, read
 from phoenix_trace_evals.api.outcomes import with_outcomes
-from phoenix_trace_evals.engine.config import load_config
+from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.sources.outcome_files import read_outcomes
 
 RUNS = [("aa11", "runs/first.traj.json.gz", "t-1"), ("bb22", "runs/second.json", "t-2"), ("cc33", "runs/3.json", "t-3")]
@@ -85,15 +85,15 @@ def test_a_list_of_only_the_resolved(folder, tmp_path):
         assert paths(folder, outcomes="o.json").runs.passed.tolist() == [False, True, False]
 
 
-def test_outcomes_reach_rules_in_another_process_and_change_the_fingerprint(folder, tmp_path):
-    prints = set()
+def test_outcomes_reach_rules_in_another_process_and_outdate_only_the_rules_that_read_them(folder, tmp_path):
+    prints = []
     for value in (True, False):
         (tmp_path / "o.csv").write_text(f"file,passed\nb,{value}")
         config = pickle.loads(pickle.dumps(with_outcomes({}, file="o.csv")))
         traces = Traces(next(iter(read(folder / "b.json"))), config)
         assert [traces.attempt(trace).passed for trace in traces] == [value]
-        prints.add(config.fingerprint)
-    assert len(prints | {load_config({}).fingerprint}) == 3
+        prints.append({one.name: one.digest for one in make_plan(config).rules})
+    assert {name for name in prints[0] if prints[0][name] != prints[1][name]} == {"golden_drift", "unexpected_path"}
 
 
 def test_an_annotation_needs_phoenix(folder):
