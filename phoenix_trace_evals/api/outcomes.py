@@ -1,4 +1,4 @@
-"""Giving runs their outcomes, from a file or from an annotation in Phoenix."""
+"""Giving runs their golden paths and their outcomes, from a file or from an annotation in Phoenix."""
 
 import os
 from pathlib import Path
@@ -43,6 +43,10 @@ def with_outcomes(
             elif annotation:
                 raise ConfigError("outcomes from an annotation need a Phoenix project, and not files or a dataframe")
     return loaded if tasks == loaded.tasks else replace(loaded, tasks=tasks)
+
+
+def with_golden(config: Config, golden: str | os.PathLike[str] | None) -> Config:
+    return config if golden is None else replace(config, golden=Path(golden).expanduser())
 
 
 def outcome_notes(config: Config, runs: pd.DataFrame) -> list[str]:

@@ -2,21 +2,19 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 
 import pandas as pd
-from msgspec.structs import replace
 
 from ..analysis.paths.result import Paths, Scores
 from ..analysis.paths.runs import Run, runs_in
-from ..engine.config import Config, ConfigLike
+from ..engine.config import ConfigLike
 from ..engine.plan import Plan
 from ..engine.rule import Rule
 from ..engine.runner import each_batch
 from ..frame.bulk import uncollected
 from ..sources.source import Source
 from .evaluating import PathLike, Spans, as_source, plan_of
-from .outcomes import outcome_notes, with_outcomes
+from .outcomes import outcome_notes, with_golden, with_outcomes
 
 Batches = Iterable[pd.DataFrame]
 
@@ -44,10 +42,6 @@ def paths(
     for message in (*found.problems, *outcome_notes(settings, found.runs)):
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return found
-
-
-def with_golden(config: Config, golden: PathLike | None) -> Config:
-    return config if golden is None else replace(config, golden=Path(golden).expanduser())
 
 
 def paths_of(

@@ -32,12 +32,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for name in _COMMANDS:
-    if importlib.util.find_spec(f".{name}", __name__):
-        command = getattr(importlib.import_module(f".{name}", __name__), name)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command()(command)
+    command = getattr(importlib.import_module(f".{name}", __name__), name)
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=name)
+    else:
+        app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -14,6 +14,10 @@ def check(
     since: options.Since = None,
     until: options.Until = None,
     where: options.Where = None,
+    outcomes: options.Outcomes = None,
+    annotation: options.OutcomeAnnotation = None,
+    golden: options.GoldenFile = None,
+    baseline: options.BaselineFile = None,
     config: options.ConfigFile = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
@@ -36,18 +40,21 @@ def check(
 ) -> None:
     """Evaluate files or a Phoenix project, print the findings and gate on them. Writes nothing to Phoenix."""
     from ..api.evaluating import read
+    from ..api.outcomes import outcome_notes, with_golden, with_outcomes
     from ..engine.gate import Gate
     from ..engine.plan import make_plan
     from ..render.json import report_json
     from ..render.terminal import report_lines
     from .workers import evaluate_source
 
-    planner = partial(make_plan, config, options.listed(select) or None, options.listed(ignore))
+    source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
+    settings = with_golden(with_outcomes(config, source, file=outcomes, annotation=annotation), golden)
+    planner = partial(make_plan, settings, options.listed(select) or None, options.listed(ignore), baseline=baseline)
     plan = planner()
     policy = gating.policy_of(plan, fail_on, max_rates, accepted, accept=accept)
-    source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
     hearing = judging.judge_for(plan, judge, judge_sample, judge_budget, files=files)
     report = evaluate_source(plan, planner, source, jobs=jobs, workers=workers, scheduler=scheduler)
+    report.notes += outcome_notes(settings, report.traces)
     gate = gating.accepting(Gate(report, policy), accepted) if accept else Gate(report, policy)
     judged = judging.judge_gate(hearing, gate, source) if hearing else None
     if output is Format.JSON:

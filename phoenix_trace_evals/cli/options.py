@@ -55,6 +55,9 @@ OutcomeAnnotation = Annotated[
 GoldenFile = Annotated[
     Path | None, Option(metavar="FILE", help="Expected paths, for golden_drift and unexpected_path.")
 ]
+BaselineFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Thresholds from calibrate. [default: trace-evals.baseline.toml]")
+]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Also write the result as one HTML page.")]
 
 

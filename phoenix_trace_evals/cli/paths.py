@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from . import options
+from . import judging, options
 from .output import COULD_NOT, complain, counted, save, show, tell
 
 
@@ -29,14 +29,17 @@ def paths(
     select: options.Select = None,
     ignore: options.Ignore = None,
     output: Annotated[PathsFormat, typer.Option("--format", help="What to print on stdout.")] = PathsFormat.TEXT,
+    judge: judging.Asked = None,
+    judge_sample: judging.Sample = None,
+    judge_budget: judging.Budget = None,
     html: options.Html = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the table of runs as CSV.")] = None,
     every: Annotated[bool, typer.Option("--all", help="List every run in text and Markdown, however many.")] = False,
 ) -> None:
     """Show how repeated runs of tasks went: each run's type of path, and each task's clusters and diversity."""
     from ..api.evaluating import read
-    from ..api.outcomes import with_outcomes
-    from ..api.paths import paths_of, with_golden
+    from ..api.outcomes import with_golden, with_outcomes
+    from ..api.paths import paths_of
     from ..engine.plan import make_plan
     from ..render.paths_data import paths_json
     from ..render.paths_text import paths_lines, paths_markdown
@@ -44,7 +47,9 @@ def paths(
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
     settings = with_golden(with_outcomes(config, source, file=outcomes, annotation=annotation), golden)
     plan = make_plan(settings, options.listed(select) or None, options.listed(ignore))
-    found = paths_of(plan, source, watched=partial(counted, doing="Reading paths"))
+    hearing = judging.judge_for(plan, judge, judge_sample, judge_budget, files=files)
+    scores = judging.path_scores(hearing, plan, source) if hearing else None
+    found = paths_of(plan, source, scores, watched=partial(counted, doing="Reading paths"))
     if output is PathsFormat.JSON:
         show(paths_json(found))
     elif output is PathsFormat.CSV:
