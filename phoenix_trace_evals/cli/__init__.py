@@ -2,6 +2,7 @@
 
 import gc
 import importlib.util
+import os
 import sys
 import traceback
 from typing import Annotated
@@ -31,12 +32,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for name in _COMMANDS:
-    if importlib.util.find_spec(f".{name}", __name__):
-        command = getattr(importlib.import_module(f".{name}", __name__), name)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command()(command)
+    command = getattr(importlib.import_module(f".{name}", __name__), name)
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=name)
+    else:
+        app.command()(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -53,6 +53,8 @@ def _options(
 
 
 def main() -> None:
+    # NumPy starts a thread for each core as it is imported, and nothing here multiplies large matrices.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _skip_phoenix_server_import()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:

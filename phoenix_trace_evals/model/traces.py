@@ -21,9 +21,11 @@ from .coding.replay import may_code, plain_action
 from .coding.work import Work
 from .conversation import Conversations
 from .failures import Failure, Failures
+from .graph_nodes import Node, nodes_in
 from .needs import Needs
 from .prompts import Prompts
 from .records import LlmCall, Message, Retrieval, ToolCall, Trace
+from .results import is_masked
 from .settings import Settings
 from .span_errors import SpanErrors, headline
 from .steps import Step, steps_of
@@ -73,9 +75,13 @@ class _Tables:
         return table([search for trace in self.traces for search in trace.retrievals], Retrieval)
 
     @cached_property
-    def failures(self) -> pd.DataFrame:
+    def failures_by_trace(self) -> dict[str, list[Failure]]:
         failures = Failures(self.settings)
-        return table([failure for trace in self.traces for failure in failures.of(trace)], Failure)
+        return {trace.trace_id: failures.of(trace) for trace in self.traces}
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        return table([failure for found in self.failures_by_trace.values() for failure in found], Failure)
 
     @cached_property
     def work(self) -> dict[str, Work]:
@@ -92,7 +98,11 @@ class _Tables:
 
     @cached_property
     def attempts(self) -> dict[str, Attempt]:
-        return attempts(self.tree, self.traces, self.settings.tasks)
+        return attempts(self.tree, self.traces, self.settings.tasks, self.settings.outcomes)
+
+    @cached_property
+    def nodes(self) -> dict[str, list[Node]]:
+        return nodes_in(self.tree)
 
     @cached_property
     def compactions(self) -> list[int]:
@@ -255,6 +265,21 @@ class Traces:
         """The trace's tool calls, cut into steps of one intent."""
         return steps_of(trace, self._tables.actions_of(trace), self._tables.compactions, self.settings.words)
 
+    def actions_of(self, trace: Trace) -> list[Action]:
+        """What each of the trace's tool calls was for."""
+        return self._tables.actions_of(trace)
+
+    def failures_of(self, trace: Trace) -> list[Failure]:
+        return self._tables.failures_by_trace[trace.trace_id]
+
+    def work_of(self, trace: Trace) -> Work | None:
+        """What the trace did with files and commands, if it used any."""
+        return self._tables.work.get(trace.trace_id)
+
+    def nodes(self, trace: Trace) -> list[Node]:
+        """Each visit to a node of the agent's graph, in order."""
+        return self._tables.nodes.get(trace.trace_id, [])
+
     def attempt(self, trace: Trace) -> Attempt:
         """The `task` that the trace is a run of, and whether it `passed`, if that is known."""
         return self._tables.attempts[trace.trace_id]
@@ -291,6 +316,13 @@ class Traces:
     def prompt(self, position: int) -> Sequence[str]:
         """The text of every message that the LLM call at `position` was given."""
         return [message.text for message in self._tables.prompts.whole(position)]
+
+    def system_prompt(self, trace: Trace) -> str | None:
+        """That of the main agent's first LLM call. None if the trace does not show it."""
+        first = next((call for call in trace.llm_calls if not call.nested), None)
+        messages = self._tables.prompts.whole(first.position) if first else []
+        texts = [message.text for message in messages if message.role == "system"]
+        return None if not messages or any(map(is_masked, texts)) else "\n".join(texts)
 
     def offered_tools(self, position: int) -> dict[str, str | None]:
         """The tools offered to the LLM call at `position`, each with its JSON schema. Empty if none are recorded."""

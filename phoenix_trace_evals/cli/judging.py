@@ -1,0 +1,201 @@
+"""`--judge`, for the commands that take it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+from ..errors import ConfigError, PhoenixError
+from .output import GATE_FAILED, progress, show, tell
+
+if TYPE_CHECKING:
+    from ..api.judge import Judged
+    from ..engine.gate import Gate
+    from ..engine.judging import Estimate, Judge, Judgements, Listener
+    from ..engine.plan import Plan
+    from ..engine.report import Report
+    from ..server.annotate import Annotated as Done
+    from ..server.connection import Project
+    from ..server.judge_project import Heard
+    from ..sources.source import Source
+
+Asked = Annotated[
+    bool | None,
+    Option(
+        "--judge/--no-judge",
+        show_default=False,
+        help="Also send flagged and sampled traces, redacted, to the judge. Needs the jev extra and TYPESAFE_API_KEY.",
+    ),
+]
+Sample = Annotated[
+    float | None, Option(min=0, max=1, metavar="SHARE", help="The share of other traces to judge. [default: 0.1]")
+]
+Budget = Annotated[
+    float | None, Option(min=0, metavar="DOLLARS", help="The most that the judge may cost. [default: 1]")
+]
+
+_TIER_OF_LEVEL = {"error": "block", "warning": "review", "info": "review", "never": "never"}
+
+
+def judge_for(
+    plan: "Plan",
+    asked: bool | None,
+    sample: float | None = None,
+    budget: float | None = None,
+    *,
+    files: Sequence[str] | None = None,
+    dry_run: bool = False,
+) -> "Judge | None":
+    """None unless the user opted in. Call it before any work, so that a missing key is told at once."""
+    given = overrides(sample, budget)
+    if not (plan.config.judge.enabled if asked is None else asked):
+        if given and asked is None:
+            raise ConfigError(f"--judge-{next(iter(given))} needs --judge")
+        return None
+    from ..api.judge import make_judge
+
+    for name in files or ():
+        if Path(name).is_fifo():
+            raise ConfigError(f"{name} is a pipe, and the judge reads its traces a second time: save them to a file")
+    return make_judge(plan, given, dry_run=dry_run)
+
+
+def overrides(sample: float | None, budget: float | None) -> dict[str, Any]:
+    return {name: value for name, value in (("sample", sample), ("budget", budget)) if value is not None}
+
+
+@contextmanager
+def listening(*, always: bool = True) -> Iterator["Listener"]:
+    """Tells the estimate, and then shows progress. Unless `always`, an estimate of no traces is not told."""
+    from ..engine.judging import Listener
+    from ..render.judging import estimate_lines
+
+    class Telling(Listener):
+        def expect(self, estimate: "Estimate") -> None:
+            for line in estimate_lines(estimate) if always or estimate.traces else ():
+                tell(line)
+            if estimate.requests:
+                self._advance = stack.enter_context(progress("Judging", "requests"))
+
+        def advance(self, share: float, requests: int) -> None:
+            self._advance(share, requests)
+
+    with ExitStack() as stack:
+        yield Telling()
+
+
+def judge_gate(judge: "Judge", gate: "Gate", source: "Source") -> "Judgements":
+    """A judge that had to stop becomes one of the report's problems, so the command ends with status 2."""
+    from ..api.judge import judge_report
+
+    with listening() as listener:
+        judged = judge_report(judge, gate.report, source, listener)
+    gate.report.problems += filter(None, [judged.stopped])
+    gate.objections += objections(judge, judged, gate.policy.fail_on)
+    return judged
+
+
+def objections(judge: "Judge", judged: "Judgements", level: str) -> list[str]:
+    """`--fail-on never` turns off the judge's part in the gate too."""
+    return judged.objections("never" if level == "never" else judge.settings.fail_on or _TIER_OF_LEVEL[level])
+
+
+def path_scores(judge: "Judge", plan: "Plan", source: "Source") -> dict[str, tuple[float | None, float | None]]:
+    """For `paths`: each judged trace's reasonableness and intent."""
+    from ..api.judge import judge_source
+
+    with listening() as listener:
+        judged = judge_source(judge, plan, source, listener)
+    return told(judged).path_scores
+
+
+def told(judged: "Judged") -> "Judged":
+    """Tells the totals, and raises if the judge had to stop."""
+    from ..engine.judging import JudgeError
+
+    if judged.stopped:
+        raise JudgeError(judged.stopped)
+    show_judged(judged, None, None, in_full=False)
+    return judged
+
+
+def show_judged(judged: "Judgements", report: "Report | None", phoenix_url: str | None, *, in_full: bool) -> None:
+    """In full on stdout, or else only the totals, on stderr."""
+    from ..render.judging import judged_lines, total_lines
+
+    if in_full:
+        show(["", *judged_lines(judged, report, phoenix_url), *total_lines(judged)])
+    for line in () if in_full else total_lines(judged):
+        tell(line)
+
+
+def document(judged: "Judgements | None") -> dict[str, Any]:
+    """The judge's part of a JSON document."""
+    if judged is None:
+        return {}
+    from ..render.judging import judged_document
+
+    return {"judge": judged_document(judged)}
+
+
+class Annotating:
+    """`annotate --judge`. Make one before the rules run, and keep it for all the rounds of a watch."""
+
+    def __init__(
+        self, judge: "Judge", plan: "Plan", *, dry_run: bool = False, level: str = "never", share: float | None = None
+    ) -> None:
+        """`level` is `--fail-on`, and `share` the rules' own `--sample`."""
+        from ..server.judge_project import ProjectJudge
+
+        self._judge, self._dry_run, self._level = judge, dry_run, level
+        self._rounds = ProjectJudge(judge, plan, dry_run=dry_run, share=share or 1)
+        self._has_answered = False
+        self._objections: list[str] = []
+
+    def once(self, project: "Project", done: "Done", *, in_full: bool) -> dict[str, Any]:
+        """After a single run. Returns its part of a JSON document, and makes a stop one of the report's problems."""
+        heard = self._round(project, done)
+        done.report.problems += filter(None, [heard.judgements.stopped])
+        self._objections = objections(self._judge, heard.judgements, self._level)
+        self._tell(heard, project, in_full=in_full)
+        return {"judge": document(heard.judgements)["judge"] | {"written": heard.written, "unchanged": heard.unchanged}}
+
+    def finish(self) -> None:
+        """Exit if the judge fails the gate."""
+        for objection in self._objections:
+            tell(f"The gate fails, because {objection}.")
+        if self._objections:
+            raise Exit(GATE_FAILED)
+
+    def again(self, project: "Project", done: "Done") -> None:
+        """After a round of a watch. It outlasts outages, but not a judge that has never answered."""
+        from ..engine.judging import JudgeError
+
+        try:
+            heard = self._round(project, done)
+        except PhoenixError as error:
+            tell(f"the judge will try again: {error}")
+            return
+        judged = heard.judgements
+        self._has_answered |= bool(judged.usage.requests) and any(one.risk is not None for one in judged.each)
+        if judged.stopped and not self._has_answered:
+            raise JudgeError(judged.stopped)
+        if judged.stopped:
+            tell(f"will keep trying: {judged.stopped}")
+        if judged.each:
+            self._tell(heard, project, in_full=False)
+
+    def _round(self, project: "Project", done: "Done") -> "Heard":
+        with listening(always=False) as listener:
+            return self._rounds.round(project, done.window, done.report, listener)
+
+    def _tell(self, heard: "Heard", project: "Project", *, in_full: bool) -> None:
+        from ..render.text import plural
+
+        if heard.judgements.each:
+            show_judged(heard.judgements, None, project.phoenix.url, in_full=in_full)
+        rows = plural(heard.written.rows, "annotation")
+        wrote = f"would write {rows} from cached answers" if self._dry_run else f"wrote {rows}"
+        (show if in_full else tell)(f"The judge {wrote}; {plural(heard.unchanged, 'trace')} judged before.")
