@@ -1,6 +1,7 @@
 """Timestamps, as exports spell them and as people type them."""
 
 import re
+import warnings
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
@@ -14,6 +15,8 @@ _AGO = re.compile(r"\d+(\.\d+)? ?(w|d|h|m|s|weeks?|days?|hours?|hrs?|min|mins|mi
 _UNITS = {"w": "weeks", "d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 # An epoch number's size gives its unit: each of these is early 1973 in that unit.
 _EPOCH_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"), (1e8, "s"))
+_CLOCK, _YEAR = r"\d:\d\d:\d\d", r"(?:^|[^\d.,:+]|[.,] |\.\d\d?\.)(?:19|2\d)\d\d(?:\D|$)"
+_YEAR_LAST = r"^(\d\d?)([./-]) ?(\d\d?)[./-] ?(\d{4})"
 
 
 def duration(text: str) -> timedelta | None:
@@ -45,16 +48,50 @@ def _parsed(column: pd.Series) -> pd.Series:
     given = column.dropna()
     if given.empty:
         return pd.Series(pd.NaT, index=column.index, dtype="datetime64[us, UTC]")
-    if re.fullmatch(r"[\d.]{9,}", str(given.iloc[0])):
-        numbers = pd.to_numeric(column, errors="coerce")
-        unit = next((unit for least, unit in _EPOCH_UNITS if numbers.max() >= least), "s")
-        parsed = pd.to_datetime(numbers, unit=unit, utc=True, errors="coerce")
-    else:
-        parsed = pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
-    unread = column[parsed.isna() & column.notna()]
-    if len(unread):
-        raise SourceError(
-            f"{column.name} has {str(unread.iloc[0])[:40]!r}, which is not an ISO 8601 time. A spreadsheet drops "
-            "the fractions of a second that put spans in order: use the export as Phoenix wrote it"
-        )
+    is_number = re.fullmatch(r"[\d.]{9,30}", str(given.iloc[0]))
+    parsed = _from_epoch(column) if is_number else _in_range(column, "ISO8601")
+    unread = column[parsed.isna() & column.notna()].map(str).str.strip()
+    if len(unread := unread[unread != ""]):
+        parsed = parsed.fillna(_respelled(unread))
     return parsed
+
+
+def _from_epoch(column: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(column, errors="coerce")
+    least, unit = next((pair for pair in _EPOCH_UNITS if numbers.median() >= pair[0]), _EPOCH_UNITS[-1])
+    # 90 times early 1973 is about as late as pandas can hold.
+    usable = numbers[numbers.between(0, 90 * least)]
+    return pd.to_datetime(usable, unit=unit, utc=True).dt.as_unit("us").reindex(column.index)
+
+
+def _in_range(column: pd.Series, form: str) -> pd.Series:
+    with warnings.catch_warnings(action="ignore"):
+        times = pd.to_datetime(column, utc=True, format=form, errors="coerce").dt.as_unit("us")
+    return times.where(times.dt.year.between(1, 9998))
+
+
+def _respelled(texts: pd.Series) -> pd.Series:
+    """Dates as a person or a spreadsheet writes them. All of a column's have day and month in the same order."""
+
+    def refuse(these: pd.Series, why: str) -> None:
+        if len(these):
+            raise SourceError(f"{texts.name} has {these.iloc[0][:40]!r}, which {why}")
+
+    is_whole = (texts.str.len() < 80) & texts.str.contains(_CLOCK) & texts.str.contains(_YEAR)
+    refuse(
+        texts[~is_whole],
+        "is not an ISO 8601 time, or another with a full year and seconds. A spreadsheet drops the seconds that put "
+        "spans in order: use the export as Phoenix wrote it",
+    )
+    texts = texts.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
+    texts = texts.str.replace(r"^(\d{4}) ?[年년.] ?(\d\d?) ?[月월.] ?(\d\d?)[日일.]?", r"\1-\2-\3 ", regex=True)
+    day_first = _in_range(texts.str.replace(_YEAR_LAST, r"\4-\3-\1", regex=True), "mixed")
+    if not texts.str.match(r"\d\d?[/-]").any():  # with dots, the day always comes first
+        readings = [day_first]
+    else:
+        readings = [day_first, _in_range(texts.str.replace(_YEAR_LAST, r"\4-\1-\3", regex=True), "mixed")]
+    readings.sort(key=lambda times: times.isna().sum())
+    refuse(texts[readings[0].isna()], "is not a time that can be read. Write it as 2026-03-01T12:00:00Z")
+    if readings[-1].notna().all():
+        refuse(texts[readings[0] != readings[-1]], "may have the day or the month first. Write it as 2026-03-01")
+    return readings[0]

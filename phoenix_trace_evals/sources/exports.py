@@ -1,10 +1,8 @@
-"""Phoenix's span dataframe, saved as Parquet, CSV, JSON or JSON Lines."""
+"""Phoenix's span dataframe, as rows of JSON, and what any saved table of spans must be."""
 
-import csv
 import itertools
-import sys
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import Any
 
 import pandas as pd
 
@@ -14,13 +12,11 @@ from ..frame.spanframe import SpanFrame
 from ..frame.times import timestamps
 from ..frame.values import fold
 
-PARQUET_MAGIC = b"PAR1"
-
-_ROWS_AT_ONCE = 5_000
+ROWS_AT_ONCE = 5_000
 _ID_COLUMNS = (names.SPAN_ID, "span_id")
-_SEPARATORS = ",;\t|"
 # How a spreadsheet writes back an id that it took for a number.
-_MANGLED_ID = r"[0-9]+([.,][0-9]+)?[eE][+-][0-9]+|[0-9]+[.,][0-9]+"
+_MANGLED_ID = r"[0-9]+([.,][0-9]+)?[eE][+-][0-9]+|[0-9]+([., ][0-9]+)+"
+_OTEL_ID = r"[0-9a-fA-F]{16}|[0-9a-fA-F]{32}"
 
 
 def is_record(document: Any) -> bool:
@@ -51,36 +47,8 @@ def records(document: Any) -> list[dict[str, Any]] | None:
 
 def from_records(rows: Iterable[dict[str, Any]]) -> Iterator[pd.DataFrame]:
     remaining = iter(rows)
-    while chunk := [_spread(row) for row in itertools.islice(remaining, _ROWS_AT_ONCE)]:
+    while chunk := [_spread(row) for row in itertools.islice(remaining, ROWS_AT_ONCE)]:
         yield tidy(pd.DataFrame(chunk, dtype=object))
-
-
-def from_parquet(stream: IO[bytes]) -> Iterator[pd.DataFrame]:
-    from pyarrow import parquet
-
-    for batch in parquet.ParquetFile(stream).iter_batches(_ROWS_AT_ONCE):
-        yield tidy(batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True))
-
-
-def is_csv_header(line: str) -> bool:
-    return "span_id" in line.lower() and "trace_id" in line.lower()
-
-
-def from_csv(header: str, lines: Iterable[str]) -> Iterator[pd.DataFrame]:
-    csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
-    separator = max(_SEPARATORS, key=header.count)
-    reader = csv.reader(itertools.chain([header], lines), delimiter=separator, skipinitialspace=True, strict=True)
-    labels = [_label(label) for label in next(reader)]
-
-    def rows() -> Iterator[dict[str, Any]]:
-        for cells in reader:
-            if not any(cell.strip() for cell in cells):
-                continue
-            if any(cells[len(labels) :]) or len(cells) < len(labels):
-                raise SourceError(f"line {reader.line_num} has {len(cells)} fields, and the header {len(labels)}")
-            yield {label: cell for label, cell in zip(labels, cells, strict=False) if cell and label}
-
-    return from_records(rows())
 
 
 def tidy(frame: pd.DataFrame) -> pd.DataFrame:
@@ -89,7 +57,7 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
     plain = {name: spans.ids(name).str.strip() for name in (names.TRACE_ID, names.SPAN_ID)}
     plain[names.PARENT_ID] = spans.text(names.PARENT_ID).str.strip()
     for name, ids in plain.items():
-        if len(mangled := ids[ids.str.fullmatch(_MANGLED_ID)]):
+        if len(mangled := _mangled(ids)):
             raise SourceError(
                 f"{name} has {mangled.iloc[0]!r}: a spreadsheet has turned ids into numbers and lost their digits. "
                 "Use the export as Phoenix wrote it"
@@ -100,9 +68,13 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.loc[:, ~frame.columns.duplicated()].reset_index(drop=True).assign(**plain)
 
 
-def _label(label: str) -> str:
-    label = label.strip()
-    return label if label.startswith(names.PREFIX) else label.lower()
+def _mangled(ids: pd.Series) -> pd.Series:
+    """Among OpenTelemetry's ids, a shorter number has lost its leading zeros. Other ids may be any whole numbers."""
+    odd = ids[~ids.str.fullmatch(_OTEL_ID) & (ids != "") & (ids != "0")]
+    if odd.empty:
+        return odd
+    is_otel = ids.str.fullmatch(_OTEL_ID).sum() > len(odd)
+    return odd[odd.str.fullmatch(_MANGLED_ID + "|[0-9]+" * int(is_otel))]
 
 
 def _spread(row: dict[str, Any]) -> dict[str, Any]:

@@ -2,9 +2,12 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from .documents import head, is_stream
+from .stored_path import StoredPath
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".pq", ".traj")
 _PRINTED = (".txt", ".log", ".out")
@@ -51,8 +54,7 @@ _LAYOUTS = [
 
 def files_in(folder: Path) -> list[Path]:
     found = []
-    for parent, folders, files in os.walk(folder):
-        here = Path(parent)
+    for here, folders, files in _walk(folder):
         hidden = _side_names(here, {name.removesuffix(".gz") for name in (*folders, *files)})
         folders[:] = sorted(name for name in folders if name not in hidden)
         for name in sorted(files):
@@ -65,6 +67,16 @@ def files_in(folder: Path) -> list[Path]:
     return found
 
 
+def size_of(path: Path) -> int:
+    return path.size() if isinstance(path, StoredPath) else path.stat().st_size
+
+
+def _walk(folder: Any) -> Iterator[tuple[Any, list[str], list[str]]]:
+    if isinstance(folder, StoredPath):
+        return folder.walk()
+    return ((Path(parent), folders, files) for parent, folders, files in os.walk(folder))
+
+
 def _side_names(folder: Path, names: set[str]) -> set[str]:
     hidden = {name for name in names if name.startswith(".")}
     for *markers, sides in _LAYOUTS:
@@ -72,7 +84,7 @@ def _side_names(folder: Path, names: set[str]) -> set[str]:
             hidden.update(filter(sides.fullmatch, names))
     # Claude Code leaves an empty log when a session is closed before its first message.
     logs = (folder / name for name in names if _SESSION_LOG.fullmatch(name))
-    hidden.update(log.name for log in logs if log.is_file() and not log.stat().st_size)
+    hidden.update(log.name for log in logs if log.is_file() and not size_of(log))
     # The manifest of a Cline SDK session
     hidden.update(name.removesuffix("messages.json") + "json" for name in names if name.endswith(".messages.json"))
     if "trajectory.json" in names and folder.absolute().name == "agent":
@@ -80,6 +92,6 @@ def _side_names(folder: Path, names: set[str]) -> set[str]:
         hidden.update(
             name for name in names if not name.startswith("trajectory.") and "ATIF" not in head(folder / name)
         )
-    elif "sessions" in names and any((folder / "sessions").rglob("*.jsonl*")):
+    elif "sessions" in names and any((folder / "sessions").glob("**/*.jsonl*")):
         hidden.update(("claude-code.txt", "codex.txt"))
     return hidden

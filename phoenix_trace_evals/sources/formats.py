@@ -1,18 +1,21 @@
 """Recognise a file's format from its content, and read it."""
 
 import itertools
+import tempfile
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
 
 from ..errors import SourceError
 from ..frame import names
-from . import exports, jaeger, messages, otlp, transcript, trials
+from . import exports, jaeger, limits, messages, otlp, parquet, spreadsheets, transcript, trials
 from .agents import atif, claude_code, cline, cline_sdk, codex, codex_exec, mini_swe_agent, openhands, swe_agent
-from .documents import Document, as_text_stream, documents, is_stream, lines, open_bytes
+from .documents import Document, as_text_stream, documents, head, is_stream, lines, open_bytes
 from .rows import Row
 from .run_file import RunFile
+from .stored_path import StoredPath
 
 KNOWN = (
     "Phoenix span exports (Parquet, CSV, JSON, JSON Lines), OTLP JSON, Jaeger and Tempo exports, OpenAI or Anthropic "
@@ -39,6 +42,7 @@ _LOGS: tuple[_LogReader, ...] = (claude_code, codex, codex_exec, cline, openhand
 
 # A spreadsheet may put a title or a `sep=` line above a CSV's header.
 _LINES_BEFORE_HEADER = 10
+_TRIAL_FILES = ("config.json", "trial.log", "verifier/reward.txt", "verifier/reward.json")
 
 Piece: TypeAlias = list[Row] | pd.DataFrame
 
@@ -50,10 +54,10 @@ class UnknownFormat(SourceError):
 
 def read_file(file: RunFile, ids: transcript.TraceIds) -> Iterator[Piece]:
     with open_bytes(file.path) as stream:
-        if stream.peek(4).startswith(exports.PARQUET_MAGIC):
-            yield from exports.from_parquet(stream)
+        if stream.peek(4).startswith(parquet.MAGIC):
+            yield from parquet.frames(stream)
             return
-        text = as_text_stream(stream)
+        text = as_text_stream(stream, spreadsheets.legacy_encoding(stream, file.notes))
         filled = ((number, line) for number, line in enumerate(lines(text), 1) if line.strip())
         first = next(filled, None)
         if first is None:
@@ -65,8 +69,8 @@ def read_file(file: RunFile, ids: transcript.TraceIds) -> Iterator[Piece]:
             if is_stream(line):
                 yield from _read_json(documents(line, number, text, file.notes), file, ids)
                 return
-            if exports.is_csv_header(line):
-                yield from exports.from_csv(line, lines(text))
+            if spreadsheets.is_header(line):
+                yield from spreadsheets.frames(line, number, lines(text), file.notes)
                 return
     raise UnknownFormat
 
@@ -116,10 +120,29 @@ def _runs(document: Any, file: RunFile) -> list[transcript.Transcript] | None:
 def _spans(
     run: transcript.Transcript, file: RunFile, ids: transcript.TraceIds, place: int, line: int | None
 ) -> list[Row]:
-    run.metadata = trials.outcome(file.path) | run.metadata
+    if len(run.entries) > 2 * limits.TRACE_SPANS:
+        raise SourceError(f"a run has over {2 * limits.TRACE_SPANS:,} messages, which is the limit")
+    run.metadata = _outcome(file.path) | run.metadata
     rows = transcript.spans(run, ids.of(run), place)
     rows[0][names.LINE] = line
     return rows
+
+
+def _outcome(path: Any) -> dict[str, Any]:
+    """A trial's outcome is looked up on the local disk, so one on a store has its few small files copied there."""
+    if not isinstance(path, StoredPath):
+        return trials.outcome(path)
+    if "agent" not in path.parts[:-1]:
+        return {}
+    while (path := path.parent).name != "agent":
+        pass
+    with tempfile.TemporaryDirectory() as folder:
+        trial = Path(folder, path.parent.name)
+        for name in _TRIAL_FILES:
+            if (path.parent / name).is_file():
+                (trial / name).parent.mkdir(parents=True, exist_ok=True)
+                (trial / name).write_text(head(path.parent / name), "utf-8")
+        return trials.outcome(trial / "agent" / "run")
 
 
 def _unlisted(found: Iterator[Document]) -> Iterator[Document]:

@@ -81,7 +81,7 @@ def test_the_rest_apis_spans_and_fully_flat_columns(spans, tmp_path):
 
 def test_traces_split_across_files_and_chunks_come_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "CHUNK_SPANS", 10)
-    monkeypatch.setattr(exports, "_ROWS_AT_ONCE", 5)
+    monkeypatch.setattr(exports, "ROWS_AT_ONCE", 5)
     runs = [agent(f"Task {number}").call("get_it").answer("Here.").spans() for number in range(30)]
     shuffled = pd.concat(runs).sample(frac=1, random_state=1)
     for number in range(3):

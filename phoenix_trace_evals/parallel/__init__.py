@@ -1,0 +1,1 @@
+"""The same evaluation, on several processes or machines."""

@@ -1,0 +1,50 @@
+"""What a process pool and a Dask cluster have in common."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+import pandas as pd
+
+from ..engine.plan import Plan
+from ..engine.report import Report
+from ..engine.runner import evaluate_frame
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Workers(ABC):
+    """Processes that each have the plan. A task may run twice, so it must change nothing."""
+
+    plan: Plan
+    count: int
+    far = False  # they may share no disk with this process
+
+    @abstractmethod
+    def submit(self, task: Callable[[Plan, Item], Result], item: Item) -> Callable[[], Result]:
+        """Start a task. The function that it returns waits for the result."""
+
+    def map(
+        self, task: Callable[[Plan, Item], Result], items: Iterable[Item], ahead: int | None = None
+    ) -> Iterator[Result]:
+        """Results in order. Items are drawn only `ahead` of them, by default enough to keep every worker busy."""
+        waiting: deque[Callable[[], Result]] = deque()
+        for item in items:
+            waiting.append(self.submit(task, item))
+            if len(waiting) >= (ahead or 2 * self.count + 1):
+                yield waiting.popleft()()
+        while waiting:
+            yield waiting.popleft()()
+
+    def received(self, report: Report) -> Report:
+        report.plan = self.plan
+        return report
+
+
+def report_to_send(plan: Plan, spans: pd.DataFrame, *, outline_all: bool = False) -> Report:
+    """Without its plan, which cannot be pickled. `Workers.received` gives that back."""
+    report = evaluate_frame(plan, spans, outline_all=outline_all)
+    del report.plan
+    return report

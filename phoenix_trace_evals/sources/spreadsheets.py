@@ -1,0 +1,124 @@
+"""Phoenix's span dataframe as CSV, also after a spreadsheet has saved it."""
+
+import csv
+import io
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pandas as pd
+from openinference.semconv.trace import SpanAttributes
+
+from ..errors import SourceError
+from ..frame import names
+from . import exports, limits
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 4096
+_EXCEL_CELL = 32_767
+# What "CSV" means to Excel in western Europe and the Americas, Russia, China, Japan, Korea and Taiwan.
+_CODE_PAGES = ["cp1252", "cp1251", "gb18030", "cp932", "cp949", "cp950"]
+_FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][\x80-\xff A-Za-z@\[-`{-~]{0,200}")
+_SAMPLE_WORDS = 500
+
+_COUNTS = names.PREFIX + SpanAttributes.LLM_TOKEN_COUNT_TOTAL.rpartition(".")[0]
+_COSTS = names.PREFIX + SpanAttributes.LLM_COST_TOTAL.rpartition(".")[0]
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,.'\s]\d{3})+")
+_NUMBER = re.compile(r"[$€£]?\s?(-?[\d.,'\s]{1,30}(?:[eE][+-]?\d{1,3})?)\s?[$€£]?")
+
+
+def is_header(line: str) -> bool:
+    folded = _folded(line)
+    return "span_id" in folded and "trace_id" in folded
+
+
+def legacy_encoding(stream: "io.BufferedReader[Any]", notes: list[str]) -> str | None:
+    """The code page of a CSV that is not Unicode. None for any other file."""
+    opening = stream.peek(_HEADER_WITHIN)[:_HEADER_WITHIN]
+    if opening.lstrip().startswith((b"{", b"[")) or json.detect_encoding(opening) != "utf-8":
+        return None
+    if not (stream.seekable() and is_header(opening.decode("latin-1"))):
+        return None
+    block = b""
+    while (block := stream.read(limits.MB) + stream.readline(limits.MB)) and _is_utf8(block):
+        pass
+    stream.seek(0)
+    words = [found[0] for found in itertools.islice(_FOREIGN_WORD.finditer(block), _SAMPLE_WORDS)]
+    if 2 * sum(map(_is_utf8, words)) >= len(words):  # UTF-8, whole or damaged
+        return None
+    import charset_normalizer
+
+    guess = charset_normalizer.from_bytes(b"\n".join(words), cp_isolation=_CODE_PAGES).best()
+    if guess is not None:
+        notes.append(f"it is not UTF-8, and was read as {guess.encoding}. If its text looks wrong, save it as UTF-8")
+    return guess and guess.encoding
+
+
+def frames(header: str, number: int, lines: Iterable[str], notes: list[str]) -> Iterator[pd.DataFrame]:
+    """`number` is the header's line."""
+    csv.field_size_limit(limits.DOCUMENT_BYTES)
+    separator = max(_SEPARATORS, key=header.count)
+    reader = csv.reader(itertools.chain([header], lines), delimiter=separator, skipinitialspace=True, strict=True)
+    labels = [_label(label) for label in next(reader)]
+    numeric = [label for label in labels if label.startswith((_COUNTS, _COSTS))]
+
+    def rows() -> Iterator[dict[str, Any]]:
+        cut = []
+        for cells in reader:
+            line = reader.line_num + number - 1
+            if not any(cell.strip() for cell in cells):
+                continue
+            if any(cells[len(labels) :]) or len(cells) < len(labels):
+                raise SourceError(f"line {line} has {len(cells)} fields, and the header {len(labels)}")
+            row = {label: cell for label, cell in zip(labels, cells, strict=False) if cell and label}
+            for label in row.keys() & numeric:
+                row[label] = _number(row[label], is_count=label.startswith(_COUNTS))
+            if max(map(len, cells)) > _EXCEL_CELL // 2:
+                for label in [label for label, cell in row.items() if _is_cut(cell)]:
+                    row[label] = names.MASKED
+                    cut.append(line)
+            yield row
+        if cut:
+            notes.append(
+                f"cells that a spreadsheet cut at {_EXCEL_CELL:,} characters were not checked: {len(cut)}, "
+                f"from line {cut[0]} on"
+            )
+
+    return exports.from_records(rows())
+
+
+def _folded(text: str) -> str:
+    return text.lower().replace(" ", "_")
+
+
+def _label(label: str) -> str:
+    """An attribute's own key may have capitals that matter."""
+    label = label.strip()
+    return label if label.startswith(names.PREFIX) else _folded(label)
+
+
+def _is_utf8(content: bytes) -> bool:
+    try:
+        content.decode()
+    except UnicodeDecodeError as error:
+        return error.end == len(content) and error.start > 0  # it only stops inside a character
+    return True
+
+
+def _is_cut(cell: str) -> bool:
+    """Excel counts in UTF-16."""
+    return len(cell) <= _EXCEL_CELL and len(cell.encode("utf-16-le")) == 2 * _EXCEL_CELL
+
+
+def _number(cell: str, *, is_count: bool) -> str:
+    """A count of tokens is whole and a call's cost is small, so `1,234` is ambiguous in neither."""
+    found = _NUMBER.fullmatch(cell.strip())
+    if found is None:
+        return cell
+    digits = found[1].strip()
+    if is_count and _GROUPED.fullmatch(digits):
+        return re.sub(r"\D", "", digits)
+    whole, point, fraction = digits.replace(",", ".").rpartition(".")
+    return re.sub(r"[.'\s]", "", whole) + point + fraction
