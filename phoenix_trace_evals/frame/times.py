@@ -5,6 +5,7 @@ import warnings
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
+import pyarrow as pa
 from dateutil import parser
 
 from ..errors import ConfigError, SourceError
@@ -15,6 +16,8 @@ _AGO = re.compile(r"\d+(\.\d+)? ?(w|d|h|m|s|weeks?|days?|hours?|hrs?|min|mins|mi
 _UNITS = {"w": "weeks", "d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 # An epoch number's size gives its unit: each of these is early 1973 in that unit.
 _EPOCH_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"), (1e8, "s"))
+# A spreadsheet counts days from 1900, and shows too few of the digits to keep spans in order.
+_SPREADSHEET_DAYS = 30_000, 80_000
 _CLOCK, _YEAR = r"\d:\d\d:\d\d", r"(?:^|[^\d.,:+]|[.,] |\.\d\d?\.)(?:19|2\d)\d\d(?:\D|$)"
 _YEAR_LAST = r"^(\d\d?)([./-]) ?(\d\d?)[./-] ?(\d{4})"
 
@@ -41,7 +44,9 @@ def timestamps(column: pd.Series) -> pd.Series:
     """A time column in UTC and microseconds, which is what Phoenix keeps. Its exports with no zone are UTC."""
     if column.dtype.kind != "M":
         column = _parsed(column)
-    return pd.to_datetime(column, utc=True).dt.as_unit("us")
+    elif isinstance(column.dtype, pd.ArrowDtype):  # which pandas would convert one cell at a time
+        column = pa.array(column.array).to_pandas(date_as_object=False).set_axis(column.index).rename(column.name)
+    return pd.to_datetime(column, utc=True, cache=False).dt.as_unit("us")
 
 
 def _parsed(column: pd.Series) -> pd.Series:
@@ -60,7 +65,7 @@ def _from_epoch(column: pd.Series) -> pd.Series:
     numbers = pd.to_numeric(column, errors="coerce")
     least, unit = next((pair for pair in _EPOCH_UNITS if numbers.median() >= pair[0]), _EPOCH_UNITS[-1])
     # 90 times early 1973 is about as late as pandas can hold.
-    usable = numbers[numbers.between(0, 90 * least)]
+    usable = numbers[numbers.between(0, 90 * least) & ~numbers.between(*_SPREADSHEET_DAYS)]
     return pd.to_datetime(usable, unit=unit, utc=True).dt.as_unit("us").reindex(column.index)
 
 

@@ -61,8 +61,8 @@ def as_text_stream(stream: "io.BufferedReader[Any]", encoding: str | None = None
 def head(path: Path) -> str:
     """How the file begins, or nothing if it cannot be read. Whoever reads it in full reports why."""
     try:
-        with open_bytes(path) as stream:
-            return as_text_stream(stream).read(_HEAD)
+        with open_bytes(path) as stream, as_text_stream(stream) as text:
+            return text.read(_HEAD)
     except (OSError, EOFError, zlib.error, ValueError):
         return ""
 

@@ -11,6 +11,8 @@ from ..frame import names
 from ..frame.spanframe import SpanFrame
 from ..frame.times import timestamps
 from ..frame.values import fold
+from . import limits
+from .columns import narrowed
 
 ROWS_AT_ONCE = 5_000
 _ID_COLUMNS = (names.SPAN_ID, "span_id")
@@ -48,13 +50,17 @@ def records(document: Any) -> list[dict[str, Any]] | None:
 def from_records(rows: Iterable[dict[str, Any]]) -> Iterator[pd.DataFrame]:
     remaining = iter(rows)
     while chunk := [_spread(row) for row in itertools.islice(remaining, ROWS_AT_ONCE)]:
-        yield tidy(pd.DataFrame(chunk, dtype=object))
+        yield tidy(pd.DataFrame(narrowed(chunk), dtype=object))
 
 
 def tidy(frame: pd.DataFrame) -> pd.DataFrame:
     """Give ids and times one spelling, and refuse a table whose ids or times cannot be trusted."""
+    if any(str(label).count(".") > limits.NESTING for label in frame.columns):
+        raise SourceError(f"a column's name is nested over {limits.NESTING} levels deep, which is the limit")
     spans = SpanFrame(frame)
     plain = {name: spans.ids(name).str.strip() for name in (names.TRACE_ID, names.SPAN_ID)}
+    if blank := [name for name, ids in plain.items() if (ids == "").any()]:
+        raise SourceError(f"{blank[0]} is blank in a span")
     plain[names.PARENT_ID] = spans.text(names.PARENT_ID).str.strip()
     for name, ids in plain.items():
         if len(mangled := _mangled(ids)):
@@ -70,7 +76,7 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _mangled(ids: pd.Series) -> pd.Series:
     """Among OpenTelemetry's ids, a shorter number has lost its leading zeros. Other ids may be any whole numbers."""
-    odd = ids[~ids.str.fullmatch(_OTEL_ID) & (ids != "") & (ids != "0")]
+    odd = ids[~ids.str.fullmatch(_OTEL_ID) & (ids.str.strip("0") != "")]
     if odd.empty:
         return odd
     is_otel = ids.str.fullmatch(_OTEL_ID).sum() > len(odd)

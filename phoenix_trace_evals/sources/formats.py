@@ -87,12 +87,11 @@ def _read_json(found: Iterator[Document], file: RunFile, ids: transcript.TraceId
     if isinstance(first.value, dict):
         for log in _LOGS:
             if log.opens(first.value):
-                events = (document.value for document in found)
-                for place, run in enumerate(log.transcripts(events, file)):
+                for place, run in enumerate(log.transcripts(_events(found), file)):
                     yield _spans(run, file, ids, place, None)
                 return
     if messages.recognises([first.value]):
-        found = iter([Document([document.value for document in found], None)])
+        found = iter([Document(list(_events(found)), None)])
     for place, (value, line) in enumerate(found):
         if otlp.recognises(value):
             yield list(otlp.spans(value))
@@ -108,6 +107,17 @@ def _read_json(found: Iterator[Document], file: RunFile, ids: transcript.TraceId
             raise SourceError(f"{f'line {line}' if line else f'item {place + 1}'} is not a trace like those before it")
 
 
+def _events(found: Iterator[Document]) -> Iterator[Any]:
+    for count, document in enumerate(found, 1):
+        _check_length(count)
+        yield document.value
+
+
+def _check_length(events: int) -> None:
+    if events > limits.RUN_EVENTS:
+        raise SourceError(f"a run has over {limits.RUN_EVENTS:,} messages or events, which is the limit")
+
+
 def _runs(document: Any, file: RunFile) -> list[transcript.Transcript] | None:
     for reader in _RUNS:
         if reader.recognises(document):
@@ -120,8 +130,7 @@ def _runs(document: Any, file: RunFile) -> list[transcript.Transcript] | None:
 def _spans(
     run: transcript.Transcript, file: RunFile, ids: transcript.TraceIds, place: int, line: int | None
 ) -> list[Row]:
-    if len(run.entries) > 2 * limits.TRACE_SPANS:
-        raise SourceError(f"a run has over {2 * limits.TRACE_SPANS:,} messages, which is the limit")
+    _check_length(len(run.entries))
     run.metadata = _outcome(file.path) | run.metadata
     rows = transcript.spans(run, ids.of(run), place)
     rows[0][names.LINE] = line

@@ -6,6 +6,7 @@ from typing import Any
 from openinference.semconv.trace import SpanAttributes
 
 from ..frame.values import fold, structured
+from .otlp import whole_number
 from .rows import Row, span_row
 
 
@@ -32,7 +33,7 @@ def _row(span: dict[str, Any], trace_id: str) -> Row:
     message = tags.pop("otel.status_description", "")
     links = [link for link in span.get("references") or () if link.get("traceID", trace_id) == trace_id]
     links.sort(key=lambda link: link.get("refType") != "CHILD_OF")
-    start = span.get("startTime")
+    start = whole_number(span, "startTime")
     return span_row(
         trace_id=_id(trace_id, 32),
         span_id=_id(span.get("spanID"), 16),
@@ -40,7 +41,7 @@ def _row(span: dict[str, Any], trace_id: str) -> Row:
         name=span.get("operationName") or "",
         kind=tags.get(SpanAttributes.OPENINFERENCE_SPAN_KIND) or "UNKNOWN",
         start=start,
-        end=start and start + (span.get("duration") or 0),
+        end=start and start + (whole_number(span, "duration") or 0),
         attributes=fold(tags),
         status=status,
         status_message=message,
@@ -50,7 +51,7 @@ def _row(span: dict[str, Any], trace_id: str) -> Row:
 
 def _event(log: dict[str, Any]) -> dict[str, Any]:
     fields = _pairs(log.get("fields"))
-    return {"name": fields.pop("event", ""), "timestamp": log.get("timestamp"), "attributes": fields}
+    return {"name": fields.pop("event", ""), "timestamp": whole_number(log, "timestamp"), "attributes": fields}
 
 
 def _id(text: str | None, digits: int) -> str:

@@ -15,3 +15,5 @@ ANY_RATIO_BYTES = 64 * MB
 
 FILE_SPANS = 100_000_000
 TRACE_SPANS = 200_000
+# Messages or lines of one run, which is held whole before its spans can be counted.
+RUN_EVENTS = 500_000

@@ -8,7 +8,7 @@ from typing import Any
 from openinference.semconv.trace import SpanAttributes
 
 from ..errors import SourceError
-from ..frame.values import fold
+from ..frame.values import as_text, fold
 from .rows import Row, span_row
 
 _HEX = re.compile(r"[0-9a-fA-F]{16}([0-9a-fA-F]{16})?")
@@ -47,15 +47,15 @@ def _row(span: dict[str, Any]) -> Row:
         parent_id=_id(_either(span, "parentSpanId", "parent_span_id")),
         name=span.get("name") or "",
         kind=attributes.get(SpanAttributes.OPENINFERENCE_SPAN_KIND) or "UNKNOWN",
-        start=_micros(_either(span, "startTimeUnixNano", "start_time_unix_nano")),
-        end=_micros(_either(span, "endTimeUnixNano", "end_time_unix_nano")),
+        start=_micros(span, "startTimeUnixNano", "start_time_unix_nano"),
+        end=_micros(span, "endTimeUnixNano", "end_time_unix_nano"),
         attributes=fold(attributes),
         status=_STATUSES.get(str(status.get("code")).upper().removeprefix("STATUS_CODE_"), "UNSET"),
         status_message=status.get("message") or "",
         events=[
             {
                 "name": event.get("name") or "",
-                "timestamp": _micros(_either(event, "timeUnixNano", "time_unix_nano")),
+                "timestamp": _micros(event, "timeUnixNano", "time_unix_nano"),
                 "attributes": _attributes(event),
             }
             for event in span.get("events") or ()
@@ -63,8 +63,19 @@ def _row(span: dict[str, Any]) -> Row:
     )
 
 
-def _micros(nanos: Any) -> int | None:
-    return int(nanos or 0) // 1000 or None
+def whole_number(owner: dict[str, Any], *keys: str) -> int | None:
+    """Under the first of the keys that has one. JavaScript cannot hold 64 bits, so many writers make it text."""
+    for key in keys:
+        if value := owner.get(key):
+            try:
+                return int(value)
+            except (ValueError, TypeError, OverflowError):
+                raise SourceError(f"{key} is {as_text(value)[:40]!r}, which is not a whole number") from None
+    return None
+
+
+def _micros(owner: dict[str, Any], camel: str, snake: str) -> int | None:
+    return (whole_number(owner, camel, snake) or 0) // 1000 or None
 
 
 def _id(text: str | None) -> str:

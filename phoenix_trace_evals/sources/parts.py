@@ -12,6 +12,7 @@ from ..frame import names
 from ..frame.bulk import uncollected
 from . import limits
 from .batching import whole_traces
+from .columns import narrowed
 from .documents import explained
 from .formats import Piece, UnknownFormat, read_file
 from .rows import Row, frame_of
@@ -146,7 +147,7 @@ def _chunks(pieces: Iterable[Piece], spans: int) -> Iterator[pd.DataFrame]:
     size = weight = 0
 
     def flush() -> pd.DataFrame:
-        chunk = pd.concat([*frames, frame_of(rows)] if rows else frames, ignore_index=True)
+        chunk = pd.concat([*frames, frame_of(narrowed(rows))] if rows else frames, ignore_index=True)
         rows.clear()
         frames.clear()
         return chunk

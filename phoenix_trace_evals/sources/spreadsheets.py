@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -50,7 +51,10 @@ def legacy_encoding(stream: "io.BufferedReader[Any]", notes: list[str]) -> str |
         return None
     import charset_normalizer
 
-    guess = charset_normalizer.from_bytes(b"\n".join(words), cp_isolation=_CODE_PAGES).best()
+    sample = b"\n".join(words)
+    # Accents stand alone or in pairs, and are too little for the library to go by.
+    pages = _CODE_PAGES if re.search(rb"[\x80-\xff]{3}", sample) else _CODE_PAGES[:1]
+    guess = charset_normalizer.from_bytes(sample, threshold=1, cp_isolation=pages).best()
     if guess is not None:
         notes.append(f"it is not UTF-8, and was read as {guess.encoding}. If its text looks wrong, save it as UTF-8")
     return guess and guess.encoding
@@ -102,8 +106,8 @@ def _label(label: str) -> str:
 def _is_utf8(content: bytes) -> bool:
     try:
         content.decode()
-    except UnicodeDecodeError as error:
-        return error.end == len(content) and error.start > 0  # it only stops inside a character
+    except UnicodeDecodeError:
+        return False
     return True
 
 
@@ -114,7 +118,7 @@ def _is_cut(cell: str) -> bool:
 
 def _number(cell: str, *, is_count: bool) -> str:
     """A count of tokens is whole and a call's cost is small, so `1,234` is ambiguous in neither."""
-    found = _NUMBER.fullmatch(cell.strip())
+    found = _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell.strip()[:80]))
     if found is None:
         return cell
     digits = found[1].strip()

@@ -1,0 +1,164 @@
+#!/usr/bin/env python
+"""Damage small samples of every format, and check them. Anything but a result or a refusal is a bug.
+
+scripts/fuzz.py --seconds 300 otlp parquet
+"""
+
+import argparse
+import copy
+import gzip
+import io
+import json
+import random
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+
+from phoenix_trace_evals import read
+from phoenix_trace_evals.api.evaluating import evaluate_plan, plan_of
+from phoenix_trace_evals.render.json import report_json
+from phoenix_trace_evals.render.terminal import report_lines
+
+SAMPLES = Path(__file__).with_name("fuzz_samples")
+FAMILIES = [*sorted(folder.name for folder in SAMPLES.iterdir()), "csv", "parquet"]
+
+# A check costs much the same for one small file as for many.
+_AT_ONCE = 32
+_ODD: list[Any] = [
+    *(None, True, False, 0, -1, 1.5, 1e300, 2**63, 10**30, float("nan"), float("inf")),
+    *("", " ", "x", "12", "\0", "\ud83d", "ß中😀", "{", "[]", '{"a": 1}', "__REDACTED__", "../..", "9" * 5000),
+    *("0001-01-01T00:00:00Z", "9999-12-31T23:59:59-23:00", "31/01/2026 10:00:00"),
+    *([], {}, [None], [[]], [{}], ["x"], [1, "x"], {"": None}, {"type": {}}, {"a": {"b": [1]}}),
+]
+
+
+class Case(NamedTuple):
+    change: str
+    content: bytes
+
+
+def fuzz(family: str, seed: int, seconds: float) -> tuple[int, dict[str, Case]]:
+    """The number of cases, and the first case of each bug. It runs one round, however few the seconds of CPU."""
+    luck, count, end = random.Random(f"{family}{seed}"), 0, time.process_time() + seconds
+    samples = sorted((SAMPLES / ("export" if family in ("csv", "parquet") else family)).iterdir())
+    bugs: dict[str, Case] = {}
+    while not count or time.process_time() < end:
+        cases = [_case(luck, family, luck.choice(samples), count := count + 1) for _ in range(_AT_ONCE)]
+        for bug, case in _bugs(cases):
+            bugs.setdefault(bug, case)
+    return count, bugs
+
+
+def _case(luck: random.Random, family: str, sample: Path, number: int) -> Case:
+    documents = [json.loads(line) for line in sample.read_text("utf-8").splitlines()]
+    in_bytes = luck.random() < (0.4 if family in ("csv", "parquet") else 0.1)
+    change = "" if in_bytes else _mutate(luck, documents)
+    text = "".join(json.dumps(document) + "\n" for document in documents)
+    if family in ("export", "csv", "parquet", "otlp"):  # or the cases of a round would be one trace
+        for trace_id in _trace_ids(json.loads(sample.read_text("utf-8").splitlines()[0])):
+            text = text.replace(trace_id, f"{trace_id[:-8]}{number:08x}")
+    content = _table(text, family) if family in ("csv", "parquet") else text.encode()
+    if in_bytes:
+        content = gzip.compress(content, mtime=0) if luck.random() < 0.2 else content
+        at = luck.randrange(len(content))
+        end = luck.choice([at, at + 1, at + 1, at + 40, len(content)])
+        content, change = content[:at] + luck.randbytes(luck.randrange(2)) + content[end:], f"bytes {at} to {end}"
+    return Case(f"{sample.name}: {change}", content)
+
+
+def _places(value: Any, path: str = "") -> Iterator[tuple[Any, Any, str]]:
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key, f"{path}/{key}"
+        yield from _places(value[key], f"{path}/{key}")
+
+
+def _trace_ids(document: Any) -> set[str]:
+    return {owner[key] for owner, key, _ in _places(document) if key in ("context.trace_id", "traceId", "traceID")}
+
+
+def _mutate(luck: random.Random, documents: list[Any]) -> str:
+    places = list(_places(documents))
+    (owner, key, path), (other, other_key, _) = luck.choice(places), luck.choice(places)
+    how = luck.random()
+    if how < 0.12:
+        del owner[key]
+        return f"{path} removed"
+    if how < 0.2 and isinstance(owner, list):
+        owner.insert(luck.randrange(len(owner)), owner[key])
+        return f"{path} repeated"
+    owner[key] = copy.deepcopy(other[other_key] if how < 0.3 else luck.choice(_ODD))
+    return f"{path} = {json.dumps(owner[key])[:60]}"
+
+
+def _table(text: str, family: str) -> bytes:
+    rows = [row for row in map(json.loads, text.splitlines()) if isinstance(row, dict)]
+    frame, out = pd.DataFrame(rows, dtype=object), io.BytesIO()
+    if family == "csv":
+        return str(frame.to_csv()).encode(errors="replace")
+    for name in frame:
+        try:
+            pa.array(frame[name], from_pandas=True)
+        except (ValueError, TypeError, OverflowError, NotImplementedError):
+            # A column has one type.
+            frame[name] = frame[name].map(json.dumps, na_action="ignore")
+    try:
+        frame.to_parquet(out, compression=None)
+    except NotImplementedError:  # Parquet has no empty struct
+        frame.map(json.dumps, na_action="ignore").to_parquet(out)
+    return out.getvalue()
+
+
+def _bugs(cases: list[Case]) -> Iterator[tuple[str, Case]]:
+    if bug := _bug_in(cases):
+        halves = cases[: len(cases) // 2], cases[len(cases) // 2 :]
+        found = [one for half in halves for one in _bugs(half)] if len(cases) > 1 else [(bug, cases[0])]
+        yield from found or [(f"{bug}, only among other files", Case(" and ".join(one.change for one in cases), b""))]
+
+
+def _bug_in(cases: list[Case]) -> str | None:
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="error", category=RuntimeWarning):
+        paths = [Path(folder, f"{number}.json") for number in range(len(cases))]
+        for path, case in zip(paths, cases, strict=True):
+            path.write_bytes(case.content)
+        try:
+            report = evaluate_plan(plan_of({}, None, ()), read(paths, keep_going=True))
+            json.loads(report_json(report))
+            "".join(report_lines(report)).encode()
+            for trace_id in report.findings_by_trace:
+                _ = (story := report.story(trace_id)) and (list(map(str, story.tree())), story.facts())
+        except Exception as error:
+            ours = [one for one in traceback.extract_tb(error.__traceback__) if "site-packages" not in one.filename]
+            return f"{type(error).__name__} at {Path(ours[-1].filename).name}:{ours[-1].lineno}"
+    return next((f"the rule {rule} raised {error.partition(':')[0]}" for rule, error in report.errors.items()), None)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("families", nargs="*", help=f"{', '.join(FAMILIES)} (default: all)")
+    parser.add_argument("--seconds", type=float, default=60, help="of CPU, for each family")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="a folder for the files that show a bug")
+    given = parser.parse_args()
+    failed = False
+    for family in given.families or FAMILIES:
+        count, bugs = fuzz(family, given.seed, given.seconds)
+        print(f"{family}: {count:,} cases, {len(bugs)} bugs", flush=True)
+        for number, (bug, case) in enumerate(bugs.items()):
+            failed = True
+            print(f"  {bug}: {case.change[:300]}", flush=True)
+            if given.keep:
+                given.keep.mkdir(parents=True, exist_ok=True)
+                (given.keep / f"{family}-{number}").write_bytes(case.content)
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()
