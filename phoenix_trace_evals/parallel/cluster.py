@@ -12,6 +12,7 @@ from typing import Any
 
 import dask
 import distributed
+from distributed.comm.core import CommClosedError
 
 from ..engine.plan import Plan
 from ..engine.report import Report
@@ -77,7 +78,7 @@ class _Cluster(Workers):
                     f"the Dask scheduler and workers at {self._address} need phoenix-trace-evals[dask] installed "
                     f"({quote(error.__cause__ or error)})"
                 ) from None
-            if isinstance(error, CancelledError | distributed.comm.CommClosedError) or self._client.status != "running":
+            if isinstance(error, CancelledError | CommClosedError) or self._client.status != "running":
                 raise TraceEvalsError(f"lost the Dask scheduler at {self._address}") from None
             raise
 
@@ -88,8 +89,9 @@ def connected(plan: Plan, workers: int | None, scheduler: str | None) -> Iterato
         stack.enter_context(_quiet())
         stack.enter_context(dask.config.set(_CLIENT_SETTINGS | ({} if scheduler else _LOCAL_SETTINGS)))
         target = scheduler or stack.enter_context(_local(workers, stack.enter_context(tempfile.TemporaryDirectory())))
+        seconds = _CONNECT_SECONDS if scheduler else _SECONDS_WITHOUT_WORKERS
         try:
-            client = distributed.Client(target, timeout=_CONNECT_SECONDS if scheduler else 60, set_as_default=False)
+            client = distributed.Client(target, timeout=seconds, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
             cause = quote(error.__cause__ or error, 160)
             raise TraceEvalsError(f"cannot reach a Dask scheduler at {scheduler or 'localhost'} ({cause})") from None
@@ -99,7 +101,7 @@ def connected(plan: Plan, workers: int | None, scheduler: str | None) -> Iterato
 
 def _local(workers: int | None, folder: str) -> Any:
     """Whoever can connect to a scheduler can run code on it, so it has keys of its own, even on loopback."""
-    return distributed.LocalCluster(
+    return distributed.LocalCluster(  # type: ignore[no-untyped-call]
         n_workers=workers,
         threads_per_worker=1,
         memory_limit=0,

@@ -1,6 +1,6 @@
 """A Phoenix project's traces, which the workers fetch themselves."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -28,7 +28,7 @@ class _Fetch:
 
 
 def reports_of_traces(
-    workers: Workers, project: Project, batches: Iterable[Mapping[str, int]], *, outline_all: bool = True
+    workers: Workers, project: Project, batches: Iterable[Mapping[str, int]], *, outline_all: bool
 ) -> Iterator[Report]:
     """Fetch and evaluate traces, given by id with their span counts. A batch gives one or more reports, in order.
 
@@ -39,6 +39,11 @@ def reports_of_traces(
     fetches = (_Fetch(http, project.name, project.id, task, outline_all) for one in batches for task in _tasks(one))
     for reports in workers.map(_evaluate, fetches, min(workers.count + 1, _MOST_TASKS)):
         yield from map(workers.received, reports)
+
+
+def evaluating_on(workers: Workers) -> Callable[[PhoenixSource, Plan, Iterable[dict[str, int]]], Iterator[Report]]:
+    """The step of `annotate` that reads and evaluates. The workers must have been given the same plan."""
+    return lambda source, plan, batches: reports_of_traces(workers, source.project, batches, outline_all=True)
 
 
 def reports_of_window(workers: Workers, source: PhoenixSource) -> Iterator[Report]:
@@ -72,5 +77,6 @@ def _evaluate(plan: Plan, fetch: _Fetch) -> list[Report]:
     # Phoenix's own client would import its whole server, where that is installed.
     with httpx.Client(**fetch.http) as http:
         project = Project(Phoenix(SimpleNamespace(_client=http)), fetch.name, fetch.id)
+        project.phoenix._has_answered = True  # the client, so a restart is worth waiting for
         batches = PhoenixSource(project, Window.of("1h")).read(fetch.sizes, plan.attributes)  # by id, in any window
         return [report_to_send(plan, spans, outline_all=fetch.outline_all) for spans in batches]

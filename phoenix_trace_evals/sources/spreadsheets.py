@@ -55,9 +55,10 @@ def legacy_encoding(stream: "io.BufferedReader[Any]", notes: list[str]) -> str |
     # Accents stand alone or in pairs, and are too little for the library to go by.
     pages = _CODE_PAGES if re.search(rb"[\x80-\xff]{3}", sample) else _CODE_PAGES[:1]
     guess = charset_normalizer.from_bytes(sample, threshold=1, cp_isolation=pages).best()
-    if guess is not None:
-        notes.append(f"it is not UTF-8, and was read as {guess.encoding}. If its text looks wrong, save it as UTF-8")
-    return guess and guess.encoding
+    if guess is None:
+        return None
+    notes.append(f"it is not UTF-8, and was read as {guess.encoding}. If its text looks wrong, save it as UTF-8")
+    return guess.encoding
 
 
 def frames(header: str, number: int, lines: Iterable[str], notes: list[str]) -> Iterator[pd.DataFrame]:

@@ -82,7 +82,7 @@ def _rows() -> Iterator[dict[str, Any]]:
 
 
 def _checked(path: Path, report: Path, *options: str) -> Cost:
-    command = [Path(sys.executable).with_name("trace-evals"), "check", path, "--fail-on", "never", *options]
+    command = [str(Path(sys.executable).with_name("trace-evals")), "check", str(path), "--fail-on", "never", *options]
     began = time.perf_counter()
     with report.open("wb") as out, subprocess.Popen(command, stdout=out) as process:
         _, status, usage = os.wait4(process.pid, 0)

@@ -28,6 +28,7 @@ from phoenix_trace_evals.testing import agent
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 OWN_RULE = """
 from phoenix_trace_evals import trace_rule
 
@@ -207,8 +208,7 @@ def scheduler(tmp_path_factory):
 
     home, here = tmp_path_factory.mktemp("cluster"), Path.cwd()
     os.chdir(home)
-    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=1, threads_per_worker=2, local_directory=home, **settings) as running:
+    with LocalCluster(n_workers=1, threads_per_worker=2, local_directory=home, **LOOPBACK) as running:
         os.chdir(here)
         yield running.scheduler_address
 
@@ -258,6 +258,21 @@ def test_work_in_flight_is_bounded(scheduler, spans):
     with cluster(make_plan(), scheduler=scheduler) as workers:
         next(reports_of_batches(workers, (drawn.append(number) or spans.iloc[:4] for number in range(100))))
     assert len(drawn) == 5
+
+
+@pytest.mark.parametrize("fault", ["has no workers", "lost the Dask scheduler"])
+def test_a_scheduler_with_no_workers_or_one_that_goes_away(monkeypatch, fault):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr(dask_cluster, "_POLL_SECONDS", 0.1)
+    with LocalCluster(n_workers=0, **LOOPBACK) as empty:
+        if fault == "has no workers":
+            monkeypatch.setattr(dask_cluster, "_SECONDS_WITHOUT_WORKERS", 0.2)
+        else:
+            submit = dask_cluster._Cluster.submit
+            monkeypatch.setattr(dask_cluster._Cluster, "submit", lambda *given: (submit(*given), empty.close())[0])
+        with pytest.raises(TraceEvalsError, match=fault), cluster(make_plan(), scheduler=empty.scheduler_address):
+            pass
 
 
 def test_what_stands_in_the_way_gets_one_line(monkeypatch):

@@ -21,7 +21,7 @@ def test_workers_give_what_one_process_gives(project, runs, monkeypatch):
         report = Report.joined(plan, list(projects.reports_of_window(workers, source)))
         report.notes = source.notes
         batches = [dict.fromkeys(trace_ids[4:], 4), {}, dict.fromkeys(trace_ids[:4], 4)]
-        each = list(projects.reports_of_traces(workers, source.project, batches))
+        each = list(projects.evaluating_on(workers)(source, plan, batches))
 
     assert report.notes == ["left out 1 trace still running"]
     assert report_json(report) == report_json(evaluate(source, config={}))
