@@ -8,12 +8,13 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
 WEB = ("http://", "https://")
+_GAP = "\0"
 _USER = re.compile(r"(?<=://)[^/]*@")
 
 
@@ -38,10 +39,20 @@ def as_os_error() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Store:
-    url: str
+    url: str = field(compare=False)
+    label: str  # its URL for showing, with a gap for the path. Two URLs into one store have the same.
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return Store, (self.url,)  # another process makes its own connection
+    @classmethod
+    def at(cls, url: str) -> "Store":
+        first, link, outer = url.partition("::")
+        scheme, _, rest = first.partition("://")
+        host = rest.partition("/")[0]
+        root = cls(url, "").opened[1]
+        start = "" if root.startswith(WEB) else f"{scheme}://{'' if root.lstrip('/').startswith(host) else host + '/'}"
+        return cls(url, f"{shown(start)}{_GAP}{link}{shown(outer)}")
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return Store, (self.url, self.label)  # another process makes its own connection
 
     def __repr__(self) -> str:
         return shown(self.url)
@@ -93,7 +104,7 @@ class StoredPath:
     key: str
 
     def __str__(self) -> str:
-        return shown(self._files.unstrip_protocol(self.key).replace(":///", "://", 1))
+        return self.store.label.replace(_GAP, shown(self.key.lstrip("/")))
 
     def __lt__(self, other: "StoredPath") -> bool:
         return self.parts < other.parts
@@ -170,7 +181,7 @@ class StoredPath:
         return self.store.opened[1].startswith(WEB)
 
     def _kind(self) -> str | None:
-        """None if it is missing. A store that does not answer raises, or a side file would seem to be missing."""
+        """None if it is missing. A store that does not answer raises."""
         if self._is_on_the_web:
             return "file" if self.key == self.store.opened[1] else None
         try:

@@ -8,7 +8,7 @@ from typing import cast
 
 from .stored_path import WEB, Store, StoredPath, as_os_error
 
-_URL = re.compile(r"[a-zA-Z][\w+.-]{1,30}(?:://|::)")
+_URL = re.compile(r"[a-zA-Z][\w+.-]{1,30}(?:::\w+)*://")
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -19,8 +19,8 @@ def named_by(given: str) -> list[Path]:
         is_pattern = _WILDCARD.search(path) and not os.path.lexists(path)
         found = sorted(glob.glob(path, recursive=True)) if is_pattern else []  # noqa: PTH207
         return [Path(one) for one in found or [path]]
-    store = Store(given)
     with as_os_error():
+        store = Store.at(given)
         files, root = store.opened
         if given.startswith("file://"):
             return named_by(root)

@@ -69,6 +69,22 @@ def test_globs(memory):
     assert sources("a/[2].json") == ["a/[2].json"]
 
 
+def test_a_side_file_that_is_also_named_is_read_once(memory):
+    memory.pipe("/a.json", trajectory("First", continued_trajectory_ref="b.json").encode())
+    memory.pipe("/b.json", trajectory("Second").encode())
+    assert sources("memory://a.json", "memory://b.json") == ["memory://a.json"]
+
+
+def test_files_of_one_name_in_two_archives_and_a_name_with_colons():
+    Path("runs").mkdir()
+    for name in ("a", "b"):
+        Path("runs/run.json").write_text(trajectory(name))
+        shutil.make_archive(name, "zip", "runs")
+    Path("suite::case.json").write_text(trajectory("Colons"))
+    found = sources("zip://*.json::a.zip", "zip://*.json::b.zip", "suite::case.json")
+    assert found == ["suite::case.json", "zip://run.json::a.zip", "zip://run.json::b.zip"]
+
+
 @pytest.mark.parametrize("reference", ["../other.json", "/other.json", "memory://other.json"])
 def test_a_reference_does_not_leave_its_folder(memory, reference):
     memory.pipe("/other.json", trajectory("Private").encode())
