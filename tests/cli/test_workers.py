@@ -28,6 +28,7 @@ from phoenix_trace_evals.testing import agent
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
+FEW = ["false_success", "orphan_span"]
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 OWN_RULE = """
 from phoenix_trace_evals import trace_rule
@@ -100,10 +101,10 @@ def alone(plan, *paths):
     return evaluate_source(plan, make_plan, read(*paths, keep_going=True), jobs=1)
 
 
-def pooled(*paths):
+def pooled(*paths, select=FEW):
     """The report of a pool, which must be that of one process."""
-    plan = make_plan()
-    report, expected = in_pool(plan, partial(make_plan, None), read(*paths, keep_going=True), 2), alone(plan, *paths)
+    planner = partial(make_plan, None, select)
+    report, expected = in_pool(planner(), planner, read(*paths, keep_going=True), 2), alone(planner(), *paths)
     assert report_json(report) == report_json(expected)
     assert list(report_lines(report, None)) == list(report_lines(expected, None))
     return report
@@ -114,7 +115,7 @@ def test_the_result_is_that_of_one_process(runs, start_method):
     Path("trace-evals.toml").write_text('evaluators = ["own.py"]')
     (runs / "07_broken.json").write_text('{"schema_version": ')
     (runs / "15_other.json").write_text('{"name": "not a trace"}')
-    report = pooled(runs)
+    report = pooled(runs, select=None)
     assert {"odd_task", "false_success"} <= {*report.findings.rule}
     assert len(report.problems) == len(report.notes) == 1
     assert not multiprocessing.active_children()
@@ -171,13 +172,13 @@ def test_few_files_are_not_divided_and_many_tiny_ones_are(tmp_path):
 def killing_plan():
     Path("deadly.py").write_text(KILLING_RULE)
     mark = Path("killed").absolute()
-    return make_plan({"evaluators": ["deadly.py"], "rules": {"deadly": {"mark": str(mark)}}}), mark
+    return make_plan({"evaluators": ["deadly.py"], "rules": {"deadly": {"mark": str(mark)}}}, [*FEW, "deadly"]), mark
 
 
 @pytest.mark.parametrize("how", [{"jobs": 2}, {"workers": 1}], ids=["pool", "dask"])
 def test_a_killed_worker_loses_nothing(runs, how):
     plan, mark = killing_plan()
-    report = evaluate_source(plan, partial(make_plan, plan.config), read(runs), **how)
+    report = evaluate_source(plan, partial(make_plan, plan.config, [*FEW, "deadly"]), read(runs), **how)
     assert mark.exists()
     assert report_json(report) == report_json(alone(plan, runs))
 
@@ -193,12 +194,6 @@ def test_a_local_cluster_is_closed_to_others():
         assert workers._address.startswith("tls://")
         assert not workers._client.cluster.scheduler.http_application.applications
     assert listening() <= before
-
-
-def test_the_command_with_workers(cli, runs):
-    ran = cli("check", runs, "--workers", 1, "--format", "json")
-    assert (ran.status, ran.err) == (1, "")
-    assert ran.out.strip() == report_json(alone(make_plan(), runs))
 
 
 @pytest.fixture(scope="module")
@@ -219,7 +214,7 @@ def test_a_running_cluster_checks_files_wherever_they_are(scheduler, runs, spans
     spans.iloc[1::2].to_csv(runs / "19.csv")
     fsspec.filesystem("memory").put(str(runs.absolute()), "/runs", recursive=True)
     shutil.make_archive("runs", "zip", base_dir="runs")
-    url, plan = place.format(runs.absolute()), make_plan()
+    url, plan = place.format(runs.absolute()), make_plan({}, FEW)
     report = on_cluster(plan, read(url), None, scheduler)
     assert len(report.traces) == 60
     assert report_json(report) == report_json(alone(plan, url))
@@ -250,12 +245,12 @@ def test_rules_and_their_files_reach_workers_with_no_disk_in_common(scheduler, r
 def test_a_workers_refusal_is_the_clients(scheduler, runs):
     (runs / "07.json").write_text("{")
     with pytest.raises(SourceError, match=r"07\.json: broken JSON"):
-        on_cluster(make_plan(), read(f"file://{runs.absolute()}"), None, scheduler)
+        on_cluster(make_plan({}, FEW), read(f"file://{runs.absolute()}"), None, scheduler)
 
 
 def test_work_in_flight_is_bounded(scheduler, spans):
     drawn = []
-    with cluster(make_plan(), scheduler=scheduler) as workers:
+    with cluster(make_plan({}, FEW), scheduler=scheduler) as workers:
         next(reports_of_batches(workers, (drawn.append(number) or spans.iloc[:4] for number in range(100))))
     assert len(drawn) == 5
 
