@@ -1,6 +1,5 @@
 import shlex
 from datetime import timedelta
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +10,7 @@ from .output import progress, show, tell
 
 
 def upload(
-    files: Annotated[list[Path], typer.Argument(help="Trace files or folders.", readable=False)],
+    files: Annotated[list[str], typer.Argument(help="Trace files or folders.")],
     project: options.Project = None,
     new_ids: Annotated[
         bool, typer.Option("--new-ids", help="Give new ids, for traces that another project has.")

@@ -1,6 +1,8 @@
 """A report as one JSON document."""
 
+from collections import Counter
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -8,23 +10,20 @@ import pandas as pd
 
 from ..engine.gate import Gate
 from ..engine.report import Report
+from ..engine.verdict import CLEAN, HIT
 
 
 def report_json(report: Report, extra: Mapping[str, Any] | None = None, gate: Gate | None = None) -> str:
-    reasons: dict[str, dict[str, str]] = {}
-    by_rule: dict[str, dict[str, int]] = {}
-    skipped = report.not_checked
-    for rule, trace_id, reason in zip(
-        *(skipped[name].tolist() for name in ("rule", "trace_id", "reason")), strict=True
-    ):
-        counts = by_rule.setdefault(rule, {})
-        counts[reason] = counts.get(reason, 0) + 1
-        reasons.setdefault(trace_id, {})[rule] = reason
+    names = report.rules.rule.tolist()
+    skipped = (report.outcomes != HIT) & (report.outcomes != CLEAN)
+    reasons = {name: Counter(report.outcomes[skipped[:, at], at].tolist()) for at, name in enumerate(names)}
     traces = records(report.traces, whole_numbers=("tokens", "line"))
+    for trace, row in zip(traces, skipped, strict=True):
+        trace["not_checked"] = list(compress(names, row.tolist()))
     document: dict[str, Any] = {
-        "traces": [trace | {"not_checked": list(reasons.get(trace["trace_id"], ()))} for trace in traces],
+        "traces": traces,
         "findings": records(report.findings),
-        "rules": [rule | {"reasons": by_rule.get(rule["rule"], {})} for rule in records(report.rules)],
+        "rules": [rule | {"reasons": dict(reasons[rule["rule"]])} for rule in records(report.rules)],
         "suppressed": records(report.suppressed),
         "errors": report.troubles,
         "notes": report.notes,

@@ -9,7 +9,7 @@ from ...frame.values import dig, structured
 from ..run_file import RunFile
 from ..transcript import Entry, Step, Transcript, compaction
 from . import atif_dialects as dialects
-from .entries import known, mapping, micros, nest, request, result, said, task_of
+from .entries import known, mapping, micros, nest, request, result, said, task_of, total
 
 _SESSION = re.compile(r'\A(?=.*?"ATIF-v).*?"session_id": ?"([^"]+)"', re.DOTALL)
 _COMPACTED = re.compile(r"context (?:summari[sz]ation|compaction)", re.IGNORECASE)
@@ -74,7 +74,7 @@ class _Trajectory:
             self._steps(part["steps"], continued=part is not self._document)
             totals = mapping(part.get("final_metrics"))
             run.cost = totals.get("total_cost_usd")
-            run.tokens = (totals.get("total_prompt_tokens") or 0) + (totals.get("total_completion_tokens") or 0)
+            run.tokens = total(totals.get("total_prompt_tokens"), totals.get("total_completion_tokens"))
             part = self._continuation(part)
         return run
 
@@ -115,6 +115,8 @@ class _Trajectory:
 
     def _play(self, steps: list[Any], *, continued: bool) -> None:
         entries = self._run.entries
+        for step in steps:
+            step["source"] = step["source"].strip().lower()
         has_task = continued or any(s.get("source") == "user" and not s.get("is_copied_context") for s in steps)
         for step in steps:
             source, time = step["source"], micros(step.get("timestamp"))

@@ -11,7 +11,7 @@ from ..run_file import RunFile
 from ..transcript import Entry, Transcript, compaction
 from .cline_ui import ApiRequest, api_requests, by_reply
 from .cline_xml import split_calls
-from .entries import failed_reply, mapping, micros, request, result, said, split_tagged, user_turn
+from .entries import failed_reply, mapping, micros, request, result, said, split_tagged, total, user_turn
 
 _HISTORY = "api_conversation_history.json"
 _HEADING = re.compile(r"\[(\w+)\b.*?\] Result:[ \n]?", re.DOTALL)
@@ -93,12 +93,12 @@ def _reply(raw: dict[str, Any], at: int, asked: ApiRequest | None, models: list[
     reply = Entry(message, micros(raw.get("ts")), dig(raw, "modelInfo.modelId"), timed=False)
     if tokens := mapping(dig(raw, "metrics.tokens")):
         reply.cached_tokens, reply.cost = tokens.get("cached"), dig(raw, "metrics.cost")
-        reply.prompt_tokens = (tokens.get("prompt") or 0) + (reply.cached_tokens or 0)
+        reply.prompt_tokens = total(tokens.get("prompt"), reply.cached_tokens)
         reply.completion_tokens = tokens.get("completion")
     if asked:
         usage, reply.time = asked.usage, asked.shown
         if usage.get("tokensIn") or usage.get("tokensOut"):
-            reply.prompt_tokens = sum(usage.get(key) or 0 for key in ("tokensIn", "cacheReads", "cacheWrites"))
+            reply.prompt_tokens = total(*map(usage.get, ("tokensIn", "cacheReads", "cacheWrites")))
             reply.completion_tokens, reply.cached_tokens = usage.get("tokensOut"), usage.get("cacheReads")
         reply.cost = usage.get("cost", reply.cost)
         if usage.get("cancelReason") == "streaming_failed" and not message.requests:

@@ -7,7 +7,7 @@ from ...frame.chat import ChatMessage, content_text
 from ...frame.values import as_text, dig
 from ..run_file import RunFile
 from ..transcript import Entry, Transcript
-from .entries import failed_reply, request, result
+from .entries import failed_reply, request, result, total
 
 # An item's tool, and the fields that are its arguments.
 _ACTIONS = {
@@ -35,7 +35,7 @@ def transcripts(events: Iterable[Any], file: RunFile) -> Iterator[Transcript]:
                 yield run
             run, started = Transcript("codex", session=event.get("thread_id")), set()
         elif kind == "turn.completed":
-            used = sum(dig(event, f"usage.{key}") or 0 for key in ("input_tokens", "output_tokens"))
+            used = total(dig(event, "usage.input_tokens"), dig(event, "usage.output_tokens"))
             run.tokens = (run.tokens or 0) + used
         elif kind == "turn.failed":
             run.entries.append(failed_reply(as_text(dig(event, "error.message"))))

@@ -82,17 +82,22 @@ def task_of(run: Transcript) -> str:
     return next((message.text for message in said if message.role == "user"), "")
 
 
+def total(*counts: Any) -> int:
+    """Of token counts, which may be missing or written as text."""
+    return sum([int(float(count)) for count in counts if count])
+
+
 def count_tokens(reply: Entry, usage: Any) -> None:
     """OpenAI's input count includes cached tokens. Anthropic's leaves them out."""
     usage = mapping(usage)
     prompt = usage.get("prompt_tokens")
     cached = usage.get("cache_read_input_tokens") or 0
     if prompt is None:
-        prompt = (usage.get("input_tokens") or 0) + cached + (usage.get("cache_creation_input_tokens") or 0)
+        prompt = total(usage.get("input_tokens"), cached, usage.get("cache_creation_input_tokens"))
     completion = usage.get("completion_tokens") or usage.get("output_tokens") or 0
     if prompt or completion:
         details = mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
-        reply.prompt_tokens, reply.completion_tokens = prompt, completion
+        reply.prompt_tokens, reply.completion_tokens = total(prompt), total(completion)
         reply.cached_tokens = cached or details.get("cached_tokens") or usage.get("cached_input_tokens")
 
 

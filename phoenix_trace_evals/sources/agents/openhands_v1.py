@@ -5,7 +5,7 @@ from typing import Any
 from ...frame.chat import ChatMessage, content_text, from_provider
 from ...frame.values import as_text, dig, items_of
 from ..transcript import Entry, Transcript, compaction
-from .entries import extend, mapping, micros, request, result, said
+from .entries import extend, mapping, micros, request, result, said, total
 
 # What the benchmark harness answers in the user's place.
 _NUDGES = ("Please continue working on the task on whatever approach", "Please continue on whatever approach")
@@ -84,8 +84,8 @@ def _result(event: dict[str, Any], time: int | None) -> Entry:
 def _count(run: Transcript, replies: dict[str, Entry], by_purpose: dict[str, Any]) -> None:
     for metrics in by_purpose.values():
         run.cost = (run.cost or 0) + (metrics.get("accumulated_cost") or 0)
-        total = mapping(metrics.get("accumulated_token_usage"))
-        run.tokens = (run.tokens or 0) + (total.get("prompt_tokens") or 0) + (total.get("completion_tokens") or 0)
+        used = mapping(metrics.get("accumulated_token_usage"))
+        run.tokens = total(run.tokens, used.get("prompt_tokens"), used.get("completion_tokens"))
         for usage in items_of(metrics.get("token_usages")):
             if usage.get("response_id") and (reply := replies.get(usage["response_id"])):
                 reply.prompt_tokens, reply.completion_tokens = (

@@ -10,7 +10,7 @@ from ...frame.chat import ChatMessage, Request, content_text, from_provider
 from ...frame.values import as_text, dig, items_of, structured
 from ..run_file import RunFile
 from ..transcript import Entry, Transcript
-from .entries import known, mapping, request, result, said, split_between, user_turn
+from .entries import known, mapping, request, result, said, split_between, total, user_turn
 
 _TASK_PHRASES = (("<pr_description>", "</pr_description>"), ("ISSUE:", "\nINSTRUCTIONS:"))
 _EDIT = re.compile(r"edit (\d+):(\d++)[^\n]*\n(.*?)\n?end_of_edit", re.DOTALL)
@@ -43,7 +43,7 @@ def transcript(document: Any, file: RunFile) -> Transcript:
     stats, status = mapping(info.get("model_stats")), info.get("exit_status")
     config = structured(document.get("replay_config"))
     run = Transcript("swe-agent", cost=stats.get("instance_cost"), error=status if "exit_" in str(status) else None)
-    run.tokens = (stats.get("tokens_sent") or 0) + (stats.get("tokens_received") or 0)
+    run.tokens = total(stats.get("tokens_sent"), stats.get("tokens_received"))
     named = file.name.removesuffix(".traj") if file.name.endswith(".traj") else None
     run.metadata = known(task_id=dig(config, "problem_statement.id") or named, exit_status=status)
     first = steps[0] if steps else {}
