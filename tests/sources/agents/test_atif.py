@@ -138,3 +138,10 @@ def test_bad_files_are_reported_and_the_rest_checked(write, cli):
     ran = cli("check", "r", write("odd.json", {"a": 1}), "--format", "json")
     assert (ran.status, len(ran.json["traces"])) == (2, 1)
     assert all(word in ran.err for word in ("bad.json", "list of steps", "odd.json", "ATIF", "Codex CLI", "Jaeger"))
+
+
+def test_a_capital_in_a_source_and_counts_as_text_change_nothing(write, spans_of):
+    totals = {"total_prompt_tokens": "120", "total_completion_tokens": "13"}
+    read = spans_of(write("a.json", run("s", TASK, calls("a") | {"source": "Agent "}, final_metrics=totals)))
+    assert len(read.tools) == 1
+    assert read.root["llm.token_count.total"] == 133
