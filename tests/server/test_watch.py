@@ -144,6 +144,14 @@ def test_it_ends_when_told_to_and_refuses_what_cannot_work(project, runs, comman
     command("annotate", "--every", "1m").refused("add --watch")
 
 
+def test_the_manuals_example_runs(project, runs, capsys):
+    project.put(runs.lying())
+    page = (Path(__file__).parents[2] / "docs" / "annotating.md").read_text()
+    example = page.partition("```python\n")[2].partition("```")[0]
+    exec(example.replace('"support"', repr(project.name)), {})
+    assert "false_success" in capsys.readouterr().out
+
+
 @contextmanager
 def watcher(project, *arguments, **environment):
     command = [Path(sys.executable).with_name("trace-evals"), "annotate", "--project", project.name, "--watch"]
