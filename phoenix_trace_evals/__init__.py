@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .api.calibrate import calibrate
     from .api.comparing import compare, compare_groups
     from .api.dataset import dataset
-    from .api.evaluating import annotate, as_evaluator, evaluate, read
+    from .api.evaluating import annotate, as_evaluator, evaluate, read, watch
     from .api.judge import Judged, judge, judge_evaluator
     from .api.paths import paths
     from .api.review import review
@@ -57,7 +57,7 @@ _HOMES = {
     ".api.calibrate": ("calibrate",),
     ".api.comparing": ("compare", "compare_groups"),
     ".api.dataset": ("dataset",),
-    ".api.evaluating": ("annotate", "as_evaluator", "evaluate", "read"),
+    ".api.evaluating": ("annotate", "as_evaluator", "evaluate", "read", "watch"),
     ".api.judge": ("Judged", "judge", "judge_evaluator"),
     ".api.paths": ("paths",),
     ".api.review": ("review",),
@@ -140,6 +140,7 @@ __all__ = [
     "trace_rule",
     "trends",
     "undecided",
+    "watch",
 ]
 
 

@@ -5,6 +5,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -20,11 +21,12 @@ from ..frame.times import Moment
 from ..sources.files import FileSource
 from ..sources.frames import FrameSource
 from ..sources.source import Source
+from .outcomes import with_outcomes
 
 if TYPE_CHECKING:
     from phoenix.evals import Evaluator
 
-    from ..server.annotate import Annotated
+    from ..server.annotate import Annotated, Evaluating
 
 PathLike = str | os.PathLike[str]
 Spans: TypeAlias = pd.DataFrame | Source | Iterable[pd.DataFrame] | PathLike
@@ -64,13 +66,23 @@ def evaluate(
     config: ConfigLike = None,
     select: Sequence[str | Rule] | None = None,
     ignore: Sequence[str] = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Report:
     """Run the rules over a Phoenix span dataframe, or over what `read` gives.
 
     `config` is a file or a dict; by default it is the nearest `trace-evals.toml`. `select` and `ignore` take names of
     rules and families, and `select` also rules of your own. A rule that raises gives a warning, and is in `errors`.
+    `workers` starts a local Dask cluster of so many processes, and `scheduler` is the address of a running one.
     """
-    report = evaluate_plan(plan_of(config, select, ignore), spans)
+    source = as_source(spans)
+    plan = plan_of(with_outcomes(config, source), select, ignore)
+    if workers is None and scheduler is None:
+        report = evaluate_plan(plan, source)
+    else:
+        from ..parallel.evaluating import on_cluster
+
+        report = on_cluster(plan, source, workers, scheduler)
     warn_of(report)
     return report
 
@@ -105,16 +117,34 @@ def annotate(
     client: Any = None,
     dry_run: bool = False,
     sample: float | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> "Annotated":
     """Evaluate a project's new and changed traces and write the results back, as `trace-evals annotate` does."""
-    from ..server.annotate import annotate as annotate_project
+    from ..server.annotate import Job, run_job
     from ..server.connection import Phoenix
+    from ..server.sample import Sample
 
-    plan = plan_of(config, select, ignore)
     target = Phoenix(client).project(project)
-    done = annotate_project(target, plan, since, until, where, dry_run=dry_run, sample=sample)
+    plan = plan_of(with_outcomes(config, target), select, ignore)
+    with evaluating_step(plan, workers, scheduler) as evaluating:
+        done = run_job(target, Job(plan, dry_run, Sample.of(sample), evaluating), since, until, where)
     warn_of(done.report)
     return done
+
+
+@contextmanager
+def evaluating_step(plan: Plan, workers: int | None, scheduler: str | None) -> Iterator["Evaluating"]:
+    """How `annotate` reads and evaluates traces: in this process, or on a cluster."""
+    from ..parallel.evaluating import cluster
+    from ..parallel.projects import evaluating_on
+    from ..server.annotate import evaluate_here
+
+    if workers is None and scheduler is None:
+        yield evaluate_here
+    else:
+        with cluster(plan, workers, scheduler) as running:
+            yield evaluating_on(running)
 
 
 def watch(
@@ -139,9 +169,10 @@ def watch(
     from ..server.sample import Sample
     from ..server.watch import watch as watch_project
 
-    job = Job(plan_of(config, select, ignore), sample=Sample.of(sample))
+    target = Phoenix(client).project(project)
+    job = Job(plan_of(with_outcomes(config, target), select, ignore), sample=Sample.of(sample))
     tell = logging.getLogger("phoenix_trace_evals").warning
-    for done in watch_project(Phoenix(client).project(project), job, since, where, every=every, tell=tell, stop=stop):
+    for done in watch_project(target, job, since, where, every=every, tell=tell, stop=stop):
         warn_of(done.report)
         yield done
 

@@ -1,20 +1,17 @@
-import gc
-import os
-import signal
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..errors import ConfigError, PhoenixError
-from . import options
+from ..errors import ConfigError, TraceEvalsError
+from . import judging, options, watching
+from .alerting import alerter
 from .options import FailOn, Format
-from .output import complain, finish, progress, show, tell, tell_trouble
+from .output import finish, progress, show, tell
 
 if TYPE_CHECKING:
-    from ..engine.plan import Plan
     from ..server.annotate import Annotated as Done
     from ..server.connection import Project
 
@@ -34,12 +31,18 @@ def annotate(
     since: Annotated[str | None, typer.Option(metavar="TIME", help=_SINCE_HELP)] = None,
     until: options.Until = None,
     where: options.Where = None,
+    baseline: options.BaselineFile = None,
     config: options.ConfigFile = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
     sample: Annotated[float | None, typer.Option(metavar="SHARE", help=_SAMPLE_HELP)] = None,
     watch: Annotated[bool, typer.Option("--watch", help=_WATCH_HELP)] = False,
     every: Annotated[str | None, typer.Option(metavar="TIME", help=_EVERY_HELP)] = None,
+    judge: judging.Asked = None,
+    judge_sample: judging.Sample = None,
+    judge_budget: judging.Budget = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
     dry_run: options.DryRun = False,
     fail_on: options.Gate = FailOn.NEVER,
     output: options.OutputFormat = Format.TEXT,
@@ -49,111 +52,56 @@ def annotate(
         raise ConfigError("--until, --dry-run and --fail-on are for a single run, and do not go with --watch")
     if every and not watch:
         raise ConfigError("--every is the pause between rounds: add --watch")
-    with _until_stopped() if watch else nullcontext():
+    with ExitStack() as stack:
+        if watch:
+            stack.enter_context(watching.until_stopped())
+        from ..api.evaluating import evaluating_step
+        from ..api.outcomes import with_outcomes
+        from ..engine.baseline import config_with_baseline
         from ..engine.plan import make_plan
-        from ..server.annotate import Job
-        from ..server.annotate import annotate as annotate_project
+        from ..server.annotate import Job, run_job
         from ..server.connection import Phoenix
         from ..server.sample import Sample
         from ..server.watch import watch as watch_project
 
-        plan = make_plan(config, options.listed(select) or None, options.listed(ignore))
-        job = Job(plan, sample=Sample.of(sample))
+        settings = config_with_baseline(config)
         target = Phoenix().project(project)
+        plan = make_plan(
+            with_outcomes(settings, target), options.listed(select) or None, options.listed(ignore), baseline=baseline
+        )
+        chosen = judging.judge_for(plan, judge, judge_sample, judge_budget, dry_run=dry_run)
+        hearing = judging.Annotating(chosen, plan, dry_run=dry_run, level=fail_on, share=sample) if chosen else None
+        alert = alerter(target, plan, dry_run=dry_run)
+        job = Job(plan, dry_run, Sample.of(sample), stack.enter_context(evaluating_step(plan, workers, scheduler)))
         if watch:
-            _follow(watch_project(target, job, since, where, every=every or _EVERY, tell=tell), target, plan, output)
+            rounds = watch_project(target, job, since, where, every=every or _EVERY, tell=tell)
+            watching.follow(rounds, target, output, hearing, alert)
             return
         with progress("Annotating", "traces") as advance:
-            done = annotate_project(target, plan, since, until, where, dry_run=dry_run, progress=advance, sample=sample)
-        _show_run(done, target, output, dry_run=dry_run)
-        _after_run(target, plan, done, dry_run=dry_run)
-        finish(done.report, fail_on)
-
-
-def _after_run(project: "Project", plan: "Plan", done: "Done", *, dry_run: bool) -> None:
-    """Work that builds on the stored results. It follows a single run, and each round of a watch, idle ones too."""
-
-
-def _follow(rounds: Iterator["Done"], project: "Project", plan: "Plan", output: Format) -> None:
-    gc.freeze()  # so that the collections below look only at what the rounds made
-    for number, done in enumerate(rounds):
-        _show_round(done, output)
-        if not number:
-            tell(f"Caught up with {project.name}, and watching it. Ctrl-C stops.")
-        try:
-            _after_run(project, plan, done, dry_run=False)
-        except PhoenixError as error:  # the next round waits out an outage, or stops on a bad key
-            complain(str(error))
-        gc.collect()
-
-
-@contextmanager
-def _until_stopped() -> Iterator[None]:
-    """A run may end at any point, since the next one completes it."""
-    signals = (signal.SIGTERM, signal.SIGINT)
-    is_stopping = False
-
-    def stop(*_: object) -> None:
-        nonlocal is_stopping
-        is_stopping = True
-        raise KeyboardInterrupt
-
-    for number in signals:
-        signal.signal(number, stop)
+            done = run_job(target, replace(job, progress=advance), since, until, where)
+    judged = hearing.once(target, done, in_full=False) if hearing and output is Format.JSON else {}
+    _show_run(done, target, output, judged, dry_run=dry_run)
+    if hearing and output is Format.TEXT:
+        hearing.once(target, done, in_full=True)
     try:
-        yield
-    finally:
-        if is_stopping:  # whatever the exception is: an import that is interrupted raises its own
-            for number in signals:
-                signal.signal(number, signal.SIG_IGN)
-            with suppress(OSError):
-                sys.stdout.flush()
-                typer.echo("Stopped.", err=True)
-            os._exit(0)  # Python would wait for the thread that reads ahead, which may be retrying
+        alert()
+    except TraceEvalsError as error:
+        done.report.problems.append(str(error))
+    finish(done.report, fail_on)
+    if hearing:
+        hearing.finish()
 
 
-def _show_run(done: "Done", project: "Project", output: Format, *, dry_run: bool) -> None:
+def _show_run(done: "Done", project: "Project", output: Format, judged: dict[str, Any], *, dry_run: bool) -> None:
+    from ..render.json import report_json
     from ..render.terminal import report_lines
 
     if output is Format.JSON:
-        show(_document(done, dry_run=dry_run))
+        show(report_json(done.report, done.document() | {"dry_run": dry_run} | judged))
     elif len(done.report.traces):
         show(report_lines(done.report, project.phoenix.url, _TRACES_SHOWN))
     for line in summary(done, project, dry_run=dry_run):
         (tell if output is Format.JSON else show)(line)
-
-
-def _show_round(done: "Done", output: Format) -> None:
-    import msgspec
-
-    from ..engine.verdict import VERDICTS
-    from ..render.text import plural
-
-    report = done.report
-    if report.traces.empty and not done.written.rows:
-        return
-    if output is Format.JSON:
-        show(msgspec.json.format(_document(done, dry_run=False), indent=-1))
-    else:
-        verdicts = report.traces.verdict.tolist()
-        counts = ", ".join(f"{verdicts.count(name):,} {name}" for name in VERDICTS if name in verdicts)
-        parts = [f"{plural(len(verdicts), 'trace')}: {counts}"] if verdicts else []
-        parts += [", ".join(sorted(set(report.findings.rule)))] if len(report.findings) else []
-        parts += [f"wrote {plural(done.written.rows, 'annotation')}"]
-        parts += [f"withdrew {done.written.deleted:,}"] if done.written.deleted else []
-        parts += [f"now charted: {', '.join(done.written.charts)}"] if done.written.charts else []
-        show(f"{done.window.until:%Y-%m-%dT%H:%M:%SZ} {'; '.join(parts)}")
-    with suppress(typer.Exit):  # a rule that raises on one trace must not end the watch
-        tell_trouble(report)
-
-
-def _document(done: "Done", *, dry_run: bool) -> str:
-    from ..render.json import report_json
-
-    extra: dict[str, Any] = {"written": done.written, "dry_run": dry_run}
-    extra |= {"since": done.window.since, "until": done.window.until}
-    extra |= {"unchanged": done.unchanged, "running": done.running, "passed_over": done.passed_over}
-    return report_json(done.report, extra)
 
 
 def summary(done: "Done", project: "Project", *, dry_run: bool = False) -> Iterator[str]:

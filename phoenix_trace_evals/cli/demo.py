@@ -18,7 +18,7 @@ def demo(
     from ..demo.week import PROJECT, SHOWCASE_TRACE_ID, send_week
     from ..engine.plan import make_plan
     from ..render.terminal import report_lines
-    from ..server.annotate import annotate
+    from ..server.annotate import Job, run_job
     from ..server.connection import Phoenix
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -29,7 +29,7 @@ def demo(
             tell("Tracing a week of a support agent, whose prompt changed two days ago.")
             with progress("Tracing", "spans") as advance:
                 project = send_week(phoenix, advance)
-            done = annotate(project, make_plan({}), since="8d")
+            done = run_job(project, Job(make_plan({})), since="8d")
             show(report_lines(done.report, phoenix.url, most_traces=3))
             show(
                 [

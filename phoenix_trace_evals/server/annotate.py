@@ -18,7 +18,7 @@ from .source import PhoenixSource, Window
 from .survey import survey
 from .writeback import WriteBack, Written, fired_in
 
-Progress = Callable[[float, int], None]
+Progress = Callable[[float, int], None]  # hears the share of the window that is done, and the traces so far
 # From batches of trace ids, each with its span count, to their reports in the same order. A batch may give several.
 # The step may take batches ahead of the reports that it has given, in the caller's thread. It writes nothing.
 Evaluating = Callable[[PhoenixSource, Plan, Iterable[dict[str, int]]], Iterable[Report]]
@@ -33,6 +33,11 @@ class Annotated:
     running: int
     passed_over: int = 0  # by a sample
     waiting: list[str] = field(default_factory=list)  # the ids of those that are running
+
+    def document(self) -> dict[str, object]:
+        """What the JSON output has besides the report."""
+        counts = {"unchanged": self.unchanged, "running": self.running, "passed_over": self.passed_over}
+        return {"written": self.written, "since": self.window.since, "until": self.window.until, **counts}
 
 
 def evaluate_here(source: PhoenixSource, plan: Plan, batches: Iterable[dict[str, int]]) -> Iterator[Report]:
@@ -52,23 +57,12 @@ class Job:
     progress: Progress = lambda share, traces: None
 
 
-def annotate(
-    project: Project,
-    plan: Plan,
-    since: Moment | None = None,
-    until: Moment | None = None,
-    where: str | None = None,
-    *,
-    dry_run: bool = False,
-    progress: Progress = Job.progress,
-    sample: float | None = None,
-    evaluating: Evaluating = evaluate_here,
+def run_job(
+    project: Project, job: Job, since: Moment | None = None, until: Moment | None = None, where: str | None = None
 ) -> Annotated:
-    """`progress` hears the share of the window that is done, and the number of traces so far."""
-    job = Job(plan, dry_run, Sample.of(sample), evaluating, progress)
-    if not dry_run:
+    if not job.dry_run:
         project.phoenix.check_right_to_write()
-    window, marks = resume(project, plan, since, until, where)
+    window, marks = resume(project, job.plan, since, until, where)
     return Run(project, job, window, marks).over(PhoenixSource(project, window).slices())
 
 

@@ -35,13 +35,13 @@ class Annotations:
 
     def on_traces(self, trace_ids: Sequence[str], wanted: Iterable[str] = ()) -> dict[Key, Stored]:
         """Our rows on those traces. `wanted` narrows them to some names."""
-        return self._stored("trace", trace_ids, identifier=IDENTIFIER, include_annotation_names=sorted(wanted))
+        return self.stored("trace", trace_ids, identifier=IDENTIFIER, include_annotation_names=sorted(wanted))
 
     def verdicts(self, trace_ids: Sequence[str]) -> dict[str, Annotation]:
         return {row.target_id: row for row, _ in self.on_traces(trace_ids, [VERDICT]).values()}
 
     def beside_verdicts(self, trace_ids: Sequence[str]) -> dict[Key, Stored]:
-        return self._stored("trace", trace_ids, identifier=IDENTIFIER, exclude_annotation_names=VERDICT)
+        return self.stored("trace", trace_ids, identifier=IDENTIFIER, exclude_annotation_names=VERDICT)
 
     def newest_first(self, name: str, page: int = 1000) -> Iterator[Annotation]:
         """Our trace rows of that name, from the one that was created last."""
@@ -103,7 +103,7 @@ class Annotations:
         self._phoenix.request("POST", f"v1/{target}_annotations", params={"sync": sync}, json={"data": data})
 
     def _unstored(self, rows: Sequence[Annotation]) -> list[Annotation]:
-        stored = self._stored(
+        stored = self.stored(
             rows[0].target,
             list(dict.fromkeys(row.target_id for row in rows)),
             identifier=sorted({row.identifier for row in rows}),
@@ -111,7 +111,7 @@ class Annotations:
         )
         return [row for row in rows if row.key not in stored or stored[row.key][0] != row]
 
-    def _stored(self, target: Target, ids: Sequence[str], **filters: Any) -> dict[Key, Stored]:
+    def stored(self, target: Target, ids: Sequence[str], **filters: Any) -> dict[Key, Stored]:
         path = self.project.path(f"{target}_annotations")
         found = {}
         for chunk in chunks(ids, _IDS_A_URL[target]):

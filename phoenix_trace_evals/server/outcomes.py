@@ -46,5 +46,5 @@ def _rows(project: Project, name: str, window: Window | None) -> Iterator[tuple[
         spans = SpanQuery(project).select([names.TRACE_ID], condition, **times)
         key = names.TRACE_ID if target == "trace" else names.SPAN_ID
         trace_of = dict(zip(spans[key].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
-        for row, _ in Annotations(project)._stored(target, list(trace_of), include_annotation_names=name).values():
+        for row, _ in Annotations(project).stored(target, list(trace_of), include_annotation_names=name).values():
             yield trace_of[row.target_id], row

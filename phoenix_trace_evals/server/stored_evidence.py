@@ -21,9 +21,10 @@ def stored_evidence(source: PhoenixSource) -> Evidence:
         unjudged += len(trace_ids) - len(verdicts)
         evidence.traces += len(verdicts)
         for results in verdicts.values():
-            evidence.checked.update(results.checked.keys())
-            evidence.checked.update(dict.fromkeys(results.unchecked, 0))
-            evidence.hits.update(results.hit.keys())
+            # A trace that `--sample` took because it looked bad would bias the rates.
+            evidence.checked.update(results.checked.keys() - results.unscored)
+            evidence.checked.update(dict.fromkeys([*results.unchecked, *results.unscored], 0))
+            evidence.hits.update({rule: int(rule not in results.unscored) for rule in results.hit})
         flagged = [trace_id for trace_id in trace_ids if trace_id in verdicts and verdicts[trace_id].hit]
         stored = findings.of(flagged, evidence.hits, source.window.since) if flagged else {}
         for trace_id in flagged:

@@ -27,7 +27,7 @@ class StoredMarks:
     def of(self, trace_ids: Iterable[str]) -> list[Mark]:
         span_ids = [span_id for trace_id in trace_ids for span_id in self._by_trace.get(trace_id, ())]
         marks = []
-        for row, _ in self._annotations._stored("span", span_ids, include_annotation_names=FINDING_REVIEW).values():
+        for row, _ in self._annotations.stored("span", span_ids, include_annotation_names=FINDING_REVIEW).values():
             label = (row.label or "").strip().lower() or {1.0: RIGHT, 0.0: WRONG, None: ""}.get(row.score)
             if row.kind == "HUMAN" and label in (RIGHT, WRONG):
                 marks.append(Mark(row.target_id, label == RIGHT, f"{row.identifier} {row.explanation or ''}"))

@@ -109,7 +109,7 @@ def test_examples_are_redacted_linked_and_added_once(project, runs):
 
 def test_a_run_that_dies_or_repeats_a_request_leaves_no_duplicates(project, runs, monkeypatch):
     traces = project.put(*(runs.lying(hours) for hours in (3, 2, 1)))
-    request = Phoenix.request
+    request = Phoenix.request_once
 
     def twice_and_die(self, method, path, **options):
         reply = request(self, method, path, **options)
@@ -120,7 +120,7 @@ def test_a_run_that_dies_or_repeats_a_request_leaves_no_duplicates(project, runs
 
     with monkeypatch.context() as patch, pytest.raises(PhoenixError, match="killed"):
         patch.setattr(datasets, "_EXAMPLES_AT_ONCE", 2)
-        patch.setattr(Phoenix, "request", twice_and_die)
+        patch.setattr(Phoenix, "request_once", twice_and_die)
         collect(project)
     assert collect(project).added == 1
     assert [example["id"] for example in examples(project)] == traces

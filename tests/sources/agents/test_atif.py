@@ -144,4 +144,4 @@ def test_a_capital_in_a_source_and_counts_as_text_change_nothing(write, spans_of
     totals = {"total_prompt_tokens": "120", "total_completion_tokens": "13"}
     read = spans_of(write("a.json", run("s", TASK, calls("a") | {"source": "Agent "}, final_metrics=totals)))
     assert len(read.tools) == 1
-    assert read.root["llm.token_count.total"] == 133
+    assert [llm["llm.token_count.total"] for llm in read.llms] == [133]
