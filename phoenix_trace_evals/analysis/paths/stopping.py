@@ -4,7 +4,6 @@ import re
 
 from msgspec.structs import replace
 
-from ...model.clauses import Clauses
 from ...model.coding.statements import Handover, handovers_in
 from ...model.needs import MESSAGES
 from ...model.secrets import quote
@@ -48,7 +47,7 @@ def _last_words(course: Course) -> Handover | None:
         last = course.trace.messages[-1:]
         if not last or last[0].position < last_work.get(last[0].turn, -1):
             return None
-        said = handovers_in(replace(course.trace, messages=last), Clauses(course.traces.settings.words), {})
+        said = handovers_in(replace(course.trace, messages=last), {})
     return said[-1] if said else None
 
 
