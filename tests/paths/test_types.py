@@ -58,6 +58,13 @@ def guessed(trace):
     return trace.answer("Done.")
 
 
+def failing(*names):
+    trace = agent("Which file is the report?")
+    for name in names:
+        trace.run(f"pdftotext {name}", "pdftotext: command not found", exit_code=127)
+    return trace
+
+
 def refund():
     return agent("Refund order A17").call("lookup_order", order_id="A17", result={"total": 40})
 
@@ -160,6 +167,16 @@ CASES = {
     "searches that the answer uses": ("precise", searched("Mind the deadline, exemptions, penalties and appeals.")),
     "searches that it does not": ("over_exploration", searched("Mind the deadline.")),
     "masked words after a failure": (None, refused(refund(), 1).answer("__REDACTED__")),
+    "most calls fail": ("error_driven", failing("a.txt", "b.txt", "c.txt").run("ls", "d.txt").answer("It is d.txt.")),
+    "two calls fail": ("precise", failing("a.txt", "b.txt").run("ls", "d.txt").answer("It is d.txt.")),
+    "an empty reply, part-way": ("gave_up", opened().answer("")),
+    "an empty reply after green tests": (
+        "precise",
+        opened().edit("shop/app.py", "shop.utils", "shop.text").run("pytest", GREEN).answer(""),
+    ),
+    "cut off while it looks": ("gave_up", looked_up()),
+    "cut off after the deed": ("precise", looked_up().call("cancel_trip", trip_id="T105")),
+    "a tool's result as the answer": ("precise", refund()),
     "no tools": ("precise", agent("Hello").answer("Hello!")),
     "masked calls": (None, agent("Refund it").call("issue_refund", "__REDACTED__", result="__REDACTED__").answer("Ok")),
 }
@@ -181,9 +198,10 @@ def test_a_type_depends_on_neither_the_other_runs_nor_the_rules_chosen():
 
 
 def test_a_description_tells_the_path():
-    assert rows([precise(TOOLS[2]), pay(refused(refund(), 1))]).description.tolist() == [
+    assert rows([precise(TOOLS[2]), pay(refused(refund(), 1)), refund().answer("")]).description.tolist() == [
         "read app.py → edited app.py → tests passed",
         "lookup_order → issue_refund ×2 (1 failed)",
+        "lookup_order; no answer",
     ]
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...model.coding.paths import is_code, name_of
 from ...model.coding.records import Action, Edit, TestRun
 from ...model.coding.vocabulary import SCRATCH_FILE
+from ...model.needs import MESSAGES
 from ...model.records import ToolCall, Trace
 from ...model.steps import went_wrong
 from ...model.traces import Traces
@@ -70,6 +71,25 @@ class Course:
     @cached_property
     def tests(self) -> list[TestRun]:
         return [run for run in self.work.test_runs if not run.stashed] if self.work else []
+
+    @cached_property
+    def mishaps(self) -> set[int]:
+        """The calls that failed. A check that fails before anything is changed only shows the fault to be fixed."""
+        first_change = self.changes[0] if self.changes else len(self.actions)
+        return {
+            action.step
+            for action in self.actions
+            if self.failed[action.step] and not (self.work and action.runs and action.step < first_change)
+        }
+
+    @cached_property
+    def is_silent(self) -> bool:
+        """The trace shows that the run ended on a call, a crash or an empty reply."""
+        trace = self.trace
+        has_spoken = any(call.role in ("answer", "message") for call in trace.tool_calls[-1:])
+        if has_spoken or (trace.absent | trace.lost) & MESSAGES:
+            return False
+        return trace.ending in ("tool", "error") or (trace.ending == "answer" and not trace.answer.strip())
 
     @cached_property
     def changes(self) -> list[int]:

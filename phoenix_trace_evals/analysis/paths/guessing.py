@@ -28,6 +28,12 @@ def guessing(course: Course) -> Sign:
     return Sign(calls, f"tried {tools} again {len(retries)} times after errors, with nothing looked up between")
 
 
+def floundering(course: Course) -> str:
+    """Most of its calls failed, whatever it did between them."""
+    failed, calls = len(course.mishaps), len(course.actions)
+    return f"{failed} of its {calls} calls failed" if failed > max(_FEWEST, calls / 2) else ""
+
+
 def _guessed_changes(course: Course) -> tuple[list[int], list[Edit]]:
     """The changes made on the strength of a failed check alone, and those among them to a file never seen."""
     edits = {edit.step: edit for edit in course.edits}

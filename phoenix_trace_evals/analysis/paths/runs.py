@@ -10,13 +10,12 @@ from ...engine.report import Finding, Report
 from ...model.golden.visits import why_unseen
 from ...model.needs import ARGUMENTS, MESSAGES, OUTCOMES, RESULTS
 from ...model.secrets import quote
-from ...model.steps import Step
 from ...model.traces import Traces
 from .backtracking import backtracking
 from .course import Course, Sign
 from .exploring import exploring
-from .guessing import guessing
-from .stopping import stopping
+from .guessing import floundering, guessing
+from .stopping import falling_silent, stopping
 from .wording import description, label_of, labelled
 
 PathType = Literal["precise", "over_exploration", "error_driven", "detour", "gave_up"]
@@ -101,6 +100,8 @@ def _type_of(course: Course, signs: dict[PathType, Sign]) -> tuple[PathType | No
         is_cut_off = course.trace.ending == "tool"
         kind = max(shown, key=lambda kind: (kind == "gave_up" and not is_cut_off, len(signs[kind].calls)))
         return kind, signs[kind].reason
+    if reason := floundering(course):
+        return "error_driven", reason
     if unseen := why_unseen(course.traces, course.trace, "tools"):
         return None, f"not typed: {unseen}"
     hidden = sum(bool(call.lost & (ARGUMENTS | OUTCOMES | RESULTS)) for call, _ in course.moves)
@@ -108,6 +109,8 @@ def _type_of(course: Course, signs: dict[PathType, Sign]) -> tuple[PathType | No
         return None, f"not typed: {hidden} of its {len(course.moves)} calls are masked, cut or missing"
     if course.trace.lost & MESSAGES and any(course.failed[call.step] for call, _ in course.moves[-1:]):
         return None, "not typed: its last call failed, and what it said then is masked or cut"
+    if reason := falling_silent(course):
+        return "gave_up", reason
     return "precise", ""
 
 
@@ -116,16 +119,7 @@ def _summaries(course: Course, odd: dict[int, str], findings: list[Finding]) -> 
     for step in course.steps:
         call, action = step.calls[0], step.actions[0]
         anomaly = next((flagged[one.span_id] for one in step.calls if one.span_id in flagged), "")
-        anomaly = anomaly or ("failed" if _failed_unexpectedly(course, step) else "")
+        anomaly = anomaly or ("failed" if any(one.step in course.mishaps for one in step.calls) else "")
         anomaly = anomaly or next((odd[one.step] for one in step.calls if one.step in odd), "")
         label, target = label_of(course, call, action), quote(action.target, 80) if action.target else ""
         yield StepSummary(step.number, step.span_id, label, target, len(step.calls), step.seconds, anomaly)
-
-
-def _failed_unexpectedly(course: Course, step: Step) -> bool:
-    """A check that fails before anything is changed only shows the fault that the run is to fix."""
-    first_change = course.changes[0] if course.changes else math.inf
-    return any(
-        course.failed[action.step] and not (course.work and action.runs and action.step < first_change)
-        for action in step.actions
-    )

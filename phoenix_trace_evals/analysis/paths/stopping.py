@@ -17,6 +17,8 @@ _COULD_NOT = re.compile(
 # Saying no for a reason is an answer.
 _REFUSAL = re.compile(r"polic(?:y|ies)|eligib|allowed|permitted|\brules?\b|\bbecause\b|\bdue to\b|政策|规定")
 _OPENING = 200
+# A short run may hand a tool's result straight to its caller.
+_MOST_CALLS_TO_RETURN_ONE = 5
 
 
 def stopping(course: Course) -> Sign:
@@ -37,6 +39,23 @@ def stopping(course: Course) -> Sign:
     if words and is_idle and course.moves and _COULD_NOT.search(text[:_OPENING]):
         return Sign({}, f'stopped, saying "{quote(words.message.text, 100)}"')
     return Sign({})
+
+
+def falling_silent(course: Course) -> str:
+    """It ended with no answer, and nothing shows that its job was done."""
+    trace = course.trace
+    if not course.is_silent or course.traces.attempt(trace).passed:
+        return ""
+    if trace.ending == "error":
+        return "ended in an error, with no answer"
+    if trace.ending == "tool" and len(course.moves) <= _MOST_CALLS_TO_RETURN_ONE:
+        return ""
+    if course.work:
+        last_change = max(course.changes, default=0)
+        is_done = any(run.outcome == "passed" and run.step >= last_change for run in course.tests[-1:])
+    else:
+        is_done = any(call.step in course.changes for call, _ in course.moves[-1:])
+    return "" if is_done else "stopped with no answer, and with no sign that the job was done"
 
 
 def _last_words(course: Course) -> Handover | None:

@@ -59,7 +59,7 @@ def description(course: Course, stops: list[tuple[str, list[ToolCall]]]) -> str:
         told = " → ".join(_stop(course, *stop) for stop in stops)
     else:
         told = _totals(course, stops)
-    ending = _ENDINGS.get(course.trace.ending)
+    ending = _ENDINGS.get(course.trace.ending, "no answer" * course.is_silent)
     return f"{told}; {ending}" if ending else told
 
 
