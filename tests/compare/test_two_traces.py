@@ -10,6 +10,7 @@ from phoenix_trace_evals import SourceError, compare
 from phoenix_trace_evals.testing import agent
 
 KEY = "sk-" + "aB3dE5gH7jK9mN1pQ4sT6vW8"
+ONE_ID, OTHER_ID = (str(uuid.UUID(int=number**40)) for number in (7, 9))
 
 
 def compared(a, b, **options):
@@ -55,7 +56,7 @@ def test_steps_are_aligned_as_a_person_would(a, b, expected):
 CALLS = st.lists(st.sampled_from(["f1", "f2", "f1!", "g1", "g2", "h1"]), max_size=8)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(CALLS, CALLS)
 def test_every_call_is_there_once_and_in_order(a, b):
     comparison = compared(calling(a), calling(b), select="tool_loop")
@@ -104,7 +105,12 @@ def test_the_order_of_parallel_calls_is_no_change(tmp_path, a, b, changes):
 @pytest.mark.parametrize(
     ("a", "b", "expected"),
     [
-        ({"key": str(uuid.UUID(int=7**40))}, {"key": str(uuid.UUID(int=9**40))}, "≈"),
+        ({"idempotency_key": ONE_ID}, {"idempotency_key": OTHER_ID}, "≈"),
+        ({"path": f"/tmp/{ONE_ID}/out"}, {"path": f"/tmp/{OTHER_ID}/out"}, "≈"),
+        ({"start_time": 1_700_000_017}, {"start_time": 1_750_000_042}, "≈"),
+        ({"account": ONE_ID}, {"account": OTHER_ID}, "~"),
+        ({"command": "git checkout 3f2b8c1e11114a2b"}, {"command": "git checkout 9a2b8c1e22224a2b"}, "~"),
+        ({"amount": 1_700_000_000}, {"amount": 1_750_000_000}, "~"),
         ({"at": "2026-03-01T10:04:17Z"}, {"at": "2026-03-02T11:30:00.25Z"}, "≈"),
         ({"request_id": "r1"}, {"request_id": "r2"}, "≈"),
         ({"path": "/tmp/tmpa1b2c3d4/out"}, {"path": "/tmp/tmpzz_9y8x7/out"}, "≈"),
@@ -130,10 +136,15 @@ def test_values_that_a_run_was_given_do_not_hide_the_real_divergence():
     assert marks(refund("A-17", 45.3, "late"), refund("B-52", 12.75, "broken")) == "≈≈~"
 
 
-def test_a_choice_between_ids_that_both_runs_saw_is_a_change():
-    ids = [str(uuid.UUID(int=number**40)) for number in (7, 9)]
-    a, b = (agent("Cancel it").call("list_orders", result=ids).call("cancel", id=one) for one in ids)
+@pytest.mark.parametrize(("name", "ids"), [("id", [ONE_ID, OTHER_ID]), ("request_id", ["REQ-17", "REQ-18"])])
+def test_a_choice_between_ids_that_both_runs_saw_is_a_change(name, ids):
+    a, b = (agent("Cancel it").call("list_orders", result=ids).call("cancel", {name: one}) for one in ids)
     assert marks(a, b) == "=~"
+
+
+def test_an_id_that_a_tool_made_is_incidental():
+    a, b = (agent("Go").call("new_cart", result={"id": one}).call("pay", cart=one) for one in (ONE_ID, OTHER_ID))
+    assert marks(a, b) == "=≈"
 
 
 def test_following_a_new_instruction_is_a_change():

@@ -16,16 +16,16 @@ _COMMENTARY = {"thought", "thoughts", "reasoning", "rationale", "explanation", "
 _FRESH_NAME = re.compile(_NAMES, re.IGNORECASE)
 _FRESH_FIELD = re.compile(rf'"(?:{_NAMES})":(?:"[^"]*"|[\d.]+)', re.IGNORECASE)
 # A time on the minute, or at the end of a day, was chosen. Any other was read from a clock.
-_FRESH = re.compile(
-    r"""(?<![0-9A-Za-z])(?:
-        [0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}
-      | (?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{12,}
-      | \d{4}-\d\d-\d\d[T ](?!23:59:59)\d\d:\d\d:(?!00(?!\.0*[1-9]))\d\d(?:\.\d+)?
-      | 20\d{6}[T_-]\d{6} | 1[6-9]\d{8}(?:\d{3}){0,3}(?:\.\d+)?
-      | (?<=/)(?:tmp[a-z0-9_]{8}|tmp\.\w{10}|pytest-\d+)
-    )(?![0-9a-z])""",
-    re.VERBOSE,
+_CLOCKS = r"\d{4}-\d\d-\d\d[T ](?!23:59:59)\d\d:\d\d:(?!00(?!\.0*[1-9]))\d\d(?:\.\d+)? | 20\d{6}[T_-]\d{6}"
+_TEMPORARY_NAMES = r"(?<=/)(?:tmp[a-z0-9_]{8}|tmp\.\w{10}|pytest-\d+)"
+_IDS = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12} | (?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{12,}"
+_EPOCHS = r"1[6-9]\d{8}(?:\d{3}){0,3}(?:\.\d+)?"
+_NEVER_CHOSEN, _FRESH = (
+    re.compile(rf"(?<![0-9A-Za-z])(?:{'|'.join(forms)})(?![0-9a-z])", re.VERBOSE)
+    for forms in ([_CLOCKS, _TEMPORARY_NAMES], [_IDS, _CLOCKS, _EPOCHS, _TEMPORARY_NAMES])
 )
+_TEMPORARY_PATH = re.compile(r"[/\\](?:te?mp|var/folders)[/\\]\S+", re.IGNORECASE)
+_PLACE_OR_TIME = re.compile(r"cursor|(?:page|next)_?token|time|epoch|(?:^|_)(?:at|ts|since|until)$", re.IGNORECASE)
 # What a tool made up is new on every call, whatever its form.
 _MADE_BY_A_TOOL = re.compile(
     r"""(?:(?<![a-z])id|Id|ID)"?[:=]\ ?"?[\w-]+ | \b(?=[\w-]{0,40}\d)(?=[\w-]{0,40}[A-Za-z])\w[\w-]{5,}
@@ -94,27 +94,36 @@ class Inputs:
 
     def __init__(self, a: Trace, b: Trace) -> None:
         self._given = Given(a), Given(b)
+        self._is_one_task = a.task == b.task
 
     def explain(self, name: str, a: str, b: str, calls: tuple[ToolCall, ToolCall]) -> bool:
         """Two values of an argument differ only in clocks, generated ids, and what just that run was given.
 
-        If one run saw both values, it chose between them, and that is a real difference.
+        If one run saw both values, it chose between them, and that is a real difference. On one task, so is an id
+        that nothing supplied, unless the argument's name says that it is generated.
         """
-        if _FRESH_NAME.fullmatch(name):
-            return True
+        is_generated = _FRESH_NAME.fullmatch(name) is not None
         words_a, words_b = set(_WORD.findall(a)), set(_WORD.findall(b))
         only_a, only_b = words_a - words_b, words_b - words_a
         inherited = set()
         for word in only_a | only_b:
             own = int(word in only_b)
             if self._given[1 - own].saw(word, calls[1 - own]):
-                if _FRESH.search(word):
+                if _FRESH.search(word) or (is_generated and word in (a, b)):
                     return False
             elif self._given[own].was_supplied(word, calls[own]):
                 inherited.add(word)
+        if is_generated:
+            return True
         if inherited:
             a, b = (_WORD.sub(lambda word: _HIDDEN if word[0] in inherited else word[0], text) for text in (a, b))
+        if self._is_one_task and not _PLACE_OR_TIME.search(name):
+            return _chosen(a) == _chosen(b)
         return _FRESH.sub(_HIDDEN, a) == _FRESH.sub(_HIDDEN, b)
+
+
+def _chosen(text: str) -> str:
+    return _NEVER_CHOSEN.sub(_HIDDEN, _TEMPORARY_PATH.sub(lambda path: _FRESH.sub(_HIDDEN, path[0]), text))
 
 
 def _spellings(word: str) -> set[bytes]:
