@@ -1,5 +1,6 @@
 """The file of findings that a team has accepted. Every run has new ids, so an entry says what was found, and where."""
 
+import json
 import re
 import tomllib
 from collections.abc import Collection, Iterable
@@ -65,7 +66,7 @@ class Accepted:
     @classmethod
     def load(cls, path: Path, rules: Collection[str]) -> "Accepted":
         try:
-            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            table = tomllib.loads(_text_of(path))
             if isinstance(table.get("format"), int) and table["format"] > FORMAT:
                 raise ConfigError("it was written by a newer phoenix-trace-evals: upgrade this one")
             entries = convert(table, _File, "").accepted
@@ -85,10 +86,14 @@ def with_entries(path: Path, entries: Iterable[Entry]) -> str:
     """The file's text with those entries added. What people wrote in it stays."""
     import tomlkit
 
-    document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else _HEADING)
+    document = tomlkit.parse(_text_of(path) if path.exists() else _HEADING)
     for entry in sorted(set(entries), key=lambda one: (one.rule, str(one.task), one.path or one.tool or "")):
         document.setdefault("accepted", tomlkit.aot()).append(msgspec.to_builtins(entry))
     return document.as_string()
+
+
+def _text_of(path: Path) -> str:
+    return path.read_text(json.detect_encoding(path.read_bytes()))
 
 
 def _matches(pattern: str | int | None, value: str) -> bool:

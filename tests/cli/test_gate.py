@@ -10,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phoenix_trace_evals import ConfigError, evaluate
+from phoenix_trace_evals.cli.gating import policy_of
 from phoenix_trace_evals.engine.accepted import Entry, with_entries
+from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.render import text
 from phoenix_trace_evals.render.junit import gate_junit
 from phoenix_trace_evals.render.sarif import gate_sarif
@@ -115,10 +117,23 @@ def test_a_wrong_file_of_accepted_findings_is_refused(content, cause):
         report(good()).gate(accepted="known.toml")
 
 
+def test_wrong_options_say_what_to_write():
+    with pytest.raises(ConfigError, match="tool_loop=5%"):
+        policy_of(make_plan({}), None, ["tool_loop=5"], None, accept=False)
+    with pytest.raises(ConfigError, match="--accept"):
+        policy_of(make_plan({}), None, None, Path("known.toml"), accept=False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_accepted_findings_saved_on_windows(encoding):
+    Path("known.toml").write_text('[[accepted]]\nrule = "unrecovered_error"\ntask = "café"\n', encoding, newline="\r\n")
+    assert report(silent("café")).gate(accepted="known.toml")
+    accept(silent("taxi"))
+    assert report(silent("café"), silent("taxi")).gate(accepted="known.toml")
+
+
 def test_the_command_accepts_and_writes_every_format(cli):
     first = save("first.jsonl", silent(), good())
-    cli("check", first, "--accepted", "known.toml").refused("--accept")
-    cli("check", first, "--max-rate", "tool_loop=5").refused("tool_loop=5%")
     assert cli("check", first, "--accepted", "known.toml", "--accept").status == 0
     second = save("second run.jsonl", silent(), silent("taxi", "book_taxi"), good())
     files = ("--junit", "out/junit.xml", "--sarif", "out/a.sarif", "--markdown", "out/a.md")
