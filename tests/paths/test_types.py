@@ -177,6 +177,13 @@ CASES = {
     "cut off while it looks": ("gave_up", looked_up()),
     "cut off after the deed": ("precise", looked_up().call("cancel_trip", trip_id="T105")),
     "a tool's result as the answer": ("precise", refund()),
+    "work that is handed in by a command": (
+        "precise",
+        opened()
+        .edit("shop/app.py", "shop.utils", "shop.text")
+        .run("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
+        .answer(""),
+    ),
     "no tools": ("precise", agent("Hello").answer("Hello!")),
     "masked calls": (None, agent("Refund it").call("issue_refund", "__REDACTED__", result="__REDACTED__").answer("Ok")),
 }
@@ -214,3 +221,4 @@ def test_real_runs(data):
         data / "swebench-mini/runs/django__django-11211.traj.json.gz", outcomes=data / "swebench-mini/resolved.csv"
     )
     assert one.runs.passed.tolist() == [True]
+    assert "no answer" not in one.runs.description.iloc[0]

@@ -86,7 +86,7 @@ class Course:
     def is_silent(self) -> bool:
         """The trace shows that the run ended on a call, a crash or an empty reply."""
         trace = self.trace
-        has_spoken = any(call.role in ("answer", "message") for call in trace.tool_calls[-1:])
+        has_spoken = any(action.action in ("answer", "message") for action in self.actions[-1:])
         if has_spoken or (trace.absent | trace.lost) & MESSAGES:
             return False
         return trace.ending in ("tool", "error") or (trace.ending == "answer" and not trace.answer.strip())
