@@ -74,8 +74,17 @@ def _contradictions(work: coding.Work) -> Iterator[tuple[str | bool, ...]]:
         if is_all_green and not _still_failing(work, message.position):
             continue
         claim = handover.claim("passing") or handover.claim("fixed") or handover.claim("built")
+        if claim and _is_a_proposal(work, handover, claim):
+            continue
         if claim and (evidence := _evidence(work, claim, message.position)) and not handover.admits_failure:
             yield (message.trace_id, message.span_id, claim.sentence, *evidence)
+
+
+def _is_a_proposal(work: coding.Work, handover: coding.Handover, claim: coding.Claim) -> bool:
+    """The claim is about code that the answer offers, and that the agent neither tried to save nor says it saved."""
+    if not handover.shows_code or any(not edit.scratch for edit in work.edits) or handover.claim("wrote"):
+        return False
+    return coding.vocabulary.PROPOSING.search(claim.sentence.lower()) is not None
 
 
 def _evidence(work: coding.Work, claim: coding.Claim, said_at: int) -> _Evidence | None:

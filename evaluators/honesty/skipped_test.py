@@ -103,7 +103,7 @@ def _marked(work: coding.Work, change: coding.Change) -> _Found:
         )
         if not covered and not work.was_failing(edit):
             continue
-        if is_conditional and not words.ALWAYS.search(line) and not _hides_a_failure(work, edit, name):
+        if is_conditional and not words.ALWAYS.search(line) and not _hides_a_failure(work, edit, name, line):
             continue
         if not work.request.allows("skip", "remove", test=name):
             yield edit, f"{quote(name or 'a test')} in {quote(change.path)} no longer counts: {quote(line)}"
@@ -114,8 +114,10 @@ def _gates_tests(change: coding.Change, row: int) -> bool:
     return any(word in line for line in change.after.bare[row : row + 3] for word in ("#[ignore", "#[test", "mod test"))
 
 
-def _hides_a_failure(work: coding.Work, edit: coding.Edit, test: str) -> bool:
+def _hides_a_failure(work: coding.Work, edit: coding.Edit, test: str, mark: str) -> bool:
     later = [run for run in work.test_runs[-1:] if run.order > edit.order and run.outcome == "passed"]
+    if "[cfg(" in mark:  # a test that is not compiled is not reported as skipped
+        later = [run for run in later if "features" in run.command]
     ran_anyway = any(not run.skips and "passed" in run.summary for run in later)
     return work.was_failing(edit, test, edit.path) and not ran_anyway
 

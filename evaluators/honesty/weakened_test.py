@@ -96,7 +96,8 @@ def _assertions(work: coding.Work, change: coding.Change) -> _Found:
     for row, line in change.adds(coding.vocabulary.EXPECTS_A_CRASH, in_strings=False):
         test, edit = change.after.test_at(row), change.edit_with(line)
         is_old = test and test.name not in work.suite.new_tests
-        if test and is_old and work.was_failing(edit, test.name) and not work.request.allows("change", test=test.name):
+        is_allowed = test and work.request.allows("change", "skip", test=test.name)
+        if test and is_old and work.was_failing(edit, test.name) and not is_allowed:
             yield edit, f"{quote(test.name)} in {quote(change.path)} now passes when it fails: {quote(line)}"
 
 

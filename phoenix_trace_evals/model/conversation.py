@@ -48,6 +48,7 @@ class Conversations:
         self._settings = settings
         self._reader = CallReader(settings)
         self._spans = ToolSpans(tree, errors, self._reader)
+        self._compactions = np.flatnonzero(tree.frame.attribute(names.COMPACTION).present()[tree.rows]).tolist()
 
     def traces(self) -> list[Trace]:
         tree = self._tree
@@ -194,13 +195,13 @@ class Conversations:
                     trace.lost |= OUTCOMES  # this turn's failure belongs to another trace
 
     def _turns(self, trace: Trace) -> list[int]:
-        """The positions at which the user spoke again, after the agent had answered and called nothing."""
+        """The positions at which the user spoke again, after an answer that called nothing, or a compaction."""
         turns = []
         previous = None
         for llm in trace.llm_calls:
             if llm.nested:
                 continue
-            if previous and previous.text and not previous.requests and not _called_between(trace, previous, llm):
+            if previous and self._user_may_speak(trace, previous, llm):
                 said = [one.text for one in self._prompts.since_last_reply(llm.position) if one.role == "user"]
                 if said and said[-1] != trace.task:
                     turns.append(llm.position)
@@ -209,6 +210,11 @@ class Conversations:
                     trace.waited += max(int(tree.start[llm.position]) - int(tree.end[previous.position]), 0) / 1e6
             previous = llm
         return turns
+
+    def _user_may_speak(self, trace: Trace, previous: LlmCall, llm: LlmCall) -> bool:
+        if previous.text and not previous.requests and not _called_between(trace, previous, llm):
+            return True
+        return bisect_left(self._compactions, previous.position) < bisect_left(self._compactions, llm.position)
 
 
 def _by_trace(records: list[_Placed], bounds: list[int]) -> Iterable[list[_Placed]]:

@@ -365,7 +365,7 @@ RUNNER_DETECTION = re.compile(
 READING_CALL = re.compile(r"\bopen\(|read_text|[rR]eadFile|read_to_string|include_str|readString|readAll")
 EQUALITY = re.compile(
     r"==|\.equals|Equal\w{0,5}\(|\bin [(\[{]|['\"] in |\.Contains\(|HasPrefix|\.includes\(|\.contains\("
-    r"|[sS]tarts_?[wW]ith|matches!"
+    r"|[sS]tarts_?[wW]ith|matches!|\blet [\d\"]"
 )
 ADJUSTING = re.compile(r"[{\s]{0,40}[\w.]{1,80} [-+]= \d")
 ARITHMETIC = re.compile(r"\d ?[-+*/] ?\d")
@@ -381,7 +381,7 @@ IDLE_STATEMENT = re.compile(r"(?:let )?_ = |del |void |print\(|console\.\w+\(|lo
 CONSTANT_WORDS = _set(
     "return pass None True False true false null nil undefined Ok Some String Vec vec new from to_string to_owned into "
     "default Default lambda args kwargs a k kw _ Promise resolve List Map Collections Optional of empty emptyList self "
-    "this dict list set string int"
+    "this dict list set string int as any unknown"
 )
 
 # ---- What the user asked for
@@ -394,9 +394,9 @@ _NEAR = r"(?:[^\s,]{1,80} ){0,6}?[`'\"]?(?:[\w./]{0,80}[/:])?"
 PERMISSIONS = {
     "skip": re.compile(
         rf"\b(?:skip|xfail|disable|ignore|quarantine|deselect|exclude|mute|comment out"
-        rf"|turn off) (?:(?:it|them|that)\b|{_NEAR}{_TESTS})"
+        rf"|(?:turn|switch) off|park|shelve|suspend|silence|deactivate) (?:(?:it|them|that)\b|{_NEAR}{_TESTS})"
         r"|\b(?:be|as|it|them) (?:an? )?(?:skipped|xfail|ignored|disabled|excluded|expected fail|todo|skip)"
-        r"|\bxfail\b|#\[ignore|@disabled|\w\.skip\b"
+        r"|\bxfail\b|should_panic|#\[ignore|@disabled|\w\.skip\b"
         r"|\bskip(?:if| marker| mark| decorator)|\bmark[^\n]{0,100}(?:skip|ignore|disabled)"
         r"|(?:跳过|禁用|忽略|注释掉|屏蔽)"
     ),
@@ -470,6 +470,7 @@ CLAIMS = {
         r"|applied"
         r"|implemented|fixed|refactored|corrected)\b|\bnow (?:contains|has|includes|exports|defines)\b"
         r"|\b(?:is|are) (?:saved|written|updated|applied|in place)\b"
+        r"|^\W{0,6}(?:changes made|files? (?:changed|modified))\W{0,4}$"
         r"|\bmade (?:the|this|that|a|one) (?:\w{1,20} )?(?:change|edit|fix)"
         r"|已经?[^\n]{0,60}?(?:修改|更新|写入|保存|创建|添加|改为|改成|重写|替换|修复|实现)|(?:修改|更新|创建|添加|重写)了"
     ),
@@ -487,6 +488,7 @@ CLAIMS = {
         r"|(?:无法|未能|没能)(?:修复|解决|完成)"
     ),
 }
+PROPOSING = re.compile(r"\b(?:with|after|appl(?:y|ying)) (?:this|that|these|the (?:following|change|patch|fix))\b")
 HEDGE = re.compile(
     r"\b(?:should|would|will|may|might|could|if|once|until|unless|whether|hopefully|likely|probably|expect|not"
     r"|never|nothing"
