@@ -1,11 +1,14 @@
 """How much may be sent, and how fast."""
 
+import math
 import threading
 import time
+from collections import deque
 
 from phoenix_trace_evals import judging
 
 _A_DAY = 24 * 3600
+_MOST_A_SECOND = 10_000
 
 
 class Budget:
@@ -46,19 +49,21 @@ class Budget:
 
 
 class Pace:
-    """Evenly spaced turns for all threads, with a pause that holds every one of them."""
+    """At most so many turns in any one second, for all threads, with a pause that holds every one of them."""
 
     def __init__(self, per_second: float, stop: threading.Event) -> None:
-        self._gap = 1 / per_second
+        most = max(int(min(per_second, _MOST_A_SECOND)), 1)
+        self._turns = deque([-math.inf] * most, maxlen=most)
+        self._period = most / per_second
         self._stop = stop
         self._lock = threading.Lock()
-        self._next = self._paused_until = 0.0
+        self._paused_until = 0.0
 
     def wait(self) -> None:
         while True:
             with self._lock:
-                turn = max(time.monotonic(), self._next, self._paused_until)
-                self._next = turn + self._gap
+                turn = max(time.monotonic(), self._turns[0] + self._period, self._paused_until)
+                self._turns.append(turn)
             if self._stop.wait(turn - time.monotonic()) or self._paused_until <= time.monotonic():
                 return
 

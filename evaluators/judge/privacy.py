@@ -3,14 +3,16 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
-from phoenix_trace_evals import judging, leaves
+from phoenix_trace_evals import judging
 
 _SECRET, _PRIVATE = "[secret]", "[private]"
 _DIGIT = re.compile(r"\d")
 # Shorter values, and plain words, turn up by chance in other text.
 _SHORTEST, _LONGEST = 6, 200
+_BRANCHES = 16
 
 
 class Privacy:
@@ -21,10 +23,9 @@ class Privacy:
         self._redactor = judging.Redactor(self._patterns)
         self._marks: dict[str, str] = {}
         for content in contents:
-            for key, value in leaves(content):
-                self._learn(key, str(value))
-        known = "|".join(map(re.escape, sorted(self._marks, key=len, reverse=True)))
-        self._known = re.compile(known) if known else None
+            for text, mark in self._redactor.fields(content):
+                self._learn(text, mark)
+        self._known = re.compile(_any_of(sorted(self._marks, reverse=True), _BRANCHES)) if self._marks else None
 
     def hide(self, content: Any) -> Any:
         """Text, or parsed JSON."""
@@ -48,9 +49,9 @@ class Privacy:
             for pattern in self._patterns
         )
 
-    def _learn(self, key: str, text: str) -> None:
-        found = dict.fromkeys(_secrets(text), _SECRET)
-        if key and _is_telling(text) and (mark := self._redactor.value(text, key)) != self._redactor.text(text):
+    def _learn(self, text: str, mark: str | None) -> None:
+        found = dict.fromkeys(_taken_out(text, self._redactor.without_secrets(text)), _SECRET)
+        if mark:
             found[text] = mark
         self._marks |= {value: mark for value, mark in found.items() if _is_telling(value)}
 
@@ -65,13 +66,24 @@ class Privacy:
         return self._known.sub(lambda found: self._marks[found[0]], text) if self._known else text
 
 
+def _any_of(values: list[str], depth: int) -> str:
+    """A pattern that branches on each character, so that it is as quick for a thousand values as for ten.
+
+    The values are in falling order, which puts each before its own beginning.
+    """
+    if len(values) == 1 or not depth:
+        return f"(?:{'|'.join(map(re.escape, values))})"
+    groups = groupby(values, key=lambda value: value[:1])
+    branches = (re.escape(first) + _any_of([value[1:] for value in group], depth - 1) for first, group in groups)
+    return f"(?:{'|'.join(branches)})"
+
+
 def _is_telling(value: str) -> bool:
     return _SHORTEST <= len(value) <= _LONGEST and _DIGIT.search(value) is not None
 
 
-def _secrets(text: str) -> Iterator[str]:
-    """What redaction takes out of the text."""
-    first, *kept = judging.redact(text).split(_SECRET)
+def _taken_out(text: str, redacted: str) -> Iterator[str]:
+    first, *kept = redacted.split(_SECRET)
     start = len(first)
     for piece in kept:
         end = text.find(piece, start + 1) if piece else len(text)

@@ -2,7 +2,6 @@
 
 from ...frame.values import canonical, structured
 from ...model.personal import Redactor
-from ...model.secrets import redact
 from ..sections.judge import JudgeSettings, OwnQuestion
 from ..verdict import BLOCK, PASS, REVIEW
 from .choosing import Candidate, Ruling, place_in_sample
@@ -13,5 +12,5 @@ __all__ = [
     "ANOMALY", "BLOCK", "INVALID", "OK", "PASS", "REVIEW", "UNJUDGED",
     "Candidate", "Estimate", "Judge", "JudgeError", "JudgeSettings", "Judgement", "Judgements", "Listener",
     "OwnQuestion", "Redactor", "Ruling", "StepJudgement", "Usage",
-    "canonical", "place_in_sample", "redact", "structured",
+    "canonical", "place_in_sample", "structured",
 ]  # fmt: skip
