@@ -55,6 +55,8 @@ class Pace:
         most = max(int(min(per_second, _MOST_A_SECOND)), 1)
         self._turns = deque([-math.inf] * most, maxlen=most)
         self._period = most / per_second
+        # Requests that leave all at once can arrive unevenly enough to break the limit.
+        self._gap = 1 / per_second / 2
         self._stop = stop
         self._lock = threading.Lock()
         self._paused_until = 0.0
@@ -62,7 +64,8 @@ class Pace:
     def wait(self) -> None:
         while True:
             with self._lock:
-                turn = max(time.monotonic(), self._turns[0] + self._period, self._paused_until)
+                allowed = max(self._turns[0] + self._period, self._turns[-1] + self._gap)
+                turn = max(time.monotonic(), allowed, self._paused_until)
                 self._turns.append(turn)
             if self._stop.wait(turn - time.monotonic()) or self._paused_until <= time.monotonic():
                 return

@@ -112,14 +112,14 @@ def test_requests_overlap_within_the_rate_limit(jev, judged):
     def slowly(body):
         inside.append(1)
         counts.append(len(inside))
-        time.sleep(0.05)
+        time.sleep(0.1)
         inside.pop()
 
     jev.script = slowly
     began = time.monotonic()
-    judged(*map(good, range(4)), requests_per_second=10, concurrency=4)
+    judged(*map(good, range(4)), requests_per_second=11, concurrency=4)
     assert 1 < max(counts) <= 4
-    assert all(at - began >= number // 10 for number, at in enumerate(jev.times))
+    assert all(at - began >= max(number // 11, number / 22) for number, at in enumerate(jev.times))
 
 
 @pytest.mark.parametrize(

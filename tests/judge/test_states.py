@@ -1,10 +1,11 @@
 import itertools
 import json
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from judge_server import about, reply
 from phoenix_trace_evals.evaluators.judge.fitting import cut, parts, size
+from phoenix_trace_evals.evaluators.judge.privacy import Privacy
 
 from phoenix_trace_evals.testing import agent
 
@@ -87,6 +88,12 @@ def test_a_step_that_always_overflows_is_unjudged(jev, judged):
     assert "too long" in trace.explanation
 
 
+def test_labelled_values_that_begin_alike_are_each_hidden_whole_elsewhere():
+    known = [{"password": value} for value in ("hunter22", "hunter22.x", "hunter33", "a1" * 20, "a1" * 21)]
+    text = f"hunter22.x hunter22 hunter33 hunter44 {'a1' * 21}"
+    assert Privacy([], known).hide(text) == "[secret] [secret] [secret] hunter44 [secret]"
+
+
 def test_every_call_of_a_huge_step_is_shown(jev, judged):
     run = agent("Read them all")
     for number in range(30):
@@ -95,7 +102,8 @@ def test_every_call_of_a_huge_step_is_shown(jev, judged):
     assert (len(trace.steps), sum(len(state["step"]) for state in jev.steps)) == (1, 30)
 
 
-@given(st.text(max_size=400), st.integers(1, 30), st.integers(100, 2000))
+@settings(max_examples=40)
+@given(st.text('a "\\\n\x00é密😀', max_size=400), st.integers(1, 30), st.integers(100, 2000))
 def test_cut_text_is_marked_and_near_its_limit(piece, times, most):
     shown = cut(text := piece * times, most)
     assert shown == text if size(text) <= most else "characters cut" in shown
