@@ -32,7 +32,7 @@ class _Rows(Annotations):
         if not trace_ids:
             return {}
         spans = SpanQuery(self.project).select([names.TRACE_ID], among("trace_id", trace_ids))[names.SPAN_ID].tolist()
-        return self._stored("span", spans, identifier=STEP_IDENTIFIER, include_annotation_names=JUDGE_STEP)
+        return self.stored("span", spans, identifier=STEP_IDENTIFIER, include_annotation_names=JUDGE_STEP)
 
 
 class _Charts(Charts):
