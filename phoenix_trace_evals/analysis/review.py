@@ -37,7 +37,7 @@ class Evidence:
 
     traces: int = 0
     checked: Counter[str] = field(default_factory=Counter)  # by rule; a rule that ran is there, if only with 0
-    hits: Counter[str] = field(default_factory=Counter)
+    hits: Counter[str] = field(default_factory=Counter)  # among those checked, which leaves out a sample's extras
     findings: list[Finding] = field(default_factory=list)  # oldest first
     marks: list[Mark] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -91,10 +91,11 @@ def _rule_table(severities: Mapping[str, str], evidence: Evidence, marked: Count
     for name, part, whole in (("rate", rules.hits, rules.checked), ("precision", rules.right, marks)):
         rules[name] = part / whole
         rules[f"{name}_low"], rules[f"{name}_high"] = interval(part, whole)
+    is_silent = (rules.hits == 0) & ~rules.rule.isin({one.rule for one in evidence.findings})
     status = pd.Series(FINE, index=rules.index).case_when(
         [
-            (rules.checked == 0, NEVER_CHECKED),
-            (rules.hits == 0, NEVER_FIRED),
+            (is_silent & (rules.checked == 0), NEVER_CHECKED),
+            (is_silent, NEVER_FIRED),
             (rules.rate > NOISY_RATE, NOISY),
             ((marks >= _FEWEST_MARKS) & (rules.precision < 0.5), IMPRECISE),
         ]

@@ -29,7 +29,8 @@ def review_sections(review: Review) -> Iterator[Section]:
     }
     hint = "" if rules.precision.notna().any() else "No precision yet: in Phoenix, mark findings with finding_review."
     title = f"Rules that fired in {plural(review.traces, 'trace')}"
-    yield from table(title, rules[rules.hits > 0], cells, hint, most=len(rules))
+    fired = rules[~rules.status.isin([NEVER_FIRED, NEVER_CHECKED])]
+    yield from table(title, fired, cells, hint, most=len(rules))
     if review.prune:
         yield Section("To prune", lines=list(_pruning(review)))
     for status, title in (

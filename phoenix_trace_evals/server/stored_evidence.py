@@ -13,7 +13,7 @@ from .stored_marks import StoredMarks
 def stored_evidence(source: PhoenixSource) -> Evidence:
     project, evidence = source.project, Evidence()
     annotations, findings, marks = Annotations(project), StoredFindings(project), StoredMarks(project)
-    unjudged = 0
+    unjudged = unsampled = 0
     for trace_ids in map(list, source.slices()):
         verdicts = {
             row.target_id: Results.stored_in(row) for row, _ in annotations.on_traces(trace_ids, [VERDICT]).values()
@@ -21,6 +21,7 @@ def stored_evidence(source: PhoenixSource) -> Evidence:
         unjudged += len(trace_ids) - len(verdicts)
         evidence.traces += len(verdicts)
         for results in verdicts.values():
+            unsampled += bool(results.unscored)
             # A trace that `--sample` took because it looked bad would bias the rates.
             evidence.checked.update(results.checked.keys() - results.unscored)
             evidence.checked.update(dict.fromkeys([*results.unchecked, *results.unscored], 0))
@@ -40,6 +41,10 @@ def stored_evidence(source: PhoenixSource) -> Evidence:
         evidence.marks += marks.of(verdicts)
     if unjudged:
         evidence.notes.append(f"traces left out, since `trace-evals annotate` has not evaluated them: {unjudged:,}")
+    if unsampled:
+        evidence.notes.append(
+            f"traces that `annotate --sample` took for looking bad, which are in faults but in no rate: {unsampled:,}"
+        )
     if marks.passed_over:
         evidence.notes.append(f"{FINDING_REVIEW} marks that are not a person's right or wrong: {marks.passed_over:,}")
     return evidence

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from phoenix_trace_evals import ConfigError, annotate, evaluate
+from phoenix_trace_evals import ConfigError, annotate, evaluate, read, review
 from phoenix_trace_evals.frame.sampling import in_sample
 
 
@@ -92,6 +92,19 @@ def test_printed_rates_are_the_uniform_samples(mixed, command):
     assert [rule["hits"] for rule in document["rules"]] == uniform.rules.hits.tolist()
     assert [rule["checked"] for rule in document["rules"]] == uniform.rules.checked.tolist()
     assert {one["trace_id"] for one in document["traces"] if one["scored"]} == set(uniform.traces.trace_id)
+
+
+def test_review_takes_its_rates_from_the_uniform_sample_and_its_faults_from_all(mixed):
+    project, _ = mixed
+    project.annotate(sample=0.3)
+    found = review(read(project=project.name), config={})
+    rules = found.rules.set_index("rule")[["hits", "checked", "status"]]
+    assert rules.loc["false_success"].tolist() == [1, 4, "noisy"]
+    assert rules.loc["slow_span"].tolist() == [0, 4, "fine"]  # it fired, outside the sample
+    assert rules.loc["tool_loop"].tolist() == [0, 4, "never_fired"]
+    assert found.faults.set_index("rule").traces[["false_success", "slow_span"]].tolist() == [4, 1]
+    assert "slow_span" in repr(found).partition("Never fired")[0]
+    assert found.notes[-1].endswith("in no rate: 4")
 
 
 def test_what_looks_bad_is_evaluated_and_the_rest_is_not_read(project, runs, proxy):

@@ -1,12 +1,9 @@
 """`trends` and alerts against a real Phoenix, with a webhook on loopback."""
 
-import json
 import logging
 import re
-import threading
 import time
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +11,7 @@ import pytest
 import tenacity
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from server.loopback_webhook import listening
 
 from phoenix_trace_evals import ConfigError, TraceEvalsError, read, trends
 from phoenix_trace_evals.api.alerting import alert, alert_project
@@ -33,33 +31,11 @@ TODAY = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
 RULES = {"select": ["slow_trace", "empty_output"], "rules": {"slow_trace": {"max_seconds": 100}}}
 
 
-class Hook(HTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Receiver)
-        self.url = f"http://127.0.0.1:{self.server_port}/services/s3cret"
-        self.refusals, self.texts = [], []
-
-
-class Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        status = self.server.refusals.pop(0) if self.server.refusals else 200
-        self.server.texts += [body["text"]] * (status == 200)
-        self.send_response(status)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def hook(monkeypatch):
-    monkeypatch.delenv("TRACE_EVALS_WEBHOOK", raising=False)
     monkeypatch.setattr(webhook, "_BACKOFF", tenacity.wait_none())
-    with Hook() as listening:
-        threading.Thread(target=listening.serve_forever, args=(0.02,), daemon=True).start()
-        yield listening
-        listening.shutdown()
+    with listening() as running:
+        yield running
 
 
 def day(number, *, empty=0, seconds=1, traces=12):
@@ -76,7 +52,7 @@ def drawn(found, rule):
     return {row.time: (row.rate, row.checked) for row in found.buckets.itertuples() if row.rule == rule and row.checked}
 
 
-def test_the_demo(project, hook, cli, opened, tmp_path, monkeypatch):
+def test_the_demo(project, hook, command, opened, tmp_path, monkeypatch):
     # The model's calls are half of the upload's time, and the jump shows without them.
     spans = [span for span in trace_week(time.time_ns()) if span.name != "chat"]
     Path("week.json").write_text(MessageToJson(encode_spans(spans)))
@@ -85,7 +61,9 @@ def test_the_demo(project, hook, cli, opened, tmp_path, monkeypatch):
     charts = {rule: project.chart(rule) for rule in ("agent_verdict", *project.charted())}
 
     hook.refusals = [404]
-    failed = cli("trends", "-p", project.name, "--webhook", hook.url, "--format", "json", "--html", "demo-trends.html")
+    failed = command(
+        "trends", "-p", project.name, "--webhook", hook.url, "--format", "json", "--html", "demo-trends.html"
+    )
     assert (failed.status, failed.json["alert_sent"], hook.texts) == (2, False, [])
     assert "answered 404" in failed.err
     assert "s3cret" not in failed.out + failed.err + Path("demo-trends.html").read_text()
@@ -95,7 +73,7 @@ def test_the_demo(project, hook, cli, opened, tmp_path, monkeypatch):
     assert {project.labels("false_success")[one["trace_id"]] for one in spike["examples"]} == {"hit"}
     assert "prompt_version" in opened(tmp_path / "demo-trends.html").inner_text(".trouble")
 
-    assert "Sent an alert" in cli("trends", "-p", project.name, TRACE_EVALS_WEBHOOK=hook.url).err
+    assert "Sent an alert" in command("trends", "-p", project.name, TRACE_EVALS_WEBHOOK=hook.url).err
     monkeypatch.setenv("TRACE_EVALS_WEBHOOK", hook.url)
     monkeypatch.setenv("PHOENIX_PROJECT", project.name)
     names = {}

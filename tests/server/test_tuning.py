@@ -132,11 +132,11 @@ def test_bad_options_are_refused(project, options):
         collect(project, **options)
 
 
-def test_the_pages_commands_and_python_run(project, runs, cli, tmp_path):
+def test_the_pages_commands_and_python_run(project, runs, command, tmp_path):
     project.put(*(runs.good(hours) for hours in range(2, 35)), runs.lying(), runs.slow(seconds=20))
     page = PAGE.replace('"support"', f'"{project.name}"').replace("--project support", f"--project {project.name}")
     commands = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines()
-    ran = {words[1]: cli(*words[1:]) for words in map(shlex.split, commands)}
+    ran = {words[1]: command(*words[1:]) for words in map(shlex.split, commands)}
     assert {name: one.status for name, one in ran.items()} == dict.fromkeys(ran, 0)
     assert "cancel_order" in ran["stats"].out
     assert "Wrote trace-evals.baseline.toml. From now on" in ran["calibrate"].out

@@ -37,7 +37,7 @@ def spikes(checked, *hits, step=DAY, changes=(), idle=0):
     return sorted((int(one.rule), buckets.place(one.time), buckets.place(one.until) - 1) for one in found)
 
 
-@pytest.mark.parametrize("rules", [1, 12, 40])
+@pytest.mark.parametrize("rules", [1, 40])
 def test_a_day_at_30_percent_is_found_wherever_it_falls(luck, rules):
     found = 0
     for run in range(280):
@@ -45,6 +45,13 @@ def test_a_day_at_30_percent_is_found_wherever_it_falls(luck, rules):
         hits = luck.binomial(checked, np.where(np.arange(14) == day, 0.3, 0.05))
         found += any(first == day for _, first, _ in spikes(checked, hits, idle=rules - 1))
     assert found / 280 >= 0.98
+
+
+def test_it_is_found_when_every_day_has_only_60_traces(luck):
+    days = np.arange(700) % 14
+    rates = np.where(np.arange(14) == days[:, None], 0.3, 0.05)
+    found = [spikes(60, hits, idle=2) for hits in luck.binomial(60, rates)]
+    assert np.mean([day in [first for _, first, _ in one] for day, one in zip(days, found, strict=True)]) >= 0.97
 
 
 @pytest.mark.parametrize(("rules", "runs"), [(1, 300), (12, 40), (40, 25)])

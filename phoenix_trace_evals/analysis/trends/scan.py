@@ -15,10 +15,11 @@ LEAST_HITS = 3
 _LEAST_USUAL_TRACES = 20
 _LEAST_ODDS_RATIO = 2
 _MOST_STRETCHES = 8
+_RUNS_A_BUCKET = 4
 # Setting aside a series' highest buckets makes any series look steady, so only a clear spike vouches for another.
 _VOUCHING = 0.3
 # In log likelihood: what a run must gain over its best single bucket, and what shows a recovery inside it.
-_COST_OF_LENGTH, _RECOVERY_EVIDENCE = 1.5, 3
+_COST_OF_LENGTH, _RECOVERY_EVIDENCE = 2.5, 3
 
 
 class Stretch(NamedTuple):
@@ -72,7 +73,7 @@ class _Scan:
             return None
         found = chance(hits, checked, self._hits[rest], self._checked[rest])
         # A day holds many short stretches, and more of several buckets than of one.
-        tries = max(1 / (self._days * len(candidate)), 1) * (2 if len(candidate) > 1 else 1)
+        tries = max(1 / (self._days * len(candidate)), 1) * (_RUNS_A_BUCKET if len(candidate) > 1 else 1)
         if found * tries > self._alarms_a_day * strictness or not is_raised(hits, checked, usual_hits, usual_checked):
             return None
         return Stretch(int(candidate[0]), int(candidate[-1]), int(usual_hits), int(usual_checked), found)

@@ -11,8 +11,9 @@ from .scan import LEAST_HITS, Stretch, raised
 from .series import VERDICT, Change, Counts, Series
 from .traits import Shared, shared
 
-# For a whole project, however many of its rules fire, and for any one rule.
-_FALSE_ALARMS_A_DAY, _MOST_FOR_A_RULE = 0.006, 0.004
+# For a whole project, however many of its rules fire, and for any one rule. The test allows for drift, so steady
+# rates use about half of this.
+_FALSE_ALARMS_A_DAY, _MOST_FOR_A_RULE = 0.012, 0.005
 MOST_EXPLAINED = 5
 _MOST_WITH_EXAMPLES = 20
 _SAMPLED, _EXAMPLES = 24, 3
