@@ -33,13 +33,15 @@ def alert(
 ) -> Alerted:
     """Post the project's spikes, passed limits and silence that no earlier alert told of, as `annotate` does."""
     plan = make_plan(config)
-    if not (url := webhook or plan.config.alerts.url):
+    url = webhook or plan.config.alerts.url
+    if not url and not dry_run:
         raise ConfigError(f"give a webhook, or set {WEBHOOK_VARIABLE}")
-    return alert_project(Phoenix(client).project(project), plan, Webhook(url), dry_run=dry_run)
+    hook = Webhook(url) if url else None
+    return alert_project(Phoenix(client).project(project), plan, hook, dry_run=dry_run)
 
 
 def alert_project(
-    project: Project, plan: Plan, webhook: Webhook, found: Trends | None = None, *, dry_run: bool = False
+    project: Project, plan: Plan, webhook: Webhook | None, found: Trends | None = None, *, dry_run: bool = False
 ) -> Alerted:
     """Of `found`, or else of the buckets that the config asks for. Only a post that was accepted is recorded."""
     settings = plan.config.alerts
@@ -49,7 +51,7 @@ def alert_project(
         return Alerted([], 0)
     log = AlertLog(project)
     news = untold(current, log.told)
-    if not dry_run:
+    if webhook and not dry_run:
         if news:
             # An alert that cannot be recorded would be sent again on every run.
             project.phoenix.check_right_to_write()

@@ -21,6 +21,7 @@ from ..server.datasets import Dataset
 from ..server.flagged import suspects
 from ..server.source import PhoenixSource, Window
 from ..server.stored_marks import StoredMarks
+from .outcomes import with_outcomes
 
 
 def dataset(
@@ -48,9 +49,9 @@ def dataset(
     refuse_unknown([severity] if severity else [], [level.value for level in Severity], "severity")
     least = Severity(severity or ("info" if rules else "warning"))
     patterns = convert([redact] if isinstance(redact, str) else list(redact), list[re.Pattern[str]], "redact")
-    plan, chosen = _plan_with(config, [rules] if rules and isinstance(rules, str) else rules)
     window = Window.of("24h" if since is None else since, until, where)
     source = PhoenixSource(Phoenix(client).project(project), window)
+    plan, chosen = _plan_with(with_outcomes(config, source), [rules] if rules and isinstance(rules, str) else rules)
     target, marks = Dataset(source.project.phoenix, name), StoredMarks(source.project)
 
     rows, errors = [], dict[str, str]()

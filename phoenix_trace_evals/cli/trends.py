@@ -47,7 +47,7 @@ def trends(
     from ..server.webhook import Webhook
 
     plan = make_plan(config, options.listed(select) or None, options.listed(ignore))
-    if webhook is not None and (files or where):
+    if (webhook is not None or dry_run) and (files or where):
         raise ConfigError("alerts are for a whole Phoenix project, which keeps the record of them: give only --project")
     # A look at the past must not alert just because a webhook is set for the scheduled job.
     url = webhook if webhook is not None or files or where or until else plan.config.alerts.url
@@ -61,7 +61,7 @@ def trends(
         found = of_project(target, plan, every, since, until, where, exact=exact, watch=watch)
     found.explain()
     alerted = None
-    if hook:
+    if hook or dry_run:
         from ..api.alerting import alert_project
 
         try:

@@ -73,6 +73,7 @@ def test_the_demo(project, hook, command, opened, tmp_path, monkeypatch):
     assert {project.labels("false_success")[one["trace_id"]] for one in spike["examples"]} == {"hit"}
     assert "prompt_version" in opened(tmp_path / "demo-trends.html").inner_text(".trouble")
 
+    assert "Would send an alert: false_success spike" in command("trends", "-p", project.name, "--dry-run").err
     assert "Sent an alert" in command("trends", "-p", project.name, TRACE_EVALS_WEBHOOK=hook.url).err
     monkeypatch.setenv("TRACE_EVALS_WEBHOOK", hook.url)
     monkeypatch.setenv("PHOENIX_PROJECT", project.name)

@@ -107,6 +107,17 @@ def test_examples_are_redacted_linked_and_added_once(project, runs):
     assert collect(project, config={"rules": {"slow_span": {"max_seconds": 0.5}}}).added == 1
 
 
+def test_outcomes_in_an_annotation_flag_what_they_do_in_annotate(project, runs, tmp_path):
+    (trace,) = project.put(runs.good())
+    row = {"trace_id": trace, "name": "resolved", "annotator_kind": "HUMAN", "result": {"score": 1}}
+    project.http.post("v1/trace_annotations", params={"sync": True}, json={"data": [row]}).raise_for_status()
+    (tmp_path / "golden.toml").write_text('format = 1\n[[path]]\nsteps = ["verify", "cancel_order"]')
+    config = {"golden": "golden.toml", "tasks": {"annotation": "resolved"}}
+    assert collect(project, config=config, rules="unexpected_path", dry_run=True).added == 1
+    with pytest.raises(ConfigError, match="slow_span"):
+        collect(project, rules=["slow_spam"])
+
+
 def test_a_run_that_dies_or_repeats_a_request_leaves_no_duplicates(project, runs, monkeypatch):
     traces = project.put(*(runs.lying(hours) for hours in (3, 2, 1)))
     request = Phoenix.request_once
@@ -126,7 +137,7 @@ def test_a_run_that_dies_or_repeats_a_request_leaves_no_duplicates(project, runs
     assert [example["id"] for example in examples(project)] == traces
 
 
-@pytest.mark.parametrize("options", [{"name": " "}, {"rules": ["slow_spam"]}, {"severity": "bad"}, {"redact": "("}])
+@pytest.mark.parametrize("options", [{"name": " "}, {"severity": "bad"}, {"redact": "("}])
 def test_bad_options_are_refused(project, options):
     with pytest.raises(ConfigError):
         collect(project, **options)

@@ -13,7 +13,7 @@ from .traits import Shared, shared
 
 # For a whole project, however many of its rules fire, and for any one rule. The test allows for drift, so steady
 # rates use about half of this.
-_FALSE_ALARMS_A_DAY, _MOST_FOR_A_RULE = 0.012, 0.005
+_FALSE_ALARMS_A_DAY, _MOST_FOR_A_RULE = 0.012, 0.006
 MOST_EXPLAINED = 5
 _MOST_WITH_EXAMPLES = 20
 _SAMPLED, _EXAMPLES = 24, 3
