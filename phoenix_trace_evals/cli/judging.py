@@ -93,13 +93,15 @@ def judge_gate(judge: "Judge", gate: "Gate", source: "Source") -> "Judgements":
     with listening() as listener:
         judged = judge_report(judge, gate.report, source, listener)
     gate.report.problems += filter(None, [judged.stopped])
-    gate.objections += objections(judge, judged, gate.policy.fail_on)
+    tier = _failing_tier(judge, gate.policy.fail_on)
+    gate.objections += judged.objections(tier)
+    gate.judged = judged.failing(tier)
     return judged
 
 
-def objections(judge: "Judge", judged: "Judgements", level: str) -> list[str]:
+def _failing_tier(judge: "Judge", level: str) -> str:
     """`--fail-on never` turns off the judge's part in the gate too."""
-    return judged.objections("never" if level == "never" else judge.settings.fail_on or _TIER_OF_LEVEL[level])
+    return "never" if level == "never" else judge.settings.fail_on or _TIER_OF_LEVEL[level]
 
 
 def path_scores(judge: "Judge", plan: "Plan", source: "Source") -> dict[str, tuple[float | None, float | None]]:
@@ -158,7 +160,7 @@ class Annotating:
         """After a single run. Returns its part of a JSON document, and makes a stop one of the report's problems."""
         heard = self._round(project, done)
         done.report.problems += filter(None, [heard.judgements.stopped])
-        self._objections = objections(self._judge, heard.judgements, self._level)
+        self._objections = heard.judgements.objections(_failing_tier(self._judge, self._level))
         self._tell(heard, project, in_full=in_full)
         return {"judge": document(heard.judgements)["judge"] | {"written": heard.written, "unchanged": heard.unchanged}}
 

@@ -97,6 +97,7 @@ class Gate:
         self.unused = [
             one for one in policy.accepted.entries if one not in used and one.rule in ran and one.task in tasks
         ]
+        self.judged: dict[str, str] = {}  # why the judge fails each trace that it does
         # What fails it apart from single findings and rates.
         self.objections = ["no trace could be checked"] if self._is_blind() else []
 

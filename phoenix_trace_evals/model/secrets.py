@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ..frame.values import printable
 
@@ -38,6 +38,7 @@ _SIGN = re.compile(SECRET_SIGN)
 # Values under these labels are hidden whenever text is quoted, but are too often harmless to accuse anyone of.
 _LABELS = r"password|passwd|passphrase|pwd|secret|(?:api|access|secret|private)[_ -]?key|token|credentials?|密码|密钥"
 _LABEL_SIGN = re.compile("pass|pwd|secret|key|token|credential|密码|密钥|bearer|basic|sig=")
+_BEFORE_A_SIGN = len("--private_")
 _LABELLED = re.compile(
     rf"""(?: (?:{_LABELS})(?:\ provided)?\\?["']?\s{{0,3}}(?:[:=：]|\bis\b|是|为)\s{{0,3}}
            | [?&](?:key|sig)= | --(?:{_LABELS})\s | \b(?:bearer|basic|token)\s )
@@ -74,9 +75,11 @@ def secrets_in(text: str) -> Iterator[tuple[str, str]]:
 
 
 def redact(text: str) -> str:
-    if _SIGN.search(text):
-        text = _KNOWN.sub(_hidden, text)
-    return _LABELLED.sub(_hidden_unless_a_word, text) if _LABEL_SIGN.search(text.lower()) else text
+    text = _replaced(text, _KNOWN, (sign.start() for sign in _SIGN.finditer(text)), _hidden)
+    # The one letter whose lower case is longer would shift every place after it.
+    signs = _LABEL_SIGN.finditer(text.replace("İ", "I").lower())
+    starts = (at for sign in signs for at in range(max(sign.start() - _BEFORE_A_SIGN, 0), sign.start() + 1))
+    return _replaced(text, _LABELLED, starts, _hidden_unless_a_word)
 
 
 def quote(text: object, limit: int = 120) -> str:
@@ -84,6 +87,16 @@ def quote(text: object, limit: int = 120) -> str:
     # Redact before cutting, since half a key no longer looks like one.
     line = printable(" ".join(redact(str(text)[: limit + 4000]).split()))
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def _replaced(text: str, pattern: re.Pattern[str], starts: Iterable[int], by: Callable[[re.Match[str]], str]) -> str:
+    """As `sub`, but tried only at those places."""
+    pieces, done = [], 0
+    for start in starts:
+        if start >= done and (found := pattern.match(text, start)):
+            pieces += [text[done:start], by(found)]
+            done = found.end()
+    return "".join([*pieces, text[done:]])
 
 
 def _hidden(found: re.Match[str]) -> str:

@@ -45,6 +45,8 @@ def _add_trace(suite: Element, gate: Gate, trace: Any, name: str, phoenix_url: s
     for finding in gate.report.findings_by_trace.get(trace.trace_id, ()):
         line = f"{finding.rule} ({'accepted' if finding in gate.accepted else finding.severity}): {finding.message}"
         (failing if finding in gate.failing else others).append(line)
+    if why := gate.judged.get(trace.trace_id):
+        failing.append(f"judge: {why}")
     _tell(case, "failure", failing)
     if trace.verdict == "unchecked" and not failing:
         _tell(case, "skipped", ["not checked: data that the rules need is masked, cut or missing"])

@@ -37,6 +37,9 @@ def gate_sarif(gate: Gate, phoenix_url: str | None = None) -> str:
         for trace in report.traces.itertuples()
         for finding in report.findings_by_trace.get(trace.trace_id, ())
     ]
+    if gate.judged:
+        rules.append({"id": "judge", "shortDescription": {"text": "The judge faults this run."}})
+        results += [_judged(gate, trace) for trace in report.traces.itertuples() if trace.trace_id in gate.judged]
     notices = [*report.troubles, *(str(limit) for limit in gate.limits if not limit.passed), *gate.objections]
     invocation = {
         "executionSuccessful": not report.troubles,
@@ -47,13 +50,12 @@ def gate_sarif(gate: Gate, phoenix_url: str | None = None) -> str:
 
 
 def _result(gate: Gate, finding: Finding, trace: Any, phoenix_url: str | None) -> dict[str, Any]:
-    region = {"startLine": 1 if pd.isna(trace.line) else int(trace.line)}
     same_in_every_run = canonical(Entry.of(finding, trace.task)).encode()
     result: dict[str, Any] = {
         "ruleId": finding.rule,
         "level": "note" if finding.record_only else _LEVELS[finding.severity],
         "message": _message(finding.message),
-        "locations": [{"physicalLocation": {"artifactLocation": {"uri": _uri(trace)}, "region": region}}],
+        "locations": _locations(trace),
         "partialFingerprints": {"ruleTaskPlace/v1": hashlib.sha256(same_in_every_run).hexdigest()[:32]},
         "properties": {"trace_id": finding.trace_id, "span_id": finding.span_id, "task": trace.task},
     }
@@ -62,6 +64,21 @@ def _result(gate: Gate, finding: Finding, trace: Any, phoenix_url: str | None) -
     if entry := gate.accepted.get(finding):
         result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": entry.reason or "known"}]
     return result
+
+
+def _judged(gate: Gate, trace: Any) -> dict[str, Any]:
+    return {
+        "ruleId": "judge",
+        "level": "error",
+        "message": _message(gate.judged[trace.trace_id]),
+        "locations": _locations(trace),
+        "properties": {"trace_id": trace.trace_id, "task": trace.task},
+    }
+
+
+def _locations(trace: Any) -> list[dict[str, Any]]:
+    region = {"startLine": 1 if pd.isna(trace.line) else int(trace.line)}
+    return [{"physicalLocation": {"artifactLocation": {"uri": _uri(trace)}, "region": region}}]
 
 
 def _message(text: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ from .terminal import totals
 from .text import markdown, markdown_table, percent, phoenix_link, place_of, plural
 
 # A comment on GitHub holds 65,536 characters.
-_MOST_ROWS = 40
+_MOST_ROWS, _MOST_JUDGED = 40, 15
 
 
 def gate_markdown(gate: Gate, phoenix_url: str | None = None) -> str:
@@ -29,6 +29,7 @@ def _lines(gate: Gate, phoenix_url: str | None) -> Iterator[str]:
         rows = (_row(gate, finding, places[finding.trace_id], phoenix_url) for finding in findings[:_MOST_ROWS])
         yield from markdown_table(["", "Rule", "Task", "Finding", "Where"], rows)
         yield from _more(len(findings), "finding")
+    yield from _judged(gate)
     yield from _rates(gate)
     if unchecked := report.rules.rule[report.rules.checked == 0].tolist():
         yield f"Not checked: {', '.join(f'`{rule}`' for rule in unchecked)}."
@@ -46,6 +47,14 @@ def _row(gate: Gate, finding: Finding, place: str, phoenix_url: str | None) -> l
     ]
 
 
+def _judged(gate: Gate) -> Iterator[str]:
+    if gate.judged:
+        shown = list(gate.judged.items())[:_MOST_JUDGED]
+        rows = ([markdown(gate.tasks[trace_id]), markdown(why), markdown(trace_id)] for trace_id, why in shown)
+        yield from markdown_table(["Task", "The judge", "Trace"], rows)
+        yield from _more(len(gate.judged), "judged trace", _MOST_JUDGED)
+
+
 def _rates(gate: Gate) -> Iterator[str]:
     limits, rules = gate.policy.max_rates, gate.report.rules
     shown = rules[(rules.hits > 0) | rules.rule.isin(list(limits))].sort_values("hits", ascending=False, kind="stable")
@@ -57,6 +66,6 @@ def _rates(gate: Gate) -> Iterator[str]:
         yield from (*markdown_table(["Rule", "Traces hit", "Rate", "Limit"], rows), "")
 
 
-def _more(count: int, noun: str) -> list[str]:
-    rest = f"… and {plural(count - _MOST_ROWS, f'more {noun}')}, which `--format json` lists."
-    return ["", rest, ""] if count > _MOST_ROWS else [""]
+def _more(count: int, noun: str, most: int = _MOST_ROWS) -> list[str]:
+    rest = f"… and {plural(count - most, f'more {noun}')}, which `--format json` lists."
+    return ["", rest, ""] if count > most else [""]

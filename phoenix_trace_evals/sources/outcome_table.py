@@ -13,8 +13,8 @@ Kind = Literal["trace", "file", "task", "any"]
 _PASSED = "true t yes y pass passed resolved success succeeded successful correct ok ✓ ✔ ✅ 是 通过 成功 wahr vrai"
 _FAILED = "false f no n fail failed unresolved failure incorrect error ✗ ✘ ❌ 否 未通过 不通过 失败 falsch faux"
 _WORDS = {
-    **dict.fromkeys([*_PASSED.split(), "verdadero"], True),
-    **dict.fromkeys([*_FAILED.split(), "falso", "not resolved", "not passed"], False),
+    **dict.fromkeys([*_PASSED.split(), "verdadero", "good"], True),
+    **dict.fromkeys([*_FAILED.split(), "falso", "bad", "not resolved", "not passed"], False),
 }
 _ZERO_OR_ONE = re.compile(r"([01])(?:[.,]0+)?")
 

@@ -21,6 +21,7 @@ from phoenix_trace_evals.model.personal import Redactor
         ('{"phone_number": "4155550132"}', '{"phone_number": "[phone 1]"}'),
         ("Call me on 555-0132", "Call me on [phone 1]"),
         ("password: hunter2hunter2", "password: [secret]"),
+        ("İ --private_key abc123def", "İ --private_key [secret]"),
         ("4111  1111  1111  1111, 4111 1111-1111 1111, 4111%201111%201111%201111", "[card 1], [card 1], [card 1]"),
         ("4111\u20131111\u20131111\u20131111, " + "\uff14" + "\uff11" * 15, "[card 1], [card 1]"),
         ("3782 8224 6310 005 415-555-0132 4111\n1111\n1111\n1111", "[card 1] [phone 1] [card 2]"),

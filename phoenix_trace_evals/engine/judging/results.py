@@ -144,6 +144,13 @@ class Judgements:
         is_blind = self.usage.requests and not self.stopped and all(one.risk is None for one in self.each)
         return found + ["the judge gave no valid answer"] * bool(is_blind)
 
+    def failing(self, fail_on: str) -> dict[str, str]:
+        """The traces that fail a gate at that tier, each with its tier and explanation."""
+        tiers = () if fail_on == "never" else (BLOCK, fail_on)
+        return {
+            one.trace_id: " ".join([f"{one.tier}:", *one.explanation.split()]) for one in self.each if one.tier in tiers
+        }
+
     @property
     def path_scores(self) -> dict[str, tuple[float | None, float | None]]:
         """Each trace's reasonableness and intent, if its steps were judged."""
