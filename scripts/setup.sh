@@ -18,7 +18,8 @@ set_up() {
         "$python" -m venv "$VENV" >&2
     fi
     echo "Installing into .venv. The first time takes a few minutes." >&2
-    "$VENV/bin/python" -m pip install --quiet --quiet --constraint "$ROOT/constraints.txt" --editable "$ROOT[$1]" >&2 || exit 2
-    "$VENV/bin/python" -m compileall -q "$ROOT/phoenix_trace_evals" "$ROOT/evaluators" >&2
+    "$VENV/bin/python" -m pip install --quiet --quiet --no-compile --constraint "$ROOT/constraints.txt" --editable "$ROOT[$1]" >&2 || exit 2
+    # On every core, where pip would use one. As with pip, a package's file that does not compile is no error.
+    "$VENV/bin/python" -W ignore -m compileall -qq -j 0 "$VENV/lib" "$ROOT/phoenix_trace_evals" "$ROOT/evaluators" || true
     echo "$wanted" >"$stamp"
 }

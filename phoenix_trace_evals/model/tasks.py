@@ -17,7 +17,7 @@ from .tree import SpanTree
 
 _LONGEST_NAME = 60
 _DIGEST = re.compile(r" #([0-9a-f]{8})$")
-_PARTICULAR = re.compile(r"[!-~]*[\d@][!-~]*")
+_PARTICULAR = re.compile(r"(?<![!-~])[!-~]*[0-9@][!-~]*")
 
 
 class TaskSettings(msgspec.Struct, frozen=True):

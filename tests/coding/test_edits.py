@@ -198,3 +198,10 @@ def test_an_exit_code_that_is_recorded_beside_the_result():
     spans = agent("Go").call("bash", command="make test", result="done").spans()
     spans["attributes.trace_evals.exit_code"] = spans.span_kind.map({"TOOL": 2})
     assert Traces(spans).test_runs.outcome.tolist() == ["error"]
+
+
+def test_a_submit_after_other_commands_is_the_answer_and_they_still_count():
+    run = agent("Fix it").write("try.py", "print(1)").run("rm try.py\necho COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
+    traces = Traces(run.spans())
+    assert traces.actions.action.tolist() == ["edit", "answer"]
+    assert traces.edits.operation.tolist()[-1] == "delete"

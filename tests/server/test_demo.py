@@ -125,7 +125,8 @@ def test_the_charts_data_is_the_reports_hit_rates(demo, page, report):
     assert {time: drawn[time] for time in whole.time} == pytest.approx(dict(zip(whole.time, whole.rate, strict=True)))
 
 
-def test_no_wait_exits_when_done(cli):
-    ran = cli("demo", "--no-wait")
+def test_no_wait_exits_when_done(command, monkeypatch):
+    monkeypatch.setattr("phoenix_trace_evals.demo.week._TICKETS_A_DAY", 1)
+    ran = command("demo", "--no-wait")
     assert ran.status == 0
-    assert "253 traces" in ran.out
+    assert "8 traces" in ran.out

@@ -112,7 +112,7 @@ class Replay:
                 self._open_file = self._open_file if operation.error else operation.path
                 done.add(self._carry_out(call, operation))
         if done:
-            action.action = foremost(done)
+            action.action = "answer" if line and _SUBMITS.search(line[-_LONGEST_TARGET:]) else foremost(done)
             action.looks, action.runs = not done.isdisjoint(_LOOKING), not done.isdisjoint(_RUNNING)
         if action.runs and (line is None or typed):
             self._checked = self._order
