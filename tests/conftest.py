@@ -45,6 +45,7 @@ class Ran:
 
     @property
     def json(self):
+        assert self.out, self.err
         return json.loads(self.out)
 
     def refused(self, *words):

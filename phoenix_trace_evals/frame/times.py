@@ -55,7 +55,7 @@ def _parsed(column: pd.Series) -> pd.Series:
         return pd.Series(pd.NaT, index=column.index, dtype="datetime64[us, UTC]")
     is_number = re.fullmatch(r"[\d.]{9,30}", str(given.iloc[0]))
     parsed = _from_epoch(column) if is_number else _in_range(column, "ISO8601")
-    unread = column[parsed.isna() & column.notna()].map(str).str.strip()
+    unread = column[parsed.isna() & column.notna()].astype(object).map(str).str.strip()
     if len(unread := unread[unread != ""]):
         parsed = parsed.fillna(_respelled(unread))
     return parsed
