@@ -119,9 +119,12 @@ class Gate:
         return "<Gate: passed>" if self else f"<Gate: failed: {'; '.join([*self.failures, *self.report.troubles])}>"
 
     def document(self) -> dict[str, Any]:
+        findings = [finding for found in self.report.findings_by_trace.values() for finding in found]
         return {
             "passed": self.passed,
             "failures": self.failures,
+            "failing": [at for at, finding in enumerate(findings) if finding in self.failing],
+            "accepted": [at for at, finding in enumerate(findings) if finding in self.accepted],
             "limits": [msgspec.structs.asdict(limit) | {"passed": limit.passed} for limit in self.limits],
             "unused_entries": self.unused,
         }

@@ -30,9 +30,6 @@ def report_json(report: Report, extra: Mapping[str, Any] | None = None, gate: Ga
     }
     if gate is not None:
         document["gate"] = gate.document()
-        findings = (finding for found in report.findings_by_trace.values() for finding in found)
-        for record, finding in zip(document["findings"], findings, strict=True):
-            record.update(accepted=finding in gate.accepted, fails_gate=finding in gate.failing)
     return dumps(document | dict(extra or {}))
 
 

@@ -93,6 +93,12 @@ def test_only_new_findings_fail():
         assert report(silent(), new).gate(accepted="known.toml").failures == ["1 new finding of severity error"]
 
 
+def test_json_says_which_findings_fail():
+    accept(silent())
+    document = report(silent(), silent("other")).gate(accepted="known.toml").document()
+    assert (document["passed"], document["accepted"], document["failing"]) == (False, [0], [1])
+
+
 def test_accepting_keeps_what_people_wrote_and_an_unused_entry_is_named():
     Path("known.toml").write_text('\ufeff# ours\r\n[[accepted]]\r\nrule = "unrecovered_error"\r\ntool = "send_*"\r\n')
     accept(silent())
