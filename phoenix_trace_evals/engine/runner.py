@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -99,7 +100,7 @@ def run_batch(plan: Plan, traces: Traces, *, outline_all: bool) -> Report:
             place, ((deciding == HIT) | (deciding == CLEAN)).sum(axis=1) > 0, blind.sum(axis=1) > 0, strict=True
         )
     ]
-    table = runs[_TRACE_COLUMNS].assign(name=text_column([redact(trace.name) for trace in traces]))
+    table = runs[_TRACE_COLUMNS].assign(name=text_column(list(map(cache(redact), (trace.name for trace in traces)))))
     table["task"] = text_column([traces.attempt(trace).task for trace in traces])
     table.insert(1, "verdict", text_column(verdicts))
     outline = Outline(traces, None if outline_all or len(traces) == 1 else {one.trace_id for one in findings})

@@ -23,7 +23,9 @@ _DOMAIN = re.compile(
 )
 _NAME_PART = rf"{_LETTER}|%2[BbEe]|\\u0(?!0[0-7])\w{{3}}"
 # An address may follow an escape, as in JSON's `\nsomeone@…`.
-_NAME = re.compile(rf"(?:(?!(?<=\\)[nrt])(?:{_NAME_PART})(?:{_NAME_PART}|[._+'-]){{0,127}}+|[\u2e80-\ud7ff]{{1,4}}) ?\Z")
+_NAME = re.compile(
+    rf"(?:(?!(?<=\\)[nrt])(?:{_NAME_PART})(?:{_NAME_PART}|[._+'-]){{0,127}}+|[\u2e80-\ud7ff]{{1,4}}) ?\Z"
+)
 _LONGEST_NAME = 128
 
 _GAP = r"(?:[ \t\n._+/-]{1,3}|%20)"

@@ -75,6 +75,8 @@ def secrets_in(text: str) -> Iterator[tuple[str, str]]:
 
 
 def redact(text: str) -> str:
+    if not (_SIGN.search(text) or _LABEL_SIGN.search(text.lower())):
+        return text
     text = _replaced(text, _KNOWN, (sign.start() for sign in _SIGN.finditer(text)), _hidden)
     # The one letter whose lower case is longer would shift every place after it.
     signs = _LABEL_SIGN.finditer(text.replace("İ", "I").lower())
