@@ -19,6 +19,8 @@ _EPOCH_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"), (1e8, "s"))
 # A spreadsheet counts days from 1900, and shows too few of the digits to keep spans in order.
 _SPREADSHEET_DAYS = 30_000, 80_000
 _CLOCK, _YEAR = r"\d:\d\d:\d\d", r"(?:^|[^\d.,:+]|[.,] |\.\d\d?\.)(?:19|2\d)\d\d(?:\D|$)"
+# Such names are ambiguous, and pandas 2 would read the time as UTC.
+_NAMED_ZONE = re.compile(r":\d\d[\d.]{0,10} ?(?:[AP]M )?(?!UTC|GMT)[A-Z]{3,5}\b")
 _YEAR_LAST = r"^(\d\d?)([./-]) ?(\d\d?)[./-] ?(\d{4})"
 
 
@@ -96,7 +98,10 @@ def _respelled(texts: pd.Series) -> pd.Series:
     else:
         readings = [day_first, _in_range(texts.str.replace(_YEAR_LAST, r"\4-\1-\3", regex=True), "mixed")]
     readings.sort(key=lambda times: times.isna().sum())
-    refuse(texts[readings[0].isna()], "is not a time that can be read. Write it as 2026-03-01T12:00:00Z")
+    refuse(
+        texts[readings[0].isna() | texts.map(_NAMED_ZONE.search).notna()],
+        "is not a time that can be read. Write it as 2026-03-01T12:00:00Z",
+    )
     if readings[-1].notna().all():
         refuse(texts[readings[0] != readings[-1]], "may have the day or the month first. Write it as 2026-03-01")
     return readings[0]
