@@ -15,3 +15,8 @@ class ConfigError(TraceEvalsError, ValueError):
 
 class PhoenixError(TraceEvalsError):
     """Phoenix could not be reached, or refused a request."""
+
+
+def crashes(errors: dict[str, str]) -> list[str]:
+    """A line for each rule that raised."""
+    return [f"the rule {rule} raised {error}" for rule, error in errors.items()]

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
+from ..errors import crashes
+
 if TYPE_CHECKING:
     from ..render.sections import Section
 
@@ -24,7 +26,7 @@ class Result:
     @property
     def troubles(self) -> list[str]:
         """Why part of the job was not done."""
-        return [*self.problems, *(f"the rule {rule} raised {error}" for rule, error in self.errors.items())]
+        return [*self.problems, *crashes(self.errors)]
 
     def sections(self) -> list["Section"]:
         raise NotImplementedError

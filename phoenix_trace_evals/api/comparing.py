@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..analysis.compare.pair import Comparison
 from ..engine.config import ConfigLike
 from ..engine.rule import Rule
+from ..errors import crashes
 from ..frame.times import Moment
 from .compared_sources import source_of
 from .comparer import Comparer
@@ -57,6 +58,6 @@ def compare_groups(
 
 
 def _warned_of(comparison: _Compared) -> _Compared:
-    for name, error in comparison.errors.items():
-        warnings.warn(f"the rule {name} raised {error}", RuntimeWarning, stacklevel=3)
+    for crash in crashes(comparison.errors):
+        warnings.warn(crash, RuntimeWarning, stacklevel=3)
     return comparison

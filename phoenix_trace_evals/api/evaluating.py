@@ -16,7 +16,7 @@ from ..engine.plan import Plan, make_plan
 from ..engine.report import Report
 from ..engine.rule import Rule
 from ..engine.runner import run
-from ..errors import ConfigError
+from ..errors import ConfigError, crashes
 from ..frame.times import Moment
 from ..sources.files import FileSource
 from ..sources.frames import FrameSource
@@ -198,5 +198,5 @@ def _listed(given: Any) -> Any:
 
 
 def warn_of(report: Report) -> None:
-    for name, error in report.errors.items():
-        warnings.warn(f"the rule {name} raised {error}", RuntimeWarning, stacklevel=3)
+    for crash in crashes(report.errors):
+        warnings.warn(crash, RuntimeWarning, stacklevel=3)

@@ -11,6 +11,7 @@ from ..engine.config import ConfigLike
 from ..engine.plan import Plan
 from ..engine.rule import Rule
 from ..engine.runner import each_batch
+from ..errors import crashes
 from ..frame.bulk import uncollected
 from ..sources.source import Source
 from .evaluating import PathLike, Spans, as_source, plan_of
@@ -58,5 +59,5 @@ def paths_of(
     found.notes = [*source.notes, *outcome_notes(plan.config, found.runs)]
     if nameless := sum(not run.task for run in runs):
         found.notes.append(f"runs with neither {plan.config.tasks.id} nor a user's message have no task: {nameless:,}")
-    found.problems = [*source.problems, *(f"the rule {rule} raised {error}" for rule, error in errors.items())]
+    found.problems = [*source.problems, *crashes(errors)]
     return found

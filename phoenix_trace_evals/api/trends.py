@@ -14,7 +14,7 @@ from ..analysis.trends.series import VERDICT
 from ..engine.config import ConfigLike, refuse_unknown
 from ..engine.plan import Plan
 from ..engine.rule import Rule
-from ..errors import ConfigError, SourceError
+from ..errors import ConfigError, SourceError, crashes
 from ..frame.times import Moment, moment
 from ..server.connection import Phoenix, Project
 from ..server.source import PhoenixSource, Window
@@ -58,8 +58,8 @@ def trends(
         refuse_project_options(project, where)
         found = of_source(as_source(spans), plan, every, since, until)
     found.explain()
-    for name, error in found.errors.items():
-        warnings.warn(f"the rule {name} raised {error}", RuntimeWarning, stacklevel=2)
+    for crash in crashes(found.errors):
+        warnings.warn(crash, RuntimeWarning, stacklevel=2)
     return found
 
 

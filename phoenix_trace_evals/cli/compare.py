@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from ..errors import ConfigError
+from ..errors import ConfigError, crashes
 from . import options
 from .output import COULD_NOT, GATE_FAILED, complain, counted, save, show, tell
 
@@ -104,8 +104,8 @@ def compare(
     show(shown[output]())
     for note in comparison.notes:
         tell(f"note: {note}")
-    for rule, error in comparison.errors.items():
-        complain(f"the rule {rule} raised {error}")
+    for crash in crashes(comparison.errors):
+        complain(crash)
     if comparison.errors:
         raise typer.Exit(COULD_NOT)
     if fail_on_regression and comparison.is_inconclusive:

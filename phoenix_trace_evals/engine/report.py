@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from ..errors import ConfigError
+from ..errors import ConfigError, crashes
 from ..frame.spanframe import TEXT
 from ..frame.times import duration
 from ..model.tables import table
@@ -162,7 +162,7 @@ class Report:
     @property
     def troubles(self) -> list[str]:
         """Why part of the job was not done."""
-        return [*self.problems, *(f"the rule {rule} raised {error}" for rule, error in self.errors.items())]
+        return [*self.problems, *crashes(self.errors)]
 
     def gate(
         self,

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...engine.plan import Plan
+from ...errors import crashes
 from ..rates import interval
 from .buckets import spelled
 from .limits import Breach, find_breaches
@@ -48,7 +49,7 @@ class Trends:
     @property
     def failures(self) -> list[str]:
         """The parts of the job that could not be done."""
-        return self.problems + [f"the rule {rule} raised {error}" for rule, error in self.errors.items()]
+        return self.problems + crashes(self.errors)
 
     @property
     def troubles(self) -> list[Trouble]:

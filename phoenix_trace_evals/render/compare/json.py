@@ -7,6 +7,7 @@ from ...analysis.compare.differences import MISSING, Line
 from ...analysis.compare.pair import Comparison
 from ...analysis.compare.run import Call, Run
 from ...analysis.compare.steps import AlignedStep, Difference, without_secrets
+from ...errors import crashes
 from ...model.secrets import redact
 from ..json import dumps, records
 from . import group_words, pair_words
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 def document(comparison: "Comparison | GroupComparison") -> str:
     body = _pair(comparison) if isinstance(comparison, Comparison) else _groups(comparison)
-    errors = [f"the rule {rule} raised {error}" for rule, error in comparison.errors.items()]
+    errors = crashes(comparison.errors)
     return dumps({"format": 1} | body | {"notes": comparison.notes, "errors": errors})
 
 
