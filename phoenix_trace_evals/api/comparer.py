@@ -1,7 +1,7 @@
 """Reading and evaluating what is compared."""
 
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,6 +13,7 @@ from ..analysis.compare.pair import Comparison
 from ..analysis.compare.run import Run, only_run, run_of
 from ..analysis.compare.split import Group
 from ..analysis.compare.summaries import Summaries
+from ..analysis.result import Progress
 from ..engine.plan import Plan
 from ..engine.runner import each_batch
 from ..errors import ConfigError, SourceError
@@ -25,7 +26,6 @@ from .compared_sources import argument_for, name_of, ways_to
 if TYPE_CHECKING:
     from ..analysis.compare.groups import GroupComparison
 
-Batches = Iterable[pd.DataFrame]
 
 BY_PROMPT = "prompt"
 
@@ -39,7 +39,7 @@ class _Read(NamedTuple):
 class Comparer:
     """For one comparison. `watch` wraps each stream of batches, and `options` end the command that opens a pair."""
 
-    def __init__(self, plan: Plan, watch: Callable[[Batches], Batches] = iter, options: Sequence[str] = ()) -> None:
+    def __init__(self, plan: Plan, watch: Progress = iter, options: Sequence[str] = ()) -> None:
         self._options = options
         self._plan = plan
         self._watch = watch

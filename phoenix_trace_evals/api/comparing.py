@@ -1,23 +1,19 @@
 """Comparing two traces, or two groups of runs."""
 
-import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from ..analysis.compare.pair import Comparison
 from ..engine.config import ConfigLike
 from ..engine.rule import Rule
-from ..errors import crashes
 from ..frame.times import Moment
 from .compared_sources import source_of
 from .comparer import Comparer
-from .evaluating import Spans, as_source, plan_of
+from .evaluating import Spans, as_source, plan_of, warn_of
 from .outcomes import with_outcomes
 
 if TYPE_CHECKING:
     from ..analysis.compare.groups import GroupComparison
-
-_Compared = TypeVar("_Compared", bound="Comparison | GroupComparison")
 
 
 def compare(
@@ -35,7 +31,9 @@ def compare(
     the id of a trace or a span in Phoenix, or a link to one. `client` is a `phoenix.client.Client`.
     """
     sources = source_of(a, client), source_of(b, client)
-    return _warned_of(Comparer(plan_of(with_outcomes(config, *sources), select, ignore)).two(*sources))
+    comparison = Comparer(plan_of(with_outcomes(config, *sources), select, ignore)).two(*sources)
+    warn_of(comparison.errors)
+    return comparison
 
 
 def compare_groups(
@@ -54,10 +52,6 @@ def compare_groups(
     text. `values` names A and B, where there are more than two or their order matters.
     """
     runs = as_source(source)
-    return _warned_of(Comparer(plan_of(with_outcomes(config, runs), select, ignore)).split(runs, by, at, values))
-
-
-def _warned_of(comparison: _Compared) -> _Compared:
-    for crash in crashes(comparison.errors):
-        warnings.warn(crash, RuntimeWarning, stacklevel=3)
+    comparison = Comparer(plan_of(with_outcomes(config, runs), select, ignore)).split(runs, by, at, values)
+    warn_of(comparison.errors)
     return comparison

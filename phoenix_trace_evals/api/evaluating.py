@@ -83,7 +83,7 @@ def evaluate(
         from ..parallel.evaluating import on_cluster
 
         report = on_cluster(plan, source, workers, scheduler)
-    warn_of(report)
+    warn_of(report.errors)
     return report
 
 
@@ -129,20 +129,21 @@ def annotate(
     plan = plan_of(with_outcomes(config, target), select, ignore)
     with evaluating_step(plan, workers, scheduler) as evaluating:
         done = run_job(target, Job(plan, dry_run, Sample.of(sample), evaluating), since, until, where)
-    warn_of(done.report)
+    warn_of(done.report.errors)
     return done
 
 
 @contextmanager
 def evaluating_step(plan: Plan, workers: int | None, scheduler: str | None) -> Iterator["Evaluating"]:
     """How `annotate` reads and evaluates traces: in this process, or on a cluster."""
-    from ..parallel.evaluating import cluster
-    from ..parallel.projects import evaluating_on
     from ..server.annotate import evaluate_here
 
     if workers is None and scheduler is None:
         yield evaluate_here
     else:
+        from ..parallel.evaluating import cluster
+        from ..parallel.projects import evaluating_on
+
         with cluster(plan, workers, scheduler) as running:
             yield evaluating_on(running)
 
@@ -173,7 +174,7 @@ def watch(
     job = Job(plan_of(with_outcomes(config, target), select, ignore), sample=Sample.of(sample))
     tell = logging.getLogger("phoenix_trace_evals").warning
     for done in watch_project(target, job, since, where, every=every, tell=tell, stop=stop):
-        warn_of(done.report)
+        warn_of(done.report.errors)
         yield done
 
 
@@ -197,6 +198,6 @@ def _listed(given: Any) -> Any:
     return [given] if isinstance(given, str | Rule) else given
 
 
-def warn_of(report: Report) -> None:
-    for crash in crashes(report.errors):
+def warn_of(errors: dict[str, str]) -> None:
+    for crash in crashes(errors):
         warnings.warn(crash, RuntimeWarning, stacklevel=3)

@@ -73,7 +73,7 @@ def judge(
     """
     plan = plan_of(config, select, ignore)
     judged = judge_source(make_judge(plan, settings, llm, dry_run=dry_run), plan, as_source(spans), Listener())
-    warn_of(judged.report)
+    warn_of(judged.report.errors)
     if judged.stopped:
         raise JudgeError(judged.stopped)
     gaps = [f"{count} traces were not judged in full: {why}" for why, count in judged.gaps.items() if not dry_run]

@@ -1,12 +1,11 @@
 """The paths that repeated runs of tasks took."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-
-import pandas as pd
+from collections.abc import Sequence
 
 from ..analysis.paths.result import Paths, Scores
 from ..analysis.paths.runs import Run, runs_in
+from ..analysis.result import Progress
 from ..engine.config import ConfigLike
 from ..engine.plan import Plan
 from ..engine.rule import Rule
@@ -16,8 +15,6 @@ from ..frame.bulk import uncollected
 from ..sources.source import Source
 from .evaluating import PathLike, Spans, as_source, plan_of
 from .outcomes import outcome_notes, with_golden, with_outcomes
-
-Batches = Iterable[pd.DataFrame]
 
 
 def paths(
@@ -45,9 +42,7 @@ def paths(
     return found
 
 
-def paths_of(
-    plan: Plan, source: Source, scores: Scores | None = None, watched: Callable[[Batches], Batches] = iter
-) -> Paths:
+def paths_of(plan: Plan, source: Source, scores: Scores | None = None, watched: Progress = iter) -> Paths:
     """`watched` may wrap the batches, to show progress."""
     runs: list[Run] = []
     errors: dict[str, str] = {}

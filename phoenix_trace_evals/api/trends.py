@@ -1,30 +1,27 @@
 """Hit rates over time."""
 
-import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import pandas as pd
-
+from ..analysis.result import Progress
 from ..analysis.trends.buckets import Buckets, step_of
 from ..analysis.trends.evaluated import Evaluated
 from ..analysis.trends.result import Trends
-from ..analysis.trends.series import VERDICT
 from ..engine.config import ConfigLike, refuse_unknown
 from ..engine.plan import Plan
 from ..engine.rule import Rule
-from ..errors import ConfigError, SourceError, crashes
+from ..engine.verdict import VERDICT
+from ..errors import ConfigError, SourceError
 from ..frame.times import Moment, moment
 from ..server.connection import Phoenix, Project
 from ..server.source import PhoenixSource, Window
 from ..server.stored_trends import stored_trends
 from ..sources.files import FileSource
 from ..sources.source import Source
-from .evaluating import Spans, as_source, plan_of
+from .evaluating import Spans, as_source, plan_of, warn_of
 
 Every = str | timedelta | None
-Watcher = Callable[[Iterable[pd.DataFrame]], Iterable[pd.DataFrame]]
 
 
 def trends(
@@ -58,8 +55,7 @@ def trends(
         refuse_project_options(project, where)
         found = of_source(as_source(spans), plan, every, since, until)
     found.explain()
-    for crash in crashes(found.errors):
-        warnings.warn(crash, RuntimeWarning, stacklevel=2)
+    warn_of(found.errors)
     return found
 
 
@@ -77,7 +73,7 @@ def of_project(
     where: str | None = None,
     *,
     exact: bool = False,
-    watch: Watcher = iter,
+    watch: Progress = iter,
 ) -> Trends:
     _refuse_unknown_limits(plan)
     now = datetime.now(UTC)
@@ -92,7 +88,7 @@ def of_project(
 
 
 def of_source(
-    source: Source, plan: Plan, every: Every, since: Moment | None, until: Moment | None, *, watch: Watcher = iter
+    source: Source, plan: Plan, every: Every, since: Moment | None, until: Moment | None, *, watch: Progress = iter
 ) -> Trends:
     _refuse_unknown_limits(plan)
     now = datetime.now(UTC)

@@ -70,7 +70,7 @@ def check(
             save(path, gating.rendered(gate, kind, source.phoenix_url) + "\n")
     if report.traces.empty and not report.problems:
         tell(f"No traces: {source} is empty.")
-    tell_trouble(report)
+    tell_trouble(report.notes, report.troubles)
     for objection in gate.objections:
         tell(f"The gate fails, because {objection}.")
     if not gate:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from ..errors import ConfigError, crashes
 from . import options
-from .output import COULD_NOT, GATE_FAILED, complain, counted, save, show, tell
+from .output import GATE_FAILED, counted, save, show, tell, tell_trouble
 
 if TYPE_CHECKING:
     from ..sources.source import Source
@@ -102,12 +102,7 @@ def compare(
         Format.MARKDOWN: comparison.to_markdown,
     }
     show(shown[output]())
-    for note in comparison.notes:
-        tell(f"note: {note}")
-    for crash in crashes(comparison.errors):
-        complain(crash)
-    if comparison.errors:
-        raise typer.Exit(COULD_NOT)
+    tell_trouble(comparison.notes, crashes(comparison.errors))
     if fail_on_regression and comparison.is_inconclusive:
         tell("The gate fails, because these runs could not have shown a regression.")
     if fail_on_regression and (comparison.regressed or comparison.is_inconclusive):

@@ -43,7 +43,7 @@ def estimate(
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
     judged = judge_source(idle, plan, source, Listener())
     show(dumps(judged.estimate) if output is Format.JSON else estimate_lines(judged.estimate))
-    tell_trouble(judged.report)
+    tell_trouble(judged.report.notes, judged.report.troubles)
 
 
 @judge.command()
@@ -101,7 +101,7 @@ def score(
     with judging.listening(always=False) as listener:
         judged = judge_source(scored, plan, source, listener, is_labelled)
     if not passed:
-        tell_trouble(judged.report)
+        tell_trouble(judged.report.notes, judged.report.troubles)
         hint = "check the ids or names in the labels" if labels or annotation else "give --labels or --annotation"
         raise ConfigError(f"none of the {len(judged.report.traces):,} traces has a label: {hint}")
     found = agreement(judging.told(judged).each, passed, scored.settings)
@@ -110,4 +110,4 @@ def score(
     if unlabelled := len(judged.report.traces) - len(passed):
         tell(f"note: {unlabelled:,} of {len(judged.report.traces):,} traces have no label, and were not judged")
     show(dumps(found) if output is Format.JSON else agreement_lines(found))
-    tell_trouble(judged.report)
+    tell_trouble(judged.report.notes, judged.report.troubles)

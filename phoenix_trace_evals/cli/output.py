@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -73,21 +73,13 @@ def counted(batches: Iterable["pd.DataFrame"], doing: str) -> Iterator["pd.DataF
             advance(None, count := count + len(batch))
 
 
-class Troubled(Protocol):
-    @property
-    def notes(self) -> Sequence[str]: ...
-
-    @property
-    def troubles(self) -> Sequence[str]: ...
-
-
-def tell_trouble(report: Troubled) -> None:
+def tell_trouble(notes: Sequence[str], troubles: Sequence[str]) -> None:
     """Say what went wrong, and exit if part of the job could not be done."""
-    for note in report.notes:
+    for note in notes:
         tell(f"note: {note}")
-    for trouble in report.troubles:
+    for trouble in troubles:
         complain(trouble)
-    if report.troubles:
+    if troubles:
         raise typer.Exit(COULD_NOT)
 
 
@@ -95,6 +87,6 @@ def finish(report: "Report", fail_on: FailOn) -> None:
     """Exit with the report's status."""
     from ..engine.gate import Gate, Policy
 
-    tell_trouble(report)
+    tell_trouble(report.notes, report.troubles)
     if fail_on is not FailOn.NEVER and Gate(report, Policy(fail_on.value)).failing:
         raise typer.Exit(GATE_FAILED)

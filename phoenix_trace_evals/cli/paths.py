@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from . import judging, options
-from .output import COULD_NOT, complain, counted, save, show, tell
+from .output import counted, save, show, tell, tell_trouble
 
 
 class PathsFormat(StrEnum):
@@ -62,9 +62,4 @@ def paths(
         save(csv, found.to_csv())
     if not found.by_task and not found.problems:
         tell(f"No traces: {source} is empty.")
-    for note in found.notes:
-        tell(f"note: {note}")
-    for problem in found.problems:
-        complain(problem)
-    if found.problems:
-        raise typer.Exit(COULD_NOT)
+    tell_trouble(found.notes, found.problems)

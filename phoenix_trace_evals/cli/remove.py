@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -32,7 +31,7 @@ def remove(
     from ..server.remove import stored_rules
 
     target, rules = Phoenix().project(project), options.listed(rule)
-    known = known_rules(map(Path, load_config(config).evaluators))
+    known = known_rules(load_config(config).evaluators)
     # A rule that is no longer installed is still known to the verdicts that it wrote.
     unknown = set(rules) - known.keys() - {one.family for one in known.values()}
     others = stored_rules(target, unknown - {JUDGE}) | (unknown & {JUDGE})

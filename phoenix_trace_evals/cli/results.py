@@ -13,4 +13,4 @@ def present(result: "Result", output: Format) -> None:
     from ..render.sections import result_json, terminal_text
 
     show(result_json(result) if output is Format.JSON else terminal_text(result))
-    tell_trouble(result)
+    tell_trouble(result.notes, result.troubles)

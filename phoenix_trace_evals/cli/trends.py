@@ -7,7 +7,7 @@ import typer
 from ..errors import ConfigError, TraceEvalsError
 from . import options
 from .alerting import outcome
-from .output import COULD_NOT, complain, counted, save, show, tell
+from .output import counted, save, show, tell, tell_trouble
 
 _EVERY_HELP = "The length of a bucket, such as 15m, 1h or 1d. [default: 1d, or 1h for a window of up to 3 days]"
 _SINCE_HELP = f"{options.TIME_HELP} [default: 30 buckets, or 48 if they are under a day; for files, all]"
@@ -80,7 +80,4 @@ def trends(
         from ..render.trends_page import trends_html
 
         save(html, trends_html(found))
-    for failure in (failures := found.failures):
-        complain(failure)
-    if failures:
-        raise typer.Exit(COULD_NOT)
+    tell_trouble((), found.failures)

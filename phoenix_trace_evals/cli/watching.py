@@ -88,4 +88,4 @@ def _show_round(done: "Done", output: Format) -> None:
         parts += [f"now charted: {', '.join(done.written.charts)}"] if done.written.charts else []
         show(f"{done.window.until:%Y-%m-%dT%H:%M:%SZ} {'; '.join(parts)}")
     with suppress(typer.Exit):  # a rule that raises on one trace must not end the watch
-        tell_trouble(report)
+        tell_trouble(report.notes, report.troubles)

@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 BLOCK, REVIEW, PASS, UNCHECKED = VERDICTS = ("block", "review", "pass", "unchecked")
 HIT, CLEAN = "hit", "clean"
+# The name that Phoenix stores it by. Its chart is the share of traces with any error or warning.
+VERDICT = "agent_verdict"
 
 
 def verdict(severities: Collection[str], *, checked: bool, blind: bool) -> str:

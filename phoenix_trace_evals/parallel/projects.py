@@ -48,6 +48,7 @@ def evaluating_on(workers: Workers) -> Callable[[PhoenixSource, Plan, Iterable[d
 
 def reports_of_window(workers: Workers, source: PhoenixSource) -> Iterator[Report]:
     """Traces that are still running are left out, with a note."""
+    source.notes = []
     running = 0
 
     def ready() -> Iterator[dict[str, int]]:
@@ -58,7 +59,7 @@ def reports_of_window(workers: Workers, source: PhoenixSource) -> Iterator[Repor
             yield {key: traces[key].spans for key in sizes if key in traces and traces[key].ready}
 
     yield from reports_of_traces(workers, source.project, ready(), outline_all=False)
-    source.notes = [f"left out {running} trace{'s' * (running > 1)} still running"] if running else []
+    source.note_running(running)
 
 
 def _tasks(sizes: Mapping[str, int]) -> Iterator[dict[str, int]]:

@@ -4,9 +4,10 @@ from datetime import datetime, time
 
 from ..analysis.trends.limits import Breach
 from ..analysis.trends.result import Trends, Trouble
-from ..analysis.trends.series import VERDICT, Change
+from ..analysis.trends.series import Change
 from ..analysis.trends.silence import Silence
 from ..analysis.trends.traits import Shared
+from ..engine.verdict import VERDICT
 from .text import percent, phoenix_link, plural
 
 _RULES_NAMED = 4

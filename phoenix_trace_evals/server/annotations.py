@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from ..engine.verdict import VERDICT
 from ..errors import PhoenixError
 from ..frame.bulk import chunks
 from .connection import Project, Refused
-from .scheme import IDENTIFIER, VERDICT, Annotation, Target
+from .scheme import IDENTIFIER, Annotation, Target
 
 Key = tuple[str, str, str]
 Stored = tuple[Annotation, str]  # a row, and its id in Phoenix

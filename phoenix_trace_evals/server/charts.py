@@ -7,11 +7,11 @@ import itertools
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED
+from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED, VERDICT
 from ..frame.bulk import chunks
 from .annotations import Annotations
 from .connection import Refused
-from .scheme import FINDING_REVIEW, SCORES, VERDICT, Results
+from .scheme import FINDING_REVIEW, SCORES, Results
 from .source import PhoenixSource, Window
 
 BACKFILL = timedelta(days=14)

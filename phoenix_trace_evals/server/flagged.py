@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 
 from ..engine.plan import Plan
+from ..engine.verdict import VERDICT
 from .annotations import Annotations
-from .scheme import VERDICT, Results, fingerprint
+from .scheme import Results, fingerprint
 from .source import PhoenixSource, census
 
 

@@ -10,12 +10,13 @@ from ..engine.judging import Candidate, Judge, Judgements, Listener, Ruling
 from ..engine.judging.choosing import candidates_in, rulings
 from ..engine.plan import Plan
 from ..engine.report import Report
+from ..engine.verdict import VERDICT
 from ..frame.bulk import chunks
 from .annotations import Annotations
 from .connection import Project
 from .judge_rows import fingerprint
 from .judge_writeback import stored_fingerprints, write_judgements
-from .scheme import VERDICT, Results
+from .scheme import Results
 from .source import PhoenixSource, Window, census
 from .writeback import Written
 

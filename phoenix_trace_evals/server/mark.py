@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from ..engine.plan import Plan
+from ..engine.verdict import VERDICT
 from ..frame.times import Moment, moment
 from .annotations import Annotations
 from .charts import BACKFILL
 from .connection import Project
-from .scheme import VERDICT, Results
+from .scheme import Results
 from .source import Window
 
 LOOK_BACK = timedelta(hours=24)

@@ -4,12 +4,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from ..engine.verdict import VERDICT
 from ..frame.times import Moment
 from .annotations import Annotations
 from .charts import Charts
 from .connection import Project
 from .judge_rows import JUDGE, JUDGE_VERDICT, StoredSteps, is_judges
-from .scheme import VERDICT, Results, story_in, verdict_row
+from .scheme import Results, story_in, verdict_row
 from .source import PhoenixSource, Window
 from .stored_findings import StoredFindings
 

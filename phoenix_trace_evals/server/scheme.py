@@ -7,11 +7,10 @@ import msgspec
 from ..engine.hits import Severity
 from ..engine.report import Finding
 from ..engine.story import Story
-from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED, verdict
+from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED, VERDICT, verdict
 from .connection import Incompatible
 
 IDENTIFIER = "trace-evals"
-VERDICT = "agent_verdict"
 FINDING = "finding"
 FINDING_REVIEW = "finding_review"
 FORMAT = 1

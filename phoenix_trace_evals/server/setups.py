@@ -7,9 +7,10 @@ import numpy as np
 
 from ..analysis.trends.buckets import Buckets
 from ..analysis.trends.series import Change
+from ..engine.verdict import VERDICT
 from .annotations import Annotations
 from .connection import Project
-from .scheme import VERDICT, Results, setup_in
+from .scheme import Results, setup_in
 from .trace_list import trace_ids
 
 _MOST_PROBES = 80

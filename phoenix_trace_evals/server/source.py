@@ -79,8 +79,11 @@ class PhoenixSource(Source):
                 running += len(unready)
                 if len(ready := spans[~spans[names.TRACE_ID].isin(unready)] if unready else spans):
                     yield ready
-        if running:
-            self.notes.append(f"left out {running} trace{'s' * (running > 1)} still running")
+        self.note_running(running)
+
+    def note_running(self, count: int) -> None:
+        if count:
+            self.notes.append(f"left out {count} trace{'s' * (count > 1)} still running")
 
     def slices(self) -> Iterator[dict[str, int]]:
         """The window's trace ids, each once, with how many of its spans the slice saw."""

@@ -2,9 +2,10 @@
 
 from ..analysis.review import Evidence
 from ..engine.report import Finding
+from ..engine.verdict import VERDICT
 from ..frame.values import printable
 from .annotations import Annotations
-from .scheme import FINDING_REVIEW, VERDICT, Results
+from .scheme import FINDING_REVIEW, Results
 from .source import PhoenixSource
 from .stored_findings import StoredFindings
 from .stored_marks import StoredMarks

@@ -16,10 +16,11 @@ from ..analysis.trends.series import Change, Counts, Series, Traits
 from ..analysis.trends.silence import find_silence
 from ..analysis.trends.traits import traits_of
 from ..engine.plan import Plan
+from ..engine.verdict import VERDICT
 from ..errors import ConfigError
 from ..model.traces import Traces
 from .connection import Project
-from .scheme import VERDICT, Results
+from .scheme import Results
 from .series import ChartData
 from .setups import Setups
 from .source import PhoenixSource, Window, census

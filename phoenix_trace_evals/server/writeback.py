@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 from ..engine.hits import Severity
 from ..engine.plan import Plan
+from ..engine.verdict import VERDICT
 from .annotations import Annotations
 from .charts import Charts
 from .connection import Project
 from .revision import Evaluated, Revision
-from .scheme import IDENTIFIER, VERDICT, Annotation, Results
+from .scheme import IDENTIFIER, Annotation, Results
 from .source import Window
 from .stored_findings import StoredFindings
 

@@ -10,10 +10,10 @@ from ...engine.hits import Severity
 from ...engine.plan import Plan
 from ...engine.report import Report
 from ...engine.runner import each_batch
-from ...engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW
+from ...engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, VERDICT
 from ...sources.transcript import MADE_UP_EPOCH
 from .buckets import Buckets
-from .series import VERDICT, Change, Counts, Series, Traits
+from .series import Change, Counts, Series, Traits
 from .surprise import Floats
 from .traits import traits_of
 

@@ -6,9 +6,9 @@ from typing import Literal
 
 import msgspec
 
+from ...engine.verdict import VERDICT
 from .result import Trends, Trouble
 from .scan import is_raised
-from .series import VERDICT
 from .silence import Silence
 from .spikes import Spike
 

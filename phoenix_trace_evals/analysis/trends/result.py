@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from ...engine.plan import Plan
+from ...engine.verdict import VERDICT
 from ...errors import crashes
 from ..rates import interval
 from .buckets import spelled
 from .limits import Breach, find_breaches
-from .series import VERDICT, Counts
+from .series import Counts
 from .silence import Silence
 from .spikes import MOST_EXPLAINED, Spike, explain, find_spikes
 

@@ -11,9 +11,6 @@ import numpy.typing as npt
 from .buckets import Buckets
 from .surprise import Floats
 
-# The share of traces with any error or warning, under the name that Phoenix charts it by.
-VERDICT = "agent_verdict"
-
 Trait = tuple[str, str]  # such as ("model", "small-1") or ("metadata.prompt_version", "v2")
 Traits = frozenset[Trait]
 

@@ -6,9 +6,10 @@ from datetime import datetime
 
 import numpy as np
 
+from ...engine.verdict import VERDICT
 from .buckets import DAY
 from .scan import LEAST_HITS, Stretch, raised
-from .series import VERDICT, Change, Counts, Series
+from .series import Change, Counts, Series
 from .traits import Shared, shared
 
 # For a whole project, however many of its rules fire, and for any one rule. The test allows for drift, so steady
