@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from openinference.semconv.trace import OpenInferenceSpanKindValues as Kind
@@ -37,6 +38,10 @@ class CaseStep:
     turn: int
     readable: bool
     cut: bool  # when it was recorded
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.number} {self.tool} ({self.status})"
 
 
 class Case:

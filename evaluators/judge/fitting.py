@@ -9,6 +9,7 @@ OVERLAP = 0.1
 
 # An event's keys, and the marks in its fields, need about this much.
 _LEAST = 120
+_FIELDS = {"user_says", "agent_says", "search", "documents", "step", "tool", "arguments", "result", "error", "cut"}
 
 
 def size(value: Any) -> int:
@@ -36,9 +37,6 @@ def shortened(event: Any, most: int) -> Any:
         fields[key] = cut(event[key], room // left)
         room -= size(fields[key])
     return fields
-
-
-_FIELDS = {"user_says", "agent_says", "search", "documents", "step", "tool", "arguments", "result", "error", "cut"}
 
 
 def latest(events: Sequence[Any], end: int, room: int, each: int) -> list[Any]:

@@ -95,6 +95,5 @@ def _first_and_latest(texts: Sequence[Any], for_first: int, for_rest: int) -> li
 
 def _not_shown(case: Case, shown: range, room: int) -> dict[str, str]:
     """The steps that have no call among the events shown, by name."""
-    others = [step for step in case.steps if step.places[0] >= shown.stop or step.places[-1] < shown.start]
-    named = [f"{step.number} {step.tool} ({step.status})" for step in others]
+    named = [step.name for step in case.steps if step.places[0] >= shown.stop or step.places[-1] < shown.start]
     return {"steps_not_shown": cut(", ".join(named), room // 16)} if named else {}
