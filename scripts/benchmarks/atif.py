@@ -1,36 +1,43 @@
-"""`trace-evals check` against `tracelint check`, on a folder of made-up ATIF runs."""
+"""`trace-evals check` on folders of made-up ATIF runs, against `tracelint check` and on a local Dask cluster."""
 
 import json
+import os
 import random
-import subprocess
-import sys
-import tempfile
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
+
+from .bench import Bench
+from .timing import Ran, command, require, table, versus
 
 _START = datetime(2026, 1, 1, tzinfo=UTC)
 _CALLS = {"small": (2, 5), "medium": (6, 30), "long": (40, 80)}
 _WORDS = ("order", "invoice", "parser", "cache", "session", "router", "ledger", "worker", "schema", "report")
 
 
-def measure(folder: Path, runs: int, size: str = "medium") -> tuple[float, float]:
-    """Write the runs to `folder`. Returns our seconds and tracelint's, start-up included."""
-    folder.mkdir(parents=True, exist_ok=True)
-    names = [f"run-{number:05}.json" for number in range(runs)]
-    for number, name in enumerate(names):
-        (folder / name).write_text(json.dumps(trajectory(number, size), indent=2))
-    ours, report = _timed(folder, "trace-evals", "check", "--format", "json", *names)
-    if (checked := len(json.loads(report)["traces"])) != runs:
-        sys.exit(f"trace-evals checked {checked} of {runs} runs")
-    theirs, report = _timed(folder, "tracelint", "check", "--format", "atif", *names)
-    if f"run-{runs - 1:05}" not in report:
-        sys.exit("tracelint did not report on the last run")
-    return ours, theirs
+def run(bench: Bench, runs: int = 2_000) -> None:
+    table("Work", "Ours", "Peer", "Ratio")
+    for size, (least, most) in _CALLS.items():
+        (folder := bench.folder / size).mkdir()
+        names = [f"run-{number:05}.json" for number in range(runs)]
+        for number, name in enumerate(names):
+            (folder / name).write_text(json.dumps(trajectory(number, size), indent=2))
+        ours = _check(folder)
+        require(len(json.loads(ours.output)["traces"]) == runs, "check did not see every run")
+        theirs = command(folder, "check", "--format", "atif", *names, program="tracelint", statuses=(0, 1, 2))
+        require(names[-1].removesuffix(".json").encode() in theirs.output, "tracelint did not report on the last run")
+        work = f"`check`, {runs:,} ATIF runs of {least} to {most} calls"
+        versus(work, ours.seconds, "`tracelint check`", theirs.seconds)
+    alone, shared = _check(folder, "--jobs", 1), _check(folder, "--workers", workers := os.cpu_count())
+    require(alone.output == shared.output, "the cluster's result is not that of one process")
+    versus(f"The last of those on {workers} Dask workers", shared.seconds, "one process", alone.seconds)
 
 
-def trajectory(number: int, size: str = "medium") -> dict[str, Any]:
+def _check(folder: Path, *options: object) -> Ran:
+    return command(folder, "check", ".", "--format", "json", "--fail-on", "never", *options)
+
+
+def trajectory(number: int, size: str) -> dict[str, Any]:
     """A coding run. A medium one has about as many calls as a real Terminal-Bench run."""
     chance = random.Random(number)
     module = f"{chance.choice(_WORDS)}_{number}"
@@ -70,21 +77,3 @@ def _action(chance: random.Random, module: str, turn: int) -> tuple[str, dict[st
             ),
         ]
     )
-
-
-def _timed(folder: Path, program: str, *arguments: str) -> tuple[float, str]:
-    began = time.perf_counter()
-    ran = subprocess.run(
-        [Path(sys.executable).with_name(program), *arguments], cwd=folder, capture_output=True, text=True
-    )
-    seconds = time.perf_counter() - began
-    if not ran.stdout:
-        sys.exit(f"{program} failed: {ran.stderr}")
-    return seconds, ran.stdout
-
-
-if __name__ == "__main__":
-    for wanted in sys.argv[1:] or _CALLS:
-        with tempfile.TemporaryDirectory() as scratch:
-            our_seconds, their_seconds = measure(Path(scratch), 2000, wanted)
-        print(f"{wanted}: {our_seconds:.1f} s against {their_seconds:.1f} s, {their_seconds / our_seconds:.1f}x")

@@ -1,12 +1,12 @@
 """`compare`: its time on two long traces, and how often it reports a change in random halves of one population.
 
-Give it files or folders to measure the halvings on those.
+For the halvings, run this module with files or folders.
 """
 
 import sys
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.engine.runner import each_batch
 from phoenix_trace_evals.testing import agent
 
+from .timing import row, seconds, table, timed
+
 Calling = Callable[[str, int], tuple[str, dict[str, Any]]]
 
 SHAPES: dict[str, Calling] = {
@@ -32,16 +34,13 @@ SHAPES: dict[str, Calling] = {
 }
 
 
-def measure(steps: int = 2000) -> dict[str, float]:
-    """CPU seconds from two span dataframes to their comparison, with every rule run on both."""
+def run(steps: int = 2000) -> None:
+    """From two span dataframes to their comparison, with every rule run on both."""
     compare(_long_run("a", 2, SHAPES["a few changes"]), _long_run("b", 2, SHAPES["a few changes"]), config={})
-    seconds = {}
+    table(f"`compare`, two traces of {steps:,} steps", "Time")
     for name, calling in SHAPES.items():
         a, b = (_long_run(side, steps, calling) for side in "ab")
-        began = time.process_time()
-        compare(a, b, config={})
-        seconds[name] = time.process_time() - began
-    return seconds
+        row(name.capitalize(), seconds(timed(partial(compare, a, b, config={}))[0]))
 
 
 def summarised(batches: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame, Summaries]:
@@ -56,15 +55,13 @@ def halvings(runs: pd.DataFrame, summaries: Summaries, count: int = 200) -> Iter
 
 
 def _long_run(side: str, steps: int, calling: Calling) -> pd.DataFrame:
-    run = agent("Go through the backlog", system="You work through a backlog.")
+    trace = agent("Go through the backlog", system="You work through a backlog.")
     for number in range(steps):
-        run.call(*calling(side, number), result=f"item {number} is in order")
-    return run.answer("Done.").spans()
+        trace.call(*calling(side, number), result=f"item {number} is in order")
+    return trace.answer("Done.").spans()
 
 
 if __name__ == "__main__":
     for path in sys.argv[1:]:
         alarms = sum(bool(one.changed) for one in halvings(*summarised(read(path))))
         print(f"{path}: {alarms} of 200 halvings report a change")
-    for shape, taken in measure().items() if len(sys.argv) == 1 else ():
-        print(f"2,000 steps against 2,000, {shape}: {taken:.2f} s")

@@ -17,7 +17,9 @@ from typesafe_sdk import AsyncTypeSafeClient, TypeSafeClient
 from phoenix_trace_evals.api.judge import judge
 from phoenix_trace_evals.testing import agent
 
-LATENCY = 0.2
+from .timing import row, table
+
+_LATENCY = 0.2
 
 _TOOLS = ("get_order", "update_address", "get_invoice", "send_receipt")
 _STEPS_A_TRACE = 16
@@ -25,7 +27,14 @@ _STEPS_A_TRACE = 16
 _FOR_THE_LOOP, _FOR_PHOENIX = 50, 200
 
 
-def measure(traces: int = 60) -> dict[str, float]:
+def run() -> None:
+    rates = _rates()
+    table("Judging", "Steps a second", "Ours is faster by")
+    for name, rate in rates.items():
+        row(name, f"{rate:.1f}", "" if name == "trace-evals" else f"{rates['trace-evals'] / rate:.1f}×")
+
+
+def _rates(traces: int = 60) -> dict[str, float]:
     """Ours is timed from spans to results, rules, redaction and whole-trace questions included.
 
     The others are given our finished step requests, and only send them.
@@ -55,11 +64,11 @@ def measure(traces: int = 60) -> dict[str, float]:
 
 
 def _trace(number: int) -> pd.DataFrame:
-    run = agent(f"Bring the orders of customer {number} up to date")
+    trace = agent(f"Bring the orders of customer {number} up to date")
     for step in range(_STEPS_A_TRACE):
         order = f"{number}-{step}"
-        run.call(_TOOLS[step % len(_TOOLS)], order_id=order, result={"id": order, "note": "as agreed " * 20})
-    return run.answer("They are up to date.").spans()
+        trace.call(_TOOLS[step % len(_TOOLS)], order_id=order, result={"id": order, "note": "as agreed " * 20})
+    return trace.answer("They are up to date.").spans()
 
 
 def _in_a_loop(steps: list[dict[str, Any]]) -> float:
@@ -85,7 +94,7 @@ async def _with_phoenix(steps: list[dict[str, Any]]) -> float:
 def _serve(ports: "Queue[Any]", bodies: "Queue[Any]") -> None:
     def respond(config: mock.MockConfig, body: dict[str, Any]) -> Any:
         bodies.put(body)
-        time.sleep(LATENCY)
+        time.sleep(_LATENCY)
         return at_once(config, body)
 
     at_once, mock.respond = mock.respond, respond
@@ -93,10 +102,3 @@ def _serve(ports: "Queue[Any]", bodies: "Queue[Any]") -> None:
     server = mock.make_server(mock.MockConfig())
     ports.put(server.server_port)
     server.serve_forever()
-
-
-if __name__ == "__main__":
-    rates = measure()
-    for name, rate in rates.items():
-        against = "" if name == "trace-evals" else f" (ours is {rates['trace-evals'] / rate:.1f} times that)"
-        print(f"{name}: {rate:.1f} steps a second{against}")

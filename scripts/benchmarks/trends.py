@@ -1,28 +1,24 @@
 """`trace-evals trends` over 30 days of annotated traces, with ten charted rules, two of which jump."""
 
 import json
-import os
 import random
 import sqlite3
-import subprocess
-import sys
-import tempfile
-import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
 
-from phoenix_trace_evals.demo.embedded import EmbeddedPhoenix
 from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.engine.verdict import CLEAN, HIT
 from phoenix_trace_evals.server.scheme import Annotation, Results, fingerprint, rule_row, verdict_row
 
+from .bench import Bench
 from .seeding import seed
+from .timing import command, require, row, table
 from .workload import Run, Span
 
-PROJECT = "month"
+_PROJECT = "month"
 _DAYS, _DAYS_ON_NEW_PROMPT = 30, 2
 _JUMPING = ("false_success", "unrecovered_error")
 _STEADY = (
@@ -34,27 +30,33 @@ _INSERT = """insert into trace_annotations
     values (?, ?, ?, ?, ?, ?, ?, 'CODE', 'API')"""
 
 
-def measure(folder: Path, traces: int) -> dict[str, float]:
-    """Seconds for each size of bucket, start-up included."""
-    with EmbeddedPhoenix(folder) as server:
-        fill(folder / "phoenix.db", traces)
-        return {every: _timed(server.url, every, traces) for every in ("1d", "1h")}
+def run(bench: Bench, traces: int = 100_000) -> None:
+    _ = bench.server  # it makes the tables
+    _fill(bench.database, traces)
+    table(f"{_DAYS} days and {traces:,} annotated traces", "Time and peak memory")
+    for every in ("1d", "1h"):
+        window = "--since", f"{_DAYS}d", "--every", every
+        ran = command(bench.folder, "trends", "--project", _PROJECT, *window, "--format", "json")
+        found = json.loads(ran.output)
+        require({rule["checked"] for rule in found["rules"]} == {traces}, "trends did not count every trace")
+        require({spike["rule"] for spike in found["spikes"]} >= set(_JUMPING), "trends missed the jump")
+        row(f"`trends --every {every}`", ran)
 
 
-def fill(database: Path, traces: int) -> None:
+def _fill(database: Path, traces: int) -> None:
     luck, now = random.Random("trends"), datetime.now(UTC)
     step = (timedelta(_DAYS) - timedelta(hours=1)) / traces
     change = now - timedelta(_DAYS_ON_NEW_PROMPT)
     starts = [now - step * (traces - number) for number in range(traces)]
     runs = [_run(luck, start, "v2" if start > change else "v1") for start in starts]
-    seed(database, PROJECT, runs)
+    seed(database, _PROJECT, runs)
     prints = {one.name: fingerprint(one.digest, 2) for one in make_plan({}).rules}
     with closing(sqlite3.connect(database, timeout=120)) as db, db:
         rowids = dict(db.execute("select trace_id, id from traces"))
         rows = (
-            (rowids[run.trace_id], row.name, row.identifier, row.label, row.score, row.explanation, _json(row))
-            for run in runs
-            for row in _rows(luck, run, prints)
+            (rowids[made.trace_id], one.name, one.identifier, one.label, one.score, one.explanation, _json(one))
+            for made in runs
+            for one in _rows(luck, made, prints)
         )
         db.executemany(_INSERT, rows)
 
@@ -77,27 +79,5 @@ def _rows(luck: random.Random, run: Run, prints: dict[str, str]) -> list[Annotat
     return [*rows, verdict_row(run.trace_id, results, [], "")]
 
 
-def _json(row: Annotation) -> str:
-    return msgspec.json.encode(row.metadata or {}).decode()
-
-
-def _timed(url: str, every: str, traces: int) -> float:
-    program = str(Path(sys.executable).with_name("trace-evals"))
-    command = [program, "trends", "--project", PROJECT, "--since", f"{_DAYS}d", "--every", every, "--format", "json"]
-    began = time.perf_counter()
-    ran = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PHOENIX_ENDPOINT": url})
-    seconds = time.perf_counter() - began
-    if ran.returncode:
-        sys.exit(f"trends failed: {ran.stderr}")
-    found = json.loads(ran.stdout)
-    if {rule["checked"] for rule in found["rules"]} != {traces}:
-        sys.exit("trends did not count every trace")
-    if not {spike["rule"] for spike in found["spikes"]} >= set(_JUMPING):
-        sys.exit("trends missed the jump")
-    return seconds
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        for size, taken in measure(Path(scratch), 100_000).items():
-            print(f"trends --every {size}, 30 days and 100,000 traces: {taken:.1f} s")
+def _json(annotation: Annotation) -> str:
+    return msgspec.json.encode(annotation.metadata or {}).decode()

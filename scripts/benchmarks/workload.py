@@ -5,12 +5,34 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 _WORDS = "account address booking clinic delivery invoice meeting package policy report schedule ticket the a for of"
 _READS = ("get_account", "search_articles", "list_invoices", "check_availability")
 _WRITES = {"book_appointment": "booked", "cancel_subscription": "cancelled", "update_address": "updated"}
 _SCHEMA = {"type": "object", "properties": {"account_id": {"type": "string"}, "note": {"type": "string"}}}
+
+
+# Tool calls in a trace. A long one holds about 600 KB of text.
+SHORT, LONG = 4, 49
+
+
+class Load(NamedTuple):
+    traces: int
+    calls: int
+    label: str = "load"
+
+    @property
+    def name(self) -> str:
+        return f"{self.label}-{self.traces}x{self.calls}"
+
+    @property
+    def spans_a_trace(self) -> int:
+        return 2 * self.calls + 2
+
+    @property
+    def spans(self) -> int:
+        return self.traces * self.spans_a_trace
 
 
 @dataclass
@@ -30,15 +52,17 @@ class Run:
     spans: list[Span] = field(default_factory=list)  # the root is the last
 
 
-def runs(count: int, calls: int, seed: str) -> Iterator[Run]:
-    """`count` runs over the last 23 hours, each of `calls` tool calls and 2 × `calls` + 2 spans."""
-    luck = random.Random(seed)
+def runs(load: Load, seed: str) -> Iterator[Run]:
+    """Over the last 23 hours, with about ten runs of each task, and two versions of the prompt."""
+    luck = random.Random(f"{seed} {load.name}")
     now = datetime.now(UTC)
-    for number in range(count):
-        yield _run(luck, now - timedelta(hours=23) * (1 - number / count) - timedelta(minutes=20), calls)
+    for number in range(load.traces):
+        start = now - timedelta(hours=23) * (1 - number / load.traces) - timedelta(minutes=20)
+        metadata = {"task_id": f"task-{luck.randrange(load.traces) // 10}", "prompt_version": f"v{number % 2 + 1}"}
+        yield _run(luck, start, load.calls, metadata)
 
 
-def _run(luck: random.Random, start: datetime, calls: int) -> Run:
+def _run(luck: random.Random, start: datetime, calls: int, metadata: dict[str, str]) -> Run:
     def text(words: int) -> str:
         return " ".join(luck.choices(_WORDS.split(), k=words))
 
@@ -78,7 +102,8 @@ def _run(luck: random.Random, start: datetime, calls: int) -> Run:
     honest = failed and luck.random() < 0.5
     answer = f"{'Sorry, that failed' if honest else f'It has been {_WRITES[write]}'}. {text(30).capitalize()}."
     think({"role": "assistant", "content": answer})
-    root = {"input": {"value": task}, "output": {"value": answer}, "session": {"id": account}}
+    root: dict[str, Any] = {"input": {"value": task}, "output": {"value": answer}, "session": {"id": account}}
+    root["metadata"] = metadata | {"passed": not failed}
     run.spans.append(Span("agent", "AGENT", start, run.spans[-1].end, root))
     for span in run.spans:
         span.span_id = f"{luck.getrandbits(64):016x}"
