@@ -1,78 +1,93 @@
-"""What can be compared, and how one of its traces is found again."""
+"""What a side of a comparison can be: files, a dataframe, a project, or one trace of any of them."""
 
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ..errors import SourceError
 from ..frame import names
 from ..frame.spanframe import SpanFrame
-from ..render.text import phoenix_link
-from ..server.lookup import TraceSource, is_reference, look_up
-from ..server.source import PhoenixSource
-from ..sources.files import FileSource
 from ..sources.source import Source
 from .evaluating import Spans, as_source
 
+if TYPE_CHECKING:
+    from ..server.connection import Project
+
+_URL_OR_GLOB = re.compile(r"://|[*?[]")
+# No page of Phoenix's has an extension.
+_FILE_ON_THE_WEB = re.compile(r"https?://[^/]+/[^?#]*\.\w+(?:[?#]|$)", re.IGNORECASE)
+
 
 class OneTrace(Source):
-    """A trace of a larger source. `is_alone` says, once it is read, whether there was no other."""
+    """A trace of a larger source."""
 
     def __init__(self, source: Source, trace_id: str) -> None:
         super().__init__()
         self._source, self._trace_id = source, trace_id
-        self.phoenix_url = source.phoenix_url
-        self.is_alone = False
 
     def __str__(self) -> str:
-        return str(self._source) if self.is_alone else f"{self._source}#{self._trace_id}"
+        return f"{self._source}#{self._trace_id}"
 
     def batches(self, attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        batches = iter(self._source.batches(attributes))
-        for number, spans in enumerate(batches):
-            if (is_its := (SpanFrame(spans).ids(names.TRACE_ID) == self._trace_id).to_numpy(dtype=bool)).any():
-                self.is_alone = not number and is_its.all() and next(batches, None) is None
-                self.notes = self._source.notes
-                yield spans[is_its]
-                return
-        raise SourceError(f"{self._source} has no trace {self._trace_id}")
+        found = picked_from(self._source, [self._trace_id], attributes)
+        if not found:
+            raise SourceError(f"{self._source} has no trace {self._trace_id}")
+        self.notes = self._source.notes
+        yield found[self._trace_id]
+
+
+def picked_from(source: Source, trace_ids: Collection[str], attributes: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """The spans of each of those traces that the source has."""
+    found = {}
+    for spans in source.batches(attributes):
+        ids = SpanFrame(spans).ids(names.TRACE_ID)
+        for trace_id in trace_ids:
+            if (is_its := (ids == trace_id).to_numpy(dtype=bool)).any():
+                found[trace_id] = spans[is_its]
+        if len(found) == len(trace_ids):
+            break
+    return found
 
 
 def source_of(given: Spans, client: Any = None) -> Source:
     """A file's name wins over any other reading of it."""
-    if isinstance(given, str) and not _exists(given):
-        if is_reference(given):
-            return look_up(given, client)
-        path, _, trace_id = given.rpartition("#")
-        if path and _exists(path):
-            return OneTrace(FileSource([path]), trace_id)
+    if not isinstance(given, str) or _exists(given):
+        return as_source(given)
+    path, _, trace_id = given.rpartition("#")
+    if _exists(path):
+        return OneTrace(as_source(path), trace_id)
+    if is_in_phoenix(given):
+        from ..server.lookup import look_up
+
+        return look_up(given, client)
+    if not _URL_OR_GLOB.search(given):
         raise SourceError(f"{given} is not a file or a folder, nor a trace's id or a Phoenix link")
-    return as_source(given)
+    is_id = path and re.fullmatch(r"[\w-]+", trace_id)  # and not the end of a name such as `run#2.json`
+    return OneTrace(as_source(path), trace_id) if is_id else as_source(given)
+
+
+def is_in_phoenix(given: str) -> bool:
+    """It is an id, or a link to Phoenix."""
+    from ..server.lookup import is_reference  # it imports httpx, which files do not need
+
+    return is_reference(given) and not _FILE_ON_THE_WEB.match(given)
+
+
+def can_be_given(name: str) -> bool:
+    """`source_of` takes it for files. Several names joined with ` + ` are no one argument."""
+    return _exists(name) or (_URL_OR_GLOB.search(name) is not None and " + " not in name)
+
+
+def project_of(source: Source) -> "Project | None":
+    return getattr(source, "project", None)
 
 
 def name_of(source: Source) -> str:
-    return source.project.name if isinstance(source, PhoenixSource) else str(source)
-
-
-def ways_to(source: Source, trace_id: str, file: str, files: Sequence[str]) -> Iterator[Source]:
-    """Where a trace may be read again, the quickest first. Its spans may be spread over more `files` than its own."""
-    if isinstance(source, PhoenixSource | TraceSource):
-        yield TraceSource(source.project, trace_id)
-    elif not isinstance(source, FileSource):
-        yield OneTrace(source, trace_id)
-    elif all(map(os.path.isfile, files)):  # a pipe cannot be read twice
-        yield OneTrace(FileSource([file]), trace_id)
-        yield OneTrace(source, trace_id)
-
-
-def argument_for(way: Source) -> str | None:
-    """What to give the command, to open that trace. A link works where no endpoint is set."""
-    if isinstance(way, TraceSource):
-        return phoenix_link(way.project.phoenix.url, "traces", way.trace_id)
-    path = str(way).rpartition("#")[0]
-    return str(way) if _exists(str(way)) or (path and _exists(path)) else None
+    project = project_of(source)
+    return project.name if project else str(source)
 
 
 def _exists(path: str) -> bool:

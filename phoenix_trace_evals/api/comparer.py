@@ -2,9 +2,8 @@
 
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
@@ -21,7 +20,8 @@ from ..frame.times import Moment, moment
 from ..frame.values import as_text
 from ..render.text import plural
 from ..sources.source import Source
-from .compared_sources import argument_for, name_of, ways_to
+from .compared_sources import name_of
+from .rereading import Rereader
 
 if TYPE_CHECKING:
     from ..analysis.compare.groups import GroupComparison
@@ -58,7 +58,7 @@ class Comparer:
         return self._groups((Group(labels[0], first.runs), Group(labels[1], second.runs)), (first, second))
 
     def split(self, source: Source, by: str | None, at: Moment | None, values: Sequence[object]) -> "GroupComparison":
-        if (not by) == (at is None):
+        if bool(by) == (at is not None):
             raise ConfigError("to split one source, give either --by (an attribute, or prompt) or --at (a time)")
         chosen = [as_text(value) for value in ([values] if isinstance(values, str) else values)]
         if chosen and (not by or len(chosen) != 2 or chosen[0] == chosen[1]):
@@ -77,7 +77,9 @@ class Comparer:
         return self._groups(groups, (read, read))
 
     def _read(self, source: Source) -> _Read:
-        attributes = [*self._plan.attributes, *filter(None, [self._summaries.attribute])]
+        attributes = list(self._plan.attributes)
+        if self._summaries.attribute:
+            attributes.append(self._summaries.attribute)
         parts: list[pd.DataFrame] = []
         only = None
         for traces, report in each_batch(self._plan, self._watch(source.batches(attributes))):
@@ -97,23 +99,23 @@ class Comparer:
         comparison = GroupComparison(*groups, self._summaries)
         comparison.notes += self._notes
         if comparison.telling:
-            (a, first), (b, second) = map(self._again, reads, comparison.telling, groups)
-            if a and b:
-                comparison.pair = Comparison(a, b)
-                if first and second:
-                    comparison.command = shlex.join(["trace-evals", "compare", first, second, *self._options])
-            else:
-                ids = " and ".join(row.trace_id for row in comparison.telling)
-                comparison.notes.append(f"the most telling traces are {ids}, but they could not be read a second time")
+            self._add_pair(comparison, comparison.telling, reads)
         return comparison
 
-    def _again(self, read: _Read, row: Any, group: Group) -> tuple[Run | None, str | None]:
-        """A run of which only the summary was kept, and the argument that names it in a command."""
-        for way in ways_to(read.source, row.trace_id, row.source, read.runs.source.unique()):
-            with suppress(SourceError):
-                for traces, report in each_batch(self._plan, way.batches(self._plan.attributes)):
-                    if len(traces.spans) >= row.spans:
-                        return run_of(traces, report, traces[row.trace_id], group.label, way.phoenix_url), argument_for(
-                            way
-                        )
-        return None, None
+    def _add_pair(
+        self, groups: "GroupComparison", telling: tuple[pd.Series, pd.Series], reads: Sequence[_Read]
+    ) -> None:
+        ids = [summary.trace_id for summary in telling]
+        rereader = Rereader(self._plan, set(ids))
+        a, b = (
+            rereader.run(read.source, read.runs.source.unique(), summary, side.label)
+            for read, summary, side in zip(reads, telling, (groups.a, groups.b), strict=True)
+        )
+        if a and b:
+            groups.pair = Comparison(a.run, b.run)
+            if a.argument and b.argument:
+                groups.command = shlex.join(["trace-evals", "compare", a.argument, b.argument, *self._options])
+        else:
+            groups.notes.append(
+                f"the most telling traces are {' and '.join(ids)}, but they could not be read a second time"
+            )

@@ -27,8 +27,8 @@ def compare(
 ) -> "Comparison | GroupComparison":
     """How `b` differs from `a`: step by step if each is one trace, and as two groups of runs otherwise.
 
-    Each is a span dataframe, what `read` gives, a file or a folder, `"runs.jsonl#TRACE_ID"` for one trace in those, or
-    the id of a trace or a span in Phoenix, or a link to one. `client` is a `phoenix.client.Client`.
+    Each is a span dataframe, what `read` gives, a file, folder, glob or store URL, `"runs.jsonl#TRACE_ID"` for one
+    trace in those, or the id of a trace or a span in Phoenix, or a link to one. `client` is a `phoenix.client.Client`.
     """
     sources = source_of(a, client), source_of(b, client)
     comparison = Comparer(plan_of(with_outcomes(config, *sources), select, ignore)).two(*sources)

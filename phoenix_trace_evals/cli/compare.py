@@ -1,4 +1,3 @@
-from collections.abc import Callable, Iterable
 from enum import StrEnum
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -25,7 +24,7 @@ def compare(
         list[str] | None,
         Argument(
             metavar="[A B]",
-            help="Each a trace or span id, a Phoenix link, a file, a folder or FILE#TRACE_ID. "
+            help="Each a trace or span id, a Phoenix link, a file, a folder, a URL such as s3://…, or FILE#TRACE_ID. "
             "With --by or --at, the files or folders to split.",
         ),
     ] = None,
@@ -72,7 +71,7 @@ def compare(
     from ..render.compare.terminal import terminal_lines
 
     given, projects = given or [], projects or []
-    is_split = not (by is None and at is None and not values)
+    is_split = by is not None or at is not None or bool(values)
     if not is_split:
         sources = _two_sources(given, projects, since, until, where)
     elif len(projects) > 1:
@@ -80,28 +79,21 @@ def compare(
     else:
         since = _as_long_before(at, until) if at and not (since or given) else since
         sources = [read(*given, project=next(iter(projects), None), since=since, until=until, where=where)]
-    plan = make_plan(
-        with_outcomes(config, *sources, file=outcomes), options.listed(select) or None, options.listed(ignore)
+    settings = with_outcomes(config, *sources, file=outcomes)
+    plan = make_plan(settings, options.listed(select) or None, options.listed(ignore))
+    repeated = _as_options(
+        outcomes=outcomes, config=config, select=",".join(select or ()), ignore=",".join(ignore or ())
     )
-    shared = {
-        "outcomes": outcomes,
-        "config": config,
-        "select": ",".join(select or ()),
-        "ignore": ",".join(ignore or ()),
-    }
-    repeated = [f"--{name}={value}" for name, value in shared.items() if value]
     comparer = Comparer(plan, partial(counted, doing="Comparing"), repeated)
     chosen = values if values and len(values) > 1 else options.listed(values)
     comparison = comparer.split(sources[0], by, at, chosen) if is_split else comparer.two(*sources)
 
     if html:
         save(html, comparison.to_html())
-    shown: dict[Format, Callable[[], str | Iterable[str]]] = {
-        Format.TEXT: partial(terminal_lines, comparison),
-        Format.JSON: comparison.to_json,
-        Format.MARKDOWN: comparison.to_markdown,
-    }
-    show(shown[output]())
+    if output is Format.TEXT:
+        show(terminal_lines(comparison))
+    else:
+        show(comparison.to_json() if output is Format.JSON else comparison.to_markdown())
     tell_trouble(comparison.notes, crashes(comparison.errors))
     if fail_on_regression and comparison.is_inconclusive:
         tell("The gate fails, because these runs could not have shown a regression.")
@@ -113,11 +105,11 @@ def _two_sources(
     given: list[str], projects: list[str], since: str | None, until: str | None, where: str | None
 ) -> list["Source"]:
     """An id is found wherever it is, so a project or a window beside two ids does no harm."""
-    from ..api.compared_sources import source_of
+    from ..api.compared_sources import is_in_phoenix, source_of
     from ..api.evaluating import read
-    from ..server.lookup import is_reference
 
-    if len(given) == 2 and (all(map(is_reference, given)) or not (projects or since or until or where)):
+    has_window = projects or since or until or where
+    if len(given) == 2 and (not has_window or all(map(is_in_phoenix, given))):
         return list(map(source_of, given))
     if len(given) + len(projects) == 2 and projects:
         windows = (read(project=name, since=since, until=until, where=where) for name in projects)
@@ -125,6 +117,10 @@ def _two_sources(
     if len(given) == 2:
         raise ConfigError("--project, --since, --until and --where are for reading Phoenix, and not for files")
     raise ConfigError("give two traces, files, folders or projects to compare, or split one source with --by or --at")
+
+
+def _as_options(**given: object) -> list[str]:
+    return [f"--{name}={value}" for name, value in given.items() if value]
 
 
 def _as_long_before(at: str, until: str | None) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ _SAME_TOOL, _SAME_ACTION, _ALIKE, _SAME_CALL, _SAME_OUTCOME, _SAME_RESULT = 10, 
 
 
 class _Keys(NamedTuple):
-    """Numbers that are equal where calls agree."""
+    """A call, with a number for each thing in which it may agree with another."""
 
     call: Call
     arguments: str
@@ -43,14 +44,13 @@ def align(a: Sequence[Call], b: Sequence[Call]) -> list[Pair]:
     """Only calls of one tool are paired. Each run keeps its order, except among calls that were made in parallel."""
     numbers: defaultdict[Hashable, int] = defaultdict(lambda: len(numbers))
     shared = {call.record.signature for call in a} & {call.record.signature for call in b}
-    left, right = ([_keys(call, shared, numbers) for call in calls] for calls in (a, b))
-    matches = list(_matches(left, right))
+    runs = [[_keys(call, shared, numbers) for call in calls] for calls in (a, b)]
+    matches = list(_matches(runs[0], runs[1]))
     for side in (1, 0):
-        runs = [left, right]
         ordered = list(_in_the_others_order(matches, side))
         if any(one is not other for one, other in zip(ordered, runs[side], strict=True)):
-            left, right = (left, ordered) if side else (ordered, right)
-            matches = list(_matches(left, right))
+            runs[side] = ordered
+            matches = list(_matches(runs[0], runs[1]))
     return [(one.call if one else None, other.call if other else None) for one, other in matches]
 
 
@@ -100,7 +100,8 @@ def _best_matches(a: list[_Keys], b: list[_Keys]) -> Iterator[_Match]:
 
 
 def _weights(a: list[_Keys], b: list[_Keys]) -> Any:
-    left, right = (np.array([one[3:] for one in run]).T for run in (a, b))
+    compared = attrgetter("signature", "tool", "action", "outcome", "result")
+    left, right = (np.array(list(map(compared, run))).T for run in (a, b))
     signature, tool, action, outcome, result = left[:, :, None] == right[:, None, :]
     alike = cdist([one.arguments for one in a], [one.arguments for one in b], scorer=Indel.normalized_similarity)
     bonus = _SAME_CALL * signature + _SAME_ACTION * action + _SAME_OUTCOME * outcome + _SAME_RESULT * result

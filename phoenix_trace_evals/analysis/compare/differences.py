@@ -5,12 +5,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Levenshtein
 
 from ...model.secrets import redact
 
 MISSING: Any = object()
 
+# Indel keeps a bit for every pair of items. Levenshtein's memory is linear, but it can match fewer of them.
+_MOST_PAIRS = 20_000 * 20_000
 _LINES_AROUND = 2
 _LONGEST_LINE = 200
 _SENTENCE_END = re.compile(r"(?<=[.!?]) (?=\S)|(?<=[。！？])(?=\S)")
@@ -23,7 +25,8 @@ class Line(NamedTuple):
 
 def stretches(a: Sequence[Hashable], b: Sequence[Hashable]) -> Iterator[tuple[bool, slice, slice]]:
     """Two sequences, cut into stretches that are equal and stretches that are not."""
-    for is_equal, group in groupby(Indel.opcodes(a, b).as_list(), lambda code: code[0] == "equal"):
+    opcodes = Indel.opcodes(a, b) if len(a) * len(b) <= _MOST_PAIRS else Levenshtein.opcodes(a, b)
+    for is_equal, group in groupby(opcodes.as_list(), lambda code: code[0] == "equal"):
         codes = list(group)
         yield is_equal, slice(codes[0][1], codes[-1][2]), slice(codes[0][3], codes[-1][4])
 
@@ -55,8 +58,14 @@ def differing_values(a: Any, b: Any, path: str = "") -> Iterator[tuple[str, Any,
     elif isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
         for number, items in enumerate(zip(a, b, strict=True)):
             yield from differing_values(items[0], items[1], f"{path}[{number}]")
-    elif (a != b and (a == a or b == b)) or isinstance(a, bool) != isinstance(b, bool):
+    elif not _is_same(a, b):
         yield path, a, b
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    """Unlike in Python, NaN is NaN and True is not 1."""
+    both_nan = a != a and b != b
+    return both_nan or (a == b and isinstance(a, bool) == isinstance(b, bool))
 
 
 def _lines(text: str) -> list[str]:

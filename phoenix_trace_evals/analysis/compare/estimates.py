@@ -33,7 +33,10 @@ def mean_of(design: Design, values: Numbers, *, in_b: bool, is_rate: bool) -> Es
         tasks = np.unique(design.task[counted], return_inverse=True)[1]
         units = int(tasks.max()) + 1
         between = float((np.bincount(tasks, values - mean) ** 2).sum())
-        effective = min(count, count * squares / between) if between and units > 1 else count if squares else units
+        if between and units > 1:
+            effective = min(count, count * squares / between)
+        elif not squares:
+            effective = units
     if is_rate:
         low, high = map(float, interval(mean * effective, effective))
     else:

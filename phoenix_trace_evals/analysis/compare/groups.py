@@ -9,7 +9,7 @@ import pandas as pd
 from ...model.secrets import redact
 from .design import Design
 from .differences import Line, text_diff
-from .measures import MOST_TOOLS, Kind, Result, results_of
+from .measures import MOST_TOOLS, Kind, Rank, Result, results_of
 from .pair import Comparison
 from .shown import Shown
 from .significance import has_enough_runs
@@ -46,7 +46,7 @@ class GroupComparison(Shown):
         self.results: list[Result] = results_of(runs, design, summaries)
         self.changed = [result for result in self.results if result.is_change]
         self.prompt_diff: list[Line] | None = _prompt_diff(a, b, summaries)
-        self.telling: tuple[Any, Any] | None = telling_pair(runs, design, self.changed[0]) if self.changed else None
+        self.telling = telling_pair(runs, design, self.changed[0]) if self.changed else None
         self.pair: Comparison | None = None
         self.command: str | None = None
         self.errors = summaries.errors
@@ -69,7 +69,7 @@ class GroupComparison(Shown):
     @property
     def is_inconclusive(self) -> bool:
         """There are too few runs, or too few that have a verdict."""
-        return any(one.change == "unknown" for one in self.results if one.measure[:2] == ("outcome", "flagged"))
+        return any(one.change == "unknown" for one in self.results if one.measure.rank is Rank.FLAGGED)
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -1,9 +1,9 @@
 """Everything that is measured in two groups, and whether it changed."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from enum import IntEnum, auto
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -23,14 +23,31 @@ MOST_TOOLS = 40
 # With enough runs any change is more than noise, so a run must cost this much more or less to be worse or better.
 _SHARE_THAT_MATTERS = 0.1
 _SPENT = ("tokens", "cost", "seconds")
+_STANDING = {"worse": 0, "better": 1, "higher": 2, "lower": 2, "noise": 3, "unknown": 4}
+
+
+class Rank(IntEnum):
+    """The most important first."""
+
+    ERROR_RULE = auto()
+    PASSED = auto()
+    WARNING_RULE = auto()
+    FLAGGED = auto()
+    SPENT = auto()
+    TOOL = auto()
+    OTHER_RULE = auto()
+    OTHER_METRIC = auto()
 
 
 class Measure(NamedTuple):
     kind: Kind
     name: str
-    values: Callable[[], Numbers]  # one for each run
+    column: pd.Series  # a number for each run, or NaN
     worse: int  # 1 if more is worse, -1 if less is, and 0 if neither
-    rank: int  # the most important first
+    rank: Rank
+
+    def values(self) -> Numbers:
+        return np.asarray(self.column, dtype=float)
 
     @property
     def is_rate(self) -> bool:
@@ -63,8 +80,7 @@ class Result:
 
     @property
     def order(self) -> tuple[int, int, float, str]:
-        standing = {"worse": 0, "better": 1, "higher": 2, "lower": 2, "noise": 3, "unknown": 4}[self.change]
-        return standing, self.measure.rank, -round(abs(self.z), 6), self.name
+        return _STANDING[self.change], self.measure.rank, -round(abs(self.z), 6), self.name
 
 
 def results_of(runs: pd.DataFrame, design: Design, summaries: Summaries) -> list[Result]:
@@ -86,25 +102,27 @@ def results_of(runs: pd.DataFrame, design: Design, summaries: Summaries) -> list
 
 
 def _measures(runs: pd.DataFrame, summaries: Summaries) -> Iterator[Measure]:
-    def column(name: str) -> Callable[[], Numbers]:
-        return partial(runs[name].to_numpy, dtype=float)
-
     for rule in summaries.plan.rules:
-        counts = not rule.record_only and rule.severity is not Severity.INFO
-        rank = 6 if not counts else 0 if rule.name in summaries.grave else 2
-        yield Measure("rule", rule.name, column(RULE + rule.name), int(counts), rank)
-    yield Measure("outcome", "passed", column("passed"), -1, 1)
-    yield Measure("outcome", "flagged", column("flagged"), 1, 3)
+        column = runs[RULE + rule.name]
+        if rule.record_only or rule.severity is Severity.INFO:
+            yield Measure("rule", rule.name, column, 0, Rank.OTHER_RULE)
+        else:
+            rank = Rank.ERROR_RULE if rule.name in summaries.grave else Rank.WARNING_RULE
+            yield Measure("rule", rule.name, column, 1, rank)
+    yield Measure("outcome", "passed", runs.passed, -1, Rank.PASSED)
+    yield Measure("outcome", "flagged", runs.flagged, 1, Rank.FLAGGED)
     for name in METRICS:
-        yield Measure("metric", name, column(name), int(name in _SPENT), 4 if name in _SPENT else 7)
+        is_spent = name in _SPENT
+        yield Measure("metric", name, runs[name], int(is_spent), Rank.SPENT if is_spent else Rank.OTHER_METRIC)
     for tool, letters in list(summaries.tools(runs).items())[:MOST_TOOLS]:
-        yield Measure("tool", tool, partial(_uses, runs, letters), 0, 5)
+        yield Measure("tool", tool, _uses(runs, letters), 0, Rank.TOOL)
 
 
-def _uses(runs: pd.DataFrame, letters: list[str]) -> Numbers:
+def _uses(runs: pd.DataFrame, letters: list[str]) -> pd.Series:
     """How often each run called the tool."""
-    uses = [sum(map(path.count, letters)) for path in runs.path.tolist()]
-    return np.where(runs.tool_calls.isna(), np.nan, uses)
+    paths = runs.path.tolist()
+    uses = np.sum([[path.count(letter) for path in paths] for letter in letters], axis=0)
+    return pd.Series(np.where(runs.tool_calls.isna(), np.nan, uses), dtype=np.float32)
 
 
 def _tested(measure: Measure) -> Numbers:

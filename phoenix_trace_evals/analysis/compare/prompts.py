@@ -55,6 +55,8 @@ class Templates:
         self._forms: list[list[str]] = []
         self._variants: dict[tuple[int, tuple[_Edit, ...]], int] = {}
         self._seen: dict[bytes, int] = {}
+        self._reused: set[int] = set()  # the forms that a second prompt has had
+        self._is_overfull = False
 
     def add(self, prompt: str | None) -> int:
         """The number of the prompt's variant, for `versions`."""
@@ -71,13 +73,20 @@ class Templates:
         Two names in one place may be an edit ("in French", "in German"), unless there are more than two prompts.
         """
         texts = self._versions(_NAME_FILLS)
-        return fewer if len(set(texts)) > 2 and len(set(fewer := self._versions(2))) == 2 else texts
+        if len(set(texts)) > 2:
+            merged = self._versions(2)
+            if len(set(merged)) == 2:
+                return merged
+        return texts
 
     def _variant(self, words: list[str]) -> int:
-        for number, form in enumerate(self._forms):
-            if (edits := _short_edits(form, words)) is not None:
+        # Among so many forms, one that has not come again holds a retrieved passage, and is slow to compare with.
+        for number in sorted(self._reused) if self._is_overfull else range(len(self._forms)):
+            if (edits := _short_edits(self._forms[number], words)) is not None:
+                self._reused.add(number)
                 return self._variants.setdefault((number, edits), len(self._variants))
         if len(self._forms) == MOST_TEMPLATES:
+            self._is_overfull = True
             return TOO_MANY
         self._forms.append(words)
         return self._variants.setdefault((len(self._forms) - 1, ()), len(self._variants))
@@ -105,7 +114,7 @@ class Templates:
 @lru_cache(maxsize=4096)
 def _words_in(line: str) -> list[str]:
     """Each with the space before it. Most lines are the same in every run."""
-    return _TOKEN.findall("\n" + _FILLED.sub(_SLOT, redact(line)))
+    return _TOKEN.findall("\n" + _FILLED.sub(_SLOT, redact(line.rstrip())))
 
 
 def _short_edits(form: list[str], words: list[str]) -> tuple[_Edit, ...] | None:

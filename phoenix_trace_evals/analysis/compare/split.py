@@ -1,7 +1,8 @@
 """One source's runs, divided into two groups."""
 
-import re
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -11,7 +12,9 @@ from ...engine.config import refuse_unknown
 from ...errors import ConfigError, SourceError
 from ...model.secrets import quote
 from ...sources.transcript import MADE_UP_EPOCH
+from ..natural_order import natural_key
 from .prompts import MOST_TEMPLATES, TOO_MANY, Templates
+from .summaries import spelled
 
 _VALUES_LISTED = 8
 # Made-up starts are a minute apart, so a million runs of one file take two years.
@@ -42,9 +45,10 @@ def by_attribute(runs: pd.DataFrame, key: str, values: Sequence[str], source: st
     if runs.value.isna().all():
         hint = "" if "." in key else f". Did you mean metadata.{key}?"
         raise SourceError(f"no trace of {source} has the attribute {key}{hint}")
-    counts = runs.value.value_counts().sort_index(key=lambda names: names.map(_natural))
+    counts = runs.value.value_counts().sort_index(key=lambda names: names.map(natural_key))
     listed = [f"{quote(value, 40)} ({_runs(count)})" for value, count in counts.iloc[:_VALUES_LISTED].items()]
-    chosen = _chosen(counts.index.tolist(), values, listed, f"value of {key}", source)
+    named = [value if value in counts.index else _respelled(value) for value in values]
+    chosen = _chosen(counts.index.tolist(), named, listed, f"value of {key}", source)
     a, b = (Group(f"{key} = {quote(value, 60)}", runs[runs.value == value]) for value in chosen)
     return (b, a) if not values and _came_before(b, a) else (a, b)
 
@@ -59,12 +63,14 @@ def by_prompt(runs: pd.DataFrame, templates: Templates, values: Sequence[str], s
     texts = prompts_of(runs.sort_values(["start", "source", "trace_id"]), templates.versions())
     if texts.empty:
         raise SourceError(f"no trace of {source} shows its system prompt")
-    used = {str(number): runs.loc[texts.index[texts == text]] for number, text in enumerate(texts.unique(), 1)}
+    codes, templates_used = pd.factorize(texts)
+    used = {str(code + 1): rows for code, rows in texts.groupby(codes).groups.items()}
     listed = [
-        f'{name} ({_runs(len(group))} from {_time(group.start.min())}: "{quote(texts[group.index[0]], 40)}")'
-        for name, group in list(used.items())[:_VALUES_LISTED]
+        f'{name} ({_runs(len(rows))} from {_time(runs.start[rows].min())}: "{quote(text, 40)}")'
+        for (name, rows), text in zip(used.items(), templates_used[:_VALUES_LISTED], strict=False)
     ]
-    a, b = (Group(f"prompt {name}", used[name]) for name in _chosen(list(used), values, listed, "prompt", source))
+    chosen = _chosen(list(used), values, listed, "prompt", source)
+    a, b = (Group(f"prompt {name}", runs.loc[used[name]]) for name in chosen)
     return a, b
 
 
@@ -86,14 +92,18 @@ def _chosen(found: list[str], values: Sequence[str], listed: list[str], what: st
     raise ConfigError(f"there is more than one {what} to compare: {', '.join(listed)}{more}. Name two with --values")
 
 
+def _respelled(value: str) -> str:
+    """A user's `0.70`, `1.0` or `True` is the attribute's `0.7`, `1` or `true`."""
+    with suppress(ValueError):
+        if isinstance(parsed := json.loads(value.lower()), int | float):
+            return spelled(parsed) or value
+    return value
+
+
 def _came_before(first: Group, second: Group) -> bool:
     """One took over from the other. Values that were in use side by side stay in the order of their names."""
     are_timed = first.runs.timed.all() and second.runs.timed.all()
     return bool(are_timed and first.runs.start.quantile(0.9) < second.runs.start.quantile(0.1))
-
-
-def _natural(name: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def _runs(count: int) -> str:

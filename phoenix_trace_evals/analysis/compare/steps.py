@@ -1,12 +1,14 @@
 """What differs between each pair of aligned calls."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import msgspec
 
 from ...frame.values import as_text, canonical, structured
 from ...model.needs import RESULTS
+from ...model.records import ToolCall
 from ...model.secrets import redact
 from .align import align
 from .differences import MISSING, differing_values
@@ -15,7 +17,7 @@ from .run import Call, Run
 
 Change = Literal["same", "changed", "added", "removed", "unknown"]
 
-_INDEXES = re.compile(r"(?:\[\d+\])+$")
+_INDEXES = re.compile(r"\[\d+\]")
 
 
 class Difference(msgspec.Struct, gc=False):
@@ -68,15 +70,7 @@ def _compared(a: Call, b: Call, inputs: Inputs) -> AlignedStep:
     step = AlignedStep("same", a, b)
     is_masked, is_unsettled = a.is_masked or b.is_masked, "unknown" in (a.outcome, b.outcome)
     if not is_masked and old.arguments != new.arguments:
-        for path, one, other in differing_values(old.args, new.args):
-            name = path.rpartition(".")[2]
-            incidental = is_commentary(old, name) or (
-                one is not MISSING
-                and other is not MISSING
-                and as_text(one) != as_text(other)
-                and inputs.explain(name, as_text(one), as_text(other), (old, new))
-            )
-            step.arguments.append(Difference(path, one, other, incidental))
+        step.arguments = list(_differences(old, new, inputs))
     step.outcome_differs = a.outcome != b.outcome and not is_unsettled
     if not (is_masked or step.outcome_differs or old.lacks(RESULTS) or new.lacks(RESULTS)):
         asked_alike = all(is_commentary(old, one.path) for one in step.arguments) or (
@@ -88,6 +82,17 @@ def _compared(a: Call, b: Call, inputs: Inputs) -> AlignedStep:
     elif is_masked or is_unsettled:
         step.change = "unknown"
     return step
+
+
+def _differences(old: ToolCall, new: ToolCall, inputs: Inputs) -> Iterator[Difference]:
+    for path, one, other in differing_values(old.args, new.args):
+        name = path.rpartition(".")[2]
+        is_commented = is_commentary(old, name)
+        if is_commented or one is MISSING or other is MISSING:
+            yield Difference(path, one, other, is_commented)
+        else:
+            a, b = as_text(one), as_text(other)  # equal if only the type differs
+            yield Difference(path, one, other, a != b and inputs.explain(name, a, b, (old, new)))
 
 
 def without_secrets(path: str, value: Any) -> Any:

@@ -3,7 +3,6 @@
 import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from ...engine.report import Report
 from ...engine.verdict import BLOCK, CLEAN, HIT, REVIEW, UNCHECKED
 from ...frame.values import as_text
 from ...model.needs import TIMES
+from ...model.records import Trace
 from ...model.traces import Traces
 from .metrics import metrics_of
 from .prompts import Templates
@@ -38,14 +38,6 @@ class Summaries:
         self.grave.update(report.findings.rule[report.findings.severity == "error"])
         table = report.traces
         attempts = [traces.attempt(trace) for trace in traces]
-        failed = iter(traces.actions.failed.tolist())
-        paths = [
-            "".join(
-                self._letter(call.tool, has_failed)
-                for call, has_failed in zip(trace.tool_calls, islice(failed, len(trace.tool_calls)), strict=True)
-            )
-            for trace in traces
-        ]
         values = traces.trace_attribute(self.attribute) if self.attribute else [None] * len(traces)
         about = {
             "trace_id": table.trace_id,
@@ -53,9 +45,9 @@ class Summaries:
             "task": table.task,
             "start": table.start,
             "timed": (traces.runs["absent"].to_numpy() & TIMES) == 0,
-            "value": pd.Series(list(map(_spelled, values)), dtype=object),
+            "value": pd.Series(list(map(spelled, values)), dtype=object),
             "prompt": [self.templates.add(traces.system_prompt(trace)) for trace in traces],
-            "path": pd.Series(list(map(sys.intern, paths)), dtype=object),
+            "path": pd.Series([self._path(traces, trace) for trace in traces], dtype=object),
             "passed": np.array([np.nan if one.passed is None else one.passed for one in attempts], dtype=np.float32),
             "flagged": _share(table.verdict.isin([BLOCK, REVIEW]), table.verdict != UNCHECKED),
         }
@@ -73,15 +65,18 @@ class Summaries:
                 letters[tool].append(letter)
         return dict(sorted(letters.items(), key=lambda item: (-sum(uses[letter] for letter in item[1]), item[0])))
 
-    def _letter(self, tool: str, failed: bool) -> str:
-        return self._letters.setdefault((tool, failed), chr(len(self._letters)))
+    def _path(self, traces: Traces, trace: Trace) -> str:
+        """A tool has one letter for when it works, and another for when it fails."""
+        letters = self._letters
+        calls = ((action.tool, action.failed) for action in traces.actions_of(trace))
+        return sys.intern("".join(letters.setdefault(call, chr(len(letters))) for call in calls))
 
 
 def _share(hit: Any, checked: Any) -> Any:
     return np.where(checked, hit, np.nan).astype(np.float32)
 
 
-def _spelled(value: Any) -> str | None:
-    """A column of whole numbers with a gap in it comes as floats."""
+def spelled(value: Any) -> str | None:
+    """An attribute's value, as the name of a group. A column of whole numbers with a gap in it comes as floats."""
     text = as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
     return sys.intern(text) if text else None

@@ -1,8 +1,11 @@
 """`detour`: the run went one way, gave that up, and went another."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from rapidfuzz import fuzz
@@ -18,6 +21,7 @@ _LEAST_SHARE = 0.15
 _ALIKE = 80  # percent
 _COMPARED = 500  # characters
 _SOON = 4  # calls
+_WRITES_RECALLED = 20  # a deletion is set against so many of the latest writes
 _UNDOING = {"cancel", "delete"}
 _LOGGING = re.compile(r"\bprint(?:ln!?|f)?\(|console\.log|breakpoint\(|\bpdb\b")
 
@@ -28,28 +32,48 @@ class _DeadEnd(NamedTuple):
     elsewhere: bool = False  # it was in a file that the fix does not touch
 
 
+class _Undoing(NamedTuple):
+    edits: list[Edit]  # to one file
+    step: int  # of the call that undid them
+    how: str  # with a gap for the file's name
+
+
 def backtracking(course: Course) -> Sign:
     found = [*_undone_edits(course), *_undone_writes(course), *_other_routes(course), *_new_strategies(course)]
     calls = {step: "abandoned" for end in found for step in end.calls}
-    spent = sum(any(end.calls[0] <= call.step <= end.calls[-1] for end in found[:20]) for call, _ in course.moves)
-    telling = [end for end in found if end.elsewhere or spent >= _LEAST_SHARE * len(course.moves)]
-    return Sign(calls, telling[0].reason if telling else "")
+    is_much = _moves_within(course, found) >= _LEAST_SHARE * len(course.moves)
+    return Sign(calls, next((end.reason for end in found if is_much or end.elsewhere), ""))
+
+
+def _moves_within(course: Course, ends: list[_DeadEnd]) -> int:
+    """From the first call of a dead end to its last. They may overlap."""
+    within: set[int] = set()
+    reached = 0
+    for first, last in sorted((end.calls[0], end.calls[-1]) for end in ends):
+        within.update(range(max(first, reached), last + 1))
+        reached = max(reached, last)
+    return sum(call.step in within for call, _ in course.moves)
 
 
 def _undone_edits(course: Course) -> Iterator[_DeadEnd]:
     """Not a slip that is put back and redone, nor a change set aside for a test, nor tidying up at the end."""
-    standing = [edit for edit in course.edits if edit.status == "applied"]
+    standing: defaultdict[str, list[Edit]] = defaultdict(list)
+    for edit in course.edits:
+        if edit.status == "applied":
+            standing[name_of(edit.path)].append(edit)
+    latest_edits = sorted(((edits[-1].step, name) for name, edits in standing.items()), reverse=True)[:2]
     for undone, end, how in _undoings(course):
         first, name = undone[0], name_of(undone[0].path)
-        steps = [edit.step for edit in undone]
-        again = [edit for edit in standing if name_of(edit.path) == name and edit.step > end]
-        instead = again or [edit for edit in standing if name_of(edit.path) != name and edit.step > first.step]
-        was_tried = any(action.runs for action in course.actions[first.step : end])
-        is_restored = bool(again) and _restores(course, undone, end, again[0])
-        if instead and not is_restored and (was_tried or not again) and not _LOGGING.search(first.added):
-            yield _DeadEnd(
-                [*steps, end], how.format(quote(name, 60)), was_tried and not again and first.kind == "source"
-            )
+        later = bisect_right(standing[name], end, key=attrgetter("step"))
+        again = standing[name][later] if later < len(standing[name]) else None
+        was_tried = _any_in(course.checks, first.step, end)
+        if again:
+            is_dropped = was_tried and not _restores(course, undone, end, again)
+        else:
+            is_dropped = any(step > first.step and other != name for step, other in latest_edits)
+        if is_dropped and not _LOGGING.search(first.added):
+            elsewhere = was_tried and not again and first.kind == "source"
+            yield _DeadEnd([*(edit.step for edit in undone), end], how.format(quote(name, 60)), elsewhere)
 
 
 def _restores(course: Course, undone: list[Edit], end: int, again: Edit) -> bool:
@@ -60,37 +84,53 @@ def _restores(course: Course, undone: list[Edit], end: int, again: Edit) -> bool
         not (old.added and again.added) or fuzz.partial_ratio(old.added[:_COMPARED], again.added[:_COMPARED]) > _ALIKE
         for old in undone
     )
-    return is_alike and any(action.runs for action in course.actions[end : again.step])
+    return is_alike and _any_in(course.checks, end, again.step)
 
 
-def _undoings(course: Course) -> Iterator[tuple[list[Edit], int, str]]:
-    """Edits to one file, the call that undid them, and how it did."""
+def _undoings(course: Course) -> Iterator[_Undoing]:
+    yield from _changed_back(course)
+    yield from _reverted(course)
+    yield from _deleted_again(course)
+
+
+def _changed_back(course: Course) -> Iterator[_Undoing]:
     made: dict[tuple[str, str, str], Edit] = {}
-    reverted: dict[str, list[Edit]] = {}
     for edit in course.edits:
-        name = name_of(edit.path)
-        if edit.status == "reverted":
-            reverted.setdefault(name, []).append(edit)
-        elif edit.status == "applied" and edit.removed != edit.added:
+        if edit.status == "applied" and edit.removed != edit.added:
+            name = name_of(edit.path)
             if first := made.pop((name, edit.added, edit.removed), None):
-                yield [first], edit.step, "edited {}, then changed it back"
+                yield _Undoing([first], edit.step, "edited {}, then changed it back")
             made[name, edit.removed, edit.added] = edit
-    for edits in reverted.values():
+
+
+def _reverted(course: Course) -> Iterator[_Undoing]:
+    by_file: defaultdict[str, list[Edit]] = defaultdict(list)
+    for edit in course.edits:
+        if edit.status == "reverted":
+            by_file[name_of(edit.path)].append(edit)
+    git_calls = [action.step for action in course.actions if action.action == "vcs"]
+    for edits in by_file.values():
         last = edits[-1]
         undid_itself = len(edits) > 1 and last.added == edits[0].removed
-        later = (action.step for action in course.actions[last.step :] if action.action == "vcs")
-        yield edits, last.step if undid_itself else next(later, last.step), "edited {}, then reverted it"
+        later = bisect_left(git_calls, last.step)
+        end = last.step if undid_itself or later == len(git_calls) else git_calls[later]
+        yield _Undoing(edits, end, "edited {}, then reverted it")
+
+
+def _deleted_again(course: Course) -> Iterator[_Undoing]:
+    """A new source file that was tested, with no edit to the project beside it."""
     created: dict[str, Edit] = {}
+    tests, edits = [run.order for run in course.tests if not run.scratch], [edit.order for edit in course.edits]
     for edit in course.work.edits if course.work else ():
         if edit.own and edit.kind == "source" and not edit.scratch and edit.status == "applied":
             first = created.setdefault(name_of(edit.path), edit)
-            if edit.operation == "delete" and _was_tried_alone(course, first, edit):
-                yield [first], edit.step, "made {}, then deleted it and went another way"
+            between = first.order + 1, edit.order
+            if edit.operation == "delete" and _any_in(tests, *between) and not _any_in(edits, *between):
+                yield _Undoing([first], edit.step, "made {}, then deleted it and went another way")
 
 
-def _was_tried_alone(course: Course, made: Edit, deleted: Edit) -> bool:
-    is_tested = any(made.order < run.order < deleted.order and not run.scratch for run in course.tests)
-    return is_tested and not any(made.order < edit.order < deleted.order for edit in course.edits)
+def _any_in(ordered: Sequence[int], start: int, stop: int) -> bool:
+    return bisect_left(ordered, start) < bisect_left(ordered, stop)
 
 
 def _undone_writes(course: Course) -> Iterator[_DeadEnd]:
@@ -99,7 +139,7 @@ def _undone_writes(course: Course) -> Iterator[_DeadEnd]:
     for call, action in course.moves:
         if action.action != "write" or not call.succeeded:
             continue
-        made = [one for one in made[-20:] if one.turn == call.turn]
+        made = [one for one in made[-_WRITES_RECALLED:] if one.turn == call.turn]
         deeds = course.traces.deeds(call)
         if deeds.isdisjoint(_UNDOING):
             made += [] if "update" in deeds else [call]
@@ -114,13 +154,21 @@ def _other_routes(course: Course) -> Iterator[_DeadEnd]:
     """A tool failed for good, and another did its job."""
     if course.work or not any(course.failed):
         return
+    worked: defaultdict[tuple[str, int], list[ToolCall]] = defaultdict(list)
+    for call, _ in course.moves:
+        if call.succeeded:
+            worked[call.role, call.turn].append(call)
     for failure in course.traces.failures_of(course.trace):
         last = failure.calls[-1]
         instead = failure.recovered_by if failure.recovery == "substitute" else ""
-        if failure.recovery == "none" and failure.changed_course:
-            later = (call for call, _ in course.moves if call.step > last.step and call.succeeded)
-            alike = (call.tool for call in later if call.role == last.role and call.turn == last.turn)
-            instead = next(alike, "") if last.side_effect or course.trace.ending == "answer" else ""
+        if (
+            failure.recovery == "none"
+            and failure.changed_course
+            and (last.side_effect or course.trace.ending == "answer")
+        ):
+            alike = worked[last.role, last.turn]
+            later = bisect_right(alike, last.step, key=attrgetter("step"))
+            instead = alike[later].tool if later < len(alike) else ""
         if instead and instead != failure.tool:
             reason = f"{quote(failure.tool, 60)} failed ({quote(failure.error, 60)}), so it used {quote(instead, 60)}"
             yield _DeadEnd([call.step for call in failure.calls], reason)
@@ -129,10 +177,10 @@ def _other_routes(course: Course) -> Iterator[_DeadEnd]:
 def _new_strategies(course: Course) -> Iterator[_DeadEnd]:
     """It had changed something, saw that fail, and said that it would try another way, and did."""
     start = 0
-    for before, step in zip(course.steps, course.steps[1:], strict=False):
+    for before, step in pairwise(course.steps):
         if step.opening == "strategy" and step.said and before.status == "failed":
             first = step.calls[0].step
             tried = course.changes[bisect_left(course.changes, start) : bisect_left(course.changes, first)]
-            if tried and any(first <= one < first + _SOON for one in course.changes):
+            if tried and _any_in(course.changes, first, first + _SOON):
                 yield _DeadEnd([*tried, first - 1], f'dropped its first approach: "{quote(step.said, 80)}"')
             start = first

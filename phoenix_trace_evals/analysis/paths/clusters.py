@@ -30,12 +30,12 @@ def clusters_of(runs: Sequence[Run]) -> list[Cluster]:
 
 def _gathered(by_path: dict[tuple[str, ...], list[Run]]) -> list[Cluster]:
     """Common paths lead. Equally rare ones come in alphabetical order, which puts like beside like."""
-    codes: dict[str, str] = {}
+    letters: dict[str, str] = {}  # RapidFuzz is quickest on text
     clusters: list[Cluster] = []
     leaders: list[str] = []
+    half = MOST_COMPARED // 2
     for path, runs in sorted(by_path.items(), key=lambda item: (-len(item[1]), item[0])):
-        text = "".join(codes.setdefault(label, chr(len(codes) % 0xD000 + 1)) for label in path)
-        half = MOST_COMPARED // 2
+        text = "".join(letters.setdefault(label, chr(len(letters))) for label in path)
         places = [*range(min(half, len(leaders))), *range(max(half, len(leaders) - half), len(leaders))]
         candidates = {at: leaders[at] for at in places}
         nearest = process.extractOne(

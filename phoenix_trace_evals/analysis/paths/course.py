@@ -73,6 +73,11 @@ class Course:
         return [run for run in self.work.test_runs if not run.stashed] if self.work else []
 
     @cached_property
+    def checks(self) -> list[int]:
+        """The calls that ran, built or tested code."""
+        return [action.step for action in self.actions if action.runs]
+
+    @cached_property
     def mishaps(self) -> set[int]:
         """The calls that failed. A check that fails before anything is changed only shows the fault to be fixed."""
         first_change = self.changes[0] if self.changes else len(self.actions)

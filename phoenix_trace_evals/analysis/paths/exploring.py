@@ -17,8 +17,13 @@ _FEWEST = 4
 _LEAST_SHARE = 1 / 3
 _SHARE_OF_SEARCHES = 0.45
 _SEARCHES_TO_FIND_A_LINE = 2
-_CHARACTERS_READ = 20_000
-_TERM = re.compile(r"[a-z_]{5,}|[a-z_]*\d\w{1,}|[\u4e00-\u9fff]{2}")
+_ERROR_CHARACTERS = 20_000  # a test run's failures are at the end of its output
+# The letters of Latin, Greek, Cyrillic, Armenian, Hebrew, Arabic, Indic and Georgian, with the marks that `\w` lacks.
+_TERM = re.compile(r"[a-z_\u00c0-\u0dff\u10a0-\u10ff\u1e00-\u1fff]{5,}|[a-z_]*\d\w+")
+# Thai, Lao, Burmese, Khmer, Japanese, Chinese and Korean do not set words apart, so any two characters are a term.
+_UNSPACED_TERM = re.compile(
+    r"(?=([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]{2}))"
+)
 _FILE = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _NOTHING = re.compile(
     r"\W*(?:null|none|(?:found )?(?:no|0|zero) (?:\w+ ){0,2}(?:match|result|file|hit|found|record|item)\w*\b.*"
@@ -68,23 +73,23 @@ def _found_nothing(call: ToolCall, action: Action) -> bool:
 def _off_the_fix(course: Course, looks: list[_Look]) -> Iterator[int]:
     """In a run that edits, a look is needed if it is at a file that matters, or is the first to point to one."""
     edited = {name_of(edit.path) for edit in course.edits}
-    own = {name_of(edit.path) for edit in course.work.edits} if course.work else set()
-    errors = (run.output[-_CHARACTERS_READ:] for run in course.tests[:1] if run.red)
+    touched = {name_of(edit.path) for edit in course.work.edits} if course.work else edited
+    errors = (run.output[-_ERROR_CHARACTERS:] for run in course.tests[:1] if run.red)
     named = {name for text in (*course.trace.user_messages, *errors) for name in _files_in(text) if "." in name}
-    written = {term for edit in course.edits for term in _terms(edit.added) - _terms(edit.removed)}
-    known = {term for text in course.trace.user_messages for term in _terms(text)}
-    pointed_to: set[str] = set()
+    untaught = {term for edit in course.edits for term in _terms(edit.added) - _terms(edit.removed)}
+    untaught -= {term for text in course.trace.user_messages for term in _terms(text)}
+    unfound = set(edited)
     searches = 0  # in a row
     for call, action in looks:
         asked = _files_in(action.target or call.arguments)
-        text = output_of(call).text[:_CHARACTERS_READ]
-        leads = (_files_in(text) | asked) & edited - pointed_to
-        taught = _terms(text) & written - known
-        pointed_to |= leads
-        known |= taught
+        text = output_of(call).text
+        leads = (_files_in(text) | asked) & unfound if unfound else set()
+        taught = _terms(text) & untaught if untaught else set()
+        unfound -= leads
+        untaught -= taught
         is_of_a_test = any(kind_of(name) == "test" for name in asked) or kind_of(action.target) == "test"
         searches = searches + 1 if action.action == "search" else 0
-        is_in_the_fix = asked & (edited | own) and searches <= _SEARCHES_TO_FIND_A_LINE
+        is_in_the_fix = asked & touched and searches <= _SEARCHES_TO_FIND_A_LINE
         if not (is_in_the_fix or leads or (not searches and (asked & named or is_of_a_test or taught))):
             yield call.step
 
@@ -108,8 +113,9 @@ def _never_used(course: Course, looks: list[_Look]) -> Iterator[int]:
 
 
 def _terms(text: str) -> set[str]:
-    return set(_TERM.findall(text[:_CHARACTERS_READ].lower()))
+    terms = set(_TERM.findall(text.lower()))
+    return terms if text.isascii() else terms.union(_UNSPACED_TERM.findall(text))
 
 
 def _files_in(text: str) -> set[str]:
-    return set(_FILE.findall(text[:_CHARACTERS_READ]))
+    return set(_FILE.findall(text))

@@ -11,12 +11,14 @@ from typing import Any, get_args
 import pandas as pd
 
 from ...errors import ConfigError
+from ..natural_order import natural_key
 from .clusters import Cluster, clusters_of, diversity, path_counts
 from .runs import PathType, Run
 
 Scores = Mapping[str, Sequence[float | None]]
 
 PATH_TYPES: tuple[PathType, ...] = get_args(PathType)
+_MAY_BE_NONE = ("passed", "path_type")
 _SLOWEST = 10
 _FEWEST_FOR_A_MAJORITY = 3
 
@@ -45,7 +47,8 @@ class Paths:
         by_task: dict[str, list[Run]] = {}
         for run in runs:
             by_task.setdefault(run.task, []).append(run)
-        self.by_task = [_task(name, by_task[name]) for name in sorted(by_task, key=_naturally)]
+        names = sorted(by_task, key=lambda name: (not name, natural_key(name), name))
+        self.by_task = [_task(name, by_task[name]) for name in names]
         self.phoenix_url = phoenix_url
         self.notes: list[str] = []
         self.problems: list[str] = []  # files that could not be read, and rules that raised
@@ -55,60 +58,48 @@ class Paths:
     @cached_property
     def runs(self) -> pd.DataFrame:
         """The report's table: one row a run."""
-        rows = [
-            (
-                *(run.task, run.round, run.passed, run.path_type, run.description),
-                *self.scores.get(run.trace_id, (None, None)),
-                *(run.main_problem, run.reason, run.findings, run.verdict, run.cluster, run.tool_calls),
-                *(len(run.steps), sum(bool(step.anomaly) for step in run.steps), run.trace_id, run.source),
-            )
-            for run in self._runs
-        ]
-        names = (
-            "task round passed path_type description reasonableness intent main_problem reason findings verdict "
-            "cluster tool_calls steps anomalous_steps trace_id source"
+        runs = self._runs
+        scores = [self.scores.get(run.trace_id, (None, None)) for run in runs]
+        return _table(
+            **_fields(runs, "task", "round", "passed", "path_type", "description"),
+            reasonableness=pd.Series([pair[0] for pair in scores], dtype=float),
+            intent=pd.Series([pair[1] for pair in scores], dtype=float),
+            **_fields(runs, "main_problem", "reason", "findings", "verdict", "cluster", "tool_calls"),
+            steps=[len(run.steps) for run in runs],
+            anomalous_steps=[sum(bool(step.anomaly) for step in run.steps) for run in runs],
+            **_fields(runs, "trace_id", "source"),
         )
-        return _frame(rows, names, kept=("passed", "path_type")).astype({"reasonableness": float, "intent": float})
 
     @cached_property
     def tasks(self) -> pd.DataFrame:
-        rows = [
-            (
-                *(task.name, len(task.runs), task.outcomes.count(True), task.outcomes.count(False)),
-                *(task.distinct_paths, len(task.clusters), task.diversity, bool(task.instability), task.instability),
-            )
-            for task in self.by_task
-        ]
-        names = "task runs passed failed distinct_paths clusters diversity unstable instability"
-        return _frame(rows, names).astype({"diversity": float})
+        tasks = self.by_task
+        return _table(
+            task=[task.name for task in tasks],
+            **_counts([task.runs for task in tasks]),
+            distinct_paths=[task.distinct_paths for task in tasks],
+            clusters=[len(task.clusters) for task in tasks],
+            diversity=pd.Series([task.diversity for task in tasks], dtype=float),
+            unstable=[bool(task.instability) for task in tasks],
+            instability=[task.instability for task in tasks],
+        )
 
     @cached_property
     def clusters(self) -> pd.DataFrame:
-        rows = [
-            (
-                *(task.name, number, len(runs), sum(run.passed is True for run in runs)),
-                *(sum(run.passed is False for run in runs), runs[0].path_type, list(path)),
-                [run.trace_id for run in runs],
-            )
-            for task in self.by_task
-            for number, (path, runs) in enumerate(task.clusters, 1)
-        ]
-        return _frame(rows, "task cluster runs passed failed path_type path trace_ids", kept=("path_type",))
+        clusters = [cluster for task in self.by_task for cluster in task.clusters]
+        firsts = [cluster.runs[0] for cluster in clusters]
+        return _table(
+            **_fields(firsts, "task", "cluster"),
+            **_counts([cluster.runs for cluster in clusters]),
+            **_fields(firsts, "path_type"),
+            path=[list(cluster.path) for cluster in clusters],
+            trace_ids=[[run.trace_id for run in cluster.runs] for cluster in clusters],
+        )
 
     @cached_property
     def types(self) -> pd.DataFrame:
         """How many runs are of each type, and how they came out."""
-        counts = Counter((run.path_type, run.passed) for run in self._runs)
-        rows = [
-            (
-                kind,
-                counts[kind, True] + counts[kind, False] + counts[kind, None],
-                counts[kind, True],
-                counts[kind, False],
-            )
-            for kind in PATH_TYPES
-        ]
-        return _frame(rows, "path_type runs passed failed")
+        by_type = [[run for run in self._runs if run.path_type == kind] for kind in PATH_TYPES]
+        return _table(path_type=PATH_TYPES, **_counts(by_type))
 
     @cached_property
     def anomalies(self) -> pd.DataFrame:
@@ -123,7 +114,7 @@ class Paths:
             (action, steps[action], kinds.total(), kinds.total() / steps[action], dict(kinds.most_common()))
             for action, kinds in sorted(odd.items(), key=lambda item: (-item[1].total(), item[0]))
         ]
-        return _frame(rows, "action steps anomalous share kinds")
+        return pd.DataFrame(rows, columns=["action", "steps", "anomalous", "share", "kinds"])
 
     @cached_property
     def steps(self) -> int:
@@ -138,11 +129,15 @@ class Paths:
     def slowest(self) -> pd.DataFrame:
         """The ten steps that spent longest in their tools. Empty if the traces have no real times."""
         timed = ((run, step) for run in self._runs for step in run.steps if step.seconds > 0)
-        rows = [
-            (run.task, run.round, one.number, one.action, one.target, one.calls, one.seconds, run.trace_id, one.span_id)
-            for run, one in heapq.nlargest(_SLOWEST, timed, key=lambda pair: pair[1].seconds)
-        ]
-        return _frame(rows, "task round step action target calls seconds trace_id span_id")
+        slowest = heapq.nlargest(_SLOWEST, timed, key=lambda pair: pair[1].seconds)
+        runs, steps = [run for run, _ in slowest], [step for _, step in slowest]
+        return _table(
+            **_fields(runs, "task", "round"),
+            step=[step.number for step in steps],
+            **_fields(steps, "action", "target", "calls", "seconds"),
+            **_fields(runs, "trace_id"),
+            **_fields(steps, "span_id"),
+        )
 
     def to_html(self) -> str:
         """One page that works offline."""
@@ -184,19 +179,25 @@ def _task(name: str, runs: list[Run]) -> Task:
     return task
 
 
-def _naturally(name: str) -> tuple[bool, str]:
-    """Task 2 comes before task 10."""
-    stem = name.rstrip("0123456789")
-    return not name, f"{stem}{name[len(stem) :]:0>20}" if stem != name else name
-
-
 def _score_pair(trace_id: str, pair: Sequence[float | None]) -> tuple[float | None, ...]:
     if len(pair) != 2 or not all(score is None or math.isnan(score) or 0 <= score <= 10 for score in pair):
         raise ConfigError(f"the scores of {trace_id} must be a pair from 0 to 10: reasonableness and intent")
     return tuple(pair)
 
 
-def _frame(rows: list[Any], names: str, kept: Sequence[str] = ()) -> pd.DataFrame:
-    """The `kept` columns hold None where a value is unknown."""
-    frame = pd.DataFrame(rows, columns=names.split(), dtype=object)
-    return frame.infer_objects().assign(**{name: frame[name] for name in kept})
+def _fields(records: Sequence[object], *names: str) -> dict[str, pd.Series]:
+    """An outcome or a type that is not known stays None, where pandas would make it NaN."""
+    columns = {name: pd.Series([getattr(one, name) for one in records], dtype=object) for name in names}
+    return {name: cells if name in _MAY_BE_NONE else cells.infer_objects() for name, cells in columns.items()}
+
+
+def _counts(groups: Sequence[Sequence[Run]]) -> dict[str, list[int]]:
+    return {
+        "runs": [len(runs) for runs in groups],
+        "passed": [sum(run.passed is True for run in runs) for runs in groups],
+        "failed": [sum(run.passed is False for run in runs) for runs in groups],
+    }
+
+
+def _table(**columns: Any) -> pd.DataFrame:
+    return pd.DataFrame(columns)

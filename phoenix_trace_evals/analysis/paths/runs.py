@@ -1,7 +1,7 @@
 """What is kept of each run: its type, its path and its odd steps."""
 
-import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -21,6 +21,7 @@ from .wording import description, label_of, labelled
 PathType = Literal["precise", "over_exploration", "error_driven", "detour", "gave_up"]
 
 _ROUND_KEYS = ("metadata.round", "metadata.trial")
+_ROUND = re.compile(r"(-?\d{1,18})(?:\.0)?")
 _MOST_HIDDEN = 0.25
 
 
@@ -58,9 +59,8 @@ def runs_in(traces: Traces, report: Report) -> Iterator[Run]:
     table = report.traces
     rounds = zip(*map(traces.trace_attribute, _ROUND_KEYS), strict=True)
     columns = (table.start.astype("int64"), table.source, table.line.fillna(0), table.verdict)
-    for trace, recorded, start, source, line, verdict in zip(
-        traces, rounds, *(c.tolist() for c in columns), strict=True
-    ):
+    rows = zip(traces, rounds, *(column.tolist() for column in columns), strict=True)
+    for trace, recorded, start, source, line, verdict in rows:
         course, attempt = Course(traces, trace), traces.attempt(trace)
         findings = report.findings_by_trace.get(trace.trace_id, [])
         serious = [one for one in findings if one.severity != "info" and not one.record_only]
@@ -78,7 +78,7 @@ def runs_in(traces: Traces, report: Report) -> Iterator[Run]:
             source=source,
             order=(start, source, line),
             task=attempt.task,
-            round=next((int(one) for one in recorded if type(one) in (int, float) and math.isfinite(one)), None),
+            round=_round_of(recorded),
             passed=attempt.passed,
             verdict=verdict,
             path_type=path_type,
@@ -91,6 +91,11 @@ def runs_in(traces: Traces, report: Report) -> Iterator[Run]:
             tool_calls=len(trace.tool_calls),
             steps=list(_summaries(course, odd, serious)),
         )
+
+
+def _round_of(recorded: Iterable[object]) -> int | None:
+    """Metadata is often sent as text, and a column of whole numbers with a gap in it comes as floats."""
+    return next((int(found[1]) for one in recorded if (found := _ROUND.fullmatch(str(one)))), None)
 
 
 def _type_of(course: Course, signs: dict[PathType, Sign]) -> tuple[PathType | None, str]:

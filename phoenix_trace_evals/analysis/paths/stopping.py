@@ -5,6 +5,7 @@ import re
 from msgspec.structs import replace
 
 from ...model.coding.statements import Handover, handovers_in
+from ...model.coding.work import Work
 from ...model.needs import MESSAGES
 from ...model.secrets import quote
 from .course import Course, Sign
@@ -34,8 +35,10 @@ def stopping(course: Course) -> Sign:
     surrender = words and (words.claim("gave_up") or words.claim("unable"))
     if surrender and (is_failing or is_idle):
         return Sign({}, f'stopped, saying "{quote(surrender.sentence, 100)}"')
-    if is_failing and (reason := _left_failing(course, words)):
-        return Sign({}, reason)
+    if is_failing:
+        reason = _at_a_failed_check(course, course.work, words) if course.work else _at_a_failed_call(course)
+        if reason:
+            return Sign({}, reason)
     if words and is_idle and course.moves and _COULD_NOT.search(text[:_OPENING]):
         return Sign({}, f'stopped, saying "{quote(words.message.text, 100)}"')
     return Sign({})
@@ -73,23 +76,22 @@ def _last_words(course: Course) -> Handover | None:
 def _ends_failing(course: Course) -> bool:
     """The last check, or else the last try at changing anything, failed."""
     if course.work:
-        checks = [action.step for _, action in course.moves if action.runs]
-        return bool(checks) and course.failed[checks[-1]]
+        return bool(course.checks) and course.failed[course.checks[-1]]
     moves = [call for call, action in course.moves if action.action != "handoff"]
     deeds = [call for call in moves if call.role == "write"] or moves
     return bool(deeds) and deeds[-1].failed
 
 
-def _left_failing(course: Course, words: Handover | None) -> str:
+def _at_a_failed_check(course: Course, work: Work, words: Handover | None) -> str:
+    if words and words.admits_failure and (course.edits or _COULD_NOT.search(words.message.text.lower())):
+        is_explained = words.claim("fixed") or (course.tests and work.explains_failures(course.tests[-1]))
+        return "" if is_explained else f'stopped with its last check failing: "{quote(words.message.text, 100)}"'
+    has_finished = course.actions[-1].action == "answer" or course.trace.ending == "answer"
+    return "" if has_finished or not course.failed[-1] else "the run stops at a failed check, with no answer"
+
+
+def _at_a_failed_call(course: Course) -> str:
     trace = course.trace
-    if course.work:
-        has_finished = any(action.action == "answer" for action in course.actions[-1:]) or trace.ending == "answer"
-        if words and words.admits_failure and (course.edits or _COULD_NOT.search(words.message.text.lower())):
-            if words.claim("fixed"):
-                return ""
-            explained = course.tests and course.work.explains_failures(course.tests[-1])
-            return "" if explained else f'stopped with its last check failing: "{quote(words.message.text, 100)}"'
-        return "" if has_finished or not course.failed[-1] else "the run stops at a failed check, with no answer"
     open_ = [one for one in course.traces.failures_of(trace) if one.recovery == "none" and one.failed]
     last = max(open_, key=lambda failure: failure.position, default=None)
     if last is None or last.claim or last.declined or any(step > last.calls[-1].step for step in course.changes):

@@ -70,7 +70,8 @@ def _stop(course: Course, label: str, calls: list[ToolCall]) -> str:
         return _RESULTS.get(runs[-1].outcome, "ran tests")
     if label == "edit" and course.work:
         edits = [edit for edit in course.work.edits if edit.step in steps and edit.status != "printed"]
-        return f"{_edit_verb(edits)} {_files([edit.path for edit in edits])}"
+        if edits:
+            return f"{_edit_verb(edits)} {_files([edit.path for edit in edits])}"
     targets = [course.actions[step].target for step in sorted(steps)]
     named = [FILE_NAME.findall(target) if " " in target else [target] for target in targets]
     if label == "read" and all(targets) and all(named) and not any(course.failed[step] for step in steps):

@@ -27,11 +27,11 @@ _ALIKE_LINES = 0.6
 
 
 def whole_page(comparison: "Comparison | GroupComparison") -> str:
-    return page("compare_page.html", **_values(comparison))
+    return page("analysis_page.html", **_values(comparison))
 
 
 def fragment(comparison: "Comparison | GroupComparison") -> str:
-    return page("compare_notebook.html", **_values(comparison))
+    return page("analysis_cell.html", **_values(comparison))
 
 
 def _values(comparison: "Comparison | GroupComparison") -> dict[str, Any]:
@@ -47,6 +47,8 @@ def _values(comparison: "Comparison | GroupComparison") -> dict[str, Any]:
             findings.setdefault((side, one.span_id), []).append(one)
     lengths = [run.metrics["seconds"] for run in runs.values()]
     return {
+        "analysis": "compare",
+        "body": "compare_pair.html" if groups is None else "compare_groups.html",
         "title": title,
         "pair": pair,
         "groups": groups,

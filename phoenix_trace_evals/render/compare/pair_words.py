@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from rapidfuzz.distance import Prefix
 
 from ...analysis.compare.differences import MISSING, Line, text_diff
-from ...analysis.compare.pair import Comparison
+from ...analysis.compare.pair import ComparedFinding, Comparison
 from ...analysis.compare.run import Call, Run
 from ...analysis.compare.steps import AlignedStep, Difference
 from ...frame.values import canonical, printable
@@ -116,10 +116,10 @@ def metric_rows(pair: Comparison) -> Iterator[list[str]]:
         yield [LABELS.get(name, name), amount(name, a), amount(name, b), change, relative(difference, a)]
 
 
-def finding_label(finding: Any) -> str:
+def finding_label(finding: ComparedFinding) -> str:
     if finding.change == "unknown":
         return f"in {finding.side.upper()}; {'B' if finding.side == 'a' else 'A'} not checked"
-    return "in both" if finding.change == "both" else str(finding.change)
+    return "in both" if finding.change == "both" else finding.change
 
 
 def _what_happened(pair: Comparison, row: int) -> str:

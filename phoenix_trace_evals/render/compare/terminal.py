@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from rich.text import Text
 from typer import style
 
 from ...analysis.compare.pair import Comparison
 from ...frame.values import printable
 from ...model.secrets import quote
 from ..terminal import label
-from ..text import columns
+from ..text import columns, unstyled
 from . import group_words, pair_words
 from .listing import diff_listing, step_listing
 
@@ -22,7 +21,7 @@ _COLOURS = {"new": "red", "fixed": "green", "worse": "red", "better": "green", "
 
 
 def plain_text(comparison: "Comparison | GroupComparison") -> str:
-    return Text.from_ansi("\n".join(terminal_lines(comparison))).plain
+    return unstyled("\n".join(terminal_lines(comparison)))
 
 
 def terminal_lines(comparison: "Comparison | GroupComparison") -> Iterator[str]:
