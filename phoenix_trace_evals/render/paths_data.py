@@ -1,6 +1,7 @@
 """`paths` as JSON and as CSV."""
 
 from ..analysis.paths.result import Paths
+from ..frame.values import printable
 from .json import dumps, records
 from .text import csv
 
@@ -17,4 +18,6 @@ def paths_json(found: Paths) -> str:
 
 
 def paths_csv(found: Paths) -> str:
-    return csv(found.runs[_CSV_COLUMNS])
+    """It may be printed, so it holds no terminal escape."""
+    table = found.runs[_CSV_COLUMNS]
+    return csv(table.assign(**{name: table[name].map(printable) for name in ("task", "main_problem", "source")}))

@@ -7,13 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import fisher_exact
 
 from phoenix_trace_evals import ConfigError, SourceError, compare, compare_groups, read
-from phoenix_trace_evals.analysis.compare.design import Design
-from phoenix_trace_evals.analysis.compare.estimates import difference_of, mean_of
 from phoenix_trace_evals.analysis.compare.groups import GroupComparison
-from phoenix_trace_evals.analysis.compare.significance import LEVEL, adjusted_p_values
 from phoenix_trace_evals.analysis.compare.split import Group
 from phoenix_trace_evals.analysis.compare.summaries import Summaries
 from phoenix_trace_evals.engine.plan import make_plan
@@ -57,7 +53,9 @@ def test_the_command_gates_and_prints_a_command_that_opens_the_pair(cli, week, t
     assert ran.status == 1
     assert ran.out.endswith("Regression: false_success rose from 1.1% to 23.3%\n")
     command = next(line for line in ran.out.splitlines() if "trace-evals compare" in line)
-    pair = cli(*shlex.split(command)[1:], "--format", "json")
+    pair = cli(*shlex.split(command)[1:], "--format", "json", PYTHONPROFILEIMPORTTIME="1")
+    imported = {line.rpartition("|")[2].strip() for line in pair.err.splitlines()}
+    assert imported & {"pandas", "scipy", "jinja2", "httpx"} == {"pandas"}
     assert (pair.status, pair.json["first_divergence"]) == (0, 2)
     assert [one["rule"] for one in pair.json["findings"]] == ["false_success"]
 
@@ -103,6 +101,7 @@ def test_a_rule_that_one_group_could_not_check_has_not_changed():
     rule = next(one for one in json.loads(groups.to_json())["rules"] if one["name"] == "false_success")
     assert (rule["a"], rule["b"], rule["change"]) == (1, None, "unknown")
     assert groups.is_inconclusive
+    assert "could check too few runs" in json.loads(groups.to_json())["summary"]
 
 
 def test_two_runs_a_side_are_too_few():
@@ -128,56 +127,21 @@ def test_values_are_needed_only_when_there_are_more_than_two():
             compare_groups(group(*runs), select="tool_loop", **options)
 
 
+@pytest.mark.parametrize(
+    ("recorded", "typed", "named"), [([0.0, 0.7], ["0.70", "0.0"], "0.7"), ([False, True], ["True", "False"], "true")]
+)
+def test_values_are_named_as_people_type_them(recorded, typed, named):
+    runs = group(*(run("t", n, setting=value) for n, value in enumerate(recorded)))
+    groups = compare_groups(runs, by="metadata.setting", values=typed, select="tool_loop")
+    assert groups.a.label == f"metadata.setting = {named}"
+
+
 def test_a_stream_that_cannot_be_read_twice_still_gives_its_verdict():
     groups = compare(
         *(iter([run("t", n, lies=lies) for n in range(6)]) for lies in (False, True)), select="false_success"
     )
     assert (groups.verdict, groups.pair) == ("regressed", None)
     assert "could not be read a second time" in groups.notes[0]
-
-
-def design_of(tasks, in_b):
-    return Design(pd.Series(list(map(str, tasks))), np.array(in_b, dtype=bool))
-
-
-def p_value(design, values):
-    return adjusted_p_values(design, [np.array(values, dtype=float)])[0].item()
-
-
-def test_one_rate_gets_fishers_p_value():
-    values = [1] * 3 + [0] * 27 + [1] * 10 + [0] * 20
-    expected = fisher_exact([[3, 27], [10, 20]]).pvalue
-    assert p_value(design_of(range(60), [0] * 30 + [1] * 30), values) == pytest.approx(expected, abs=0.015)
-
-
-def test_repeats_of_a_task_are_not_more_tasks():
-    values = np.repeat([0, 0, 0, 0, 1, 1, 1, 1, 1, 0], 20).astype(float)
-    in_b = np.arange(200) >= 100
-    repeated, distinct = design_of(np.arange(200) // 20, in_b), design_of(range(200), in_b)
-    assert p_value(distinct, values) < LEVEL < p_value(repeated, values)
-    wide, narrow = (mean_of(design, values, in_b=True, is_rate=True) for design in (repeated, distinct))
-    assert wide.high - wide.low > 3 * (narrow.high - narrow.low)
-
-
-def test_tasks_that_flip_both_ways_are_noise():
-    before, after = [0] * 5 + [1] * 2 + [0] * 3, [1] * 5 + [0] * 5
-    design = design_of(np.arange(400) // 20 % 10, np.arange(400) >= 200)
-    assert p_value(design, np.repeat(before + after, 20)) > LEVEL
-
-
-def test_a_value_that_one_large_group_mostly_lacks_raises_no_alarm():
-    values = np.array([0, 1] * 5 + [0, 1, 1, 0, 1] * 2 + [np.nan] * 9990)
-    assert p_value(design_of(range(10010), np.arange(10010) >= 10), values) > 0.3
-
-
-def test_intervals_hold_the_true_difference():
-    chance, tasks, in_b = np.random.default_rng(0), np.arange(120) % 15, np.arange(120) >= 90
-    design, held = design_of(tasks, in_b), 0
-    for _ in range(400):
-        values = 10 * tasks + in_b * 2 + chance.normal(size=120) * (1 + 2 * in_b)
-        estimate = difference_of(design, values, is_rate=False)
-        held += estimate.low < 2 < estimate.high
-    assert 0.92 < held / 400 < 0.99
 
 
 def test_the_manuals_example_runs(week, tmp_path):

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from phoenix_trace_evals.analysis.compare.prompts import Templates
+from phoenix_trace_evals.analysis.compare.prompts import MOST_TEMPLATES, TOO_MANY, Templates
 
 NAMES = ["Ann", "Bo Lee", "Bo Park", "Chidi", "Ann Marie Ross", "Dev"]
 
@@ -45,6 +45,15 @@ def test_filled_values_are_no_version_and_an_edit_is(form, fills, edit):
 )
 def test_small_edits_are_versions(endings):
     assert len(set(versions(f"You work for a shop, and check each result. {end}" for end in endings))) == len(endings)
+
+
+def test_a_template_is_still_known_among_too_many_retrieved_passages():
+    templates = Templates()
+    numbers = [templates.add(f"You work for a shop. You are helping {name}.") for name in NAMES[:2]]
+    passages = [templates.add(f"passage{n} " * 9) for n in range(MOST_TEMPLATES + 1)]
+    numbers.append(templates.add("You work for a shop. You are helping Dev."))
+    assert passages[-1] == TOO_MANY
+    assert {templates.versions()[number] for number in numbers} == {"You work for a shop. You are helping …."}
 
 
 def test_a_template_shows_no_ones_name():

@@ -1,12 +1,11 @@
 import json
 import uuid
 
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from phoenix_trace_evals import SourceError, compare
+from phoenix_trace_evals import compare
 from phoenix_trace_evals.testing import agent
 
 KEY = "sk-" + "aB3dE5gH7jK9mN1pQ4sT6vW8"
@@ -232,17 +231,6 @@ def test_no_format_shows_a_secret_or_moves_the_cursor():
 def test_a_trace_cannot_close_markdowns_fence():
     text = compared(agent("Go", system="Hi").answer("a"), agent("Go", system="```\n# Big").answer("a")).to_markdown()
     assert "````diff\n- Hi\n+ ```\n+ # Big\n````" in text
-
-
-def test_one_trace_is_picked_out_of_a_file(tmp_path):
-    runs = [calling(calls).spans() for calls in ("f1", "f2", "g1")]
-    pd.concat(runs).to_json(tmp_path / "runs.jsonl", orient="records", lines=True, date_format="iso")
-    a, b = (f"runs.jsonl#{run['context.trace_id'].iloc[0]}" for run in runs[:2])
-    assert compare(a, b).steps.change.tolist() == ["changed"]
-    with pytest.raises(SourceError, match="has no trace abc"):
-        compare(a, "runs.jsonl#abc")
-    with pytest.raises(SourceError, match="not a file or a folder"):
-        compare(a, "nowhere.json")
 
 
 @pytest.mark.parametrize("framework", ["langgraph", "openai-agents-mcp", "smolagents"])

@@ -65,6 +65,17 @@ def test_anomalous_and_slow_steps():
     assert found.slowest.iloc[0][["task", "step", "action", "seconds"]].tolist() == ["Pay", 2, "pay_b", 9]
 
 
+def test_masked_steps_are_not_counted_as_ordinary():
+    masked = agent("Pay").call("pay_b", "__REDACTED__", result="__REDACTED__").answer("Done")
+    assert paths(masked.spans(), config={}).anomalous_share is None
+
+
+def test_rounds_may_be_text_and_tasks_come_as_people_count():
+    tried = [("2b", "7"), ("10a", 1), ("2b", "3")]
+    runs = paths(spans(agent("Go", metadata={"task_id": task, "trial": n}) for task, n in tried), config={}).runs
+    assert runs[["task", "round"]].to_numpy().tolist() == [["2b", 3], ["2b", 7], ["10a", 1]]
+
+
 def test_the_order_and_the_batches_of_the_runs_do_not_matter(story):
     assert paths_json(paths((run.spans() for run in five_runs()[::-1]), config={})) == paths_json(story)
 
@@ -94,7 +105,7 @@ def test_trace_text_stays_text(hostile):
     rows = list(csv.reader(io.StringIO(hostile.to_csv())))
     assert [cell for row in rows for cell in row if cell.startswith("=")] == []
     assert rows[1][0].startswith("'=1+1")
-    assert "\x1b[2J" not in "\n".join(paths_lines(hostile))
+    assert "\x1b[2J" not in "\n".join([*paths_lines(hostile), hostile.to_csv()])
     assert " <img" not in "\n".join([*paths_markdown(hostile), hostile._repr_html_()])
 
 

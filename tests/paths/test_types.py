@@ -34,6 +34,9 @@ def test_other_tellings_of_that_story(tools):
     assert rows(guessers + searchers).path_type.tolist() == ["error_driven"] * 3 + ["over_exploration"] * 5
 
 
+RUSSIAN, JAPANESE = "сроки льготы штрафы жалобы возврат", "しめきり めんじょ ばっきん ふふく はらいもどし"
+
+
 def opened():
     return agent("Fix the import in the shop").run("pytest", red(), exit_code=2).read("shop/app.py", APP)
 
@@ -76,11 +79,20 @@ def looked_up():
     return trace
 
 
-def searched(answer):
+def searched(answer, topics="deadline exemptions penalties appeals refunds", page="A page on {}"):
     trace = agent("What should I know about the new tariff?")
-    for topic in ("deadline", "exemptions", "penalties", "appeals", "refunds"):
-        trace.call("web_search", query=f"tariff {topic[:3]}", result=f"A page on {topic}")
+    for letter, topic in zip("abcde", topics.split(), strict=True):
+        trace.call("web_search", query=f"tariff {letter}", result=page.format(topic))
     return trace.answer(answer)
+
+
+def dithered(slips, others):
+    trace = opened()
+    for n in range(slips):
+        trace.edit(f"shop/m{n}.py", "x = 1", "x = 2").edit(f"shop/m{n}.py", "x = 2", "x = 1")
+    for n in range(others):
+        trace.edit("shop/app.py", f"y{n} = 1", f"y{n} = 2")
+    return fixed(trace)
 
 
 def refused(trace, times):
@@ -166,6 +178,14 @@ CASES = {
     "each record that it was given": ("precise", looked_up().call("cancel_trip", trip_id="T105").answer("Cancelled.")),
     "searches that the answer uses": ("precise", searched("Mind the deadline, exemptions, penalties and appeals.")),
     "searches that it does not": ("over_exploration", searched("Mind the deadline.")),
+    "long pages whose ends the answer uses": (
+        "precise",
+        searched("Mind the deadline, exemptions, penalties and appeals.", page="Some preamble. " * 2000 + "{}"),
+    ),
+    "Russian searches that the answer uses": ("precise", searched("Учтите сроки, льготы, штрафы и жалобы.", RUSSIAN)),
+    "Russian searches that it does not": ("over_exploration", searched("Учтите сроки.", RUSSIAN)),
+    "Japanese searches that the answer uses": ("precise", searched("しめきりとめんじょとばっきんとふふく", JAPANESE)),
+    "a quarter of a long run changed back": ("detour", dithered(40, 240)),
     "masked words after a failure": (None, refused(refund(), 1).answer("__REDACTED__")),
     "most calls fail": ("error_driven", failing("a.txt", "b.txt", "c.txt").run("ls", "d.txt").answer("It is d.txt.")),
     "two calls fail": ("precise", failing("a.txt", "b.txt").run("ls", "d.txt").answer("It is d.txt.")),

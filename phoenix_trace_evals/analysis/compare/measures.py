@@ -114,15 +114,16 @@ def _measures(runs: pd.DataFrame, summaries: Summaries) -> Iterator[Measure]:
     for name in METRICS:
         is_spent = name in _SPENT
         yield Measure("metric", name, runs[name], int(is_spent), Rank.SPENT if is_spent else Rank.OTHER_METRIC)
+    yield from _tool_measures(runs, summaries)
+
+
+def _tool_measures(runs: pd.DataFrame, summaries: Summaries) -> Iterator[Measure]:
+    """How often each run called each of the most used tools."""
+    calls = np.fromiter(map(ord, "".join(runs.path)), dtype=np.int32)
+    callers = np.repeat(np.arange(len(runs), dtype=np.int32), list(map(len, runs.path)))
     for tool, letters in list(summaries.tools(runs).items())[:MOST_TOOLS]:
-        yield Measure("tool", tool, _uses(runs, letters), 0, Rank.TOOL)
-
-
-def _uses(runs: pd.DataFrame, letters: list[str]) -> pd.Series:
-    """How often each run called the tool."""
-    paths = runs.path.tolist()
-    uses = np.sum([[path.count(letter) for path in paths] for letter in letters], axis=0)
-    return pd.Series(np.where(runs.tool_calls.isna(), np.nan, uses), dtype=np.float32)
+        uses = np.bincount(callers[np.isin(calls, list(map(ord, letters)))], minlength=len(runs))
+        yield Measure("tool", tool, pd.Series(uses, dtype=np.float32).where(runs.tool_calls.notna()), 0, Rank.TOOL)
 
 
 def _tested(measure: Measure) -> Numbers:

@@ -53,6 +53,8 @@ class Paths:
         self.notes: list[str] = []
         self.problems: list[str] = []  # files that could not be read, and rules that raised
         self._runs = [run for task in self.by_task for run in task.runs]
+        # In a run that is too masked to type, a step in which nothing shows is not known to be ordinary.
+        self._checked_steps = [step for run in self._runs for step in run.steps if run.path_type or step.anomaly]
         self.scores = {key: _score_pair(key, pair) for key, pair in (scores or {}).items()}
 
     @cached_property
@@ -106,7 +108,7 @@ class Paths:
         """The actions at which anomalous steps gather, the worst first."""
         steps: Counter[str] = Counter()
         odd: dict[str, Counter[str]] = {}
-        for step in (step for run in self._runs for step in run.steps):
+        for step in self._checked_steps:
             steps[step.action] += 1
             if step.anomaly:
                 odd.setdefault(step.action, Counter())[step.anomaly] += 1
@@ -116,13 +118,13 @@ class Paths:
         ]
         return pd.DataFrame(rows, columns=["action", "steps", "anomalous", "share", "kinds"])
 
-    @cached_property
+    @property
     def steps(self) -> int:
-        return sum(len(run.steps) for run in self._runs)
+        return len(self._checked_steps)
 
     @property
     def anomalous_share(self) -> float | None:
-        """Of all steps."""
+        """Of all the steps that could be checked."""
         return int(self.anomalies.anomalous.sum()) / self.steps if self.steps else None
 
     @cached_property

@@ -31,15 +31,8 @@ def name(result: "Result") -> str:
 def headline(groups: "GroupComparison") -> str:
     if groups.verdict == "too_few_runs":
         return f"Too few {'runs' if groups.paired else 'tasks'} to tell a change from noise"
-    if not groups.changed:
-        return "No change is more than noise"
-    first = groups.changed[0]
-    rises = first.difference.value > 0
-    if rises == (first.b.value > first.a.value):
-        move = f"from {value(first, first.a.value)} to {value(first, first.b.value)}"
-    else:
-        move = f"by {change(first, first.difference.value).lstrip('+−')}{' points' * first.is_rate} on the same tasks"
-    return f"{_OPENINGS[groups.verdict]}: {name(first)} {'rose' if rises else 'fell'} {move}"
+    caveat = ", but the rules could check too few runs" if groups.is_inconclusive and not groups.regressed else ""
+    return _foremost_change(groups) + caveat
 
 
 def size(side: "Side") -> str:
@@ -120,6 +113,18 @@ def change(result: "Result", difference: float) -> str:
     if result.is_rate and not math.isnan(difference):
         return signed(f"{100 * abs(difference):.1f}", difference)
     return shift(_metric(result), difference)
+
+
+def _foremost_change(groups: "GroupComparison") -> str:
+    if not groups.changed:
+        return "No change is more than noise"
+    first = groups.changed[0]
+    rises = first.difference.value > 0
+    if rises == (first.b.value > first.a.value):
+        move = f"from {value(first, first.a.value)} to {value(first, first.b.value)}"
+    else:
+        move = f"by {change(first, first.difference.value).lstrip('+−')}{' points' * first.is_rate} on the same tasks"
+    return f"{_OPENINGS[groups.verdict]}: {name(first)} {'rose' if rises else 'fell'} {move}"
 
 
 def _metric(result: "Result") -> str:
