@@ -31,6 +31,7 @@ _FILLED = re.compile(
     re.VERBOSE,
 )
 _TOKEN = re.compile(r"\s*(?:\w+(?:[-.@'/]\w+)*|\S)")
+_BETWEEN_SENTENCES = re.compile(r"(?<=[.!?])(?= [^\d\s])|(?<=。)")  # not within "Mar. 3"
 _INTRODUCES = re.compile(
     r"(?:\b(?:name|user|username|customer|client|id|account|email|session|today|date)(?: is| ?[:=])"
     r"|\b(?:helping|assisting|serving|named|(?:talking|speaking|chatting) (?:to|with)))[\s\"'#]*$",
@@ -113,8 +114,14 @@ class Templates:
 
 @lru_cache(maxsize=4096)
 def _words_in(line: str) -> list[str]:
-    """Each with the space before it. Most lines are the same in every run."""
-    return _TOKEN.findall("\n" + _FILLED.sub(_SLOT, redact(line.rstrip())))
+    """Each with the space before it. Most lines are the same in every run, and most sentences of the others."""
+    sentences = _BETWEEN_SENTENCES.split("\n" + redact(line.rstrip()))
+    return list(chain.from_iterable(map(_words_in_sentence, sentences)))
+
+
+@lru_cache(maxsize=4096)
+def _words_in_sentence(sentence: str) -> list[str]:
+    return _TOKEN.findall(_FILLED.sub(_SLOT, sentence))
 
 
 def _short_edits(form: list[str], words: list[str]) -> tuple[_Edit, ...] | None:
