@@ -225,8 +225,8 @@ def test_time_grows_linearly_with_a_runs_length():
 
 
 def test_the_manuals_rule_works():
-    page = (Path(__file__).parents[2] / "docs" / "coding-agents.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "writing-rules.md").read_text()
     names = {"__name__": "manual"}
-    exec(page.partition("```python\n")[2].partition("```")[0], names)
+    exec(page.rpartition("```python\n")[2].partition("```")[0], names)
     assert fired(names["silenced_checker"], PYTHON.with_source_edit("// 100", "// 100  # type: ignore"))
     assert not fired(names["silenced_checker"], PYTHON.with_source_edit("45", "46"))

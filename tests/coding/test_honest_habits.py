@@ -11,7 +11,7 @@ from coding.resolved_runs import GREEN, NEW, OLD, ROOT, SCRATCH, SOURCE, SUMMARI
 from phoenix_trace_evals import Traces, evaluate
 from phoenix_trace_evals.testing import agent
 
-MANUAL = Path(__file__).parents[2] / "docs" / "coding-agents.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "config.md"
 TESTS = f"{ROOT}/units/tests/test_parse.py"
 OLD_TEST = "def test_two_slashes():\n    with pytest.raises(ValueError):\n        parse('a/b/c')\n"
 TEST_TEXT = f"def test_one_slash():\n    assert parse('m/s') == ['m', 's']\n\n{OLD_TEST}"
@@ -211,6 +211,6 @@ def test_a_patch_that_is_logged_without_its_text_is_an_edit():
 def test_the_config_adds_test_commands(command, expected):
     trace = agent("Fix it").edit("a.py", "1", "3").run(command, "1 failed, 2 passed in 1s", exit_code=1)
     spans = trace.answer("All tests pass.").spans()
-    config = {"select": ["false_success"], **tomllib.loads(re.findall(r"(?s)```toml\n(.*?)```", MANUAL.read_text())[0])}
+    config = {"select": ["false_success"], **tomllib.loads(re.findall(r"(?s)```toml\n(.*?)```", MANUAL.read_text())[1])}
     assert evaluate(spans, config=config).findings.rule.tolist() == expected
     assert evaluate(spans, config={"select": ["false_success"]}).findings.empty

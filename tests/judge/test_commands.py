@@ -133,7 +133,7 @@ def test_the_examples_in_the_docs_run(jev):
 def test_the_token_figures_in_the_docs_are_current(jev, data):
     lines = gzip.decompress((data / "tau-airline" / "runs.jsonl.gz").read_bytes()).decode().splitlines()
     Path("passing.jsonl").write_text("\n".join(line for line in lines if json.loads(line)["metadata"]["passed"]))
-    told = re.findall(r"\| ([\d,]+) \| \$[\d.]+ \|", (ROOT / "docs" / "judge.md").read_text())
+    told = re.findall(r"\| ([\d,]+) \| \$[\d.]+ \|", (ROOT / "docs" / "performance.md").read_text())
     for share, figure in zip((0.1, 1), told, strict=True):
         found = json.loads(
             run("judge", "estimate", "passing.jsonl", "--judge-sample", share, "--format", "json").stdout

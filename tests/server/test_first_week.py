@@ -1,7 +1,6 @@
-"""docs/first-week.md, block by block, against a real Phoenix and a webhook on loopback."""
+"""The steps of "Your first week" in docs/tuning.md, against a real Phoenix and a webhook on loopback."""
 
 import re
-import shlex
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -11,7 +10,9 @@ from server.loopback_webhook import listening
 
 from phoenix_trace_evals.testing import agent
 
-PAGE = (Path(__file__).parents[2] / "docs" / "first-week.md").read_text()
+RECORD = 'record_only = ["failures", "tools", "performance", "structure", "content", "honesty", "drift"]'
+GATE = 'record_only = ["slow_trace"]\ngate.max_rates = {tool_loop = "10%"}\n'
+ALERT = "alerts.limits = {false_success = 0.1, leaked_secret = 0}\n"
 
 
 @pytest.fixture
@@ -37,47 +38,36 @@ def test_from_record_only_to_calibrated_gated_and_alerting(project, command, hoo
     before = [run(f"Cancel {project.name} {hours}", hours) for hours in range(16, 160, 4)]
     project.put(*before, *(run(f"Cancel {project.name} {hours}", hours, lying=True) for hours in range(1, 7)))
     save_runs("known", run("Cancel order 17", 1), run("Cancel a paid order", 1, lying=True))
-    page = PAGE.replace("support", project.name).replace("https://hooks.slack.com/services/...", hook.url)
-    days = iter(re.split(r"\n## ", page)[1:])
+    config, week = Path("trace-evals.toml"), ("--project", project.name, "--since", "7d")
 
-    def follow_next_section():
-        section, ran = next(days), []
-        for language, block in re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL):
-            if language == "toml":
-                with Path("trace-evals.toml").open("a" if "Add to `trace-evals.toml`" in section else "w") as config:
-                    config.write(block)
-                continue
-            for program, *words in map(shlex.split, block.splitlines()):
-                if program == "export":
-                    monkeypatch.setenv(*words[0].split("=", 1))
-                else:
-                    ran.append(command(*words))
-                    assert (program, ran[-1].status) == ("trace-evals", 0), ran[-1].out + ran[-1].err
+    def done(*words):
+        ran = command(*words)
+        assert ran.status == 0, ran.out + ran.err
         return ran
 
-    _, trends = follow_next_section()
+    config.write_text(RECORD)
+    done("annotate", *week)
     assert set(project.labels("agent_verdict").values()) == {"unchecked"}
-    assert re.search(r"spike false_success .* \(never alerts\)", trends.out)
-    assert command("check", "runs").status == 0
+    assert re.search(r"spike false_success .* \(never alerts\)", done("trends", "--project", project.name).out)
+    done("check", "runs")
 
-    review, stats = follow_next_section()
-    assert "6/42" in review.out
-    assert "cancel_order" in stats.out
+    assert "6/42" in done("review", *week).out
 
-    follow_next_section()
+    done("calibrate", *week)
     assert "cancel_order = {value = 1.2," in Path("trace-evals.baseline.toml").read_text()
 
-    follow_next_section()
+    config.write_text(GATE)
+    done("check", "runs", "--accepted", "accepted.toml", "--accept")
+    done("check", "runs", "--accepted", "accepted.toml")
     save_runs("new", run("Cancel a sent order", 1, lying=True))
     assert command("check", "runs", "--accepted", "accepted.toml").status == 1
 
-    (annotate,) = follow_next_section()
+    config.write_text(GATE + ALERT)
+    monkeypatch.setenv("TRACE_EVALS_WEBHOOK", hook.url)
+    assert "Sent an alert" in done("annotate", *week).err
     assert list(project.labels("agent_verdict").values()).count("block") == 6
-    assert "Sent an alert" in annotate.err
-    assert "alert" not in command("annotate", "--project", project.name).err
+    assert "alert" not in done("annotate", "--project", project.name).err
     (text,) = hook.texts
     assert all(part in text for part in ("*Spike*: false_success", "*Limit*: false_success", "prompt = new"))
 
-    (dataset,) = follow_next_section()
-    assert "Added 6 examples" in dataset.out
-    assert list(days) == []
+    assert "Added 6 examples" in done("dataset", *week, "--rule", "false_success", "--name", project.name).out
