@@ -17,11 +17,11 @@ LINES_NOT_RUN = (
     *("scripts/benchmark", "scripts/hit_rates.py"),
 )
 
-_BLOCK = re.compile(r"(?:`([\w.-]+)`:\n\n)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_BLOCK = re.compile(r"(?:`([\w.-]+\.(?:py|toml))`:\n\n)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 class Block(NamedTuple):
-    file: str  # the name that ends the sentence before it, if there is one
+    file: str  # the file name that ends the sentence before it, if there is one
     language: str
     text: str
 

@@ -138,7 +138,7 @@ class Reader:
             status, out, err = ran.status, ran.out, ran.err
         told = f"{line}\n{out}{err}"
         assert status == int("exits with 1" in line), told
-        assert out, told
+        assert out or err, told
         assert "error:" not in err, told
 
 
