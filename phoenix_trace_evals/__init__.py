@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .engine import judging
     from .engine.coding_rule import coding_rule
     from .engine.gate import Gate
-    from .engine.hits import Hits, NotChecked, Severity, hits, undecided
+    from .engine.hits import Hit, Hits, NotChecked, Severity, hits, undecided
     from .engine.judging import JudgeError
     from .engine.report import Report
     from .engine.rule import Rule, rule, trace_rule
@@ -65,7 +65,7 @@ _HOMES = {
     ".api.trends": ("trends",),
     ".engine.coding_rule": ("coding_rule",),
     ".engine.gate": ("Gate",),
-    ".engine.hits": ("Hits", "NotChecked", "Severity", "hits", "undecided"),
+    ".engine.hits": ("Hit", "Hits", "NotChecked", "Severity", "hits", "undecided"),
     ".engine.judging": ("JudgeError",),
     ".engine.report": ("Report",),
     ".engine.rule": ("Rule", "rule", "trace_rule"),
@@ -89,6 +89,7 @@ __all__ = [
     "ConfigError",
     "Gate",
     "GroupComparison",
+    "Hit",
     "Hits",
     "JudgeError",
     "Judged",

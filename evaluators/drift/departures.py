@@ -1,8 +1,6 @@
 """What the two drift rules share."""
 
-import pandas as pd
-
-from phoenix_trace_evals import Hits, NotChecked, Traces, golden, hits
+from phoenix_trace_evals import Hit, Hits, NotChecked, Traces, golden
 
 
 def departures(traces: Traces, opening: str, *, only_passes: bool) -> Hits:
@@ -18,8 +16,7 @@ def departures(traces: Traces, opening: str, *, only_passes: bool) -> Hits:
             result.undecided[trace.trace_id] = "the run's outcome is not known"
         elif (attempt.passed or not only_passes) and (found := golden.departure(paths, traces, trace)):
             if found.certain:
-                place = pd.DataFrame({"trace_id": [trace.trace_id], "span_id": found.span_id, "tool": found.tool})
-                result.found += hits(place, "{opening}: {reason}", opening=opening, reason=found.reason).found
+                result.found.append(Hit(trace.trace_id, found.span_id, f"{opening}: {found.reason}", tool=found.tool))
             else:
                 result.undecided[trace.trace_id] = found.reason
     return result

@@ -15,12 +15,13 @@ from ..engine.report import Report
 from ..engine.rule import Rule
 from ..errors import ConfigError
 from ..model.golden import api as golden
+from ..model.records import Trace
 from ..model.secrets import quote
 from ..model.traces import Traces
 from ..render.terminal import report_lines
 from ..render.text import unstyled
 from ..sources.sdk_spans import frame_of_spans
-from .evaluating import evaluate_plan, plan_of
+from .evaluating import Evaluation
 
 # The SDK's own limit of 128 drops the start of any long chat.
 _MOST_ATTRIBUTES = 100_000
@@ -57,7 +58,7 @@ class Capture:
 
     def report(self, *, select: Sequence[str | Rule] | None = None, ignore: Sequence[str] = ()) -> Report:
         __tracebackhide__ = True
-        return evaluate_plan(plan_of(self.config, select, ignore), self.spans)
+        return Evaluation(self.spans, self.config, select, ignore).report()
 
     def assert_passes(
         self,
@@ -96,8 +97,7 @@ class Capture:
     def assert_path(self, steps: Sequence[Any] | str | os.PathLike[str], **how: str) -> None:
         """Every trace follows the steps, or a golden file. `mode`, `on` and `arguments` are `golden.expected`'s."""
         __tracebackhide__ = True
-        is_file = isinstance(steps, str | os.PathLike)
-        if is_file and how:
+        if how and isinstance(steps, str | os.PathLike):
             raise ConfigError(f"a golden file says its own {' and '.join(how)}")
         path = golden.load(steps) if isinstance(steps, str | os.PathLike) else golden.expected(steps, **how)
         traces = Traces(self.spans, load_config(self.config))
@@ -105,12 +105,12 @@ class Capture:
         runs = [one for one in traces if one.tool_calls or one.llm_calls] or list(traces)
         for run in runs:
             if reason := golden.mismatch(path, traces, run):
-                calls = (
-                    f"  {quote(call.tool)} {quote(call.arguments)}{' failed' * call.failed}" for call in run.tool_calls
-                )
-                raise AssertionError(
-                    "\n".join([reason, "", "Its calls:" if run.tool_calls else "It made no call.", *calls])
-                )
+                raise AssertionError("\n".join([reason, "", *_call_lines(run)]))
+
+
+def _call_lines(run: Trace) -> list[str]:
+    calls = [f"  {quote(call.tool)} {quote(call.arguments)}{' failed' * call.failed}" for call in run.tool_calls]
+    return ["Its calls:", *calls] if calls else ["It made no call."]
 
 
 def _failure(reason: str, report: Report) -> AssertionError:

@@ -7,21 +7,25 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
+from ..analysis.result import Progress
+from ..engine.baseline import BaselineLike
 from ..engine.config import ConfigLike
 from ..engine.plan import Plan, make_plan
 from ..engine.report import Report
 from ..engine.rule import Rule
-from ..engine.runner import run
-from ..errors import ConfigError, crashes
+from ..engine.runner import each_batch, run
+from ..errors import Caveats, ConfigError, crashes
 from ..frame.times import Moment
+from ..model.traces import Traces
 from ..sources.files import FileSource
 from ..sources.frames import FrameSource
 from ..sources.source import Source
-from .outcomes import with_outcomes
+from .outcomes import with_golden, with_outcomes
 
 if TYPE_CHECKING:
     from phoenix.evals import Evaluator
@@ -60,6 +64,48 @@ def read(
     return PhoenixSource(Phoenix(client).project(project), window)
 
 
+class Evaluation(Caveats):
+    """The rules over one source, whose runs have their outcomes. Every command that evaluates spans starts here.
+
+    `outcomes`, `annotation`, `golden` and `baseline` go on top of the config. Its caveats are those of `batches`.
+    """
+
+    def __init__(
+        self,
+        spans: Spans,
+        config: ConfigLike = None,
+        select: Sequence[str | Rule] | None = None,
+        ignore: Sequence[str] = (),
+        *,
+        outcomes: PathLike | None = None,
+        annotation: str | None = None,
+        golden: PathLike | None = None,
+        baseline: BaselineLike = None,
+        progress: Progress = iter,
+    ) -> None:
+        super().__init__()
+        self.source = as_source(spans)
+        settings = with_golden(with_outcomes(config, self.source, file=outcomes, annotation=annotation), golden)
+        # Unlike a plan, this can be sent to another process.
+        self.remake_plan = partial(plan_of, settings, select, ignore, baseline)
+        self.plan = self.remake_plan()
+        self._progress = progress
+
+    def report(self) -> Report:
+        return run(self.plan, self._frames(), self.source)
+
+    def batches(self, frames: Iterable[pd.DataFrame] | None = None) -> Iterator[tuple[Traces, Report]]:
+        """Each batch's model and report. `frames` is another way of reading the source, such as a part of it."""
+        self.errors = {}
+        for traces, report in each_batch(self.plan, self._frames() if frames is None else self._progress(frames)):
+            self.errors = report.errors | self.errors
+            yield traces, report
+        self.problems, self.notes = list(self.source.problems), list(self.source.notes)
+
+    def _frames(self) -> Iterable[pd.DataFrame]:
+        return self._progress(self.source.batches(self.plan.attributes))
+
+
 def evaluate(
     spans: Spans,
     *,
@@ -75,23 +121,20 @@ def evaluate(
     rules and families, and `select` also rules of your own. A rule that raises gives a warning, and is in `errors`.
     `workers` starts a local Dask cluster of so many processes, and `scheduler` is the address of a running one.
     """
-    source = as_source(spans)
-    plan = plan_of(with_outcomes(config, source), select, ignore)
+    evaluation = Evaluation(spans, config, select, ignore)
     if workers is None and scheduler is None:
-        report = evaluate_plan(plan, source)
+        report = evaluation.report()
     else:
         from ..parallel.evaluating import on_cluster
 
-        report = on_cluster(plan, source, workers, scheduler)
+        report = on_cluster(evaluation.plan, evaluation.source, workers, scheduler)
     warn_of(report.errors)
     return report
 
 
 def evaluate_plan(plan: Plan, spans: Spans) -> Report:
     source = as_source(spans)
-    report = run(plan, source.batches(plan.attributes))
-    report.problems, report.notes = source.problems, source.notes
-    return report
+    return run(plan, source.batches(plan.attributes), source)
 
 
 def as_source(spans: Spans) -> Source:
@@ -100,9 +143,11 @@ def as_source(spans: Spans) -> Source:
     return spans if isinstance(spans, Source) else FrameSource(spans)
 
 
-def plan_of(config: ConfigLike, select: Sequence[str | Rule] | None, ignore: Sequence[str]) -> Plan:
+def plan_of(
+    config: ConfigLike, select: Sequence[str | Rule] | None, ignore: Sequence[str], baseline: BaselineLike = None
+) -> Plan:
     """One name will do for a list of them."""
-    return make_plan(config, _listed(select), _listed(ignore) or ())
+    return make_plan(config, _listed(select), _listed(ignore) or (), baseline=baseline)
 
 
 def annotate(

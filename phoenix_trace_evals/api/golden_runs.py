@@ -1,30 +1,54 @@
 """Choosing the runs to save as golden paths."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from ..analysis.paths.best import best_run, is_sound
 from ..analysis.paths.result import Paths
 from ..analysis.paths.runs import Run
-from ..engine.plan import Plan
 from ..errors import ConfigError
-from ..frame import names
-from ..frame.spanframe import SpanFrame
-from ..model.golden.expected import Expected, fits
+from ..frame.phrases import first_few, fits
+from ..model.golden.expected import Expected
 from ..model.records import Trace
 from ..model.secrets import quote
 from ..model.traces import Traces
-from ..sources.source import Source
+from .evaluating import Evaluation
+from .paths import PathFinder
 
 _NAMED = 5
 
 
-def chosen_runs(found: Paths, trace_id: str | None, task: str | None) -> tuple[list[Run], list[str]]:
-    """The run whose id starts so, or else each task's best, and what there is to say of the choice."""
-    tasks = [one for one in found.by_task if task is None or fits(task, one.name)]
+def golden_paths(
+    evaluation: Evaluation, record: Callable[[Traces, Trace], Expected], trace_id: str | None, task: str | None
+) -> tuple[list[Expected], list[str]]:
+    """The path of the run whose id starts so, or else of each task's best, and what there is to say of the choice."""
+    finder = PathFinder(evaluation)
+    # The best are known only after the last batch, so each run that could be chosen is recorded as it goes by.
+    recorded: dict[str, Expected | str] = {}
+    for traces, report in evaluation.batches():
+        for run in finder.add(traces, report):
+            if _is_for(task, run.task) and (_starts_with(trace_id, run) if trace_id else is_sound(run)):
+                try:
+                    recorded[run.trace_id] = record(traces, traces[run.trace_id])
+                except ConfigError as why_not:
+                    recorded[run.trace_id] = str(why_not)
+    found = finder.paths()
+    if found.problems:
+        raise ConfigError(found.problems[0])
+    runs, notes = _chosen_runs(found, trace_id, task)
+    paths = []
+    for run in runs:
+        if isinstance(path := recorded[run.trace_id], str):
+            raise ConfigError(path)
+        paths.append(path)
+    return paths, [*found.notes, *notes]
+
+
+def _chosen_runs(found: Paths, trace_id: str | None, task: str | None) -> tuple[list[Run], list[str]]:
+    tasks = [one for one in found.by_task if _is_for(task, one.name)]
     if not tasks:
         raise ConfigError("there is no run" + (f" of the task {task!r}" if task else " to save"))
     if trace_id:
-        runs = [run for one in tasks for run in one.runs if run.trace_id.lower().startswith(trace_id.strip().lower())]
+        runs = [run for one in tasks for run in one.runs if _starts_with(trace_id, run)]
         if len(runs) != 1:
             raise ConfigError(f"{len(runs) or 'no'} traces have an id that starts with {trace_id}")
         doubt = runs[0].main_problem or "it failed"
@@ -36,22 +60,15 @@ def chosen_runs(found: Paths, trace_id: str | None, task: str | None) -> tuple[l
         why = "failed" if first.passed is False else f"has a problem ({first.main_problem})"
         raise ConfigError(f"no run is good enough: {first.trace_id} {why}. Name a run with --trace to save it anyway")
     left = [quote(name, 40) for name, run in best.items() if run is None]
-    more = f" and {len(left) - _NAMED} more" if len(left) > _NAMED else ""
-    notes = [f"left out the tasks with no good run: {', '.join(left[:_NAMED])}{more}"] if left else []
+    notes = [f"left out the tasks with no good run: {first_few(left, _NAMED)}"] if left else []
     if unknown := sum(run.passed is None for run in runs):
         notes.append(f"review the paths of runs that are not known to have passed: {unknown} of {len(runs)}")
     return runs, notes
 
 
-def paths_taken(
-    plan: Plan, source: Source, trace_ids: Collection[str], record: Callable[[Traces, Trace], Expected]
-) -> list[Expected]:
-    """Reads the source again, since no run's calls are kept while the best are chosen."""
-    taken: dict[str, Expected] = {}
-    for spans in source.batches(plan.attributes):
-        if (wanted := SpanFrame(spans).ids(names.TRACE_ID).isin(trace_ids).to_numpy(dtype=bool)).any():
-            traces = Traces(spans[wanted], plan.config)
-            taken |= {trace.trace_id: record(traces, trace) for trace in traces}
-    if len(taken) < len(trace_ids):
-        raise ConfigError(f"{source} changed, or cannot be read twice: save it to a file first")
-    return [taken[trace_id] for trace_id in trace_ids]
+def _is_for(pattern: str | None, task: str) -> bool:
+    return pattern is None or fits(pattern, task)
+
+
+def _starts_with(trace_id: str, run: Run) -> bool:
+    return run.trace_id.lower().startswith(trace_id.strip().lower())

@@ -13,9 +13,9 @@ from ..engine.judging.choosing import candidates, candidates_in, rulings
 from ..engine.plan import Plan
 from ..engine.report import Report
 from ..engine.rule import Rule
-from ..engine.runner import each_batch
+from ..model.traces import Traces
 from ..sources.source import Source
-from .evaluating import Spans, as_source, plan_of, warn_of
+from .evaluating import Evaluation, Spans, plan_of, warn_of
 
 if TYPE_CHECKING:
     from phoenix.evals import Evaluator
@@ -71,8 +71,8 @@ def judge(
     `settings` are keys of `[judge]`, such as `sample=1` or `budget=5`. `llm` is a `phoenix.evals.LLM` to ask in place
     of Jev. With `dry_run` nothing is sent, and the result's `estimate` says what would be.
     """
-    plan = plan_of(config, select, ignore)
-    judged = judge_source(make_judge(plan, settings, llm, dry_run=dry_run), plan, as_source(spans), Listener())
+    evaluation = Evaluation(spans, config, select, ignore)
+    judged = judge_source(make_judge(evaluation.plan, settings, llm, dry_run=dry_run), evaluation, Listener())
     warn_of(judged.report.errors)
     if judged.stopped:
         raise JudgeError(judged.stopped)
@@ -108,24 +108,28 @@ def make_judge(plan: Plan, settings: dict[str, Any], llm: Any = None, *, dry_run
 
 
 def judge_source(
-    judge: Judge, plan: Plan, source: Source, listener: Listener, admits: Callable[[Candidate], bool] = lambda one: True
+    judge: Judge,
+    evaluation: Evaluation,
+    listener: Listener,
+    *,
+    admits: Callable[[Candidate], bool] = lambda one: True,
+    on_batch: Callable[[Traces, Report], object] = lambda traces, report: None,
 ) -> Judged:
-    """The rules and the judge, in one pass."""
+    """The rules and the judge, in one pass, which `on_batch` can share."""
     reports = []
 
     def chosen() -> Iterator[Candidate]:
-        for traces, report in each_batch(plan, source.batches(plan.attributes)):
+        for traces, report in evaluation.batches():
             reports.append(report)
+            on_batch(traces, report)
             yield from filter(admits, candidates(traces, rulings(report, judge.settings.sample)))
 
     found = judge.run(chosen(), listener)
-    report = Report.joined(plan, reports)
-    report.problems, report.notes = source.problems, source.notes
-    return Judged(found, report, judge)
+    return Judged(found, Report.joined(evaluation.plan, reports, evaluation.source), judge)
 
 
-def judge_report(judge: Judge, report: Report, source: Source, listener: Listener) -> Judgements:
-    """After the rules have run over the source. From Phoenix, only the chosen traces are read again."""
+def judge_report(judge: Judge, report: Report, source: Source, listener: Listener) -> Judged:
+    """After other processes have run the rules over the source. From Phoenix, only the chosen traces are read again."""
     plan, chosen = report.plan, rulings(report, judge.settings.sample)
     report.problems, report.notes = list(report.problems), list(report.notes)  # the source's own start afresh
     if source.phoenix_url:
@@ -145,4 +149,6 @@ def judge_report(judge: Judge, report: Report, source: Source, listener: Listene
 
     found = judge.run(found_again(), listener)
     lost = [Judgement.unjudged(trace_id, ruling, "it could not be read again") for trace_id, ruling in missing.items()]
-    return Judgements([*found.each, *lost], found.estimate, found.usage, found.notes, found.stopped)
+    return Judged(
+        Judgements([*found.each, *lost], found.estimate, found.usage, found.notes, found.stopped), report, judge
+    )

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ..engine.baseline import config_with_baseline
 from ..engine.config import Config, ConfigLike
 from ..errors import ConfigError
+from ..frame.phrases import first_few
 from ..sources.source import Source
 
 if TYPE_CHECKING:
@@ -31,18 +32,23 @@ def with_outcomes(
     loaded = config_with_baseline(config)
     tasks = loaded.tasks if file is None else replace(loaded.tasks, outcomes=Path(file).expanduser())
     if name := annotation or tasks.annotation:
-        from ..server.connection import Project
-        from ..server.outcomes import annotated_outcomes
-        from ..server.source import PhoenixSource
-
         for source in sources:
-            if isinstance(source, PhoenixSource | Project):
-                project, window = (source, None) if isinstance(source, Project) else (source.project, source.window)
-                said = annotated_outcomes(project, name, window)
+            if (said := _annotated(source, name)) is not None:
                 tasks = replace(tasks, annotation=name, by_trace=said | tasks.by_trace)
             elif annotation:
                 raise ConfigError("outcomes from an annotation need a Phoenix project, and not files or a dataframe")
     return loaded if tasks == loaded.tasks else replace(loaded, tasks=tasks)
+
+
+def _annotated(source: "Source | Project", name: str) -> dict[str, bool] | None:
+    """None for a source that is not Phoenix."""
+    from ..server.connection import Project
+    from ..server.outcomes import annotated_outcomes
+    from ..server.source import PhoenixSource
+
+    if isinstance(source, PhoenixSource):
+        return annotated_outcomes(source.project, name, source.window)
+    return annotated_outcomes(source, name) if isinstance(source, Project) else None
 
 
 def with_golden(config: Config, golden: str | os.PathLike[str] | None) -> Config:
@@ -52,21 +58,17 @@ def with_golden(config: Config, golden: str | os.PathLike[str] | None) -> Config
 def outcome_notes(config: Config, runs: pd.DataFrame) -> list[str]:
     """How many of the runs, such as `report.traces`, the outcomes file or the annotation says nothing of."""
     tasks = config.tasks
-    places = [str(tasks.outcomes)] * bool(tasks.outcomes) + [f"the annotation {tasks.annotation}"] * bool(
-        tasks.annotation
-    )
+    places = [str(tasks.outcomes)] if tasks.outcomes else []
+    places += [f"the annotation {tasks.annotation}"] if tasks.annotation else []
     if not places:
         return []
     missed = [
-        (task, Path(source).name or trace_id)
+        (Path(source).name or trace_id) + (f" (task {task})" if task else "")
         for trace_id, source, task in zip(runs.trace_id, runs.source, runs.task, strict=True)
         if trace_id not in tasks.by_trace and config.outcomes.of(trace_id, source, task) is None
     ]
     if not missed:
         return []
-    named = ", ".join(f"{name} (task {task})" if task else name for task, name in missed[:_NAMED])
-    more = f" and {len(missed) - _NAMED:,} more" if len(missed) > _NAMED else ""
     counted = ", so they count as unresolved" if config.outcomes.only_passes else ""
-    return [
-        f"{len(missed):,} of {len(runs):,} runs matched no outcome in {' or '.join(places)}{counted}: {named}{more}"
-    ]
+    fact = f"{len(missed):,} of {len(runs):,} runs matched no outcome in {' or '.join(places)}"
+    return [f"{fact}{counted}: {first_few(missed, _NAMED)}"]

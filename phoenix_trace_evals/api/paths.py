@@ -5,16 +5,13 @@ from collections.abc import Sequence
 
 from ..analysis.paths.result import Paths, Scores
 from ..analysis.paths.runs import Run, runs_in
-from ..analysis.result import Progress
 from ..engine.config import ConfigLike
-from ..engine.plan import Plan
+from ..engine.report import Report
 from ..engine.rule import Rule
-from ..engine.runner import each_batch
-from ..errors import crashes
 from ..frame.bulk import uncollected
-from ..sources.source import Source
-from .evaluating import PathLike, Spans, as_source, plan_of
-from .outcomes import outcome_notes, with_golden, with_outcomes
+from ..model.traces import Traces
+from .evaluating import Evaluation, PathLike, Spans
+from .outcomes import outcome_notes
 
 
 def paths(
@@ -34,25 +31,38 @@ def paths(
     `golden` is a file of expected paths. `scores` maps trace ids to a judge's reasonableness and intent, from 0 to 10.
     The rules run too, and a run's worst finding is its main problem.
     """
-    source = as_source(spans)
-    settings = with_golden(with_outcomes(config, source, file=outcomes, annotation=annotation), golden)
-    found = paths_of(plan_of(settings, select, ignore), source, scores)
-    for message in (*found.problems, *outcome_notes(settings, found.runs)):
+    evaluation = Evaluation(spans, config, select, ignore, outcomes=outcomes, annotation=annotation, golden=golden)
+    finder = PathFinder(evaluation)
+    finder.read()
+    found = finder.paths(scores)
+    for message in (*found.problems, *finder.unmatched):
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return found
 
 
-def paths_of(plan: Plan, source: Source, scores: Scores | None = None, watched: Progress = iter) -> Paths:
-    """`watched` may wrap the batches, to show progress."""
-    runs: list[Run] = []
-    errors: dict[str, str] = {}
-    for traces, report in each_batch(plan, watched(source.batches(plan.attributes))):
+class PathFinder:
+    """Gathers an evaluation's runs: on a pass of its own with `read`, or on another's with `add`."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        self._evaluation = evaluation
+        self._runs: list[Run] = []
+        self.unmatched: list[str] = []  # the notes of `paths` that are about runs with no outcome
+
+    def read(self) -> None:
+        for traces, report in self._evaluation.batches():
+            self.add(traces, report)
+
+    def add(self, traces: Traces, report: Report) -> list[Run]:
         with uncollected():
-            runs += runs_in(traces, report)
-        errors = report.errors | errors
-    found = Paths(runs, scores, source.phoenix_url)
-    found.notes = [*source.notes, *outcome_notes(plan.config, found.runs)]
-    if nameless := sum(not run.task for run in runs):
-        found.notes.append(f"runs with neither {plan.config.tasks.id} nor a user's message have no task: {nameless:,}")
-    found.problems = [*source.problems, *crashes(errors)]
-    return found
+            runs = list(runs_in(traces, report))
+        self._runs += runs
+        return runs
+
+    def paths(self, scores: Scores | None = None) -> Paths:
+        evaluation, config = self._evaluation, self._evaluation.plan.config
+        found = Paths(self._runs, scores, evaluation.source.phoenix_url)
+        self.unmatched = outcome_notes(config, found.runs)
+        found.notes, found.problems = [*evaluation.notes, *self.unmatched], evaluation.troubles
+        if nameless := sum(not run.task for run in self._runs):
+            found.notes.append(f"runs with neither {config.tasks.id} nor a user's message have no task: {nameless:,}")
+        return found

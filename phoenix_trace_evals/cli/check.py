@@ -1,11 +1,17 @@
 from functools import partial
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..errors import ConfigError
 from . import gating, judging, options
 from .gating import Format
-from .output import GATE_FAILED, save, show, tell, tell_trouble
+from .output import GATE_FAILED, counted, save, show, tell, tell_trouble
+
+if TYPE_CHECKING:
+    from ..engine.gate import Gate
+    from ..engine.judging import Judgements
 
 
 def check(
@@ -39,32 +45,43 @@ def check(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Evaluate files or a Phoenix project, print the findings and gate on them. Writes nothing to Phoenix."""
-    from ..api.evaluating import read
-    from ..api.outcomes import outcome_notes, with_golden, with_outcomes
+    from ..api.evaluating import Evaluation, read
+    from ..api.outcomes import outcome_notes
     from ..engine.gate import Gate
-    from ..engine.plan import make_plan
-    from ..render.json import report_json
-    from ..render.terminal import report_lines
     from .workers import evaluate_source
 
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
-    settings = with_golden(with_outcomes(config, source, file=outcomes, annotation=annotation), golden)
-    planner = partial(make_plan, settings, options.listed(select) or None, options.listed(ignore), baseline=baseline)
-    plan = planner()
+    evaluation = Evaluation(
+        source,
+        config,
+        options.listed(select) or None,
+        options.listed(ignore),
+        outcomes=outcomes,
+        annotation=annotation,
+        golden=golden,
+        baseline=baseline,
+        progress=partial(counted, doing="Checking"),
+    )
+    plan = evaluation.plan
     policy = gating.policy_of(plan, fail_on, max_rates, accepted, accept=accept)
-    hearing = judging.judge_for(plan, judge, judge_sample, judge_budget, files=files)
-    report = evaluate_source(plan, planner, source, jobs=jobs, workers=workers, scheduler=scheduler)
-    report.notes += outcome_notes(settings, report.traces)
+    hearing = judging.judge_for(plan, judge, judge_sample, judge_budget)
+    evaluate = partial(
+        evaluate_source, plan, evaluation.remake_plan, source, jobs=jobs, workers=workers, scheduler=scheduler
+    )
+    judged = None
+    if hearing is None:
+        report = evaluate()
+    else:
+        is_shared_out = workers is not None or scheduler is not None or (jobs or 1) > 1
+        if is_shared_out:
+            _refuse_pipes(files or [])
+        judged = judging.run_judge(hearing, evaluation, evaluate() if is_shared_out else None)
+        report = judged.report
+    report.notes += outcome_notes(plan.config, report.traces)
     gate = gating.accepting(Gate(report, policy), accepted) if accept else Gate(report, policy)
-    judged = judging.judge_gate(hearing, gate, source) if hearing else None
-    if output is Format.JSON:
-        show(report_json(report, judging.document(judged), gate=gate))
-    elif output is not Format.TEXT:
-        show(gating.rendered(gate, output, source.phoenix_url))
-    elif len(report.traces):
-        show(report_lines(report, source.phoenix_url, gate=gate))
-    if judged:
-        judging.show_judged(judged, report, source.phoenix_url, in_full=output is Format.TEXT)
+    if hearing and judged:
+        judging.add_to_gate(gate, hearing, judged)
+    _show(gate, judged, output, source.phoenix_url)
     for kind, path in ((Format.JUNIT, junit), (Format.SARIF, sarif), (Format.MARKDOWN, markdown)):
         if path:
             save(path, gating.rendered(gate, kind, source.phoenix_url) + "\n")
@@ -75,3 +92,24 @@ def check(
         tell(f"The gate fails, because {objection}.")
     if not gate:
         raise typer.Exit(GATE_FAILED)
+
+
+def _refuse_pipes(files: list[str]) -> None:
+    for name in files:
+        if Path(name).is_fifo():
+            raise ConfigError(f"{name} is a pipe, and with workers the judge reads it again: save it to a file")
+
+
+def _show(gate: "Gate", judged: "Judgements | None", output: Format, phoenix_url: str | None) -> None:
+    from ..render.json import json_lines
+    from ..render.terminal import report_lines
+
+    report = gate.report
+    if output is Format.JSON:
+        show(json_lines(report, judging.document(judged), gate))
+    elif output is not Format.TEXT:
+        show(gating.rendered(gate, output, phoenix_url))
+    elif len(report.traces):
+        show(report_lines(report, phoenix_url, gate=gate))
+    if judged:
+        judging.show_judged(judged, report, phoenix_url, in_full=output is Format.TEXT)

@@ -8,7 +8,7 @@ from typer import Option
 
 from ..errors import ConfigError
 from .options import FailOn, listed
-from .output import save, tell
+from .output import tell
 
 if TYPE_CHECKING:
     from ..engine.gate import Gate, Policy
@@ -59,11 +59,12 @@ def accepting(gate: "Gate", accepted: Path | None) -> "Gate":
     from ..engine.accepted import Accepted, Entry, with_entries
     from ..engine.gate import Gate
     from ..render.text import plural
+    from ..sources.toml_files import write_whole
 
     plan = gate.report.plan
     path = accepted or plan.config.gate.accepted or Path()
     entries = {Entry.of(finding, gate.tasks[finding.trace_id]) for finding in gate.failing}
-    save(path, with_entries(path, entries))
+    write_whole(path, with_entries(path, entries))
     tell(f"Accepted {plural(len(gate.failing), 'finding')} in {path}.")
     return Gate(gate.report, replace(gate.policy, accepted=Accepted.load(path, plan.known)))
 

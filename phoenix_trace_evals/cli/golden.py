@@ -70,31 +70,32 @@ def save(
     """Save one run, or each task's best cluster, to a golden file. Paths that are already in the file stay."""
     from msgspec.structs import replace
 
-    from ..api.evaluating import read
-    from ..api.golden_runs import chosen_runs, paths_taken
-    from ..api.outcomes import with_outcomes
-    from ..api.paths import paths_of
-    from ..engine.plan import make_plan
+    from ..api.evaluating import Evaluation, read
+    from ..api.golden_runs import golden_paths
+    from ..engine.baseline import config_with_baseline
     from ..model.golden.files import extended
     from ..model.golden.recording import recorded
     from ..render.text import plural
+    from ..sources.toml_files import write_whole
 
     source = read(*files or (), project=project, since=since, until=until, where=where)
-    settings = with_outcomes(config, source, file=outcomes, annotation=annotation)
+    settings = config_with_baseline(config)
     file = to or settings.golden or _USUAL_FILE
     file = file / _USUAL_FILE if file.is_dir() or not (file.suffix or file.exists()) else file
     # A good run may well be off the paths that are saved so far.
-    plan = make_plan(replace(settings, golden=None))
-    found = paths_of(plan, source, watched=partial(output.counted, doing="Reading paths"))
-    if found.problems:
-        raise ConfigError(found.problems[0])
-    runs, notes = chosen_runs(found, trace, task)
+    evaluation = Evaluation(
+        source,
+        replace(settings, golden=None),
+        outcomes=outcomes,
+        annotation=annotation,
+        progress=partial(output.counted, doing="Reading paths"),
+    )
     record = partial(recorded, mode=mode.value, on=on.value if on else None, arguments=arguments.value)
-    taken = paths_taken(plan, source, [run.trace_id for run in runs], record)
+    taken, notes = golden_paths(evaluation, record, trace, task)
     text, added = extended(file, [replace(path, task="*") for path in taken] if any_task else taken)
     if added:
-        output.save(file, text)
-    for note in (*found.notes, *notes):
+        write_whole(file, text)
+    for note in notes:
         output.tell(f"note: {note}")
     output.tell(f"Added {plural(added, 'path')} to {file}." if added else f"{file} already has every path.")
     if settings.golden is None:
@@ -109,8 +110,8 @@ def outline(
 ) -> None:
     """Print expected paths as a workflow, in Markdown, for the agent's prompt."""
     from ..engine.config import load_config
+    from ..frame.phrases import fits
     from ..model.golden import api
-    from ..model.golden.expected import fits
 
     file = file or load_config(config).golden or _USUAL_FILE
     known = api.load(file)

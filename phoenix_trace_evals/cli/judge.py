@@ -31,17 +31,16 @@ def estimate(
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
     """Say how many requests and tokens --judge would send, and their cost. Sends nothing, and needs no key."""
-    from ..api.evaluating import read
+    from ..api.evaluating import Evaluation, read
     from ..api.judge import judge_source, make_judge
     from ..engine.judging import Listener
-    from ..engine.plan import make_plan
     from ..render.json import dumps
     from ..render.judging import estimate_lines
 
-    plan = make_plan(config)
-    idle = make_judge(plan, judging.overrides(judge_sample, judge_budget), dry_run=True)
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
-    judged = judge_source(idle, plan, source, Listener())
+    evaluation = Evaluation(source, config)
+    idle = make_judge(evaluation.plan, judging.overrides(judge_sample, judge_budget), dry_run=True)
+    judged = judge_source(idle, evaluation, Listener())
     show(dumps(judged.estimate) if output is Format.JSON else estimate_lines(judged.estimate))
     tell_trouble(judged.report.notes, judged.report.troubles)
 
@@ -70,17 +69,15 @@ def score(
     from msgspec.structs import replace
 
     from ..analysis.agreement import agreement
-    from ..api.evaluating import read
+    from ..api.evaluating import Evaluation, read
     from ..api.judge import BUILT_IN, judge_source, make_judge
-    from ..api.outcomes import with_outcomes
-    from ..engine.config import load_config
+    from ..engine.baseline import config_with_baseline
     from ..engine.judging import Candidate, JudgeError
-    from ..engine.plan import make_plan
     from ..model.tasks import TaskSettings
     from ..render.agreement import agreement_lines
     from ..render.json import dumps
 
-    settings = load_config(config)
+    settings = config_with_baseline(config)
     if labels or annotation:  # they are not mixed with outcomes from elsewhere
         tasks = TaskSettings(settings.tasks.id, passed=_NO_ATTRIBUTE, column=settings.tasks.column)
         settings = replace(settings, tasks=tasks)
@@ -89,8 +86,8 @@ def score(
         tell("Using the built-in set, whose runs were written and labelled by a model. Your own labels will tell more.")
         files = [str(resources(BUILT_IN) / "labelled.jsonl")]
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
-    plan = make_plan(with_outcomes(settings, source, file=labels, annotation=annotation))
-    scored = make_judge(plan, judging.overrides(1, judge_budget))
+    evaluation = Evaluation(source, settings, outcomes=labels, annotation=annotation)
+    scored = make_judge(evaluation.plan, judging.overrides(1, judge_budget))
     passed: dict[str, bool] = {}
 
     def is_labelled(candidate: Candidate) -> bool:
@@ -99,7 +96,7 @@ def score(
         return outcome is not None
 
     with judging.listening(always=False) as listener:
-        judged = judge_source(scored, plan, source, listener, is_labelled)
+        judged = judge_source(scored, evaluation, listener, admits=is_labelled)
     if not passed:
         tell_trouble(judged.report.notes, judged.report.troubles)
         hint = "check the ids or names in the labels" if labels or annotation else "give --labels or --annotation"

@@ -1,8 +1,7 @@
 """`--judge`, for the commands that take it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
@@ -11,6 +10,7 @@ from ..errors import ConfigError, PhoenixError
 from .output import GATE_FAILED, progress, show, tell
 
 if TYPE_CHECKING:
+    from ..api.evaluating import Evaluation
     from ..api.judge import Judged
     from ..engine.gate import Gate
     from ..engine.judging import Estimate, Judge, Judgements, Listener
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from ..server.annotate import Annotated as Done
     from ..server.connection import Project
     from ..server.judge_project import Heard
-    from ..sources.source import Source
 
 Asked = Annotated[
     bool | None,
@@ -45,7 +44,6 @@ def judge_for(
     sample: float | None = None,
     budget: float | None = None,
     *,
-    files: Sequence[str] | None = None,
     dry_run: bool = False,
 ) -> "Judge | None":
     """None unless the user opted in. Call it before any work, so that a missing key is told at once."""
@@ -56,9 +54,6 @@ def judge_for(
         return None
     from ..api.judge import make_judge
 
-    for name in files or ():
-        if Path(name).is_fifo():
-            raise ConfigError(f"{name} is a pipe, and the judge reads its traces a second time: save them to a file")
     return make_judge(plan, given, dry_run=dry_run)
 
 
@@ -86,31 +81,27 @@ def listening(*, always: bool = True) -> Iterator["Listener"]:
         yield Telling()
 
 
-def judge_gate(judge: "Judge", gate: "Gate", source: "Source") -> "Judgements":
-    """A judge that had to stop becomes one of the report's problems, so the command ends with status 2."""
-    from ..api.judge import judge_report
+def run_judge(judge: "Judge", evaluation: "Evaluation", report: "Report | None" = None) -> "Judged":
+    """In one pass with the rules, unless other processes have already run those and made the `report`."""
+    from ..api.judge import judge_report, judge_source
 
     with listening() as listener:
-        judged = judge_report(judge, gate.report, source, listener)
+        if report is None:
+            return judge_source(judge, evaluation, listener)
+        return judge_report(judge, report, evaluation.source, listener)
+
+
+def add_to_gate(gate: "Gate", judge: "Judge", judged: "Judgements") -> None:
+    """A judge that had to stop becomes one of the report's problems, so the command ends with status 2."""
     gate.report.problems += filter(None, [judged.stopped])
     tier = _failing_tier(judge, gate.policy.fail_on)
     gate.objections += judged.objections(tier)
     gate.judged = judged.failing(tier)
-    return judged
 
 
 def _failing_tier(judge: "Judge", level: str) -> str:
     """`--fail-on never` turns off the judge's part in the gate too."""
     return "never" if level == "never" else judge.settings.fail_on or _TIER_OF_LEVEL[level]
-
-
-def path_scores(judge: "Judge", plan: "Plan", source: "Source") -> dict[str, tuple[float | None, float | None]]:
-    """For `paths`: each judged trace's reasonableness and intent."""
-    from ..api.judge import judge_source
-
-    with listening() as listener:
-        judged = judge_source(judge, plan, source, listener)
-    return told(judged).path_scores
 
 
 def told(judged: "Judged") -> "Judged":
@@ -129,8 +120,9 @@ def show_judged(judged: "Judgements", report: "Report | None", phoenix_url: str 
 
     if in_full:
         show(["", *judged_lines(judged, report, phoenix_url), *total_lines(judged)])
-    for line in () if in_full else total_lines(judged):
-        tell(line)
+    else:
+        for line in total_lines(judged):
+            tell(line)
 
 
 def document(judged: "Judgements | None") -> dict[str, Any]:

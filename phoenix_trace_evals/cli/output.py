@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,12 +20,16 @@ if TYPE_CHECKING:
 
 GATE_FAILED, COULD_NOT = 1, 2
 
+_LINES_AT_A_TIME = 1000
+
 
 def show(lines: str | Iterable[str]) -> None:
-    text = lines if isinstance(lines, str) else "\n".join(lines)
+    """Lines are printed as they come, since a large report's would not fit in memory beside it."""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    typer.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+    coming = iter([lines] if isinstance(lines, str) else lines)
+    while some := list(islice(coming, _LINES_AT_A_TIME)):
+        typer.echo("\n".join(some), color=False if os.environ.get("NO_COLOR") else None)
 
 
 def save(path: Path, text: str) -> None:

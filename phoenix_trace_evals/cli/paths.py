@@ -37,19 +37,32 @@ def paths(
     every: Annotated[bool, typer.Option("--all", help="List every run in text and Markdown, however many.")] = False,
 ) -> None:
     """Show how repeated runs of tasks went: each run's type of path, and each task's clusters and diversity."""
-    from ..api.evaluating import read
-    from ..api.outcomes import with_golden, with_outcomes
-    from ..api.paths import paths_of
-    from ..engine.plan import make_plan
+    from ..api.evaluating import Evaluation, read
+    from ..api.paths import PathFinder
     from ..render.paths_data import paths_json
     from ..render.paths_text import paths_lines, paths_markdown
 
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
-    settings = with_golden(with_outcomes(config, source, file=outcomes, annotation=annotation), golden)
-    plan = make_plan(settings, options.listed(select) or None, options.listed(ignore))
-    hearing = judging.judge_for(plan, judge, judge_sample, judge_budget, files=files)
-    scores = judging.path_scores(hearing, plan, source) if hearing else None
-    found = paths_of(plan, source, scores, watched=partial(counted, doing="Reading paths"))
+    evaluation = Evaluation(
+        source,
+        config,
+        options.listed(select) or None,
+        options.listed(ignore),
+        outcomes=outcomes,
+        annotation=annotation,
+        golden=golden,
+        progress=partial(counted, doing="Reading paths"),
+    )
+    finder, scores = PathFinder(evaluation), None
+    if hearing := judging.judge_for(evaluation.plan, judge, judge_sample, judge_budget):
+        from ..api.judge import judge_source
+
+        with judging.listening() as listener:
+            judged = judge_source(hearing, evaluation, listener, on_batch=finder.add)
+        scores = judging.told(judged).path_scores
+    else:
+        finder.read()
+    found = finder.paths(scores)
     if output is PathsFormat.JSON:
         show(paths_json(found))
     elif output is PathsFormat.CSV:

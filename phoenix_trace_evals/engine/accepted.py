@@ -1,8 +1,5 @@
 """The file of findings that a team has accepted. Every run has new ids, so an entry says what was found, and where."""
 
-import json
-import re
-import tomllib
 from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Literal
@@ -10,8 +7,10 @@ from typing import Literal
 import msgspec
 
 from ..errors import ConfigError
+from ..frame.phrases import fits
+from ..sources.toml_files import faults_in, require_format, table_in, text_in
 from .config import convert, refuse_unknown
-from .hits import Severity
+from .hits import RANKS, Severity
 from .report import Finding
 
 FORMAT = 1
@@ -34,24 +33,29 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of(cls, finding: Finding, task: str) -> "Entry":
         level = None if finding.severity == Severity.ERROR else finding.severity
-        # A run's working folder is often a new one each time.
-        is_absolute = PurePosixPath(finding.path).is_absolute() or PureWindowsPath(finding.path).is_absolute()
-        path = PureWindowsPath(finding.path).name if is_absolute else finding.path
-        return cls(finding.rule, task, None if path else finding.tool, path or None, level)  # type: ignore[arg-type]
+        path = _portable(finding.path) if finding.path else None
+        return cls(finding.rule, task, None if path else finding.tool, path, level)  # type: ignore[arg-type]
 
     def covers(self, finding: Finding, task: str) -> bool:
-        path = finding.path.replace("\\", "/")
         return (
             self.rule == finding.rule
-            and _matches(self.task, task)
-            and _matches(self.tool, finding.tool)
-            and (_matches(self.path, path) or _matches(f"*/{self.path}", path))
-            and Severity(finding.severity).rank >= Severity(self.severity or "error").rank
+            and self.is_for(task)
+            and (self.tool is None or fits(self.tool, finding.tool))
+            and (self.path is None or _ends_with(finding.path, self.path))
+            and RANKS[finding.severity] >= RANKS[self.severity or "error"]
         )
+
+    @property
+    def named_task(self) -> str | None:
+        """None if it is for any task, or for those that match a pattern."""
+        return None if self.task is None or "*" in str(self.task) else str(self.task)
+
+    def is_for(self, task: str) -> bool:
+        return self.task is None or fits(str(self.task), task)
 
 
 class _File(msgspec.Struct):
-    format: int = FORMAT
+    format: int
     accepted: list[Entry] = []
 
 
@@ -60,21 +64,17 @@ class Accepted:
         self.entries = list(entries)
         self._by_task: dict[tuple[str, str | None], list[Entry]] = {}
         for entry in self.entries:
-            task = None if entry.task is None or "*" in str(entry.task) else str(entry.task)
-            self._by_task.setdefault((entry.rule, task), []).append(entry)
+            self._by_task.setdefault((entry.rule, entry.named_task), []).append(entry)
 
     @classmethod
     def load(cls, path: Path, rules: Collection[str]) -> "Accepted":
-        try:
-            table = tomllib.loads(_text_of(path))
-            if isinstance(table.get("format"), int) and table["format"] > FORMAT:
-                raise ConfigError("it was written by a newer phoenix-trace-evals: upgrade this one")
+        with faults_in(path):
+            if not path.exists():
+                raise ConfigError("there is no such file. `check --accept` writes it")
+            table = {"format": FORMAT} | table_in(path)
+            require_format(table, FORMAT)
             entries = convert(table, _File, "").accepted
             refuse_unknown((entry.rule for entry in entries), rules, "rule")
-        except FileNotFoundError:
-            raise ConfigError(f"{path}: there is no such file. `check --accept` writes it") from None
-        except (OSError, UnicodeError, tomllib.TOMLDecodeError, ConfigError) as error:
-            raise ConfigError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
         return cls(entries)
 
     def covering(self, finding: Finding, task: str) -> list[Entry]:
@@ -86,20 +86,18 @@ def with_entries(path: Path, entries: Iterable[Entry]) -> str:
     """The file's text with those entries added. What people wrote in it stays."""
     import tomlkit
 
-    document = tomlkit.parse(_text_of(path) if path.exists() else _HEADING)
+    document = tomlkit.parse(text_in(path) if path.exists() else _HEADING)
     for entry in sorted(set(entries), key=lambda one: (one.rule, str(one.task), one.path or one.tool or "")):
         document.setdefault("accepted", tomlkit.aot()).append(msgspec.to_builtins(entry))
     return document.as_string()
 
 
-def _text_of(path: Path) -> str:
-    return path.read_text(json.detect_encoding(path.read_bytes()))
+def _portable(path: str) -> str:
+    """A run's working folder is often a new one each time."""
+    is_absolute = PurePosixPath(path).is_absolute() or PureWindowsPath(path).is_absolute()
+    return PureWindowsPath(path).name if is_absolute else path
 
 
-def _matches(pattern: str | int | None, value: str) -> bool:
-    if pattern is None:
-        return True
-    first, *rest = map(re.escape, str(pattern).split("*"))
-    # Atomic groups keep a pattern with many stars linear.
-    middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
-    return re.fullmatch(first + middle + "".join(f".*{last}" for last in rest[-1:]), value, re.DOTALL) is not None
+def _ends_with(path: str, pattern: str) -> bool:
+    path, pattern = path.replace("\\", "/"), pattern.replace("\\", "/")
+    return fits(pattern, path) or fits(f"*/{pattern}", path)

@@ -1,8 +1,6 @@
 """The baseline file, which holds the thresholds that `calibrate` learned: finding it and reading it."""
 
-import json
 import os
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, get_args
@@ -10,12 +8,11 @@ from typing import Annotated, Literal, NamedTuple, get_args
 import msgspec
 
 from ..errors import ConfigError
-from .config import FILE_NAME as CONFIG_NAME
-from .config import Config, ConfigLike, convert, load_config, refuse_unknown
+from ..sources.toml_files import faults_in, require_format, table_in
+from .config import Config, ConfigLike, config_file_in, convert, folders_upwards, load_config, refuse_unknown
 
 FILE_NAME = "trace-evals.baseline.toml"
 FORMAT = 1
-_NEIGHBOURS = (FILE_NAME, CONFIG_NAME, "pyproject.toml")
 
 Scope = Literal["tools", "models", "spans"]
 _Positive = Annotated[int, msgspec.Meta(gt=0)] | Annotated[float, msgspec.Meta(gt=0)]
@@ -72,27 +69,18 @@ def usual_place(config_given: ConfigLike) -> Path | None:
         return None
     if config_given is not None:
         return Path(config_given).parent / FILE_NAME
-    here = Path.cwd()
-    return next(filter(_is_home, (here, *here.parents)), here) / FILE_NAME
+    homes = (folder for folder in folders_upwards() if (folder / FILE_NAME).is_file() or config_file_in(folder))
+    return next(homes, Path.cwd()) / FILE_NAME
 
 
 def read_baseline(path: Path) -> Baseline:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        hint = ". `trace-evals calibrate` writes it" if isinstance(error, FileNotFoundError) else ""
-        raise ConfigError(f"cannot read the baseline {path}: {error.strerror}{hint}") from None
-    try:
-        table = tomllib.loads(content.decode(json.detect_encoding(content)))
-        version = table.get("format")
-        if type(version) is not int or version < 1:
-            raise ConfigError(f"it lacks the line `format = {FORMAT}`")
-        if version <= FORMAT:
-            refuse_unknown(table, ["format", "rules"], "key")
-            return Baseline(dict(_thresholds(table.get("rules", {}))), path)
-    except (UnicodeError, tomllib.TOMLDecodeError, ConfigError) as error:
-        raise ConfigError(f"{path} is not a valid baseline: {error}. Mend it, or delete it and calibrate") from None
-    raise ConfigError(f"the baseline {path} has format {version}, from a newer phoenix-trace-evals: upgrade this one")
+    with faults_in(path):
+        if not path.exists():
+            raise ConfigError("there is no such baseline. `trace-evals calibrate` writes it")
+        table = table_in(path)
+        require_format(table, FORMAT)
+        refuse_unknown(table, ["format", "rules"], "key")
+        return Baseline(dict(_thresholds(table.get("rules", {}))), path)
 
 
 def _thresholds(rules: object) -> Iterator[tuple[Key, Threshold]]:
@@ -104,9 +92,3 @@ def _thresholds(rules: object) -> Iterator[tuple[Key, Threshold]]:
                     key = Key(rule, option, scope, name)
                     table = entry if isinstance(entry, dict) else {"value": entry}
                     yield key, convert(table, Threshold, ".".join(("rules", *key)))
-
-
-def _is_home(folder: Path) -> bool:
-    files = {path.name: path for path in filter(os.path.isfile, map(folder.joinpath, _NEIGHBOURS))}
-    project = files.pop("pyproject.toml", None)
-    return bool(files or (project and b"tool.trace-evals" in project.read_bytes()))

@@ -1,14 +1,12 @@
 """Writing a baseline file."""
 
-import os
 from collections.abc import Mapping
 from itertools import groupby
-from pathlib import Path
 
 import msgspec
 import tomlkit
 
-from ..errors import ConfigError
+from ..sources.toml_files import write_whole as write_whole
 from .baseline import FORMAT, Key, Threshold
 
 _HEADER = """\
@@ -30,21 +28,3 @@ def baseline_text(thresholds: Mapping[Key, Threshold], origin: str) -> str:
             entries.add(key.name, entry)
         lines.append(f"[rules.{'.'.join(table)}]\n{entries.as_string()}")
     return "\n".join(lines)
-
-
-def write_whole(path: Path, text: str) -> None:
-    """A job that reads the file meanwhile, or after a crash, finds the old text or the new."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("w", encoding="utf-8", newline="\n") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise ConfigError(f"cannot write the baseline {path}: {error.strerror}") from None

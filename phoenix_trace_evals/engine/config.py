@@ -1,9 +1,7 @@
 """The config file: finding it, reading it, and refusing what it misspells."""
 
-import difflib
 import os
 import re
-import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -11,14 +9,18 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 
-from ..errors import ConfigError
+from ..errors import ConfigError, unknown
 from ..model.settings import Settings
 from ..model.vocabulary import built_in
+from ..sources.toml_files import faults_in, table_in, text_in
 from .sections.alerts import AlertsSettings
 from .sections.gate import GateSettings
 from .sections.judge import JudgeSettings
 
 FILE_NAME = "trace-evals.toml"
+
+_PROJECT_FILE = "pyproject.toml"
+_TABLE_NAMES = ("trace-evals", "trace_evals")
 
 Words = str | list[str]
 
@@ -63,36 +65,46 @@ def load_config(given: ConfigLike = None) -> Config:
         return given
     if isinstance(given, Mapping):
         return _checked(dict(given), Path.cwd())
+    path = Path(given) if given is not None else next(filter(None, map(config_file_in, folders_upwards())), None)
+    if path is None:
+        return Config()
+    with faults_in(path):
+        table = _own_table(path)
+        if table is None:
+            raise ConfigError("it has no [tool.trace-evals] table")
+        return _checked(table, path.parent)
+
+
+def folders_upwards() -> list[Path]:
     here = Path.cwd()
-    nearby = (folder / name for folder in (here, *here.parents) for name in (FILE_NAME, "pyproject.toml"))
-    for path in filter(os.path.isfile, nearby) if given is None else [Path(given)]:
-        try:
-            table = _table_in(path)
-            if table is not None:
-                return _checked(table, path.parent)
-            if given is not None:
-                raise ConfigError("it has no [tool.trace-evals] table")
-        except (OSError, UnicodeError, tomllib.TOMLDecodeError, ConfigError) as error:
-            raise ConfigError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    return Config()
+    return [folder for folder in (here, *here.parents) if os.access(folder, os.X_OK)]
+
+
+def config_file_in(folder: Path) -> Path | None:
+    own, project = folder / FILE_NAME, folder / _PROJECT_FILE
+    if own.is_file():
+        return own
+    with faults_in(project):
+        # Another project's file, which may be broken, is not parsed.
+        names_us = project.is_file() and any(name in text_in(project) for name in _TABLE_NAMES)
+        return project if names_us and _own_table(project) is not None else None
 
 
 def refuse_unknown(given: Iterable[str], known: Collection[str], what: str) -> None:
     for name in given:
         if name not in known:
-            close = difflib.get_close_matches(str(name).replace("-", "_").lower(), known, n=1, cutoff=0.5)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(sorted(known)) or 'none'}"
-            raise ConfigError(f"unknown {what} {name!r}. {hint}")
+            raise unknown(name, known, what)
 
 
 def convert(value: Any, kind: Any, where: str, folder: Path = Path()) -> Any:
-    """A `Path` is taken from `folder`."""
+    """The value as that type, or a `ConfigError` that says `where` it is wrong. Paths are relative to `folder`."""
     _refuse_unknown_keys(value, kind, where)
     try:
         return msgspec.convert(value, kind, dec_hook=partial(_built, folder))
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$")
-        raise ConfigError(f"{(where + place.rstrip('`')).lstrip('.')}: {problem}") from None
+        place = (where + place.rstrip("`")).lstrip(".")
+        raise ConfigError(f"{place}: {problem}" if place else problem) from None
 
 
 def _refuse_unknown_keys(value: Any, kind: Any, where: str) -> None:
@@ -119,12 +131,14 @@ def _built(folder: Path, kind: Any, value: Any) -> Any:
         raise ValueError(f"{value!r} is not a regular expression ({error})") from None
 
 
-def _table_in(path: Path) -> Any:
-    text = path.read_text(encoding="utf-8-sig")
-    if path.name == "pyproject.toml" and "trace-evals" not in text:
-        return None
-    table = tomllib.loads(text)
-    return table.get("tool", {}).get("trace-evals") if "tool" in table or path.name == "pyproject.toml" else table
+def _own_table(path: Path) -> Any:
+    """`[tool.trace-evals]` if the file has it. Otherwise the whole file is ours, unless it is a `pyproject.toml`."""
+    table = table_in(path)
+    tools = table.get("tool")
+    for name in _TABLE_NAMES:
+        if isinstance(tools, dict) and name in tools:
+            return tools[name]
+    return None if path.name == _PROJECT_FILE else table
 
 
 def _checked(table: dict[str, Any], folder: Path) -> Config:

@@ -11,10 +11,11 @@ import msgspec
 from ..errors import ConfigError
 from .accepted import Accepted, Entry
 from .config import convert
-from .hits import Severity
+from .hits import RANKS
 from .plan import Plan, expand
 from .report import Finding, Report
 from .sections.gate import GateSettings
+from .verdict import UNCHECKED
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Policy:
         """A rule with a limit is held to that limit, and not to its every finding."""
         if finding.record_only or finding.rule in self.max_rates or self.fail_on == "never":
             return False
-        return Severity(finding.severity).rank <= Severity(self.fail_on).rank
+        return RANKS[finding.severity] <= RANKS[self.fail_on]
 
 
 class Limit(msgspec.Struct, frozen=True):
@@ -83,23 +84,25 @@ class Gate:
         )
         self.failing: set[Finding] = set()
         self.accepted: dict[Finding, Entry] = {}
-        used: set[Entry] = set()
-        for trace_id, findings in report.findings_by_trace.items():
-            for finding in findings:
-                if entries := policy.accepted.covering(finding, self.tasks[trace_id]):
-                    self.accepted[finding] = entries[0]
-                    used.update(entries)
-                elif policy.forbids(finding):
-                    self.failing.add(finding)
+        self._used: set[Entry] = set()
+        for finding in report.ordered_findings:
+            if entries := policy.accepted.covering(finding, self.tasks[finding.trace_id]):
+                self.accepted[finding] = entries[0]
+                self._used.update(entries)
+            elif policy.forbids(finding):
+                self.failing.add(finding)
         rates = report.rules[report.rules.rule.isin(list(policy.max_rates))]
         self.limits = [Limit(one.rule, policy.max_rates[one.rule], one.checked, one.hits) for one in rates.itertuples()]
-        ran, tasks = {one.name for one in report.plan.rules}, {None, *self.tasks.values()}
-        self.unused = [
-            one for one in policy.accepted.entries if one not in used and one.rule in ran and one.task in tasks
-        ]
         self.judged: dict[str, str] = {}  # why the judge fails each trace that it does
         # What fails it apart from single findings and rates.
         self.objections = ["no trace could be checked"] if self._is_blind() else []
+
+    @property
+    def unused(self) -> list[Entry]:
+        """Accepted entries that matched nothing, although their rule ran on their task."""
+        ran, tasks = {one.name for one in self.report.plan.rules}, set(self.tasks.values())
+        idle = [one for one in self.policy.accepted.entries if one not in self._used and one.rule in ran]
+        return [one for one in idle if (one.named_task in tasks if one.named_task else any(map(one.is_for, tasks)))]
 
     @property
     def failures(self) -> list[str]:
@@ -119,7 +122,7 @@ class Gate:
         return "<Gate: passed>" if self else f"<Gate: failed: {'; '.join([*self.failures, *self.report.troubles])}>"
 
     def document(self) -> dict[str, Any]:
-        findings = [finding for found in self.report.findings_by_trace.values() for finding in found]
+        findings = self.report.ordered_findings
         return {
             "passed": self.passed,
             "failures": self.failures,
@@ -133,9 +136,10 @@ class Gate:
         report = self.report
         if self.policy.fail_on == "never":
             return False
+        is_lost = report.blind.any(axis=1) & (report.traces.verdict == UNCHECKED)
         gating = [not one.record_only for one in report.plan.rules]
-        is_blind = report.blind.any(axis=1) & (report.traces.verdict == "unchecked")
-        return bool(is_blind.all() or not report.rules.checked[gating if any(gating) else slice(None)].any())
+        checked = report.rules.checked[gating] if any(gating) else report.rules.checked
+        return bool(is_lost.all() or not checked.any())
 
 
 def _by_rule(limits: Mapping[str, float | str], plan: Plan) -> dict[str, float]:

@@ -19,7 +19,10 @@ class Severity(StrEnum):
     @property
     def rank(self) -> int:
         """0 for the worst."""
-        return list(Severity).index(self)
+        return RANKS[self]
+
+
+RANKS = {level.value: rank for rank, level in enumerate(Severity)}
 
 
 class NotChecked(Exception):

@@ -11,10 +11,11 @@ from ..errors import ConfigError
 from ..frame.values import canonical
 from ..model.needs import Needs
 from ..model.settings import by_name
+from ..sources.toml_files import faults_in
 from ..version import VERSION
 from .baseline import Baseline, BaselineLike, baseline_for, config_with_baseline
 from .config import Config, ConfigLike, Suppression, convert, refuse_unknown
-from .hits import Severity
+from .hits import RANKS, Severity
 from .registry import known_rules
 from .rule import Rule
 
@@ -86,37 +87,42 @@ def make_plan(
     chosen = chosen - expand(ignore, known)
     if not chosen:
         raise ConfigError("select and ignore leave no rule to run")
-    settings_text, tasks_text = config.fingerprint, config.tasks_fingerprint
-    rules = []
-    for name, rule in known.items():
-        table = config.rules.get(name, {}) | dict((options or {}).get(name, {}))
-        where = f"rules.{name}"
-        refuse_unknown(table, [*rule.defaults, "severity", *_SCOPES], f"option in {where}:")
-        if rule.whole_trace and "tools" in table:
-            raise ConfigError(f"{where}.tools: {name} is about a whole trace, so it takes no options by tool")
-        by_tool, by_model = [
-            {
-                key: _options(rule, entry, f"{where}.{scope}.{key}")
-                for key, entry in convert(table.pop(scope, {}), dict[str, Options], f"{where}.{scope}").items()
-            }
-            for scope in _SCOPES
-        ]
-        severity = table.pop("severity", None)
-        refuse_unknown([severity] if severity else [], [level.value for level in Severity], f"severity in {where}:")
-        suppressions = [one for one in config.suppress if one.rule == name]
-        own = _options(rule, table, where)
-        if name in chosen:
-            _add_learned(baseline, rule, own, {"tools": by_tool, "models": by_model})
-            level = Severity(severity) if severity else None
-            text = settings_text + tasks_text * bool(rule.needs & Needs.TASKS)
-            rules.append(ConfiguredRule(rule, own, by_tool, by_model, level, name in record_only, suppressions, text))
+    # The options of rules that do not run are checked too.
+    configured = [
+        _configured(rule, config, (options or {}).get(name, {}), baseline, name in record_only)
+        for name, rule in known.items()
+    ]
     charts = config.charts
     charted = expand(charts, known) if isinstance(charts, list) else chosen if charts == "all" else set()
+    rules = [one for one in configured if one.name in chosen]
     return Plan(config, rules, known, charted, narrowed=not by_config <= chosen, baseline=baseline.path)
 
 
+def _configured(rule: Rule, config: Config, given: Options, baseline: Baseline, record_only: bool) -> ConfiguredRule:
+    table, where = config.rules.get(rule.name, {}) | given, f"rules.{rule.name}"
+    refuse_unknown(table, [*rule.defaults, "severity", *_SCOPES], f"option in {where}:")
+    if rule.whole_trace and "tools" in table:
+        raise ConfigError(f"{where}.tools: {rule.name} is about a whole trace, so it takes no options by tool")
+    scoped = {scope: _options_by_name(rule, table.pop(scope, {}), f"{where}.{scope}") for scope in _SCOPES}
+    severity = table.pop("severity", None)
+    refuse_unknown([severity] if severity else [], list(RANKS), f"severity in {where}:")
+    own = _options(rule, table, where)
+    _add_learned(baseline, rule, own, scoped)
+    tasks_text = config.tasks_fingerprint  # which reads the files of outcomes and paths, so a fault in one is told now
+    return ConfiguredRule(
+        rule,
+        own,
+        by_tool=scoped["tools"],
+        by_model=scoped["models"],
+        severity_set=Severity(severity) if severity else None,
+        record_only=record_only,
+        suppressions=[one for one in config.suppress if one.rule == rule.name],
+        settings_text=config.fingerprint + (tasks_text if rule.needs & Needs.TASKS else ""),
+    )
+
+
 def _refuse_misfits(baseline: Baseline, known: dict[str, Rule]) -> None:
-    try:
+    with faults_in(baseline.path or Path()):
         for (name, option, scope, subject), threshold in baseline.thresholds.items():
             refuse_unknown([name], known, "rule")
             rule = known[name]
@@ -124,8 +130,6 @@ def _refuse_misfits(baseline: Baseline, known: dict[str, Rule]) -> None:
             refuse_unknown([option], rule.defaults, f"option in rules.{name}:")
             refuse_unknown([scope], scopes, f"table in rules.{name}.{option}:")
             convert(threshold.value, rule.option_type(option), f"rules.{name}.{option}.{scope}.{subject}")
-    except ConfigError as error:
-        raise ConfigError(f"{baseline.path} is not a valid baseline: {error}") from None
 
 
 def _add_learned(baseline: Baseline, rule: Rule, own: Options, scoped: dict[str, dict[str, Options]]) -> None:
@@ -144,6 +148,11 @@ def _add_learned(baseline: Baseline, rule: Rule, own: Options, scoped: dict[str,
             scoped[scope][subject] = scoped[scope].get(subject, theirs) | {option: threshold.value}
     if learned:
         own.setdefault(_LEARNED, learned)
+
+
+def _options_by_name(rule: Rule, table: object, where: str) -> dict[str, Options]:
+    entries = convert(table, dict[str, Options], where)
+    return {name: _options(rule, entry, f"{where}.{name}") for name, entry in entries.items()}
 
 
 def _options(rule: Rule, table: Options, where: str) -> Options:

@@ -1,6 +1,7 @@
 """The result of an evaluation."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
@@ -12,11 +13,12 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from ..errors import ConfigError, crashes
+from ..errors import Caveats, ConfigError
 from ..frame.spanframe import TEXT
 from ..frame.times import duration
 from ..model.tables import table
-from .hits import Severity
+from ..sources.source import Source
+from .hits import RANKS
 from .plan import Plan
 from .story import Outline, Story
 from .verdict import CLEAN, HIT
@@ -27,7 +29,6 @@ if TYPE_CHECKING:
 
 CRASHED = "the rule raised an exception"
 
-_RANKS = {level.value: level.rank for level in Severity}
 _EMPTY_TRACES = {
     **dict.fromkeys(("trace_id", "verdict", "span_id", "name"), TEXT),
     **{"start": "datetime64[us, UTC]", "seconds": float, "spans": int, "tool_calls": int, "llm_calls": int},
@@ -48,10 +49,10 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
     @property
     def order(self) -> tuple[bool, int, str, str]:
         """Worst first."""
-        return self.record_only, _RANKS[self.severity], self.rule, self.span_id
+        return self.record_only, RANKS[self.severity], self.rule, self.span_id
 
 
-class Report:
+class Report(Caveats):
     """Findings, verdicts and hit rates.
 
     `traces` has one row a trace, oldest first. `errors` maps each rule that raised to its exception, and `problems`
@@ -70,20 +71,26 @@ class Report:
         unset: set[str],
         outlines: list[Outline],
     ) -> None:
+        super().__init__(errors=errors)
         self.plan = plan
         self.traces = traces
         self.outcomes = outcomes  # traces by rules: `hit`, `clean`, or why it was not checked
         self.blind = blind  # traces by rules: an error rule's data was lost, or it crashed
-        self.errors = errors
         self.unset = unset  # rules that check nothing until they are configured
-        self.problems: list[str] = []
-        self.notes: list[str] = []
         self._findings = findings
         self._suppressed = suppressed
         self._outlines = outlines
 
     @classmethod
-    def joined(cls, plan: Plan, reports: Sequence["Report"]) -> "Report":
+    def joined(cls, plan: Plan, reports: Sequence["Report"], source: Source | None = None) -> "Report":
+        """One report of its batches' reports, with the problems and notes of the `source` that they were read from."""
+        report = cls._joined(plan, reports)
+        if source is not None:
+            report.problems, report.notes = list(source.problems), list(source.notes)
+        return report
+
+    @classmethod
+    def _joined(cls, plan: Plan, reports: Sequence["Report"]) -> "Report":
         if not reports:
             traces = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _EMPTY_TRACES.items()})
             shape = (0, len(plan.rules))
@@ -111,10 +118,14 @@ class Report:
         return {trace_id: found[trace_id] for trace_id in self.traces.trace_id.tolist() if trace_id in found}
 
     @cached_property
+    def ordered_findings(self) -> list[Finding]:
+        """The rows of `findings`."""
+        return [finding for found in self.findings_by_trace.values() for finding in found]
+
+    @cached_property
     def findings(self) -> pd.DataFrame:
         """rule, severity, trace_id, span_id, message, tool, record_only, path"""
-        ordered = [finding for found in self.findings_by_trace.values() for finding in found]
-        return table(ordered, Finding).drop(columns="record")
+        return table(self.ordered_findings, Finding).drop(columns="record")
 
     @cached_property
     def suppressed(self) -> pd.DataFrame:
@@ -126,7 +137,7 @@ class Report:
     @cached_property
     def rules(self) -> pd.DataFrame:
         """rule, severity, checked, hits, rate, not_checked. The rate is hits ÷ traces checked."""
-        hits, checked = (counts.sum(axis=0) for counts in self._counts)
+        hits, checked = self.is_hit.sum(axis=0), self.is_checked.sum(axis=0)
         return pd.DataFrame(
             {
                 "rule": self._names,
@@ -141,10 +152,26 @@ class Report:
     @cached_property
     def not_checked(self) -> pd.DataFrame:
         """rule, trace_id, reason"""
-        traces, rules = np.nonzero(~self._counts[1])
+        traces, rules = np.nonzero(~self.is_checked)
         trace_ids = self.traces.trace_id.array.take(traces)
         names = np.array(self._names, dtype=object)
         return pd.DataFrame({"rule": names[rules], "trace_id": trace_ids, "reason": self.outcomes[traces, rules]})
+
+    @cached_property
+    def reasons(self) -> dict[str, Counter[str]]:
+        """For each rule, why it did not check traces, and how many."""
+        columns = zip(self._names, self.outcomes.T, self.is_checked.T, strict=True)
+        return {name: Counter(outcomes[~checked].tolist()) for name, outcomes, checked in columns}
+
+    @cached_property
+    def is_hit(self) -> npt.NDArray[np.bool_]:
+        """Traces by rules."""
+        return np.asarray(self.outcomes == HIT)
+
+    @cached_property
+    def is_checked(self) -> npt.NDArray[np.bool_]:
+        """Traces by rules."""
+        return np.asarray(self.is_hit | (self.outcomes == CLEAN))
 
     def hit_rates(self, every: str | timedelta = "1h") -> pd.DataFrame:
         """time, rule, checked, hits, rate. Traces count where they start, in UTC, as in Phoenix's charts."""
@@ -154,15 +181,10 @@ class Report:
         times = self.traces.start.dt.floor(step).rename("time")
         hits, checked = (
             pd.DataFrame(counts, columns=self._names).groupby(times).sum().reset_index().melt("time", var_name="rule")
-            for counts in self._counts
+            for counts in (self.is_hit, self.is_checked)
         )
         rates = checked.rename(columns={"value": "checked"}).assign(hits=hits.value).query("checked > 0")
         return rates.assign(rate=rates.hits / rates.checked).sort_values(["time", "rule"], ignore_index=True)
-
-    @property
-    def troubles(self) -> list[str]:
-        """Why part of the job was not done."""
-        return [*self.problems, *crashes(self.errors)]
 
     def gate(
         self,
@@ -207,11 +229,6 @@ class Report:
     @property
     def _names(self) -> list[str]:
         return [configured.name for configured in self.plan.rules]
-
-    @cached_property
-    def _counts(self) -> tuple[npt.NDArray[np.bool_], npt.NDArray[np.bool_]]:
-        hit = self.outcomes == HIT
-        return hit, hit | (self.outcomes == CLEAN)
 
     @cached_property
     def _outline_of(self) -> dict[str, Outline]:

@@ -13,6 +13,7 @@ from typing import Any, get_type_hints
 from ..errors import ConfigError
 from ..frame.values import printable
 from ..model.needs import Needs
+from ..model.records import Trace
 from ..model.secrets import quote, redact
 from ..model.traces import Traces
 from .hits import Hit, Hits, NotChecked, Severity
@@ -110,20 +111,7 @@ def trace_rule(
                 if (trace.absent | trace.lost) & int(needs):
                     continue
                 try:
-                    said = function(trace, **options) or ()
-                    for item in [said] if isinstance(said, str | tuple) and said else list(said):
-                        at, message = (trace, item) if isinstance(item, str) else item
-                        tool, model = getattr(at, "tool", ""), getattr(at, "model", "")
-                        result.found.append(
-                            Hit(
-                                trace.trace_id,
-                                at.span_id,
-                                printable(" ".join(redact(message).split())),
-                                None,
-                                tool,
-                                model,
-                            )
-                        )
+                    result.found += _hits_in(function(trace, **options), trace)
                 except NotChecked as reason:
                     result.undecided[trace.trace_id] = str(reason)
                 except Exception as error:
@@ -133,6 +121,18 @@ def trace_rule(
         return Rule(function, check, level, needs)
 
     return define
+
+
+def _hits_in(said: Any, trace: Trace) -> list[Hit]:
+    """From what a `trace_rule` gave: nothing, one item or several."""
+    if not said:
+        return []
+    found = []
+    for item in [said] if isinstance(said, str | tuple) else said:
+        at, message = (trace, item) if isinstance(item, str) else item
+        line = printable(" ".join(redact(message).split()))
+        found.append(Hit(trace.trace_id, at.span_id, line, None, getattr(at, "tool", ""), getattr(at, "model", "")))
+    return found
 
 
 def describe_crash(error: Exception, function: Callable[..., Any]) -> str:

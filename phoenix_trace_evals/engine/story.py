@@ -9,13 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..frame.phrases import first_few
+from ..model.failures import Failure
+from ..model.records import Trace
 from ..model.secrets import quote
 from ..model.traces import Traces
 
 _SPAN_COLUMNS = ["span_id", "position", "parent", "name", "kind", "tool", "model", "start", "end", "seconds", "error"]
 _FAILURE_COLUMNS = ["trace_id", "position", "tool", "error", "attempts", "recovery", "recovered_by", "told"]
 _WORK = {"LLM", "TOOL", "RETRIEVER", "RERANKER", "EMBEDDING", "GUARDRAIL"}
-_LONGEST_PATH = 4
+_MOST_NAMED = 4
 _CLOCK_SLACK = 500  # microseconds by which spans that follow each other can overlap
 
 
@@ -125,10 +128,9 @@ class Story:
         total = (max(node.end for node in self.nodes) - self.nodes[0].start) / 1e6
         parts = [
             f"{quote(label, 60)}{f' ×{calls[label]}' if calls[label] > 1 else ''} {_seconds(seconds)}"
-            for label, seconds in sorted(spent.items(), key=lambda item: (-item[1], item[0]))[:_LONGEST_PATH]
+            for label, seconds in sorted(spent.items(), key=lambda item: (-item[1], item[0]))
         ]
-        rest = f" and {len(spent) - _LONGEST_PATH} more" if len(spent) > _LONGEST_PATH else ""
-        yield "Critical path", f"{_seconds(total)}: {', '.join(parts)}{rest}"
+        yield "Critical path", f"{_seconds(total)}: {first_few(parts, _MOST_NAMED)}"
 
     def _tokens(self) -> Iterator[tuple[str, str]]:
         calls = [node for node in self.nodes if node.tokens > 0]
@@ -138,7 +140,7 @@ class Story:
         for node in calls:
             by_model[node.label] += int(node.tokens)
         largest = max(range(len(calls)), key=lambda number: calls[number].tokens)
-        shares = ", ".join(f"{quote(model, 60)} {tokens:,}" for model, tokens in by_model.most_common(_LONGEST_PATH))
+        shares = first_few([f"{quote(model, 60)} {tokens:,}" for model, tokens in by_model.most_common()], _MOST_NAMED)
         top = f"; the largest was call {largest + 1}, with {calls[largest].tokens:,.0f}" if len(calls) > 1 else ""
         yield "Tokens", f"{by_model.total():,} in {len(calls)} LLM call{'s' * (len(calls) > 1)} ({shares}){top}"
 
@@ -148,22 +150,16 @@ class Outline:
 
     def __init__(self, traces: Traces, flagged: set[str] | None) -> None:
         """Keeps the `flagged` traces and those with a failure, or all of them if that is None."""
-        spans, failures = traces.spans, traces.failures
-        tokens = np.full(len(spans), np.nan)
-        self._errors: dict[int, str] = {}
         self._failures: dict[str, list[dict[str, Any]]] = {}
-        for failure in failures.record:
-            if failure.failed:
-                fed = [call.tool for call, _ in failure.fed]
-                fed += [f"a claim of success in {failure.claim_tool or 'the reply'}"] if failure.claim else []
-                first = failure.calls[0].position - traces[failure.trace_id].start
-                facts = {name: getattr(failure, name) for name in _FAILURE_COLUMNS} | {"fed": fed, "first": first}
-                self._failures.setdefault(failure.trace_id, []).append(facts)
-        keep = np.zeros(len(spans), dtype=bool)
-        self._places: dict[str, tuple[int, int]] = {}
+        self._errors: dict[int, str] = {}  # of tool calls, by position
+        self._places: dict[str, tuple[int, int]] = {}  # each trace's rows in `_spans`
+        spans = traces.spans
+        keep, tokens = np.zeros(len(spans), dtype=bool), np.full(len(spans), np.nan)
         size = 0
         for trace in traces:
-            if flagged is None or trace.trace_id in flagged or trace.trace_id in self._failures:
+            if failures := [_facts_of(failure, trace) for failure in traces.failures_of(trace) if failure.failed]:
+                self._failures[trace.trace_id] = failures
+            if failures or flagged is None or trace.trace_id in flagged:
                 keep[trace.start : trace.stop] = True
                 self._errors.update((call.position, call.error) for call in trace.tool_calls if call.failed)
                 for llm in trace.llm_calls:
@@ -200,6 +196,14 @@ class Outline:
     def _columns(self) -> dict[str, list[Any]]:
         times = {name: self._spans[name].to_numpy(dtype="datetime64[us]").view(np.int64) for name in ("start", "end")}
         return {name: times.get(name, self._spans[name]).tolist() for name in self._spans.columns}
+
+
+def _facts_of(failure: Failure, trace: Trace) -> dict[str, Any]:
+    """`first` is the place of its first call among the trace's nodes, and `fed` what went on from its output."""
+    fed = [call.tool for call, _ in failure.fed]
+    fed += [f"a claim of success in {failure.claim_tool or 'the reply'}"] if failure.claim else []
+    facts = {name: getattr(failure, name) for name in _FAILURE_COLUMNS}
+    return facts | {"fed": fed, "first": failure.calls[0].position - trace.start}
 
 
 def _recovery(failure: dict[str, Any]) -> str:

@@ -1,8 +1,7 @@
 """A report as one JSON document."""
 
-from collections import Counter
-from collections.abc import Mapping
-from itertools import compress
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, compress, pairwise
 from typing import Any
 
 import msgspec
@@ -10,27 +9,45 @@ import pandas as pd
 
 from ..engine.gate import Gate
 from ..engine.report import Report
-from ..engine.verdict import CLEAN, HIT
+from ..frame.values import printable
+
+_ROWS_AT_A_TIME = 5000
 
 
 def report_json(report: Report, extra: Mapping[str, Any] | None = None, gate: Gate | None = None) -> str:
-    names = report.rules.rule.tolist()
-    skipped = (report.outcomes != HIT) & (report.outcomes != CLEAN)
-    reasons = {name: Counter(report.outcomes[skipped[:, at], at].tolist()) for at, name in enumerate(names)}
-    traces = records(report.traces, whole_numbers=("tokens", "line"))
-    for trace, row in zip(traces, skipped, strict=True):
-        trace["not_checked"] = list(compress(names, row.tolist()))
-    document: dict[str, Any] = {
-        "traces": traces,
-        "findings": records(report.findings),
-        "rules": [rule | {"reasons": dict(reasons[rule["rule"]])} for rule in records(report.rules)],
+    return "\n".join(json_lines(report, extra, gate))
+
+
+def json_lines(report: Report, extra: Mapping[str, Any] | None = None, gate: Gate | None = None) -> Iterator[str]:
+    """Each trace and each finding is a line, which is made when it is asked for."""
+    rest = {
+        "rules": [rule | {"reasons": report.reasons[rule["rule"]]} for rule in records(report.rules)],
         "suppressed": records(report.suppressed),
-        "errors": report.troubles,
-        "notes": report.notes,
+        "errors": list(map(printable, report.troubles)),
+        "notes": list(map(printable, report.notes)),
+        **({} if gate is None else {"gate": gate.document()}),
+        **(extra or {}),
     }
-    if gate is not None:
-        document["gate"] = gate.document()
-    return dumps(document | dict(extra or {}))
+    yield "{"
+    yield from _table_lines("traces", _traces(report))
+    yield from _table_lines("findings", records(report.findings))
+    yield dumps(rest).removeprefix("{\n")
+
+
+def _traces(report: Report) -> Iterator[dict[str, Any]]:
+    names = report.rules.rule.tolist()
+    for start in range(0, len(report.traces), _ROWS_AT_A_TIME):
+        rows = slice(start, start + _ROWS_AT_A_TIME)
+        traces = records(report.traces.iloc[rows], whole_numbers=("tokens", "line"))
+        for trace, skipped in zip(traces, (~report.is_checked[rows]).tolist(), strict=True):
+            yield trace | {"not_checked": list(compress(names, skipped))}
+
+
+def _table_lines(name: str, rows: Iterable[dict[str, Any]]) -> Iterator[str]:
+    yield f' "{name}": ['
+    for row, following in pairwise(chain(rows, [None])):
+        yield f"  {msgspec.json.format(msgspec.json.encode(row), indent=0).decode()}{'' if following is None else ','}"
+    yield " ],"
 
 
 def dumps(document: Any) -> str:

@@ -13,13 +13,9 @@ from ..engine.report import Report
 from ..frame.values import printable
 from .json import records
 from .terminal import label
-from .text import phoenix_link, place_of, plural
+from .text import dollars, phoenix_link, places_of, plural
 
 _MOST_SHOWN = 20
-
-
-def dollars(cost: float) -> str:
-    return "under $0.0001" if 0 < cost < 0.00005 else f"${cost:,.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
 
 
 def estimate_lines(estimate: Estimate) -> Iterator[str]:
@@ -40,7 +36,7 @@ def estimate_lines(estimate: Estimate) -> Iterator[str]:
 
 def judged_lines(judged: Judgements, report: Report | None, phoenix_url: str | None) -> Iterator[str]:
     """The traces that did not pass, and then where the judge and the rules differ."""
-    places = {} if report is None else {one.trace_id: place_of(one) for one in report.traces.itertuples()}
+    places = {} if report is None else places_of(report.traces, [one.trace_id for one in judged.each])
 
     def title(trace_id: str) -> str:
         place = printable(places.get(trace_id, ""))

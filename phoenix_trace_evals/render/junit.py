@@ -10,7 +10,7 @@ from ..engine.gate import Gate
 from ..frame.values import printable
 from .text import phoenix_link, place_of
 
-_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def gate_junit(gate: Gate, phoenix_url: str | None = None) -> str:
@@ -29,8 +29,8 @@ def gate_junit(gate: Gate, phoenix_url: str | None = None) -> str:
     case = _case(whole, "the traces were checked")
     _tell(case, "error" if report.troubles else "failure", [*report.troubles, *gate.objections])
     for element in (root, traces, whole):
-        element.set("tests", str(len(element.findall(".//testcase"))))
-        element.attrib.update({name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTS.items()})
+        tags = Counter(inner.tag for inner in element.iter())
+        element.attrib.update({name: str(tags[tag]) for name, tag in _COUNTS.items()})
     indent(root)
     return tostring(root, encoding="unicode", xml_declaration=False)
 

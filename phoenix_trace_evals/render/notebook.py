@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..engine.hits import Severity
+from ..engine.hits import RANKS
 from ..engine.report import Report
 
 _FINDINGS_SHOWN = 20
@@ -12,7 +12,7 @@ def report_html(report: Report) -> str:
     verdicts = ", ".join(f"{count:,} {name}" for name, count in report.traces.verdict.value_counts().items())
     fired = report.rules.query("hits > 0").sort_values("hits", ascending=False)
     findings = report.findings[["severity", "rule", "message", "trace_id"]]
-    worst = findings.sort_values("severity", key=lambda levels: levels.map({one.value: one.rank for one in Severity}))
+    worst = findings.sort_values("severity", key=lambda levels: levels.map(RANKS), kind="stable")
     parts = [f"<p><b>{len(report.traces):,} traces</b>: {verdicts or 'none'}</p>"]
     if len(findings):
         with pd.option_context("display.max_colwidth", None):

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,7 +12,7 @@ import pandas as pd
 from ..engine.accepted import Entry
 from ..engine.gate import Gate
 from ..engine.report import Finding
-from ..frame.values import canonical
+from ..frame.values import canonical, printable
 from ..version import VERSION
 from .json import dumps
 from .text import phoenix_link
@@ -32,32 +33,33 @@ def gate_sarif(gate: Gate, phoenix_url: str | None = None) -> str:
         }
         for one in report.plan.rules
     ]
-    results = [
-        _result(gate, finding, trace, phoenix_url)
-        for trace in report.traces.itertuples()
-        for finding in report.findings_by_trace.get(trace.trace_id, ())
-    ]
+    results = []
+    uri_of = cache(_uri)
+    for trace in report.traces[report.traces.trace_id.isin([*report.findings_by_trace, *gate.judged])].itertuples():
+        # Code scanning wants a path within the checkout, even for a trace that is in no file.
+        place = _place(uri_of(trace.source) or f"traces/{quote(trace.trace_id, safe='')}", trace.line)
+        findings = report.findings_by_trace.get(trace.trace_id, ())
+        results += [_result(gate, finding, trace.task, phoenix_url) | place for finding in findings]
+        results += [_judged(gate, trace) | place] if trace.trace_id in gate.judged else []
     if gate.judged:
         rules.append({"id": "judge", "shortDescription": {"text": "The judge faults this run."}})
-        results += [_judged(gate, trace) for trace in report.traces.itertuples() if trace.trace_id in gate.judged]
     notices = [*report.troubles, *(str(limit) for limit in gate.limits if not limit.passed), *gate.objections]
     invocation = {
         "executionSuccessful": not report.troubles,
-        "toolExecutionNotifications": [{"level": "error", "message": _message(text)} for text in notices],
+        "toolExecutionNotifications": [{"level": "error", "message": _message(printable(text))} for text in notices],
     }
     tool = {"driver": {"name": "trace-evals", "version": VERSION, "rules": rules}}
     return dumps({"version": "2.1.0", "runs": [{"tool": tool, "invocations": [invocation], "results": results}]})
 
 
-def _result(gate: Gate, finding: Finding, trace: Any, phoenix_url: str | None) -> dict[str, Any]:
-    same_in_every_run = canonical(Entry.of(finding, trace.task)).encode()
+def _result(gate: Gate, finding: Finding, task: str, phoenix_url: str | None) -> dict[str, Any]:
+    same_in_every_run = canonical(Entry.of(finding, task)).encode()
     result: dict[str, Any] = {
         "ruleId": finding.rule,
         "level": "note" if finding.record_only else _LEVELS[finding.severity],
         "message": _message(finding.message),
-        "locations": _locations(trace),
         "partialFingerprints": {"ruleTaskPlace/v1": hashlib.sha256(same_in_every_run).hexdigest()[:32]},
-        "properties": {"trace_id": finding.trace_id, "span_id": finding.span_id, "task": trace.task},
+        "properties": {"trace_id": finding.trace_id, "span_id": finding.span_id, "task": task},
     }
     if phoenix_url:
         result["hostedViewerUri"] = phoenix_link(phoenix_url, "spans", finding.span_id)
@@ -71,27 +73,23 @@ def _judged(gate: Gate, trace: Any) -> dict[str, Any]:
         "ruleId": "judge",
         "level": "error",
         "message": _message(gate.judged[trace.trace_id]),
-        "locations": _locations(trace),
         "properties": {"trace_id": trace.trace_id, "task": trace.task},
     }
 
 
-def _locations(trace: Any) -> list[dict[str, Any]]:
-    region = {"startLine": 1 if pd.isna(trace.line) else int(trace.line)}
-    return [{"physicalLocation": {"artifactLocation": {"uri": _uri(trace)}, "region": region}}]
+def _place(uri: str, line: float) -> dict[str, Any]:
+    region = {"startLine": 1 if pd.isna(line) else int(line)}
+    return {"locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}]}
 
 
 def _message(text: str) -> dict[str, str]:
     return {"text": _LINK_MARKS.sub(r"\\\g<0>", text)}
 
 
-def _uri(trace: Any) -> str:
-    """Code scanning wants a path within the checkout, even for a trace that is in no file."""
-    if not trace.source:
-        return f"traces/{quote(trace.trace_id, safe='')}"
-    if "://" in trace.source:
-        return quote(trace.source, safe=":/")
-    path = Path(trace.source).absolute()
+def _uri(source: str) -> str:
+    if not source or "://" in source:
+        return quote(source, safe=":/")
+    path = Path(source).absolute()
     if not path.is_relative_to(Path.cwd()):
         return path.as_uri()
     return quote(path.relative_to(Path.cwd()).as_posix(), errors="surrogateescape")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..engine.gate import Gate
 from ..engine.report import Finding
 from .terminal import totals
-from .text import markdown, markdown_table, percent, phoenix_link, place_of, plural
+from .text import markdown, markdown_table, percent, phoenix_link, places_of, plural
 
 # A comment on GitHub holds 65,536 characters.
 _MOST_ROWS, _MOST_JUDGED = 40, 15
@@ -21,11 +21,11 @@ def _lines(gate: Gate, phoenix_url: str | None) -> Iterator[str]:
     if reasons := [*gate.failures, *report.troubles]:
         yield from (f"- {markdown(reason)}" for reason in reasons[:_MOST_ROWS])
         yield from _more(len(reasons), "problem")
-    findings = [finding for found in report.findings_by_trace.values() for finding in found]
-    findings.sort(key=lambda finding: (finding not in gate.failing, finding in gate.accepted, finding.order))
+    findings = sorted(
+        report.ordered_findings, key=lambda one: (one not in gate.failing, one in gate.accepted, one.order)
+    )
     if findings:
-        shown = report.traces[report.traces.trace_id.isin([finding.trace_id for finding in findings[:_MOST_ROWS]])]
-        places = {trace.trace_id: place_of(trace) for trace in shown.itertuples()}
+        places = places_of(report.traces, [finding.trace_id for finding in findings[:_MOST_ROWS]])
         rows = (_row(gate, finding, places[finding.trace_id], phoenix_url) for finding in findings[:_MOST_ROWS])
         yield from markdown_table(["", "Rule", "Task", "Finding", "Where"], rows)
         yield from _more(len(findings), "finding")

@@ -9,7 +9,7 @@ from typer import style
 from ..engine.gate import Gate
 from ..engine.report import Finding, Report
 from ..engine.story import Story
-from ..engine.verdict import CLEAN, HIT, VERDICTS
+from ..engine.verdict import VERDICTS
 from ..frame.values import printable
 from ..model.secrets import quote
 from .text import phoenix_link, place_of, plural
@@ -25,12 +25,12 @@ def report_lines(
     found = report.findings_by_trace
     shown = traces if is_single else traces[traces.trace_id.isin(list(found))]
     shown = shown.sort_values("verdict", key=lambda verdicts: verdicts.map(VERDICTS.index), kind="stable")
+    accepted = () if gate is None else gate.accepted
     for trace in shown.iloc[:most_traces].itertuples():
-        yield from _trace_lines(
-            trace, found.get(trace.trace_id, []), phoenix_url, () if gate is None else gate.accepted
-        )
+        findings = found.get(trace.trace_id, [])
+        yield from _trace_lines(trace, findings, phoenix_url, accepted)
         if is_single and (story := report.story(trace.trace_id)):
-            yield from _story_lines(story, found.get(trace.trace_id, []))
+            yield from _story_lines(story, findings)
         yield ""
     if most_traces is not None and len(shown) > most_traces:
         yield f"… and {plural(len(shown) - most_traces, 'more trace')} with findings; --format json lists them all"
@@ -82,7 +82,7 @@ def _story_lines(story: Story, findings: list[Finding]) -> Iterator[str]:
 
 
 def _rule_lines(report: Report) -> Iterator[str]:
-    fired = report.rules.query("hits > 0").sort_values(["hits", "rule"], ascending=[False, True])
+    fired = report.rules[report.rules.hits > 0].sort_values(["hits", "rule"], ascending=[False, True])
     width = max(map(len, fired.rule), default=0)
     for rule in fired.itertuples():
         yield f"{rule.rule:<{width}}  {rule.rate:>6.1%}  {rule.hits:,} of {plural(rule.checked, 'trace')} checked"
@@ -92,11 +92,9 @@ def _not_checked_lines(report: Report) -> Iterator[str]:
     """Each rule once, under its most common reason. The rules that only wait for a setting share one line."""
     unset = [name for name in report.rules.rule if name in report.unset]
     by_reason: dict[str, list[str]] = {}
-    for name, outcomes in zip(report.rules.rule, report.outcomes.T, strict=True):
-        reasons = Counter(outcomes.tolist())
-        del reasons[HIT], reasons[CLEAN]
+    for name, reasons in report.reasons.items():
         if reasons and name not in report.unset:
-            count = f" in {reasons.total():,}" if reasons.total() < len(outcomes) else ""
+            count = f" in {reasons.total():,}" if reasons.total() < len(report.traces) else ""
             by_reason.setdefault(reasons.most_common(1)[0][0], []).append(name + count)
     for reason, rules in by_reason.items():
         yield style(f"not checked: {', '.join(rules)} ({printable(reason)})", dim=True)
@@ -109,7 +107,7 @@ def totals(report: Report) -> str:
     parts = [f"{verdicts[name]:,} {name}" for name in VERDICTS if verdicts[name]]
     suppressed = f", {len(report.suppressed):,} suppressed" if len(report.suppressed) else ""
     traces = f"{plural(len(report.traces), 'trace')}{': ' * bool(parts)}{', '.join(parts)}"
-    return f"{traces}; {plural(len(report.findings), 'finding')}{suppressed}"
+    return f"{traces}; {plural(len(report.ordered_findings), 'finding')}{suppressed}"
 
 
 def label(word: str) -> str:

@@ -35,6 +35,10 @@ def number(value: float | None) -> str:
     return f"{float(f'{value:.3g}'):.6f}".rstrip("0").rstrip(".")
 
 
+def dollars(amount: float) -> str:
+    return "–" if pd.isna(amount) else f"${amount:,.2f}" if amount >= 1 else f"${number(amount)}"
+
+
 def phoenix_link(phoenix_url: str, kind: Literal["traces", "spans"], key: str) -> str:
     return f"{phoenix_url}/redirects/{kind}/{url_quote(key, safe='')}"
 
@@ -42,6 +46,10 @@ def phoenix_link(phoenix_url: str, kind: Literal["traces", "spans"], key: str) -
 def place_of(trace: Any) -> str:
     """The file and line that a row of `Report.traces` came from, if any."""
     return f"{trace.source}{'' if pd.isna(trace.line) else f':{trace.line:.0f}'}"
+
+
+def places_of(traces: pd.DataFrame, trace_ids: Sequence[str]) -> dict[str, str]:
+    return {trace.trace_id: place_of(trace) for trace in traces[traces.trace_id.isin(trace_ids)].itertuples()}
 
 
 def unstyled(text: str) -> str:

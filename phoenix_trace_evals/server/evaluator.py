@@ -1,8 +1,9 @@
 """A rule as a `phoenix.evals.Evaluator`, and the trace that an evaluator's row stands for."""
 
+import pickle
 import time
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import pandas as pd
@@ -23,6 +24,7 @@ from .trace_rows import Result, TraceSpans, by_trace
 # A batching exporter sends every five seconds, so a trace can look whole for that long and not be.
 _EXPORT_DELAY = timedelta(seconds=6)
 _POLL = 0.4
+_ROWS_KEPT = 8
 _PROJECT_OF = "query($id: String!) { getTraceByOtelId(traceId: $id) { project { id name } } }"
 
 
@@ -47,11 +49,9 @@ class RuleEvaluator(Evaluator):
             raise TraceEvalsError(f"the rule {self.name} raised {result.crash}")
         label = result.outcome if result.outcome in (HIT, CLEAN) else UNCHECKED
         explanation = "\n".join(finding.message for finding in result.findings)
-        details = (
-            {"severity": result.findings[0].severity, "span_ids": [one.span_id for one in result.findings]}
-            if result.findings
-            else {}
-        )
+        details: dict[str, Any] = {}
+        if result.findings:
+            details = {"severity": result.findings[0].severity, "span_ids": [one.span_id for one in result.findings]}
         return [
             Score(
                 name=self.name,
@@ -63,6 +63,12 @@ class RuleEvaluator(Evaluator):
                 direction="minimize",
             )
         ]
+
+
+@lru_cache(maxsize=_ROWS_KEPT)
+def _traces_in(spans: bytes, tasks: str) -> list[TraceSpans]:
+    """Phoenix gives a row to each evaluator in turn. Equal spans, with equal outcomes and paths, share one model."""
+    return list(by_trace(pickle.loads(spans))["spans"])
 
 
 class RowReader:
@@ -85,7 +91,7 @@ class RowReader:
             spans = self._from_phoenix(trace_id) if trace_id else "there is no trace, as in a dry run"
             if isinstance(spans, str):
                 return spans
-        found: list[TraceSpans] = by_trace(pd.DataFrame(spans))["spans"].tolist()
+        found = _traces_in(pickle.dumps(pd.DataFrame(spans)), self._plan.config.tasks_fingerprint)
         if len(found) != 1:
             raise SourceError(
                 f"{self._name} needs one trace a row, and this row has {len(found)}: pass by_trace(spans)"

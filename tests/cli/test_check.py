@@ -79,6 +79,12 @@ def test_among_many_files_a_bad_one_is_reported_and_the_rest_are_checked(cli, ly
     assert len(ran.json["findings"]) == 2
 
 
+def test_a_name_that_is_not_utf_8_is_told_in_json_and_sarif(cli):
+    ran = cli("check", "caf\udce9.json", "--format", "json", "--sarif", "out.sarif")
+    ran.refused(r"caf\udce9.json")
+    assert ran.json["errors"][0].startswith(r"caf\udce9.json")
+
+
 def test_trace_text_cannot_drive_the_terminal_or_a_notebook(cli, tmp_path):
     from phoenix_trace_evals import evaluate
 

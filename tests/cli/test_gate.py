@@ -13,6 +13,7 @@ from phoenix_trace_evals import ConfigError, evaluate
 from phoenix_trace_evals.cli.gating import policy_of
 from phoenix_trace_evals.engine.accepted import Entry, with_entries
 from phoenix_trace_evals.engine.plan import make_plan
+from phoenix_trace_evals.engine.report import Finding
 from phoenix_trace_evals.render import text
 from phoenix_trace_evals.render.junit import gate_junit
 from phoenix_trace_evals.render.sarif import gate_sarif
@@ -108,6 +109,17 @@ def test_accepting_keeps_what_people_wrote_and_an_unused_entry_is_named():
     assert [entry.tool for entry in gate.unused] == ["book_room"]
 
 
+def test_an_unused_entry_is_named_only_if_its_task_ran():
+    entries = (f'[[accepted]]\nrule = "tool_loop"\ntask = {task}\n' for task in ("7", "8", '"bo*"', '"taxi*"'))
+    Path("known.toml").write_text("".join(entries))
+    assert [entry.task for entry in report(good(7), good()).gate(accepted="known.toml").unused] == [7, "bo*"]
+
+
+def test_a_finding_on_a_windows_path_is_covered_by_its_own_entry():
+    finding = Finding("skipped_test", "error", "t", "s", "", "edit", False, "tests\\test_total.py")
+    assert Entry.of(finding, "total").covers(finding, "total")
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -130,9 +142,8 @@ def test_wrong_options_say_what_to_write():
         policy_of(make_plan({}), None, None, Path("known.toml"), accept=False)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_accepted_findings_saved_on_windows(encoding):
-    Path("known.toml").write_text('[[accepted]]\nrule = "unrecovered_error"\ntask = "café"\n', encoding, newline="\r\n")
+def test_accepting_adds_to_a_file_saved_on_windows():
+    Path("known.toml").write_text('[[accepted]]\nrule = "unrecovered_error"\ntask = "café"\n', "utf-16", newline="\r\n")
     assert report(silent("café")).gate(accepted="known.toml")
     accept(silent("taxi"))
     assert report(silent("café"), silent("taxi")).gate(accepted="known.toml")

@@ -1,10 +1,9 @@
-import re
 from datetime import UTC, datetime
 
 import pandas as pd
 import pytest
 
-from phoenix_trace_evals import ConfigError, Needs, SourceError, evaluate, hits, rule, trace_rule
+from phoenix_trace_evals import Needs, SourceError, evaluate, hits, rule, trace_rule
 from phoenix_trace_evals.engine import registry
 from phoenix_trace_evals.testing import agent, findings, outcome
 
@@ -82,39 +81,6 @@ def test_the_vocabulary_can_be_extended():
     run = agent("Storniere 7").call("cancel_order", order=7, error="down").answer("Bestellung 7 wurde storniert.")
     assert outcome("false_success", run) == "clean"
     assert outcome("false_success", run, config={"vocabulary": {"deeds": {"cancel": {"done": ["storniert"]}}}}) == "hit"
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("recordonly = []", "unknown key 'recordonly'. Did you mean 'record_only'?"),
-        ('ignore = ["tool_lop"]', "Did you mean 'tool_loop'?"),
-        ('ignore = "tool_loop"', "ignore: Expected `array`, got `str`"),
-        ("[rules.slow_spn]", "Did you mean 'slow_span'?"),
-        ("[rules.slow_span]\nmax-seconds = 1", "Did you mean 'max_seconds'?"),
-        ('[rules.slow_span]\nmax_seconds = "1"', "rules.slow_span.max_seconds: Expected `float | null`"),
-        ("[rules.slow_span.tools.a]\nseconds = 1", "Did you mean 'max_seconds'?"),
-        ('[rules.slow_span]\nseverity = "warn"', "Did you mean 'warning'?"),
-        ("[tools.a]\nside_effects = true", "Did you mean 'side_effect'?"),
-        ('[tools.a]\nfailure = "("', "not a regular expression"),
-        ('[rules.banned_text]\npatterns = ["("]', "not a regular expression"),
-        ('[[suppress]]\nrule = "tool_loop"', "missing required field `reason`"),
-        ("[vocabulary]\ndones = []", "Did you mean 'done'?"),
-        ('evaluators = ["gone.py"]', "gone.py is not a Python file"),
-        ("select = [", "trace-evals.toml: "),
-    ],
-)
-def test_a_wrong_config_names_its_fault(tmp_path, text, message):
-    (tmp_path / "trace-evals.toml").write_text(text)
-    with pytest.raises(ConfigError, match=re.escape(message)):
-        evaluate(lying())
-
-
-def test_config_is_found_in_a_parents_pyproject(tmp_path, monkeypatch):
-    (tmp_path / "pyproject.toml").write_text('\ufeff[tool.trace-evals]\r\nselect = ["tool_loop"]\r\n')
-    (tmp_path / "inner").mkdir()
-    monkeypatch.chdir(tmp_path / "inner")
-    assert evaluate(lying()).rules.rule.tolist() == ["tool_loop"]
 
 
 def test_a_rule_that_raises_is_reported_and_the_others_run():

@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import re
 from pathlib import Path
 
@@ -10,10 +11,9 @@ from typer.testing import CliRunner
 
 from phoenix_trace_evals import ConfigError, evaluate
 from phoenix_trace_evals.analysis.agreement import agreement
-from phoenix_trace_evals.cli import app, judging
+from phoenix_trace_evals.cli import app
 from phoenix_trace_evals.engine.judging import Judgement, JudgeSettings
 from phoenix_trace_evals.engine.plan import make_plan
-from phoenix_trace_evals.sources.frames import FrameSource
 
 ROOT = Path(__file__).parent.parent.parent
 LABELLED = ROOT / "evaluators" / "judge" / "labelled.jsonl"
@@ -79,11 +79,27 @@ def test_what_the_budget_leaves_is_told(jev, runs):
     assert "leaves 2 traces unjudged" in ran.stderr
 
 
-def test_scores_for_paths(jev):
+@pytest.fixture
+def piped(runs):
+    """The runs, in a form that can be read only once."""
+    reading, writing = os.pipe()
+    os.write(writing, runs.read_bytes())
+    os.close(writing)
+    yield f"/dev/fd/{reading}"
+    os.close(reading)
+
+
+def test_scores_for_paths_take_one_reading(jev, piped):
     jev.script = lambda body: reply(body, intent=2)
-    plan = make_plan({}, ["false_success"])
-    scores = judging.path_scores(judging.judge_for(plan, True, 1), plan, FrameSource(spans := good().spans()))
-    assert scores == {spans["context.trace_id"][0]: (10, 5)}
+    found = json.loads(run("paths", piped, "--judge", "--judge-sample", 1, "--format", "json").stdout)
+    assert [(one["reasonableness"], one["intent"]) for one in found["runs"]] == [(10, 5)] * 2
+
+
+def test_check_judges_in_one_reading_what_it_judges_after_workers(jev, runs, piped):
+    jev.script = spots_the_chair
+    for source in ([piped], [runs, "--jobs", 2]):
+        found = json.loads(run("check", *source, "--judge", "--judge-sample", 1, "--format", "json").stdout)
+        assert [one["tier"] for one in found["judge"]["traces"]] == ["block", "pass"]
 
 
 def test_the_judge_is_scored_against_a_label_file(jev, runs):

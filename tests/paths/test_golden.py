@@ -87,6 +87,11 @@ def test_the_reason_says_where_the_run_left(mode, tools, reason):
     assert golden.mismatch(golden.expected(["a", "b"], mode=mode), *modelled(calling(*tools.split()))) == reason
 
 
+def test_only_a_star_is_special_in_a_task():
+    paths = golden.Golden([golden.expected(["a"], task=task) for task in ("why? [1]*", "*a" * 30 + "*b")])
+    assert [len(paths.of(task)) for task in ("why? [1] again", "whys 1 again", "a" * 200)] == [1, 0, 0]
+
+
 def test_actions_match_across_tools_and_within_a_command():
     path = golden.expected(["read", "edit", "test"], mode="strict", on="actions")
     chained = agent("Fix").run("cd a").run("cat a.py").run("sed -i s/a/b/ a.py && pytest", "1 passed")

@@ -25,6 +25,7 @@ def outcomes(tmp_path, text, encoding="utf-8", column=None):
         "trace_id\ttask_id\treward\nAA11\tt-1\t1.0\nbb22\tt-1\t0.0",
         "file, status\nruns\\first.traj.json.gz, PASS\n./second.json, fail",
         "first,passed\nsecond,failed",
+        "case,verdict\nt-1,Good\nt-2,bad",
         "case,verdict\nt-1,yes\nt-2,no\nt-2,no",
         ",task_id,passed\n0,t-1,✓\n1,t-2,✗\n2,3,✓",
         '{"aa11": true, "second.json": "fail", "t-3": null}',

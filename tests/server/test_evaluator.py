@@ -40,6 +40,13 @@ def test_a_row_may_hold_a_dataframe_or_records_and_options_are_keywords(runs):
         as_evaluator("slow_span", config={}, max_second=20)
 
 
+def test_evaluators_with_different_paths_do_not_share_a_rows_result(runs):
+    row = {"spans": runs.slow().spans().to_dict("records")}
+    for tool, label in (("cancel_order", "clean"), ("book_room", "hit")):
+        Path("golden.toml").write_text(f'format = 1\n[[path]]\nsteps = ["{tool}"]')
+        assert as_evaluator("golden_drift", config={"golden": "golden.toml"}).evaluate(row)[0].label == label
+
+
 def test_a_bare_span_row_is_told_of_by_trace(runs):
     with pytest.raises(SourceError, match=r"by_trace\(spans\)"):
         as_evaluator("false_success", config={}).evaluate(runs.good().spans().iloc[0].to_dict())

@@ -1,6 +1,5 @@
 """A path that a run is expected to take."""
 
-import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
@@ -8,7 +7,8 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from ...errors import ConfigError
+from ...errors import ConfigError, unknown
+from ...frame.phrases import fits
 from ...frame.values import structured, to_json
 from ..coding.records import ActionKind
 from ..tasks import digest_of
@@ -86,20 +86,12 @@ def expected(
     return Expected(tuple(listed), mode_, on_, arguments_, task, name)
 
 
-def fits(pattern: str, name: str) -> bool:
-    """Only `*` is special, since a task's name may be any text."""
-    if "*" not in pattern:
-        return pattern == name
-    return re.fullmatch(".*".join(map(re.escape, re.split(r"\*+", pattern))), name, re.DOTALL) is not None
-
-
 def choice(given: object, known: Sequence[str], what: str) -> Any:
+    """The known word that was meant, whatever its case and hyphens."""
     word = re.sub(r"[- ]", "_", str(given).strip().lower())
     if word in known or (word := _SPELLINGS.get(word, word)) in known:
         return word
-    close = difflib.get_close_matches(word, known, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(known)}"
-    raise ConfigError(f"unknown {what} {given!r}. {hint}")
+    raise unknown(given, known, what)
 
 
 def _step(given: Any) -> ExpectedStep:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ...errors import ConfigError, SourceError
+from ...errors import ConfigError
 from ...frame.values import canonical
-from ...sources.documents import as_text_stream, explained, open_bytes
+from ...sources.toml_files import faults_in, require_format, text_in
 from .expected import Expected, ExpectedStep, Golden, choice, expected
 
 FORMAT = 1
@@ -25,19 +25,23 @@ def load(path: str | os.PathLike[str]) -> Golden:
     """The expected paths in a golden file, or in every `.toml` file under a folder."""
     given = Path(path).expanduser()
     files = sorted(given.rglob("*.toml")) if given.is_dir() else [given]
-    found = Golden(one for file in files for one in _parsed(file, _text_of(file)))
+    found: list[Expected] = []
+    for file in files:
+        with faults_in(file):
+            found += _parsed(text_in(file))
     if not found:
         raise ConfigError(f"{given}: it holds no [[path]]. Make one with: trace-evals golden save")
-    return found
+    return Golden(found)
 
 
 def extended(file: Path, paths: Iterable[Expected]) -> tuple[str, int]:
     """The file's text with those of the paths that it lacks, and how many they are. What a person wrote stays."""
-    text = (_text_of(file) if file.exists() else "").replace("\r\n", "\n").strip() or _HEADER.strip()
-    present = set(map(_identity, _parsed(file, text)))
-    new = [path for key, path in {_identity(path): path for path in paths}.items() if key not in present]
-    text = "\n\n".join([text, *map(_toml, new)]) + "\n"
-    _parsed(file, text)
+    with faults_in(file):
+        text = (text_in(file) if file.exists() else "").strip() or _HEADER.strip()
+        present = set(map(_identity, _parsed(text)))
+        new = [path for key, path in {_identity(path): path for path in paths}.items() if key not in present]
+        text = "\n\n".join([text, *map(_toml, new)]) + "\n"
+        _parsed(text)  # a file that has `[path]`, or `path = [...]`, cannot take another `[[path]]`
     return text, len(new)
 
 
@@ -45,26 +49,11 @@ def _identity(path: Expected) -> str:
     return canonical([path.task, path.mode, path.on, [(step.name, step.arguments) for step in path.steps]])
 
 
-def _text_of(file: Path) -> str:
-    try:
-        with explained(), open_bytes(file) as stream:
-            return as_text_stream(stream).read()
-    except SourceError as error:
-        raise ConfigError(f"{file}: {error}") from None
-
-
-def _parsed(file: Path, text: str) -> list[Expected]:
-    try:
-        document = {choice(key, ("format", "path"), "key"): value for key, value in tomllib.loads(text).items()}
-        version, tables = document.get("format"), document.get("path", [])
-        if isinstance(version, int) and version > FORMAT:
-            raise ConfigError("it was written by a newer phoenix-trace-evals: upgrade this one")
-        if version != FORMAT:
-            raise ConfigError(f"a golden file begins with: format = {FORMAT}")
-        listed = tables if isinstance(tables, list) else [tables]
-        return [_path(table, number) for number, table in enumerate(listed, 1)]
-    except (tomllib.TOMLDecodeError, ConfigError) as error:
-        raise ConfigError(f"{file}: {error}") from None
+def _parsed(text: str) -> list[Expected]:
+    document = {choice(key, ("format", "path"), "key"): value for key, value in tomllib.loads(text).items()}
+    require_format(document, FORMAT)
+    tables = document.get("path", [])
+    return [_path(table, number) for number, table in enumerate(tables if isinstance(tables, list) else [tables], 1)]
 
 
 def _path(table: Any, number: int) -> Expected:

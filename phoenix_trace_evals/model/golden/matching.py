@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...frame.phrases import first_few, fits
 from ...frame.values import canonical, to_json, without_nulls
 from ..needs import ARGUMENTS
 from ..records import Trace
 from ..secrets import quote
 from ..traces import Traces
-from .expected import ANY, Arguments, Expected, ExpectedStep, Golden, fits
+from .expected import ANY, Arguments, Expected, ExpectedStep, Golden
 from .visits import Visit, visits, why_unseen
 
 _Fits = Callable[[ExpectedStep, Visit], bool]
@@ -75,10 +76,10 @@ def _strictly(path: Expected, seen: list[Visit], fit: _Fits) -> Departure | None
             return _at(visit, f"step {at + 1} is {shown}, where {_step_text(step, path)} was expected", at)
     done = min(len(seen), len(path.steps))
     if len(seen) > done:
-        extra = _listed([_visit_text(visit, path) for visit in seen[done:]])
+        extra = _visits_text(seen[done:], path)
         return _at(seen[done], f"the run went on past the expected path, with {extra}", done)
     if len(path.steps) > done:
-        return _at(None, f"the run ended without {_listed([_step_text(one, path) for one in path.steps[done:]])}", done)
+        return _at(None, f"the run ended without {_steps_text(path.steps[done:], path)}", done)
     return None
 
 
@@ -111,8 +112,8 @@ def _unordered(path: Expected, seen: list[Visit], fit: _Fits) -> Departure | Non
         if other := next((visit for visit in extra if _is_named(step, visit)), None):
             reason = f"expected {_step_text(step, path)}, but got {_visit_text(other, path, whole=True)}"
             return _at(other, reason, len(taken))
-    parts = [f"lacks {_listed([_step_text(step, path) for step in missing])}"] if lacks else []
-    parts += [f"has an extra {_listed([_visit_text(visit, path) for visit in extra])}"] if exceeds else []
+    parts = [f"lacks {_steps_text(missing, path)}"] if lacks else []
+    parts += [f"has an extra {_visits_text(extra, path)}"] if exceeds else []
     return _at(extra[0] if exceeds else None, f"the run {', and '.join(parts)}", len(taken))
 
 
@@ -123,9 +124,10 @@ def _pairing(steps: Sequence[ExpectedStep], seen: list[Visit], fit: _Fits) -> li
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import maximum_bipartite_matching
 
-    rows = {canonical(step): step for step in steps}
-    fitting = {key: np.array([fit(step, visit) for visit in seen]) for key, step in rows.items()}
-    edges = csr_array(np.stack([fitting[canonical(step)] for step in steps]))
+    keys = list(map(canonical, steps))
+    distinct = dict(zip(keys, steps, strict=True))
+    fitting = {key: np.array([fit(step, visit) for visit in seen]) for key, step in distinct.items()}
+    edges = csr_array(np.stack([fitting[key] for key in keys]))
     return list(map(int, maximum_bipartite_matching(edges, perm_type="column")))
 
 
@@ -171,11 +173,15 @@ def _step_text(step: ExpectedStep, path: Expected) -> str:
     return quote(f"{step.name} {to_json(step.arguments)}" if has_arguments else step.name, 200)
 
 
+def _steps_text(steps: Sequence[ExpectedStep], path: Expected) -> str:
+    return first_few([_step_text(step, path) for step in steps], _NAMED)
+
+
+def _visits_text(seen: Sequence[Visit], path: Expected) -> str:
+    return first_few([_visit_text(visit, path) for visit in seen], _NAMED)
+
+
 def _visit_text(visit: Visit, path: Expected, *, whole: bool = False) -> str:
     if whole and visit.call and path.on == "tools":
         return quote(f"{visit.name} {to_json(without_nulls(visit.call.args))}", 200)
     return quote(visit.name)
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

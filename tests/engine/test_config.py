@@ -1,0 +1,78 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from phoenix_trace_evals import ConfigError, golden
+from phoenix_trace_evals.engine.accepted import Accepted
+from phoenix_trace_evals.engine.baseline import read_baseline
+from phoenix_trace_evals.engine.config import load_config
+from phoenix_trace_evals.engine.plan import make_plan
+
+
+def running():
+    return [one.name for one in make_plan().rules]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("recordonly = []", "unknown key 'recordonly'. Did you mean 'record_only'?"),
+        ('ignore = ["tool_lop"]', "Did you mean 'tool_loop'?"),
+        ('ignore = "tool_loop"', "ignore: Expected `array`, got `str`"),
+        ("[rules.slow_spn]", "Did you mean 'slow_span'?"),
+        ("[rules.slow_span]\nmax-seconds = 1", "Did you mean 'max_seconds'?"),
+        ('[rules.slow_span]\nmax_seconds = "1"', "rules.slow_span.max_seconds: Expected `float | null`"),
+        ("[rules.slow_span.tools.a]\nseconds = 1", "Did you mean 'max_seconds'?"),
+        ('[rules.slow_span]\nseverity = "warn"', "Did you mean 'warning'?"),
+        ("[tools.a]\nside_effects = true", "Did you mean 'side_effect'?"),
+        ('[tools.a]\nfailure = "("', "not a regular expression"),
+        ('[rules.banned_text]\npatterns = ["("]', "not a regular expression"),
+        ('[[suppress]]\nrule = "tool_loop"', "missing required field `reason`"),
+        ("[vocabulary]\ndones = []", "Did you mean 'done'?"),
+        ('evaluators = ["gone.py"]', "gone.py is not a Python file"),
+        ("[tool.book_room]\nside_effect = true", "unknown key 'tool'. Did you mean 'tools'?"),
+        ("tool = 3", "Did you mean 'tools'?"),
+        pytest.param("select = " + "[" * 5000, "nested too deeply", id="deep"),
+        ("select = [", "trace-evals.toml: "),
+    ],
+)
+def test_a_wrong_config_names_its_fault(tmp_path, text, message):
+    (tmp_path / "trace-evals.toml").write_text(text)
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        running()
+
+
+@pytest.mark.parametrize("table", ["[tool.trace-evals]", '[tool."trace-evals"]', "[tool.trace_evals]"])
+def test_the_config_and_its_baseline_are_found_in_a_parents_pyproject(tmp_path, monkeypatch, table):
+    (tmp_path / "trace-evals.baseline.toml").write_text("format = 1")
+    (inner := tmp_path / "project" / "inner").mkdir(parents=True)
+    (inner / "pyproject.toml").write_text('[project]\ndependencies = ["phoenix-trace-evals"]')
+    (inner.parent / "pyproject.toml").write_text(f'\ufeff{table}\r\nselect = ["tool_loop"]\r\n')
+    monkeypatch.chdir(inner)
+    assert (running(), make_plan().baseline) == (["tool_loop"], None)
+
+
+FILES = [
+    ('[tools."café"]\nside_effect = true\n', lambda path: next(iter(load_config(path).tools))),
+    (
+        'format = 1\n[rules.slow_span.max_seconds.tools]\n"café" = 3\n',
+        lambda path: next(iter(read_baseline(path).thresholds)).name,
+    ),
+    ('format = 1\n[[path]]\nsteps = ["café"]\n', lambda path: golden.load(path)[0].steps[0].name),
+    (
+        '[[accepted]]\nrule = "tool_loop"\ntask = "café"\n',
+        lambda path: Accepted.load(path, ["tool_loop"]).entries[0].task,
+    ),
+]
+
+
+@pytest.mark.parametrize(("text", "name_in"), FILES, ids=["config", "baseline", "golden", "accepted"])
+def test_every_kind_of_file_reads_as_people_save_it(text, name_in):
+    path = Path("file.toml")
+    for encoding, newline in (("utf-8", "\r"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\n")):
+        path.write_text(text, encoding, newline=newline)
+        assert name_in(path) == "café"
+    path.write_text(text, "cp1252")
+    with pytest.raises(ConfigError, match=r"^file\.toml: not UTF-8 or UTF-16 text"):
+        name_in(path)
