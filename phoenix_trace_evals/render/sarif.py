@@ -2,11 +2,13 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import msgspec
 import pandas as pd
 
 from ..engine.accepted import Entry
@@ -33,14 +35,8 @@ def gate_sarif(gate: Gate, phoenix_url: str | None = None) -> str:
         }
         for one in report.plan.rules
     ]
-    results = []
-    uri_of = cache(_uri)
-    for trace in report.traces[report.traces.trace_id.isin([*report.findings_by_trace, *gate.judged])].itertuples():
-        # Code scanning wants a path within the checkout, even for a trace that is in no file.
-        place = _place(uri_of(trace.source) or f"traces/{quote(trace.trace_id, safe='')}", trace.line)
-        findings = report.findings_by_trace.get(trace.trace_id, ())
-        results += [_result(gate, finding, trace.task, phoenix_url) | place for finding in findings]
-        results += [_judged(gate, trace) | place] if trace.trace_id in gate.judged else []
+    # Each is encoded as it is made, since as a dict it is several times as large.
+    results = [msgspec.Raw(msgspec.json.encode(result)) for result in _results(gate, phoenix_url)]
     if gate.judged:
         rules.append({"id": "judge", "shortDescription": {"text": "The judge faults this run."}})
     notices = [*report.troubles, *(str(limit) for limit in gate.limits if not limit.passed), *gate.objections]
@@ -50,6 +46,18 @@ def gate_sarif(gate: Gate, phoenix_url: str | None = None) -> str:
     }
     tool = {"driver": {"name": "trace-evals", "version": VERSION, "rules": rules}}
     return dumps({"version": "2.1.0", "runs": [{"tool": tool, "invocations": [invocation], "results": results}]})
+
+
+def _results(gate: Gate, phoenix_url: str | None) -> Iterator[dict[str, Any]]:
+    traces, findings = gate.report.traces, gate.report.findings_by_trace
+    uri_of = cache(_uri)
+    for trace in traces[traces.trace_id.isin([*findings, *gate.judged])].itertuples():
+        # Code scanning wants a path within the checkout, even for a trace that is in no file.
+        place = _place(uri_of(trace.source) or f"traces/{quote(trace.trace_id, safe='')}", trace.line)
+        for finding in findings.get(trace.trace_id, ()):
+            yield _result(gate, finding, trace.task, phoenix_url) | place
+        if trace.trace_id in gate.judged:
+            yield _judged(gate, trace) | place
 
 
 def _result(gate: Gate, finding: Finding, task: str, phoenix_url: str | None) -> dict[str, Any]:
