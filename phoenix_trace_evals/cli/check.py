@@ -10,8 +10,8 @@ from .gating import Format
 from .output import GATE_FAILED, counted, save, show, tell, tell_trouble
 
 if TYPE_CHECKING:
+    from ..api.judge import Judged
     from ..engine.gate import Gate
-    from ..engine.judging import Judgements
 
 
 def check(
@@ -65,18 +65,16 @@ def check(
     plan = evaluation.plan
     policy = gating.policy_of(plan, fail_on, max_rates, accepted, accept=accept)
     hearing = judging.judge_for(plan, judge, judge_sample, judge_budget)
-    evaluate = partial(
-        evaluate_source, plan, evaluation.remake_plan, source, jobs=jobs, workers=workers, scheduler=scheduler
-    )
-    judged = None
-    if hearing is None:
-        report = evaluate()
-    else:
-        is_shared_out = workers is not None or scheduler is not None or (jobs or 1) > 1
-        if is_shared_out:
-            _refuse_pipes(files or [])
-        judged = judging.run_judge(hearing, evaluation, evaluate() if is_shared_out else None)
+    judged: Judged | None
+    is_shared_out = workers is not None or scheduler is not None or (jobs or 1) > 1
+    if hearing and is_shared_out:
+        _refuse_pipes(files or [])
+    if hearing and not is_shared_out:
+        judged = judging.run_judge(hearing, evaluation)
         report = judged.report
+    else:
+        report = evaluate_source(plan, evaluation.remake_plan, source, jobs=jobs, workers=workers, scheduler=scheduler)
+        judged = judging.run_judge(hearing, evaluation, report) if hearing else None
     report.notes += outcome_notes(plan.config, report.traces)
     gate = gating.accepting(Gate(report, policy), accepted) if accept else Gate(report, policy)
     if hearing and judged:
@@ -84,7 +82,7 @@ def check(
     _show(gate, judged, output, source.phoenix_url)
     for kind, path in ((Format.JUNIT, junit), (Format.SARIF, sarif), (Format.MARKDOWN, markdown)):
         if path:
-            save(path, gating.rendered(gate, kind, source.phoenix_url) + "\n")
+            save(path, gating.rendered(gate, kind, source.phoenix_url))
     if report.traces.empty and not report.problems:
         tell(f"No traces: {source} is empty.")
     tell_trouble(report.notes, report.troubles)
@@ -100,7 +98,7 @@ def _refuse_pipes(files: list[str]) -> None:
             raise ConfigError(f"{name} is a pipe, and with workers the judge reads it again: save it to a file")
 
 
-def _show(gate: "Gate", judged: "Judgements | None", output: Format, phoenix_url: str | None) -> None:
+def _show(gate: "Gate", judged: "Judged | None", output: Format, phoenix_url: str | None) -> None:
     from ..render.json import json_lines
     from ..render.terminal import report_lines
 

@@ -1,5 +1,6 @@
 """The gate's options, and what `check` does with them."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -69,13 +70,15 @@ def accepting(gate: "Gate", accepted: Path | None) -> "Gate":
     return Gate(gate.report, replace(gate.policy, accepted=Accepted.load(path, plan.known)))
 
 
-def rendered(gate: "Gate", kind: Format, phoenix_url: str | None) -> str:
+def rendered(gate: "Gate", kind: Format, phoenix_url: str | None) -> Iterator[str]:
     """In a format for CI."""
-    from ..render.junit import gate_junit
-    from ..render.sarif import gate_sarif
-    from ..render.summary import gate_markdown
+    from ..render.junit import junit_lines
+    from ..render.sarif import sarif_lines
+    from ..render.summary import summary_lines
 
-    return {Format.JUNIT: gate_junit, Format.SARIF: gate_sarif, Format.MARKDOWN: gate_markdown}[kind](gate, phoenix_url)
+    return {Format.JUNIT: junit_lines, Format.SARIF: sarif_lines, Format.MARKDOWN: summary_lines}[kind](
+        gate, phoenix_url
+    )
 
 
 def _limit(text: str) -> tuple[str, float | str]:

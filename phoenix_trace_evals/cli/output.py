@@ -32,11 +32,13 @@ def show(lines: str | Iterable[str]) -> None:
         typer.echo("\n".join(some), color=False if os.environ.get("NO_COLOR") else None)
 
 
-def save(path: Path, text: str) -> None:
-    """Write a result to the file that the user named. A CSV gets the mark by which Excel knows UTF-8."""
+def save(path: Path, text: str | Iterable[str]) -> None:
+    """Write text, or lines, to the file that the user named. A CSV gets the mark by which Excel knows UTF-8."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8-sig" if path.suffix.lower() == ".csv" else "utf-8", "backslashreplace")
+        encoding = "utf-8-sig" if path.suffix.lower() == ".csv" else "utf-8"
+        with path.open("w", encoding=encoding, errors="backslashreplace") as file:
+            file.writelines([text] if isinstance(text, str) else (f"{line}\n" for line in text))
     except OSError as error:
         raise TraceEvalsError(f"cannot write {path}: {error.strerror}") from None
 

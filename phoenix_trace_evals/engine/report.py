@@ -96,12 +96,12 @@ class Report(Caveats):
             shape = (0, len(plan.rules))
             return cls(plan, traces, np.empty(shape, dtype=object), np.empty(shape, dtype=bool), [], [], {}, set(), [])
         traces = pd.concat([report.traces for report in reports], ignore_index=True).sort_values(["start", "trace_id"])
-        order = traces.index.to_numpy()
+        places = np.argsort(traces.index.to_numpy())
         return cls(
             plan,
             traces.reset_index(drop=True),
-            np.concatenate([report.outcomes for report in reports])[order],
-            np.concatenate([report.blind for report in reports])[order],
+            _stacked([report.outcomes for report in reports], places),
+            _stacked([report.blind for report in reports], places),
             [finding for report in reports for finding in report._findings],
             [pair for report in reports for pair in report._suppressed],
             {rule: error for report in reversed(reports) for rule, error in report.errors.items()},
@@ -233,3 +233,13 @@ class Report(Caveats):
     @cached_property
     def _outline_of(self) -> dict[str, Outline]:
         return {trace_id: outline for outline in self._outlines for trace_id in outline.trace_ids}
+
+
+def _stacked(parts: list[npt.NDArray[Any]], places: npt.NDArray[np.intp]) -> npt.NDArray[Any]:
+    """The parts' rows, each at its place. Joining and then sorting them would hold a third copy."""
+    whole = np.empty((len(places), parts[0].shape[1]), dtype=parts[0].dtype)
+    start = 0
+    for part in parts:
+        whole[places[start : start + len(part)]] = part
+        start += len(part)
+    return whole

@@ -29,8 +29,8 @@ def json_lines(report: Report, extra: Mapping[str, Any] | None = None, gate: Gat
         **(extra or {}),
     }
     yield "{"
-    yield from _table_lines("traces", _traces(report))
-    yield from _table_lines("findings", records(report.findings))
+    yield from table_lines("traces", _traces(report))
+    yield from table_lines("findings", records(report.findings))
     yield dumps(rest).removeprefix("{\n")
 
 
@@ -43,7 +43,8 @@ def _traces(report: Report) -> Iterator[dict[str, Any]]:
             yield trace | {"not_checked": list(compress(names, skipped))}
 
 
-def _table_lines(name: str, rows: Iterable[dict[str, Any]]) -> Iterator[str]:
+def table_lines(name: str, rows: Iterable[dict[str, Any]]) -> Iterator[str]:
+    """A member of an object, which others must follow."""
     yield f' "{name}": ['
     for row, following in pairwise(chain(rows, [None])):
         yield f"  {msgspec.json.format(msgspec.json.encode(row), indent=0).decode()}{'' if following is None else ','}"

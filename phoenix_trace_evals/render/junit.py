@@ -1,10 +1,10 @@
 """A gate as JUnit XML: a test for each trace and for each limit.
 
-It is written as text, since a tree of elements takes several times the memory.
+It is written line by line, since a large report's tree of elements would not fit in memory.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
@@ -15,25 +15,36 @@ from ..engine.verdict import UNCHECKED
 from ..frame.values import printable
 from .text import phoenix_link, place_of
 
+_COLUMNS = ["trace_id", "verdict", "name", "task", "seconds", "source", "line"]
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 class _Case(NamedTuple):
-    result: str | None  # the tag that says why it did not pass
-    xml: str
+    """It passed unless there are `reasons` for its `result`."""
+
+    name: str
+    result: str
+    reasons: Sequence[str]
+    output: Sequence[str] = ()
+    seconds: float | None = None
 
 
-def gate_junit(gate: Gate, phoenix_url: str | None = None) -> str:
-    suites = {"traces": list(_trace_cases(gate, phoenix_url)), "gate": list(_gate_cases(gate))}
-    lines = [f'<testsuites name="trace-evals" {_counts([*suites["traces"], *suites["gate"]])}>']
-    for name, cases in suites.items():
-        lines += [f'  <testsuite name="{name}" {_counts(cases)}>', *(case.xml for case in cases), "  </testsuite>"]
-    return "\n".join([*lines, "</testsuites>"])
+def junit_lines(gate: Gate, phoenix_url: str | None = None) -> Iterator[str]:
+    of_gate = list(_gate_cases(gate))
+    # The counts come first in the file, so the traces' cases are made twice.
+    counts = _counted(_trace_cases(gate, None)), _counted(of_gate)
+    suites = zip(("traces", "gate"), counts, (_trace_cases(gate, phoenix_url), of_gate), strict=True)
+    yield f'<testsuites name="trace-evals" {_attributes(counts[0] + counts[1])}>'
+    for name, results, cases in suites:
+        yield f'  <testsuite name="{name}" {_attributes(results)}>'
+        yield from (line for case in cases for line in _lines(case, name))
+        yield "  </testsuite>"
+    yield "</testsuites>"
 
 
 def _trace_cases(gate: Gate, phoenix_url: str | None) -> Iterator[_Case]:
     rounds: Counter[str] = Counter()
-    for trace in gate.report.traces.itertuples():
+    for trace in gate.report.traces[_COLUMNS].astype(object).itertuples():
         # CI systems follow a test by its name, so that holds no id.
         name = trace.task or trace.name
         rounds[name] += 1
@@ -51,34 +62,34 @@ def _trace_case(gate: Gate, trace: Any, name: str, phoenix_url: str | None) -> _
         failing.append(f"judge: {why}")
     if trace.verdict == UNCHECKED and not failing:
         why_skipped = ["not checked: data that the rules need is masked, cut or missing"]
-        return _case("traces", name, "skipped", why_skipped, output, trace.seconds)
-    return _case("traces", name, "failure", failing, output, trace.seconds)
+        return _Case(name, "skipped", why_skipped, output, trace.seconds)
+    return _Case(name, "failure", failing, output, trace.seconds)
 
 
 def _gate_cases(gate: Gate) -> Iterator[_Case]:
     for limit in gate.limits:
         failing, output = ([], [str(limit)]) if limit.passed else ([str(limit)], [])
-        yield _case("gate", f"rate of {limit.rule}", "failure", failing, output)
+        yield _Case(f"rate of {limit.rule}", "failure", failing, output)
     troubles = gate.report.troubles
-    yield _case("gate", "the traces were checked", "error" if troubles else "failure", troubles + gate.objections, [])
+    yield _Case("the traces were checked", "error" if troubles else "failure", troubles + gate.objections)
 
 
-def _case(
-    suite: str, name: str, result: str, reasons: list[str], output: list[str], seconds: float | None = None
-) -> _Case:
-    """With no `reasons` for that `result`, it passes."""
-    time = "" if pd.isna(seconds) else f' time="{seconds:.3f}"'
-    lines = [f'    <testcase classname="trace-evals.{suite}" name="{_text(name)}"{time}>']
-    if reasons:
-        lines.append(f'      <{result} message="{_text(reasons[0])}">{_text(*reasons)}</{result}>')
-    if output:
-        lines.append(f"      <system-out>{_text(*output)}</system-out>")
-    return _Case(result if reasons else None, "\n".join([*lines, "    </testcase>"]))
+def _lines(case: _Case, suite: str) -> Iterator[str]:
+    time = "" if pd.isna(case.seconds) else f' time="{case.seconds:.3f}"'
+    yield f'    <testcase classname="trace-evals.{suite}" name="{_text(case.name)}"{time}>'
+    if case.reasons:
+        yield f'      <{case.result} message="{_text(case.reasons[0])}">{_text(*case.reasons)}</{case.result}>'
+    if case.output:
+        yield f"      <system-out>{_text(*case.output)}</system-out>"
+    yield "    </testcase>"
 
 
-def _counts(cases: list[_Case]) -> str:
-    results = Counter(case.result for case in cases)
-    return " ".join([f'tests="{len(cases)}"', *(f'{name}="{results[tag]}"' for name, tag in _COUNTS.items())])
+def _counted(cases: Iterable[_Case]) -> Counter[str]:
+    return Counter(case.result if case.reasons else "passed" for case in cases)
+
+
+def _attributes(results: Counter[str]) -> str:
+    return " ".join([f'tests="{results.total()}"', *(f'{name}="{results[tag]}"' for name, tag in _COUNTS.items())])
 
 
 def _text(*lines: str) -> str:

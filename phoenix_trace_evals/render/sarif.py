@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import msgspec
 import pandas as pd
 
 from ..engine.accepted import Entry
@@ -16,7 +15,7 @@ from ..engine.gate import Gate
 from ..engine.report import Finding
 from ..frame.values import canonical, printable
 from ..version import VERSION
-from .json import dumps
+from .json import dumps, table_lines
 from .text import phoenix_link
 
 _LEVELS = {"error": "error", "warning": "warning", "info": "note"}
@@ -24,7 +23,7 @@ _LEVELS = {"error": "error", "warning": "warning", "info": "note"}
 _LINK_MARKS = re.compile(r"[\\\[\]]")
 
 
-def gate_sarif(gate: Gate, phoenix_url: str | None = None) -> str:
+def sarif_lines(gate: Gate, phoenix_url: str | None = None) -> Iterator[str]:
     report = gate.report
     rules = [
         {
@@ -35,8 +34,6 @@ def gate_sarif(gate: Gate, phoenix_url: str | None = None) -> str:
         }
         for one in report.plan.rules
     ]
-    # Each is encoded as it is made, since as a dict it is several times as large.
-    results = [msgspec.Raw(msgspec.json.encode(result)) for result in _results(gate, phoenix_url)]
     if gate.judged:
         rules.append({"id": "judge", "shortDescription": {"text": "The judge faults this run."}})
     notices = [*report.troubles, *(str(limit) for limit in gate.limits if not limit.passed), *gate.objections]
@@ -45,7 +42,9 @@ def gate_sarif(gate: Gate, phoenix_url: str | None = None) -> str:
         "toolExecutionNotifications": [{"level": "error", "message": _message(printable(text))} for text in notices],
     }
     tool = {"driver": {"name": "trace-evals", "version": VERSION, "rules": rules}}
-    return dumps({"version": "2.1.0", "runs": [{"tool": tool, "invocations": [invocation], "results": results}]})
+    yield '{"version": "2.1.0", "runs": [{'
+    yield from table_lines("results", _results(gate, phoenix_url))
+    yield dumps({"tool": tool, "invocations": [invocation]}).removeprefix("{\n") + "]}"
 
 
 def _results(gate: Gate, phoenix_url: str | None) -> Iterator[dict[str, Any]]:

@@ -11,11 +11,7 @@ from .text import markdown, markdown_table, percent, phoenix_link, places_of, pl
 _MOST_ROWS, _MOST_JUDGED = 40, 15
 
 
-def gate_markdown(gate: Gate, phoenix_url: str | None = None) -> str:
-    return "\n".join(_lines(gate, phoenix_url))
-
-
-def _lines(gate: Gate, phoenix_url: str | None) -> Iterator[str]:
+def summary_lines(gate: Gate, phoenix_url: str | None = None) -> Iterator[str]:
     report = gate.report
     yield from (f"## Agent traces: the gate {'passes' if gate else 'fails'}", "", markdown(totals(report)), "")
     if reasons := [*gate.failures, *report.troubles]:

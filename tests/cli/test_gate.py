@@ -10,14 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phoenix_trace_evals import ConfigError, evaluate
-from phoenix_trace_evals.cli.gating import policy_of
+from phoenix_trace_evals.cli.gating import Format, policy_of, rendered
 from phoenix_trace_evals.engine.accepted import Entry, with_entries
 from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.engine.report import Finding
 from phoenix_trace_evals.render import text
-from phoenix_trace_evals.render.junit import gate_junit
-from phoenix_trace_evals.render.sarif import gate_sarif
-from phoenix_trace_evals.render.summary import gate_markdown
 from phoenix_trace_evals.testing import agent
 
 _minutes = count()
@@ -57,6 +54,10 @@ def accept(*runs):
     gate = report(*runs).gate("warning")
     entries = [Entry.of(finding, gate.tasks[finding.trace_id]) for finding in gate.failing]
     Path("known.toml").write_text(with_entries(Path("known.toml"), entries), encoding="utf-8")
+
+
+def written(kind, gate):
+    return "\n".join(rendered(gate, Format(kind), None))
 
 
 def test_a_rule_with_a_limit_is_held_to_its_rate():
@@ -174,12 +175,12 @@ def test_the_command_accepts_and_writes_every_format(cli):
 def test_a_gate_that_checked_no_trace_fails_in_every_format():
     gate = evaluate(good().spans().iloc[:0], config={}).gate()
     assert gate.failures == ["no trace could be checked"]
-    assert ElementTree.fromstring(gate_junit(gate)).get("failures") == "1"
-    assert all("no trace could be checked" in render(gate) for render in (gate_sarif, gate_markdown))
+    assert ElementTree.fromstring(written("junit", gate)).get("failures") == "1"
+    assert all("no trace could be checked" in written(kind, gate) for kind in ("sarif", "markdown"))
 
 
 def test_a_fingerprint_in_sarif_outlives_the_ids():
-    one, other = (json.loads(gate_sarif(report(silent()).gate()))["runs"][0]["results"][0] for _ in range(2))
+    one, other = (json.loads(written("sarif", report(silent()).gate()))["runs"][0]["results"][0] for _ in range(2))
     assert one["properties"]["trace_id"] != other["properties"]["trace_id"]
     assert one["partialFingerprints"] == other["partialFingerprints"]
 
@@ -188,8 +189,8 @@ def test_trace_text_stays_text():
     hostile = '\x00\ufffe]]><img src=x> | [a](http://b) @team *\n# "x"'
     run = silent(hostile, error=hostile)
     gate = report(run).gate()
-    assert "<img src=x>" in ElementTree.fromstring(gate_junit(gate)).find(".//failure").text
-    assert r"\<img src=x\> \| \[a\](http:&#8203;//b) @&#8203;team \*" in gate_markdown(gate)
+    assert "<img src=x>" in ElementTree.fromstring(written("junit", gate)).find(".//failure").text
+    assert r"\<img src=x\> \| \[a\](http:&#8203;//b) @&#8203;team \*" in written("markdown", gate)
     accept(run)
     assert report(run).gate(accepted="known.toml")
 

@@ -4,11 +4,13 @@ from xml.etree.ElementTree import fromstring
 from judge_server import about, good, reply
 
 from phoenix_trace_evals.api.evaluating import Evaluation
+from phoenix_trace_evals.cli.gating import Format, rendered
 from phoenix_trace_evals.cli.judging import add_to_gate, judge_for, run_judge
 from phoenix_trace_evals.engine.gate import Gate, Policy
-from phoenix_trace_evals.render.junit import gate_junit
-from phoenix_trace_evals.render.sarif import gate_sarif
-from phoenix_trace_evals.render.summary import gate_markdown
+
+
+def written(kind, gate):
+    return "\n".join(rendered(gate, Format(kind), None))
 
 
 def test_a_blocked_trace_is_named_in_each_report(jev):
@@ -19,7 +21,7 @@ def test_a_blocked_trace_is_named_in_each_report(jev):
     gate = Gate(judged.report, Policy("error"))
     add_to_gate(gate, judge, judged)
     why = "a change that nobody asked for"
-    assert why in fromstring(gate_junit(gate)).find("testsuite[@name='traces']/testcase/failure").text
-    (result,) = json.loads(gate_sarif(gate))["runs"][0]["results"]
+    assert why in fromstring(written("junit", gate)).find("testsuite[@name='traces']/testcase/failure").text
+    (result,) = json.loads(written("sarif", gate))["runs"][0]["results"]
     assert (result["ruleId"], why in result["message"]["text"]) == ("judge", True)
-    assert why in gate_markdown(gate)
+    assert why in written("markdown", gate)
