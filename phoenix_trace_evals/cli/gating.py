@@ -1,5 +1,6 @@
 """The gate's options, and what `check` does with them."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +9,7 @@ from typer import Option
 
 from ..errors import ConfigError
 from .options import FailOn, listed
-from .output import save, tell
+from .output import tell
 
 if TYPE_CHECKING:
     from ..engine.gate import Gate, Policy
@@ -59,22 +60,25 @@ def accepting(gate: "Gate", accepted: Path | None) -> "Gate":
     from ..engine.accepted import Accepted, Entry, with_entries
     from ..engine.gate import Gate
     from ..render.text import plural
+    from ..sources.toml_files import write_whole
 
     plan = gate.report.plan
     path = accepted or plan.config.gate.accepted or Path()
     entries = {Entry.of(finding, gate.tasks[finding.trace_id]) for finding in gate.failing}
-    save(path, with_entries(path, entries))
+    write_whole(path, with_entries(path, entries))
     tell(f"Accepted {plural(len(gate.failing), 'finding')} in {path}.")
     return Gate(gate.report, replace(gate.policy, accepted=Accepted.load(path, plan.known)))
 
 
-def rendered(gate: "Gate", kind: Format, phoenix_url: str | None) -> str:
+def rendered(gate: "Gate", kind: Format, phoenix_url: str | None) -> Iterator[str]:
     """In a format for CI."""
-    from ..render.junit import gate_junit
-    from ..render.sarif import gate_sarif
-    from ..render.summary import gate_markdown
+    from ..render.junit import junit_lines
+    from ..render.sarif import sarif_lines
+    from ..render.summary import summary_lines
 
-    return {Format.JUNIT: gate_junit, Format.SARIF: gate_sarif, Format.MARKDOWN: gate_markdown}[kind](gate, phoenix_url)
+    return {Format.JUNIT: junit_lines, Format.SARIF: sarif_lines, Format.MARKDOWN: summary_lines}[kind](
+        gate, phoenix_url
+    )
 
 
 def _limit(text: str) -> tuple[str, float | str]:

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,19 +20,25 @@ if TYPE_CHECKING:
 
 GATE_FAILED, COULD_NOT = 1, 2
 
+_LINES_AT_A_TIME = 1000
+
 
 def show(lines: str | Iterable[str]) -> None:
-    text = lines if isinstance(lines, str) else "\n".join(lines)
+    """Lines are printed as they come, since a large report's would not fit in memory beside it."""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    typer.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+    coming = iter([lines] if isinstance(lines, str) else lines)
+    while some := list(islice(coming, _LINES_AT_A_TIME)):
+        typer.echo("\n".join(some), color=False if os.environ.get("NO_COLOR") else None)
 
 
-def save(path: Path, text: str) -> None:
-    """Write a result to the file that the user named. A CSV gets the mark by which Excel knows UTF-8."""
+def save(path: Path, text: str | Iterable[str]) -> None:
+    """Write text, or lines, to the file that the user named. A CSV gets the mark by which Excel knows UTF-8."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8-sig" if path.suffix.lower() == ".csv" else "utf-8", "backslashreplace")
+        encoding = "utf-8-sig" if path.suffix.lower() == ".csv" else "utf-8"
+        with path.open("w", encoding=encoding, errors="backslashreplace") as file:
+            file.writelines([text] if isinstance(text, str) else (f"{line}\n" for line in text))
     except OSError as error:
         raise TraceEvalsError(f"cannot write {path}: {error.strerror}") from None
 

@@ -1,68 +1,97 @@
-"""A gate as JUnit XML: a test for each trace and for each limit."""
+"""A gate as JUnit XML: a test for each trace and for each limit.
+
+It is written line by line, since a large report's tree of elements would not fit in memory.
+"""
 
 from collections import Counter
-from typing import Any
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ..engine.gate import Gate
+from ..engine.verdict import UNCHECKED
 from ..frame.values import printable
 from .text import phoenix_link, place_of
 
+_COLUMNS = ["trace_id", "verdict", "name", "task", "seconds", "source", "line"]
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def gate_junit(gate: Gate, phoenix_url: str | None = None) -> str:
-    report = gate.report
-    root = Element("testsuites", name="trace-evals")
-    traces, whole = (SubElement(root, "testsuite", name=name) for name in ("traces", "gate"))
+class _Case(NamedTuple):
+    """It passed unless there are `reasons` for its `result`."""
+
+    name: str
+    result: str
+    reasons: Sequence[str]
+    output: Sequence[str] = ()
+    seconds: float | None = None
+
+
+def junit_lines(gate: Gate, phoenix_url: str | None = None) -> Iterator[str]:
+    of_gate = list(_gate_cases(gate))
+    # The counts come first in the file, so the traces' cases are made twice.
+    counts = _counted(_trace_cases(gate, None)), _counted(of_gate)
+    suites = zip(("traces", "gate"), counts, (_trace_cases(gate, phoenix_url), of_gate), strict=True)
+    yield f'<testsuites name="trace-evals" {_attributes(counts[0] + counts[1])}>'
+    for name, results, cases in suites:
+        yield f'  <testsuite name="{name}" {_attributes(results)}>'
+        yield from (line for case in cases for line in _lines(case, name))
+        yield "  </testsuite>"
+    yield "</testsuites>"
+
+
+def _trace_cases(gate: Gate, phoenix_url: str | None) -> Iterator[_Case]:
     rounds: Counter[str] = Counter()
-    for trace in report.traces.itertuples():
+    for trace in gate.report.traces[_COLUMNS].astype(object).itertuples():
         # CI systems follow a test by its name, so that holds no id.
         name = trace.task or trace.name
         rounds[name] += 1
-        _add_trace(traces, gate, trace, name + f" (run {rounds[name]})" * (rounds[name] > 1), phoenix_url)
-    for limit in gate.limits:
-        case = _case(whole, f"rate of {limit.rule}")
-        _tell(case, "system-out" if limit.passed else "failure", [str(limit)])
-    case = _case(whole, "the traces were checked")
-    _tell(case, "error" if report.troubles else "failure", [*report.troubles, *gate.objections])
-    for element in (root, traces, whole):
-        element.set("tests", str(len(element.findall(".//testcase"))))
-        element.attrib.update({name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTS.items()})
-    indent(root)
-    return tostring(root, encoding="unicode", xml_declaration=False)
+        yield _trace_case(gate, trace, f"{name} (run {rounds[name]})" if rounds[name] > 1 else name, phoenix_url)
 
 
-def _add_trace(suite: Element, gate: Gate, trace: Any, name: str, phoenix_url: str | None) -> None:
-    case = _case(suite, name)
-    if not pd.isna(trace.seconds):
-        case.set("time", f"{trace.seconds:.3f}")
+def _trace_case(gate: Gate, trace: Any, name: str, phoenix_url: str | None) -> _Case:
     failing: list[str] = []
-    others = [f"trace {trace.trace_id} {place_of(trace)}".strip()]
-    others += [phoenix_link(phoenix_url, "traces", trace.trace_id)] if phoenix_url else []
+    output = [f"trace {trace.trace_id} {place_of(trace)}".strip()]
+    output += [phoenix_link(phoenix_url, "traces", trace.trace_id)] if phoenix_url else []
     for finding in gate.report.findings_by_trace.get(trace.trace_id, ()):
         line = f"{finding.rule} ({'accepted' if finding in gate.accepted else finding.severity}): {finding.message}"
-        (failing if finding in gate.failing else others).append(line)
+        (failing if finding in gate.failing else output).append(line)
     if why := gate.judged.get(trace.trace_id):
         failing.append(f"judge: {why}")
-    _tell(case, "failure", failing)
-    if trace.verdict == "unchecked" and not failing:
-        _tell(case, "skipped", ["not checked: data that the rules need is masked, cut or missing"])
-    _tell(case, "system-out", others)
+    if trace.verdict == UNCHECKED and not failing:
+        why_skipped = ["not checked: data that the rules need is masked, cut or missing"]
+        return _Case(name, "skipped", why_skipped, output, trace.seconds)
+    return _Case(name, "failure", failing, output, trace.seconds)
 
 
-def _case(suite: Element, name: str) -> Element:
-    return SubElement(suite, "testcase", classname=f"trace-evals.{suite.get('name')}", name=_legal(name))
+def _gate_cases(gate: Gate) -> Iterator[_Case]:
+    for limit in gate.limits:
+        failing, output = ([], [str(limit)]) if limit.passed else ([str(limit)], [])
+        yield _Case(f"rate of {limit.rule}", "failure", failing, output)
+    troubles = gate.report.troubles
+    yield _Case("the traces were checked", "error" if troubles else "failure", troubles + gate.objections)
 
 
-def _tell(case: Element, tag: str, lines: list[str]) -> None:
-    if lines:
-        element = SubElement(case, tag, {} if tag == "system-out" else {"message": _legal(lines[0])})
-        element.text = "\n".join(map(_legal, lines))
+def _lines(case: _Case, suite: str) -> Iterator[str]:
+    time = "" if pd.isna(case.seconds) else f' time="{case.seconds:.3f}"'
+    yield f'    <testcase classname="trace-evals.{suite}" name="{_text(case.name)}"{time}>'
+    if case.reasons:
+        yield f'      <{case.result} message="{_text(case.reasons[0])}">{_text(*case.reasons)}</{case.result}>'
+    if case.output:
+        yield f"      <system-out>{_text(*case.output)}</system-out>"
+    yield "    </testcase>"
 
 
-def _legal(text: str) -> str:
+def _counted(cases: Iterable[_Case]) -> Counter[str]:
+    return Counter(case.result if case.reasons else "passed" for case in cases)
+
+
+def _attributes(results: Counter[str]) -> str:
+    return " ".join([f'tests="{results.total()}"', *(f'{name}="{results[tag]}"' for name, tag in _COUNTS.items())])
+
+
+def _text(*lines: str) -> str:
     """XML has no way to write control characters, or these two."""
-    return printable(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")
+    return escape("\n".join(map(printable, lines))).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")
