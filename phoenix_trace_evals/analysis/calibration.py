@@ -1,6 +1,6 @@
 """Thresholds from history, and what they do to the hit rates."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,17 +8,15 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ..engine.baseline import Key, Threshold
-from ..engine.plan import Plan
 from ..engine.rule import Rule
-from ..engine.runner import each_batch
 from ..model.secrets import quote, redact
-from ..model.traces import Traces
 from . import measures
-from .history import History
+from .history import History, Samples
+from .measures import Measure
 from .result import Result
+from .tally import Tally
 
 if TYPE_CHECKING:
-    from ..engine.report import Report
     from ..render.sections import Section
 
 FEWEST_TRACES = 30
@@ -48,29 +46,43 @@ class Lessons:
     def __init__(
         self, history: History, rules: Mapping[str, Rule], fewest: int, earlier: Mapping[Key, Threshold]
     ) -> None:
+        self._fewest = fewest
         self.thresholds: dict[Key, Threshold] = {}
         self._set_aside: dict[Key, int] = {}
         self._left_out: list[tuple[str, str, str, str, int, str]] = []
         for (measure, scope, name), samples in history.samples.items():
             key = Key(measure.rule, measure.option, scope, name)
-            values = samples.in_order()
-            usual = measure.usual(values)
-            traces = samples.traces - (len(values) - len(usual))
-            threshold = measure.threshold(usual, traces) if traces else None
-            if measure.only_loosens and (not threshold or threshold.value <= rules[key.rule].defaults[key.option]):
-                continue
+            floor = rules[key.rule].defaults[key.option] if measure.only_loosens else None
             is_shell = measure is measures.SPAN_SECONDS and scope == "tools" and name in history.shells
-            if reason := _unfit(name, is_shell=is_shell) or (TOO_FEW if traces < fewest else ""):
-                self._left_out.append((*key[:3], quote(name), traces, reason))
-            elif threshold:
-                self.thresholds[key] = threshold
-                self._set_aside[key] = samples.traces + samples.set_aside - traces
+            self._learn(key, measure, samples, floor, is_shell=is_shell)
         for key, old in earlier.items():
             if old.edited:
-                new = self.thresholds.get(key, old)
-                # With no `learned`, it stays the person's even if a later calibration comes to the same figure.
-                learned = None if new.learned == old.value else new.learned
-                self.thresholds[key] = Threshold(old.value, learned, new.p95, new.p99, new.traces)
+                self._keep(key, old)
+
+    def _learn(self, key: Key, measure: Measure, samples: Samples, floor: int | None, *, is_shell: bool) -> None:
+        """A threshold that is no higher than the `floor` is dropped without a word."""
+        if floor is not None and measure.factor * max(samples.values, default=0) <= floor:
+            return
+        values = samples.in_order()
+        usual = measure.usual(values)
+        traces = samples.traces - (len(values) - len(usual))
+        if floor is not None and measure.threshold(usual, traces).value <= floor:
+            return
+        if reason := _unfit(key.name, is_shell=is_shell) or (TOO_FEW if traces < self._fewest else ""):
+            self._left_out.append((*key[:3], quote(key.name), traces, reason))
+        else:
+            self.thresholds[key] = measure.threshold(usual, traces)
+            self._set_aside[key] = samples.traces + samples.set_aside - traces
+
+    def _keep(self, key: Key, edited: Threshold) -> None:
+        new = self.thresholds.get(key, edited)
+        # With no `learned`, it stays the person's even if a later calibration comes to the same figure.
+        learned = None if new.learned == edited.value else new.learned
+        self.thresholds[key] = Threshold(edited.value, learned, new.p95, new.p99, new.traces)
+
+    @property
+    def has_learned(self) -> bool:
+        return any(not one.edited for one in self.thresholds.values())
 
     def threshold_table(self) -> pd.DataFrame:
         rows = [
@@ -84,26 +96,12 @@ class Lessons:
         return pd.DataFrame(sorted(self._left_out), columns=[*Key._fields, "traces", "reason"])
 
 
-class Tally:
-    """The hit rates of a plan's rules over some batches."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        batches: Iterable[pd.DataFrame],
-        also: Callable[[Traces, "Report"], None] = lambda traces, report: None,
-    ) -> None:
-        self.traces = 0
-        self.errors: dict[str, str] = {}
-        counts = pd.DataFrame(
-            0, index=pd.Index([one.name for one in plan.rules], name="rule"), columns=["checked", "hits"]
-        )
-        for traces, report in each_batch(plan, batches):
-            also(traces, report)
-            self.traces += len(traces)
-            self.errors = report.errors | self.errors
-            counts += report.rules.set_index("rule")[counts.columns]
-        self.rates = counts.assign(rate=counts.hits / counts.checked)
+def hit_rate_table(rules: Sequence[str], before: Tally, after: Tally) -> pd.DataFrame:
+    table = pd.DataFrame({"rule": rules})
+    for when, tally in (("before", before), ("after", after)):
+        checked, hits = table.rule.map(tally.checked), table.rule.map(tally.hits)
+        table = table.assign(**{f"checked_{when}": checked, f"hits_{when}": hits, f"rate_{when}": hits / checked})
+    return table
 
 
 def _unfit(name: str, *, is_shell: bool) -> str:

@@ -5,6 +5,7 @@ A flag is 1, 0, or NaN where the trace does not tell, so that a mean is a rate a
 
 import math
 from collections import defaultdict
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -18,10 +19,10 @@ _ARGUMENT_RULES = {"bad_arguments", "placeholder_arg", "unknown_tool"}
 _REPEAT_RULES = {"tool_loop", "duplicate_effect"}
 COMPONENT_RULES = {*_ARGUMENT_RULES, *_REPEAT_RULES, "weak_retrieval"}
 
-NUMBERS = [
-    *("seconds", "failed", "tokens", "cost", "prompt_tokens", "completion_tokens", "uncounted", "unpriced"),
-    *("bad_arguments", "repeated", "documents", "empty", "weak"),
-]
+TOTALS = ["seconds", "tokens", "cost", "prompt_tokens", "completion_tokens"]
+GAPS = ["uncounted", "unpriced"]
+FAULTS = ["bad_arguments", "repeated", "empty", "weak"]
+NUMBERS = ["calls", "failed", "documents", "sound", *TOTALS, *GAPS, *FAULTS]
 _PLACE = ["trace_id", "span_id"]
 NAMED_KINDS = ["RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL"]  # work that goes by its span's name
 
@@ -32,14 +33,21 @@ def calls_of(traces: Traces, report: Report) -> pd.DataFrame:
     calls = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
     numbers = calls.reindex(columns=NUMBERS).astype(float)
     # A span that ends before it starts was timed by two clocks.
-    return calls[["kind", "name", *_PLACE]].join(numbers.assign(seconds=numbers.seconds.where(numbers.seconds >= 0)))
+    seconds = numbers.seconds.where(numbers.seconds >= 0)
+    return calls[["kind", "name", *_PLACE]].join(numbers.assign(calls=1.0, seconds=seconds, sound=_sound(numbers)))
+
+
+def _sound(numbers: pd.DataFrame) -> pd.Series:
+    """Whether a call has no fault. That is known if it has one, or if its outcome and its content could be checked."""
+    is_faulty = numbers[["failed", *FAULTS]].sum(axis=1) > 0
+    is_checked = numbers.failed.notna() & numbers[["bad_arguments", "repeated", "empty"]].notna().any(axis=1)
+    return 1 - _known(is_faulty, ~is_checked)
 
 
 def _llm_calls(traces: Traces) -> pd.DataFrame:
     calls = traces.llm_calls
-    numbers = calls[[*_PLACE, "seconds", "failed", "tokens", "cost", "prompt_tokens", "completion_tokens"]]
     gaps = {"uncounted": _lacks(calls, Needs.TOKENS), "unpriced": _lacks(calls, Needs.COST)}
-    return numbers.assign(kind="LLM", name=calls.model, **gaps)
+    return calls[[*_PLACE, "failed", *TOTALS]].assign(kind="LLM", name=calls.model, **gaps)
 
 
 def _tool_calls(traces: Traces, report: Report) -> pd.DataFrame:
@@ -84,10 +92,10 @@ def _spent_on_tools(traces: Traces) -> dict[str, pd.Series]:
         rows = [row_at[above]] if above >= 0 else rows
         gaps = bool(llm.absent & Needs.TOKENS.value), bool(llm.absent & Needs.COST.value)
         shares += [(row, llm.tokens / len(rows), llm.cost / len(rows), *gaps) for row in rows]
-    table = pd.DataFrame(shares, columns=["row", "tokens", "cost", "uncounted", "unpriced"], dtype=float)
+    table = pd.DataFrame(shares, columns=["row", "tokens", "cost", *GAPS], dtype=float)
     spent = table.groupby(table.pop("row").astype(int)).sum(min_count=1).reindex(calls.index)
-    gaps_known = {name: spent[name].fillna(1).clip(upper=1) for name in ("uncounted", "unpriced")}
-    return {"tokens": spent.tokens, "cost": spent.cost, **gaps_known}
+    # A call to which no LLM call leads has no known spending either.
+    return {"tokens": spent.tokens, "cost": spent.cost, **{gap: spent[gap].fillna(1).clip(upper=1) for gap in GAPS}}
 
 
 def _other_spans(traces: Traces, report: Report) -> pd.DataFrame:
@@ -107,13 +115,9 @@ def _other_spans(traces: Traces, report: Report) -> pd.DataFrame:
 
 def _flagged(rows: pd.DataFrame, report: Report, rules: set[str]) -> pd.Series:
     """Calls with no span of their own share the span that asked for them, so the tool tells them apart."""
-    found = {
-        (one.trace_id, one.span_id, one.tool)
-        for each in report.findings_by_trace.values()
-        for one in each
-        if one.rule in rules
-    }
-    flags = [(one.trace_id, one.span_id, getattr(one, "tool", "")) in found for one in rows.record] if found else False
+    findings = chain.from_iterable(report.findings_by_trace.values())
+    found = {(one.trace_id, one.span_id, one.tool) for one in findings if one.rule in rules}
+    flags = [(one.trace_id, one.span_id, getattr(one, "tool", "")) in found for one in rows.record]
     return pd.Series(flags, index=rows.index, dtype=bool)
 
 

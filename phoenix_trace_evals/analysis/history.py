@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -20,10 +20,12 @@ from .measures import Measure, Numbers
 
 STUCK_RULES = {"tool_loop", "retry_storm"}
 
+_TRIES_OF_A_WAIT = 3  # a loop in a trace that has such a wait may be that wait
 _CONTENT = Needs.ARGUMENTS | Needs.RESULTS
 
 Subject = tuple[Measure, Scope, str]
 Reading = tuple[Subject, Sequence[float]]
+_Timed = tuple[Scope, str, float, bool]  # a call's scope, name and seconds, and whether it failed
 
 
 @dataclass
@@ -33,6 +35,15 @@ class Samples:
     traces: int = 0
     set_aside: int = 0  # traces that were stuck, or in which every such call failed
 
+    def add(self, values: Sequence[float], time: float) -> None:
+        """One trace's values. With none, it is set aside."""
+        if values:
+            self.values.extend(values)
+            self.times.extend([time] * len(values))
+            self.traces += 1
+        else:
+            self.set_aside += 1
+
     def in_order(self) -> Numbers:
         return np.asarray(self.values)[np.lexsort((self.values, self.times))]
 
@@ -40,14 +51,14 @@ class Samples:
 class History:
     def __init__(self) -> None:
         self.samples: defaultdict[Subject, Samples] = defaultdict(Samples)
-        self.shells: Counter[str] = Counter()  # traces in which the tool ran commands
+        self.shells: set[str] = set()  # the tools that ran commands
 
     def add(self, traces: Traces, report: Report) -> None:
         """`report` has the findings of `STUCK_RULES`."""
         spans = traces.spans
         agents = set(spans.position[(spans.kind == "TOOL") & spans.has_llm_below].tolist())
         named = spans[spans.kind.isin(NAMED_KINDS)]
-        others: defaultdict[str, list[tuple[Scope, str, float, bool]]] = defaultdict(list)
+        others: defaultdict[str, list[_Timed]] = defaultdict(list)
         for trace_id, name, seconds, error in named[["trace_id", "name", "seconds", "error"]].to_numpy().tolist():
             others[trace_id].append(("spans", name, seconds, bool(error)))
         times = traces.runs.start.to_numpy(dtype="datetime64[us]").view(np.int64).tolist()
@@ -55,24 +66,20 @@ class History:
         for trace, time, total in zip(traces, times, totals, strict=True):
             waits = list(_waits(traces, trace))
             found = {finding.rule for finding in report.findings_by_trace.get(trace.trace_id, ())}
-            is_stuck = "retry_storm" in found or ("tool_loop" in found and all(tries < 3 for _, tries in waits))
-            self.shells.update({call.tool for call in trace.tool_calls if call.role == "shell"})
+            is_stuck = "retry_storm" in found or (
+                "tool_loop" in found and all(tries < _TRIES_OF_A_WAIT for _, tries in waits)
+            )
+            self.shells.update(call.tool for call in trace.tool_calls if call.role == "shell")
             readings = (
                 *_latencies(trace, agents, others[trace.trace_id]),
                 *_repeats(traces, trace, waits),
                 *_sizes(trace, *total),
             )
             for subject, values in readings:
-                samples = self.samples[subject]
-                if values and not is_stuck:
-                    samples.values.extend(values)
-                    samples.times.extend([time] * len(values))
-                    samples.traces += 1
-                else:
-                    samples.set_aside += 1
+                self.samples[subject].add(() if is_stuck else values, time)
 
 
-def _latencies(trace: Trace, agents: set[int], others: list[tuple[Scope, str, float, bool]]) -> Iterator[Reading]:
+def _latencies(trace: Trace, agents: set[int], others: list[_Timed]) -> Iterator[Reading]:
     """The slowest call of each: one slow call is a hit, so a trace of fifty calls has fifty chances."""
     calls = others + [("models", call.model, call.seconds, call.failed) for call in trace.llm_calls]
     calls += [
@@ -103,9 +110,8 @@ def _repeats(traces: Traces, trace: Trace, waits: list[tuple[ToolCall, int]]) ->
             for call, tries in waits
             if role == "wait" or call.tool == tool
         ]
-        repeats, polls = (
-            max((tries for tries, polling in own if polling is kind), default=1) for kind in (False, True)
-        )
+        repeats = max((tries for tries, is_poll in own if not is_poll), default=1)
+        polls = max((tries for tries, is_poll in own if is_poll), default=1)
         yield (measures.REPEATS, "tools", tool), [repeats]
         yield (measures.POLLS, "tools", tool), [polls]
         if role == "read":
@@ -131,13 +137,10 @@ def _sizes(trace: Trace, model: str, seconds: float, tokens: float, cost: float)
     for name, sizes in prompts.items():
         yield (measures.PROMPT_TOKENS, "models", name), sizes
     if seconds >= 0:
-        idle = sum(
-            call.seconds
-            for call in trace.tool_calls
-            if call.seconds > 0 and (call.role == "wait" or call.paused or call.failed)
-        )
-        idle += sum(llm.seconds for llm in trace.llm_calls if llm.failed)
-        yield (measures.TRACE_SECONDS, "models", model), [max(seconds - trace.waited - idle, 0)]
+        idle = [call.seconds for call in trace.tool_calls if call.role == "wait" or call.paused or call.failed]
+        idle += [llm.seconds for llm in trace.llm_calls if llm.failed]
+        working = seconds - trace.waited - sum(time for time in idle if time > 0)
+        yield (measures.TRACE_SECONDS, "models", model), [max(working, 0)]
     for measure, total, need in ((measures.TOKENS, tokens, Needs.TOKENS), (measures.COST, cost, Needs.COST)):
         if 0 < total < math.inf and not (trace.absent | trace.lost) & int(need):
             yield (measure, "models", model), [total]

@@ -38,10 +38,12 @@ class Measure:
         if self.stray is None or not len(values):
             return values
         median, upper = np.percentile(values, [50, 75])
-        around = pd.Series(values).rolling(_SPELL_TRACES, center=True, min_periods=1).median().to_numpy()
-        in_a_spell = np.minimum(around, values) > max(_BAD_SPELL * median, median + self.margin)
-        is_out = in_a_spell & (self.option == "max_seconds")
-        kept: Numbers = values[~is_out & (values <= max(_FAR_OUT * upper, self.stray))]
+        is_kept = values <= max(_FAR_OUT * upper, self.stray)
+        slow = max(_BAD_SPELL * median, median + self.margin)
+        if self.option == "max_seconds" and values.max() > slow:
+            around = pd.Series(values).rolling(_SPELL_TRACES, center=True, min_periods=1).median().to_numpy()
+            is_kept &= (values <= slow) | (around <= slow)
+        kept: Numbers = values[is_kept]
         return kept
 
     def threshold(self, values: Numbers, traces: int) -> Threshold:

@@ -1,4 +1,4 @@
-"""What the results of `stats`, `calibrate`, `review` and `dataset` share."""
+"""What the results of `stats`, `calibrate`, `review`, `dataset` and `trends` share."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -16,8 +16,8 @@ Progress: TypeAlias = Callable[[Iterable[pd.DataFrame]], Iterable[pd.DataFrame]]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Result:
-    """Its fields are the keys of its JSON document. Printed, it reads as its command's output."""
+class Caveats:
+    """What a result leaves out."""
 
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # files that could not be read
@@ -27,6 +27,10 @@ class Result:
     def troubles(self) -> list[str]:
         """Why part of the job was not done."""
         return [*self.problems, *crashes(self.errors)]
+
+
+class Result(Caveats):
+    """Its fields are the keys of its JSON document. Printed, it reads as its command's output."""
 
     def sections(self) -> list["Section"]:
         raise NotImplementedError

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -9,13 +11,15 @@ import pandas as pd
 from ..analysis.examples import Collected, examples_of
 from ..analysis.marks import WRONG, opinions
 from ..analysis.result import Progress
+from ..analysis.tally import Tally
 from ..engine.config import ConfigLike, convert, refuse_unknown
 from ..engine.hits import Severity
 from ..engine.plan import Plan, expand, make_plan
-from ..engine.runner import each_batch
+from ..engine.report import Finding, Report
 from ..errors import ConfigError
 from ..frame.times import Moment
 from ..model.secrets import quote
+from ..model.traces import Traces
 from ..server.connection import Phoenix
 from ..server.datasets import Dataset
 from ..server.flagged import suspects
@@ -52,41 +56,60 @@ def dataset(
     window = Window.of("24h" if since is None else since, until, where)
     source = PhoenixSource(Phoenix(client).project(project), window)
     plan, chosen = _plan_with(with_outcomes(config, source), [rules] if rules and isinstance(rules, str) else rules)
-    target, marks = Dataset(source.project.phoenix, name), StoredMarks(source.project)
+    target = Dataset(source.project.phoenix, name)
 
-    rows, errors = [], dict[str, str]()
-    present = marked_wrong = 0
-    for traces, report in each_batch(plan, progress(suspects(source, plan, chosen))):
-        errors = report.errors | errors
-        by_trace, fresh = report.findings_by_trace, {}
-        judged = opinions((one for found in by_trace.values() for one in found), marks.of(by_trace))
-        for trace_id, found in by_trace.items():
-            flagged = [one for one in found if one.rule in chosen and Severity(one.severity).rank <= least.rank]
-            if flagged and target.has(trace_id, traces[trace_id].span_id):
-                present += 1
-            elif standing := [one for one in flagged if judged.get(one) != WRONG]:
-                fresh[trace_id] = standing
-            else:
-                marked_wrong += bool(flagged)
-        for example in examples_of(traces, fresh, source.project.name, patterns):
+    sifter, rows = _Sifter(target, StoredMarks(source.project), chosen, least), []
+    tally = Tally(plan, progress(suspects(source, plan, chosen)))
+    for traces, report in tally:
+        for example in examples_of(traces, sifter.fresh(traces, report), source.project.name, patterns):
             rows.append((example.trace_id, example.span_id, example.metadata["rules"], quote(example.input["task"])))
             if not dry_run:
                 target.add(example)
     target.flush()
 
     examples = pd.DataFrame(rows, columns=["trace_id", "span_id", "rules", "task"])
-    blank = (examples.task == "").sum()
+    notes = list(source.notes)
+    if blank := (examples.task == "").sum():
+        notes.append(f"examples whose task is masked or not recorded: {blank:,}")
     return Collected(
         name=name,
         added=len(examples),
-        present=present,
-        marked_wrong=marked_wrong,
+        present=sifter.present,
+        marked_wrong=sifter.marked_wrong,
         examples=examples,
         dry_run=dry_run,
         url=target.url,
-        notes=source.notes + [f"examples whose task is masked or not recorded: {blank:,}"] * bool(blank),
-        errors=errors,
+        notes=notes,
+        errors=tally.errors,
     )
+
+
+@dataclass
+class _Sifter:
+    """Picks the traces to add, and counts the flagged ones that it leaves out."""
+
+    target: Dataset
+    marks: StoredMarks
+    rules: set[str]
+    least: Severity
+    present: int = 0
+    marked_wrong: int = 0
+
+    def fresh(self, traces: Traces, report: Report) -> dict[str, list[Finding]]:
+        """By trace, the findings that flag it."""
+        by_trace, fresh = report.findings_by_trace, {}
+        judged = opinions(chain.from_iterable(by_trace.values()), self.marks.of(by_trace))
+        for trace_id, found in by_trace.items():
+            flags = [one for one in found if one.rule in self.rules and Severity(one.severity).rank <= self.least.rank]
+            if not flags:
+                continue
+            if self.target.has(trace_id, traces[trace_id].span_id):
+                self.present += 1
+            elif standing := [one for one in flags if judged.get(one) != WRONG]:
+                fresh[trace_id] = standing
+            else:
+                self.marked_wrong += 1
+        return fresh
 
 
 def _plan_with(config: ConfigLike, rules: Sequence[str]) -> tuple[Plan, set[str]]:

@@ -1,16 +1,19 @@
 """Pruning rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..analysis.result import Progress
 from ..analysis.review import Evidence, Review, review_of
+from ..analysis.tally import Tally
 from ..engine.config import ConfigLike
+from ..engine.plan import Plan
 from ..engine.rule import Rule
-from ..engine.runner import each_batch
 from ..render.rule_docs import sections
 from ..server.source import PhoenixSource
 from ..server.stored_evidence import stored_evidence
 from .evaluating import Spans, as_source, plan_of
+from .outcomes import with_outcomes
 
 
 def review(
@@ -25,21 +28,17 @@ def review(
 
     Given `read(project=...)` it reads what `annotate` stored and what people marked. Anything else is evaluated.
     """
-    plan, source = plan_of(config, select, ignore), as_source(spans)
-    errors: dict[str, str] = {}
+    source = as_source(spans)
     if isinstance(source, PhoenixSource):
-        evidence = stored_evidence(source)
-    else:
-        evidence = Evidence()
-        for traces, report in each_batch(plan, progress(source.batches(plan.attributes))):
-            counts = report.rules.set_index("rule")
-            evidence.traces += len(traces)
-            evidence.checked.update(counts.checked.to_dict())
-            evidence.hits.update(counts.hits.to_dict())
-            evidence.findings += [finding for found in report.findings_by_trace.values() for finding in found]
-            errors = report.errors | errors
-        evidence.notes += source.notes
-    fixes = {name: dict(sections(rule)).get("Fix", "") for name, rule in plan.known.items()}
-    result = review_of(plan, evidence, fixes, source.phoenix_url)
-    result.problems, result.errors = source.problems, errors
-    return result
+        plan = plan_of(config, select, ignore)
+        return review_of(plan, stored_evidence(source), _fixes(plan), source.phoenix_url)
+    plan = plan_of(with_outcomes(config, source), select, ignore)
+    tally = Tally(plan, progress(source.batches(plan.attributes)))
+    findings = [finding for _, report in tally for found in report.findings_by_trace.values() for finding in found]
+    evidence = Evidence(tally.traces, tally.checked, tally.hits, findings, notes=source.notes)
+    result = review_of(plan, evidence, _fixes(plan), source.phoenix_url)
+    return replace(result, problems=source.problems, errors=tally.errors)
+
+
+def _fixes(plan: Plan) -> dict[str, str]:
+    return {name: dict(sections(rule)).get("Fix", "") for name, rule in plan.known.items()}

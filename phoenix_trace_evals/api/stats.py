@@ -5,9 +5,9 @@ from dataclasses import replace
 from ..analysis.calls import COMPONENT_RULES
 from ..analysis.result import Progress
 from ..analysis.stats import Ledger, Stats
+from ..analysis.tally import Tally
 from ..engine.config import ConfigLike
 from ..engine.plan import make_plan
-from ..engine.runner import each_batch
 from .evaluating import Spans, as_source
 
 
@@ -19,8 +19,8 @@ def stats(spans: Spans, *, config: ConfigLike = None, progress: Progress = iter)
     plan = make_plan(config)
     plan = replace(plan, rules=[one for one in plan.rules if one.name in COMPONENT_RULES])
     source, ledger = as_source(spans), Ledger()
-    errors: dict[str, str] = {}
-    for traces, report in each_batch(plan, progress(source.batches(plan.attributes))):
+    tally = Tally(plan, progress(source.batches(plan.attributes)))
+    for traces, report in tally:
         ledger.add(traces, report)
-        errors = report.errors | errors
-    return ledger.stats(phoenix_url=source.phoenix_url, notes=source.notes, problems=source.problems, errors=errors)
+    found = ledger.stats(source.phoenix_url)
+    return replace(found, notes=source.notes, problems=source.problems, errors=tally.errors)

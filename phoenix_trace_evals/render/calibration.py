@@ -12,13 +12,22 @@ from .sections import Section, dollars, seconds, table
 from .text import number, percent, plural
 
 _UNITS = {"max_seconds": seconds, "max_cost": dollars}
-_MOST_THRESHOLDS = 60
+_MOST_THRESHOLDS, _MOST_NAMED = 60, 30
 
 
 def calibration_sections(done: Calibration) -> Iterator[Section]:
     if not done.traces:
         yield Section(lines=["No traces, so nothing was learned or written."])
         return
+    yield from _thresholds(done)
+    if len(done.left_out):
+        yield Section("Left out", lines=list(_left_out(done)))
+    if not done.thresholds.edited.all():
+        yield from _hit_rates(done.hit_rates)
+    yield Section(lines=list(_outcome(done)))
+
+
+def _thresholds(done: Calibration) -> Iterator[Section]:
     cells = {
         "rule": lambda row: row.rule,
         "for": lambda row: row.name,
@@ -30,22 +39,20 @@ def calibration_sections(done: Calibration) -> Iterator[Section]:
     }
     aside = "Set aside: traces with a loop, and calls that failed, stalled or came in a bad spell."
     title = f"Thresholds from {plural(done.traces, 'trace')}"
-    yield from table(
-        title, done.thresholds, cells, aside * bool(done.thresholds.set_aside.any()), most=_MOST_THRESHOLDS
-    )
-    if len(done.left_out):
-        yield Section("Left out", lines=list(_left_out(done)))
-    is_checked = done.hit_rates.checked_before + done.hit_rates.checked_after > 0
-    if not done.thresholds.edited.all():
-        cells = {
-            "rule": lambda row: row.rule,
-            "before": lambda row: _rate(row.hits_before, row.checked_before),
-            "after": lambda row: _rate(row.hits_after, row.checked_after),
-        }
-        idle = ", ".join(done.hit_rates.rule[~is_checked])
-        lacking = idle and f"Not checked, for want of real times, token counts, prices or samples: {idle}"
-        yield from table("Hit rates on these traces", done.hit_rates[is_checked], cells, lacking)
-    yield Section(lines=list(_outcome(done)))
+    lines = [aside] if done.thresholds.set_aside.any() else []
+    yield from table(title, done.thresholds, cells, *lines, most=_MOST_THRESHOLDS)
+
+
+def _hit_rates(rates: pd.DataFrame) -> Iterator[Section]:
+    cells = {
+        "rule": lambda row: row.rule,
+        "before": lambda row: _rate(row.hits_before, row.checked_before),
+        "after": lambda row: _rate(row.hits_after, row.checked_after),
+    }
+    is_checked = rates.checked_before + rates.checked_after > 0
+    idle = ", ".join(rates.rule[~is_checked])
+    lacking = idle and f"Not checked, for want of real times, token counts, prices or samples: {idle}"
+    yield from table("Hit rates on these traces", rates[is_checked], cells, lacking)
 
 
 def _origin(row: Any) -> str:
@@ -61,10 +68,15 @@ def _left_out(done: Calibration) -> Iterator[str]:
     for (reason, rule), rows in done.left_out.groupby(["reason", "rule"]):
         counts = rows.groupby("name").traces.max()
         if reason == TOO_FEW:
-            names = ", ".join(f"{name} ({traces})" for name, traces in counts.items())
-            yield f"{rule}, under {plural(done.min_samples, 'usable trace')}: {names}"
+            names = [f"{name} ({traces})" for name, traces in counts.items()]
+            yield f"{rule}, under {plural(done.min_samples, 'usable trace')}: {_some(names)}"
         else:
-            yield f"{rule}, since {reason}" + (f": {', '.join(counts.index)}" if any(counts.index) else "")
+            yield f"{rule}, since {reason}" + (f": {_some(list(counts.index))}" if any(counts.index) else "")
+
+
+def _some(names: list[str]) -> str:
+    shown, more = ", ".join(names[:_MOST_NAMED]), len(names) - _MOST_NAMED
+    return f"{shown} and {more:,} more; JSON and the dataframes have them all" if more > 0 else shown
 
 
 def _outcome(done: Calibration) -> Iterator[str]:
