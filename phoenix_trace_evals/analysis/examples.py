@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 # A message cuts long quotations short, and half an address or a number is no longer recognised as one.
-_CUT_SHORT = re.compile(r"(?:[+(]*\d[\d ().-]{0,40}|[^\s\"]{1,200})…")
+_CUT_SHORT = re.compile(r"(?:[+(]{0,2}\d[\d ().-]{0,40}|[^\s\"]{1,200})…")
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 # Phoenix hashes an example as canonical JSON, whose numbers are doubles.
 _LARGEST_NUMBER = 2**53 - 1

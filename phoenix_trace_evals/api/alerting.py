@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..analysis.trends.incidents import RECENT, alarming, incidents, untold
-from ..analysis.trends.result import Trends, Trouble
+from ..analysis.trends.result import Anomaly, Trends
 from ..analysis.trends.spikes import Spike, explain
 from ..engine.config import ConfigLike
 from ..engine.plan import Plan, make_plan
@@ -19,7 +19,7 @@ from .trends import of_project
 
 @dataclass
 class Alerted:
-    news: list[Trouble]  # in one post, if there is any
+    news: list[Anomaly]  # in one post, if there is any
     told_before: int
 
 

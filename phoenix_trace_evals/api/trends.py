@@ -1,6 +1,7 @@
 """Hit rates over time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -20,6 +21,7 @@ from ..server.stored_trends import stored_trends
 from ..sources.files import FileSource
 from ..sources.source import Source
 from .evaluating import Spans, as_source, plan_of, warn_of
+from .outcomes import with_outcomes
 
 Every = str | timedelta | None
 
@@ -73,7 +75,7 @@ def of_project(
     where: str | None = None,
     *,
     exact: bool = False,
-    watch: Progress = iter,
+    progress: Progress = iter,
 ) -> Trends:
     _refuse_unknown_limits(plan)
     now = datetime.now(UTC)
@@ -81,26 +83,34 @@ def of_project(
     if not where:
         return stored_trends(project, buckets, plan, exact=exact, trim=since is None)
     source = PhoenixSource(project, Window(buckets.start, buckets.until, where))
-    evaluated = Evaluated(plan, watch(source.batches(plan.attributes)))
+    evaluated = _evaluated(source, plan, progress)
     found = _of_evaluated(evaluated, buckets, source, f"{project.name} where {where}")
     found.notes.append("Phoenix cannot filter its charts' data, so the matching traces were evaluated with this config")
     return found
 
 
 def of_source(
-    source: Source, plan: Plan, every: Every, since: Moment | None, until: Moment | None, *, watch: Progress = iter
+    source: Source, plan: Plan, every: Every, since: Moment | None, until: Moment | None, *, progress: Progress = iter
 ) -> Trends:
     _refuse_unknown_limits(plan)
     now = datetime.now(UTC)
     step = None if every is None else step_of(every)
     start, end = (None if time is None else moment(time, now) for time in (since, until))
-    evaluated = Evaluated(plan, watch(source.batches(plan.attributes)))
+    evaluated = _evaluated(source, plan, progress)
     if evaluated.undated and not evaluated.period:
         raise SourceError("these traces record no times, so they have no trend: trace-evals check gives their rates")
     first, last = evaluated.period or (now - timedelta(days=1), now)
-    end = end or (last if start is None or start < last else now)
-    buckets = Buckets.of(start or (first if first < end else None), end, step)
+    if end is None:
+        end = now if start and start >= last else last
+    if start is None and first < end:
+        start = first
+    buckets = Buckets.of(start, end, step)
     return _of_evaluated(evaluated, buckets, source, str(source) if isinstance(source, FileSource) else "Traces")
+
+
+def _evaluated(source: Source, plan: Plan, progress: Progress) -> Evaluated:
+    plan = replace(plan, config=with_outcomes(plan.config, source))
+    return Evaluated(plan, progress(source.batches(plan.attributes)))
 
 
 def _of_evaluated(evaluated: Evaluated, buckets: Buckets, source: Source, title: str) -> Trends:

@@ -40,9 +40,7 @@ def alerter(project: "Project", plan: "Plan", *, dry_run: bool = False) -> Calla
 
 
 def outcome(done: "Alerted", *, dry_run: bool) -> str:
-    from ..render.trends_words import kind
-
     if not done.news:
         return "No alert: an earlier one told of this." if done.told_before else "No alert: nothing recent needs one."
-    told = ", ".join(f"{getattr(one, 'rule', '')} {kind(one)}".strip() for one in done.news)
+    told = ", ".join(f"{getattr(one, 'rule', '')} {one.kind}".strip() for one in done.news)
     return f"{'Would send' if dry_run else 'Sent'} an alert: {told}."

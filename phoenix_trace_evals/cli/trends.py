@@ -47,18 +47,20 @@ def trends(
     from ..server.webhook import Webhook
 
     plan = make_plan(config, options.listed(select) or None, options.listed(ignore))
-    if (webhook is not None or dry_run) and (files or where):
+    is_whole_project = not (files or where)
+    if (webhook is not None or dry_run) and not is_whole_project:
         raise ConfigError("alerts are for a whole Phoenix project, which keeps the record of them: give only --project")
     # A look at the past must not alert just because a webhook is set for the scheduled job.
-    url = webhook if webhook is not None or files or where or until else plan.config.alerts.url
-    hook = None if url is None else Webhook(url)
-    watch = partial(counted, doing="Evaluating")
+    if webhook is None and is_whole_project and not until:
+        webhook = plan.config.alerts.url
+    hook = None if webhook is None else Webhook(webhook)
+    progress = partial(counted, doing="Evaluating")
     if files:
         refuse_project_options(project, where)
-        found = of_source(read(*files, keep_going=True), plan, every, since, until, watch=watch)
+        found = of_source(read(*files, keep_going=True), plan, every, since, until, progress=progress)
     else:
         target = Phoenix().project(project)
-        found = of_project(target, plan, every, since, until, where, exact=exact, watch=watch)
+        found = of_project(target, plan, every, since, until, where, exact=exact, progress=progress)
     found.explain()
     alerted = None
     if hook or dry_run:
@@ -69,7 +71,7 @@ def trends(
         except TraceEvalsError as error:
             found.problems.append(str(error))
     if output is Format.JSON:
-        show(trends_json(found, {"alert_sent": bool(alerted and alerted.news and not dry_run)}))
+        show(trends_json(found, alert_sent=bool(alerted and alerted.news and not dry_run)))
     else:
         show(trends_csv(found) if output is Format.CSV else trends_lines(found))
     for note in found.notes:
@@ -80,4 +82,4 @@ def trends(
         from ..render.trends_page import trends_html
 
         save(html, trends_html(found))
-    tell_trouble((), found.failures)
+    tell_trouble((), found.troubles)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..analysis.trends.result import Trends, Trouble
+from ..analysis.trends.result import Anomaly, Trends
 from ..analysis.trends.silence import Silence
 from ..analysis.trends.spikes import Spike
 from ..model.secrets import quote
@@ -17,22 +17,22 @@ _LINKING = re.compile(r"[@#](?=\S)|:(?=//)|\](?=\()")
 _DOMAIN = re.compile(r"(?<=\w)\.(?=[^\W\d]{2})")
 
 
-def alert_message(news: Sequence[Trouble], trends: Trends, charts_url: str) -> dict[str, Any]:
+def alert_message(news: Sequence[Anomaly], trends: Trends, charts_url: str) -> dict[str, Any]:
     lines = [f"*trace-evals*: {_code(quote(trends.title))} needs a look"]
-    for number, trouble in enumerate(news):
-        lines.append(f"*{words.kind(trouble).capitalize()}*: {_inert(words.sentence(trouble, trends))}")
-        lines += _details(trouble, trends) if number < _MOST_TOLD_IN_FULL else ()
+    for number, anomaly in enumerate(news):
+        lines.append(f"*{anomaly.kind.capitalize()}*: {_inert(words.sentence(anomaly, trends))}")
+        lines += _details(anomaly, trends) if number < _MOST_TOLD_IN_FULL else ()
     lines.append(_link(charts_url, "Charts in Phoenix"))
     return {"text": "\n".join(lines), "unfurl_links": False, "unfurl_media": False}
 
 
-def _details(trouble: Trouble, trends: Trends) -> Iterator[str]:
-    for shared in trouble.shared if isinstance(trouble, Spike) else ():
+def _details(anomaly: Anomaly, trends: Trends) -> Iterator[str]:
+    for shared in anomaly.shared if isinstance(anomaly, Spike) else ():
         # Slack links no domain in code, but a service that copies its webhooks may.
         trait = f"{shared.attribute} = {_DOMAIN.sub(_broken, shared.value)}"
         yield f"• {_code(trait)}: {words.shares(shared)}"
-    if not isinstance(trouble, Silence) and trouble.examples:
-        links = (_link(words.example(key, trends), str(number)) for number, key in enumerate(trouble.examples, 1))
+    if not isinstance(anomaly, Silence) and anomaly.examples:
+        links = (_link(words.example(key, trends), str(number)) for number, key in enumerate(anomaly.examples, 1))
         yield f"• Examples: {', '.join(links)}"
 
 

@@ -61,13 +61,13 @@ def terminal_text(result: Result) -> str:
 
 
 def plain_text(result: Result) -> str:
-    return "\n".join([Text.from_ansi(terminal_text(result)).plain, *map(printable, _trouble(result))])
+    return "\n".join([Text.from_ansi(terminal_text(result)).plain, *map(printable, _caveats(result))])
 
 
 def notebook_html(result: Result) -> str:
     from .page import page
 
-    return page("sections.html", sections=[*result.sections(), Section(lines=_trouble(result))])
+    return page("sections.html", sections=[*result.sections(), Section(lines=_caveats(result))])
 
 
 def result_json(result: Result) -> str:
@@ -80,5 +80,5 @@ def result_json(result: Result) -> str:
     return dumps(document | {"errors": result.troubles, "notes": result.notes})
 
 
-def _trouble(result: Result) -> list[str]:
+def _caveats(result: Result) -> list[str]:
     return [f"note: {note}" for note in result.notes] + [f"error: {error}" for error in result.troubles]

@@ -23,14 +23,13 @@ def trends_html(trends: Trends, *, whole_page: bool = True) -> str:
         trends=trends,
         words=words,
         plots=[_plot(rule, trends) for rule in rules[rules.hits > 0].itertuples()],
-        clean=rules.rule[(rules.hits == 0) & (rules.checked > 0)].tolist(),
         width=_WIDTH,
         height=_HEIGHT,
     )
 
 
 def _plot(rule: Any, trends: Trends) -> dict[str, Any]:
-    rows = trends.buckets[trends.buckets.rule == rule.rule].reset_index(drop=True)
+    rows = trends.buckets_of(rule.rule).reset_index(drop=True)
     step = _WIDTH / len(rows)
     top = _TOPS[min(np.searchsorted(_TOPS, rows.rate.max() * 1.15), len(_TOPS) - 1)]
     heights = {
@@ -73,6 +72,5 @@ def _span(run: pd.DataFrame, step: float) -> tuple[float, float]:
 
 
 def _told(row: Any) -> str:
-    about = "~" * bool(row.estimated)
-    counts = f"{about}{row.hits:,} of {about}{row.checked:,}"
+    counts = words.fraction(row.hits, row.checked, estimated=row.estimated)
     return f"{words.when(row.time)}: {percent(row.rate)}, {counts} ({percent(row.low)} to {percent(row.high)})"

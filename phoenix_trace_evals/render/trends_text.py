@@ -1,6 +1,7 @@
 """Trends for a terminal, and as JSON and CSV."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from typer import style
 
-from ..analysis.trends.result import NO_TRACES, Trends, Trouble
+from ..analysis.trends.result import NO_TRACES, Anomaly, Trends
 from ..analysis.trends.silence import Silence
 from ..analysis.trends.spikes import Spike
 from ..frame.values import printable
@@ -25,19 +26,19 @@ def trends_lines(trends: Trends) -> Iterator[str]:
     yield f"{style(printable(trends.title), bold=True)}: {words.heading(trends)}"
     fired = trends.rules[trends.rules.hits > 0]
     if len(fired):
-        together = -(-len(trends.buckets) // len(trends.rules) // _WIDEST)
-        rows = [_row(rule, trends.buckets[trends.buckets.rule == rule.rule], together) for rule in fired.itertuples()]
+        together = math.ceil(trends.buckets.time.nunique() / _WIDEST)
+        rows = [_row(rule, trends.buckets_of(rule.rule), together) for rule in fired.itertuples()]
         yield ""
         yield from columns(["rule", "rate over time", "peak", "rate", "95% interval", "hits", "checked"], rows)
         merged = f"; a mark is {together} buckets" if together > 1 else ""
         yield style(
             f"{_BARS[0]} no hits, {_BARS[-1]} the peak, {_EMPTY} no traces, {_GAP} not checked{merged}", dim=True
         )
-    if clean := trends.rules.rule[(trends.rules.hits == 0) & (trends.rules.checked > 0)].tolist():
-        yield style(f"no hits: {printable(', '.join(clean))}", dim=True)
-    for trouble in trends.troubles:
+    if trends.never_hit:
+        yield style(f"no hits: {printable(', '.join(trends.never_hit))}", dim=True)
+    for anomaly in trends.anomalies:
         yield ""
-        yield from _trouble_lines(trouble, trends)
+        yield from _anomaly_lines(anomaly, trends)
     yield ""
     for change in trends.changes:
         yield f"{style('config', fg='blue', bold=True)} {printable(words.changed(change))}"
@@ -45,14 +46,16 @@ def trends_lines(trends: Trends) -> Iterator[str]:
     yield style(plural(len(trends.spikes), "spike") + limits, bold=True)
 
 
-def trends_json(trends: Trends, extra: Mapping[str, Any]) -> str:
+def trends_json(trends: Trends, *, alert_sent: bool = False) -> str:
     def linked(one: Any) -> dict[str, Any]:
         examples = [{"trace_id": key, "where": words.example(key, trends)} for key in one.examples]
         return _timed(one) | {"examples": examples}
 
     document = {
         "source": trends.title,
-        **{"since": trends.since.isoformat(), "until": trends.until.isoformat(), "every": trends.every},
+        "since": trends.since.isoformat(),
+        "until": trends.until.isoformat(),
+        "every": trends.every,
         "traces": trends.traces,
         "spikes": list(map(linked, trends.spikes)),
         "breaches": list(map(linked, trends.breaches)),
@@ -60,10 +63,11 @@ def trends_json(trends: Trends, extra: Mapping[str, Any]) -> str:
         "changes": list(map(_timed, trends.changes)),
         "rules": records(trends.rules),
         "buckets": records(_with_iso_times(trends.buckets)),
-        "errors": trends.failures,
+        "errors": trends.troubles,
         "notes": trends.notes,
+        "alert_sent": alert_sent,
     }
-    return dumps(document | dict(extra))
+    return dumps(document)
 
 
 def trends_csv(trends: Trends) -> str:
@@ -79,29 +83,27 @@ def _timed(one: Any) -> dict[str, Any]:
 
 
 def _row(rule: Any, buckets: pd.DataFrame, together: int) -> list[str]:
-    marks = (
-        buckets.assign(busy=buckets.status != NO_TRACES)[["hits", "checked", "busy", "spike"]]
-        .groupby(np.arange(len(buckets)) // together)
-        .sum()
-    )
+    """Each mark of its sparkline stands for `together` buckets."""
+    counts = buckets[["hits", "checked", "spike"]].assign(busy=buckets.status != NO_TRACES)
+    marks = counts.groupby(np.arange(len(buckets)) // together).sum()
     rates = marks.hits / marks.checked.where(marks.checked > 0)
-    heights = np.ceil(rates / rates.max() * (len(_BARS) - 1))
-    line = "".join(
-        style(_GAP if busy else _EMPTY, dim=True)
-        if np.isnan(height)
-        else style(_BARS[int(height)], fg="red" if spike else None)
-        for height, busy, spike in zip(heights, marks.busy, marks.spike, strict=True)
-    )
-    name = printable(rule.rule) + style(" (record-only)", dim=True) * bool(rule.record_only)
-    counts = (f"{'~' * bool(rule.estimated)}{count:,}" for count in (rule.hits, rule.checked))
-    return [name, line, percent(rates.max()), percent(rule.rate), f"{percent(rule.low)}–{percent(rule.high)}", *counts]
+    line = "".join(map(_mark, rates / rates.max(), marks.busy > 0, marks.spike > 0))
+    name = printable(rule.rule) + (style(" (record-only)", dim=True) if rule.record_only else "")
+    totals = (words.count(total, estimated=rule.estimated) for total in (rule.hits, rule.checked))
+    return [name, line, percent(rates.max()), percent(rule.rate), f"{percent(rule.low)}–{percent(rule.high)}", *totals]
 
 
-def _trouble_lines(trouble: Trouble, trends: Trends) -> Iterator[str]:
-    is_quiet = isinstance(trouble, Spike) and not trouble.decides
-    label = style(words.kind(trouble), fg="blue" if is_quiet else "red", bold=True)
-    yield f"{label} {printable(words.sentence(trouble, trends))}{style(' (never alerts)', dim=True) * is_quiet}"
-    for shared in trouble.shared if isinstance(trouble, Spike) else ():
+def _mark(share_of_peak: float, has_traces: bool, is_spike: bool) -> str:
+    if math.isnan(share_of_peak):
+        return style(_GAP if has_traces else _EMPTY, dim=True)
+    return style(_BARS[math.ceil(share_of_peak * (len(_BARS) - 1))], fg="red" if is_spike else None)
+
+
+def _anomaly_lines(anomaly: Anomaly, trends: Trends) -> Iterator[str]:
+    is_quiet = isinstance(anomaly, Spike) and not anomaly.decides
+    label = style(anomaly.kind, fg="blue" if is_quiet else "red", bold=True)
+    yield f"{label} {printable(words.sentence(anomaly, trends))}{style(' (never alerts)', dim=True) * is_quiet}"
+    for shared in anomaly.shared if isinstance(anomaly, Spike) else ():
         yield f"  {style(shared.attribute, bold=True)} = {shared.value} {style(f'({words.shares(shared)})', dim=True)}"
-    for trace_id in () if isinstance(trouble, Silence) else trouble.examples:
+    for trace_id in () if isinstance(anomaly, Silence) else anomaly.examples:
         yield style(f"  {printable(words.example(trace_id, trends))}", dim=True)

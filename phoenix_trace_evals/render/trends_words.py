@@ -3,7 +3,7 @@
 from datetime import datetime, time
 
 from ..analysis.trends.limits import Breach
-from ..analysis.trends.result import Trends, Trouble
+from ..analysis.trends.result import Anomaly, Trends
 from ..analysis.trends.series import Change
 from ..analysis.trends.silence import Silence
 from ..analysis.trends.traits import Shared
@@ -17,28 +17,32 @@ def when(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d}" if moment.time() == time() else f"{moment:%Y-%m-%d %H:%M}"
 
 
+def count(traces: int, *, estimated: bool) -> str:
+    return f"~{traces:,}" if estimated else f"{traces:,}"
+
+
+def fraction(hits: int, checked: int, *, estimated: bool) -> str:
+    return f"{count(hits, estimated=estimated)} of {count(checked, estimated=estimated)}"
+
+
 def heading(trends: Trends) -> str:
     period = f"from {when(trends.since)} to {when(trends.until)} UTC"
     return f"{plural(trends.traces, 'trace')} {period}, every {trends.every}"
 
 
-def kind(trouble: Trouble) -> str:
-    return "silence" if isinstance(trouble, Silence) else "limit" if isinstance(trouble, Breach) else "spike"
-
-
-def sentence(trouble: Trouble, trends: Trends) -> str:
-    if isinstance(trouble, Silence):
-        usual = f", where about {trouble.expected:,} are usual" if trouble.expected else ""
-        return f"no traces since {when(trouble.time)} UTC{usual}"
-    is_over = trouble.until < trends.until
-    period = f"from {when(trouble.time)} to {when(trouble.until)}" if is_over else f"since {when(trouble.time)}"
-    rows = trends.buckets[trends.buckets.rule == trouble.rule]
-    about = "~" * bool(rows.estimated[rows.time.between(trouble.time, trouble.until, "left")].any())
-    counts = f"{percent(trouble.rate)} of traces ({about}{trouble.hits:,} of {about}{trouble.checked:,})"
-    if isinstance(trouble, Breach):
-        return f"{trouble.rule} passed its limit of {percent(trouble.limit)} {period} UTC, and hit {counts} at worst"
-    usual = f"against the usual {percent(trouble.usual_rate)}" if trouble.usual_rate else "and none at other times"
-    return f"{trouble.rule} hit {counts} {period} UTC, {usual}"
+def sentence(anomaly: Anomaly, trends: Trends) -> str:
+    if isinstance(anomaly, Silence):
+        usual = f", where about {anomaly.expected:,} are usual" if anomaly.expected else ""
+        return f"no traces since {when(anomaly.time)} UTC{usual}"
+    is_over = anomaly.until < trends.until
+    period = f"from {when(anomaly.time)} to {when(anomaly.until)}" if is_over else f"since {when(anomaly.time)}"
+    rows = trends.buckets_of(anomaly.rule)
+    estimated = rows.estimated[rows.time.between(anomaly.time, anomaly.until, "left")].any()
+    counts = f"{percent(anomaly.rate)} of traces ({fraction(anomaly.hits, anomaly.checked, estimated=estimated)})"
+    if isinstance(anomaly, Breach):
+        return f"{anomaly.rule} passed its limit of {percent(anomaly.limit)} {period} UTC, and hit {counts} at worst"
+    usual = f"against the usual {percent(anomaly.usual_rate)}" if anomaly.usual_rate else "and none at other times"
+    return f"{anomaly.rule} hit {counts} {period} UTC, {usual}"
 
 
 def shares(shared: Shared) -> str:
@@ -49,8 +53,9 @@ def shares(shared: Shared) -> str:
 def changed(change: Change) -> str:
     rules = [rule for rule in change.rules if rule != VERDICT] or ["the set of rules"]
     more = f" and {len(rules) - _RULES_NAMED} more" if len(rules) > _RULES_NAMED else ""
-    period = f"between {when(change.time)} and {when(change.until)}" if change.until > change.time else None
-    return f"{', '.join(rules[:_RULES_NAMED])}{more} changed {period or f'at {when(change.time)}'} UTC"
+    first, last = when(change.time), when(change.until)
+    period = f"between {first} and {last}" if change.until > change.time else f"at {first}"
+    return f"{', '.join(rules[:_RULES_NAMED])}{more} changed {period} UTC"
 
 
 def example(trace_id: str, trends: Trends) -> str:

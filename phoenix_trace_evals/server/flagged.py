@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 
 from ..engine.plan import Plan
-from ..engine.verdict import VERDICT
 from .annotations import Annotations
 from .scheme import Results, fingerprint
 from .source import PhoenixSource, census
@@ -18,12 +17,10 @@ def suspects(source: PhoenixSource, plan: Plan, rules: Collection[str]) -> Itera
     running = 0
     for sizes in source.slices():
         traces = census(source.query, sizes)
-        stored = {
-            row.target_id: Results.stored_in(row) for row, _ in annotations.on_traces(list(traces), [VERDICT]).values()
-        }
+        verdicts = annotations.verdicts(list(traces))
         due = {}
         for trace_id in filter(traces.__contains__, sizes):
-            trace, results = traces[trace_id], stored.get(trace_id, Results())
+            trace, results = traces[trace_id], Results.stored_in(verdicts.get(trace_id))
             running += not trace.ready
             is_cleared = all(
                 rule not in results.hit and results.fingerprint(rule) == fingerprint(digest, trace.spans)
@@ -32,4 +29,4 @@ def suspects(source: PhoenixSource, plan: Plan, rules: Collection[str]) -> Itera
             if trace.ready and not is_cleared:
                 due[trace_id] = trace.spans
         yield from source.read(due, plan.attributes)
-    source.notes = [f"traces left out, since they are still running: {running:,}"] if running else []
+    source.note_running(running)

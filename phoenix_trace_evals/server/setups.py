@@ -30,7 +30,7 @@ class Setups:
             times = self._buckets.time(place), self._buckets.time(place + 1)
             condition = f"trace_annotations[{VERDICT!r}].label is not None"
             ids = trace_ids(self._project, *times, condition, _TRACES_A_PROBE, newest_first=last)
-            rows = {row.target_id: row for row, _ in Annotations(self._project).on_traces(ids, [VERDICT]).values()}
+            rows = Annotations(self._project).verdicts(ids)
             self._probed[place, last] = next((Results.stored_in(rows[key]) for key in ids if key in rows), None)
         return self._probed[place, last]
 
@@ -58,6 +58,7 @@ class Setups:
                 if {rule for half in halves for rule in touched(*half)} >= set(rules):
                     waiting += halves
                     continue
+            # The first bucket that may have the new setup, and the first that has only that.
             first_new, first_pure = evaluated[(before + 1) // 2], evaluated[after // 2] + after % 2
             found.setdefault((first_new, first_pure), set()).update(rules)
         time = self._buckets.time
@@ -73,5 +74,6 @@ def _touched(before: Results | None, after: Results | None) -> list[str]:
         for one in (before, after)
     )
     changed = {rule for rule in old.keys() & new.keys() if old[rule] and new[rule] and old[rule] != new[rule]}
-    counting = {rule for one in (before, after) for rule in one.checked | one.unchecked if rule not in one.silent}
-    return [*changed, *([VERDICT] if counting & (changed | (old.keys() ^ new.keys())) else [])]
+    counting = {rule for one in (before, after) for rule in one.rules if rule not in one.silent}
+    came_or_went = old.keys() ^ new.keys()
+    return [*changed, VERDICT] if counting & (changed | came_or_went) else list(changed)

@@ -46,6 +46,9 @@ class StoredFindings:
         self._traces_asked += len(trace_ids)
         if self._traces_asked > _FEW_TRACES:
             return self._from_listings(trace_ids, rules, began)
+        return self._from_spans(trace_ids, rules)
+
+    def _from_spans(self, trace_ids: Sequence[str], rules: Iterable[str]) -> dict[str, list[Stored]]:
         identifiers = set(map(finding_identifier, rules))
         found: dict[str, list[Stored]] = {}
         for span in self._spans(trace_ids):

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -10,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from ..analysis.trends.buckets import HOUR, Buckets
-from ..analysis.trends.evaluated import described
 from ..analysis.trends.result import Trends
 from ..analysis.trends.series import Change, Counts, Series, Traits
 from ..analysis.trends.silence import find_silence
@@ -34,20 +34,17 @@ _SPANS_A_GROUP, _LEAST_TRACES_A_GROUP = 600, 8
 def stored_trends(project: Project, buckets: Buckets, plan: Plan, *, exact: bool, trim: bool) -> Trends:
     """With `trim`, the window starts no earlier than the project's traces."""
     _refuse_limits_with_no_series(plan)
-    data = ChartData(project, buckets)
-    try:
+    with closing(ChartData(project, buckets)) as data:
         stored = data.series(exact=exact)
         traces, hourly = data.traces(), data.hourly_traces()
-    finally:
-        data.close()
     if trim and traces[buckets.shown].any():
         buckets = replace(buckets, since=max(buckets.since, buckets.time(np.flatnonzero(traces)[0])))
     evidence = _StoredEvidence(project, buckets, plan, stored, hourly)
     newest = evidence.newest_verdict()
     # The scheduled job may have rules of its own, which this machine's config does not name.
-    theirs = set() if plan.narrowed else {VERDICT, *(newest.checked | newest.unchecked).keys() - plan.known.keys()}
+    theirs = set() if plan.narrowed else {VERDICT, *newest.rules - plan.known.keys()}
     wanted = theirs | {one.name for one in plan.rules}
-    series = [described(one, plan) for one in stored if one.rule in wanted]
+    series = [one.described_by(plan) for one in stored if one.rule in wanted]
     for one in series:
         if one.rule in newest.silent:
             one.record_only |= one.severity not in (None, "info")
@@ -86,12 +83,14 @@ class _StoredEvidence:
         ranges = [(start if hit else self._narrowed(start, end), end) for end, start in itertools.pairwise(cuts)]
         with ThreadPoolExecutor(parts) as pool:
             found = list(pool.map(lambda times: trace_ids(self._project, times[0], times[1], condition, count), ranges))
-        return list(filter(None, itertools.chain(*itertools.zip_longest(*found))))[:count]
+        in_turn = itertools.chain.from_iterable(itertools.zip_longest(*found))
+        return [trace_id for trace_id in in_turn if trace_id][:count]
 
     def _narrowed(self, start: datetime, end: datetime) -> datetime:
         """A filter costs Phoenix every trace in its range, and clean traces are plentiful."""
         later = self._hourly[self._hourly.index <= end - HOUR].iloc[::-1].cumsum()
-        return max([start, *(time.to_pydatetime() for time in later.index[later >= _TRACES_SEARCHED][:1])])
+        enough = later.index[later >= _TRACES_SEARCHED]
+        return max(start, enough[0].to_pydatetime()) if len(enough) else start
 
     def traits(self, groups: Sequence[Sequence[str]]) -> list[list[Traits]]:
         sizes = {key: one.spans for key, one in census(self._source.query, set().union(*groups)).items()}

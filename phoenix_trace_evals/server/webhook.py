@@ -14,6 +14,7 @@ _TRIES = 4
 _TIMEOUT = 15
 _BACKOFF = tenacity.wait_exponential_jitter(0.5, jitter=0.25)
 _LONGEST_RETRY_AFTER = 30
+_PASSING_REFUSALS = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS}
 
 
 class NotPosted(TraceEvalsError):
@@ -37,9 +38,7 @@ class Webhook:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: isinstance(error, NotPosted) and error.may_pass),
             stop=tenacity.stop_after_attempt(_TRIES),
-            wait=lambda state: max(
-                _BACKOFF(state), getattr(state.outcome and state.outcome.exception(), "retry_after", 0)
-            ),
+            wait=_pause,
             reraise=True,
         )
         log = logging.getLogger("httpx")  # which names the URL of every request
@@ -58,9 +57,10 @@ class Webhook:
         except (httpx.RequestError, UnicodeError) as error:
             raise NotPosted(f"could not be reached ({type(error).__name__})", may_pass=True) from None
         if not reply.is_success:
-            may_pass = reply.is_server_error or reply.status_code in (
-                HTTPStatus.REQUEST_TIMEOUT,
-                HTTPStatus.TOO_MANY_REQUESTS,
-            )
+            may_pass = reply.is_server_error or reply.status_code in _PASSING_REFUSALS
             wait = reply.headers.get("retry-after", "")
             raise NotPosted(f"answered {reply.status_code}", may_pass=may_pass, retry_after=wait)
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    return max(_BACKOFF(state), getattr(state.outcome and state.outcome.exception(), "retry_after", 0))

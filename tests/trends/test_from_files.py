@@ -48,7 +48,7 @@ def test_the_rates_are_the_reports(week, found):
 
 
 def test_a_day_with_no_traces_has_no_rate(found):
-    (gap,) = [one for one in json.loads(trends_json(found, {}))["buckets"][12:16] if one["rule"] == "false_success"]
+    (gap,) = [one for one in json.loads(trends_json(found))["buckets"][12:16] if one["rule"] == "false_success"]
     assert (gap["time"], gap["status"], gap["rate"]) == ("2026-03-05T00:00:00+00:00", "no traces", None)
     assert re.search(r"false_success +▁▂▁·▁▁█ +50.0%", re.sub(r"\x1b.*?m", "", "\n".join(trends_lines(found))))
 
@@ -121,7 +121,7 @@ def test_runs_with_no_times_have_no_trend():
 def test_no_traces(week):
     empty = trends(week.iloc[:0], config={})
     assert "0 spikes" in empty._repr_html_()
-    assert json.loads(trends_json(empty, {}))["buckets"] == []
+    assert json.loads(trends_json(empty))["buckets"] == []
     assert "0 traces" in next(trends_lines(empty))
 
 

@@ -12,7 +12,7 @@ import numpy.typing as npt
 import pandas as pd
 
 from ..rates import interval
-from .surprise import Floats
+from .series import Floats
 
 _NEIGHBOURS = 12
 

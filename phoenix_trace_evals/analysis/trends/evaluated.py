@@ -6,15 +6,13 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pandas as pd
 
-from ...engine.hits import Severity
 from ...engine.plan import Plan
 from ...engine.report import Report
 from ...engine.runner import each_batch
 from ...engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, VERDICT
 from ...sources.transcript import MADE_UP_EPOCH
 from .buckets import Buckets
-from .series import Change, Counts, Series, Traits
-from .surprise import Floats
+from .series import Change, Counts, Floats, Series, Traits
 from .traits import traits_of
 
 _UNDATED_YEAR = datetime.fromtimestamp(MADE_UP_EPOCH / 1e6, UTC).year
@@ -25,10 +23,9 @@ class Evaluated:
 
     def __init__(self, plan: Plan, batches: Iterable[pd.DataFrame]) -> None:
         self._traits: dict[str, Traits] = {}
-        alike: dict[Traits, Traits] = {}
         reports = []
         for traces, report in each_batch(plan, batches):
-            self._traits |= {key: alike.setdefault(traits, traits) for key, traits in traits_of(traces).items()}
+            self._traits |= traits_of(traces)
             report.forget_stories()
             reports.append(report)
         self.report = Report.joined(plan, reports)
@@ -57,7 +54,7 @@ class Evaluated:
 
         never = np.zeros(len(buckets), dtype=bool)
         series = [
-            described(Series(rule, count(one == HIT), count((one == HIT) | (one == CLEAN)), never), self.report.plan)
+            Series(rule, count(one == HIT), count((one == HIT) | (one == CLEAN)), never).described_by(self.report.plan)
             for rule, one in self._outcomes.items()
         ]
         return Counts(buckets, count(is_inside), [one for one in series if one.checked.any()], self)
@@ -74,12 +71,3 @@ class Evaluated:
 
     def traits(self, groups: Sequence[Sequence[str]]) -> list[list[Traits]]:
         return [[self._traits[trace_id] for trace_id in group] for group in groups]
-
-
-def described(series: Series, plan: Plan) -> Series:
-    """With what the config says of its rule."""
-    for one in plan.rules:
-        if one.name == series.rule:
-            series.severity, series.record_only = one.severity.value, one.record_only
-            series.decides = not one.record_only and one.severity is not Severity.INFO
-    return series

@@ -1,4 +1,4 @@
-"""Which of a project's troubles are news, given what earlier alerts told."""
+"""Which of a project's anomalies are news, given what earlier alerts told."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from ...engine.verdict import VERDICT
-from .result import Trends, Trouble
+from .result import Anomaly, Trends
 from .scan import is_raised
 from .silence import Silence
 from .spikes import Spike
@@ -28,10 +28,10 @@ class Incident(msgspec.Struct):
     until: datetime
 
     @classmethod
-    def of(cls, trouble: Trouble) -> "Incident":
-        if isinstance(trouble, Silence):
-            return cls("silence", "", trouble.time, trouble.time)
-        return cls("spike" if isinstance(trouble, Spike) else "limit", trouble.rule, trouble.time, trouble.until)
+    def of(cls, anomaly: Anomaly) -> "Incident":
+        if isinstance(anomaly, Silence):
+            return cls(anomaly.kind, "", anomaly.time, anomaly.time)
+        return cls(anomaly.kind, anomaly.rule, anomaly.time, anomaly.until)
 
     def covers(self, other: "Incident") -> bool:
         if "silence" in (self.kind, other.kind):
@@ -45,25 +45,26 @@ class Incident(msgspec.Struct):
         return other.rule in (self.rule, VERDICT)
 
 
-def alarming(trends: Trends, *, spikes: bool) -> list[Trouble]:
-    recent = (one for one in trends.troubles if trends.until - one.until <= RECENT)
+def alarming(trends: Trends, *, spikes: bool) -> list[Anomaly]:
+    recent = (one for one in trends.anomalies if trends.until - one.until <= RECENT)
     return [one for one in recent if not isinstance(one, Spike) or (spikes and one.decides)]
 
 
-def untold(found: Sequence[Trouble], told: Sequence[Incident]) -> list[Trouble]:
+def untold(found: Sequence[Anomaly], told: Sequence[Incident]) -> list[Anomaly]:
     """Those that no alert has covered. A told incident that goes on is lengthened, so that it stays one."""
     news = []
-    for trouble in found:
-        incident = Incident.of(trouble)
+    for anomaly in found:
+        incident = Incident.of(anomaly)
         covering = [one for one in told if one.covers(incident)]
         for one in covering:
             if one.rule == incident.rule and (one.kind == "limit") == (incident.kind == "limit"):
                 one.until = max(one.until, incident.until)
-        news += [] if covering else [trouble]
+        if not covering:
+            news.append(anomaly)
     return news
 
 
-def incidents(news: Sequence[Trouble], trends: Trends) -> Iterator[Incident]:
+def incidents(news: Sequence[Anomaly], trends: Trends) -> Iterator[Incident]:
     """What an alert of `news` has told."""
     yield from map(Incident.of, news)
     times = trends.counts.buckets.times

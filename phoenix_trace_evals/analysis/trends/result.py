@@ -7,20 +7,20 @@ import pandas as pd
 
 from ...engine.plan import Plan
 from ...engine.verdict import VERDICT
-from ...errors import crashes
 from ..rates import interval
+from ..result import Caveats
 from .buckets import spelled
 from .limits import Breach, find_breaches
 from .series import Counts
 from .silence import Silence
 from .spikes import MOST_EXPLAINED, Spike, explain, find_spikes
 
-Trouble = Spike | Breach | Silence
+Anomaly = Spike | Breach | Silence
 
 CHECKED, NO_TRACES, NOT_EVALUATED, NOT_CHECKED = "checked", "no traces", "not evaluated", "not checked"
 
 
-class Trends:
+class Trends(Caveats):
     """Each rule's hit rate over time, as the dataframes `rules` and `buckets`, and what stands out.
 
     `spikes`, `breaches` (of the config's limits) and `changes` (of the config) are lists. `silence` is set if the
@@ -28,6 +28,7 @@ class Trends:
     """
 
     def __init__(self, counts: Counts, plan: Plan, title: str, phoenix_url: str | None = None) -> None:
+        super().__init__()
         self.counts = counts
         self.title = title
         self.phoenix_url = phoenix_url
@@ -38,9 +39,6 @@ class Trends:
         self.breaches = list(find_breaches(counts, plan.config.alerts))
         self.silence: Silence | None = None
         self.sources: dict[str, str] = {}  # trace id: the file that an example is in
-        self.notes: list[str] = []
-        self.problems: list[str] = []
-        self.errors: dict[str, str] = {}
 
     def explain(self) -> None:
         explain(self.spikes, self.counts)
@@ -48,12 +46,7 @@ class Trends:
             self.notes.append(f"only the first {MOST_EXPLAINED} spikes are explained: --select names the rules to see")
 
     @property
-    def failures(self) -> list[str]:
-        """The parts of the job that could not be done."""
-        return self.problems + crashes(self.errors)
-
-    @property
-    def troubles(self) -> list[Trouble]:
+    def anomalies(self) -> list[Anomaly]:
         return [*([self.silence] if self.silence else []), *self.spikes, *self.breaches]
 
     @property
@@ -85,6 +78,14 @@ class Trends:
         for spike in self.spikes:
             table.loc[(table.rule == spike.rule) & table.time.between(spike.time, spike.until, "left"), "spike"] = True
         return table
+
+    def buckets_of(self, rule: str) -> pd.DataFrame:
+        return self.buckets[self.buckets.rule == rule]
+
+    @property
+    def never_hit(self) -> list[str]:
+        """The rules that checked traces in the window, and found them all clean."""
+        return list(self.rules.rule[(self.rules.hits == 0) & (self.rules.checked > 0)])
 
     @cached_property
     def rules(self) -> pd.DataFrame:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-from scipy.special import xlogy
+import scipy  # which loads `special` on first use
 
-from .surprise import Floats, chance
+from .series import Floats
+from .surprise import chance
 
 Places = npt.NDArray[np.intp]
 
@@ -25,8 +26,7 @@ _COST_OF_LENGTH, _RECOVERY_EVIDENCE = 2.5, 3
 class Stretch(NamedTuple):
     first: int
     last: int
-    usual_hits: int
-    usual_checked: int
+    usual_rate: float
     chance: float
 
 
@@ -76,7 +76,7 @@ class _Scan:
         tries = max(1 / (self._days * len(candidate)), 1) * (_RUNS_A_BUCKET if len(candidate) > 1 else 1)
         if found * tries > self._alarms_a_day * strictness or not is_raised(hits, checked, usual_hits, usual_checked):
             return None
-        return Stretch(int(candidate[0]), int(candidate[-1]), int(usual_hits), int(usual_checked), found)
+        return Stretch(int(candidate[0]), int(candidate[-1]), usual_hits / usual_checked, found)
 
     def _is_a_level_that_fell(self, candidate: Places, places: Places) -> bool:
         """A long high start is what was usual before a fix. Nothing shows that it ever rose."""
@@ -90,15 +90,14 @@ class _Scan:
         """The run of neighbours that stands out most, cut short where the rate came back to usual inside it."""
         start, stop, _ = _standing_out(self._hits[places], self._checked[places])
         run = places[start:stop]
-        usual = self._sums(np.setdiff1d(places, run))
+        usual = self._rate(np.setdiff1d(places, run))
         while len(run) > 2:
             start, stop, evidence = _standing_out(self._checked[run] - self._hits[run], self._checked[run])
-            hits, checked = self._sums(run[start:stop])
-            is_nearer_usual = hits / checked < (2 * usual[0] / usual[1] + self._rate(run)) / 3
+            is_nearer_usual = self._rate(run[start:stop]) < (2 * usual + self._rate(run)) / 3
             if evidence < _RECOVERY_EVIDENCE + np.log(len(run)) or not is_nearer_usual:
                 break
             run = max(run[:start], run[stop:], key=lambda side: self._sums(side)[0])
-        run = self._trimmed(run, usual[0] / usual[1])
+        run = self._trimmed(run, usual)
         # Buckets on either side of a stretch that was set aside are no neighbours.
         breaks = np.flatnonzero(np.diff(np.cumsum(self._checked > 0)[run]) > 1) + 1
         return max(np.split(run, breaks), key=lambda part: self._sums(part)[0])
@@ -140,7 +139,8 @@ def _standing_out(hits: Floats, checked: Floats) -> tuple[int, int, float]:
 
 
 def _fit(hits: Any, checked: Any) -> Any:
-    return xlogy(hits, hits / checked) + xlogy(checked - hits, 1 - hits / checked)
+    """The log likelihood of the counts at their own rate."""
+    return scipy.special.xlogy(hits, hits / checked) + scipy.special.xlogy(checked - hits, 1 - hits / checked)
 
 
 def _joined(stretches: list[Stretch], checked: Floats) -> list[Stretch]:

@@ -1,18 +1,22 @@
 """The counts that trends are found in, wherever they came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import numpy.typing as npt
 
+from ...engine.hits import Severity
+from ...engine.plan import Plan
 from .buckets import Buckets
-from .surprise import Floats
 
+EXAMPLES = 3  # traces that are named for a spike or a breach
+
+Floats = npt.NDArray[np.float64]
 Trait = tuple[str, str]  # such as ("model", "small-1") or ("metadata.prompt_version", "v2")
-Traits = frozenset[Trait]
+Traits = tuple[Trait, ...]  # a trace's, each once
 
 
 @dataclass
@@ -26,6 +30,14 @@ class Series:
     severity: str | None = None
     record_only: bool = False
     decides: bool = True  # it counts in verdicts, and so its spikes alert
+
+    def described_by(self, plan: Plan) -> Self:
+        """With what the config says of its rule, if it runs that rule."""
+        for one in plan.rules:
+            if one.name == self.rule:
+                decides = not one.record_only and one.severity is not Severity.INFO
+                return replace(self, severity=one.severity.value, record_only=one.record_only, decides=decides)
+        return self
 
 
 @dataclass(frozen=True)

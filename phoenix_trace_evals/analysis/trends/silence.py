@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
 from ...frame.times import duration
 from .buckets import HOUR
-from .surprise import Floats
+from .series import Floats
 
 LOOK_BACK = timedelta(days=28)
 
@@ -21,6 +22,7 @@ _MID_WEEKEND = range(5 * 24 + 8, 6 * 24 + 18)
 
 @dataclass(frozen=True)
 class Silence:
+    kind: ClassVar[Literal["silence"]] = "silence"
     time: datetime  # the end of the last hour that had a trace
     until: datetime
     expected: int  # traces that the same hours usually have

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from ...engine.verdict import VERDICT
-from .buckets import DAY
+from .buckets import DAY, Buckets
 from .scan import LEAST_HITS, Stretch, raised
-from .series import Change, Counts, Series
+from .series import EXAMPLES, Change, Counts, Series
 from .traits import Shared, shared
 
 # For a whole project, however many of its rules fire, and for any one rule. The test allows for drift, so steady
@@ -17,13 +18,14 @@ from .traits import Shared, shared
 _FALSE_ALARMS_A_DAY, _MOST_FOR_A_RULE = 0.012, 0.006
 MOST_EXPLAINED = 5
 _MOST_WITH_EXAMPLES = 20
-_SAMPLED, _EXAMPLES = 24, 3
+_SAMPLED = 24
 
 
 @dataclass
 class Spike:
     """From the start of the bucket at `time`, a rule hit far more traces than it usually does."""
 
+    kind: ClassVar[Literal["spike"]] = "spike"
     rule: str
     time: datetime
     until: datetime
@@ -42,13 +44,8 @@ def find_spikes(counts: Counts) -> tuple[list[Spike], list[Change]]:
     buckets = counts.buckets
     suspects = list(_stretches(counts, []))
     changes = counts.evidence.changes(sorted({place for _, one in suspects for place in (one.first, one.last)}))
-    spikes = []
-    for series, stretch in _stretches(counts, changes) if changes else suspects:
-        inside = slice(stretch.first, stretch.last + 1)
-        hits, checked = series.hits[inside].sum(), series.checked[inside].sum()
-        times = buckets.time(stretch.first), buckets.time(stretch.last + 1)
-        rates = float(hits / checked), stretch.usual_hits / stretch.usual_checked
-        spikes.append(Spike(series.rule, *times, int(checked), round(hits), *rates, stretch.chance, series.decides))
+    confirmed = _stretches(counts, changes) if changes else suspects
+    spikes = [_spike(series, stretch, buckets) for series, stretch in confirmed]
     spikes = [one for one in spikes if one.until > buckets.since and not _is_told_by_a_rule(one, spikes)]
     return sorted(spikes, key=lambda one: (not one.decides, buckets.until - one.until > DAY, one.chance)), changes
 
@@ -58,14 +55,14 @@ def explain(spikes: Sequence[Spike], counts: Counts) -> None:
     sample, groups = counts.evidence.sample, []
     for spike in spikes[:MOST_EXPLAINED]:
         hits = sample(spike.rule, spike.time, spike.until, _SAMPLED, hit=True)
-        spike.examples = hits[:_EXAMPLES]
+        spike.examples = hits[:EXAMPLES]
         clean = sample(spike.rule, spike.time, spike.until, _SAMPLED, hit=False)
         groups += [hits, clean, sample(spike.rule, _earlier(spike, counts), spike.time, _SAMPLED, hit=False)]
     traits = iter(counts.evidence.traits(groups))
     for spike in spikes[:MOST_EXPLAINED]:
         spike.shared = shared(next(traits), next(traits), next(traits))
     for spike in spikes[MOST_EXPLAINED:_MOST_WITH_EXAMPLES]:
-        spike.examples = sample(spike.rule, spike.time, spike.until, _EXAMPLES, hit=True)
+        spike.examples = sample(spike.rule, spike.time, spike.until, EXAMPLES, hit=True)
 
 
 def _stretches(counts: Counts, changes: Sequence[Change]) -> Iterator[tuple[Series, Stretch]]:
@@ -77,10 +74,27 @@ def _stretches(counts: Counts, changes: Sequence[Change]) -> Iterator[tuple[Seri
     places = np.arange(len(buckets))
     for series in firing:
         own = [change for change in changes if series.rule in change.rules]
-        for start, end in zip([buckets.start, *(one.until for one in own)], [*own, None], strict=True):
-            is_inside = (places >= buckets.after(start)) & (places < buckets.after(end.time if end else buckets.until))
+        starts, ends = [buckets.start, *(one.until for one in own)], [*(one.time for one in own), buckets.until]
+        for start, end in zip(starts, ends, strict=True):
+            is_inside = (places >= buckets.after(start)) & (places < buckets.after(end))
             hits, checked = (np.where(is_inside, column, 0).round() for column in (series.hits, series.checked))
             yield from ((series, stretch) for stretch in raised(hits, checked, buckets.step / DAY, alarms))
+
+
+def _spike(series: Series, stretch: Stretch, buckets: Buckets) -> Spike:
+    inside = slice(stretch.first, stretch.last + 1)
+    hits, checked = series.hits[inside].sum(), series.checked[inside].sum()
+    return Spike(
+        rule=series.rule,
+        time=buckets.time(stretch.first),
+        until=buckets.time(stretch.last + 1),
+        checked=int(checked),
+        hits=round(hits),
+        rate=float(hits / checked),
+        usual_rate=stretch.usual_rate,
+        chance=stretch.chance,
+        decides=series.decides,
+    )
 
 
 def _is_told_by_a_rule(spike: Spike, spikes: Sequence[Spike]) -> bool:

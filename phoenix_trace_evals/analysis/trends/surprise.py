@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
-from scipy.special import betaln, softmax
+import scipy  # which loads `special` on first use
 
-Floats = npt.NDArray[np.float64]
+from .series import Floats
 
 # A true rate drifts with the mix of traffic. These are sizes of that drift, as the standard deviation of the log odds,
 # and how much each is believed before the buckets are seen.
@@ -28,9 +27,10 @@ def chance(hits: float, checked: float, other_hits: Floats, other_checked: Float
     # The tail thins out fast, so its far terms are taken in strides.
     edges = hits - 1 + np.unique(np.geomspace(1, checked - hits + 2, _TERMS_SUMMED).round())
     tails = np.exp(_log_mass(edges[:-1], checked, rate, doubt)) @ np.diff(edges)
-    return min(float(softmax(_BELIEFS + fits) @ tails), 1.0)
+    return min(float(scipy.special.softmax(_BELIEFS + fits) @ tails), 1.0)
 
 
 def _log_mass(hits: Floats, checked: Floats | float, rate: float, spread: Floats) -> Any:
+    betaln = scipy.special.betaln
     a, b, clean = rate / spread, (1 - rate) / spread, checked - hits
     return betaln(hits + a, clean + b) - betaln(a, b) - betaln(hits + 1, clean + 1) - np.log1p(checked)

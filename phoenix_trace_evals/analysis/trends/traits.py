@@ -22,7 +22,8 @@ _LEAST_SHARE, _LEAST_GAP = 0.5, 0.35
 _LEAST_COMPARED = 5
 _MOST_TOLD = 5
 _LONGEST_VALUE = 80
-_VARYING = re.compile(r"\b(?![1-5]\d\d\b)(?=[\w-]*\d)[\w-]+(?:\.\d+\w*)*")  # ids and amounts, but no HTTP status
+# Whole words with a digit in them, such as ids and amounts, but no HTTP status.
+_VARYING = re.compile(r"(?<![\w-])(?![1-5]\d\d(?![\w-]))(?=[\w-]*\d)[\w-]+(?:\.\d+\w*)*")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NAMES_A_TIME = re.compile(r"(?:^|[._])(?:date|day|time|timestamp|at)$", re.IGNORECASE)
 
@@ -42,7 +43,7 @@ def traits_of(traces: Traces) -> dict[str, Traits]:
     keys = [SpanAttributes.METADATA, SpanAttributes.LLM_PROMPT_TEMPLATE_VERSION, *traces.settings.attributes]
     values = zip(*map(traces.trace_attribute, keys), strict=True)
     return {
-        trace.trace_id: frozenset((*_of_calls(trace), *_of_attributes(dict(zip(keys, own, strict=True)))))
+        trace.trace_id: tuple({*_of_calls(trace), *_of_attributes(dict(zip(keys, own, strict=True)))})
         for trace, own in zip(traces, values, strict=True)
     }
 
@@ -114,5 +115,11 @@ def _error(text: str) -> Trait:
 @lru_cache(maxsize=64)
 def _prompt(text: str) -> Trait:
     """Two versions often begin alike, so a digest tells them apart. Dates and ids in a prompt make no new version."""
-    digest = hashlib.sha256(_VARYING.sub("", text).encode(errors="replace")).hexdigest()[:6]
+    digest = hashlib.sha256(b"".join(map(_steady_part, text.splitlines(keepends=True)))).hexdigest()[:6]
     return "system prompt", f"#{digest} {_VARYING.sub('…', quote(text, _LONGEST_VALUE))}"
+
+
+@lru_cache(maxsize=1024)
+def _steady_part(line: str) -> bytes:
+    """By the line, since a prompt with a date in it is new in each trace, and most of its lines are not."""
+    return _VARYING.sub("", line).encode(errors="replace")
