@@ -12,6 +12,7 @@ from ..engine.sections.alerts import WEBHOOK_VARIABLE
 from ..errors import ConfigError
 from ..render.alert_message import alert_message
 from ..server.alert_log import AlertLog
+from ..server.alert_turn import alerting_turn
 from ..server.connection import Phoenix, Project
 from ..server.webhook import Webhook
 from .trends import of_project
@@ -49,14 +50,19 @@ def alert_project(
     current = alarming(found, spikes=settings.spikes)
     if not current:
         return Alerted([], 0)
-    log = AlertLog(project)
-    news = untold(current, log.told)
     if webhook and not dry_run:
-        if news:
-            # An alert that cannot be recorded would be sent again on every run.
-            project.phoenix.check_right_to_write()
-            explain([one for one in news if isinstance(one, Spike) and not one.examples], found.counts)
-            log.add(incidents(news, found), found.until)
-            webhook.post(alert_message(news, found, project.link("metrics", found.counts.buckets.start, found.until)))
-        log.save()
+        with alerting_turn(project):
+            news = _post_news(current, found, project, webhook)
+    else:
+        news = untold(current, AlertLog(project).told)
     return Alerted(news, len(current) - len(news))
+
+
+def _post_news(current: list[Anomaly], found: Trends, project: Project, webhook: Webhook) -> list[Anomaly]:
+    log = AlertLog(project)
+    if news := untold(current, log.told):
+        explain([one for one in news if isinstance(one, Spike) and not one.examples], found.counts)
+        log.add(incidents(news, found), found.until)
+        webhook.post(alert_message(news, found, project.link("metrics", found.counts.buckets.start, found.until)))
+    log.save()
+    return news

@@ -16,8 +16,7 @@ from .scheme import FORMAT, IDENTIFIER, Annotation
 from .trace_list import trace_ids
 
 ALERT = "trace_evals_alert"
-
-_EVER = datetime(1970, 1, 1, tzinfo=UTC)
+EVER = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class _Record(msgspec.Struct):
@@ -37,7 +36,7 @@ class AlertLog:
         return [incident for record in self._records.values() for incident in record.incidents]
 
     def add(self, incidents: Iterable[Incident], until: datetime) -> None:
-        for trace_id in trace_ids(self._project, _EVER, until, "", 1):
+        for trace_id in trace_ids(self._project, EVER, until, "", 1):
             self._records.setdefault(trace_id, _Record()).incidents.extend(incidents)
 
     def save(self) -> None:

@@ -3,8 +3,10 @@
 import logging
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -19,7 +21,7 @@ from phoenix_trace_evals.api.trends import of_project
 from phoenix_trace_evals.cli.alerting import alerter
 from phoenix_trace_evals.demo.week import trace_week
 from phoenix_trace_evals.engine.plan import make_plan
-from phoenix_trace_evals.server import series, webhook
+from phoenix_trace_evals.server import alert_turn, series, webhook
 from phoenix_trace_evals.server.annotations import Annotations
 from phoenix_trace_evals.server.connection import Phoenix
 from phoenix_trace_evals.server.remove import remove
@@ -120,6 +122,26 @@ def test_an_incident_alerts_once_and_the_next_one_again(project, hook, caplog):
     assert [("Silence" in text, "Spike" in text) for text in hook.texts[2:]] == [(True, False)]
 
     remove(target, plan.known)
+    assert project.rows() == {}
+
+
+def test_runs_that_look_at_once_send_one_alert(project, hook, monkeypatch):
+    project.put(*day(-2, traces=2))
+    target, plan = Phoenix(project.client).project(project.name), make_plan({"alerts": {"silence": "1h"}})
+    found = of_project(target, plan, "1d")
+    with monkeypatch.context() as killed_long_ago:
+        killed_long_ago.setattr(alert_turn, "time", SimpleNamespace(time=lambda: 0))
+        killed_long_ago.setattr(Annotations, "delete", lambda *_: None)
+        with alert_turn.alerting_turn(target):
+            pass
+    stale = set(project.rows())
+
+    with ThreadPoolExecutor(3) as pool:
+        done = pool.map(lambda _: alert_project(target, plan, webhook.Webhook(hook.url), found), range(3))
+    assert sorted((len(one.news), one.told_before) for one in done) == [(0, 1), (0, 1), (1, 0)]
+    assert len(hook.texts) == len(stale) == 1
+    assert [name for _, name, _ in project.rows().keys() - stale] == ["trace_evals_alert"]
+    project.remove()
     assert project.rows() == {}
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from phoenix_trace_evals import ConfigError, PhoenixError, dataset, evaluate, read, review
+from phoenix_trace_evals import ConfigError, PhoenixError, dataset, evaluate, read, review, trends
 from phoenix_trace_evals.server import datasets
 from phoenix_trace_evals.server.connection import Phoenix
 
@@ -114,6 +114,8 @@ def test_outcomes_in_an_annotation_flag_what_they_do_in_annotate(project, runs, 
     (tmp_path / "golden.toml").write_text('format = 1\n[[path]]\nsteps = ["verify", "cancel_order"]')
     config = {"golden": "golden.toml", "tasks": {"annotation": "resolved"}}
     assert collect(project, config=config, rules="unexpected_path", dry_run=True).added == 1
+    matching = trends(project=project.name, where="span_kind == 'TOOL'", config=config, select="unexpected_path")
+    assert matching.rules.hits.tolist() == [1]
     with pytest.raises(ConfigError, match="slow_span"):
         collect(project, rules=["slow_spam"])
 

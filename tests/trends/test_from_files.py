@@ -9,8 +9,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from phoenix_trace_evals import ConfigError, SourceError, evaluate, trends
+from phoenix_trace_evals import ConfigError, SourceError, Traces, evaluate, trends
 from phoenix_trace_evals.analysis.trends.incidents import alarming, incidents, untold
+from phoenix_trace_evals.analysis.trends.traits import traits_of
 from phoenix_trace_evals.engine.config import load_config
 from phoenix_trace_evals.render.alert_message import alert_message
 from phoenix_trace_evals.render.trends_text import trends_json, trends_lines
@@ -59,6 +60,15 @@ def test_the_hits_share_only_what_sets_them_apart(found):
     assert list(shared) == ["metadata.release", "error", "failed tool"]
     assert (shared["metadata.release"].clean, shared["metadata.release"].earlier) == (1, 0)
     assert shared["error"].value == "timed out after …"
+
+
+@pytest.mark.parametrize(
+    ("error", "trait"),
+    [("HTTP 503 for order A-17", "HTTP 503 for order …"), ("no answer from 415-555-0134", "no answer from …")],
+)
+def test_an_error_is_a_trait_without_its_particulars(error, trait):
+    (traits,) = traits_of(Traces(agent("Call").call("dial", error=error).answer("No.").spans())).values()
+    assert dict(traits)["error"] == trait
 
 
 def test_a_short_window_is_judged_against_what_came_before(week):

@@ -12,6 +12,7 @@ from phoenix_trace_evals.analysis.measures import SPAN_SECONDS
 from phoenix_trace_evals.engine.baseline import FILE_NAME, Key, Threshold, read_baseline
 from phoenix_trace_evals.engine.baseline_writing import baseline_text
 from phoenix_trace_evals.engine.plan import make_plan
+from phoenix_trace_evals.sources.source import Source
 
 TUNED = ["performance", "tool_loop", "tool_overuse"]
 EXAMPLE = re.search(r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs/tuning.md").read_text(), re.DOTALL)[1]
@@ -71,6 +72,18 @@ def test_the_rates_before_and_after_are_those_of_a_check(learned, history):
     assert "(6 of 46)" in repr(learned) and ".0 of" not in repr(learned)
     after = evaluate(history, config={"baseline": learned.path}, select=list(rates.index)).rules.set_index("rule")
     assert after.hits.to_dict() == rates.hits_after.to_dict()
+
+
+def test_a_source_is_read_once_and_its_batches_give_the_same_result(learned, history):
+    class Once(Source):
+        parts = (part for _, part in history.groupby(history["context.trace_id"].str[0] < "8"))
+
+        def batches(self, attributes=()):
+            return self.parts
+
+    again = calibrate(Once(), config={}, dry_run=True)
+    assert again.thresholds.equals(learned.thresholds)
+    assert again.hit_rates.equals(learned.hit_rates)
 
 
 def test_jitter_is_no_finding_and_faults_still_are(learned):
