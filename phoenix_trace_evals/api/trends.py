@@ -114,13 +114,12 @@ def _evaluated(source: Source, plan: Plan, progress: Progress) -> Evaluated:
 
 
 def _of_evaluated(evaluated: Evaluated, buckets: Buckets, source: Source, title: str) -> Trends:
-    report = evaluated.report
-    found = Trends(evaluated.counts(buckets), report.plan, title, source.phoenix_url)
-    found.sources = dict(zip(report.traces.trace_id.tolist(), report.traces.source.tolist(), strict=True))
-    found.problems, found.errors = source.problems, report.errors
+    found = Trends(evaluated.counts(buckets), evaluated.plan, title, source.phoenix_url)
+    found.sources = evaluated.sources()
+    found.problems, found.errors = source.problems, evaluated.errors
     found.notes += source.notes
     if evaluated.undated:
-        found.notes.append(f"left out {evaluated.undated:,} of {len(report.traces):,} traces, which record no time")
+        found.notes.append(f"left out {evaluated.undated:,} of {evaluated.traces:,} traces, which record no time")
     return found
 
 
