@@ -80,6 +80,7 @@ def dataset(
         dry_run=dry_run,
         url=target.url,
         notes=notes,
+        problems=source.problems,
         errors=tally.errors,
     )
 
