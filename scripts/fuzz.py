@@ -23,7 +23,7 @@ import pandas as pd
 import pyarrow as pa
 
 from phoenix_trace_evals import read
-from phoenix_trace_evals.api.evaluating import evaluate_plan, plan_of
+from phoenix_trace_evals.api.evaluating import Evaluation
 from phoenix_trace_evals.render.json import report_json
 from phoenix_trace_evals.render.terminal import report_lines
 
@@ -129,7 +129,7 @@ def _bug_in(cases: list[Case]) -> str | None:
         for path, case in zip(paths, cases, strict=True):
             path.write_bytes(case.content)
         try:
-            report = evaluate_plan(plan_of({}, None, ()), read(paths, keep_going=True))
+            report = Evaluation(read(paths, keep_going=True), {}).report()
             json.loads(report_json(report))
             "".join(report_lines(report)).encode()
             for trace_id in report.findings_by_trace:

@@ -1,32 +1,17 @@
 """What the results of `stats`, `calibrate`, `review`, `dataset` and `trends` share."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
-from ..errors import crashes
+from ..errors import Caveats
 
 if TYPE_CHECKING:
     from ..render.sections import Section
 
 # Passes batches through unchanged. A command shows its progress with one.
 Progress: TypeAlias = Callable[[Iterable[pd.DataFrame]], Iterable[pd.DataFrame]]
-
-
-@dataclass(kw_only=True, repr=False, eq=False)
-class Caveats:
-    """What a result leaves out."""
-
-    notes: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)  # files that could not be read
-    errors: dict[str, str] = field(default_factory=dict)  # rules that raised
-
-    @property
-    def troubles(self) -> list[str]:
-        """Why part of the job was not done."""
-        return [*self.problems, *crashes(self.errors)]
 
 
 class Result(Caveats):

@@ -9,28 +9,42 @@ import pandas as pd
 from ..engine.plan import Plan
 from ..engine.report import Report
 from ..engine.runner import each_batch
+from ..errors import Caveats
 from ..model.traces import Traces
+from ..sources.source import Source
+from .result import Progress
 
 
-class Tally:
-    """Looping over it evaluates the batches. Its totals are those of the batches so far."""
+class Tally(Caveats):
+    """Looping over it, once, evaluates the source. Its totals and caveats are whole when the loop ends.
 
-    def __init__(self, plan: Plan, batches: Iterable[pd.DataFrame]) -> None:
-        self._plan = plan
-        self._batches = batches
+    `frames` is another way of reading the source, such as a part of it.
+    """
+
+    def __init__(
+        self, plan: Plan, source: Source, progress: Progress = iter, frames: Iterable[pd.DataFrame] | None = None
+    ) -> None:
+        super().__init__()
+        self.plan = plan
+        self.source = source
+        self._progress = progress
+        self._frames = frames
         self.traces = 0
         self.checked: Counter[str] = Counter()  # traces, by rule
         self.hits: Counter[str] = Counter()
-        self.errors: dict[str, str] = {}  # the first exception of each rule that raised
+
+    def frames(self) -> Iterable[pd.DataFrame]:
+        return self._progress(self.source.batches(self.plan.attributes) if self._frames is None else self._frames)
 
     def __iter__(self) -> Iterator[tuple[Traces, Report]]:
-        for traces, report in each_batch(self._plan, self._batches):
+        for traces, report in each_batch(self.plan, self.frames()):
             counts = report.rules.set_index("rule")
             self.traces += len(traces)
             self.checked.update(counts.checked.to_dict())
             self.hits.update(counts.hits.to_dict())
             self.errors = report.errors | self.errors
             yield traces, report
+        self.problems, self.notes = list(self.source.problems), list(self.source.notes)
 
     def finished(self) -> Self:
         """For a caller that wants only the totals."""

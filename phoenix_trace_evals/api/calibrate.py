@@ -11,13 +11,14 @@ from ..analysis.measures import CALIBRATED
 from ..analysis.result import Progress
 from ..analysis.tally import Tally
 from ..engine.baseline import FILE_NAME, Baseline, read_baseline, usual_place
-from ..engine.baseline_writing import baseline_text, write_whole
+from ..engine.baseline_writing import baseline_text
 from ..engine.config import ConfigLike, load_config
 from ..engine.plan import Plan, make_plan
 from ..errors import ConfigError, SourceError, TraceEvalsError, crashes
 from ..model.settings import by_name
 from ..render.text import plural
 from ..sources.spool import Packed, Place, Spool, spooling
+from ..sources.toml_files import write_whole
 from .evaluating import PathLike, Spans, as_source
 
 
@@ -46,7 +47,7 @@ def calibrate(
     plan = make_plan(settings, sorted(CALIBRATED | STUCK_RULES), baseline=earlier)
     with spooling() as spool:
         history, replay = History(), _Replay(spool)
-        before = after = Tally(plan, progress(replay.keeping(source.batches(plan.attributes))))
+        before = after = Tally(plan, source, progress, replay.keeping(source.batches(plan.attributes)))
         for traces, report in before:
             history.add(traces, report)
         if source.problems:
@@ -54,7 +55,7 @@ def calibrate(
         lessons = Lessons(history, plan.known, min_samples, earlier.thresholds)
         if lessons.has_learned:
             calibrated = make_plan(settings, sorted(CALIBRATED), baseline=Baseline(lessons.thresholds))
-            after = Tally(calibrated, progress(replay)).finished()
+            after = Tally(calibrated, source, progress, replay).finished()
     if crashed := crashes(before.errors | after.errors):
         raise TraceEvalsError(f"nothing was learned, since {crashed[0]}")
     if written := lessons.has_learned and not dry_run:

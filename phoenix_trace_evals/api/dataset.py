@@ -59,7 +59,7 @@ def dataset(
     target = Dataset(source.project.phoenix, name)
 
     sifter, rows = _Sifter(target, StoredMarks(source.project), chosen, least), []
-    tally = Tally(plan, progress(suspects(source, plan, chosen)))
+    tally = Tally(plan, source, progress, suspects(source, plan, chosen))
     for traces, report in tally:
         for example in examples_of(traces, sifter.fresh(traces, report), source.project.name, patterns):
             rows.append((example.trace_id, example.span_id, example.metadata["rules"], quote(example.input["task"])))
@@ -68,10 +68,7 @@ def dataset(
     target.flush()
 
     examples = pd.DataFrame(rows, columns=["trace_id", "span_id", "rules", "task"])
-    notes = list(source.notes)
-    if blank := (examples.task == "").sum():
-        notes.append(f"examples whose task is masked or not recorded: {blank:,}")
-    return Collected(
+    collected = Collected(
         name=name,
         added=len(examples),
         present=sifter.present,
@@ -79,10 +76,11 @@ def dataset(
         examples=examples,
         dry_run=dry_run,
         url=target.url,
-        notes=notes,
-        problems=source.problems,
-        errors=tally.errors,
     )
+    collected.add_caveats(tally)
+    if blank := (examples.task == "").sum():
+        collected.notes.append(f"examples whose task is masked or not recorded: {blank:,}")
+    return collected
 
 
 @dataclass

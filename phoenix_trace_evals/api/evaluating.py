@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 
 from ..analysis.result import Progress
+from ..analysis.tally import Tally
 from ..engine.baseline import BaselineLike
 from ..engine.config import ConfigLike
 from ..engine.plan import Plan, make_plan
 from ..engine.report import Report
 from ..engine.rule import Rule
-from ..engine.runner import each_batch, run
-from ..errors import Caveats, ConfigError, crashes
+from ..engine.runner import run
+from ..errors import ConfigError, crashes
 from ..frame.times import Moment
-from ..model.traces import Traces
 from ..sources.files import FileSource
 from ..sources.frames import FrameSource
 from ..sources.source import Source
@@ -64,10 +64,10 @@ def read(
     return PhoenixSource(Phoenix(client).project(project), window)
 
 
-class Evaluation(Caveats):
-    """The rules over one source, whose runs have their outcomes. Every command that evaluates spans starts here.
+class Evaluation(Tally):
+    """The rules over one source, whose runs have their outcomes.
 
-    `outcomes`, `annotation`, `golden` and `baseline` go on top of the config. Its caveats are those of `batches`.
+    `outcomes`, `annotation`, `golden` and `baseline` go on top of the config.
     """
 
     def __init__(
@@ -83,27 +83,15 @@ class Evaluation(Caveats):
         baseline: BaselineLike = None,
         progress: Progress = iter,
     ) -> None:
-        super().__init__()
-        self.source = as_source(spans)
-        settings = with_golden(with_outcomes(config, self.source, file=outcomes, annotation=annotation), golden)
+        source = as_source(spans)
+        settings = with_golden(with_outcomes(config, source, file=outcomes, annotation=annotation), golden)
         # Unlike a plan, this can be sent to another process.
         self.remake_plan = partial(plan_of, settings, select, ignore, baseline)
-        self.plan = self.remake_plan()
-        self._progress = progress
+        super().__init__(self.remake_plan(), source, progress)
 
     def report(self) -> Report:
-        return run(self.plan, self._frames(), self.source)
-
-    def batches(self, frames: Iterable[pd.DataFrame] | None = None) -> Iterator[tuple[Traces, Report]]:
-        """Each batch's model and report. `frames` is another way of reading the source, such as a part of it."""
-        self.errors = {}
-        for traces, report in each_batch(self.plan, self._frames() if frames is None else self._progress(frames)):
-            self.errors = report.errors | self.errors
-            yield traces, report
-        self.problems, self.notes = list(self.source.problems), list(self.source.notes)
-
-    def _frames(self) -> Iterable[pd.DataFrame]:
-        return self._progress(self.source.batches(self.plan.attributes))
+        """In place of a loop over the batches."""
+        return run(self.plan, self.frames(), self.source)
 
 
 def evaluate(
@@ -130,11 +118,6 @@ def evaluate(
         report = on_cluster(evaluation.plan, evaluation.source, workers, scheduler)
     warn_of(report.errors)
     return report
-
-
-def evaluate_plan(plan: Plan, spans: Spans) -> Report:
-    source = as_source(spans)
-    return run(plan, source.batches(plan.attributes), source)
 
 
 def as_source(spans: Spans) -> Source:

@@ -24,7 +24,7 @@ def golden_paths(
     finder = PathFinder(evaluation)
     # The best are known only after the last batch, so each run that could be chosen is recorded as it goes by.
     recorded: dict[str, Expected | str] = {}
-    for traces, report in evaluation.batches():
+    for traces, report in evaluation:
         for run in finder.add(traces, report):
             if _is_for(task, run.task) and (_starts_with(trace_id, run) if trace_id else is_sound(run)):
                 try:

@@ -119,7 +119,7 @@ def judge_source(
     reports = []
 
     def chosen() -> Iterator[Candidate]:
-        for traces, report in evaluation.batches():
+        for traces, report in evaluation:
             reports.append(report)
             on_batch(traces, report)
             yield from filter(admits, candidates(traces, rulings(report, judge.settings.sample)))

@@ -49,7 +49,7 @@ class PathFinder:
         self.unmatched: list[str] = []  # the notes of `paths` that are about runs with no outcome
 
     def read(self) -> None:
-        for traces, report in self._evaluation.batches():
+        for traces, report in self._evaluation:
             self.add(traces, report)
 
     def add(self, traces: Traces, report: Report) -> list[Run]:

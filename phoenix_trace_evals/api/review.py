@@ -1,19 +1,16 @@
 """Pruning rules."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..analysis.result import Progress
 from ..analysis.review import Evidence, Review, review_of
-from ..analysis.tally import Tally
 from ..engine.config import ConfigLike
 from ..engine.plan import Plan
 from ..engine.rule import Rule
 from ..render.rule_docs import sections
 from ..server.source import PhoenixSource
 from ..server.stored_evidence import stored_evidence
-from .evaluating import Spans, as_source, plan_of
-from .outcomes import with_outcomes
+from .evaluating import Evaluation, Spans, as_source, plan_of
 
 
 def review(
@@ -32,12 +29,12 @@ def review(
     if isinstance(source, PhoenixSource):
         plan = plan_of(config, select, ignore)
         return review_of(plan, stored_evidence(source), _fixes(plan), source.phoenix_url)
-    plan = plan_of(with_outcomes(config, source), select, ignore)
-    tally = Tally(plan, progress(source.batches(plan.attributes)))
-    findings = [finding for _, report in tally for found in report.findings_by_trace.values() for finding in found]
-    evidence = Evidence(tally.traces, tally.checked, tally.hits, findings, notes=source.notes)
-    result = review_of(plan, evidence, _fixes(plan), source.phoenix_url)
-    return replace(result, problems=source.problems, errors=tally.errors)
+    evaluation = Evaluation(source, config, select, ignore, progress=progress)
+    findings = [one for _, report in evaluation for found in report.findings_by_trace.values() for one in found]
+    evidence = Evidence(evaluation.traces, evaluation.checked, evaluation.hits, findings)
+    result = review_of(evaluation.plan, evidence, _fixes(evaluation.plan), source.phoenix_url)
+    result.add_caveats(evaluation)
+    return result
 
 
 def _fixes(plan: Plan) -> dict[str, str]:

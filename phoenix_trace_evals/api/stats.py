@@ -18,9 +18,9 @@ def stats(spans: Spans, *, config: ConfigLike = None, progress: Progress = iter)
     """
     plan = make_plan(config)
     plan = replace(plan, rules=[one for one in plan.rules if one.name in COMPONENT_RULES])
-    source, ledger = as_source(spans), Ledger()
-    tally = Tally(plan, progress(source.batches(plan.attributes)))
+    tally, ledger = Tally(plan, as_source(spans), progress), Ledger()
     for traces, report in tally:
         ledger.add(traces, report)
-    found = ledger.stats(source.phoenix_url)
-    return replace(found, notes=source.notes, problems=source.problems, errors=tally.errors)
+    found = ledger.stats(tally.source.phoenix_url)
+    found.add_caveats(tally)
+    return found

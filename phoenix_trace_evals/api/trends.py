@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ..analysis.result import Progress
+from ..analysis.tally import Tally
 from ..analysis.trends.buckets import Buckets, step_of
 from ..analysis.trends.evaluated import Evaluated
 from ..analysis.trends.result import Trends
@@ -84,7 +85,7 @@ def of_project(
         return stored_trends(project, buckets, plan, exact=exact, trim=since is None)
     source = PhoenixSource(project, Window(buckets.start, buckets.until, where))
     evaluated = _evaluated(source, plan, progress)
-    found = _of_evaluated(evaluated, buckets, source, f"{project.name} where {where}")
+    found = _of_evaluated(evaluated, buckets, f"{project.name} where {where}")
     found.notes.append("Phoenix cannot filter its charts' data, so the matching traces were evaluated with this config")
     return found
 
@@ -105,21 +106,20 @@ def of_source(
     if start is None and first < end:
         start = first
     buckets = Buckets.of(start, end, step)
-    return _of_evaluated(evaluated, buckets, source, str(source) if isinstance(source, FileSource) else "Traces")
+    return _of_evaluated(evaluated, buckets, str(source) if isinstance(source, FileSource) else "Traces")
 
 
 def _evaluated(source: Source, plan: Plan, progress: Progress) -> Evaluated:
-    plan = replace(plan, config=with_outcomes(plan.config, source))
-    return Evaluated(plan, progress(source.batches(plan.attributes)))
+    return Evaluated(Tally(replace(plan, config=with_outcomes(plan.config, source)), source, progress))
 
 
-def _of_evaluated(evaluated: Evaluated, buckets: Buckets, source: Source, title: str) -> Trends:
-    found = Trends(evaluated.counts(buckets), evaluated.plan, title, source.phoenix_url)
+def _of_evaluated(evaluated: Evaluated, buckets: Buckets, title: str) -> Trends:
+    tally = evaluated.tally
+    found = Trends(evaluated.counts(buckets), tally.plan, title, tally.source.phoenix_url)
     found.sources = evaluated.sources()
-    found.problems, found.errors = source.problems, evaluated.errors
-    found.notes += source.notes
+    found.add_caveats(tally)
     if evaluated.undated:
-        found.notes.append(f"left out {evaluated.undated:,} of {evaluated.traces:,} traces, which record no time")
+        found.notes.append(f"left out {evaluated.undated:,} of {tally.traces:,} traces, which record no time")
     return found
 
 

@@ -6,7 +6,6 @@ from itertools import groupby
 import msgspec
 import tomlkit
 
-from ..sources.toml_files import write_whole as write_whole
 from .baseline import FORMAT, Key, Threshold
 
 _HEADER = """\

@@ -23,6 +23,7 @@ class Policy:
     fail_on: str
     max_rates: dict[str, float] = field(default_factory=dict)
     accepted: Accepted = field(default_factory=Accepted)
+    named: tuple[str, ...] = ()  # the rules and families that the limits were set for
 
     @classmethod
     def of(
@@ -46,7 +47,13 @@ class Policy:
             given.fail_on,
             {rule: limit for rule, limit in limits.items() if rule in running},
             Accepted.load(accepted, plan.known) if isinstance(accepted, Path) else accepted,
+            (*settings.max_rates, *given.max_rates),
         )
+
+    def limited_in(self, report: Report) -> list[str]:
+        """A family's limit passes over its rules that are not configured, unless that is all of them."""
+        members = (expand([name], report.plan.known) & self.max_rates.keys() for name in self.named)
+        return [rule for rules in members for rule in rules - report.unset or rules]
 
     def forbids(self, finding: Finding) -> bool:
         """A rule with a limit is held to that limit, and not to its every finding."""
@@ -91,7 +98,7 @@ class Gate:
                 self._used.update(entries)
             elif policy.forbids(finding):
                 self.failing.add(finding)
-        rates = report.rules[report.rules.rule.isin(list(policy.max_rates))]
+        rates = report.rules[report.rules.rule.isin(policy.limited_in(report))]
         self.limits = [Limit(one.rule, policy.max_rates[one.rule], one.checked, one.hits) for one in rates.itertuples()]
         self.judged: dict[str, str] = {}  # why the judge fails each trace that it does
         # What fails it apart from single findings and rates.

@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from ..analysis.calibration import TOO_FEW, Calibration
+from ..frame.phrases import first_few
 from ..frame.values import to_json
-from .sections import Section, dollars, seconds, table
-from .text import number, percent, plural
+from .sections import Section, seconds, table
+from .text import dollars, number, percent, plural
 
 _UNITS = {"max_seconds": seconds, "max_cost": dollars}
 _MOST_THRESHOLDS, _MOST_NAMED = 60, 30
@@ -75,8 +76,9 @@ def _left_out(done: Calibration) -> Iterator[str]:
 
 
 def _some(names: list[str]) -> str:
-    shown, more = ", ".join(names[:_MOST_NAMED]), len(names) - _MOST_NAMED
-    return f"{shown} and {more:,} more; JSON and the dataframes have them all" if more > 0 else shown
+    return first_few(names, _MOST_NAMED) + (
+        "; JSON and the dataframes have them all" if len(names) > _MOST_NAMED else ""
+    )
 
 
 def _outcome(done: Calibration) -> Iterator[str]:

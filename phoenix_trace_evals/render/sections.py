@@ -46,10 +46,6 @@ def seconds(value: float) -> str:
     return f"{number(value * 1000)} ms" if value < 0.9995 else f"{number(value)} s"
 
 
-def dollars(value: float) -> str:
-    return "–" if pd.isna(value) else f"${value:,.2f}" if value >= 1 else f"${number(value)}"
-
-
 def terminal_text(result: Result) -> str:
     blocks = []
     for section in result.sections():

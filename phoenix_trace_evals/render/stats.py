@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from ..analysis.stats import LONG_TAIL, Stats
-from .sections import Cell, Section, dollars, seconds, table
-from .text import number, percent, phoenix_link, plural
+from .sections import Cell, Section, seconds, table
+from .text import dollars, number, percent, phoenix_link, plural
 
 _MEASURES = {"seconds": ("time", seconds), "cost": ("cost", dollars)}
 _LONGEST_LIST = 10

@@ -40,7 +40,7 @@ def run(bench: Bench, day: Load, copies_of: Path | None) -> None:
     one = bench.folder / "one.json"
     trace_ids = stock.spans["context.trace_id"]
     stock.spans[trace_ids == trace_ids.iloc[0]].to_json(one, date_format="iso", date_unit="us")
-    for work, arguments in {"`check` on one file": ["check", one], "`--help`": ["--help"]}.items():
+    for work, arguments in {"`check` on one file": ["check", str(one)], "`--help`": ["--help"]}.items():
         times = sorted(command(bench.folder, *arguments, statuses=(0, 1)).seconds for _ in range(5))
         row(work, seconds(times[2]), "", "")
 

@@ -73,6 +73,16 @@ def test_a_limit_on_a_rule_that_checked_nothing_fails():
     assert "could check no trace" in report(good()).gate(max_rates={"token_budget": 0.5}).failures[0]
 
 
+def test_a_familys_limit_passes_over_its_rules_that_are_not_configured():
+    gate = report(good()).gate(max_rates={"tools": 0.5})
+    assert [limit.rule for limit in gate.limits if limit.rule in ("tool_loop", "call_order")] == ["tool_loop"]
+    assert "call_order" in report(good()).gate(max_rates={"tools": 0.5, "call_order": 0}).failures[-1]
+
+
+def test_a_limit_on_a_family_with_no_rule_configured_fails():
+    assert "could check no trace" in report(good()).gate(max_rates={"drift": 0}).failures[0]
+
+
 def test_the_config_sets_the_gate_and_arguments_go_on_top():
     warned = report(owning_up(), good(), gate={"fail_on": "warning"})
     assert (bool(warned.gate()), bool(warned.gate("error"))) == (False, True)

@@ -1,12 +1,11 @@
 """Counts from evaluating traces, for a source that has no stored results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
 
-from ...engine.plan import Plan
 from ...engine.report import Report
 from ...engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, VERDICT
 from ...sources.transcript import MADE_UP_EPOCH
@@ -22,10 +21,10 @@ _KEPT = ["trace_id", "start", "seconds", "source"]
 class Evaluated:
     """Keeps each trace's scores and traits, and none of its spans or findings."""
 
-    def __init__(self, plan: Plan, batches: Iterable[pd.DataFrame]) -> None:
-        self.plan = plan
+    def __init__(self, tally: Tally) -> None:
+        self.tally = tally
         self._traits: dict[str, Traits] = {}
-        tally, nothing = Tally(plan, batches), Report.joined(plan, [])
+        nothing = Report.joined(tally.plan, [])
         tables, scores = [nothing.traces[_KEPT]], [_scores(nothing)]
         for traces, report in tally:
             self._traits |= traits_of(traces)
@@ -33,7 +32,7 @@ class Evaluated:
             scores.append(_scores(report))
         rows = pd.concat(tables, ignore_index=True).sort_values(["start", "trace_id"])
         is_undated = rows.seconds.isna() & (rows.start.dt.year == _UNDATED_YEAR)
-        self.traces, self.undated, self.errors = len(rows), int(is_undated.sum()), tally.errors
+        self.undated = int(is_undated.sum())
         self._rows = rows[~is_undated]
         self._scores = pd.concat(scores, ignore_index=True).loc[self._rows.index]
 
@@ -58,7 +57,7 @@ class Evaluated:
 
         never = np.zeros(len(buckets), dtype=bool)
         series = (Series(rule, count(one == 1), count(one.notna()), never) for rule, one in self._scores.items())
-        checked = [one.described_by(self.plan) for one in series if one.checked.any()]
+        checked = [one.described_by(self.tally.plan) for one in series if one.checked.any()]
         return Counts(buckets, count(is_inside), checked, self)
 
     def changes(self, near: Sequence[int]) -> list[Change]:

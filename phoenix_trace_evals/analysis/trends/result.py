@@ -7,8 +7,8 @@ import pandas as pd
 
 from ...engine.plan import Plan
 from ...engine.verdict import VERDICT
+from ...errors import Caveats
 from ..rates import interval
-from ..result import Caveats
 from .buckets import spelled
 from .limits import Breach, find_breaches
 from .series import Counts
