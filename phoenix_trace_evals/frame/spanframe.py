@@ -13,7 +13,7 @@ from openinference.semconv.trace import SpanAttributes
 
 from ..errors import SourceError
 from . import names
-from .values import as_text, dig, fold, structured
+from .values import as_text, dig, encodable, fold, structured
 
 Rows = npt.NDArray[np.intp]
 Mask = npt.NDArray[np.bool_]
@@ -39,7 +39,7 @@ class _Column:
     """One column's cells as Python values, converted only for the rows that are asked for."""
 
     def __init__(self, series: pd.Series) -> None:
-        self.filled: Mask = series.notna().to_numpy(dtype=bool)
+        self.filled: Mask = ~np.asarray(series.array.isna())
         self._series = series
 
     @cached_property
@@ -54,7 +54,7 @@ class _Column:
         if isinstance(cells, np.ndarray):
             taken = cells[rows]
             taken[~self.filled[rows]] = None
-            return [_encodable(cell) if type(cell) is str and not cell.isascii() else cell for cell in taken.tolist()]
+            return [encodable(cell) if type(cell) is str and not cell.isascii() else cell for cell in taken.tolist()]
         return cells.take(rows).to_pylist()  # type: ignore[no-any-return]
 
     def has_content(self, rows: Rows) -> Mask:
@@ -68,11 +68,6 @@ class _Column:
             return None
         cell = self._cells[row]
         return cell if isinstance(self._cells, np.ndarray) else cell.as_py()
-
-
-def _encodable(text: str) -> str:
-    """Text cut inside an emoji leaves half a surrogate pair, which Arrow cannot hold."""
-    return text.encode(errors="replace").decode()
 
 
 class _Derived:
@@ -103,7 +98,7 @@ class Attribute:
         self._size = size
 
     def take(self, rows: Rows) -> list[Any]:
-        if not self._carriers:
+        if not self._carriers or not len(rows):
             return [None] * len(rows)
         found = self._carriers[0].take(rows)
         for carrier in self._carriers[1:]:
@@ -122,7 +117,7 @@ class Attribute:
     def numbers(self, rows: Rows) -> npt.NDArray[np.float64]:
         if not self._carriers:
             return np.full(len(rows), np.nan)
-        numbers = pd.to_numeric(pd.Series(self.take(rows), dtype=object), errors="coerce").to_numpy(dtype=float)
+        numbers = pd.to_numeric(np.fromiter(self.take(rows), object), errors="coerce").astype(float)
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def at(self, row: int) -> Any:
@@ -158,18 +153,20 @@ class SpanFrame:
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.size = len(frame)
-        self._frame = frame
+        self._index = frame.index
+        self._numbered = frame.copy(deep=False)  # labels of rows and of columns may repeat
+        self._numbered.index, self._numbered.columns = map(pd.RangeIndex, frame.shape)
         self._places: dict[str, int] = {}
-        for place, label in enumerate(frame.columns):
+        for place, label in enumerate(frame.columns.tolist()):
             self._places.setdefault(str(label), place)
         self._columns: dict[str, _Column] = {}
         self._attributes: dict[tuple[str, ...], Attribute] = {}
 
     def series(self, name: str) -> pd.Series | None:
         if name in self._places:
-            return self._frame.iloc[:, self._places[name]].reset_index(drop=True)
-        if name in self._frame.index.names:
-            return pd.Series(self._frame.index.get_level_values(name), name=name)
+            return self._numbered[self._places[name]].rename(name)
+        if name in self._index.names:
+            return pd.Series(self._index.get_level_values(name), name=name)
         return None
 
     def text(self, name: str) -> pd.Series:
@@ -185,7 +182,8 @@ class SpanFrame:
         return series.astype(TEXT).fillna("")
 
     def ids(self, name: str) -> pd.Series:
-        spelling = next((label for label in _ID_SPELLINGS[name] if self.series(label) is not None), None)
+        labels = (label for label in _ID_SPELLINGS[name] if label in self._places or label in self._index.names)
+        spelling = next(labels, None)
         if spelling is None and self.size:
             raise SourceError(f"not a span dataframe: it has no {name} column")
         ids = self.text(spelling or name)
@@ -222,14 +220,16 @@ class SpanFrame:
         return kinds
 
     @cached_property
+    def errored(self) -> Mask:
+        return np.asarray(self.text(names.STATUS).str.upper() == "ERROR")
+
+    @cached_property
     def unexplained(self) -> Mask:
         """Spans whose outcome only their events can tell. Events are dear to fetch, so no others' are looked at."""
-        tools = self.kinds == "TOOL"
-        silent = tools & ~self.attribute(
-            SpanAttributes.OUTPUT_VALUE, names.GEN_AI_TOOL_RESULT, names.ADK_RESULT
-        ).present(tools)
-        wordless = (self.text(names.STATUS).str.upper() == "ERROR") & (self.text(names.STATUS_MESSAGE) == "")
-        return silent | wordless.to_numpy(dtype=bool)  # type: ignore[no-any-return]
+        is_tool = self.kinds == "TOOL"
+        results = self.attribute(SpanAttributes.OUTPUT_VALUE, names.GEN_AI_TOOL_RESULT, names.ADK_RESULT)
+        is_wordless = np.asarray(self.text(names.STATUS_MESSAGE) == "")
+        return (is_tool & ~results.present(is_tool)) | (self.errored & is_wordless)
 
     def _column(self, label: str) -> _Column:
         if label not in self._columns:
@@ -244,7 +244,8 @@ class SpanFrame:
         for cut in range(len(parts) - 1, 0, -1):
             if (label := ".".join(parts[:cut])) in self._places:
                 carriers.append(self._inside(self._column(label), ".".join(parts[cut:])))
-        if longer := [label for label in self._places if label.startswith(full + ".")]:
+        inner = full + "."
+        if longer := [label for label in self._places if label.startswith(inner)]:
             carriers.append(self._spread({label[len(full) :]: self._column(label) for label in longer}))
         return carriers
 

@@ -15,6 +15,9 @@ import numpy as np
 _LONGEST_LITERAL = 2_000_000
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBERED = re.compile(r"\.([0-9]{1,6})\.")
+# What JavaScript writes for text that was cut inside an emoji.
+_HALF_A_PAIR = re.compile(r"\\u[dD][89abAB]\w\w(?!\\u[dD][c-fC-F])")
+_NESTED = dict | list
 _LITERAL_STARTS = ("{'", "[{'", "['", "[[", "[(")
 
 
@@ -28,18 +31,30 @@ _ENCODER = msgspec.json.Encoder(enc_hook=_plain)
 _SORTED_ENCODER = msgspec.json.Encoder(enc_hook=_plain, order="sorted")
 
 
-def json_bytes(value: Any) -> bytes:
-    return _ENCODER.encode(value)
+def encodable(value: Any) -> Any:
+    """Text cut inside an emoji leaves half a surrogate pair, which UTF-8 cannot spell. It becomes a question mark."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {encodable(key): encodable(inner) for key, inner in value.items()}
+    return list(map(encodable, value)) if isinstance(value, list | tuple | np.ndarray) else value
+
+
+def json_bytes(value: Any, encoder: msgspec.json.Encoder = _ENCODER) -> bytes:
+    try:
+        return encoder.encode(value)
+    except UnicodeEncodeError:
+        return encoder.encode(encodable(value))
 
 
 def to_json(value: Any) -> str:
-    return _ENCODER.encode(value).decode()
+    return json_bytes(value).decode()
 
 
 def canonical(value: Any) -> str:
     """JSON that is equal for equal values, whatever their key order and spacing were."""
     try:
-        return _SORTED_ENCODER.encode(value).decode()
+        return json_bytes(value, _SORTED_ENCODER).decode()
     except TypeError:  # a Python literal can have keys that JSON cannot sort
         return repr(value)
 
@@ -65,14 +80,19 @@ def structured(value: Any) -> Any:
     try:
         return jiter.from_json(text.encode("utf-8", "replace"), cache_mode="keys")
     except ValueError:
-        if len(text) > _LONGEST_LITERAL or not text.startswith(_LITERAL_STARTS):
-            return value
+        mended, halves = _HALF_A_PAIR.subn(r"\\u003f", text)
+    parsed = structured(mended) if halves else _literal(text)
+    return parsed if isinstance(parsed, _NESTED) else value
+
+
+def _literal(text: str) -> Any:
+    if len(text) > _LONGEST_LITERAL or not text.startswith(_LITERAL_STARTS):
+        return None
     try:
         with warnings.catch_warnings(action="ignore"):
-            parsed = ast.literal_eval(text)
-        return jiter.from_json(_ENCODER.encode(parsed))
+            return jiter.from_json(json_bytes(ast.literal_eval(text)))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return value
+        return None
 
 
 def beginning_of(text: str) -> Any:
@@ -132,6 +152,12 @@ def fold(flat: Mapping[str, Any]) -> dict[str, Any]:
     return folded
 
 
+@lru_cache(maxsize=8192)
+def _numbered(key: str) -> tuple[str, int, str] | None:
+    found = _NUMBERED.search(key)
+    return (key[: found.start()], int(found[1]), key[found.end() :]) if found else None
+
+
 def flatten(value: Any, key: str, into: dict[str, Any]) -> None:
     """Spell a nested value as OpenTelemetry's flat keys."""
     if isinstance(value, np.ndarray):
@@ -160,7 +186,7 @@ def leaves(value: Any, key: str = "") -> list[tuple[str, Any]]:
     if isinstance(value, dict):
         found = []
         for name, inner in value.items():
-            if isinstance(inner, dict | list):
+            if isinstance(inner, _NESTED):
                 found += leaves(inner, name)
             else:
                 found.append((name, inner))
@@ -168,9 +194,3 @@ def leaves(value: Any, key: str = "") -> list[tuple[str, Any]]:
     if isinstance(value, list):
         return [leaf for item in value for leaf in leaves(item, key)]
     return [(key, value)]
-
-
-@lru_cache(maxsize=8192)
-def _numbered(key: str) -> tuple[str, int, str] | None:
-    found = _NUMBERED.search(key)
-    return (key[: found.start()], int(found[1]), key[found.end() :]) if found else None

@@ -47,9 +47,9 @@ class Failure(msgspec.Struct, gc=False):
 
 
 class Failures:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, targets: Targets) -> None:
         self._settings = settings
-        self._targets = Targets(settings.words)
+        self._targets = targets
         self._clauses = Clauses(settings.words)
         self._recoveries = Recoveries(settings, self._targets)
         self._cascades = Cascades(settings, self._targets)
@@ -59,34 +59,39 @@ class Failures:
         if not failing:
             return []
         failures = sorted(self._episodes(trace, failing), key=lambda failure: failure.calls[0].step)
-        open_ = []
         for failure in failures:
             if failure.recovery == "none":
-                last = failure.calls[-1]
-                later = trace.tool_calls[last.step + 1 : last.step + 1 + _NEXT_CALLS]
-                failure.recovery, by = self._recoveries.after(last, later, trace)
-                failure.recovered_by = by.tool if by else ""
-                if failure.recovery == "none":
-                    failure.changed_course = any(self._is_another_course(last, call) for call in later)
-                    failure.fed = list(self._cascades.fed_by(last, later, trace))
-                    failure.declined = bool(self._settings.words.lexicon("declined").scan(tokens(last.error[:200])))
-                    open_.append(failure)
-        if open_:
-            lasts = [self._at_stake(failure.calls[-1], trace) for failure in open_]
-            claims = Claims(
-                trace, self._settings, self._clauses, self._targets, {call.step for call in lasts if call.failed}
-            )
-            editors = {call.tool for call in trace.tool_calls if edits_code(call)}
-            for number, (failure, last) in enumerate(zip(open_, lasts, strict=True)):
-                stance = claims.stance(last, lasts[max(number - _NEXT_CALLS, 0) : number + _NEXT_CALLS])
-                if editors and (name := file_left_behind(last, editors)):
-                    failure.changed_course = True
-                    stance = stance if name in stance.claim else Stance(stance.told and name in trace.answer)
-                failure.told, failure.claim = stance.told, stance.claim
-                failure.heard = not (trace.absent | trace.lost) & MESSAGES and trace.ending not in ("paused", "handoff")
-                if stance.message:
-                    failure.claim_span_id, failure.claim_tool = stance.message.span_id, stance.message.tool
+                self._follow(failure, trace)
+        if unrecovered := [failure for failure in failures if failure.recovery == "none"]:
+            self._hear(unrecovered, trace)
         return failures
+
+    def _follow(self, failure: Failure, trace: Trace) -> None:
+        """Fill in what the agent did next."""
+        last = failure.calls[-1]
+        later = trace.tool_calls[last.step + 1 : last.step + 1 + _NEXT_CALLS]
+        failure.recovery, by = self._recoveries.after(last, later, trace)
+        failure.recovered_by = by.tool if by else ""
+        if failure.recovery == "none":
+            failure.changed_course = any(self._is_another_course(last, call) for call in later)
+            failure.fed = list(self._cascades.fed_by(last, later, trace))
+            failure.declined = bool(self._settings.words.lexicon("declined").scan(tokens(last.error[:200])))
+
+    def _hear(self, failures: list[Failure], trace: Trace) -> None:
+        """Fill in what the agent said about them."""
+        lasts = [self._at_stake(failure.calls[-1], trace) for failure in failures]
+        undone = {call.step for call in lasts if call.failed}
+        claims = Claims(trace, self._settings, self._clauses, self._targets, undone)
+        editors = {call.tool for call in trace.tool_calls if edits_code(call)}
+        heard = not (trace.absent | trace.lost) & MESSAGES and trace.ending not in ("paused", "handoff")
+        for number, (failure, last) in enumerate(zip(failures, lasts, strict=True)):
+            stance = claims.stance(last, lasts[max(number - _NEXT_CALLS, 0) : number + _NEXT_CALLS])
+            if editors and (name := file_left_behind(last, editors)):
+                failure.changed_course = True
+                stance = stance if name in stance.claim else Stance(stance.told and name in trace.answer)
+            failure.heard, failure.told, failure.claim = heard, stance.told, stance.claim
+            if stance.message:
+                failure.claim_span_id, failure.claim_tool = stance.message.span_id, stance.message.tool
 
     def _at_stake(self, call: ToolCall, trace: Trace) -> ToolCall:
         """A poll that finds a job failed puts in doubt the call that began the job and gave its id."""

@@ -1,6 +1,7 @@
 """One `LlmCall` for each real call to a model."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import numpy.typing as npt
@@ -8,6 +9,7 @@ from openinference.semconv.trace import SpanAttributes
 
 from ..frame import names
 from ..frame.chat import ChatMessage, from_openinference, from_provider, from_response, merged
+from ..frame.spanframe import Mask, Rows, SpanFrame
 from ..frame.values import as_text, items_of
 from .needs import COST, MESSAGES, TOKENS
 from .records import LlmCall
@@ -18,103 +20,49 @@ from .tree import SpanTree
 
 Numbers = npt.NDArray[np.float64]
 
-_SILENT = ChatMessage("assistant")
-
 
 def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[LlmCall]:
-    attribute = tree.frame.attribute
-    is_llm = tree.kind == "LLM"
-    positions = np.flatnonzero(is_llm)
+    positions = np.flatnonzero(tree.kind == "LLM")
     rows = tree.rows[positions]
-    prompt = attribute(
-        SpanAttributes.LLM_TOKEN_COUNT_PROMPT, names.GEN_AI_INPUT_TOKENS, names.GEN_AI_PROMPT_TOKENS
-    ).numbers(rows)
-    completion = attribute(
-        SpanAttributes.LLM_TOKEN_COUNT_COMPLETION, names.GEN_AI_OUTPUT_TOKENS, names.GEN_AI_COMPLETION_TOKENS
-    ).numbers(rows)
-    given_total = attribute(SpanAttributes.LLM_TOKEN_COUNT_TOTAL).numbers(rows)
-    total = _total(given_total, prompt, completion)
-    # With no count of the prompt, the sum is only a floor.
-    uncounted = set(positions[np.isnan(given_total) & np.isnan(prompt) & ~np.isnan(total)].tolist())
-    cost = _total(
-        *(
-            attribute(key).numbers(rows)
-            for key in (
-                SpanAttributes.LLM_COST_TOTAL,
-                SpanAttributes.LLM_COST_PROMPT,
-                SpanAttributes.LLM_COST_COMPLETION,
-            )
-        )
-    )
+    attribute = tree.frame.attribute
     models = attribute(SpanAttributes.LLM_MODEL_NAME, names.GEN_AI_RESPONSE_MODEL, names.GEN_AI_REQUEST_MODEL)
     gen_ai_replies = attribute(names.GEN_AI_OUTPUT_MESSAGES, names.GEN_AI_COMPLETION)
     outputs = attribute(SpanAttributes.OUTPUT_VALUE, names.ADK_RESPONSE)
+    usages, is_floor = _usages(tree.frame, rows)
 
     calls: dict[int, LlmCall] = {}
-    for (
-        position,
-        row,
-        trace,
-        model,
-        replies,
-        reason,
-        nested,
-        prompt_tokens,
-        completion_tokens,
-        tokens,
-        dollars,
-        seconds,
-    ) in zip(
+    for position, trace, model, replies, reason, nested, seconds, usage in zip(
         positions.tolist(),
-        rows.tolist(),
         tree.trace[positions].tolist(),
         models.texts(rows),
         attribute(SpanAttributes.LLM_OUTPUT_MESSAGES).take(rows),
         attribute(SpanAttributes.LLM_FINISH_REASON, names.GEN_AI_FINISH_REASONS).take(rows),
         tree.delegated[positions].tolist(),
-        *(column.tolist() for column in (prompt, completion, total, cost, tree.seconds[positions])),
+        tree.seconds[positions].tolist(),
+        usages,
         strict=True,
     ):
-        reply = None
-        absent = lost = 0
-        error = errors.raised.get(position)
-        if replies is not None and (listed := items_of(replies)):
-            reply = merged(list(map(from_openinference, listed)))
-        elif listed := items_of(gen_ai_replies.at(row)):
-            reply = merged([message for raw in listed for message in from_provider(raw)])
-        elif (output := outputs.at(row)) is not None:
-            output = as_text(output)
-            if output.startswith('{"messages"') and math.isnan(tokens) and "._" in tree.name[position]:
-                continue  # LlamaIndex gives kind LLM to the private method that only prepares the request
-            reply = from_response(output)
-            lost = MESSAGES if reply is None and error is None else 0
-        if reply is None:
-            absent = 0 if lost or error is not None else MESSAGES
-        elif is_masked(reply.text):
-            reply, lost = ChatMessage("assistant", "", reply.requests), MESSAGES
-        reply = reply or _SILENT
+        call = LlmCall(tree.trace_ids[trace], tree.span_ids[position], position, model or "", seconds, nested, *usage)
         if not isinstance(reason, str) or reason.startswith("["):
             reason = as_text(next(iter(items_of(reason)), None))
-        calls[position] = LlmCall(
-            tree.trace_ids[trace],
-            tree.span_ids[position],
-            position,
-            model or "",
-            reply.text,
-            reply.requests,
-            prompt_tokens,
-            completion_tokens,
-            tokens,
-            dollars,
-            reason.lower(),
-            error is not None,
-            "" if error is None else headline(error) or "no reason recorded",
-            seconds,
-            nested,
-            absent,
-            lost,
-        )
+        call.finish_reason = reason.lower()
+        if position in errors.raised:
+            call.failed, call.error = True, headline(errors.raised[position])
+        if listed := items_of(replies):
+            _note_reply(call, merged(list(map(from_openinference, listed))))
+        elif listed := items_of(gen_ai_replies.at(tree.rows[position])):
+            _note_reply(call, merged([message for raw in listed for message in from_provider(raw)]))
+        elif (output := outputs.at(tree.rows[position])) is not None:
+            output = as_text(output)
+            if output.startswith('{"messages"') and math.isnan(call.tokens) and "._" in tree.span_names[position]:
+                continue  # LlamaIndex gives kind LLM to the private method that only prepares the request
+            _note_reply(call, from_response(output))
+        elif not call.failed:
+            call.absent = MESSAGES
+        calls[position] = call
+
     found = _each_once(calls, tree, errors)
+    uncounted = set(positions[is_floor].tolist())
     for call in found:
         if settings.prices and math.isnan(call.cost) and (price := settings.price(call.model)):
             call.cost = (call.prompt_tokens * price.prompt + call.completion_tokens * price.completion) / 1e6
@@ -122,6 +70,34 @@ def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[Ll
             is_counted = not math.isnan(call.tokens) and call.position not in uncounted
             call.absent |= (0 if is_counted else TOKENS) | (COST if math.isnan(call.cost) else 0)
     return found
+
+
+def _note_reply(call: LlmCall, reply: ChatMessage | None) -> None:
+    """`reply` is None if it was recorded in no known shape."""
+    if reply is None:
+        call.lost = 0 if call.failed else MESSAGES
+    elif is_masked(reply.text):
+        call.requests, call.lost = reply.requests, MESSAGES
+    else:
+        call.requests, call.text = reply.requests, reply.text
+
+
+def _usages(frame: SpanFrame, rows: Rows) -> tuple[Iterator[tuple[float, float, float, float]], Mask]:
+    """Each span's prompt, completion and total tokens and its cost, and the totals that lack the prompt's share."""
+
+    def numbers(*keys: str) -> Numbers:
+        return frame.attribute(*keys).numbers(rows)
+
+    prompt = numbers(SpanAttributes.LLM_TOKEN_COUNT_PROMPT, names.GEN_AI_INPUT_TOKENS, names.GEN_AI_PROMPT_TOKENS)
+    completion = numbers(
+        SpanAttributes.LLM_TOKEN_COUNT_COMPLETION, names.GEN_AI_OUTPUT_TOKENS, names.GEN_AI_COMPLETION_TOKENS
+    )
+    given_total = numbers(SpanAttributes.LLM_TOKEN_COUNT_TOTAL)
+    total = _total(given_total, prompt, completion)
+    costs = SpanAttributes.LLM_COST_TOTAL, SpanAttributes.LLM_COST_PROMPT, SpanAttributes.LLM_COST_COMPLETION
+    cost = _total(*map(numbers, costs))
+    usages = zip(prompt.tolist(), completion.tolist(), total.tolist(), cost.tolist(), strict=True)
+    return usages, np.isnan(given_total) & np.isnan(prompt) & ~np.isnan(total)
 
 
 def _total(total: Numbers, first: Numbers, second: Numbers) -> Numbers:
@@ -153,8 +129,8 @@ def _alike(first: LlmCall, second: LlmCall, tree: SpanTree) -> bool:
         and first.trace_id == second.trace_id
         and [request.tool for request in first.requests] == [request.tool for request in second.requests]
         and bool(tree.timed[second.position])
-        and not first.tokens - second.tokens > 0
-        and tree.name[first.position] != tree.name[second.position]
+        and not first.tokens > second.tokens  # either may be NaN
+        and tree.span_names[first.position] != tree.span_names[second.position]
     )
 
 

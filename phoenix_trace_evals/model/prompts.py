@@ -9,7 +9,7 @@ from openinference.semconv.trace import SpanAttributes, ToolAttributes
 
 from ..frame import names
 from ..frame.chat import ChatMessage, content_text, from_openinference, from_provider
-from ..frame.values import as_text, canonical, dig, items_of, structured, to_json, without_nulls
+from ..frame.values import as_text, canonical, dig, items_of, json_bytes, structured, without_nulls
 from .tree import SpanTree
 
 
@@ -24,8 +24,9 @@ class Prompts:
         self._instructions = attribute(names.GEN_AI_SYSTEM_INSTRUCTIONS)
         self._tools = attribute(SpanAttributes.LLM_TOOLS)
         self._gen_ai_tools = attribute(names.GEN_AI_TOOL_DEFINITIONS)
-        self._own_schemas: dict[str, str | None] = {}
+        self._own_schemas: dict[str | bytes, str | None] = {}
         self._last_offer: tuple[int, dict[str, str | None]] = -1, {}
+        self._offers: dict[bytes, dict[str, str | None]] = {}
         self._definitions: dict[str, dict[str, str | None]] = {}
 
     def whole(self, position: int) -> list[ChatMessage]:
@@ -52,15 +53,21 @@ class Prompts:
         return self._last_offer[1]
 
     def _offered(self, row: int) -> dict[str, str | None]:
+        listed = items_of(self._tools.at(row))
+        if (key := json_bytes(listed)) not in self._offers:
+            self._offers[key] = self._schemas_by_name(listed)
+        if not self._offers[key] and (definitions := self._gen_ai_tools.at(row)) is not None:
+            return self._parsed(definitions)
+        return self._offers[key]
+
+    def _schemas_by_name(self, listed: list[Any]) -> dict[str, str | None]:
         offered: dict[str, str | None] = {}
-        for tool in items_of(self._tools.at(row)):
+        for tool in listed:
             definition = dig(tool, ToolAttributes.TOOL_JSON_SCHEMA)
             found = self._parsed(definition)
             if "" in found and (name := dig(tool, ToolAttributes.TOOL_NAME)):  # pydantic-ai keeps the two apart
                 found = {str(name): None if definition is None else as_text(without_nulls(definition))}
             offered |= found
-        if not offered and (definitions := self._gen_ai_tools.at(row)) is not None:
-            return self._parsed(definitions)
         return offered
 
     def _parsed(self, definition: Any) -> dict[str, str | None]:
@@ -74,7 +81,7 @@ class Prompts:
         raw = self._parameters.at(self._rows[position])
         if raw is None:
             return None
-        key = raw if type(raw) is str else to_json(raw)
+        key = raw if type(raw) is str else json_bytes(raw)
         if key not in self._own_schemas:
             value = structured(raw)
             is_schema = isinstance(value, dict) and isinstance(value.get("properties"), dict)
@@ -89,16 +96,15 @@ class Prompts:
         listed = self._tools.present()[tree.rows]
         listing = np.maximum.accumulate(np.where(listed, positions, 0))
         own = np.where(listed | self._gen_ai_tools.present()[tree.rows], positions, -1)
-        carried = tree.frame.attribute(names.SAME_TOOLS).present()[tree.rows]
+        carried = tree.has(names.SAME_TOOLS)
         return np.where(carried & (tree.trace[listing] == tree.trace), listing, own).tolist()  # type: ignore[no-any-return]
 
     def _backwards(self, position: int) -> Iterator[ChatMessage]:
         row = self._rows[position]
         if listed := items_of(self._messages.at(row)):
-            yield from map(from_openinference, reversed(listed))
-        else:
-            for raw in reversed(items_of(self._gen_ai_messages.at(row))):
-                yield from reversed(from_provider(raw))
+            return map(from_openinference, reversed(listed))
+        listed = items_of(self._gen_ai_messages.at(row))
+        return (message for raw in reversed(listed) for message in reversed(from_provider(raw)))
 
 
 def _schemas(definition: Any) -> Iterator[tuple[str, str | None]]:

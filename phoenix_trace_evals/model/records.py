@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from ..frame.chat import Request
+from ..frame.values import as_text
 from .needs import OUTCOMES
 from .tool_names import Role
 
@@ -48,7 +49,7 @@ class ToolCall(msgspec.Struct, gc=False):
 
     @property
     def succeeded(self) -> bool:
-        return not (self.failed or self.paused or self.lacks(OUTCOMES))
+        return not (self.failed or self.paused or (self.absent | self.lost) & OUTCOMES)
 
     def lacks(self, needs: int) -> bool:
         return bool((self.absent | self.lost) & int(needs))
@@ -59,17 +60,17 @@ class LlmCall(msgspec.Struct, gc=False):
     span_id: str
     position: int
     model: str
-    text: str
-    requests: tuple[Request, ...]
+    seconds: float
+    nested: bool
     prompt_tokens: float
     completion_tokens: float
     tokens: float
     cost: float
-    finish_reason: str
-    failed: bool
-    error: str
-    seconds: float
-    nested: bool
+    text: str = ""
+    requests: tuple[Request, ...] = ()
+    finish_reason: str = ""
+    failed: bool = False
+    error: str = ""
     absent: int = 0
     lost: int = 0
     turn: int = 0
@@ -94,9 +95,13 @@ class Retrieval(msgspec.Struct, gc=False):
     query: str
     documents: int
     scores: tuple[float, ...]  # in the order that they were returned
-    contents: tuple[str, ...]
+    recorded: list[Any]  # the documents, as the span has them
     absent: int = 0
     lost: int = 0
+
+    @property
+    def contents(self) -> tuple[str, ...]:
+        return tuple(map(as_text, self.recorded))
 
 
 class Trace(msgspec.Struct, gc=False):

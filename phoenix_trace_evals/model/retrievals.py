@@ -7,12 +7,15 @@ import numpy as np
 from openinference.semconv.trace import DocumentAttributes, SpanAttributes
 
 from ..frame import names
-from ..frame.values import as_text, dig, items_of, structured
+from ..frame.values import dig, items_of, structured
 from .needs import RETRIEVALS
 from .records import Retrieval
 from .results import is_masked
 from .span_errors import SpanErrors
 from .tree import SpanTree
+
+_NUMBER = int | float
+_SCORE_KEYS = ("score", "relevance_score", "similarity", "distance", "_distance")
 
 
 def retrievals(tree: SpanTree, errors: SpanErrors) -> list[Retrieval]:
@@ -31,22 +34,13 @@ def retrievals(tree: SpanTree, errors: SpanErrors) -> list[Retrieval]:
     ):
         documents = items_of(listed) or _documents_in(output)
         # No documents leave no attribute, so only a span that records its query can be known to have found none.
-        unknown = position in errors.raised or (not documents and (query is None or documents is None))
-        scores = [_score(one) for one in documents or ()]
-        found.append(
-            Retrieval(
-                tree.trace_ids[tree.trace[position]],
-                tree.span_ids[position],
-                position,
-                tree.name[position],
-                query or "",
-                len(documents or ()),
-                () if any(map(math.isnan, scores)) else tuple(scores),
-                tuple(as_text(one) for one in documents or ()),
-                RETRIEVALS if unknown else 0,
-                RETRIEVALS if not documents and (is_masked(query) or is_masked(output)) else 0,
-            )
-        )
+        is_unknown = position in errors.raised or (not documents and (query is None or documents is None))
+        is_hidden = not documents and (is_masked(query) or is_masked(output))
+        documents = documents or []
+        place = tree.trace_ids[tree.trace[position]], tree.span_ids[position], position, tree.span_names[position]
+        search = Retrieval(*place, query or "", len(documents), _scores(documents), documents)
+        search.absent, search.lost = RETRIEVALS if is_unknown else 0, RETRIEVALS if is_hidden else 0
+        found.append(search)
     return found
 
 
@@ -57,9 +51,21 @@ def _documents_in(output: str | None) -> list[Any] | None:
     return value if isinstance(value, list) else None
 
 
-def _score(document: Any) -> float:
+def _scores(documents: list[Any]) -> tuple[float, ...]:
+    """Empty, unless every document has one."""
+    scores = []
+    for document in documents:
+        score = dig(document, DocumentAttributes.DOCUMENT_SCORE)
+        if not isinstance(score, _NUMBER):
+            score = _other_score(document)
+        if math.isnan(score):
+            return ()
+        scores.append(float(score))
+    return tuple(scores)
+
+
+def _other_score(document: Any) -> float:
     """LangChain's documents have no score of their own, so retrievers put one in the metadata."""
     metadata = structured(dig(document, DocumentAttributes.DOCUMENT_METADATA))
-    candidates = [dig(document, DocumentAttributes.DOCUMENT_SCORE), dig(document, "score")]
-    candidates += [dig(metadata, key) for key in ("score", "relevance_score", "similarity", "distance", "_distance")]
-    return next((float(value) for value in candidates if isinstance(value, int | float)), math.nan)
+    candidates = dig(document, "score"), *(dig(metadata, key) for key in _SCORE_KEYS)
+    return next((value for value in candidates if isinstance(value, _NUMBER)), math.nan)

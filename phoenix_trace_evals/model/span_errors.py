@@ -24,7 +24,7 @@ def headline(error: str) -> str:
         line = line[prefix.end() :] or line
     line = line.lstrip().partition("\n")[0][:_LONGEST_HEADLINE].strip().removesuffix("</tool_use_error>")
     found = _CONSTRUCTOR.fullmatch(line)
-    return f"{found[1]}: {found[3]}" if found else line
+    return f"{found[1]}: {found[3]}" if found else line or "no reason recorded"
 
 
 class SpanErrors:

@@ -11,24 +11,28 @@ import pandas as pd
 import pyarrow as pa
 
 from ..frame.spanframe import TEXT
+from ..frame.values import encodable
 
 
 def text_column(values: Sequence[str]) -> Any:
     try:
         cells = pa.array(values, pa.large_string())
-    except UnicodeEncodeError:  # half a surrogate pair, from text that was cut inside an emoji
-        cells = pa.array([value.encode(errors="replace").decode() for value in values], pa.large_string())
-    return pd.array(cells, dtype=TEXT)
+    except UnicodeEncodeError:
+        cells = pa.array(encodable(values), pa.large_string())
+    return TEXT.__from_arrow__(cells)
 
 
 def table(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pd.DataFrame:
+    return pd.DataFrame(columns_of(records, kind))
+
+
+def columns_of(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> dict[str, Any]:
     """A column for each text, number and flag of `kind`, and `record` for the record itself."""
     columns = {}
     for name, dtype in _scalar_fields(kind):
         values = map(attrgetter(name), records)
         columns[name] = text_column(list(values)) if dtype is str else np.fromiter(values, dtype, len(records))
-    columns["record"] = np.fromiter(records, dtype=object, count=len(records))
-    return pd.DataFrame(columns, copy=False)
+    return columns | {"record": np.fromiter(records, dtype=object, count=len(records))}
 
 
 @cache

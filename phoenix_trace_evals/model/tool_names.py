@@ -30,15 +30,14 @@ class ToolName(msgspec.Struct, frozen=True):
     general: bool
 
 
-class ToolNames:
+class ToolNames(dict[str, ToolName]):
+    """Each name is understood when it is first looked up."""
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._known: dict[str, ToolName] = {}
 
-    def __getitem__(self, name: str) -> ToolName:
-        if name not in self._known:
-            self._known[name] = self._understand(name)
-        return self._known[name]
+    def __missing__(self, name: str) -> ToolName:
+        return self.setdefault(name, self._understand(name))
 
     def role(self, name: str, args: Any) -> Role:
         known = self[name]

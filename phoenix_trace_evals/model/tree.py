@@ -23,14 +23,15 @@ class SpanTree:
         trace_ids, span_ids = frame.ids(names.TRACE_ID), frame.ids(names.SPAN_ID)
         parent_ids = frame.text(names.PARENT_ID)
         start, end = _micros(frame, names.START), _micros(frame, names.END)
-        status = frame.text(names.STATUS).str.upper()
-        trace, self.trace_ids = _codes(trace_ids)
+        trace, sorted_ids = pd.factorize(trace_ids, sort=True)
+        self.trace_ids: list[str] = pa.array(sorted_ids).to_pylist()
         codes, labels = pd.factorize(pd.concat([span_ids, parent_ids], ignore_index=True))
         own, parents = (trace * len(labels) + half for half in np.split(codes, 2))
 
         # A span that was exported twice counts once, and the copy that ended last is the fuller one.
         keys = {"trace": trace, "start": start, "end": end, "id": span_ids}
-        ties = {"status": status, "name": frame.text(names.NAME), "parent": parent_ids, "at": frame.text(names.SOURCE)}
+        span_names = frame.text(names.NAME)
+        ties = {"ok": ~frame.errored, "name": span_names, "parent": parent_ids, "source": frame.text(names.SOURCE)}
         table = pa.table({name: pa.array(column) for name, column in (keys | ties).items()})
         rows = _sorted(table, ["trace", "-end", "start", "id", *ties])
         rows = rows[~pd.Index(own[rows]).duplicated()]
@@ -55,17 +56,25 @@ class SpanTree:
         self.bounds: Rows = np.searchsorted(self.trace, np.arange(len(self.trace_ids) + 1))
         self.kind = frame.kinds[self.rows]
         self.start, self.end = start[self.rows], end[self.rows]
-        self.span_id, self.parent_id, self.name, self.status = (
-            column.take(self.rows).reset_index(drop=True) for column in (span_ids, parent_ids, ties["name"], status)
+        self.span_id, self.parent_id, self.name = (
+            column.array.take(self.rows) for column in (span_ids, parent_ids, span_names)
         )
-        self.errored: Mask = (self.status == "ERROR").to_numpy(dtype=bool)
-        made_up = frame.attribute(names.MADE_UP_TIMES).present()[self.rows]
-        self.timed: Mask = ~made_up & (self.start != _NAT) & (self.end != _NAT)
+        self.errored: Mask = frame.errored[self.rows]
+        self.timed: Mask = ~self.has(names.MADE_UP_TIMES) & (self.start != _NAT) & (self.end != _NAT)
         self.seconds: npt.NDArray[np.float64] = np.where(self.timed, (self.end - self.start) / 1e6, np.nan)
 
     @cached_property
     def span_ids(self) -> list[str]:
-        return self.span_id.tolist()  # type: ignore[no-any-return]
+        return pa.array(self.span_id).to_pylist()  # type: ignore[no-any-return]
+
+    @cached_property
+    def span_names(self) -> list[str]:
+        return pa.array(self.name).to_pylist()  # type: ignore[no-any-return]
+
+    @cached_property
+    def compactions(self) -> list[int]:
+        """The positions at which the context was replaced by a summary."""
+        return np.flatnonzero(self.has(names.COMPACTION)).tolist()  # type: ignore[no-any-return]
 
     @cached_property
     def children(self) -> Rows:
@@ -80,8 +89,11 @@ class SpanTree:
     @cached_property
     def delegated(self) -> Mask:
         """Spans of an agent that works for the main one: one called as a tool, or one that sums up its context."""
-        summarising = self.frame.attribute(names.COMPACTION).present()[self.rows]
-        return self.nearest_above((self.kind == "TOOL") | summarising) >= 0
+        return self.nearest_above((self.kind == "TOOL") | self.has(names.COMPACTION)) >= 0
+
+    def has(self, *keys: str) -> Mask:
+        """The spans that have any of these attributes."""
+        return self.frame.attribute(*keys).present()[self.rows]
 
     def nearest_above(self, marked: Mask) -> Rows:
         """Each span's closest ancestor among `marked`, or -1. Pointers double, so depth costs only its logarithm."""
@@ -105,11 +117,6 @@ def _micros(frame: SpanFrame, name: str) -> npt.NDArray[np.int64]:
     if column is None:
         return np.full(frame.size, _NAT)
     return timestamps(column).to_numpy(dtype="datetime64[us]").view(np.int64)  # type: ignore[no-any-return]
-
-
-def _codes(ids: pd.Series) -> tuple[Rows, list[str]]:
-    codes, labels = pd.factorize(ids, sort=True)
-    return codes, labels.tolist()
 
 
 def _sorted(table: pa.Table, keys: list[str]) -> Rows:

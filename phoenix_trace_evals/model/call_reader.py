@@ -1,0 +1,109 @@
+"""What a tool call's recorded arguments and result mean."""
+
+import re
+
+from ..frame.chat import ChatMessage, Request
+from ..frame.values import beginning_of, canonical
+from .needs import ARGUMENTS, OUTCOMES, RESULTS
+from .outcomes import FINE, Outcome, Outcomes
+from .records import ToolCall
+from .results import at_a_limit, is_masked, unwrap_arguments, unwrap_result
+from .settings import Settings, ToolSettings
+from .span_errors import headline
+
+# Failures announce themselves early, so this much of a cut result tells how the call went.
+_ENOUGH_TO_TELL = 200
+_NO_SUCH_TOOL = re.compile(
+    r"(?:unknown|no such|unrecognized|invalid) (?:tool|function)\b(?!,| (?:arg|input|call|param))|not a valid tool"
+    r"|\b(?:tool|function) (?:named )?\S{0,80} ?(?:is |was )?(?:not found|does not exist|not registered|not defined)"
+    r"|\btool \S{1,80} is not (?:available|supported|recognized)|no (?:tool|function) (?:named|called)"
+    r"|未知的?工具|工具.{0,40}不存在",
+    re.IGNORECASE,
+)
+_EXIT_CODE = re.compile(r"exit(?:ed)?[ _](?:with )?(?:code|status)|returncode|non-zero exit", re.IGNORECASE)
+
+
+class CallReader:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._outcomes = Outcomes(settings.words)
+
+    def arguments(self, call: ToolCall, text: str | None) -> None:
+        call.absent &= ~ARGUMENTS
+        call.lost &= ~ARGUMENTS
+        if text is None:
+            call.absent |= ARGUMENTS
+        elif is_masked(text):
+            call.lost |= ARGUMENTS
+        else:
+            call.args = unwrap_arguments(text) if text.strip() else {}
+            call.arguments = canonical(call.args)
+            if call.args is text and at_a_limit(text) and beginning_of(text) is not None:
+                call.lost |= ARGUMENTS
+                call.cut = True
+
+    def result(self, call: ToolCall, text: str | None, raised: str | None) -> None:
+        """`raised` is the error that the span itself recorded, if it did."""
+        configured = self._settings.tool(call.tool)
+        call.signature = f"{call.tool} {call.arguments}"
+        call.role = self._settings.names.role(call.tool, call.args)
+        call.side_effect = call.role in ("write", "message")
+        if configured.side_effect not in (None, call.side_effect):
+            call.side_effect = not call.side_effect
+            call.role = "write" if call.side_effect else "read"
+        outcome = FINE
+        if call.unanswered:
+            call.lost |= 0 if call.role in ("answer", "handoff", "think", "wait") else OUTCOMES | RESULTS
+        elif text is None:
+            # Some tools return nothing. With no arguments either, it is the content that was not recorded.
+            call.absent |= RESULTS
+            call.lost |= OUTCOMES if call.lacks(ARGUMENTS) and call.role not in ("handoff", "think") else 0
+        elif is_masked(text):
+            call.lost |= OUTCOMES | RESULTS
+        else:
+            unwrapped = unwrap_result(text)
+            call.result, call.value = unwrapped.text, unwrapped.value
+            if unwrapped.cut and not call.shortened:
+                call.cut = True
+                call.lost |= RESULTS if len(call.result) >= _ENOUGH_TO_TELL else RESULTS | OUTCOMES
+            if unwrapped.flagged and raised is None:
+                raised = ""
+            outcome = self._outcome(call, configured, is_cut=unwrapped.cut)
+        if outcome is not FINE or raised is not None or call.paused:
+            _note_trouble(call, outcome, raised)
+
+    def from_messages(
+        self, trace_id: str, span_id: str, position: int, request: Request, result: ChatMessage | None
+    ) -> ToolCall:
+        """A call that has no span of its own."""
+        call = ToolCall(trace_id, span_id, position, request.tool, request.id)
+        call.requested, call.asked_at, call.unanswered = request.arguments, position, result is None
+        self.arguments(call, request.arguments)
+        self.result(call, result.text if result else None, "" if result and result.is_error else None)
+        return call
+
+    def _outcome(self, call: ToolCall, configured: ToolSettings, *, is_cut: bool) -> Outcome:
+        result = call.result
+        if configured.failure and re.search(configured.failure, result):
+            return Outcome(True, error=result)
+        if configured.success:
+            return FINE if is_cut or re.search(configured.success, result) else Outcome(True, error=result)
+        is_short_text = isinstance(call.value, str) and len(result) < 300
+        if is_short_text and _NO_SUCH_TOOL.match(result.removeprefix(f"{call.tool} is ")):
+            return Outcome(True, error=result)
+        if call.role in ("shell", "think", "answer"):
+            return FINE
+        return self._outcomes.of(call, self._settings.names[call.tool])
+
+
+def _note_trouble(call: ToolCall, outcome: Outcome, raised: str | None) -> None:
+    if call.role == "shell" and raised is not None and (call.result or _EXIT_CODE.search(raised)):
+        raised = None  # the command ran, and its exit status is its result
+    call.failed = not call.paused and (outcome.failed or raised is not None)
+    call.reports_failure = outcome.reports_failure and not call.failed
+    if call.failed or call.paused:
+        call.lost &= ~OUTCOMES
+        call.absent &= ~RESULTS
+    if call.failed or call.reports_failure:
+        call.error = headline(outcome.error or raised or call.result)
+        call.no_such_tool = call.failed and _NO_SUCH_TOOL.search(call.error[:300]) is not None
