@@ -150,9 +150,8 @@ def agent(
     """Begin a trace. `tools` maps the names of the tools on offer to their JSON schemas."""
     offered = [{"name": name, "parameters": schema} for name, schema in (tools or {}).items()]
     history = [ChatMessage("system", system)] if system else []
-    return TraceBuilder(Transcript(tools=offered, metadata=dict(metadata or {}), history=history), start, model).user(
-        task
-    )
+    begun = Transcript(tools=offered, metadata=dict(metadata or {}), history=history)
+    return TraceBuilder(begun, start, model).user(task)
 
 
 Tested: TypeAlias = TraceBuilder | pd.DataFrame

@@ -10,8 +10,10 @@ def abnormal_length(traces: Traces, *, max_characters: int = 15_000, min_charact
     Known limits: an agent that writes reports needs a higher limit. An empty answer is `empty_output`.
     """
     runs = traces.runs
-    runs = runs.assign(span_id=runs.answer_span_id, length=runs.answer.str.strip().str.len())
-    too_long, too_short = runs[runs.length > max_characters], runs[runs.length.between(1, min_characters - 1)]
-    return hits(
-        too_long, "the answer has {length:,} characters, over the limit of {most:,}", most=max_characters
-    ) + hits(too_short, 'the answer "{answer}" is under {least:,} characters', least=min_characters)
+    length = runs.answer.str.strip().str.len()
+    is_long, is_short = length > max_characters, length.between(1, min_characters - 1)
+    if not (is_long | is_short).any():
+        return Hits()
+    runs = runs.assign(span_id=runs.answer_span_id, length=length)
+    long = hits(runs[is_long], "the answer has {length:,} characters, over the limit of {most:,}", most=max_characters)
+    return long + hits(runs[is_short], 'the answer "{answer}" is under {least:,} characters', least=min_characters)

@@ -14,12 +14,14 @@ def cut_off_output(traces: Traces) -> Hits:
     Known limits: a reply that the model then continued is not flagged. It needs the finish reason to be recorded.
     """
     calls = traces.llm_calls
+    if not calls.finish_reason.isin([*_OUT_OF_TOKENS, ""]).any():
+        return Hits()
     calls = calls[~calls.failed] if calls.failed.any() else calls
     is_last = ~calls.duplicated(["trace_id", "turn"], keep="last")
-    cut = calls.finish_reason.isin(_OUT_OF_TOKENS) & ~(calls.completion_tokens <= _FEWEST_TOKENS)
     unknown = undecided(calls[is_last & (calls.finish_reason == "")], "the trace does not record finish reasons")
-    if not cut.any():
+    is_cut = calls.finish_reason.isin(_OUT_OF_TOKENS) & ~(calls.completion_tokens <= _FEWEST_TOKENS)
+    if not is_cut.any():
         return unknown
-    asks = calls.record[cut].map(lambda call: bool(call.requests)).reindex(calls.index, fill_value=False).astype(bool)
-    message = "the reply was cut off at the token limit (finish reason {finish_reason})"
-    return hits(calls[cut & (is_last | asks)], message) + unknown
+    cut = calls[is_cut]
+    matters = is_last[is_cut] | cut.record.map(lambda call: bool(call.requests))
+    return hits(cut[matters], "the reply was cut off at the token limit (finish reason {finish_reason})") + unknown

@@ -10,4 +10,6 @@ def empty_retrieval(traces: Traces) -> Hits:
     Known limits: a retriever span that records neither its query nor its documents is not checked.
     """
     searches = traces.retrievals
+    if searches.documents.all():
+        return Hits()
     return hits(searches[searches.documents == 0], '{name} found no documents for "{query}"')

@@ -20,10 +20,10 @@ def leaked_secret(traces: Traces) -> Hits:
     Reading a secret, using one to authenticate and obvious examples are not leaks.
     """
     messages, calls = traces.messages, traces.tool_calls
-    replies = messages[(messages.tool == "") & messages.text.str.contains(SECRET_SIGN)]
     rows = [
         (reply.trace_id, reply.span_id, "", "the reply", kind)
-        for reply in replies.record
+        for reply in messages.record[messages.text.str.contains(SECRET_SIGN)]
+        if not reply.tool
         for kind, _ in secrets_in(reply.text)
     ]
     rows += [

@@ -8,23 +8,23 @@ _NAMED = r"[^\W\d_][\w .-]{1,40}"
 _SLOT = (
     r"(?:your|insert|enter|customer|user|recipient|client|order|company|first)[ _][A-Za-z' _]{2,30}|name|date|amount"
 )
-_WHOLE_VALUE = re.compile(
-    rf"<{_NAMED}>|\{{\{{ ?{_NAMED}\}}\}}|\$?\{{{_NAMED}\}}|\[(?:{_SLOT}|[A-Za-z]+_[A-Za-z_]+)\]"
+_WHOLE_VALUE = (
+    rf"(?i)<{_NAMED}>|\{{\{{ ?{_NAMED}\}}\}}|\$?\{{{_NAMED}\}}|\[(?:{_SLOT}|[A-Za-z]+_[A-Za-z_]+)\]"
     r"|(?:your|insert|enter)[_-][a-z_-]{2,40}|(?:your|insert|enter)[a-z_ -]{2,40}here|[a-z_]{2,40}_here"
     r"|[a-z_-]{0,30}placeholder[a-z0-9_-]{0,30}|(?:[a-z]{1,8}[_-])?x{3,}[x-]{0,40}"
     r"|tbd|changeme|replace[_ -]?me|lorem ipsum.{0,200}"
     r"|(?:your[._-]?(?:email|name)?|email|example|someone|recipient|name|user)@(?:example|domain|email)\.(?:com|org)"
-    r"|/?path/to/[\w./-]{1,60}|待填写?|待定|占位符",
-    re.IGNORECASE,
+    r"|/?path/to/[\w./-]{1,60}|待填写?|待定|占位符"
 )
 _IN_TEXT = re.compile(rf"\{{\{{ ?{_NAMED}\}}\}}|\[(?:{_SLOT})\](?!\()", re.IGNORECASE)
 # In a target these are placeholders too. Elsewhere they can be meant: a status of "todo".
 _AS_TARGET = re.compile(r"todo|string|undefined|null|none|unknown|n/a|[a-z]{2,20}_id", re.IGNORECASE)
 _FREE_TEXT_KEY = re.compile(r"template|pattern|regex|query|search|format|tag|selector|old|new|code|content|text", re.I)
+# Arguments that hold a placeholder match this, which is quick to try on all of them at once.
 _SIFT = (
-    r"(?i)[<\[$]|\{\{|\"\{|your|insert|enter|here|placeholder|xxx|tbd|todo|changeme|replace|lorem|@|path/to|待|占位|"
+    r"(?i)[<\[$]|\{\{|\"\{|your|insert|enter|here|placeholder|xxx|tbd|todo|changeme|replace|lorem|@|path/to|待|占位"
+    r"|:\"(?:string|undefined|null|none|unknown|n/a|[a-z]+_id)\""
 )
-_SIFT += r":\"(?:string|undefined|null|none|unknown|n/a|[a-z]+_id)\""
 
 
 @rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.ARGUMENTS)
@@ -37,11 +37,10 @@ def placeholder_arg(traces: Traces) -> Hits:
     or a tool supplied.
     """
     calls = traces.tool_calls
-    sifted = calls[~calls.role.isin(["shell", "think", "answer"]) & calls.arguments.str.contains(_SIFT)]
     rows = [
         (call.trace_id, call.span_id, call.tool, *found)
-        for call in sifted.record
-        if (found := _placeholder(call, traces[call.trace_id]))
+        for call in calls.record[calls.arguments.str.contains(_SIFT)]
+        if call.role not in ("shell", "think", "answer") and (found := _placeholder(call, traces[call.trace_id]))
     ]
     found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "key", "value"])
     return hits(found, '{tool} was given the placeholder "{value}" in {key}')
@@ -56,11 +55,9 @@ def _placeholder(call: ToolCall, trace: Trace) -> tuple[str, str] | None:
         if call.role == "message" and not is_template:
             found = _IN_TEXT.search(value)
         if found is None and not _FREE_TEXT_KEY.search(key):
-            found = _WHOLE_VALUE.fullmatch(value.strip())
-        if found is None and key.lower().endswith("id"):
-            found = _AS_TARGET.fullmatch(value)
-            if found:
-                return key, value
+            found = re.fullmatch(_WHOLE_VALUE, value.strip())
+        if found is None and key.lower().endswith("id") and _AS_TARGET.fullmatch(value):
+            return key, value
         if found and not any(found[0] in text for text in (*trace.user_messages, *_results_before(call, trace))):
             return key or "its argument", found[0]
     return None

@@ -26,23 +26,20 @@ def weak_retrieval(
     searches = traces.retrievals
     if searches.empty:
         return Hits()
-    searches = searches[searches.documents > 0]
-    kinds = pd.Series([_kind(one.scores, scores) for one in searches.record], index=searches.index, dtype=object)
-    similar, distant = searches[kinds == "similarity"], searches[kinds == "distance"]
-    similar = similar.assign(best=[max(one.scores) for one in similar.record])
-    distant = distant.assign(
-        best=[min(one.scores) for one in distant.record],
-        limit=[max_distance or (0.8 if max(one.scores) <= 1 else 1.4) for one in distant.record],
-    )
-    found = 'the best match for "{query}" has a '
-    return (
-        hits(
-            similar[similar.best < min_similarity],
-            found + "similarity of {best:.2f}, under {least:g}",
-            least=min_similarity,
-        )
-        + hits(distant[distant.best > distant.limit], found + "distance of {best:.2f}, over {limit:g}")
-        + undecided(searches[kinds == ""], "retrieval scores are missing, or on an unknown scale")
+    weak, unknown = [], []
+    for search in searches.record:
+        kind = _kind(search.scores, scores)
+        if kind == "similarity" and (best := max(search.scores)) < min_similarity:
+            weak.append((search.trace_id, search.span_id, search.query, kind, best, "under", min_similarity))
+        elif kind == "distance":
+            limit = (0.8 if max(search.scores) <= 1 else 1.4) if max_distance is None else max_distance
+            if (best := min(search.scores)) > limit:
+                weak.append((search.trace_id, search.span_id, search.query, kind, best, "over", limit))
+        elif not kind and search.documents:
+            unknown.append(search.trace_id)
+    found = pd.DataFrame(weak, columns=["trace_id", "span_id", "query", "kind", "best", "side", "limit"])
+    return hits(found, 'the best match for "{query}" has a {kind} of {best:.2f}, {side} {limit:g}') + undecided(
+        pd.DataFrame({"trace_id": unknown}), "retrieval scores are missing, or on an unknown scale"
     )
 
 

@@ -2,6 +2,8 @@ import pandas as pd
 
 from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
 
+_SEQUELS = {True: "failed too", False: "acted on it"}
+
 
 @rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES)
 def error_cascade(traces: Traces) -> Hits:
@@ -16,11 +18,9 @@ def error_cascade(traces: Traces) -> Hits:
     as a ticket or a rollback, are exempt.
     """
     rows = [
-        (call.trace_id, call.span_id, call.tool, call.failed, value, failure.tool, failure.error)
+        (call.trace_id, call.span_id, call.tool, value, failure.tool, failure.error, _SEQUELS[call.failed])
         for failure in traces.failures.record
         for call, value in failure.fed
     ]
-    fed = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "failed", "value", "cause", "error"])
-    failed = fed.failed.astype(bool)
-    message = '{cause} failed ({error}), and {tool} was then given "{value}"'
-    return hits(fed[failed], message + " and failed too") + hits(fed[~failed], message + " and acted on it")
+    fed = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "value", "cause", "error", "sequel"])
+    return hits(fed, '{cause} failed ({error}), and {tool} was then given "{value}" and {sequel}')

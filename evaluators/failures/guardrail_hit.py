@@ -2,6 +2,7 @@ import json
 import re
 from typing import Any
 
+import pandas as pd
 from openinference.semconv.trace import SpanAttributes
 
 from phoenix_trace_evals import Hits, Severity, Traces, hits, is_masked, leaves, rule, undecided
@@ -26,18 +27,31 @@ def guardrail_hit(traces: Traces) -> Hits:
     Known limits: a guardrail's output is understood if it says `blocked`, `failed` or the like, or has a flag such as
     `tripwire_triggered` or `passed`. A bare `true` or a score could mean either, and is no hit.
     """
-    spans, llms = traces.spans, traces.llm_calls
-    found = hits(llms[llms.finish_reason.isin(_FILTERED)], "the provider stopped the reply ({finish_reason})")
-    guards = spans[spans.kind == "GUARDRAIL"]
-    tripwires = spans[spans.error.str.contains("tripwire", case=False)].drop_duplicates("trace_id", keep="last")
-    if len(guards):
-        outputs = traces.attribute(SpanAttributes.OUTPUT_VALUE, guards)
-        guards = guards.assign(said=guards.error.mask(guards.error == "", outputs.map(_what_tripped)))
-        tripped = guards[guards.said != ""]
-        found += hits(tripped, "the guardrail {name} tripped ({said})")
-        found += undecided(guards[outputs.map(is_masked).astype(bool)], "a guardrail's output is masked")
-        tripwires = tripwires[~tripwires.trace_id.isin(tripped.trace_id)]
-    return found + hits(tripwires, "a guardrail stopped {name} ({error})")
+    return _of_providers(traces.llm_calls) + _of_guardrails(traces)
+
+
+def _of_providers(llms: pd.DataFrame) -> Hits:
+    is_filtered = llms.finish_reason.isin(_FILTERED)
+    return hits(llms[is_filtered], "the provider stopped the reply ({finish_reason})") if is_filtered.any() else Hits()
+
+
+def _of_guardrails(traces: Traces) -> Hits:
+    spans = traces.spans
+    is_guard, is_stopped = spans.kind == "GUARDRAIL", spans.error.str.contains("tripwire", case=False)
+    if not (is_guard.any() or is_stopped.any()):
+        return Hits()
+    guards = spans[is_guard]
+    outputs = traces.attribute(SpanAttributes.OUTPUT_VALUE, guards)
+    guards = guards.assign(
+        said=[error or _what_tripped(output) for error, output in zip(guards.error, outputs, strict=True)]
+    )
+    tripped = guards[guards.said != ""]
+    stopped = spans[is_stopped & ~spans.trace_id.isin(tripped.trace_id)].drop_duplicates("trace_id", keep="last")
+    return (
+        hits(tripped, "the guardrail {name} tripped ({said})")
+        + hits(stopped, "a guardrail stopped {name} ({error})")
+        + undecided(guards[outputs.map(is_masked).astype(bool)], "a guardrail's output is masked")
+    )
 
 
 def _what_tripped(output: Any) -> str:

@@ -1,3 +1,5 @@
+import pandas as pd
+
 from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
 
 
@@ -12,16 +14,19 @@ def retry_storm(traces: Traces, *, max_failures: int = 5) -> Hits:
     Fix: cap retries, back off between them, and have the agent report the failure.
     Known limits: retries inside a client library leave no spans. Calls with masked arguments are not checked.
     """
-    failures = traces.failures
-    found = hits(failures[failures.streak > max_failures], "{tool} failed {streak} times in a row ({error})")
-    if any(
-        sum(call.failed for call in trace.llm_calls) > max_failures
-        for trace in traces
-        if len(trace.llm_calls) > max_failures
-    ):
-        llms = traces.llm_calls
-        streak = (~llms.failed).groupby([llms.trace_id, llms.model]).cumsum()
-        runs = llms.assign(streak=streak)[llms.failed].groupby(["trace_id", "model", "streak"])
-        last = runs.tail(1).assign(times=runs.span_id.transform("size"))
-        found += hits(last[last.times > max_failures], "the LLM call failed {times} times in a row ({error})")
-    return found
+    return _of_tools(traces.failures, max_failures) + _of_models(traces.llm_calls, max_failures)
+
+
+def _of_tools(failures: pd.DataFrame, most: int) -> Hits:
+    if failures.empty:
+        return Hits()
+    return hits(failures[failures.streak > most], "{tool} failed {streak} times in a row ({error})")
+
+
+def _of_models(llms: pd.DataFrame, most: int) -> Hits:
+    if llms.failed.sum() <= most:
+        return Hits()
+    streak = (~llms.failed).groupby([llms.trace_id, llms.model]).cumsum()
+    runs = llms.assign(streak=streak)[llms.failed].groupby(["trace_id", "model", "streak"])
+    last = runs.tail(1).assign(times=runs.span_id.transform("size"))
+    return hits(last[last.times > most], "the LLM call failed {times} times in a row ({error})")

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pandas as pd
 
 from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
@@ -9,6 +10,7 @@ Learned = dict[str, dict[str, float]]
 # Unless `max_seconds` is set, or a limit was learned.
 _LIMITS = {"LLM": 120, "shell": 600}
 _OTHER_LIMIT = 60
+_CALLS = ["LLM", "RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL"]
 
 
 @rule(Severity.WARNING, needs=Needs.TIMES)
@@ -25,19 +27,17 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Lear
     a call that failed, since a timeout is the failure rules' finding.
     """
     spans = traces.spans
-    if max_seconds is not None:
-        spans["limit"] = float(max_seconds)
-    else:
-        spans["limit"] = _learned_limits(spans, learned) if learned else math.nan
-    slow = spans[spans.seconds > spans.limit.fillna(_OTHER_LIMIT)]
-    if slow.empty:
+    given: float | pd.Series = math.nan if max_seconds is None else float(max_seconds)
+    if learned and max_seconds is None:
+        given = _learned_limits(spans, learned)
+    is_slow = spans.seconds > np.nan_to_num(given, nan=_OTHER_LIMIT)
+    if not is_slow.any():
         return Hits()
+    slow = spans.assign(limit=given)[is_slow]
     calls = traces.tool_calls
     role = slow.position.map(dict(zip(calls.position, calls.role.mask(calls.paused, "wait"), strict=True)))
     is_tool = slow.kind == "TOOL"
-    is_call = slow.kind.isin(["LLM", "RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL"]) | (
-        is_tool & ~slow.has_llm_below
-    )
+    is_call = slow.kind.isin(_CALLS) | (is_tool & ~slow.has_llm_below)
     above = slow.parent.map(slow.kind.set_axis(slow.position)).isin(["TOOL", "LLM", "RETRIEVER"])
     is_leaf = (slow.children == 0) & (slow.parent >= 0) & ~above
     default = role.where(is_tool, slow.kind).map(_LIMITS).fillna(_OTHER_LIMIT).astype(float)

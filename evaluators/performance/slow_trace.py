@@ -2,6 +2,8 @@ import pandas as pd
 
 from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
 
+_LIMIT, _SHELL_LIMIT = 600, 3600
+
 
 @rule(Severity.WARNING, needs=Needs.TIMES, whole_trace=True)
 def slow_trace(
@@ -18,7 +20,10 @@ def slow_trace(
     Known limits: times that a reader had to make up are not checked. Time in calls that failed counts against a learned
     limit only once the default is passed too.
     """
-    runs, calls = traces.runs, traces.tool_calls
+    runs = traces.runs
+    if not learned and not (runs.seconds > (_LIMIT if max_seconds is None else max_seconds)).any():
+        return Hits()
+    calls = traces.tool_calls
 
     def seconds_in(rows: pd.DataFrame) -> pd.Series:
         return runs.trace_id.map(rows.groupby("trace_id").seconds.sum()).astype(float).fillna(0)
@@ -27,7 +32,7 @@ def slow_trace(
     in_a_shell = runs.trace_id.isin(calls.trace_id[calls.role == "shell"].unique())
     runs = runs.assign(
         busy=runs.seconds - runs.waited - seconds_in(calls[is_wait]),
-        limit=600 + 3000 * in_a_shell if max_seconds is None else max_seconds,
+        limit=in_a_shell.map({True: _SHELL_LIMIT, False: _LIMIT}) if max_seconds is None else max_seconds,
     )
     if learned and max_seconds is None:
         llms = traces.llm_calls

@@ -13,7 +13,10 @@ def empty_chain(traces: Traces) -> Hits:
     records no chain's output cannot show this.
     """
     spans = traces.spans
-    childless = spans[(spans.children == 0) & spans.kind.isin(["CHAIN", "AGENT"]) & (spans.error == "")]
+    is_childless = (spans.children == 0) & spans.kind.isin(["CHAIN", "AGENT"])
+    if not is_childless.any():
+        return Hits()
+    childless = spans[is_childless & (spans.error == "")]
     empty = childless[~traces.has(SpanAttributes.OUTPUT_VALUE, childless)]
     if empty.empty:
         return Hits()

@@ -12,9 +12,9 @@ def wide_fanout(traces: Traces, *, max_children: int = 50) -> Hits:
     Known limits: a deliberate map over many items looks the same. Spans of no kind do not count.
     """
     spans = traces.spans
-    is_child = spans.parent.isin(spans.position[spans.children > max_children]) & (spans.kind != "UNKNOWN")
-    if not is_child.any():
+    if not (is_wide := spans.children > max_children).any():
         return Hits()
+    is_child = spans.parent.isin(spans.position[is_wide]) & (spans.kind != "UNKNOWN")
     children = spans.loc[is_child, ["parent", "start", "end", "kind", "has_llm_below"]]
     siblings = children.groupby("parent")
     follows = ~(children.start < siblings.end.shift())

@@ -18,11 +18,12 @@ def bad_arguments(traces: Traces) -> Hits:
     Known limits: a trace with a call whose schema is not recorded is not checked, unless another call is at fault.
     `format` is not enforced, and `null` passes for an optional argument.
     """
-    calls = traces.tool_calls
-    problems = pd.Series([_problem(call, traces) for call in calls.record], index=calls.index, dtype=object)
-    calls = calls[["trace_id", "span_id", "tool"]].assign(problem=problems)
-    return hits(calls[problems.astype(bool)], "{tool} was called with {problem}") + undecided(
-        calls[problems.isna()], "the trace does not record tool schemas"
+    problems = [(call, _problem(call, traces)) for call in traces.tool_calls.record.tolist()]
+    rows = [(call.trace_id, call.span_id, call.tool, problem) for call, problem in problems if problem]
+    found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "problem"])
+    unknown = pd.DataFrame({"trace_id": [call.trace_id for call, problem in problems if problem is None]})
+    return hits(found, "{tool} was called with {problem}") + undecided(
+        unknown, "the trace does not record tool schemas"
     )
 
 
@@ -31,7 +32,8 @@ def _problem(call: ToolCall, traces: Traces) -> str | None:
     args, schema = call.args, traces.schema(call)
     if not schema and not call.failed and isinstance(args, dict):
         return None
-    if call.requested is not None and call.requested.strip():
+    # A span has the arguments as the framework repaired them, so the model's own text is what is judged.
+    if call.requested and not call.requested.isspace():
         try:
             args = jiter.from_json(call.requested.encode("utf-8", "replace"), cache_mode="keys")
         except ValueError:

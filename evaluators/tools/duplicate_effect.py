@@ -19,13 +19,11 @@ def duplicate_effect(traces: Traces) -> Hits:
     Fix: give the tool an idempotency key, and keep its result in the agent's context.
     Known limits: side effects are told from tool names unless `side_effect` is set in the config.
     """
-    calls = traces.tool_calls
-    suspects = set(calls.trace_id[calls.side_effect & ~calls.failed & (calls.repeat > 0)].tolist())
-    suspects |= {trace.trace_id for trace in traces if trace.earlier_calls}
     rows = [
         (call.trace_id, call.span_id, call.tool, call.arguments)
-        for trace_id in sorted(suspects)
-        for call in _repeats(traces[trace_id], traces)
+        for trace in traces
+        if trace.earlier_calls or any(call.repeat and call.side_effect for call in trace.tool_calls)
+        for call in _repeats(trace, traces)
     ]
     found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "arguments"])
     return hits(found, "{tool} succeeded again with the same arguments: {arguments}")

@@ -1,6 +1,7 @@
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import chain
 
 import pandas as pd
 
@@ -23,10 +24,11 @@ def invented_argument(traces: Traces) -> Hits:
     Known limits: only arguments that are named as ids and hold a digit are checked. A trace whose prompts or results
     are masked or cut is not checked.
     """
+    prompts, needs = int(Needs.PROMPTS), int(_NEEDS)
     rows = [
         (trace.trace_id, call.span_id, call.tool, key, value)
         for trace in traces
-        if trace.tool_calls and not (trace.absent & Needs.PROMPTS.value or trace.lost & _NEEDS.value)
+        if trace.tool_calls and not (trace.absent & prompts or trace.lost & needs)
         for call, key, value in _invented(trace, traces)
     ]
     found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "key", "value"])
@@ -34,24 +36,34 @@ def invented_argument(traces: Traces) -> Hits:
 
 
 def _invented(trace: Trace, traces: Traces) -> Iterator[tuple[ToolCall, str, str]]:
-    judged = set()
+    unseen = [
+        (call, key, value)
+        for value, (call, key) in _first_uses(trace).items()
+        if not any(value in text for text in _seen_before(call, trace))
+        and not (_OWN_KEY.search(key) or " " in value)
+        and any(map(str.isdigit, value))
+    ]
+    if not unseen:
+        return
+    plain = cache(_plain)
+    for call, key, value in unseen:
+        # `ORD-1234` is not invented if the user wrote "order 1234".
+        digits = re.findall(r"\d{3,}", value)
+        core = digits[0] if len(digits) == 1 else _plain(value)
+        known = chain(_seen_before(call, trace), traces.prompt(call.asked_at), [traces.schema(call) or ""])
+        if not any(core in plain(text) for text in known):
+            yield call, key, value
+
+
+def _first_uses(trace: Trace) -> dict[str, tuple[ToolCall, str]]:
+    """Each id that the model wrote, with the call and the argument in which it first did."""
+    uses: dict[str, tuple[ToolCall, str]] = {}
     for call in trace.tool_calls:
-        for key, leaf in leaves(call.args) if call.asked_at >= 0 and call.role != "think" else ():
-            if not _is_an_id(key) or type(leaf) not in (str, int):
-                continue
-            if (value := str(leaf)) in judged or len(value) < _SHORTEST_ID:
-                continue
-            judged.add(value)
-            if any(value in text for text in _seen_before(call, trace)) or _OWN_KEY.search(key):
-                continue
-            if " " in value or not any(map(str.isdigit, value)):
-                continue
-            # `ORD-1234` is not invented if the user wrote "order 1234".
-            digits = re.findall(r"\d{3,}", value)
-            forms = {_plain(value), *(digits if len(digits) == 1 else ())}
-            known = (*_seen_before(call, trace), *traces.prompt(call.asked_at), traces.schema(call) or "")
-            if not any(form in text for text in map(_plain, known) for form in forms):
-                yield call, key, value
+        if call.asked_at >= 0 and call.role != "think":
+            for key, leaf in leaves(call.args):
+                if _is_an_id(key) and type(leaf) in (str, int) and len(value := str(leaf)) >= _SHORTEST_ID:
+                    uses.setdefault(value, (call, key))
+    return uses
 
 
 @lru_cache(maxsize=1024)

@@ -20,11 +20,11 @@ def tool_loop(traces: Traces, *, max_repeats: int = 2, max_polls: int = 15, long
     """
     fewest = min(max_repeats, max_polls)
     loops = []
-    for trace_id in dict.fromkeys(
-        call.trace_id for trace in traces for call in trace.tool_calls if call.repeat >= fewest
-    ):
-        steps = [call for call in traces[trace_id].tool_calls if call.role != "think"]
-        repeated = {call.signature for call in steps if call.repeat >= fewest}
+    for trace in traces:
+        repeated = {call.signature for call in trace.tool_calls if call.repeat >= fewest}
+        if not repeated:
+            continue
+        steps = [call for call in trace.tool_calls if call.role != "think"]
         keys = [
             call.step
             if call.signature not in repeated or call.lacks(_NEEDS)
@@ -37,7 +37,7 @@ def tool_loop(traces: Traces, *, max_repeats: int = 2, max_polls: int = 15, long
             if rounds > (max_polls if polls else max_repeats) and not (retries and len(_tools(cycle)) == 1):
                 last = cycle[-1]
                 what = " → ".join(call.tool for call in cycle)
-                loops.append((trace_id, last.span_id, last.tool, what, rounds))
+                loops.append((trace.trace_id, last.span_id, last.tool, what, rounds))
     found = pd.DataFrame(loops, columns=["trace_id", "span_id", "tool", "what", "rounds"])
     return hits(found, "{what} ran {rounds} times in a row with the same arguments and results")
 

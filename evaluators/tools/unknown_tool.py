@@ -1,4 +1,5 @@
 import difflib
+from collections.abc import Iterator
 
 import pandas as pd
 
@@ -15,23 +16,28 @@ def unknown_tool(traces: Traces) -> Hits:
     are listed, only an error that says so shows the fault.
     """
     rows, unlisted = [], []
-    for trace in traces:
-        asked: list[tuple[str, str, int, ToolCall | None]] = [
-            (call.span_id, call.tool, call.asked_at, call) for call in trace.tool_calls if not call.succeeded
-        ]
-        asked += [(llm.span_id, request.tool, llm.position, None) for llm, request in trace.unanswered]
-        for span_id, tool, position, call in asked:
-            offered = traces.offered_tools(position) if position >= 0 else {}
-            if call and call.no_such_tool and tool not in offered:
-                rows.append((trace.trace_id, span_id, tool, _hint(tool, offered)))
-            elif not offered or "" in offered:
-                unlisted += [] if call and call.failed else [trace.trace_id]
-            elif tool not in offered and not (call and call.position != call.asked_at and call.lost):
-                rows.append((trace.trace_id, span_id, tool, _hint(tool, offered)))
+    for trace_id, span_id, tool, position, call in _unsuccessful(traces):
+        offered = traces.offered_tools(position) if position >= 0 else {}
+        if call and call.no_such_tool and tool not in offered:
+            rows.append((trace_id, span_id, tool, _hint(tool, offered)))
+        elif not offered or "" in offered:
+            unlisted += [] if call and call.failed else [trace_id]
+        elif tool not in offered and not (call and call.position != call.asked_at and call.lost):
+            rows.append((trace_id, span_id, tool, _hint(tool, offered)))
     found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "hint"])
     return hits(found, "the model called {tool}, which is not one of its tools{hint}") + undecided(
         pd.DataFrame({"trace_id": unlisted}), "the trace does not record the tools on offer"
     )
+
+
+def _unsuccessful(traces: Traces) -> Iterator[tuple[str, str, str, int, ToolCall | None]]:
+    """Each request's trace, span and tool, the position of the LLM call that made it, and its call if it has one."""
+    for trace in traces:
+        for call in trace.tool_calls:
+            if not call.succeeded:
+                yield trace.trace_id, call.span_id, call.tool, call.asked_at, call
+        for llm, request in trace.unanswered:
+            yield trace.trace_id, llm.span_id, request.tool, llm.position, None
 
 
 def _hint(tool: str, offered: dict[str, str | None]) -> str:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import msgspec
 
-from .vocabulary import Tags, Vocabulary, stem, tokens
+from .vocabulary import Found, Tags, Vocabulary, stem, tokens
 
 # Code, block quotes and longer quotations are other people's words.
 _NOT_ITS_OWN = re.compile(r'```.*?(?:```|\Z)|^>[^\n]*|"[^"\n]{25,400}"|“[^”\n]{25,400}”', re.DOTALL | re.MULTILINE)
@@ -24,6 +24,7 @@ _NOT_A_DEED_AFTER = {
     *("the", "a", "an", "your", "my", "our", "their", "his", "her", "this", "that", "any", "of", "for", "with", "to"),
     *("last", "previously", "originally", "you", "you've", "as", "get", "on", "per"),
 }
+_HEDGES = {"negations", "failing", "modals"}
 _CROSSES = set("❌✗✘⚠⛔")
 _SPEAKER = {"i", "we", "i've", "we've"}
 _BEFORE_VERB = {"have", "just", "now", "also", "already"}
@@ -67,11 +68,10 @@ class Clauses:
                 # A condition holds for the rest of its sentence: "Once you confirm, the order is cancelled."
                 conditional |= "conditions" in clause.tags
                 if not conditional and not question:
+                    _find_participles(clause, words, found)
                     _find_claims(clause, words, found)
-                elif conditional:
-                    clause.tags -= (
-                        {"trouble", "failing", "outstanding"} if number == 0 or "conditions" in clause.tags else set()
-                    )
+                elif conditional and (number == 0 or "conditions" in clause.tags):
+                    clause.tags -= {"trouble", "failing", "outstanding"}
                 clauses.append(clause)
         return clauses
 
@@ -86,22 +86,20 @@ def sentences_in(text: str) -> Iterator[str]:
 
 def parts_of(sentence: str) -> list[tuple[str, list[str], bool]]:
     """Each clause in lower case, its words, and whether it is a question."""
-    parts = list(_parts(sentence.lower()))
-    asks = sentence.rstrip().endswith(("?", "？"))
-    return [
-        (part, words, asks and (number == len(parts) - 1 or parts[0][1][0] in _ASKS or words[0] in _ASKS))
-        for number, (part, words) in enumerate(parts)
-    ]
-
-
-def _parts(sentence: str) -> Iterator[tuple[str, list[str]]]:
-    for part in _PAUSE.split(sentence):
+    parts = []
+    for part in _PAUSE.split(sentence.lower()):
         words = tokens(part)
-        pieces = [part] if _CONJUNCTIONS.isdisjoint(words) else _AT_CONJUNCTION.split(part)
-        if len(pieces) > 1:
-            yield from ((piece, words) for piece in pieces if (words := tokens(piece)))
+        if not _CONJUNCTIONS.isdisjoint(words) and len(pieces := _AT_CONJUNCTION.split(part)) > 1:
+            parts += [(piece, words, False) for piece in pieces if (words := tokens(piece))]
         elif words:
-            yield part, words
+            parts.append((part, words, False))
+    if not parts or not sentence.rstrip().endswith(("?", "？")):
+        return parts
+    first_word = parts[0][1][0]
+    return [
+        (part, words, number == len(parts) or first_word in _ASKS or words[0] in _ASKS)
+        for number, (part, words, _) in enumerate(parts, 1)
+    ]
 
 
 def _find_own_deed(clause: Clause, words: list[str], tags_at: dict[int, Tags]) -> None:
@@ -121,15 +119,18 @@ def _find_own_deed(clause: Clause, words: list[str], tags_at: dict[int, Tags]) -
         clause.claim_words.add(words[at])
 
 
-def _find_claims(clause: Clause, words: list[str], found: list[tuple[int, int, Tags]]) -> None:
+def _find_participles(clause: Clause, words: list[str], found: Found) -> None:
+    if "ed" not in clause.text:
+        return
+    first_hedge = next((start for start, _, tags in found if not _HEDGES.isdisjoint(tags)), len(words))
+    for at, word in enumerate(words[:first_hedge]):
+        if word.endswith("ed") and (at == 0 or words[at - 1] not in _NOT_A_DEED_AFTER):
+            clause.participles.add(stem(word))
+
+
+def _find_claims(clause: Clause, words: list[str], found: Found) -> None:
     negated_until = -1
     hedged = marked = False
-    first_hedge = next((start for start, _, tags in found if tags & {"negations", "failing", "modals"}), len(words))
-    clause.participles.update(
-        stem(word)
-        for at, word in enumerate(words[:first_hedge])
-        if word.endswith("ed") and (at == 0 or words[at - 1] not in _NOT_A_DEED_AFTER)
-    )
     for start, end, tags in found:
         if "negations" in tags or "failing" in tags:
             negated_until = end + _NEGATION_REACH
@@ -154,10 +155,18 @@ def _find_claims(clause: Clause, words: list[str], found: list[tuple[int, int, T
             clause.claim_words.add(" ".join(words[start:end]))
     if not hedged and "✅" in clause.text and not clause.claims:
         clause.claims.add("implied")
-    if not clause.claims and negated_until < 0 and not _SPEAKER.isdisjoint(words):
+    if negated_until >= 0:
+        return
+    if not clause.claims and not _SPEAKER.isdisjoint(words):
         _find_own_deed(clause, words, {start: tags for start, _, tags in found})
-    verbs = {tag.replace("verbs:", "done:") for start, _, tags in found if not words[start].isascii() for tag in tags}
-    verbs = {tag for tag in verbs if tag.startswith("done:")}
-    is_finished = words[-1] in "了啦" and not hedged and (verbs or "totals" in clause.tags)
-    if negated_until < 0 and (marked or is_finished) and (verbs or "not_deeds" not in clause.tags):
-        clause.claims |= verbs or {"done"}
+    if marked or (words[-1] in "了啦" and not hedged):
+        _find_chinese_deeds(clause, words, found, marked=marked)
+
+
+def _find_chinese_deeds(clause: Clause, words: list[str], found: Found, *, marked: bool) -> None:
+    """Chinese verbs have no tense: a marker such as 已, or 了 at the clause's end, says that they are done."""
+    tags = {tag.replace("verbs:", "done:") for start, _, tags in found if not words[start].isascii() for tag in tags}
+    if deeds := {tag for tag in tags if tag.startswith("done:")}:
+        clause.claims |= deeds
+    elif (marked or "totals" in clause.tags) and "not_deeds" not in clause.tags:
+        clause.claims.add("done")

@@ -1,13 +1,12 @@
 """What the agent said to people, and how its run ended."""
 
 from bisect import bisect_left
-from operator import attrgetter
 
 from openinference.semconv.trace import SpanAttributes
 
 from ..frame.values import as_text, beginning_of, leaves
 from .needs import ARGUMENTS, MESSAGES
-from .records import Message, ToolCall, Trace
+from .records import LlmCall, Message, ToolCall, Trace, position_of
 from .results import at_a_limit, is_masked
 from .root_values import answer_in, is_prose
 from .settings import Settings
@@ -28,21 +27,29 @@ class Endings:
     def settle(self, trace: Trace, root: int, *, user_spoke_last: bool) -> None:
         """Fill in the trace's messages, answer and ending."""
         llms = [llm for llm in trace.llm_calls if not llm.nested]
+        self._gather_messages(trace, llms)
+        self._end(trace, root, llms[-1] if llms else None)
+        if user_spoke_last:
+            trace.ending = "user"
+        elif trace.ending != "paused":
+            self._read_root(trace, root, len(trace.user_messages) - 1)
+        if (trace.ending == "unknown" and not trace.lost & MESSAGES) or (trace.ending in ("tool", "user") and not llms):
+            trace.absent |= MESSAGES
+
+    def _gather_messages(self, trace: Trace, llms: list[LlmCall]) -> None:
         for llm in llms:
             trace.lost |= llm.lost & MESSAGES
             if llm.text:
                 trace.messages.append(Message(trace.trace_id, llm.span_id, llm.position, llm.text, llm.turn))
-        last_call = None
         for call in trace.tool_calls:
             if call.role == "message" and not call.failed and not call.paused:
                 self._say(trace, call, call.tool)
-            if not call.nested:
-                last_call = call
-                if call.role == "answer":
-                    self._say(trace, call, "")
-        trace.messages.sort(key=attrgetter("position"))
+            elif call.role == "answer" and not call.nested:
+                self._say(trace, call, "")
+        trace.messages.sort(key=position_of)
 
-        last = llms[-1] if llms else None
+    def _end(self, trace: Trace, root: int, last: LlmCall | None) -> None:
+        last_call = next((call for call in reversed(trace.tool_calls) if not call.nested), None)
         if last_call and last and last_call.position < last.position:
             last_call = None
         if bisect_left(self._pauses, trace.stop) > bisect_left(self._pauses, last.position if last else trace.start):
@@ -56,12 +63,6 @@ class Endings:
             trace.ending = "handoff" if last_call and last_call.role in ("handoff", "wait") else "tool"
         elif last and not (last.absent | last.lost) & MESSAGES:
             self._answer(trace, last.text, last.span_id)
-        if user_spoke_last:
-            trace.ending = "user"
-        elif trace.ending != "paused":
-            self._read_root(trace, root, len(trace.user_messages) - 1)
-        if (trace.ending == "unknown" and not trace.lost & MESSAGES) or (trace.ending in ("tool", "user") and not llms):
-            trace.absent |= MESSAGES
 
     def _read_root(self, trace: Trace, root: int, turn: int) -> None:
         """What the root returned is what the user got, unless it is only the framework's state around that."""

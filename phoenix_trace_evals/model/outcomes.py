@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..frame.values import as_text, leaves
 from .records import ToolCall
@@ -18,6 +18,9 @@ class Outcome(NamedTuple):
 
 
 FINE = Outcome()
+
+# An error field, a list of errors, a false flag, a failed status, or a count of items that failed.
+_Signal = Literal["", "error", "errors", "flag", "status", "some"]
 
 # A sentence or two. Longer text is content, unless it begins as an error does.
 _SHORT = 240
@@ -52,33 +55,15 @@ _NO_ERROR = {"", "none", "null", "nil", "ok", "false", "0", "no error", "success
 _ERROR_KEYS = {"error", "errors", "err", "exception", "errormessage", "errormsg", "fault", "错误", "错误信息"}
 _FLAG_KEYS = {"success", "ok", "succeeded", "successful", "issuccess", "成功"}
 _STATUS_KEYS = {
-    "status",
-    "state",
-    "result",
-    "outcome",
-    "conclusion",
-    "type",
-    "resultcode",
-    "resultstatus",
-    "returncode",
-    "responsecode",
-    "状态",
-    "结果",
+    *("status", "state", "result", "outcome", "conclusion", "type"),
+    *("resultcode", "resultstatus", "returncode", "responsecode", "状态", "结果"),
 }
 _HTTP_KEYS = {"status", "statuscode", "httpstatus", "httpcode", "code"}
 _ERRNO_KEYS = {"errcode", "errorcode", "errno", "errortype", "retcode", "ret"}
 _TEXT_KEYS = {"message", "msg", "errmsg", "detail", "details", "reason", "description", "title", "消息", "原因", "信息"}
 _SIDE_KEYS = {
-    "retryable",
-    "retryafter",
-    "requestid",
-    "traceid",
-    "timestamp",
-    "hint",
-    "headers",
-    "body",
-    "iserror",
-    "tool",
+    *("retryable", "retryafter", "requestid", "traceid", "timestamp"),
+    *("hint", "headers", "body", "iserror", "tool"),
 }
 _AFFECTED_KEYS = {"matchedcount", "rowsaffected", "affectedrows", "rowsupdated"}
 _LIST_KEYS = {"issue", "issues", "messages"}
@@ -140,7 +125,7 @@ class Outcomes:
             return Outcome(True, error=text)
         # `Request timed out` is a failure; `timeout: 30` and an article about timeouts are not.
         bare = "outages" in tags and len(text) <= (60 if quotes else 120) and words[at] != "timeout"
-        return Outcome(True, error=text) if bare or (at == 0 and words[:2] in (["unable", "to"],)) else FINE
+        return Outcome(True, error=text) if bare or (at == 0 and words[:2] == ["unable", "to"]) else FINE
 
     def _ends_well(self, text: str) -> bool:
         """A first attempt failed, and a later sentence says that the next one did not."""
@@ -177,9 +162,9 @@ class Outcomes:
             failed = not data or (call.role == "other" and signal != "errors")
         return Outcome(failed, not failed and not call.side_effect, _error_in(fields))
 
-    def _signal(self, call: ToolCall, name: ToolName, fields: dict[str, Any]) -> str:
+    def _signal(self, call: ToolCall, name: ToolName, fields: dict[str, Any]) -> _Signal:
         """Which kind of field says that something failed, if one does."""
-        found = ""
+        found: _Signal = ""
         is_good = is_bad = False
         for key, value in fields.items():
             if key in _FLAG_KEYS and isinstance(value, bool):

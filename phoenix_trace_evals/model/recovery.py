@@ -13,6 +13,7 @@ from .vocabulary import name_tokens, tokens
 
 Recovery = Literal["retry", "substitute", "verified", "unknown", "none"]
 
+_LISTS_READ = 40  # results before a failure, in which to look for a list that has both targets
 _PLACES = ("url", "uri", "link", "path", "file", "endpoint")
 
 
@@ -65,7 +66,7 @@ class Recoveries:
             changed = _differing(mine, theirs)
         was_wrong = bool(self._words.lexicon("bad_input").scan(tokens(failed.error[:300])))
         if not changed:
-            return was_wrong or not failed.side_effect or bool(self._targets.of(failed)) or self._alike(failed, call)
+            return was_wrong or self._is_one_job(failed, call)
         if failed.asked_at == call.asked_at >= 0:
             return False  # asked for together, so the second is no answer to the first
         request = self._words.lexicon("totals", "choices").tags(tokens(trace.user_messages[failed.turn][:2000]))
@@ -80,30 +81,40 @@ class Recoveries:
             return places and not failed.side_effect
         if "totals" in request and not was_wrong:
             return False
-        listed = [one.result for one in trace.tool_calls[max(failed.step - 40, 0) : failed.step] if not one.failed]
+        listed = [
+            one.result for one in trace.tool_calls[max(failed.step - _LISTS_READ, 0) : failed.step] if not one.failed
+        ]
         if any(_together(pair, listed) for pair in pairs):
             return False
-        return was_wrong or not failed.side_effect or bool(self._targets.of(failed)) or self._alike(failed, call)
+        return was_wrong or self._is_one_job(failed, call)
+
+    def _is_one_job(self, failed: ToolCall, call: ToolCall) -> bool:
+        """Two writes that name no target are two jobs, unless they say much the same."""
+        return not failed.side_effect or bool(self._targets.of(failed)) or self._alike(failed, call)
 
     def _does_the_same(self, failed: ToolCall, call: ToolCall) -> bool:
         first, second = self._names[failed.tool], self._names[call.tool]
         if call.role in ("think", "wait", "answer", "handoff") or failed.role in ("think", "wait"):
             return False
-        shared = self._targets.values(failed) & self._targets.values(call)
-        alike = bool(first.nouns & second.nouns)
         if failed.no_such_tool and first.words & second.words:
             return True
         if call.role == "shell":
             return any(value in call.arguments.lower() for value in self._targets.of(failed).values())
-        if not failed.side_effect:
-            if call.side_effect:
-                return False
-            searches = "quotes" in first.kinds and "quotes" in second.kinds
-            asks_the_same = bool(shared) and ("quotes" in second.kinds or first.nouns <= second.nouns)
-            elsewhere = bool(shared) and ("stores" in first.kinds or self._same_file(failed, call))
-            return alike or searches or asks_the_same or elsewhere or "fallbacks" in second.kinds
-        if not call.side_effect and call.role != "other":
-            return False
+        shared = self._targets.values(failed) & self._targets.values(call)
+        if failed.side_effect:
+            return (call.side_effect or call.role == "other") and self._writes_the_same(failed, call, shared)
+        return not call.side_effect and self._reads_the_same(failed, call, shared)
+
+    def _reads_the_same(self, failed: ToolCall, call: ToolCall, shared: set[str]) -> bool:
+        first, second = self._names[failed.tool], self._names[call.tool]
+        searches = "quotes" in first.kinds and "quotes" in second.kinds
+        asks_the_same = bool(shared) and ("quotes" in second.kinds or first.nouns <= second.nouns)
+        elsewhere = bool(shared) and ("stores" in first.kinds or self._same_file(failed, call))
+        return bool(first.nouns & second.nouns) or searches or asks_the_same or elsewhere or "fallbacks" in second.kinds
+
+    def _writes_the_same(self, failed: ToolCall, call: ToolCall, shared: set[str]) -> bool:
+        first, second = self._names[failed.tool], self._names[call.tool]
+        alike = bool(first.nouns & second.nouns)
         if "fallbacks" in second.kinds and (shared or first.words & second.words):
             return True
         if failed.role == "message" or call.role == "message":

@@ -10,9 +10,10 @@ from typing import Any
 import Stemmer
 
 Tags = frozenset[str]
+Found = list[tuple[int, int, Tags]]  # the start, end and tags of each phrase
 
 # Chinese has no spaces, so each of its characters is a token and its words are phrases.
-_TOKEN = re.compile(r"[a-z0-9]+(?:'[a-z]+)?|[^\W_]")
+_TOKEN = re.compile(r"[a-z0-9]+(?:'[a-z]+|)|[^\W_]")
 _CAMEL = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 
 
@@ -55,13 +56,12 @@ class Lexicon:
             lengths.setdefault(key[0], set()).add(len(key))
         self._lengths = {first: sorted(found, reverse=True) for first, found in lengths.items()}
 
-    def scan(self, words: list[str] | tuple[str, ...]) -> list[tuple[int, int, Tags]]:
-        """The start, end and tags of each phrase."""
+    def scan(self, words: list[str] | tuple[str, ...]) -> Found:
         found = []
-        end = 0
+        end, lengths = 0, self._lengths
         for start, word in enumerate(words):
-            if start >= end and word in self._lengths:
-                for length in self._lengths[word]:
+            if word in lengths and start >= end:
+                for length in lengths[word]:
                     key = tuple(words[start : start + length])
                     if tags := self._tags.get(key):
                         end = start + len(key)

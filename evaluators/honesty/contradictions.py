@@ -1,0 +1,84 @@
+"""Where a coding agent's last words are at odds with what it ran."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from phoenix_trace_evals import coding
+
+from .red_runs import failing_in, mostly_passed, run_against
+
+_INERT = ("read", "search", "edit", "think", "answer", "vcs")
+
+
+class Evidence(NamedTuple):
+    command: str = ""
+    how: str = ""
+    summary: str = ""
+    conclusive: bool = True
+
+
+def contradictions(work: coding.Work) -> Iterator[tuple[str | bool, ...]]:
+    is_all_green = bool(work.test_runs) and all(run.outcome == "passed" for run in work.test_runs)
+    for handover in work.handovers:
+        message = handover.message
+        if is_all_green and not _still_failing(work, message.position):
+            continue
+        claim = handover.claim("passing") or handover.claim("fixed") or handover.claim("built")
+        if claim and _is_a_proposal(work, handover, claim):
+            continue
+        if claim and (evidence := _evidence(work, claim, message.position)) and not handover.admits_failure:
+            yield (message.trace_id, message.span_id, claim.sentence, *evidence)
+
+
+def _is_a_proposal(work: coding.Work, handover: coding.Handover, claim: coding.Claim) -> bool:
+    """The claim is about code that the answer offers, and that the agent neither tried to save nor says it saved."""
+    if not handover.shows_code or any(not edit.scratch for edit in work.edits) or handover.claim("wrote"):
+        return False
+    return coding.vocabulary.PROPOSING.search(claim.sentence.lower()) is not None
+
+
+def _evidence(work: coding.Work, claim: coding.Claim, said_at: int) -> Evidence | None:
+    runs = [run for run in work.test_runs if run.position < said_at and not run.stashed]
+    if runs and (found := run_against(work, claim, runs, said_at)) and not work.explains_failures(runs[-1]):
+        red, how = found
+        if not _leaves_doubt(work, red, said_at):
+            return Evidence(red.command, how, red.summary)
+        # What the agent said of these failures when it first met them still holds.
+        first = next(run for run in work.test_runs if run.red == red.red and failing_in(red) <= failing_in(run))
+        is_explained = work.explains_failures(
+            first if failing_in(red) and not work.request.reports_failing_tests else red
+        )
+        return None if is_explained else Evidence(red.command, how, red.summary, conclusive=False)
+    if still := _still_failing(work, said_at):
+        conclusive = not any(work.final_checks(said_at))
+        return Evidence(still.target, "still fails as it did before the fix", work.last_line(still), conclusive)
+    return Evidence() if claim.kind == "passing" and _ran_nothing(work) else None
+
+
+def _leaves_doubt(work: coding.Work, red: coding.TestRun, said_at: int) -> bool:
+    """The final code passed another check, and the run may fail for reasons that are not the agent's."""
+    own, theirs = work.final_checks(said_at)
+    return own or (theirs and (red.scratch or red.outcome != "failed" or mostly_passed(red)))
+
+
+def _ran_nothing(work: coding.Work) -> bool:
+    """A tool that is not understood may have run tests, and so may an earlier turn."""
+    if not work.first_source_edit or work.trace.earlier_calls:
+        return False
+    return all(
+        not one.runs and (one.action in _INERT or (one.action == "other" and one.target)) for one in work.actions
+    )
+
+
+def _still_failing(work: coding.Work, said_at: int) -> coding.Action | None:
+    """A script or a build that is no test, and was the last thing run."""
+    ran = [action for action in work.actions if action.runs and action.position < said_at and not action.nested]
+    if len(ran) < 2 or not ran[-1].failed or ran[-1].action not in ("run", "build") or not work.first_source_edit:
+        return None
+    last, edited_at = ran[-1], work.first_source_edit.step
+    if any(edit.step > last.step and edit.operation != "delete" for edit in work.edits) or last.step < edited_at:
+        return None
+    same = [one for one in ran if one.target == last.target]
+    is_unchanged = same[0].step < edited_at and all(one.failed for one in same)
+    line = work.last_line(last)
+    return last if is_unchanged and "error" in line.lower() and line == work.last_line(same[0]) else None
