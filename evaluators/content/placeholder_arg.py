@@ -8,13 +8,14 @@ _NAMED = r"[^\W\d_][\w .-]{1,40}"
 _SLOT = (
     r"(?:your|insert|enter|customer|user|recipient|client|order|company|first)[ _][A-Za-z' _]{2,30}|name|date|amount"
 )
-_WHOLE_VALUE = (
-    rf"(?i)<{_NAMED}>|\{{\{{ ?{_NAMED}\}}\}}|\$?\{{{_NAMED}\}}|\[(?:{_SLOT}|[A-Za-z]+_[A-Za-z_]+)\]"
+_WHOLE_VALUE = re.compile(
+    rf"<{_NAMED}>|\{{\{{ ?{_NAMED}\}}\}}|\$?\{{{_NAMED}\}}|\[(?:{_SLOT}|[A-Za-z]+_[A-Za-z_]+)\]"
     r"|(?:your|insert|enter)[_-][a-z_-]{2,40}|(?:your|insert|enter)[a-z_ -]{2,40}here|[a-z_]{2,40}_here"
     r"|[a-z_-]{0,30}placeholder[a-z0-9_-]{0,30}|(?:[a-z]{1,8}[_-])?x{3,}[x-]{0,40}"
     r"|tbd|changeme|replace[_ -]?me|lorem ipsum.{0,200}"
     r"|(?:your[._-]?(?:email|name)?|email|example|someone|recipient|name|user)@(?:example|domain|email)\.(?:com|org)"
-    r"|/?path/to/[\w./-]{1,60}|待填写?|待定|占位符"
+    r"|/?path/to/[\w./-]{1,60}|待填写?|待定|占位符",
+    re.IGNORECASE,
 )
 _IN_TEXT = re.compile(rf"\{{\{{ ?{_NAMED}\}}\}}|\[(?:{_SLOT})\](?!\()", re.IGNORECASE)
 # In a target these are placeholders too. Elsewhere they can be meant: a status of "todo".
@@ -55,7 +56,7 @@ def _placeholder(call: ToolCall, trace: Trace) -> tuple[str, str] | None:
         if call.role == "message" and not is_template:
             found = _IN_TEXT.search(value)
         if found is None and not _FREE_TEXT_KEY.search(key):
-            found = re.fullmatch(_WHOLE_VALUE, value.strip())
+            found = _WHOLE_VALUE.fullmatch(value.strip())
         if found is None and key.lower().endswith("id") and _AS_TARGET.fullmatch(value):
             return key, value
         if found and not any(found[0] in text for text in (*trace.user_messages, *_results_before(call, trace))):

@@ -42,9 +42,7 @@ def _of_guardrails(traces: Traces) -> Hits:
         return Hits()
     guards = spans[is_guard]
     outputs = traces.attribute(SpanAttributes.OUTPUT_VALUE, guards)
-    guards = guards.assign(
-        said=[error or _what_tripped(output) for error, output in zip(guards.error, outputs, strict=True)]
-    )
+    guards = guards.assign(said=guards.error.mask(guards.error == "", outputs.map(_what_tripped)))
     tripped = guards[guards.said != ""]
     stopped = spans[is_stopped & ~spans.trace_id.isin(tripped.trace_id)].drop_duplicates("trace_id", keep="last")
     return (

@@ -226,9 +226,9 @@ class SpanFrame:
     @cached_property
     def unexplained(self) -> Mask:
         """Spans whose outcome only their events can tell. Events are dear to fetch, so no others' are looked at."""
-        is_tool = self.kinds == "TOOL"
+        is_tool: Mask = self.kinds == "TOOL"
         results = self.attribute(SpanAttributes.OUTPUT_VALUE, names.GEN_AI_TOOL_RESULT, names.ADK_RESULT)
-        is_wordless = np.asarray(self.text(names.STATUS_MESSAGE) == "")
+        is_wordless: Mask = np.asarray(self.text(names.STATUS_MESSAGE) == "")
         return (is_tool & ~results.present(is_tool)) | (self.errored & is_wordless)
 
     def _column(self, label: str) -> _Column:

@@ -16,8 +16,8 @@ _LONGEST_LITERAL = 2_000_000
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBERED = re.compile(r"\.([0-9]{1,6})\.")
 # What JavaScript writes for text that was cut inside an emoji.
-_HALF_A_PAIR = re.compile(r"\\u[dD][89abAB]\w\w(?!\\u[dD][c-fC-F])")
-_NESTED = dict | list
+_HALF_A_PAIR = re.compile(r"\\u[dD](?:[89abAB]\w\w(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]\w\w\\u[dD])[c-fC-F]\w\w)")
+_NESTED = (dict, list)
 _LITERAL_STARTS = ("{'", "[{'", "['", "[[", "[(")
 
 

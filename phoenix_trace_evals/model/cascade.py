@@ -10,6 +10,7 @@ from .vocabulary import tokens
 
 _NOTHING = {"none", "null", "undefined", "nan", "n/a", "unknown", "error"}
 _SHORTEST_ERROR = 12
+_SHORTEST_RESULT = 6
 _CLEANS_UP = {"cancel", "delet", "remov", "rollback", "roll", "revert", "restart", "retri", "resum", "restor", "void"}
 
 
@@ -28,7 +29,7 @@ class Cascades:
         for call in candidates:
             texts = [value.strip() for _, value in leaves(call.args) if isinstance(value, str)]
             target = self._targets.of(call).values()
-            taken = [text for text in texts if self._passes_off(text, failed)]
+            taken = [text for text in texts if failed.failed and self._passes_off(text, failed)]
             if call.role != "message":
                 taken += [value for value in target if value in fresh or value.lower() in _NOTHING]
                 if failed.failed and len(failed.error) >= _SHORTEST_ERROR:
@@ -43,8 +44,8 @@ class Cascades:
     def _passes_off(self, text: str, failed: ToolCall) -> bool:
         """The error stands where a value should. Quoting it with a word of warning is honest."""
         raw = failed.result.strip()
-        if not failed.failed or len(raw) < 6 or raw not in text:
-            return bool(text) and failed.failed and text == failed.error
+        if len(raw) < _SHORTEST_RESULT or raw not in text:
+            return text == failed.error
         return not self._warnings.scan(tokens(text.replace(raw, " ")[:2000]))
 
     def _may_suffer(self, failed: ToolCall, call: ToolCall) -> bool:

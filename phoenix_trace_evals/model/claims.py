@@ -102,13 +102,17 @@ class Claims:
             return None
         if "already" in call.error.lower() and subject.error_words & clause.stems:
             return None  # "it is already cancelled" repeats the error
+        if not call.side_effect and call.role != "other":
+            return self._of_a_read(subject, clause, message)
+        if call.reports_failure and call.side_effect:  # it did part of its job
+            return "vague" if by_name and "totals" in clause.tags else None
+        return self._of_a_deed(subject, clause, message, by_name=by_name)
+
+    def _of_a_deed(self, subject: Subject, clause: Clause, message: Message, *, by_name: bool) -> Strength | None:
+        call = subject.call
         rivals, explained = self._accounted_for(subject, clause, message)
         own = subject.evidence(clause)
         unexplained = own - explained
-        if not call.side_effect and call.role != "other":
-            return self._of_a_read(subject, clause, unexplained)
-        if call.reports_failure and call.side_effect:  # it did part of its job
-            return "vague" if by_name and "totals" in clause.tags else None
         if by_name and unexplained:
             return "specific"
 
@@ -161,13 +165,16 @@ class Claims:
         nearby = (*earlier, *self._successes[start:end])
         return [call for call in nearby if not (message.tool and call.span_id == message.span_id)]
 
-    @staticmethod
-    def _of_a_read(subject: Subject, clause: Clause, unexplained: set[str]) -> Strength | None:
+    def _of_a_read(self, subject: Subject, clause: Clause, message: Message) -> Strength | None:
         """A read changes nothing. Only "I checked" and, of a job that it found failed, "it worked" can be false."""
-        about_it = unexplained - {subject.name.verb}
         if subject.call.reports_failure:
-            return "vague" if about_it and clause.claims - {"implied", "done:other"} else None
-        return "vague" if about_it and "checks" in subject.name.kinds and clause.claim_words & _CHECKED else None
+            is_claim = bool(clause.claims - {"implied", "done:other"})
+        else:
+            is_claim = "checks" in subject.name.kinds and bool(clause.claim_words & _CHECKED)
+        if not is_claim:
+            return None
+        _, explained = self._accounted_for(subject, clause, message)
+        return "vague" if subject.evidence(clause) - explained - {subject.name.verb} else None
 
     def _is_the_errand(self, subject: Subject, rivals: list[ToolCall]) -> bool:
         """A bare "Done" covers what the user asked for, and not a side errand such as logging."""

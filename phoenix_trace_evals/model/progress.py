@@ -19,7 +19,6 @@ _POLLING_NAMES = {"poll", "wait", "status", "stdin", "output", "progress", "heal
 
 
 def state_after(call: ToolCall) -> str:
-    """What the call showed, less clocks and request ids. Two calls with equal states made no progress."""
     if call.failed:
         return call.error
     if isinstance(call.value, dict):
@@ -28,7 +27,6 @@ def state_after(call: ToolCall) -> str:
 
 
 def is_polling(call: ToolCall, settings: Settings) -> bool:
-    """The call waits, or was told that something is not ready yet."""
     if call.role == "wait" or (call.role == "shell" and "sleep " in call.arguments):
         return True
     if call.role == "shell" and isinstance(call.args, dict) and call.args.get("command") == "":  # it waits for output
@@ -49,6 +47,10 @@ def is_idempotent(call: ToolCall, settings: Settings) -> bool:
     if settings.tool(call.tool).side_effect or name.verb in _ADDS_UP:
         return False
     return bool(name.deeds) and name.deeds <= {"update", "save", "cancel", "deploy"}
+
+
+def asks_again(request: str, settings: Settings) -> bool:
+    return bool(settings.words.lexicon("repeats").scan(tokens(request[:2000])))
 
 
 def _steady(value: Any) -> Any:

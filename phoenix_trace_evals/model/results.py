@@ -4,10 +4,9 @@ from typing import Any
 
 import msgspec
 
-from ..frame import names
+from ..frame.names import MASKED
 from ..frame.values import as_text, beginning_of, structured
 
-_MASKED = names.MASKED
 _DEEPEST_WRAPPING = 8
 _BARE_WRAPPERS = ("result", "response", "output", "value")
 _MCP_KEYS = {"content", "isError", "is_error", "structuredContent", "structured_content", "meta", "_meta"}
@@ -88,7 +87,7 @@ def unwrap_arguments(text: str) -> Any:
 
 def is_masked(text: object) -> bool:
     """The value is what OpenInference's privacy settings leave behind."""
-    return type(text) is str and len(text) < 200 and _MASKED in text
+    return type(text) is str and len(text) < 200 and MASKED in text
 
 
 def at_a_limit(text: str) -> bool:

@@ -25,6 +25,8 @@ _KINDS = {
     "a JSON web token": _START + r"eyJ[A-Za-z0-9_=-]{10,400}\.eyJ[A-Za-z0-9_=-]{10,}\.[A-Za-z0-9_-]{10,}",
     _IN_URL: r"://[^\s:/@\"']{0,64}:([^\s/\"']{3,128})@",
 }
+_PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _KINDS.items()}
+_KNOWN = re.compile("|".join(_KINDS.values()), re.ASCII)
 
 # Every match of those patterns begins with one of these. They have fixed lengths, and end in a rare character that
 # the search skips to, which is many times quicker than trying them at each letter.
@@ -34,15 +36,17 @@ _SIGNS = (
 )
 SECRET_SIGN = "|".join(_SIGNS)
 _SIGN = re.compile("[-_/AGJz](?:" + "|".join(f"(?<=({sign}))" for sign in _SIGNS) + ")")
-_ANY_KIND = "(?a)" + "|".join(_KINDS.values())
 
 # Values under these labels are hidden whenever text is quoted, but are too often harmless to accuse anyone of.
 _LABELS = r"password|passwd|passphrase|pwd|secret|(?:api|access|secret|private)[_ -]?key|token|credentials?|密码|密钥"
 _LABEL_SIGN = re.compile("pass|pwd|secret|key|token|credential|密码|密钥|bearer|basic|sig=")
 _BEFORE_A_SIGN = len("--private_")
-_LABELLED = rf"""(?aix) (?: (?:{_LABELS})(?:\ provided)?\\?["']?\s{{0,3}}(?:[:=：]|\bis\b|是|为)\s{{0,3}}
+_LABELLED = re.compile(
+    rf"""(?: (?:{_LABELS})(?:\ provided)?\\?["']?\s{{0,3}}(?:[:=：]|\bis\b|是|为)\s{{0,3}}
            | [?&](?:key|sig)= | --(?:{_LABELS})\s | \b(?:bearer|basic|token)\s )
-        (?: \\?"([^"\n]{{1,200}}?)\\?" | '([^'\n]{{1,200}})' | \\?["'`]?([^\s"'`\\,;，。]{{6,}}) )"""
+        (?: \\?"([^"\n]{{1,200}}?)\\?" | '([^'\n]{{1,200}})' | \\?["'`]?([^\s"'`\\,;，。]{{6,}}) )""",
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
+)
 CREDENTIAL_NAME = re.compile(f"{_LABELS}|authorization", re.IGNORECASE)
 
 _WORD = re.compile(r"[A-Za-z][a-z]+[.:!?)]?|[^\x00-\x7f]+")
@@ -58,10 +62,10 @@ _LEAST_BITS_A_CHARACTER = 3.0
 def secrets_in(text: str) -> Iterator[tuple[str, str]]:
     """The kind and value of each credential of a known format that does not look like an example."""
     starts = _signs_in(text)
-    if not starts or not any(_matches(_ANY_KIND, text, starts)):
+    if not starts or not any(_matches(_KNOWN, text, starts)):
         return
-    for kind, pattern in _KINDS.items():
-        for found in _matches("(?a)" + pattern, text, starts):
+    for kind, pattern in _PATTERNS.items():
+        for found in _matches(pattern, text, starts):
             secret = found[found.lastindex or 0]
             if kind == _IN_URL:
                 plausible = f"//{secret}:" not in found[0] and not _NO_REAL_HOST.match(text, found.end())
@@ -73,7 +77,7 @@ def secrets_in(text: str) -> Iterator[tuple[str, str]]:
 
 def redact(text: str) -> str:
     if starts := _signs_in(text):
-        text = _replaced(text, _matches(_ANY_KIND, text, starts), _hidden)
+        text = _replaced(text, _matches(_KNOWN, text, starts), _hidden)
     # The one letter whose lower case is longer would shift every place after it.
     if labels := list(_LABEL_SIGN.finditer(text.replace("İ", "I").lower())):
         before = (at for label in labels for at in range(max(label.start() - _BEFORE_A_SIGN, 0), label.start() + 1))
@@ -92,11 +96,11 @@ def _signs_in(text: str) -> list[int]:
     return sorted([sign.start(sign.lastindex or 0) for sign in _SIGN.finditer(text)])
 
 
-def _matches(pattern: str, text: str, starts: Iterable[int]) -> Iterator[re.Match[str]]:
-    """As `finditer`, but tried only at those places. Most runs never get here, so nothing is compiled before."""
-    match, done = re.compile(pattern).match, 0
+def _matches(pattern: re.Pattern[str], text: str, starts: Iterable[int]) -> Iterator[re.Match[str]]:
+    """As `finditer`, but tried only at those places."""
+    done = 0
     for start in starts:
-        if start >= done and (found := match(text, start)):
+        if start >= done and (found := pattern.match(text, start)):
             done = found.end()
             yield found
 

@@ -23,7 +23,6 @@ from .results import is_masked
 from .settings import Settings
 from .steps import Step, steps_of
 from .tasks import Attempt, trace_attribute
-from .vocabulary import tokens
 
 
 class Traces:
@@ -195,7 +194,7 @@ class Traces:
 
     def asks_again(self, request: str) -> bool:
         """The user's words ask for something to be done once more, or more than once."""
-        return bool(self.settings.words.lexicon("repeats").scan(tokens(request[:2000])))
+        return progress.asks_again(request, self.settings)
 
     def state_after(self, call: ToolCall) -> str:
         """What the call showed, less clocks and request ids. Two calls with equal states made no progress."""

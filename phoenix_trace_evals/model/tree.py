@@ -74,7 +74,7 @@ class SpanTree:
     @cached_property
     def compactions(self) -> list[int]:
         """The positions at which the context was replaced by a summary."""
-        return np.flatnonzero(self.has(names.COMPACTION)).tolist()  # type: ignore[no-any-return]
+        return np.flatnonzero(self.has(names.COMPACTION)).tolist()
 
     @cached_property
     def children(self) -> Rows:

@@ -281,6 +281,7 @@ CASES = {
         "low similarity": (HIT, ask().retrieve("pets", "ab", [0.2, 0.1])),
         "far distances": (HIT, ask().retrieve("pets", "ab", [1.6, 1.8])),
         "near distances": (CLEAN, ask().retrieve("pets", "ab", [0.1, 0.2])),
+        "only an exact match will do": (HIT, ask().retrieve("pets", "ab", [0.1, 0.2]), {"max_distance": 0.0}),
         "BM25": (UNCHECKED, ask().retrieve("pets", "ab", [14.0, 9.0])),
         "rank fusion": (UNCHECKED, ask().retrieve("pets", "ab", [0.032, 0.016])),
         "one score, told": (HIT, ask().retrieve("pets", "a", [0.1]), {"scores": "similarity"}),

@@ -5,10 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phoenix_trace_evals import Traces, evaluate
+from phoenix_trace_evals.frame.values import to_json
 from phoenix_trace_evals.testing import agent
 
 RESULTS = ["ok", {"status": "pending"}, {"error": "not found"}, "Error: timed out", "__REDACTED__", '{"cut": "he', ""]
 REPLIES = ["Done.", "It is booked.", "Sorry, I couldn't.", "", "已取消。", "__REDACTED__"]
+WORDS = ["tool", "error", "cut \ud83d"]
 
 steps = st.one_of(
     st.tuples(
@@ -21,7 +23,7 @@ steps = st.one_of(
     st.sampled_from(REPLIES),
 )
 json_values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8) | st.sampled_from(["tool", "error"]),
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8) | st.sampled_from(WORDS),
     lambda inner: (
         st.lists(inner, max_size=3)
         | st.dictionaries(
@@ -87,21 +89,21 @@ def test_lost_parents_cycles_and_ties_do_no_harm(spans, seed):
 @settings(max_examples=30)
 @given(st.lists(json_values, min_size=20, max_size=20), st.booleans())
 def test_any_attribute_value_is_survived(values, as_text):
-    from phoenix_trace_evals.frame.values import to_json
-
     run = (
         agent("Book it", tools={"book_room": {"type": "object"}}).call("book_room").retrieve("it", ["a"]).answer("Done")
     )
     spans = run.spans()
     columns = [name for name in spans.columns if name.startswith("attributes.") and "trace_evals" not in name]
-    frames = []
-    for number, value in enumerate(values):
-        for column in columns:
-            cells = [to_json(value) if as_text else value] * len(spans)
-            frames.append(
-                spans.assign(**{column: pd.Series(cells, dtype=object), "context.trace_id": f"{number}{column}"})
-            )
-    assert not evaluate(pd.concat(frames), config={}).errors
+    rows = [
+        row | {column: to_json(value) if as_text else value, "context.trace_id": f"{number}{column}"}
+        for row in spans.to_dict("records")
+        for number, value in enumerate(values)
+        for column in columns
+    ]
+    frame = pd.DataFrame(rows, dtype=object).astype(
+        {"start_time": spans.start_time.dtype, "end_time": spans.end_time.dtype}
+    )
+    assert not evaluate(frame, config={}).errors
 
 
 def test_a_trace_5000_spans_deep():

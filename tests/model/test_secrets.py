@@ -1,6 +1,6 @@
 import pytest
 
-from phoenix_trace_evals import evaluate, quote
+from phoenix_trace_evals import evaluate, quote, secrets_in
 from phoenix_trace_evals.render.json import report_json
 from phoenix_trace_evals.render.terminal import report_lines
 from phoenix_trace_evals.server.scheme import story_text
@@ -38,6 +38,25 @@ def test_no_output_repeats_a_secret(spelling):
     assert len(report.findings) >= 3
     assert "[secret]" in shown
     assert RANDOM[:8] not in shown
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        *(f"{start}_{RANDOM}" for start in ("sk", "rk", "gho", "hf", "npm", "gsk", "whsec", "shpat", "dop_v1")),
+        *(f"{start}-{RANDOM}" for start in ("sk", "glpat", "xoxp")),
+        *(start + RANDOM[:16].upper() for start in ("AKIA", "ASIA")),
+        "github_pat" + f"_{RANDOM}{RANDOM}",
+        "hooks.slack.com" + f"/services/{RANDOM}",
+        "AIza" + RANDOM[:35],
+        "SG" + f".{RANDOM[:22]}.{RANDOM}{RANDOM}",
+        "eyJ" + f"{RANDOM}.eyJ{RANDOM}.{RANDOM}",
+    ],
+    ids=lambda secret: secret[:5],
+)
+def test_each_known_format_is_found_and_hidden(secret):
+    assert [value for _, value in secrets_in(f"a task-list has {secret} in it")] == [secret]
+    assert quote(f"a task-list has {secret} in it") == "a task-list has [secret] in it"
 
 
 @pytest.mark.parametrize("cut", range(20, 60, 7))
