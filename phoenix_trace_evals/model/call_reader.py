@@ -106,4 +106,8 @@ def _note_trouble(call: ToolCall, outcome: Outcome, raised: str | None) -> None:
         call.absent &= ~RESULTS
     if call.failed or call.reports_failure:
         call.error = headline(outcome.error or raised or call.result)
-        call.no_such_tool = call.failed and _NO_SUCH_TOOL.search(call.error[:300]) is not None
+        call.no_such_tool = call.failed and _says_no_such_tool(call.error[:300].lower())
+
+
+def _says_no_such_tool(error: str) -> bool:
+    return ("tool" in error or "function" in error or "工具" in error) and _NO_SUCH_TOOL.search(error) is not None

@@ -24,6 +24,8 @@ class Subject(msgspec.Struct, gc=False):
     def of(cls, call: ToolCall, name: ToolName, targets: Targets) -> "Subject":
         values = targets.of(call).values() or targets.values(call)
         marks = {part.partition("@")[0] for value in values for part in value.lower().split(", ") if len(part) > 1}
+        if not call.error:
+            return cls(call, name, marks, set())
         error, given = call.error[:300], call.arguments.lower()
         words = {stem(word) for word in tokens(error) if word not in given and len(word) > 2} - _EMPTY_WORDS
         return cls(call, name, marks, words)
