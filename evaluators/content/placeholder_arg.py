@@ -21,10 +21,11 @@ _IN_TEXT = re.compile(rf"\{{\{{ ?{_NAMED}\}}\}}|\[(?:{_SLOT})\](?!\()", re.IGNOR
 # In a target these are placeholders too. Elsewhere they can be meant: a status of "todo".
 _AS_TARGET = re.compile(r"todo|string|undefined|null|none|unknown|n/a|[a-z]{2,20}_id", re.IGNORECASE)
 _FREE_TEXT_KEY = re.compile(r"template|pattern|regex|query|search|format|tag|selector|old|new|code|content|text", re.I)
+# Arguments that hold a placeholder match this, which is quick to try on all of them at once.
 _SIFT = (
-    r"(?i)[<\[$]|\{\{|\"\{|your|insert|enter|here|placeholder|xxx|tbd|todo|changeme|replace|lorem|@|path/to|待|占位|"
+    r"(?i)[<\[$]|\{\{|\"\{|your|insert|enter|here|placeholder|xxx|tbd|todo|changeme|replace|lorem|@|path/to|待|占位"
+    r"|:\"(?:string|undefined|null|none|unknown|n/a|[a-z]+_id)\""
 )
-_SIFT += r":\"(?:string|undefined|null|none|unknown|n/a|[a-z]+_id)\""
 
 
 @rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.ARGUMENTS)
@@ -37,11 +38,10 @@ def placeholder_arg(traces: Traces) -> Hits:
     or a tool supplied.
     """
     calls = traces.tool_calls
-    sifted = calls[~calls.role.isin(["shell", "think", "answer"]) & calls.arguments.str.contains(_SIFT)]
     rows = [
         (call.trace_id, call.span_id, call.tool, *found)
-        for call in sifted.record
-        if (found := _placeholder(call, traces[call.trace_id]))
+        for call in calls.record[calls.arguments.str.contains(_SIFT)]
+        if call.role not in ("shell", "think", "answer") and (found := _placeholder(call, traces[call.trace_id]))
     ]
     found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "key", "value"])
     return hits(found, '{tool} was given the placeholder "{value}" in {key}')
@@ -57,10 +57,8 @@ def _placeholder(call: ToolCall, trace: Trace) -> tuple[str, str] | None:
             found = _IN_TEXT.search(value)
         if found is None and not _FREE_TEXT_KEY.search(key):
             found = _WHOLE_VALUE.fullmatch(value.strip())
-        if found is None and key.lower().endswith("id"):
-            found = _AS_TARGET.fullmatch(value)
-            if found:
-                return key, value
+        if found is None and key.lower().endswith("id") and _AS_TARGET.fullmatch(value):
+            return key, value
         if found and not any(found[0] in text for text in (*trace.user_messages, *_results_before(call, trace))):
             return key or "its argument", found[0]
     return None
