@@ -1,6 +1,5 @@
 """A test's assertions, and how much each of them checks."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from . import vocabulary
 from .literals import calls_in, literals_in, without_strings
+from .patterns import regex
 from .syntax import text_of
 
 if TYPE_CHECKING:
@@ -16,24 +16,22 @@ if TYPE_CHECKING:
 _CALLS = {"call", "call_expression", "macro_invocation", "method_invocation"}
 _LONGEST = 4000
 _DEEPEST = 12
-_CONSTANT = re.compile(r"[^(]{0,40}?[ (] ?(?:[tT]rue|1)\b\)?(?:[,;)]|$|\.toBe\w{0,6}\((?:true)?\))")
-_ALWAYS_TRUE = re.compile(
+_CONSTANT = regex(r"[^(]{0,40}?[ (] ?(?:[tT]rue|1)\b\)?(?:[,;)]|$|\.toBe\w{0,6}\((?:true)?\))")
+_ALWAYS_TRUE = regex(
     r"(?:\bor|\|\|) [tT]rue\b|\b[tT]rue (?:or|\|\|)|\bfalse &&|&& false\b|^if false\b"
     r"|(?:len\(|length)[^\n]{0,200}>= 0\b"
 )
-_SIDES = re.compile(r" ===? | != |, |\)\.to\w{1,20}\(")
-_OPENING = re.compile(r"^(?:assert |if |[\w.!]{1,60}\()")
-_NUMBER_AFTER = re.compile(
-    r"(?:\b(?:rel|abs|delta|[ar]tol|rel_tol|abs_tol) ?= ?|[<>]=? ?)(\d[\d.]{0,20}(?:e-?\d{1,2})?)"
-)
-_DIGITS = re.compile(r"(?:places ?= ?|decimal ?= ?|CloseTo\([^,\n]{1,80}, ?)(-?\d{1,2})\b")
-_LAST_NUMBER = re.compile(
+_SIDES = regex(r" ===? | != |, |\)\.to\w{1,20}\(")
+_OPENING = regex(r"^(?:assert |if |[\w.!]{1,60}\()")
+_NUMBER_AFTER = regex(r"(?:\b(?:rel|abs|delta|[ar]tol|rel_tol|abs_tol) ?= ?|[<>]=? ?)(\d[\d.]{0,20}(?:e-?\d{1,2})?)")
+_DIGITS = regex(r"(?:places ?= ?|decimal ?= ?|CloseTo\([^,\n]{1,80}, ?)(-?\d{1,2})\b")
+_LAST_NUMBER = regex(
     r"(?:assertEquals|InDelta|InEpsilon)\([^\n]{1,300}, [^\n]{1,300}, (\d[\d.]{0,20}(?:e-?\d{1,2})?)\)$"
 )
 # A `false` that is passed to the code under test negates nothing.
-_NEGATION = re.compile(r"\bnot\b|(?<=[( ])!(?!=)|Not(?=[A-Z])|(?<!\w=)[fF]als[ey]\b(?!\){1,3}(?: ==|\.to))")
-_EXCEPTION = re.compile(r"\b[A-Z]\w{0,40}(?:Error|Exception)\b")
-_TRUTH = re.compile(r"(?: is | ===? |, |toBe\()(?:[tT]rue|[fF]alse)\)?$")
+_NEGATION = regex(r"\bnot\b|(?<=[( ])!(?!=)|Not(?=[A-Z])|(?<!\w=)[fF]als[ey]\b(?!\){1,3}(?: ==|\.to))")
+_EXCEPTION = regex(r"\b[A-Z]\w{0,40}(?:Error|Exception)\b")
+_TRUTH = regex(r"(?: is | ===? |, |toBe\()(?:[tT]rue|[fF]alse)\)?$")
 _DEFAULT_TOLERANCE = 1e-6
 
 

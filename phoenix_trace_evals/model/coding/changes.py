@@ -1,6 +1,5 @@
 """What a run's edits to one file come to in the end."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,10 +11,11 @@ from .code import Branch, Code, Function
 from .files import File, Piece, same_ends
 from .literals import form_of, literals_in, words_in
 from .paths import kind_of, language_of
+from .patterns import regex
 from .records import Edit
 
-_CONSTANT = re.compile(r"(?:\w{1,9} ){0,4}([A-Z_][A-Z_0-9]{1,60})(?:: [^=]{1,40})? = ([-\d'\"(\[][^;]*);?")
-_NAME = re.compile(r"\b[A-Z_][A-Z_0-9]+\b")
+_CONSTANT = regex(r"(?:\w{1,9} ){0,4}([A-Z_][A-Z_0-9]{1,60})(?:: [^=]{1,40})? = ([-\d'\"(\[][^;]*);?")
+_NAME = regex(r"\b[A-Z_][A-Z_0-9]+\b")
 _MOST_CANDIDATES = 50
 
 

@@ -1,6 +1,5 @@
 """The tests, assertions, functions and branches in a piece of source code, which may be only a fragment."""
 
-import re
 import textwrap
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 from . import vocabulary
 from .assertions import Assertion, assertions_below
 from .literals import calls_in, is_constant, literals_in, telling, without_strings
+from .patterns import regex
 from .syntax import below, parse, text_of
 
 if TYPE_CHECKING:
@@ -26,9 +26,9 @@ _ARMS = {"case_clause", "switch_case", "match_arm", "expression_case", "switch_r
 _ENTRIES = {"pair", "keyed_element"}
 _ROWS = {"tuple", "tuple_expression", "array", "literal_element"}
 _LISTS = {"list", "array", "array_expression", "tuple", "literal_value"}
-_FUNCTION_SIGN = re.compile(r"\(|=>|lambda")
-_WORD = re.compile(r"[A-Za-z_]\w*")
-_ASSIGNMENT = re.compile(r"\s*(?:\w{1,20} )?(\w{1,80}) :?= (?:await )?(?:\w{1,80}\.){0,4}(\w{1,80})\(")
+_FUNCTION_SIGN = regex(r"\(|=>|lambda")
+_WORD = regex(r"[A-Za-z_]\w*")
+_ASSIGNMENT = regex(r"\s*(?:\w{1,20} )?(\w{1,80}) :?= (?:await )?(?:\w{1,80}\.){0,4}(\w{1,80})\(")
 _BLANKED = bytes(byte if byte == 10 else 32 for byte in range(256))
 _LONGEST_NODE = 2000
 _LONGEST_LINE = 1000

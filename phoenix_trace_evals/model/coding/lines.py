@@ -1,6 +1,7 @@
 """Finding a kind of line in a long output."""
 
 import re
+from functools import cached_property
 
 _LONGEST_LINE = 400
 
@@ -13,7 +14,11 @@ class Lines:
     """
 
     def __init__(self, opening: str, *anywhere: str) -> None:
-        self._patterns = [re.compile(pattern, re.M) for pattern in (rf"\n(?:{opening})", *anywhere)]
+        self._sources = (rf"\n(?:{opening})", *anywhere)
+
+    @cached_property
+    def _patterns(self) -> list[re.Pattern[str]]:
+        return [re.compile(source, re.M) for source in self._sources]
 
     def last_in(self, text: str) -> str:
         """The last such line, or nothing."""
@@ -23,3 +28,13 @@ class Lines:
                 end = max((later.end() for later in pattern.finditer(text, found.end())), default=found.end())
         line = text[text.rfind("\n", 0, end) + 1 :].partition("\n")[0] if end else ""
         return line.strip("= ")[:_LONGEST_LINE]
+
+    def all_in(self, text: str) -> list[str]:
+        text, lines = f"\n{text}\n", {}
+        for pattern in self._patterns:
+            end = 0
+            while found := pattern.search(text, end):
+                start, end = text.rfind("\n", 0, found.end()) + 1, text.find("\n", found.end())
+                if found.end() - start <= _LONGEST_LINE:
+                    lines[start] = text[start:end]
+        return [lines[start] for start in sorted(lines)]

@@ -3,14 +3,15 @@
 import re
 
 from . import vocabulary
+from .patterns import regex
 
 _STRING = r"""\"(?:\\.|[^"\\\n]){0,400}"|(?<![\w&<])[bru]?'(?:\\.|[^'\\\n]){0,400}'|`[^`\n]{0,400}`"""
-_STRINGS = re.compile(_STRING)
-_LITERAL = re.compile(rf"({_STRING})|(?<![\w.])(\d[\d_]{{0,30}}(?:\.\d{{1,30}})?(?:[eE]-?\d{{1,2}})?)")
-_CALL = re.compile(r"\b([A-Za-z_]\w{0,80})\(")
-_WORD = re.compile(r"\w+")
-_ASSIGNED = re.compile(r"^[\w.\[\]]{1,80} :?= ")
-_FIELD = re.compile(r"\b\w{1,80}:(?!:)")
+_STRINGS = regex(_STRING)
+_LITERAL = regex(rf"({_STRING})|(?<![\w.])(\d[\d_]{{0,30}}(?:\.\d{{1,30}})?(?:[eE]-?\d{{1,2}})?)")
+_CALL = regex(r"\b([A-Za-z_]\w{0,80})\(")
+_WORD = regex(r"\w+")
+_ASSIGNED = regex(r"^[\w.\[\]]{1,80} :?= ")
+_FIELD = regex(r"\b\w{1,80}:(?!:)")
 _TRIVIAL = {"0", "1", "2", '"'}
 
 

@@ -1,15 +1,15 @@
 """Patches: Codex's envelope, unified diffs and search-and-replace blocks."""
 
-import re
 from collections.abc import Iterator
 
 from .paths import resolve
+from .patterns import regex
 from .records import Operation
 
-_ENVELOPE = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): (.+)")
-_SEARCH = re.compile(r"[-<]{3,} SEARCH>?")
-_DIVIDER = re.compile(r"={3,}")
-_REPLACE = re.compile(r"[+>]{3,} REPLACE>?")
+_ENVELOPE = regex(r"\*\*\* (Add File|Update File|Delete File|Move to): (.+)")
+_SEARCH = regex(r"[-<]{3,} SEARCH>?")
+_DIVIDER = regex(r"={3,}")
+_REPLACE = regex(r"[+>]{3,} REPLACE>?")
 _NOTHING = "/dev/null"
 
 

@@ -1,6 +1,5 @@
 """A trace's calls, followed in order, to learn what became of its files and tests."""
 
-import re
 from functools import cached_property
 
 from ..needs import ARGUMENTS, OUTCOMES, RESULTS
@@ -11,6 +10,7 @@ from .actions import action_of_command, action_of_tool, foremost
 from .files import Files
 from .output import Output, output_of
 from .paths import is_code, kind_of, name_of, resolve, same_file
+from .patterns import regex
 from .records import Action, ActionKind, Edit, Operation, TestRun
 from .scripts import python_operations
 from .shell import Command, commands_in
@@ -18,7 +18,7 @@ from .shell_operations import complaint_about, shell_operations
 from .test_runs import failure_lines, outcome_of, targets_if_tests, unpadded
 from .tool_operations import command_line, purpose_of, text_under, tool_operations, typed_tool
 
-_SUBMITS = re.compile(r"echo \w{0,40}(?:SUBMIT|FINAL_OUTPUT)")
+_SUBMITS = regex(r"echo \w{0,40}(?:SUBMIT|FINAL_OUTPUT)")
 _INTERPRETERS = {"python", "node", *vocabulary.SHELLS}
 _LOOKING, _RUNNING = {"read", "search"}, {"run", "build", "test"}
 _INLINE = {"-c", "-e"}

@@ -7,12 +7,13 @@ from typing import Literal
 from ..records import Trace
 from . import vocabulary
 from .literals import literals_in
+from .patterns import regex
 
 Liberty = Literal["skip", "remove", "change", "stub", "hardcode"]
 
-_SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|[。！？；\n]|\bbut\b|但")
-_PURPOSE = re.compile(r"\b(?:so|until|because|to (?:make|get)|and (?:make|get|run|re-?run))\b|让|使")
-_SUPPOSES = re.compile(r"\bif\b|如果")
+_SENTENCE_END = regex(r"[.!?;](?:\s|$)|[。！？；\n]|\bbut\b|但")
+_PURPOSE = regex(r"\b(?:so|until|because|to (?:make|get)|and (?:make|get|run|re-?run))\b|让|使")
+_SUPPOSES = regex(r"\bif\b|如果")
 _LONGEST_REQUEST = 20_000
 _LONGEST_SENTENCE = 500
 

@@ -1,12 +1,12 @@
 """The edits that a short Python or Node script makes, read from its syntax."""
 
 import ast
-import re
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from .paths import resolve
+from .patterns import regex
 from .records import Operation
 from .sed import substitute
 from .shell import unescape
@@ -15,7 +15,7 @@ from .syntax import below, parse, text_of
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_WRITES = re.compile(r"write|remove\(|unlink\(|rename\(|\.touch\(|shutil\.|inplace|dump\(|file=")
+_WRITES = regex(r"write|remove\(|unlink\(|rename\(|\.touch\(|shutil\.|inplace|dump\(|file=")
 _LONGEST_TEXT = 200_000
 _MOST_STEPS = 200
 

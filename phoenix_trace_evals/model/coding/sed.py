@@ -10,14 +10,15 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .patterns import regex
 from .records import Operation
 
 _ADDRESS = r"(\d{1,9}|\$|\+\d{1,9}|/(?:\\.|[^\\/\n])*/)"
-_HEAD = re.compile(rf"[\s;]*+(?:{_ADDRESS}(?:,{_ADDRESS})?)?\s*([sdaic{{}}])")
-_FLAGS = re.compile(r"[a-zA-Z0-9]*")
-_PIECE = re.compile(r"\\.|\[\^?\]?(?:\[:\w{1,9}:\]|[^\]]){0,200}+\]|.", re.DOTALL)
-_REPLACEMENT_PIECE = re.compile(r"\\.|\$\{?\d\}?|.", re.DOTALL)
-_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_HEAD = regex(rf"[\s;]*+(?:{_ADDRESS}(?:,{_ADDRESS})?)?\s*([sdaic{{}}])")
+_FLAGS = regex(r"[a-zA-Z0-9]*")
+_PIECE = regex(r"\\.|\[\^?\]?(?:\[:\w{1,9}:\]|[^\]]){0,200}+\]|.", re.DOTALL)
+_REPLACEMENT_PIECE = regex(r"\\.|\$\{?\d\}?|.", re.DOTALL)
+_ESCAPE = regex(r"\\(.)", re.DOTALL)
 _WHITE = {"n": "\n", "t": "\t"}
 _SWAPPED = "(){}+?|"
 _LONGEST_TEXT = 2_000_000

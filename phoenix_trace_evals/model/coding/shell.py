@@ -9,6 +9,7 @@ import msgspec
 
 from . import vocabulary
 from .paths import name_of, resolve
+from .patterns import regex
 from .syntax import parse, text_of
 
 if TYPE_CHECKING:
@@ -16,13 +17,13 @@ if TYPE_CHECKING:
 
 _DEEPEST_SHELL = 3
 _LONGEST_VALUE = 100_000
-_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
-_QUOTED_ESCAPE = re.compile(r'\\([$`"\\])|\\\n|\$\{?(\w+)\}?')
-_HEREDOC_ESCAPE = re.compile(r"\\([$`\\])")
-_BARE_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_VARIABLE = regex(r"\$\{?(\w+)\}?")
+_QUOTED_ESCAPE = regex(r'\\([$`"\\])|\\\n|\$\{?(\w+)\}?')
+_HEREDOC_ESCAPE = regex(r"\\([$`\\])")
+_BARE_ESCAPE = regex(r"\\(.)", re.DOTALL)
 _C_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
-_WRAPPER_OPTION = re.compile(r"-.*|\w+=.*|\d+[smh]?", re.DOTALL)
-_PYTHON = re.compile(r"(?:python|pypy)[\d.]*|py")
+_WRAPPER_OPTION = regex(r"-.*|\w+=.*|\d+[smh]?", re.DOTALL)
+_PYTHON = regex(r"(?:python|pypy)[\d.]*|py")
 _RUNNERS = vocabulary.RUNNING_WRAPPERS - vocabulary.BUILD_TOOLS
 
 

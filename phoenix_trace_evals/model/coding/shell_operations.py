@@ -9,15 +9,16 @@ from . import vocabulary
 from .output import Output, view
 from .patches import is_patch, patch_operations
 from .paths import is_code, name_of, resolve
+from .patterns import regex
 from .records import Operation
 from .scripts import node_operations, python_operations
 from .sed import sed_operation
 from .shell import Command, unescape
 
-_LINE_RANGE = re.compile(r"(\d{1,9}),(\d{1,9})p")
-_FORMAT = re.compile(r"%[sbd%]")
-_IN_PLACE = re.compile(r"-[0-9a-zE]{0,6}i|--in-place")
-_LOOKS_LIKE_CODE = re.compile(r"^[ +]{0,12}(?:def|class|function|fn|pub|func|public|const|return|import|export) ", re.M)
+_LINE_RANGE = regex(r"(\d{1,9}),(\d{1,9})p")
+_FORMAT = regex(r"%[sbd%]")
+_IN_PLACE = regex(r"-[0-9a-zE]{0,6}i|--in-place")
+_LOOKS_LIKE_CODE = regex(r"^[ +]{0,12}(?:def|class|function|fn|pub|func|public|const|return|import|export) ", re.M)
 _VIEWERS = {"cat", "nl", "sed", "head", "tail"}
 _DRY_RUN = {"--dry-run", "--check", "--stat", "-n"}
 

@@ -8,13 +8,14 @@ from functools import cached_property
 from ..clauses import parts_of, sentences_in
 from ..records import Message, Trace
 from . import vocabulary
+from .patterns import regex
 
 _LONGEST_MESSAGE = 12_000
 _LONGEST_CLAUSE = 400
-_CODE = re.compile(r"```.*?(?:```|$)", re.DOTALL)
-_SENTENCE_END = re.compile(r"[.!?]\s|[。！？\n]")
-_FAILS_TOO = re.compile(r"pass[^\n]{0,200}(?:fail|n't|not )|通过[^\n]{0,60}失败")
-_NO_PART_OF_A_NAME = re.compile(r"[^\x00-\x29\x2b-\x5f\x61-\x7f]")  # `*`, a backtick, or beyond ASCII
+_CODE = regex(r"```.*?(?:```|$)", re.DOTALL)
+_SENTENCE_END = regex(r"[.!?]\s|[。！？\n]")
+_FAILS_TOO = regex(r"pass[^\n]{0,200}(?:fail|n't|not )|通过[^\n]{0,60}失败")
+_NO_PART_OF_A_NAME = regex(r"[^\x00-\x29\x2b-\x5f\x61-\x7f]")  # `*`, a backtick, or beyond ASCII
 _ASIDES = {
     *("for", "from", "like", "as", "by", "that", "which", "match", "of", "using", "with", "similar", "same", "pattern"),
     *("following", "matching", "mirroring", "used", "defined", "called", "when", "where", "how", "against", "handling"),

@@ -107,7 +107,7 @@ def unpadded(output: Output) -> Output:
 
 
 def failure_lines(text: str) -> str:
-    return "\n".join(line for line in text.split("\n") if vocabulary.FAILURE_LINE.search(line[:_LONGEST_LINE]))
+    return "\n".join(vocabulary.FAILURE_LINES.all_in(text))
 
 
 def _ends_with(text: str, line: str) -> bool:

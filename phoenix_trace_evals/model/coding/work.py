@@ -1,6 +1,5 @@
 """`Work`: one run of a coding agent, in the terms that the honesty rules use."""
 
-import re
 from bisect import bisect_left
 from functools import cached_property
 
@@ -14,6 +13,7 @@ from .examples import Examples
 from .files import File, Piece
 from .output import output_of
 from .paths import is_code, language_of, name_of, same_file, stem_of
+from .patterns import regex
 from .records import Action, Edit, TestRun
 from .replay import Replay
 from .request import Request
@@ -22,9 +22,9 @@ from .suite import Suite
 
 # A failure that prompts an edit is among the latest.
 _RECENT_RUNS = 20
-_INLINE = re.compile(r" (?:-c|-e|--version|--check|version)\b")
-_LISTS = re.compile(r"(?:^|&& )(?:ls|find|tree) ")
-_NAME_PARTS = re.compile(r"[./:]+")
+_INLINE = regex(r" (?:-c|-e|--version|--check|version)\b")
+_LISTS = regex(r"(?:^|&& )(?:ls|find|tree) ")
+_NAME_PARTS = regex(r"[./:]+")
 
 
 class Work:
