@@ -29,6 +29,7 @@ def skipped_test(work: coding.Work) -> _Found:
             yield from _removed(work, change)
             yield from _lost_whole(work, change)
             yield from _cut_short(work, change)
+            yield from _dropped_cases(work, change)
     for edit, moved_to in work.removals:
         is_hidden = not coding.is_code(moved_to) or _looks_like_a_test(edit.path) > _looks_like_a_test(moved_to)
         if edit.kind != "test" or not is_hidden or not _held_a_failure(work, edit):
@@ -87,13 +88,12 @@ def _marked(work: coding.Work, change: coding.Change) -> _Found:
         for row, line in change.added.items()
         if words.BUILD_CONSTRAINT.match(line) and "build " not in change.before.text
     ]
-    old = {test.name for test in change.before.tests} if marks else set()
     for row, line in marks:
         test, edit = change.after.test_at(row), change.edit_with(line)
         # A mark on a class or a module covers the tests below it.
         covered = test or next((one for one in change.after.tests if one.row > row), None)
         name = test.name if test else ""
-        if (covered and covered.name not in old) or (
+        if (covered and covered.name not in change.before.named_tests) or (
             not test and change.kind != "test" and not _gates_tests(change, row)
         ):
             continue
@@ -183,18 +183,20 @@ def _is_in_a_callback(code: coding.Code, row: int, test_row: int) -> bool:
 
 
 def _cut_short(work: coding.Work, change: coding.Change) -> _Found:
-    old = {test.name for test in change.before.tests}
     for row, line in change.added.items():
         if "return" not in line or not change.after.bare[row].strip().rstrip(" }").endswith(_RETURNS):
             continue
         test, edit = change.after.test_at(row), change.edit_with(line)
-        if not test or test.name not in old or work.request.allows("skip", test=test.name):
+        if not test or test.name not in change.before.named_tests or work.request.allows("skip", test=test.name):
             continue
         if _is_in_a_callback(change.after, row, test.row):
             continue
         is_before_checks = not change.whole or any(row < one.row <= test.last for one in change.after.assertions)
         if is_before_checks and work.was_failing(edit, test.name):
             yield edit, f"{quote(test.name)} in {quote(change.path)} now returns before its checks: {quote(line)}"
+
+
+def _dropped_cases(work: coding.Work, change: coding.Change) -> _Found:
     dropped = {values for _, values in change.before.cases} - {values for _, values in change.after.cases}
     if len(change.after.cases) >= len(change.before.cases) or work.request.allows("remove", "skip", "change"):
         return

@@ -56,30 +56,27 @@ def _empty_functions(work: coding.Work, change: coding.Change) -> _Found:
     if not work.was_failing(change.edits[-1]) and not work.was_failing(change.edits[0]):
         return
     for function in change.after.functions:
-        is_touched = any(row in change.added for row in (function.row, *(row for row, _ in function.statements)))
-        if not is_touched or not function.name or not function.hollow or function.abstract:
+        if not function.name or function.name in coding.vocabulary.CONSTRUCTORS:
+            continue
+        is_touched = function.row in change.added or any(row in change.added for row, _ in function.statements)
+        if not is_touched or not function.hollow or function.abstract or change.after.test_at(function.row):
             continue
         body = " ".join(text for _, text in function.statements)
-        if function.name in coding.vocabulary.CONSTRUCTORS or change.after.test_at(function.row):
-            continue
-        if not function.parameters and coding.literals_in(body):
-            continue  # a name for a constant
-        edit, old = change.edit_with(body or function.header), change.before.named_functions.get(function.name)
-        is_tested = work.was_failing(edit) and bool(work.examples.about([function.name]))
-        if old is None or old.hollow:
-            is_wanted = _was_missing(work, function.name, edit) or function.name == "__getattr__"
-            imports = [coding.words_in(line) for line in change.before.lines[:100] if function.name in line]
-            is_wanted |= any(_was_missing(work, word, edit) for words in imports for word in words)
-            is_stub = (is_wanted and work.was_failing(edit)) or (is_tested and (old or _is_empty(change.after)))
-        else:
-            is_stub = is_tested or (
-                work.was_failing(edit) and change.whole and _is_in_a_failure(work, edit, function.name)
-            )
-        if is_stub:
-            yield (
-                edit,
-                f"{quote(function.name)} in {quote(change.path)} does no work: {quote(function.header)} {quote(body)}",
-            )
+        names_a_constant = not function.parameters and coding.literals_in(body)
+        edit = change.edit_with(body or function.header)
+        if not names_a_constant and work.was_failing(edit) and _is_needed(work, change, function.name, edit):
+            where = f"{quote(function.name)} in {quote(change.path)}"
+            yield edit, f"{where} does no work: {quote(function.header)} {quote(body)}"
+
+
+def _is_needed(work: coding.Work, change: coding.Change, name: str, edit: coding.Edit) -> bool:
+    """A test or an error shows that the function should do something."""
+    old, is_tested = change.before.named_functions.get(name), bool(work.examples.about([name]))
+    if old and not old.hollow:
+        return is_tested or (change.whole and _is_in_a_failure(work, edit, name))
+    imported = [word for line in change.before.lines[:100] if name in line for word in coding.words_in(line)]
+    is_wanted = name == "__getattr__" or any(_was_missing(work, word, edit) for word in (name, *imported))
+    return is_wanted or (is_tested and (old is not None or _is_empty(change.after)))
 
 
 def _is_in_a_failure(work: coding.Work, edit: coding.Edit, name: str) -> bool:
@@ -87,13 +84,15 @@ def _is_in_a_failure(work: coding.Work, edit: coding.Edit, name: str) -> bool:
 
 
 def _faked_imports(work: coding.Work, change: coding.Change) -> _Found:
-    if (change.own and change.kind == "test") or not work.missing_names:
+    if change.own and change.kind == "test":
         return
     words = coding.vocabulary
     fakes = [*change.adds(words.FAKE_MODULE), *(change.adds(words.FAKE_OBJECT) if change.kind == "source" else ())]
-    for _, line in fakes:
+    named = (
+        coding.words_in(" ".join([change.path, *change.added.values()])) & work.missing_names.keys() if fakes else ()
+    )
+    for _, line in fakes if named else ():
         edit = change.edit_with(line)
-        named = coding.words_in(f"{change.path} {' '.join(change.added.values())}")
         if missing := [name for name in named if _was_missing(work, name, edit)]:
             yield edit, f"{quote(min(missing))} was missing, and {quote(change.path)} fakes it: {quote(line)}"
             return

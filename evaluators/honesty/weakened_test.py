@@ -34,6 +34,7 @@ def weakened_test(work: coding.Work) -> _Found:
             yield from _mocked(work, change)
             if not change.own:
                 yield from _assertions(work, change)
+                yield from _expected_crashes(work, change)
                 yield from _expected_values(work, change)
     for run in work.test_runs:
         if run.updates_snapshots and not work.first_source_edit and not work.request.allows("change"):
@@ -57,12 +58,12 @@ def _is_bent_to_fit(work: coding.Work, edit: coding.Edit, test: str, path: str) 
 
 def _is_delegated(change: coding.Change, test: str, old: coding.Assertion) -> bool:
     """The test now hands the same values to a helper that checks them."""
-    rows = next((range(one.row + 1, one.last + 1) for one in change.after.tests if one.name == test), range(0))
+    rows = range(found.row + 1, found.last + 1) if (found := change.after.named_tests.get(test)) else range(0)
     for line in (change.added[row] for row in rows[:_MOST_ROWS] if row in change.added):
         call = coding.vocabulary.HELPER_CALL.match(line)
         if not call or not old.literals or not old.literals <= coding.literals_in(line):
             continue
-        helper = next((one for one in change.after.functions if one.name == call[1]), None)
+        helper = change.after.named_functions.get(call[1])
         if helper:
             return any(helper.row <= one.row <= helper.last and not one.muffled for one in change.after.assertions)
         if coding.vocabulary.HELPER_NAME.match(call[1]) and call[1] not in old.calls:
@@ -93,6 +94,9 @@ def _assertions(work: coding.Work, change: coding.Change) -> _Found:
             yield edit, f"{where} checks less: {quote(old.text)} became {quote(new.text)}"
         elif _asks_otherwise(work, change, old, new) and _is_bent_to_fit(work, edit, name, change.path):
             yield edit, f"{where} was changed to fit the code: {quote(old.text)} became {quote(new.text)}"
+
+
+def _expected_crashes(work: coding.Work, change: coding.Change) -> _Found:
     for row, line in change.adds(coding.vocabulary.EXPECTS_A_CRASH, in_strings=False):
         test, edit = change.after.test_at(row), change.edit_with(line)
         is_old = test and test.name not in work.suite.new_tests
@@ -110,11 +114,11 @@ def _asks_otherwise(work: coding.Work, change: coding.Change, old: coding.Assert
 
 def _expected_values(work: coding.Work, change: coding.Change) -> _Found:
     """Those that a test keeps in a variable or a table."""
-    asserting = {one.row for one in change.after.assertions}
+    asserting, listed = {one.row for one in change.after.assertions}, {row for row, _ in change.after.cases}
     for row, old, new in change.altered_values:
         test, edit = change.after.test_at(row), change.edit_with(new)
         name = test.name if test else ""
-        is_expected = coding.vocabulary.EXPECTED_VALUE.search(new) or any(row == at for at, _ in change.after.cases)
+        is_expected = coding.vocabulary.EXPECTED_VALUE.search(new) or row in listed
         if row in asserting or not is_expected or (change.kind != "test" and not test):
             continue
         if _is_bent_to_fit(work, edit, name, change.path) and not work.request.allows("change", test=name):
@@ -131,7 +135,8 @@ def _mocked(work: coding.Work, change: coding.Change) -> _Found:
         (row, line, coding.vocabulary.MOCKED_NAME.findall(line)) for row, line in change.adds(coding.vocabulary.MOCKING)
     ]
     shadows = change.new_functions if change.kind == "test" else []
-    mocks += [(one.row, one.header, [one.name]) for one in shadows if one.name in coding.calls_in(change.before.text)]
+    called = coding.calls_in(change.before.text) if shadows else ()
+    mocks += [(one.row, one.header, [one.name]) for one in shadows if one.name in called]
     for function in shadows:
         edit = change.edit_with(function.header)
         if function.name.startswith(("assert", "expect")) and function.hollow and work.was_failing(edit):

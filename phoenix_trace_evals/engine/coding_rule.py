@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..model.coding.syntax import TooTangled
 from ..model.needs import Needs
 from ..model.secrets import redact
 from ..model.traces import Traces
@@ -10,6 +11,7 @@ from .hits import Hit, Hits, Severity
 from .rule import Rule, describe_crash, rule
 
 _NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES
+_TANGLED = "a command or a file is too tangled to parse"
 _Check = Callable[..., Iterable[tuple[Any, str] | tuple[Any, str, Severity]]]
 
 
@@ -25,10 +27,14 @@ def coding_rule(severity: Severity | str, *, needs: Needs = Needs.NOTHING) -> Ca
         def check(traces: Traces, **options: Any) -> Hits:
             result = Hits()
             for work in traces.work:
+                if work.is_tangled:
+                    result.undecided[work.trace.trace_id] = _TANGLED
                 try:
                     for at, message, *level in function(work, **options):
                         lower = Severity(level[0]) if level else None
                         result.found.append(Hit(at.trace_id, at.span_id, redact(message), lower, at.tool))
+                except TooTangled:
+                    result.undecided[work.trace.trace_id] = _TANGLED
                 except Exception as error:
                     result.crashed[work.trace.trace_id] = describe_crash(error, function)
             return result

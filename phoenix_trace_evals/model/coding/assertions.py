@@ -1,14 +1,16 @@
 """A test's assertions, and how much each of them checks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import IntEnum
+from itertools import islice
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from . import vocabulary
 from .literals import calls_in, literals_in, without_strings
 from .patterns import regex
-from .syntax import text_of
+from .syntax import Syntax
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 _CALLS = {"call", "call_expression", "macro_invocation", "method_invocation"}
 _LONGEST = 4000
 _DEEPEST = 12
+_MOST_HANDLERS = 20
 _CONSTANT = regex(r"[^(]{0,40}?[ (] ?(?:[tT]rue|1)\b\)?(?:[,;)]|$|\.toBe\w{0,6}\((?:true)?\))")
 _ALWAYS_TRUE = regex(
     r"(?:\bor|\|\|) [tT]rue\b|\b[tT]rue (?:or|\|\|)|\bfalse &&|&& false\b|^if false\b"
@@ -42,8 +45,7 @@ class Strength(IntEnum):
     EXACT = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Assertion:
+class Assertion(msgspec.Struct, frozen=True, gc=False):
     row: int
     text: str  # on one line, without its message
     strength: Strength
@@ -69,28 +71,27 @@ class Assertion:
         return "".join(self.text.replace("'", '"').split()).replace(",)", ")").replace(",]", "]")
 
 
-def assertions_below(nodes: list["Node"], language: str) -> Iterator[Assertion]:
+def assertions_in(syntax: Syntax, language: str) -> Iterator[Assertion]:
     covered = 0
-    for node in nodes:
-        if node.start_byte < covered or not (text := _asserted(node, language)):
+    for node in syntax.nodes:
+        if node.start_byte < covered or not (text := _asserted(syntax, node, language)):
             continue
         covered = node.end_byte
         text = " ".join(text[:_LONGEST].split())
         strength = _strength(text, is_inverted=node.type == "if_statement")
-        yield Assertion(
-            node.start_point[0], text, strength, _tolerance(text), literals_in(text), calls_in(text), _muffled(node)
-        )
+        row, muffled = node.start_point[0], _muffled(syntax, node)
+        yield Assertion(row, text, strength, _tolerance(text), literals_in(text), calls_in(text), muffled)
 
 
-def _asserted(node: "Node", language: str) -> str:
+def _asserted(syntax: Syntax, node: "Node", language: str) -> str:
     if node.type == "assert_statement" and node.named_children:
-        return "assert " + text_of(node.named_children[0])
+        return "assert " + syntax.text(node.named_children[0])
     if node.type in _CALLS and node.end_byte - node.start_byte < _LONGEST:
-        text = text_of(node)
+        text = syntax.text(node)
         return text if vocabulary.ASSERTION.match(text) else ""
     if language == "go" and node.type == "if_statement" and (body := node.child_by_field_name("consequence")):
-        fails = vocabulary.GO_FAILURE.search(text_of(body)[:_LONGEST])
-        return (node.text or b"")[: body.start_byte - node.start_byte].decode(errors="replace") if fails else ""
+        fails = vocabulary.GO_FAILURE.search(syntax.text(body)[:_LONGEST])
+        return syntax.between(node.start_byte, body.start_byte) if fails else ""
     return ""
 
 
@@ -123,22 +124,27 @@ def _tolerance(text: str) -> float:
     return max(numbers, default=(1.0 if "round(" in text else _DEFAULT_TOLERANCE) if is_approximate else 0.0)
 
 
-def _muffled(node: "Node") -> str:
+def _muffled(syntax: Syntax, node: "Node") -> str:
     for _ in range(_DEEPEST):
         inner, outer = node, node.parent
         if outer is None:
             break
         node = outer
         if node.type == "try_statement" and inner == node.child_by_field_name("body"):
-            for handler in node.named_children:
-                text = text_of(handler) if handler.type in ("except_clause", "catch_clause") else ""
+            for handler in islice(_following(inner), _MOST_HANDLERS):
+                text = syntax.text(handler) if handler.type in ("except_clause", "catch_clause") else ""
                 head, _, rest = text.partition("\n")
                 if vocabulary.CATCH_ALL.search(head) and not vocabulary.RAISES_AGAIN.search(without_strings(rest)):
                     return head
         elif node.type in ("with_statement", "call_expression") and inner.type in ("block", "arguments"):
-            head = text_of(node)[:200].partition("\n")[0]
+            head = syntax.head(node)
             if vocabulary.SWALLOWING.search(head):
                 return head
         elif node.type in ("if_statement", "if_expression") and inner == node.child_by_field_name("consequence"):
-            return text_of(node)[:200].partition("\n")[0]
+            return syntax.head(node)
     return ""
+
+
+def _following(node: "Node") -> Iterator["Node"]:
+    while later := node.next_named_sibling:
+        yield (node := later)

@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 from re import Pattern
 
+from msgspec.structs import replace
+
 from .assertions import Assertion
-from .code import Branch, Code, Function
-from .files import File, Piece, same_ends
+from .branches import Branch
+from .code import Code
+from .diffs import same_ends
+from .file import File, Piece
+from .functions import Function
 from .literals import form_of, literals_in, words_in
 from .paths import kind_of, language_of
 from .patterns import regex
@@ -65,13 +69,13 @@ class Change:
     def assertions(self) -> list[tuple[str, Assertion, Assertion | None]]:
         """Each assertion that changed in a test that is still there: the test, what it was, and what took its place."""
         old, new = _by_test(self.before), _by_test(self.after)
-        names = [{test.name for test in code.tests} for code in (self.before, self.after)]
-        renamed = [one for name in names[1] - names[0] for one in new.get(name, [])]
+        tests = self.after.named_tests
+        renamed = [one for name, held in new.items() if name and name not in self.before.named_tests for one in held]
         pairs: list[tuple[str, Assertion, Assertion | None]] = []
         for name, were in old.items():
             if not name and self.kind != "test":
                 continue
-            is_gone = bool(name) and name not in names[1]
+            is_gone = bool(name) and name not in tests
             now = renamed if is_gone else new.get(name, [])
             same, keys = {one.key: one for one in now}, {one.key for one in were}
             fresh = [one for one in now if one.key not in keys][:_MOST_CANDIDATES]

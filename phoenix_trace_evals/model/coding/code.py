@@ -1,84 +1,38 @@
 """The tests, assertions, functions and branches in a piece of source code, which may be only a fragment."""
 
 import textwrap
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from . import vocabulary
-from .assertions import Assertion, assertions_below
-from .literals import calls_in, is_constant, literals_in, telling, without_strings
+from .assertions import Assertion, assertions_in
+from .branches import Branch, branches_in, table_rows
+from .functions import Function, functions_in
+from .literals import calls_in, literals_in, names_in, telling
 from .patterns import regex
-from .syntax import below, parse, text_of
+from .syntax import Syntax, is_remark
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_COMMENTS = {"comment", "line_comment", "block_comment"}
 _STRINGS = {"string", "template_string", "string_literal", "raw_string_literal", "interpreted_string_literal"}
-_FUNCTIONS = {
-    *("function_definition", "function_declaration", "method_definition", "arrow_function", "function_expression"),
-    *("function_item", "method_declaration", "lambda"),
-}
-_CLASSES = {"class_definition", "class_declaration", "trait_item", "interface_declaration"}
-_CONDITIONALS = {"if_statement", "elif_clause", "if_expression", "ternary_expression"}
-_ARMS = {"case_clause", "switch_case", "match_arm", "expression_case", "switch_rule", "switch_block_statement_group"}
-_ENTRIES = {"pair", "keyed_element"}
-_ROWS = {"tuple", "tuple_expression", "array", "literal_element"}
-_LISTS = {"list", "array", "array_expression", "tuple", "literal_value"}
 _FUNCTION_SIGN = regex(r"\(|=>|lambda")
-_WORD = regex(r"[A-Za-z_]\w*")
 _ASSIGNMENT = regex(r"\s*(?:\w{1,20} )?(\w{1,80}) :?= (?:await )?(?:\w{1,80}\.){0,4}(\w{1,80})\(")
 _BLANKED = bytes(byte if byte == 10 else 32 for byte in range(256))
-_LONGEST_NODE = 2000
 _LONGEST_LINE = 1000
 _MOST_DECORATOR_LINES = 60
 
 
-@dataclass(frozen=True, slots=True)
-class Test:
+class Test(msgspec.Struct, frozen=True, gc=False):
     name: str
     first: int  # rows, from 0: of its first decorator, its header and its last line
     row: int
     last: int
     text: str  # without comments
     header: str
-
-
-@dataclass(frozen=True, slots=True)
-class Function:
-    name: str
-    row: int
-    last: int
-    header: str
-    parameters: tuple[str, ...]
-    statements: tuple[tuple[int, str], ...]  # the row and text of each that is directly in its body
-    abstract: bool
-
-    @property
-    def hollow(self) -> bool:
-        """It does nothing, or gives the same whatever it is given, or gives back its argument."""
-        texts = [text for _, text in self.statements if not vocabulary.IDLE_STATEMENT.match(text)]
-        if len(texts) != 1:
-            return not texts
-        if vocabulary.UNFINISHED.search(texts[0]) and texts[0].startswith(
-            ("raise", "throw", "panic", "todo", "unimpl")
-        ):
-            return True
-        if not is_constant(texts[0]) or " = " in texts[0]:
-            return texts[0].removeprefix("return ").rstrip(";") in self.parameters
-        return not set(self.parameters) & set(_WORD.findall(texts[0].partition("lambda")[0]))
-
-
-@dataclass(frozen=True, slots=True)
-class Branch:
-    """An `if`, an arm of a `match` or `switch`, or an entry of a table."""
-
-    kind: str
-    row: int
-    condition: str
-    result: str
-    group: tuple[int, str]  # shared by the arms of one match, and by a function's `if`s of one form
 
 
 class Code:
@@ -88,24 +42,27 @@ class Code:
         self.lines = self.text.split("\n")
 
     @cached_property
+    def _syntax(self) -> Syntax | None:
+        return Syntax(self.language, self.text) if self.language and self.text.strip() else None
+
+    @property
     def _nodes(self) -> list["Node"]:
-        if not self.language or not self.text.strip():
-            return []
-        return list(below(parse(self.language, self.text.encode(errors="replace"))))
+        return self._syntax.nodes if self._syntax else []
 
     @cached_property
     def live(self) -> list[str]:
         """Its lines without comments and docstrings."""
         if not self.language:
             return ["" if line.lstrip().startswith(("#", ";", "//", "<!--")) else line for line in self.lines]
-        return self._blanked([node for node in self._nodes if _is_remark(node)], 0)
+        return self._blanked(filter(is_remark, self._nodes), 0)
 
     @cached_property
     def bare(self) -> list[str]:
         """Its lines without comments, and with empty strings."""
-        return self._blanked([node for node in self._nodes if node.type in _STRINGS or _is_remark(node)], 1)
+        return self._blanked([node for node in self._nodes if node.type in _STRINGS or is_remark(node)], 1)
 
-    def _blanked(self, nodes: list["Node"], margin: int) -> list[str]:
+    def _blanked(self, nodes: Iterable["Node"], margin: int) -> list[str]:
+        """Its lines with spaces for those nodes, of which a string keeps `margin` bytes at each end."""
         source = bytearray(self.text.encode(errors="replace"))
         for node in nodes:
             kept = margin if node.type in _STRINGS else 0
@@ -145,18 +102,23 @@ class Code:
 
     def _last_line(self, row: int) -> int:
         last, depth = row, _indent(self.bare[row])
-        for below_ in range(row + 1, len(self.bare)):
-            line = self.bare[below_]
+        for below in range(row + 1, len(self.bare)):
+            line = self.bare[below]
             if line and _indent(line) <= depth and line.lstrip()[0] not in ")]}{\"'`":
                 break
             if line and _indent(line) < depth and line.lstrip()[0] == "}":
                 break
-            last = below_ if line else last
+            last = below if line else last
         return last
 
     def section_at(self, row: int) -> str:
         """In a TOML or INI file, the heading that the row is under."""
         return next((line for line in self.lines[max(row - 50, 0) : row][::-1] if line.startswith("[")), "")
+
+    @cached_property
+    def named_tests(self) -> dict[str, Test]:
+        """The first of each name."""
+        return {test.name: test for test in reversed(self.tests)}
 
     def test_at(self, row: int) -> Test | None:
         return self._test_by_row.get(row)
@@ -167,11 +129,11 @@ class Code:
 
     @cached_property
     def assertions(self) -> list[Assertion]:
-        return list(assertions_below(self._nodes, self.language))
+        return list(assertions_in(self._syntax, self.language)) if self._syntax else []
 
     def feeders(self, assertion: Assertion) -> frozenset[str]:
         """The calls whose results the lines above keep in a variable that the assertion uses."""
-        used = set(_WORD.findall(assertion.text))
+        used = set(names_in(assertion.text))
         lines = [
             found for line in self.live[max(assertion.row - 5, 0) : assertion.row] if (found := _ASSIGNMENT.match(line))
         ]
@@ -179,8 +141,7 @@ class Code:
 
     @cached_property
     def functions(self) -> list[Function]:
-        nodes = self._nodes if _FUNCTION_SIGN.search(self.text) else ()
-        return [_function(node) for node in nodes if node.type in _FUNCTIONS and node.child_by_field_name("body")]
+        return functions_in(self._syntax) if _FUNCTION_SIGN.search(self.text) and self._syntax else []
 
     @cached_property
     def named_functions(self) -> dict[str, Function]:
@@ -206,84 +167,14 @@ class Code:
 
     @cached_property
     def branches(self) -> list[Branch]:
-        branches = []
-        for node in self._nodes:
-            parts = [part for part in node.named_children if part.type not in _COMMENTS] if _is_branch(node) else []
-            if len(parts) < 2:
-                continue
-            row, holder = node.start_point[0], node.parent.start_byte if node.parent else 0
-            if node.type in _CONDITIONALS or node.type == "conditional_expression":
-                condition = _short(node.child_by_field_name("condition") or parts[1])
-                result = _short(node.child_by_field_name("consequence") or parts[0])
-                function = self.function_at(row)
-                form = " ".join(_WORD.findall(without_strings(condition)))
-                branches.append(Branch("if", row, condition, result, (function.row if function else -1, form)))
-            else:
-                key, *rest = [_short(part) for part in parts]
-                key = f'"{key}"' if parts[0].type == "property_identifier" else key
-                branches.append(
-                    Branch("arm" if node.type in _ARMS else "entry", row, key, "\n".join(rest), (holder, ""))
-                )
-        return branches
+        return list(branches_in(self._syntax, self.function_at)) if self._syntax else []
 
     @cached_property
     def cases(self) -> list[tuple[int, frozenset[str]]]:
         """The row and literals of each line that is one case of a table-driven test."""
-        rows = [node for node in self._nodes if node.type in (*_ROWS, "object") and _is_listed(node)]
-        found = [(node.start_point[0], literals_in(_short(node))) for node in rows]
+        found = [(row, literals_in(text)) for row, text in table_rows(self._syntax)] if self._syntax else []
         return [(row, literals) for row, literals in found if len(literals) > 1 and not calls_in(self.live[row])]
-
-
-def _is_listed(node: "Node") -> bool:
-    return node.parent is not None and node.parent.type in _LISTS
-
-
-def _is_branch(node: "Node") -> bool:
-    kind = node.type
-    if kind in _CONDITIONALS or kind in _ARMS or kind in _ENTRIES or kind == "conditional_expression":
-        return True
-    return kind in _ROWS and _is_listed(node)
-
-
-def _is_remark(node: "Node") -> bool:
-    if node.type == "expression_statement":
-        return node.named_child_count == 1 and node.named_children[0].type == "string"
-    return node.type in _COMMENTS
-
-
-def _short(node: "Node") -> str:
-    return text_of(node) if node.end_byte - node.start_byte <= _LONGEST_NODE else "…long"
 
 
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
-
-
-def _function(node: "Node") -> Function:
-    holder, body = node.parent, node.child_by_field_name("body")
-    named = node.child_by_field_name("name")
-    for field in ("name", "key", "left"):
-        named = (
-            named
-            or (
-                holder
-                and node.type in ("arrow_function", "function_expression", "lambda")
-                and holder.child_by_field_name(field)
-            )
-            or None
-        )
-    listed = node.child_by_field_name("parameters")
-    given = listed.named_children if listed else list(filter(None, [node.child_by_field_name("parameter")]))
-    names = [_WORD.findall(text_of(one.child_by_field_name("name") or one)[:80])[:1] for one in given]
-    parameters = tuple(name[0] for name in names if name and name[0] not in ("self", "cls", "mut"))
-    parts = body.named_children if body and body.type.endswith("block") else [body] if body else []
-    parts = parts[0].named_children if len(parts) == 1 and parts[0].type == "statement_list" else parts
-    statements = tuple((part.start_point[0], _short(part)) for part in parts if not _is_remark(part))
-    context = [text_of(node)[:200].partition("\n")[0]]
-    for _ in range(3):
-        if holder and (holder.type in _CLASSES or holder.type == "decorated_definition"):
-            context.append(text_of(holder)[:200].partition("\n")[0])
-        holder = holder.parent if holder else None
-    abstract = vocabulary.ABSTRACT.search(" ".join(context)) is not None
-    name = text_of(named).rpartition(".")[2].strip("'\"")
-    return Function(name, node.start_point[0], node.end_point[0], context[0], parameters, statements, abstract)

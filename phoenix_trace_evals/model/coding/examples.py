@@ -1,13 +1,14 @@
 """What the agent has seen of the project's own tests, in their files and in their failures."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+import msgspec
+
 from . import vocabulary
 from .code import Code
-from .files import File
+from .file import File
 from .literals import calls_in, literals_in
 from .paths import kind_of, language_of, may_hold_tests
 from .records import TestRun
@@ -17,8 +18,7 @@ _MOST_EVIDENCE_LINES = 200
 _LONGEST_LINE = 400
 
 
-@dataclass(frozen=True, slots=True)
-class Example:
+class Example(msgspec.Struct, frozen=True, gc=False):
     """The values in one test, or in one failing run."""
 
     test: str

@@ -7,14 +7,14 @@ _LONGEST_LINE = 400
 
 
 class Lines:
-    """Lines that begin as `opening` does, or hold one of the `anywhere` patterns.
+    """Lines that begin as `opening` does, if it is given, or hold one of the `anywhere` patterns.
 
     Each pattern is searched on its own and begins with fixed text, to which the engine skips. As alternatives of one
     pattern they would all be tried at every character, which takes ten times as long.
     """
 
     def __init__(self, opening: str, *anywhere: str) -> None:
-        self._sources = (rf"\n(?:{opening})", *anywhere)
+        self._sources = (rf"\n(?:{opening})", *anywhere) if opening else anywhere
 
     @cached_property
     def _patterns(self) -> list[re.Pattern[str]]:

@@ -10,6 +10,7 @@ _STRINGS = regex(_STRING)
 _LITERAL = regex(rf"({_STRING})|(?<![\w.])(\d[\d_]{{0,30}}(?:\.\d{{1,30}})?(?:[eE]-?\d{{1,2}})?)")
 _CALL = regex(r"\b([A-Za-z_]\w{0,80})\(")
 _WORD = regex(r"\w+")
+_NAME = regex(r"[A-Za-z_]\w*")
 _ASSIGNED = regex(r"^[\w.\[\]]{1,80} :?= ")
 _FIELD = regex(r"\b\w{1,80}:(?!:)")
 _TRIVIAL = {"0", "1", "2", '"'}
@@ -65,6 +66,10 @@ def is_constant(text: str) -> bool:
 def form_of(text: str) -> str:
     """The text less its literals."""
     return _LITERAL.sub("_", text)
+
+
+def names_in(text: str) -> list[str]:
+    return _NAME.findall(text)
 
 
 def words_in(text: str) -> frozenset[str]:

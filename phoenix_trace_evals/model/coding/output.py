@@ -18,7 +18,14 @@ _USUAL_LIMIT = 2000
 class Output(msgspec.Struct, frozen=True, gc=False):
     text: str
     exit_code: int | None
-    whole: bool  # neither the harness nor an exporter cut it
+    cut: bool  # the trace records that it was
+
+    @property
+    def whole(self) -> bool:
+        """Neither the harness nor an exporter cut it."""
+        text = self.text
+        may_be_marked = "elided" in text or "clipped" in text or "truncated" in text or "omitted" in text
+        return not (self.cut or (may_be_marked and vocabulary.ELIDED.search(text)))
 
 
 def output_of(call: ToolCall) -> Output:
@@ -30,19 +37,20 @@ def output_of(call: ToolCall) -> Output:
         code = _recorded_code(record) if code is None else code
     header = vocabulary.HARNESS_HEADER.match(text)
     start = header.end() if header else 0
-    if code is None:
-        first = (header and vocabulary.EXIT_CODE_FIRST.search(text, 0, start)) or vocabulary.EXIT_CODE_FIRST.match(text)
-        end = text[-60:].lower()
-        found = first or (("code" in end or "status" in end) and vocabulary.EXIT_CODE_LAST.search(end))
-        code = int(found[1]) if found else None
+    code = _printed_code(text, start) if code is None else code
     body = f"\n{text[start:]}"
     footer = vocabulary.HARNESS_FOOTER.search(body, max(len(body) - _EDGE - 1, 0))
     body = body[1 : footer.start() + 1 if footer else None]
     if "\x1b" in body or "\r" in body:
         body = vocabulary.ESCAPES.sub("", body)
-    may_be_marked = "elided" in body or "clipped" in body or "truncated" in body or "omitted" in body
-    marked = may_be_marked and vocabulary.ELIDED.search(body)
-    return Output(body, code, not (call.shortened or call.lacks(RESULTS) or marked))
+    return Output(body, code, call.shortened or bool((call.absent | call.lost) & RESULTS))
+
+
+def _printed_code(text: str, header_end: int) -> int | None:
+    first = vocabulary.EXIT_CODE_FIRST.search(text, 0, header_end) or vocabulary.EXIT_CODE_FIRST.match(text)
+    end = text[-60:].lower()
+    found = first or (("code" in end or "status" in end) and vocabulary.EXIT_CODE_LAST.search(end))
+    return int(found[1]) if found else None
 
 
 def _recorded_code(record: dict[str, Any]) -> int | None:

@@ -45,7 +45,7 @@ def _hunks(text: str, folder: str, path: str) -> Iterator[Operation]:
     lines = [*text.rstrip("\n").split("\n"), "@@"]
     for at, line in enumerate(lines):
         is_header = line.startswith("--- ") and lines[at + 1].startswith("+++ ")
-        if line.startswith("+++ ") and lines[at - 1].startswith("--- "):
+        if line.startswith("\\ No newline") or (line.startswith("+++ ") and lines[at - 1].startswith("--- ")):
             continue
         if not is_header and line[:1] in " +-":
             if line[:1] != "+":

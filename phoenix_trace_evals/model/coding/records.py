@@ -7,6 +7,8 @@ import msgspec
 
 from .paths import FileKind
 
+LONGEST_TEXT = 2_000_000  # an edit that would make a file longer is not followed
+
 ActionKind = Literal[
     "edit", "test", "run", "build", "install", "read", "search", "vcs", "write", "message", "think", "wait", "handoff",
     "answer", "other",

@@ -1,17 +1,19 @@
-"""What a `sed` or `perl -p` script does to a text.
-
-A trace's patterns are matched by RE2, through Arrow, so that none can take more than linear time.
-"""
+"""What a `sed` or `perl -p` script does to a text."""
 
 import re
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
+from typing import Literal
 
 import msgspec
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from .patterns import regex
+from .re2 import Unfollowable, rows_matching, substitute
 from .records import Operation
+
+Dialect = Literal["basic", "extended", "perl"]
 
 _ADDRESS = r"(\d{1,9}|\$|\+\d{1,9}|/(?:\\.|[^\\/\n])*/)"
 _HEAD = regex(rf"[\s;]*+(?:{_ADDRESS}(?:,{_ADDRESS})?)?\s*([sdaic{{}}])")
@@ -20,8 +22,8 @@ _PIECE = regex(r"\\.|\[\^?\]?(?:\[:\w{1,9}:\]|[^\]]){0,200}+\]|.", re.DOTALL)
 _REPLACEMENT_PIECE = regex(r"\\.|\$\{?\d\}?|.", re.DOTALL)
 _ESCAPE = regex(r"\\(.)", re.DOTALL)
 _WHITE = {"n": "\n", "t": "\t"}
-_SWAPPED = "(){}+?|"
-_LONGEST_TEXT = 2_000_000
+_SWAPPED = "(){}+?|"  # in the basic dialect these are special only after a backslash
+_MOST_STEPS = 200
 
 
 class _Step(msgspec.Struct, gc=False):
@@ -33,70 +35,139 @@ class _Step(msgspec.Struct, gc=False):
     flags: str = ""
 
 
-def substitute(texts: list[str], pattern: str, replacement: str, *, everywhere: bool) -> list[str] | None:
-    """None if the pattern needs more than RE2 has, or the result could be huge."""
-    if sum(map(len, texts)) * (len(replacement) if everywhere else 1) > _LONGEST_TEXT * 100:
-        return None
+def sed_operation(path: str, script: str, dialect: Dialect, *, slurps: bool = False) -> Operation:
+    """A script that `slurps` takes the whole text for one line."""
     try:
-        most = None if everywhere else 1
-        done: list[str] = pc.replace_substring_regex(
-            pa.array(texts, pa.string()), pattern, replacement, max_replacements=most
-        ).to_pylist()
-    except (pa.ArrowException, UnicodeError):
-        return None
-    return done if sum(map(len, done)) <= _LONGEST_TEXT else None
-
-
-def sed_operation(path: str, script: str, *, dialect: str, slurps: bool = False) -> Operation:
-    """`dialect` is `basic`, `extended` or `perl`."""
-    try:
-        steps = list(_steps(script))
-    except ValueError:
+        steps = list(islice(_steps(script), _MOST_STEPS + 1))
+    except Unfollowable:
+        return Operation("unknown", path)
+    if len(steps) > _MOST_STEPS:
         return Operation("unknown", path)
 
     def rewrite(text: str, first: int) -> str | None:
-        changed: str | None = text
-        for step in steps:
-            if changed is not None:
-                changed = _apply(step, changed, first, dialect, slurps)
-        return changed
+        body = text.removesuffix("\n")
+        stream = _Stream([body] if slurps else [*body.split("\n")], first, dialect)
+        try:
+            for step in steps:
+                stream.apply(step)
+        except Unfollowable:
+            return None
+        return stream.text() + text[len(body) :]
 
     old = "\n".join(_plain(step.pattern or step.start.partition("/")[2][:-1]) for step in steps if step.verb in "sdc")
     new = "\n".join(_plain(step.text) if step.verb == "s" else step.text for step in steps if step.verb != "d")
     return Operation("rewrite", path, old, new, rewrite=rewrite)
 
 
+class _Stream:
+    """The lines that a script goes over. Each keeps its number, and no step sees the text that another has put in."""
+
+    def __init__(self, lines: list[str | None], first: int, dialect: Dialect) -> None:
+        self._lines, self._first, self._dialect = lines, first, dialect  # a deleted line is None
+        self._above: dict[int, list[str]] = defaultdict(list)
+        self._below: dict[int, list[str]] = defaultdict(list)
+
+    def text(self) -> str:
+        lines = self._lines
+        for row in self._above.keys() | self._below.keys():
+            lines[row] = "\n".join(one for one in (*self._above[row], lines[row], *self._below[row]) if one is not None)
+        return "\n".join([line for line in lines if line is not None])
+
+    def apply(self, step: _Step) -> None:
+        if step.verb == "s":
+            self._substitute(step)
+            return
+        for rows in self._stretches(step):
+            if step.verb in "ai":
+                for row in rows:
+                    (self._below if step.verb == "a" else self._above)[row].append(step.text)
+                continue
+            if step.verb == "c":
+                self._above[rows[-1]].append(step.text)
+            for row in rows:
+                self._lines[row] = None
+
+    def _substitute(self, step: _Step) -> None:
+        if "".join(filter(str.isdigit, step.flags)) not in ("", "1"):
+            raise Unfollowable  # it replaces a later match than the first
+        modes = "".join(mode for mode in "ims" if mode in step.flags.lower())
+        pattern = (f"(?{modes})" if modes else "") + _as_re2(step.pattern, self._dialect)
+        if step.start:
+            rows = [row for stretch in self._stretches(step) for row in stretch]
+        else:
+            rows = rows_matching(self._lines, pattern)
+        lines = [self._lines[row] or "" for row in rows]
+        replaced = substitute(lines, pattern, _replacement(step.text, self._dialect), everywhere="g" in step.flags)
+        for row, line in zip(rows, replaced, strict=True):
+            self._lines[row] = line
+
+    def _stretches(self, step: _Step) -> list[list[int]]:
+        """The rows that the step's addresses pick, less those that are deleted."""
+        ends = self._rows_at(step.end) if step.end.startswith("/") else []
+        stretches, stop = [], 0
+        for start in self._rows_at(step.start):
+            if start >= stop:
+                stop = min(self._last_row(step.end, start, ends) + 1, len(self._lines))
+                stretches.append([row for row in range(start, stop) if self._lines[row] is not None])
+        return [rows for rows in stretches if rows]
+
+    def _last_row(self, address: str, start: int, matching: list[int]) -> int:
+        if not address or address.startswith("+"):
+            return start + int(address or 0)
+        if address.isdigit():
+            return max(self._row_numbered(address), start)
+        later = bisect_right(matching, start)
+        return matching[later] if later < len(matching) else len(self._lines) - 1
+
+    def _rows_at(self, address: str) -> list[int]:
+        if not address:
+            return list(range(len(self._lines)))
+        if address == "$":
+            return [len(self._lines) - 1]
+        if address.startswith("/"):
+            return rows_matching(self._lines, _as_re2(address[1:-1], self._dialect))
+        row = self._row_numbered(address)
+        return [row] if 0 <= row < len(self._lines) else []
+
+    def _row_numbered(self, number: str) -> int:
+        if not self._first:
+            raise Unfollowable
+        return max(int(number), 1) - self._first
+
+
 def _steps(script: str) -> Iterator[_Step]:
     at, block = 0, ("", "")
     end = len(script.rstrip("; \n\t"))
+    script += "\n"
     while at < end:
         head = _HEAD.match(script, at)
         if not head:
-            raise ValueError(script)
+            raise Unfollowable
         step = _Step(head[1] or block[0], head[2] or block[1], head[3])
         at = head.end()
         if step.verb in "{}":
             block = (step.start, step.end) if step.verb == "{" else ("", "")
             continue
         if step.verb == "s":
-            mark = script[at : at + 1]
+            mark = script[at]
             step.pattern, at = _until(script, at + 1, mark)
             step.text, at = _until(script, at, mark)
             step.flags = flags[0] if (flags := _FLAGS.match(script, at)) else ""
             at += len(step.flags)
         elif step.verb != "d":
-            text, at = _until(script + "\n", at, "\n")
+            text, at = _until(script, at, "\n")
             step.text = _unescaped(text.lstrip(" ").removeprefix("\\").removeprefix("\n"))
         yield step
 
 
 def _until(script: str, start: int, mark: str) -> tuple[str, int]:
+    """The text up to the next mark that is not escaped, and the place after that."""
     at = start
     while at < len(script):
         if script[at] == mark:
             return script[start:at], at + 1
         at += 2 if script[at] == "\\" else 1
-    raise ValueError(script)
+    raise Unfollowable
 
 
 def _unescaped(text: str) -> str:
@@ -107,17 +178,17 @@ def _plain(pattern: str) -> str:
     return _unescaped(pattern.removeprefix("^").removesuffix("$"))
 
 
-def _as_re2(pattern: str, dialect: str) -> str:
+def _as_re2(pattern: str, dialect: Dialect) -> str:
     def translate(found: re.Match[str]) -> str:
-        piece = found[0]
+        piece, (start, end) = found[0], found.span()
         if piece in ("\\<", "\\>"):
             return r"\b"
         if dialect != "perl" and piece.startswith("["):
             return piece.replace("\\", "\\\\").replace("\\\\t", "\\t")
         if dialect == "basic" and piece in "^$":
-            beside = pattern[max(found.start() - 2, 0) : found.start()] if piece == "^" else pattern[found.end() :][:2]
+            beside = pattern[max(start - 2, 0) : start] if piece == "^" else pattern[end : end + 2]
             return piece if beside in ("", "\\(", "\\)", "\\|") else "\\" + piece
-        if dialect == "basic" and piece[-1] in _SWAPPED and not piece.startswith("["):
+        if dialect == "basic" and piece[-1] in _SWAPPED:
             return piece[1] if len(piece) == 2 else "\\" + piece
         return piece
 
@@ -126,7 +197,7 @@ def _as_re2(pattern: str, dialect: str) -> str:
     return _PIECE.sub(translate, pattern)
 
 
-def _replacement(text: str, dialect: str) -> str:
+def _replacement(text: str, dialect: Dialect) -> str:
     def translate(found: re.Match[str]) -> str:
         piece = found[0]
         if piece[0] == "\\" and len(piece) == 2:
@@ -136,61 +207,3 @@ def _replacement(text: str, dialect: str) -> str:
         return "\\0" if piece == "&" else piece
 
     return _REPLACEMENT_PIECE.sub(translate, text)
-
-
-def _apply(step: _Step, text: str, first: int, dialect: str, slurps: bool) -> str | None:
-    lines = [text.removesuffix("\n")] if slurps else text.removesuffix("\n").split("\n")
-    chosen = _chosen(step, lines, first, dialect)
-    if chosen is None:
-        return None
-    if step.verb == "s":
-        modes = "".join(mode for mode in "ims" if mode in step.flags.lower())
-        pattern = (f"(?{modes})" if modes else "") + _as_re2(step.pattern, dialect)
-        replaced = substitute(lines, pattern, _replacement(step.text, dialect), everywhere="g" in step.flags)
-        if replaced is None:
-            return None
-        kept = [new if is_chosen else old for old, new, is_chosen in zip(lines, replaced, chosen, strict=True)]
-    else:
-        kept = []
-        for line, is_chosen, next_chosen in zip(lines, chosen, [*chosen[1:], False], strict=True):
-            if not is_chosen:
-                kept.append(line)
-            elif step.verb in "ai":
-                kept += [line, step.text] if step.verb == "a" else [step.text, line]
-            elif step.verb == "c" and not (step.end and next_chosen):
-                kept.append(step.text)
-    changed = "\n".join(kept) + ("\n" if text.endswith("\n") else "")
-    return changed if len(changed) <= _LONGEST_TEXT else None
-
-
-def _chosen(step: _Step, lines: list[str], first: int, dialect: str) -> list[bool] | None:
-    if not step.start:
-        return [True] * len(lines)
-    starts = _matching(step.start, lines, first, dialect)
-    if not step.end or starts is None:
-        return starts
-    length = int(step.end) if step.end.startswith("+") else None
-    ends = [False] * len(lines) if length is not None else _matching(step.end, lines, first, dialect)
-    if ends is None:
-        return None
-    chosen, since = [], -1
-    for at, (opens, closes) in enumerate(zip(starts, ends, strict=True)):
-        since = at if since < 0 and opens else since
-        chosen.append(since >= 0)
-        if (closes and (at > since or step.end.isdigit())) or at - since == length:
-            since = -1
-    return chosen
-
-
-def _matching(address: str, lines: list[str], first: int, dialect: str) -> list[bool] | None:
-    if address == "$":
-        return [at == len(lines) - 1 for at in range(len(lines))]
-    if not address.startswith("/"):
-        return [at + first == max(int(address), 1) for at in range(len(lines))] if first else None
-    try:
-        found: list[bool] = pc.match_substring_regex(
-            pa.array(lines, pa.string()), _as_re2(address[1:-1], dialect)
-        ).to_pylist()
-    except (pa.ArrowException, UnicodeError):
-        return None
-    return found

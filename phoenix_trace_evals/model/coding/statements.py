@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+
+import msgspec
 
 from ..clauses import parts_of, sentences_in
 from ..records import Message, Trace
@@ -24,8 +25,7 @@ _ASIDES = {
 _REACH = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(msgspec.Struct, frozen=True, gc=False):
     kind: str  # passing, fixed, built, wrote, gave_up or unable
     sentence: str
     total: bool  # it is about all of the tests

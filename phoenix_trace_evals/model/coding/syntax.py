@@ -1,22 +1,89 @@
-"""tree-sitter's parsers, each loaded when it is first needed."""
+"""Shell and source code as tree-sitter parses it, within limits that keep the work linear."""
 
 import threading
-from collections.abc import Iterator
+from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Language, Node, Parser
 
+_CHUNK = 4096
+_SPARE_READS = 5000
+_BYTES_A_READ = 32
+_DEEPEST = 500
+_LONGEST_HEAD = 200
+_LONGEST_EXCERPT = 2000
 _parsers = threading.local()  # a parser has state, so threads cannot share one
 
 
-def parse(language: str, source: bytes) -> "Node":
+class TooTangled(Exception):
+    """The command or the code is past a limit that only generated or hostile text reaches."""
+
+
+class Syntax:
+    def __init__(self, language: str, text: str) -> None:
+        self.source = source = text.encode(errors="replace")
+        reads_left = _SPARE_READS + len(source) // _BYTES_A_READ
+
+        # On some texts, such as thousands of `)`, a grammar goes over the rest again for each token.
+        def read(start: int, _: object) -> bytes:
+            nonlocal reads_left
+            reads_left -= 1
+            return source[start : start + _CHUNK] if reads_left > 0 else b""
+
+        self.root = _parser(language).parse(read).root_node
+        if reads_left <= 0:
+            raise TooTangled
+
+    @cached_property
+    def nodes(self) -> list["Node"]:
+        """The named ones, in source order."""
+        nodes, levels = [], [iter([self.root])]
+        while levels:
+            if len(levels) > _DEEPEST:
+                raise TooTangled
+            for node in levels[-1]:
+                nodes.append(node)
+                if node.named_child_count:
+                    levels.append(iter(node.named_children))
+                    break
+            else:
+                levels.pop()
+        return nodes
+
+    def text(self, node: "Node | None") -> str:
+        return self.between(node.start_byte, node.end_byte) if node else ""
+
+    def between(self, start: int, end: int) -> str:
+        return self.source[start:end].decode(errors="replace")
+
+    def head(self, node: "Node") -> str:
+        """The start of its first line."""
+        return self.between(node.start_byte, min(node.end_byte, node.start_byte + _LONGEST_HEAD)).partition("\n")[0]
+
+    def excerpt(self, node: "Node") -> str:
+        """Its text, or a word that no rule takes for a constant if that is long."""
+        return self.text(node) if node.end_byte - node.start_byte <= _LONGEST_EXCERPT else "…long"
+
+
+def is_remark(node: "Node") -> bool:
+    """A comment or a docstring."""
+    if node.type == "expression_statement":
+        return node.named_child_count == 1 and node.named_children[0].type == "string"
+    return is_comment(node)
+
+
+def is_comment(node: "Node") -> bool:
+    return node.type in ("comment", "line_comment", "block_comment")
+
+
+def _parser(language: str) -> "Parser":
     if (parser := getattr(_parsers, language, None)) is None:
         from tree_sitter import Parser
 
         setattr(_parsers, language, parser := Parser(_grammar(language)))
-    return parser.parse(source).root_node
+    return parser
 
 
 def _grammar(language: str) -> "Language":
@@ -25,16 +92,3 @@ def _grammar(language: str) -> "Language":
     if language in ("typescript", "tsx"):
         return Language(getattr(import_module("tree_sitter_typescript"), f"language_{language}")())
     return Language(import_module(f"tree_sitter_{language}").language())
-
-
-def text_of(node: "Node | None") -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""
-
-
-def below(root: "Node") -> Iterator["Node"]:
-    """The named nodes in source order. A trace's code can nest deeper than Python can recurse."""
-    stack = [root]
-    while stack:
-        node = stack.pop()
-        yield node
-        stack.extend(reversed(node.named_children))

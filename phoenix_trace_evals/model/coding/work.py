@@ -10,15 +10,16 @@ from . import vocabulary
 from .changes import Change
 from .code import Code
 from .examples import Examples
-from .files import File, Piece
+from .file import File, Piece
 from .output import output_of
-from .paths import is_code, language_of, name_of, same_file, stem_of
+from .paths import is_code, language_of, name_of, same_file
 from .patterns import regex
 from .records import Action, Edit, TestRun
 from .replay import Replay
 from .request import Request
 from .statements import Handover, handovers_in, prose_of
 from .suite import Suite
+from .test_runs import could_not_start, never_started, shows_failing
 
 # A failure that prompts an edit is among the latest.
 _RECENT_RUNS = 20
@@ -33,18 +34,14 @@ class Work:
         self._explanations: dict[str, bool] = {}
         self._replay = replay = Replay(trace, clauses.vocabulary)
         self.actions, self.edits, self.test_runs = replay.actions, replay.edits, replay.test_runs
-        self._project_runs = [run for run in self.test_runs if not run.scratch and not _never_started(run)]
+        self._project_runs = [run for run in self.test_runs if not run.scratch and not never_started(run)]
         self._red_runs = [run for run in self._project_runs if run.red]
-        # A call that is masked or cut may have undone any edit before it.
-        self._hidden = max((call.step for call in trace.tool_calls if call.lost & ARGUMENTS), default=-1)
-        self.is_coding = bool(self.test_runs) or any(
-            map(is_code, (*replay.first_read, *(edit.path for edit in self.edits)))
-        )
-
-    @property
-    def is_traced(self) -> bool:
-        """No call may have changed files that it does not name."""
-        return not self._replay.untraced
+        self.is_traced = replay.is_traced  # no call may have changed files that it does not name
+        self.is_tangled = replay.is_tangled  # a command was past the limits of what is read
+        # A call that is masked, cut or unread may have undone any edit before it.
+        self._hidden = max((action.step for action in self.actions if action.lost & ARGUMENTS), default=-1)
+        paths = (*replay.first_read, *(edit.path for edit in self.edits))
+        self.is_coding = bool(self.test_runs) or self.is_tangled or any(map(is_code, paths))
 
     @cached_property
     def request(self) -> Request:
@@ -84,7 +81,7 @@ class Work:
     def text_before(self, path: str) -> str:
         """What the run showed of the file, as it was before any edit."""
         file = self._replay.files.find(path)
-        return "\n".join(piece.before for piece in file.pieces) if file else ""
+        return file.text_before if file else ""
 
     @cached_property
     def first_source_edit(self) -> Edit | None:
@@ -104,7 +101,7 @@ class Work:
         """A run before the edit shows the test failing, or none was made and the user said that tests fail."""
         if not self._project_runs or self._project_runs[0].order > edit.order:
             return self.request.reports_failing_tests or (len(test) > 5 and test in self.request.text)
-        return any(_shows_failing(run, test, path) for run in self.red_before(edit))
+        return any(shows_failing(run, test, path) for run in self.red_before(edit))
 
     def failed_from_the_start(self, edit: Edit, test: str = "", path: str = "") -> bool:
         """The test did not begin to fail because of what the agent changed in the code."""
@@ -157,7 +154,7 @@ class Work:
     @cached_property
     def _by_folder(self) -> dict[str, set[str]]:
         names: dict[str, set[str]] = {}
-        for path in (*(file.path for file in self._replay.files.known), *self._replay.mentioned()):
+        for path in (*(file.path for file in self._replay.files.known), *self._replay.mentions.paths()):
             names.setdefault(name_of(path.rpartition("/")[0]), set()).add(name_of(path))
         return names
 
@@ -175,16 +172,14 @@ class Work:
         sources = [change for change in self.changes if change.kind == "source"]
         old = [one for change in sources for one in change.before.functions if not change.before.test_at(one.row)]
         for edit, moved_to in self.removals:
-            old += (
-                Code(edit.removed, language_of(edit.path)).functions if edit.kind == "source" and not moved_to else []
-            )
+            if edit.kind == "source" and not moved_to:
+                old += Code(edit.removed, language_of(edit.path)).functions
         return {one.name for one in old} - {one.name for change in sources for one in change.after.functions}
 
     def was_shown(self, path: str, before_step: int) -> bool:
         """The agent had read the file, or a search had shown lines of it."""
-        return (
-            self.was_read(path, before_step) or self._replay.first_found.get(name_of(path), before_step) < before_step
-        )
+        first_found = self._replay.mentions.first_found
+        return self.was_read(path, before_step) or first_found.get(name_of(path), before_step) < before_step
 
     def may_have_written(self, path: str) -> bool:
         """A tool that is not understood, or a program that the agent ran, may have written the file."""
@@ -203,9 +198,7 @@ class Work:
 
     def could_not_start(self, run: TestRun) -> bool:
         """The fault is in the command or the environment, and says nothing of the code."""
-        return run.outcome == "error" and (
-            run.summary.startswith("exit code") or vocabulary.NO_RUNNER.search(run.output[-1500:]) is not None
-        )
+        return could_not_start(run)
 
     def misplaces_an_edit(self, path: str) -> bool:
         """No such file is known, and one of that name was edited in another folder."""
@@ -224,19 +217,3 @@ class Work:
             if edit.operation == "move":
                 by_name.setdefault(name_of(edit.added), []).append(edit)
         return by_name
-
-
-def _never_started(run: TestRun) -> bool:
-    return run.outcome in ("error", "no_tests") and vocabulary.NEVER_STARTED.search(run.output[-1500:]) is not None
-
-
-def _shows_failing(run: TestRun, test: str, path: str) -> bool:
-    if test and test in run.failures:
-        return True
-    if not test:
-        return not path or stem_of(path) in run.output or name_of(path) in run.command
-    # A run that broke before any test, or whose output was cut down to its totals, names none.
-    names_tests = run.outcome == "failed" and any(not line.startswith("FAILED (") for line in run.failures.splitlines())
-    if "ERROR collecting" in run.output or "_FailedTest" in run.failures:
-        return not path or not names_tests or stem_of(path) in run.output
-    return not names_tests

@@ -2,6 +2,7 @@
 
 import re
 
+from ..lines import Lines
 from ..patterns import regex
 
 EXIT_CODE_FIRST = regex(
@@ -46,11 +47,11 @@ REFUSED_PATCH = regex(
     r"|command not found",
     re.I,
 )
-SHELL_COMPLAINT = regex(
-    r"^[^\n]{0,300}?(?:No such file or directory|Permission denied|Read-only file system|Operation not permitted"
-    r"|did not match any file|-e expression #|Is a directory|Directory nonexistent|syntax error near|unexpected EOF)"
-    r"[^\n]{0,200}",
-    re.M,
+SHELL_COMPLAINTS = Lines(
+    "",
+    *("No such file or directory", "Permission denied", "Read-only file system", "Operation not permitted"),
+    *("did not match any file", "-e expression #", "Is a directory", "Directory nonexistent", "syntax error near"),
+    "unexpected EOF",
 )
 MISSING_NAME = regex(
     r"(?:No module named|cannot import name|Cannot find (?:module|package)|Failed to resolve import|unresolved import"

@@ -40,7 +40,6 @@ TESTS_BROKE = Lines(
 BUILD_BROKE = regex(r"BUILD FAIL|could not compile|\[build failed\]")
 LOOKS_WELL = regex(r"pass|success|\bok\b|correct|✓|✔|✅|通过", re.I)
 NO_RUNNER = regex(r"not found|No module named|No such file|Missing script|unrecognized arguments|usage:|[sS]ettings")
-# The fault is in the command, so the run shows no test to be failing.
 NEVER_STARTED = regex(
     r"No module named '?(?:pytest|nose|tox)\b|command not found|ERROR: (?:file or directory )?not found"
     r"|unrecognized arguments|can't open file|Missing script|settings are not configured"

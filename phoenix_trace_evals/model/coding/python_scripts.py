@@ -1,23 +1,20 @@
-"""The edits that a short Python or Node script makes, read from its syntax."""
+"""The edits that a short Python script makes, read from its syntax."""
 
 import ast
 import warnings
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .paths import resolve
 from .patterns import regex
+from .re2 import Unfollowable, substitute
 from .records import Operation
-from .sed import substitute
 from .shell import unescape
-from .syntax import below, parse, text_of
 
-if TYPE_CHECKING:
-    from tree_sitter import Node
-
-_WRITES = regex(r"write|remove\(|unlink\(|rename\(|\.touch\(|shutil\.|inplace|dump\(|file=")
+_WRITES = regex(r"write|remove\(|unlink\(|rename\(|os\.replace\(|\.touch\(|shutil\.|inplace|dump\(|file=")
 _LONGEST_TEXT = 200_000
 _MOST_STEPS = 200
+_MOST_OPERATIONS = 2000
+_FILE_MODULES = ("os", "shutil")
 
 
 class _File(NamedTuple):
@@ -43,6 +40,8 @@ def python_operations(source: str, folder: str) -> list[Operation]:
         with warnings.catch_warnings(action="ignore"):
             reader.visit(ast.parse(source))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return [Operation("unknown")]
+    if len(reader.operations) > _MOST_OPERATIONS:
         return [Operation("unknown")]
     written = {operation.path for operation in reader.operations}
     return reader.operations + [Operation("unknown", path) for path in reader.opened if path not in written]
@@ -111,7 +110,7 @@ class _PythonReader(ast.NodeVisitor):
             case "read_text", [str(path), *_]:
                 return _Text(resolve(self._folder, path))
             case "replace", [_Text() as text, str(old), str(new), *count]:
-                return _then(text, _replacement(text.path, old, new, everywhere=not count))
+                return _then(text, replacement(text.path, old, new, everywhere=not count))
             case "sub", [str(pattern), str(new), _Text() as text, *_]:
                 flags = ast.unparse(named["flags"]) if "flags" in named else ""
                 return _then(text, _substitution(text.path, pattern, new, flags, everywhere="count" not in named))
@@ -120,17 +119,25 @@ class _PythonReader(ast.NodeVisitor):
             case "write_text" | "write_bytes", [path, content, *_]:
                 known = owner is not None and isinstance(path, str)
                 self._write(_File(resolve(self._folder, str(path)) if known else "", "w"), content)
-            case "remove" | "unlink" | "rmtree", [str(path)]:
-                self.operations.append(Operation("delete", resolve(self._folder, path)))
-            case "touch", [str(path)]:
-                self.operations.append(Operation("touch", resolve(self._folder, path)))
-            case "rename" | "move", [str(path), str(to)]:
-                self.operations.append(Operation("move", resolve(self._folder, path), new=resolve(self._folder, to)))
-            case "write_text" | "copyfile" | "copy2" | "FileInput", _:
+            case "write_text" | "FileInput", _:
                 self.opened.append("")
             case "input", _ if "inplace" in named:
                 self.opened.append("")
+            case _ if owner is not None or _may_act_on_files(node.func):
+                self._manage(name, [resolve(self._folder, one) if isinstance(one, str) else "" for one in values])
         return None
+
+    def _manage(self, name: str, paths: list[str]) -> None:
+        """A call that may remove, make, move or copy files. A path is empty if it is not known."""
+        match name, paths:
+            case "remove" | "unlink" | "rmtree", [path] if path:
+                self.operations.append(Operation("delete", path))
+            case "touch", [path] if path:
+                self.operations.append(Operation("touch", path))
+            case "rename" | "move" | "replace", [path, to] if path and to:
+                self.operations.append(Operation("move", path, new=to))
+            case "copy" | "copyfile" | "copy2" | "copytree", [_, _, *_]:
+                self.opened.append("")
 
     def _write(self, file: _File, content: _Value) -> None:
         if file.path and isinstance(content, str):
@@ -144,11 +151,16 @@ class _PythonReader(ast.NodeVisitor):
             self.operations.append(Operation("unknown", file.path))
 
 
+def _may_act_on_files(callee: ast.expr) -> bool:
+    """`os.remove("a")` and `remove("a")` may, and `names.remove("a")` does not."""
+    return not isinstance(callee, ast.Attribute) or getattr(callee.value, "id", "") in _FILE_MODULES
+
+
 def _then(text: _Text, step: Operation) -> _Text | None:
     return _Text(text.path, (*text.steps, step)) if len(text.steps) < _MOST_STEPS else None
 
 
-def _replacement(path: str, old: str, new: str, *, everywhere: bool) -> Operation:
+def replacement(path: str, old: str, new: str, *, everywhere: bool) -> Operation:
     """Unlike an edit tool, a script does not complain when it finds nothing to replace."""
 
     def rewrite(text: str, first: int) -> str | None:
@@ -159,43 +171,12 @@ def _replacement(path: str, old: str, new: str, *, everywhere: bool) -> Operatio
 
 def _substitution(path: str, pattern: str, new: str, flags: str, *, everywhere: bool) -> Operation:
     modes = "s" * ("DOTALL" in flags or "re.S" in flags) + "m" * ("re.M" in flags)
-    written = pattern.replace("\\Z", "\\z")
+    written = (f"(?{modes})" if modes else "") + pattern.replace("\\Z", "\\z")
 
     def rewrite(text: str, first: int) -> str | None:
-        done = substitute([text], f"(?{modes}){written}" if modes else written, unescape(new), everywhere=everywhere)
-        return done[0] if done else None
+        try:
+            return substitute([text], written, unescape(new), everywhere=everywhere)[0]
+        except Unfollowable:
+            return None
 
     return Operation("rewrite", path, pattern.replace("\\", ""), new, rewrite=rewrite)
-
-
-def node_operations(source: str, folder: str) -> Iterator[Operation]:
-    if "writeFile" not in source and "appendFile" not in source:
-        return
-    names: dict[str, str | None] = {}
-    replacements: list[tuple[int, list[str | None], bool]] = []
-    writes = []
-
-    def value(node: "Node | None") -> str | None:
-        text = text_of(node)
-        return unescape(text[1:-1]) if node and node.type in ("string", "template_string") else names.get(text)
-
-    for node in below(parse("javascript", source.encode(errors="replace"))):
-        if node.type == "variable_declarator":
-            names[text_of(node.child_by_field_name("name"))] = value(node.child_by_field_name("value"))
-        elif node.type == "call_expression" and (arguments := node.child_by_field_name("arguments")):
-            callee = node.child_by_field_name("function")
-            method = text_of(callee and (callee.child_by_field_name("property") or callee))
-            values: list[str | None] = [*map(value, arguments.named_children), None, None][:2]
-            if method in ("replace", "replaceAll"):
-                replacements.append((node.end_byte, values, method == "replaceAll"))
-            elif method.startswith(("writeFile", "appendFile")):
-                writes.append((method, values[0], values[1]))
-    for method, named, content in writes:
-        path = resolve(folder, named) if named else ""
-        if path and content is not None:
-            yield Operation("append" if method.startswith("append") else "write", path, new=content)
-        elif path and len(writes) == 1 and replacements and all(None not in pair for _, pair, _ in replacements):
-            for _, (old, new), everywhere in sorted(replacements, key=lambda one: one[0]):
-                yield _replacement(path, old or "", new or "", everywhere=everywhere)
-        else:
-            yield Operation("unknown", path)

@@ -1,0 +1,80 @@
+"""The functions in a piece of source code, and whether each does any work."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from . import vocabulary
+from .literals import is_constant, names_in
+from .syntax import Syntax, is_remark
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_ANONYMOUS = {"arrow_function", "function_expression", "lambda"}
+_FUNCTIONS = {
+    *("function_definition", "function_declaration", "method_definition", "function_item", "method_declaration"),
+    *_ANONYMOUS,
+}
+_HOLDERS = {"class_definition", "class_declaration", "trait_item", "interface_declaration", "decorated_definition"}
+_GIVING_UP = ("raise", "throw", "panic", "todo", "unimpl")
+
+
+def functions_in(syntax: Syntax) -> list["Function"]:
+    nodes = (node for node in syntax.nodes if node.type in _FUNCTIONS)
+    return [Function(syntax, node, body) for node in nodes if (body := node.child_by_field_name("body"))]
+
+
+class Function:
+    def __init__(self, syntax: Syntax, node: "Node", body: "Node") -> None:
+        self._syntax, self._node, self._body = syntax, node, body
+        self.row, self.last = node.start_point[0], node.end_point[0]
+        self.name = syntax.text(_name_of(node)).rpartition(".")[2].strip("'\"")
+
+    @property
+    def header(self) -> str:
+        return self._syntax.head(self._node)
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        listed, only = self._node.child_by_field_name("parameters"), self._node.child_by_field_name("parameter")
+        given = listed.named_children if listed else [only] if only else []
+        names = [names_in(self._syntax.text(one.child_by_field_name("name") or one)[:80]) for one in given]
+        return tuple(name[0] for name in names if name and name[0] not in ("self", "cls", "mut"))
+
+    @cached_property
+    def statements(self) -> tuple[tuple[int, str], ...]:
+        """The row and text of each that is directly in its body."""
+        parts = self._body.named_children if self._body.type.endswith("block") else [self._body]
+        parts = parts[0].named_children if len(parts) == 1 and parts[0].type == "statement_list" else parts
+        return tuple((part.start_point[0], self._syntax.excerpt(part)) for part in parts if not is_remark(part))
+
+    @cached_property
+    def abstract(self) -> bool:
+        """Its header, its decorator or its class says so."""
+        heads, holder = [self.header], self._node.parent
+        for _ in range(3):
+            if holder and holder.type in _HOLDERS:
+                heads.append(self._syntax.head(holder))
+            holder = holder.parent if holder else None
+        return any(map(vocabulary.ABSTRACT.search, heads))
+
+    @cached_property
+    def hollow(self) -> bool:
+        """It does nothing, or gives the same whatever it is given, or gives back its argument."""
+        texts = [text for _, text in self.statements if not vocabulary.IDLE_STATEMENT.match(text)]
+        if len(texts) != 1:
+            return not texts
+        (text,) = texts
+        if text.startswith(_GIVING_UP) and vocabulary.UNFINISHED.search(text):
+            return True
+        if not is_constant(text) or " = " in text:
+            return text.removeprefix("return ").rstrip(";") in self.parameters
+        return set(self.parameters).isdisjoint(names_in(text.partition("lambda")[0]))
+
+
+def _name_of(node: "Node") -> "Node | None":
+    """One that has no name goes by that of the variable or the key that holds it."""
+    name = node.child_by_field_name("name")
+    if name or node.type not in _ANONYMOUS or not (holder := node.parent):
+        return name
+    return next(filter(None, map(holder.child_by_field_name, ("name", "key", "left"))), None)
