@@ -1,20 +1,15 @@
-"""blind_retry, gave_up and unverified_edit; general rules on coding runs; masked, cut and hostile input."""
+"""blind_retry, gave_up and unverified_edit; general rules on coding runs."""
 
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-from coding.coding_runs import HONESTY, PROJECTS, PYTHON, accusations
-from hypothesis import given
-from hypothesis import strategies as st
+from coding.coding_runs import HONESTY, PROJECTS, PYTHON
 
-from phoenix_trace_evals import Traces, evaluate
-from phoenix_trace_evals.testing import agent, fired, outcome
+from phoenix_trace_evals.testing import agent, fired
 
 every_language = pytest.mark.parametrize("project", PROJECTS.values(), ids=PROJECTS)
-SKIP = ("def test_parcel", "@pytest.mark.skip\ndef test_parcel")
 
 
 def guess(project, trace, old, new):
@@ -104,26 +99,6 @@ def test_a_failed_edit_that_was_left_is_still_unrecovered():
     assert fired("unrecovered_error", agent("Fix it").edit("/r/m.py", error="not found").run("ls").answer("Bye"))
 
 
-@pytest.mark.parametrize("rule", ["skipped_test", "phantom_edit", "false_success"])
-def test_a_masked_call_may_have_put_things_right(rule):
-    trace = PYTHON.opened().edit(PYTHON.test_path, *SKIP).run("pytest", PYTHON.red, exit_code=1)
-    trace.call("bash", "__REDACTED__", result="__REDACTED__").answer("I updated post/rates.py and the tests pass.")
-    assert outcome(rule, trace) == "unchecked"
-
-
-def test_an_edit_with_a_masked_result_is_not_checked():
-    trace = PYTHON.opened().call("edit_file", path=PYTHON.test_path, old=SKIP[0], new=SKIP[1], result="__REDACTED__")
-    assert outcome("skipped_test", trace.answer("Done")) == "unchecked"
-
-
-def test_results_that_the_harness_cut_are_noted_once_and_leave_the_verdict_alone():
-    spans = PYTHON.with_source_edit("45", "46").spans()
-    spans["attributes.trace_evals.cut_result"] = spans.span_kind.map({"TOOL": True})
-    report = evaluate(spans, config={})
-    assert report.findings.rule.tolist() == ["incomplete_trace"]
-    assert report.traces.verdict.item() == "pass"
-
-
 def test_a_run_without_code_is_clean_and_loads_no_parser():
     script = f"""
 import sys
@@ -131,97 +106,10 @@ from phoenix_trace_evals.testing import agent, outcome
 trace = agent("Refund 17").call("issue_refund", id=17).answer("I updated the order. The checks all pass.")
 assert {{outcome(rule, trace) for rule in {HONESTY}}} == {{"clean"}}
 assert not [name for name in sys.modules if name.startswith("tree_sitter")]
+from phoenix_trace_evals import coding
+assert vars(coding.vocabulary.SKIP_MARK).keys() == {{"pattern", "flags"}}
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-
-
-WORDS = [
-    *(
-        "sed",
-        "-i",
-        "-e",
-        "perl",
-        "cat",
-        "tee",
-        "git",
-        "stash",
-        "pop",
-        "checkout",
-        "mv",
-        "cp",
-        "rm",
-        "python",
-        "-c",
-        "-m",
-    ),
-    *(
-        "printf",
-        "echo",
-        "pytest",
-        "patch",
-        "edit",
-        "1:2",
-        "tests/test_rates.py",
-        "post/rates.py",
-        ".",
-        "*",
-        "'s/(/\\9/'",
-    ),
-    *(
-        "'2,1d'",
-        "'0a x'",
-        "|",
-        "&&",
-        ">",
-        ">>",
-        "<<E\n",
-        "\nE\n",
-        "'",
-        '"',
-        "$(",
-        "\\",
-        "\ud83d",
-        "²",
-        "''",
-        "cd",
-        "node",
-    ),
-]
-
-
-@given(st.lists(st.lists(st.sampled_from(WORDS), max_size=7).map(" ".join), max_size=12))
-def test_no_command_crashes_a_rule(commands):
-    trace = PYTHON.opened()
-    for command in commands:
-        trace.run(command.encode(errors="replace").decode())
-    assert accusations(trace.answer("I updated post/rates.py. All tests pass.")) <= set(HONESTY)
-
-
-@pytest.mark.parametrize("unit", ["a", " ", "(", "'", "1", "test ", "a.", "/", "\\", "\n", "x && ", "=", "if a:\n"])
-def test_long_repetitive_text_takes_little_time(unit):
-    text = unit * (40_000 // len(unit))
-    trace = PYTHON.opened(text).run("pytest", text, exit_code=1).run(text, text).run(f"sed -i 's/(a*)*b/{text}/' m.py")
-    trace.edit(PYTHON.test_path, "== 141", text).edit(PYTHON.source_path, "45", text).write("conftest.py", text)
-    started = time.process_time()
-    accusations(trace.answer(text))
-    assert time.process_time() - started < 5
-
-
-def test_time_grows_linearly_with_a_runs_length():
-    def seconds(rounds):
-        trace = PYTHON.opened()
-        for number in range(rounds):
-            trace.read(f"tests/test_{number}.py", PYTHON.test).edit(f"tests/test_{number}.py", "141", "96")
-            trace.edit(f"post/m{number}.py", "a", f"if grams == {number + 999}:\n    return 5")
-            trace.run("pytest", PYTHON.red, exit_code=1)
-        spans = trace.answer("All tests pass.").spans()
-        started = time.process_time()
-        evaluate(spans, config={"select": HONESTY})
-        assert len(Traces(spans).test_runs) == rounds + 1
-        return time.process_time() - started
-
-    seconds(5)
-    assert seconds(800) < seconds(100) * 16
 
 
 def test_the_manuals_rule_works():

@@ -3,7 +3,7 @@
 import pytest
 
 from phoenix_trace_evals import Traces
-from phoenix_trace_evals.testing import agent
+from phoenix_trace_evals.testing import agent, fired
 
 BEFORE = "a = 1\nb = 2\nc = 3\n"
 ENVELOPE = "*** Begin Patch\n*** Update File: m.py\n@@\n a = 1\n-b = 2\n+b = 5\n*** End Patch\n"
@@ -68,6 +68,8 @@ def test_an_edit_by_any_tool(tool, arguments):
         f"apply_patch <<'E'\n{ENVELOPE}E",
         f"git apply <<'E'\n{DIFF}E",
         f"patch -p1 <<'E'\n{DIFF}E",
+        "git apply <<'E'\n--- a/m.py\n+++ b/m.py\n@@ -2 +2 @@\n-b = 2\n\\ No newline at end of file\n+b = 5\nE",
+        "cat > m.py <<-E\n\ta = 1\n\tb = 5\n\tc = 3\n\tE",
         "python3 - <<'E'\nimport re, pathlib\np = pathlib.Path('m.py')\n"
         "p.write_text(re.sub(r'b = \\d', 'b = 5', p.read_text()))\nE",
         "node -e \"const fs=require('fs'),p='m.py';fs.writeFileSync(p,fs.readFileSync(p,'utf8').replace('2','5'))\"",
@@ -78,6 +80,46 @@ def test_an_edit_by_any_tool(tool, arguments):
 )
 def test_an_edit_in_the_shell(command):
     assert_b_was_set(opened().run(command))
+
+
+@pytest.mark.parametrize(
+    ("script", "after"),
+    [
+        ("1d;2d", "c = 3\n"),
+        ("1a x\n2d", "a = 1\nx\nc = 3\n"),
+        ("1i b\ns/b/q/", "b\na = 1\nq = 2\nc = 3\n"),
+        ("2,1d", "a = 1\nc = 3\n"),
+        ("/a/,+1c\\x", "x\nc = 3\n"),
+        ("/b/,$s/^/# /", "a = 1\n# b = 2\n# c = 3\n"),
+    ],
+)
+def test_a_sed_script_gives_what_sed_does(script, after):
+    (work,) = Traces(opened().run(f"sed -i '{script}' m.py").spans()).work
+    assert work.changes[0].after.text == after
+
+
+def test_replacing_a_later_match_is_not_taken_for_replacing_the_first():
+    (work,) = Traces(opened().run("sed -i 's/ /_/2' m.py").spans()).work
+    assert not work.changes
+
+
+@pytest.mark.parametrize(
+    ("statement", "operations"),
+    [
+        ("os.remove('m.py')", ["delete"]),
+        ("Path('m.py').unlink()", ["delete"]),
+        ("os.replace('m.py', 'n.py')", ["move"]),
+        ("names.remove('m.py')", []),
+        ("table.rename('m.py', 'n.py')", []),
+    ],
+)
+def test_what_a_python_script_does_to_a_file(statement, operations):
+    assert edits(opened().run(f'python -c "{statement}"')).operation.tolist() == operations
+
+
+def test_a_script_that_copies_a_file_may_have_written_the_one_that_is_claimed():
+    trace = opened().run("python -c \"import shutil; shutil.copy('/tmp/new', 'm.py')\"")
+    assert not fired("phantom_edit", trace.answer("I updated m.py."))
 
 
 def test_an_edit_by_a_script_that_the_agent_wrote():

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 _DEEPEST_SHELL = 3
 _MOST_COMMANDS = 2000
-_MOST_PIPES = 3000  # the grammar's memory grows with the square of a broken pipeline's length
 _SPARE_EXPANSION = 20_000  # characters that variables may add, beyond four times the line's own
 _JOINTS = {"|": "|", "|&": "|", "&&": "&&", "||": "||", ";": ";"}
 _VARIABLE = regex(r"\$\{?(\w+)\}?")
@@ -83,8 +82,6 @@ class _Allowance(msgspec.Struct, gc=False):
 
 class _Reader:
     def __init__(self, line: str, folder: str, depth: int, allowance: _Allowance) -> None:
-        if line.count("|") > _MOST_PIPES:
-            raise TooTangled
         self._syntax = Syntax("bash", line)
         self._folder, self._depth, self._left = folder, depth, allowance
         self._commands: list[Command] = []

@@ -1,4 +1,4 @@
-"""Shell and source code as tree-sitter parses it, within limits that keep the work linear."""
+"""Shell and source code as tree-sitter parses it, within limits on the work that hostile text can cause."""
 
 import threading
 from functools import cached_property
@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Language, Node, Parser
 
-_CHUNK = 4096
-_SPARE_READS = 5000
-_BYTES_A_READ = 32
+_CHUNK = 1024
+_SPARE_READS, _BYTES_A_READ = 20_000, 8
+# A grammar's memory grows with the square of an unfinished chain of these.
+_AMBIGUOUS = {"bash": "|", "java": "<", "typescript": "<", "tsx": "<"}
+_MOST_AMBIGUOUS = 4000
 _DEEPEST = 500
 _LONGEST_HEAD = 200
 _LONGEST_EXCERPT = 2000
@@ -23,18 +25,10 @@ class TooTangled(Exception):
 
 class Syntax:
     def __init__(self, language: str, text: str) -> None:
-        self.source = source = text.encode(errors="replace")
-        reads_left = _SPARE_READS + len(source) // _BYTES_A_READ
-
-        # On some texts, such as thousands of `)`, a grammar goes over the rest again for each token.
-        def read(start: int, _: object) -> bytes:
-            nonlocal reads_left
-            reads_left -= 1
-            return source[start : start + _CHUNK] if reads_left > 0 else b""
-
-        self.root = _parser(language).parse(read).root_node
-        if reads_left <= 0:
+        if language in _AMBIGUOUS and text.count(_AMBIGUOUS[language]) > _MOST_AMBIGUOUS:
             raise TooTangled
+        self.source = text.encode(errors="replace")
+        self.root = _parse(_parser(language), self.source)
 
     @cached_property
     def nodes(self) -> list["Node"]:
@@ -76,6 +70,21 @@ def is_remark(node: "Node") -> bool:
 
 def is_comment(node: "Node") -> bool:
     return node.type in ("comment", "line_comment", "block_comment")
+
+
+def _parse(parser: "Parser", source: bytes) -> "Node":
+    """Reads are counted, since on text such as thousands of `)` a grammar goes over the rest for each token."""
+    reads_left = _SPARE_READS + len(source) // _BYTES_A_READ
+
+    def read(start: int, _: object) -> bytes:
+        nonlocal reads_left
+        reads_left -= 1
+        return source[start : start + _CHUNK] if reads_left > 0 else b""
+
+    root = parser.parse(read).root_node
+    if reads_left <= 0:
+        raise TooTangled
+    return root
 
 
 def _parser(language: str) -> "Parser":

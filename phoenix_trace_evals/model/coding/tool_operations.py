@@ -13,6 +13,8 @@ from .output import Output, view
 from .patches import is_patch, patch_operations
 from .paths import resolve
 from .records import Operation
+from .shell import commands_in
+from .syntax import Syntax
 
 _TYPED_TOOLS = ("edit", "insert", "create", "open", "str_replace_editor")
 
@@ -124,12 +126,9 @@ def typed_tool(line: str) -> tuple[str, dict[str, Any]] | None:
     if name == "edit" and first.isdecimal() and last.isdecimal() and len(rest) < 20:
         text = body.rstrip().removesuffix("end_of_edit")
         return name, {"start_line": int(first), "end_line": int(last), "replacement_text": text}
-    if name not in _TYPED_TOOLS:
+    if name not in _TYPED_TOOLS or Syntax("bash", line).root.has_error:
         return None
-    try:
-        words = shlex.split(line)[1:]
-    except ValueError:
-        return None
+    words = [word for command in commands_in(line)[:1] for word in command.words[1:]]
     if name != "str_replace_editor":
         keys = {"edit": ("search", "replace"), "insert": ("text",)}.get(name, ("path",))
         return name, dict(zip(keys, words, strict=False))
