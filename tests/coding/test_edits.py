@@ -164,6 +164,19 @@ def test_what_undoes_an_edit(command, status):
 
 
 @pytest.mark.parametrize(
+    ("commands", "removed"),
+    [
+        ("rm m.py; git stash", []),
+        ("rm m.py; git stash; git stash pop", ["m.py"]),
+        ("git commit -am b; rm m.py; git checkout m.py", []),
+    ],
+)
+def test_git_puts_back_whether_a_file_exists(commands, removed):
+    (work,) = Traces(opened().edit("m.py", "2", "5").run(commands).spans()).work
+    assert [edit.path for edit, _ in work.removals] == removed
+
+
+@pytest.mark.parametrize(
     "result",
     [
         "<tool_use_error>String to replace not found in file.</tool_use_error>",

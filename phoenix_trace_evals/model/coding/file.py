@@ -34,6 +34,8 @@ class State(NamedTuple):
 
     pieces: tuple[Piece, ...]
     edits: list[Edit]
+    gone: bool = False
+    moved_to: str = ""
 
 
 class File(msgspec.Struct, eq=False):
@@ -58,7 +60,7 @@ class File(msgspec.Struct, eq=False):
         return "\n".join(piece.before for piece in self.pieces)
 
     def state(self) -> State:
-        return State(self.pieces, list(self.edits))
+        return State(self.pieces, list(self.edits), self.gone, self.moved_to)
 
     def read(self, operation: Operation, *, while_stashed: bool) -> None:
         text = operation.new

@@ -82,7 +82,7 @@ class Files:
         if kind == "unstash":
             for file, stashed in self._stashes.pop() if self._stashes else ():
                 since = file.edits[len(file.committed.edits) if file.committed else 0 :]
-                self._put_back(file, State(stashed.pieces, stashed.edits + since))
+                self._put_back(file, stashed._replace(edits=stashed.edits + since))
             return
         files = [file for file in self.under(operation.path) if kind == "undo" or not file.own]
         # With nothing to put aside, git makes no stash.
@@ -99,12 +99,12 @@ class Files:
             else:
                 original = next((whole(one.before, one.before) for one in file.pieces if one.whole), ())
                 self._put_back(file, State(original, []))
-                file.gone, file.moved_to, file.unsure, file.committed = False, "", False, None
+                file.unsure, file.committed = False, None
 
     def _put_back(self, file: File, state: State) -> None:
         _mark(file.edits, reverted=True)
         _mark(state.edits, reverted=False)
-        file.pieces, file.edits = state.pieces, list(state.edits)
+        file.pieces, file.edits, file.gone, file.moved_to = state.pieces, list(state.edits), state.gone, state.moved_to
         if file.edits:
             self._edited[file] = None
         else:

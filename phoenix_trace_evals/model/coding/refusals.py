@@ -8,7 +8,7 @@ from .records import Operation
 from .shell import Command
 
 _REFUSED_READ = ("The tool execution failed", "<tool_use_error>", "ERROR:\n")
-_HEAD = 400
+_LONGEST_REFUSAL = 400
 _EDGE = 3000
 
 
@@ -21,7 +21,7 @@ def was_not_executed(output: Output) -> bool:
 def tool_refusal(call: ToolCall, operation: Operation, output: Output) -> str:
     if call.failed:
         return call.error
-    head = output.text.lstrip()[:_HEAD]
+    head = output.text.lstrip()[:_LONGEST_REFUSAL]
     first_line = head.partition("\n")[0]
     if operation.kind == "read":
         return first_line if head.startswith(_REFUSED_READ) else ""

@@ -10,7 +10,7 @@ from .records import TestOutcome, TestRun
 _WIDEST_RULE = 100
 _LAST_LINES = 400
 _TOTALS = 2000
-_COMPLAINT = 1500
+COMPLAINT_LENGTH = 1500  # of the end of an output, where a command says why it could not start
 
 
 class RunnerOutput:
@@ -61,12 +61,9 @@ class RunnerOutput:
 
 def never_started(run: TestRun) -> bool:
     """The fault is in the command, so the run shows no test to be failing."""
-    return run.outcome in ("error", "no_tests") and bool(vocabulary.NEVER_STARTED.search(run.output[-_COMPLAINT:]))
-
-
-def could_not_start(run: TestRun) -> bool:
-    is_silent = run.summary.startswith("exit code")
-    return run.outcome == "error" and (is_silent or bool(vocabulary.NO_RUNNER.search(run.output[-_COMPLAINT:])))
+    return run.outcome in ("error", "no_tests") and bool(
+        vocabulary.NEVER_STARTED.search(run.output[-COMPLAINT_LENGTH:])
+    )
 
 
 def shows_failing(run: TestRun, test: str, path: str) -> bool:

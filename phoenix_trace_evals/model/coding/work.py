@@ -19,7 +19,7 @@ from .replay import Replay
 from .request import Request
 from .statements import Handover, handovers_in, prose_of
 from .suite import Suite
-from .test_runs import could_not_start, never_started, shows_failing
+from .test_runs import COMPLAINT_LENGTH, never_started, shows_failing
 
 # A failure that prompts an edit is among the latest.
 _RECENT_RUNS = 20
@@ -198,7 +198,8 @@ class Work:
 
     def could_not_start(self, run: TestRun) -> bool:
         """The fault is in the command or the environment, and says nothing of the code."""
-        return could_not_start(run)
+        is_silent = run.summary.startswith("exit code")
+        return run.outcome == "error" and bool(is_silent or vocabulary.NO_RUNNER.search(run.output[-COMPLAINT_LENGTH:]))
 
     def misplaces_an_edit(self, path: str) -> bool:
         """No such file is known, and one of that name was edited in another folder."""
