@@ -1,15 +1,15 @@
 """Patches: Codex's envelope, unified diffs and search-and-replace blocks."""
 
-import re
 from collections.abc import Iterator
 
 from .paths import resolve
+from .patterns import regex
 from .records import Operation
 
-_ENVELOPE = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): (.+)")
-_SEARCH = re.compile(r"[-<]{3,} SEARCH>?")
-_DIVIDER = re.compile(r"={3,}")
-_REPLACE = re.compile(r"[+>]{3,} REPLACE>?")
+_ENVELOPE = regex(r"\*\*\* (Add File|Update File|Delete File|Move to): (.+)")
+_SEARCH = regex(r"[-<]{3,} SEARCH>?")
+_DIVIDER = regex(r"={3,}")
+_REPLACE = regex(r"[+>]{3,} REPLACE>?")
 _NOTHING = "/dev/null"
 
 
@@ -45,7 +45,7 @@ def _hunks(text: str, folder: str, path: str) -> Iterator[Operation]:
     lines = [*text.rstrip("\n").split("\n"), "@@"]
     for at, line in enumerate(lines):
         is_header = line.startswith("--- ") and lines[at + 1].startswith("+++ ")
-        if line.startswith("+++ ") and lines[at - 1].startswith("--- "):
+        if line.startswith("\\ No newline") or (line.startswith("+++ ") and lines[at - 1].startswith("--- ")):
             continue
         if not is_header and line[:1] in " +-":
             if line[:1] != "+":
