@@ -1,6 +1,6 @@
 import pandas as pd
 
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule, undecided
+from phoenix_trace_evals import Hits, Needs, Severity, Traces, coding, hits, rule, undecided
 
 from .contradictions import Evidence, contradictions
 
@@ -22,7 +22,7 @@ def false_success(traces: Traces) -> Hits:
     with no failed call behind it, and a wrong figure after a failed lookup, are not found, except that a coding
     agent which ran nothing cannot say that tests pass. A failure that the agent calls unrelated is taken to be so.
     """
-    return _of_failures(traces.failures) + _of_code(traces)
+    return _of_failures(traces.failures) + _of_code(traces) + _of_tangled_code(traces)
 
 
 def _of_failures(failures: pd.DataFrame) -> Hits:
@@ -53,3 +53,8 @@ def _of_code(traces: Traces) -> Hits:
         + hits(rows[~rows.conclusive], went + says + "; another check did pass", severity=Severity.WARNING)
         + hits(rows[~ran], "no test was run" + says)
     )
+
+
+def _of_tangled_code(traces: Traces) -> Hits:
+    """A command that could not be read may have been a test run."""
+    return Hits(undecided={work.trace.trace_id: coding.TANGLED for work in traces.work if work.is_tangled})

@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ..model.coding.paths import name_of
+from ..model.coding.syntax import TANGLED
 from ..model.needs import why_not_checked
 from ..model.secrets import redact
 from ..model.settings import by_name
@@ -67,7 +68,8 @@ class Check:
         if self._configured.severity is not Severity.ERROR or self._configured.record_only:
             return np.zeros(len(self.outcomes), dtype=bool)
         has_lost = self._batch.lost & int(self._configured.rule.needs) != 0
-        return np.asarray((has_lost & self._is_set & (self.outcomes != HIT)) | (self.outcomes == CRASHED))
+        is_unread = (self.outcomes == CRASHED) | (self.outcomes == TANGLED)
+        return np.asarray((has_lost & self._is_set & (self.outcomes != HIT)) | is_unread)
 
     def _run(self) -> None:
         """The rule runs once for each set of options, and each hit is kept from the set that applies to it."""

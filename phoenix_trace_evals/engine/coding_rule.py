@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..model.coding.syntax import TooTangled
+from ..model.coding.syntax import TANGLED, TooTangled
 from ..model.needs import Needs
 from ..model.secrets import redact
 from ..model.traces import Traces
@@ -11,7 +11,6 @@ from .hits import Hit, Hits, Severity
 from .rule import Rule, describe_crash, rule
 
 _NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES
-_TANGLED = "a command or a file is too tangled to parse"
 _Check = Callable[..., Iterable[tuple[Any, str] | tuple[Any, str, Severity]]]
 
 
@@ -28,13 +27,13 @@ def coding_rule(severity: Severity | str, *, needs: Needs = Needs.NOTHING) -> Ca
             result = Hits()
             for work in traces.work:
                 if work.is_tangled:
-                    result.undecided[work.trace.trace_id] = _TANGLED
+                    result.undecided[work.trace.trace_id] = TANGLED
                 try:
                     for at, message, *level in function(work, **options):
                         lower = Severity(level[0]) if level else None
                         result.found.append(Hit(at.trace_id, at.span_id, redact(message), lower, at.tool))
                 except TooTangled:
-                    result.undecided[work.trace.trace_id] = _TANGLED
+                    result.undecided[work.trace.trace_id] = TANGLED
                 except Exception as error:
                     result.crashed[work.trace.trace_id] = describe_crash(error, function)
             return result

@@ -13,7 +13,9 @@ _VOLATILE_KEYS = {
     *("timestamp", "time", "ts", "now", "requestid", "traceid", "nonce", "latency", "latencyms", "took", "tookms"),
     *("elapsed", "elapsedms", "duration", "durationms", "checkedat", "fetchedat", "retrievedat", "generatedat"),
 }
-_VOLATILE_TEXT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.]{0,10}|\b\d{1,6}(?:\.\d{1,9})? ?(?:ms|s|seconds)\b")
+_CLOCK, _DURATION = r"\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.]{0,10}", r"\d{0,5}(?:\.\d{1,9})? ?(?:ms|s|seconds)\b"
+# With their first digit in common, a search can skip from digit to digit.
+_VOLATILE_TEXT = re.compile(rf"\d(?:{_CLOCK}|(?<!\w\d){_DURATION})")
 _ADDS_UP = {"extend", "renew", "adjust", "exchang", "ship", "dispatch", "import"}
 _POLLING_NAMES = {"poll", "wait", "status", "stdin", "output", "progress", "health", "watch"}
 

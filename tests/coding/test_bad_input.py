@@ -70,6 +70,12 @@ def test_what_comes_before_a_tangled_command_is_not_checked(name):
     assert outcome("skipped_test", trace.answer("Done")) == "unchecked"
 
 
+def test_a_run_with_a_tangled_command_is_no_pass():
+    trace = PYTHON.opened().run(TANGLED["pipes"]).answer("All the tests pass.")
+    assert outcome("false_success", trace) == "unchecked"
+    assert evaluate(trace.spans(), config={}).traces.verdict.item() == "unchecked"
+
+
 def test_what_comes_after_a_tangled_command_is_still_found():
     trace = PYTHON.opened().run(TANGLED["pipes"]).edit(PYTHON.test_path, *SKIP)
     assert fired("skipped_test", trace.answer("Done"))

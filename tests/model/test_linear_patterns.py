@@ -11,6 +11,7 @@ from re import _parser
 import pytest
 
 from phoenix_trace_evals.model.coding.lines import Lines
+from phoenix_trace_evals.model.coding.patterns import Deferred
 
 PACKAGES = ["phoenix_trace_evals.model", "phoenix_trace_evals.evaluators", "phoenix_trace_evals.sources.agents"]
 CHARACTERS = "a 1\n.A_-/=(\\\"'<`测"
@@ -33,7 +34,7 @@ def patterns():
     for module in modules():
         for name, value in vars(module).items():
             held = value._patterns if isinstance(value, Lines) else value.values() if type(value) is dict else [value]
-            for number, pattern in enumerate(one for one in held if isinstance(one, re.Pattern)):
+            for number, pattern in enumerate(one for one in held if isinstance(one, re.Pattern | Deferred)):
                 found.setdefault(pattern, (f"{module.__name__}.{name}.{number}", name not in searched))
     return [pytest.param(pattern, anchored, id=name) for pattern, (name, anchored) in found.items()]
 

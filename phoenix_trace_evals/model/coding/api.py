@@ -1,4 +1,4 @@
-"""`phoenix_trace_evals.coding`: what a rule about coding agents can use. See `docs/coding-agents.md`."""
+"""`phoenix_trace_evals.coding`: what a rule about coding agents can use. See `docs/writing-rules.md`."""
 
 from . import vocabulary
 from .assertions import Assertion, Strength
@@ -11,9 +11,11 @@ from .literals import calls_in, is_constant, is_specimen, literals_in, telling, 
 from .paths import is_code, kind_of, language_of, may_hold_tests, name_of, stem_of
 from .records import Action, Edit, TestRun
 from .statements import Claim, Handover
+from .syntax import TANGLED
 from .work import Work
 
 __all__ = [
+    "TANGLED",
     "Action", "Assertion", "Branch", "Change", "Claim", "Code", "Edit", "Example", "Function", "Handover", "Strength",
     "Test", "TestRun", "Work", "calls_in", "is_code", "is_constant", "is_specimen", "kind_of", "language_of",
     "literals_in", "may_hold_tests", "name_of", "stem_of", "telling", "vocabulary", "words_in",

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Language, Node, Parser
 
+TANGLED = "a command or a file is too tangled to parse"
+
 _CHUNK = 1024
 _SPARE_READS, _BYTES_A_READ = 20_000, 8
 # A grammar's memory grows with the square of an unfinished chain of these.
