@@ -31,7 +31,7 @@ SAMPLES = Path(__file__).with_name("fuzz_samples")
 FAMILIES = [*sorted(folder.name for folder in SAMPLES.iterdir()), "csv", "parquet"]
 
 # A check costs much the same for one small file as for many.
-_AT_ONCE = 32
+_AT_ONCE = 256
 _ODD: list[Any] = [
     *(None, True, False, 0, -1, 1.5, 1e300, 2**63, 10**30, float("nan"), float("inf")),
     *("", " ", "x", "12", "\0", "\ud83d", "ß中😀", "{", "[]", '{"a": 1}', "__REDACTED__", "../..", "9" * 5000),
@@ -45,13 +45,13 @@ class Case(NamedTuple):
     content: bytes
 
 
-def fuzz(family: str, seed: int, seconds: float) -> tuple[int, dict[str, Case]]:
+def fuzz(family: str, seed: int, seconds: float, at_once: int = _AT_ONCE) -> tuple[int, dict[str, Case]]:
     """The number of cases, and the first case of each bug. It runs one round, however few the seconds of CPU."""
     luck, count, end = random.Random(f"{family}{seed}"), 0, time.process_time() + seconds
     samples = sorted((SAMPLES / ("export" if family in ("csv", "parquet") else family)).iterdir())
     bugs: dict[str, Case] = {}
     while not count or time.process_time() < end:
-        cases = [_case(luck, family, luck.choice(samples), count := count + 1) for _ in range(_AT_ONCE)]
+        cases = [_case(luck, family, luck.choice(samples), count := count + 1) for _ in range(at_once)]
         for bug, case in _bugs(cases):
             bugs.setdefault(bug, case)
     return count, bugs

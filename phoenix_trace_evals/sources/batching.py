@@ -3,17 +3,27 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..frame import names
 from . import limits
+from .pieces import CHUNK_BYTES, grouped
 from .spool import Packed, Place, Spool, spooling
 
 # A frame is cut into about this many pieces at a time. Cutting each chunk into a piece for every batch would take
 # time that grows with the square of the input.
 _FAN = 8
+
+
+class _Parked(NamedTuple):
+    """A chunk in the spool. Traces are numbered in the order of their first span, and its index has those numbers."""
+
+    place: Place
+    traces: np.ndarray
+    spans: np.ndarray  # how many it has of each of those traces
 
 
 def whole_traces(chunks: Iterable[pd.DataFrame], too_large: set[str] | None = None) -> Iterator[pd.DataFrame]:
@@ -29,42 +39,46 @@ def whole_traces(chunks: Iterable[pd.DataFrame], too_large: set[str] | None = No
         return
     with spooling() as spool:
         numbers: dict[str, int] = {}
-        sizes: list[int] = []
-        parked: list[tuple[int, Place]] = []  # each chunk, with the first trace that it has a span of
-        scattered = False
-        for chunk in itertools.chain((first.pop(0) for _ in range(len(first))), chunks):
-            codes, trace_ids = pd.factorize(chunk[names.TRACE_ID])
-            known = len(numbers)
-            own = [numbers.setdefault(trace_id, len(numbers)) for trace_id in trace_ids.tolist()]
-            sizes += [0] * (len(numbers) - known)
-            for number, count in zip(own, np.bincount(codes).tolist(), strict=True):
-                sizes[number] += count
-            if own:
-                scattered = scattered or min(own) < known
-                parked.append((min(own), spool.put(Packed.of(chunk.set_axis(np.array(own)[codes])))))
-
-        counts = np.array(sizes, dtype=int)
-        kept = (counts <= limits.TRACE_SPANS) | (too_large is None)
+        parked = [_park(chunk, numbers, spool) for chunk in itertools.chain(_emptied(first), chunks) if len(chunk)]
+        spans, sizes, shares = np.zeros((3, len(numbers)))
+        for place, traces, counts in parked:
+            share = counts / counts.sum()
+            spans[traces] += counts
+            sizes[traces] += share * place.size
+            shares[traces] += share
+        kept = np.ones(len(numbers), dtype=bool)
         if too_large is not None:
+            kept = (spans <= limits.TRACE_SPANS) & (sizes <= limits.TRACE_BYTES)
             too_large.update(itertools.compress(numbers, ~kept))
-        if not scattered and kept.all():
-            yield from (spool.get(place).frame().reset_index(drop=True) for _, place in parked)
-            return
-        size = max(int(counts.sum()) // len(parked), 1)
-        batch_of = np.maximum(np.cumsum(counts * kept) - 1, 0) // size
-        yield from _sorted_out(spool, parked, batch_of, kept, size)
+        if kept.all() and sum(len(chunk.traces) for chunk in parked) == len(numbers):  # no trace is in two chunks
+            yield from (spool.get(chunk.place).frame().reset_index(drop=True) for chunk in parked)
+        else:
+            # A batch takes a chunk's worth, so it has few spans where they are large.
+            yield from _sorted_out(spool, parked, np.cumsum(shares * kept).astype(int), kept)
 
 
-def _sorted_out(
-    spool: Spool, parked: list[tuple[int, Place]], batch_of: np.ndarray, kept: np.ndarray, size: int
-) -> Iterator[pd.DataFrame]:
+def _emptied(frames: list[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """The list lets go of each frame as it is taken."""
+    while frames:
+        yield frames.pop(0)
+
+
+def _park(chunk: pd.DataFrame, numbers: dict[str, int], spool: Spool) -> _Parked:
+    codes, trace_ids = pd.factorize(chunk[names.TRACE_ID])
+    traces = np.array([numbers.setdefault(trace_id, len(numbers)) for trace_id in trace_ids.tolist()], dtype=np.int32)
+    place = spool.put(Packed.of(chunk.set_axis(traces[codes])))
+    return _Parked(place, traces, np.bincount(codes).astype(np.int32))
+
+
+def _sorted_out(spool: Spool, parked: list[_Parked], batch_of: np.ndarray, kept: np.ndarray) -> Iterator[pd.DataFrame]:
     """A frame waits for the first batch that it may have rows of. Its other rows then wait on, in finer pieces."""
     waiting: defaultdict[int, list[Place]] = defaultdict(list)
-    for number, place in parked:
-        waiting[int(batch_of[number])].append(place)
+    for chunk in parked:
+        waiting[int(batch_of[chunk.traces.min()])].append(chunk.place)
+    chunk_spans = sum(int(chunk.spans.sum()) for chunk in parked) // len(parked)
     for batch in range(int(batch_of[-1]) + 1):
         own = []
-        for frame in _joined((spool.get(place).frame() for place in waiting.pop(batch, ())), size):
+        for frame in _joined(spool, waiting.pop(batch, []), chunk_spans):
             traces = frame.index.to_numpy()
             steps = _FAN ** np.emath.logn(_FAN, np.maximum(batch_of[traces] - batch, 1)).astype(int)
             due = np.where(kept[traces], batch_of[traces] // steps * steps, -1)
@@ -75,15 +89,10 @@ def _sorted_out(
                 else:
                     waiting[turn].append(spool.put(Packed.of(piece)))
         if own:
-            yield pd.concat([own.pop(0) for _ in range(len(own))], ignore_index=True)
+            yield pd.concat(_emptied(own), ignore_index=True)
 
 
-def _joined(frames: Iterable[pd.DataFrame], size: int) -> Iterator[pd.DataFrame]:
-    held, rows = [], 0
-    for frame in frames:
-        held.append(frame)
-        if (rows := rows + len(frame)) >= size:
-            yield pd.concat(held)
-            held, rows = [], 0
-    if held:
-        yield pd.concat(held)
+def _joined(spool: Spool, places: list[Place], most_spans: int) -> Iterator[pd.DataFrame]:
+    frames = ((spool.get(place).frame(), place.size) for place in places)
+    for group, _ in grouped(((frame, len(frame), size) for frame, size in frames), most_spans, CHUNK_BYTES):
+        yield pd.concat(_emptied(group))

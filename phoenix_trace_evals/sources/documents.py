@@ -1,11 +1,10 @@
-"""A file's bytes, as text and as JSON documents."""
+"""A file's bytes, packed or not, as text."""
 
 import codecs
 import csv
 import io
 import itertools
 import json
-import re
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import jiter
 import pyarrow as pa
 
 from ..errors import SourceError
@@ -22,16 +20,14 @@ from .archives import Unpacked
 
 _CUT_CHARACTER = "trace_evals.cut_character"
 _GZIP = b"\x1f\x8b"
-_HEAD = 4096
+HEAD = 4096
 _PIECE = 2**16
 _LONG = 16 * limits.MB
-_STREAM_OPENING = re.compile(r'^\{"type": ?"(?:system", ?"subtype"|thread\.started")', re.MULTILINE)
-_SURROGATE_ESCAPES = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 
 
-class Document(NamedTuple):
-    value: Any
-    line: int | None  # None if the file is one document
+class Line(NamedTuple):
+    number: int
+    text: str
 
 
 def _cut_character(error: UnicodeError) -> tuple[str, int]:
@@ -62,14 +58,9 @@ def head(path: Path) -> str:
     """How the file begins, or nothing if it cannot be read. Whoever reads it in full reports why."""
     try:
         with open_bytes(path) as stream, as_text_stream(stream) as text:
-            return text.read(_HEAD)
+            return text.read(HEAD)
     except (OSError, EOFError, zlib.error, ValueError):
         return ""
-
-
-def is_stream(text: str) -> bool:
-    """The text has the opening event of what an agent prints, which is often saved together with its stderr."""
-    return _STREAM_OPENING.search(text) is not None
 
 
 @contextmanager
@@ -93,69 +84,25 @@ def explained() -> Iterator[None]:
         raise SourceError(f"it begins like a known format, but is malformed: {cause[:200]}") from error
 
 
-def documents(first_line: str, line_number: int, text: IO[str], notes: list[str]) -> Iterator[Document]:
-    """The file's one JSON document, or each of its lines."""
-    try:
-        first = _parse(first_line)
-    except ValueError as flaw:
-        if not str(flaw).startswith("EOF"):  # no later line can mend it
-            raise _broken(flaw, line_number) from None
-        whole = _gathered(itertools.chain(["\n" * (line_number - 1), first_line], iter(lambda: text.read(_PIECE), "")))
-        try:
-            value = _parse(whole)
-        except SourceError:
-            raise
-        except ValueError as error:
-            raise SourceError(f"broken JSON: {error}") from None
-        yield Document(value, None)
-        return
-    rest = _later_lines(text, line_number, notes, noisy=is_stream(first_line[:_HEAD]))
-    following = next(rest, None)
-    yield Document(first, line_number if following else None)
-    while following:
-        number, line = following
-        following = next(rest, None)
-        try:
-            value = _parse(line)
-        except ValueError as error:
-            if following is None and not line.endswith("\n") and str(error).startswith("EOF"):
-                notes.append(f"line {number} is only half written, so the file was read up to there")
-                return
-            raise _broken(error, number) from None
-        yield Document(value, number)
-
-
-def _broken(error: ValueError, line: int) -> SourceError:
-    if isinstance(error, SourceError):
-        return SourceError(f"line {line}: {error}")
-    return SourceError(f"broken JSON on line {line}: {str(error).replace('line 1 ', '')}")
-
-
-def _later_lines(text: IO[str], number: int, notes: list[str], *, noisy: bool) -> Iterator[tuple[int, str]]:
-    noise = []
-    try:
-        for line in lines(text):
-            number += 1
-            if line.isspace():
-                continue
-            if noisy and not line.startswith("{"):
-                noise.append(number)
-            else:
-                yield number, line
-    except EOFError:
-        notes.append(f"the archive is only half written, so the file was read up to line {number}")
-    if noise:
-        notes.append(f"passed over the lines that are not JSON: {len(noise)}, from line {noise[0]} on")
-
-
 def lines(text: IO[str]) -> Iterator[str]:
-    def rest_of(piece: str) -> Iterator[str]:
+    def up_to_line_end(piece: str) -> Iterator[str]:
         yield piece
         while not piece.endswith(("\n", "\r")) and (piece := text.readline(_LONG)):
             yield piece
 
     while line := text.readline(_LONG):
-        yield line if len(line) < _LONG else _gathered(rest_of(line))
+        yield line if len(line) < _LONG else _gathered(up_to_line_end(line))
+
+
+def filled_lines(text: IO[str]) -> Iterator[Line]:
+    return (Line(number, line) for number, line in enumerate(lines(text), 1) if not line.isspace())
+
+
+def rest_of(text: IO[str], already_read: str = "") -> str:
+    piece = text.read(_PIECE)
+    if len(piece) < _PIECE:
+        return already_read + piece
+    return _gathered(itertools.chain([already_read, piece], iter(lambda: text.read(_PIECE), "")))
 
 
 def _gathered(pieces: Iterable[str]) -> str:
@@ -170,20 +117,3 @@ def _gathered(pieces: Iterable[str]) -> str:
                 )
         spool.seek(0)
         return spool.read().decode()
-
-
-def _parse(text: str) -> Any:
-    if len(text) > limits.DOCUMENT_VALUES and sum(map(text.count, ",[{")) > limits.DOCUMENT_VALUES:
-        raise SourceError(f"a JSON document has over {limits.DOCUMENT_VALUES:,} values, which is the limit")
-    raw = text.encode()
-    try:
-        return jiter.from_json(raw)
-    except ValueError as error:
-        if str(error).startswith("recursion limit"):
-            raise SourceError(
-                f"JSON is nested over {limits.NESTING} levels deep, which is the recursion limit"
-            ) from None
-        if b"\\ud" not in raw and b"\\uD" not in raw:
-            raise
-    # Text cut inside an emoji leaves half a surrogate pair, which is no character.
-    return jiter.from_json(_SURROGATE_ESCAPES.sub(lambda found: found[1] or b"?", raw))

@@ -1,6 +1,5 @@
 """Phoenix's span dataframe, as rows of JSON, and what any saved table of spans must be."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,8 +12,8 @@ from ..frame.times import timestamps
 from ..frame.values import fold
 from . import limits
 from .columns import narrowed
+from .pieces import Piece, grouped_rows
 
-ROWS_AT_ONCE = 5_000
 _ID_COLUMNS = (names.SPAN_ID, "span_id")
 # How a spreadsheet writes back an id that it took for a number.
 _MANGLED_ID = r"[0-9]+([.,][0-9]+)?[eE][+-][0-9]+|[0-9]+([., ][0-9]+)+"
@@ -47,10 +46,9 @@ def records(document: Any) -> list[dict[str, Any]] | None:
     return None
 
 
-def from_records(rows: Iterable[dict[str, Any]]) -> Iterator[pd.DataFrame]:
-    remaining = iter(rows)
-    while chunk := [_spread(row) for row in itertools.islice(remaining, ROWS_AT_ONCE)]:
-        yield tidy(pd.DataFrame(narrowed(chunk), dtype=object))
+def from_records(rows: Iterable[dict[str, Any]]) -> Iterator[Piece]:
+    for group, size in grouped_rows(map(_spread, rows)):
+        yield Piece(tidy(pd.DataFrame(narrowed(group), dtype=object)), size)
 
 
 def tidy(frame: pd.DataFrame) -> pd.DataFrame:

@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from stat import S_ISREG
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,15 +16,22 @@ from .folders import files_in
 from .formats import KNOWN
 from .parts import Part, Reading
 from .source import Source
-from .stored_path import StoredPath, shown
-from .stores import is_everywhere, is_in_memory, named_by
+from .stored_path import shown
+from .stores import is_everywhere, is_in_memory, named_by, size_of
 
-CHUNK_SPANS = 10_000
 PART_BYTES = 16 * limits.MB
 # However small a file is, it takes as long as this many more bytes would.
 _FILE_BYTES = 4096
 _FILES_KEPT_TOGETHER = 50
-_PACKED = (".gz", ".parquet", ".pq")
+_NAMES_SHOWN = 5
+
+
+class _Given(NamedTuple):
+    """A file or folder that the user named."""
+
+    path: Path
+    file_count: int
+    new_files: list[Path]  # the real paths of those that nothing given earlier holds
 
 
 class FileSource(Source):
@@ -35,8 +41,8 @@ class FileSource(Source):
         super().__init__()
         self._names = [os.fspath(path) for path in paths]
         self._keep_going = keep_going
-        self._files: dict[Path, Path] = {}
-        self._given: list[tuple[Path, int, list[Path]]] = []  # each with its number of files, and those new in it
+        self._files: dict[Path, Path] = {}  # each real path, and how it was first named
+        self._given: list[_Given] = []
 
     def __str__(self) -> str:
         return " + ".join(map(shown, self._names))
@@ -44,13 +50,14 @@ class FileSource(Source):
     def batches(self, attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         self._list()
         reading = Reading()
-        named = {real for given, _, reals in self._given for real in reals if self._files[real] == given}
 
         def stop_early(real: Path) -> None:
-            if not self._keep_going and (real in named or real not in reading.unknown):
-                self._fail(f"{self._files[real]}: {reading.errors[real]}")
+            path = self._files[real]
+            if not self._keep_going and (real not in reading.unknown or path in named):
+                self._fail(f"{path}: {reading.errors[real]}")
 
-        batches = Part(self._files, CHUNK_SPANS).batches(reading, stop_early)
+        named = {given.path for given in self._given if given.new_files}
+        batches = Part(self._files).batches(reading, stop_early)
         first = list(itertools.islice(batches, 1))
         self.conclude(reading)
         while first:
@@ -65,12 +72,11 @@ class FileSource(Source):
         if any(map(is_in_memory, self._names)) or (far and not all(map(is_everywhere, self._names))):
             return []
         self._list()
-        sizes = [_size(path) for path in self._files.values()]
+        sizes = [size_of(path) for path in self._files.values()]
         if min(sizes, default=-1) < 0 or (total := sum(sizes) + _FILE_BYTES * len(sizes)) < PART_BYTES // 4:
             return []
         count = readers * math.ceil(total / PART_BYTES / readers)
         shares: dict[int, dict[Path, Path]] = {}
-        heavy: set[int] = set()
         before = share = 0
         folder: tuple[str, ...] | None = None
         for (real, path), size in zip(self._files.items(), sizes, strict=True):
@@ -79,32 +85,36 @@ class FileSource(Source):
                 share, folder = before * count // total, real.parts[:-1]
             shares.setdefault(share, {})[real] = path
             before += size + _FILE_BYTES
-            if size > PART_BYTES or path.name.lower().endswith(_PACKED):
-                heavy.add(share)
-        # Where its bytes bound a part's memory, it can be one large chunk, which need not wait on disk.
-        return [Part(files, CHUNK_SPANS * (1 if share in heavy else 5)) for share, files in shares.items()]
+        return [Part(files) for files in shares.values()]
 
     def conclude(self, reading: Reading) -> None:
         """Set `problems` and `notes`, from a reading of all the files."""
-        notes = []
-        for given, count, reals in self._given:
-            passed_over = []
-            for real in reals:
-                path = self._files[real]
-                if real in reading.unknown and path != given:
-                    passed_over.append(str(path.relative_to(given)))
-                elif real in reading.errors:
-                    self._fail(f"{path}: {reading.errors[real]}")
-                elif real not in reading.side_files:
-                    notes += [f"{path}: {note}" for note in reading.notes[real]]
-                    notes += [f"{path}: it holds no run"] if real in reading.empty and path == given else []
-            if len(passed_over) == count:
-                self._fail(f"{given}: the folder holds no trace file. Known formats are {KNOWN}")
-            elif passed_over:
-                more = f" and {len(passed_over) - 5} more" if len(passed_over) > 5 else ""
-                self.notes.append(f"{given}: passed over files that hold no traces: {', '.join(passed_over[:5])}{more}")
+        for given in self._given:
+            self._conclude(given, reading)
         for trace_id in sorted(reading.too_large):
-            self._fail(f"the trace {trace_id[:64]} has over {limits.TRACE_SPANS:,} spans, which is the limit")
+            self._fail(
+                f"the trace {trace_id[:64]} has over {limits.TRACE_SPANS:,} spans "
+                f"or {limits.TRACE_BYTES // limits.MB:,} MB, which is the limit"
+            )
+
+    def _conclude(self, given: _Given, reading: Reading) -> None:
+        passed_over, notes = [], []
+        for real in given.new_files:
+            path = self._files[real]
+            if real in reading.unknown and path != given.path:
+                passed_over.append(str(path.relative_to(given.path)))
+            elif real in reading.errors:
+                self._fail(f"{path}: {reading.errors[real]}")
+            elif real not in reading.side_files:
+                notes += [f"{path}: {note}" for note in reading.notes[real]]
+                if real in reading.empty and path == given.path:
+                    notes.append(f"{path}: it holds no run")
+        if len(passed_over) == given.file_count:
+            self._fail(f"{given.path}: the folder holds no trace file. Known formats are {KNOWN}")
+        elif passed_over:
+            listed, more = ", ".join(passed_over[:_NAMES_SHOWN]), len(passed_over) - _NAMES_SHOWN
+            listed += f" and {more} more" if more > 0 else ""
+            self.notes.append(f"{given.path}: passed over files that hold no traces: {listed}")
         self.notes += notes
 
     def _list(self) -> None:
@@ -120,7 +130,7 @@ class FileSource(Source):
                         if real not in self._files:
                             self._files[real] = path
                             new.append(real)
-                    self._given.append((given, len(paths), new))
+                    self._given.append(_Given(given, len(paths), new))
             except (OSError, RuntimeError) as error:  # the latter is how pathlib tells of links that go in a circle
                 self._fail(f"{shown(name)}: {getattr(error, 'strerror', None) or error}")
 
@@ -128,14 +138,3 @@ class FileSource(Source):
         if not self._keep_going:
             raise SourceError(problem) from None
         self.problems.append(problem)
-
-
-def _size(path: Any) -> int:
-    """Negative for a pipe. Whoever reads a missing file reports it."""
-    try:
-        if isinstance(path, StoredPath):
-            return path.size()
-        stat = path.stat()
-    except (OSError, ValueError):
-        return 0
-    return int(stat.st_size) if S_ISREG(stat.st_mode) else -1

@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .documents import head, is_stream
+from .documents import head
+from .json_text import is_stream
 from .stored_path import StoredPath
+from .stores import size_of
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".pq", ".traj")
 _PRINTED = (".txt", ".log", ".out")
@@ -53,8 +55,9 @@ _LAYOUTS = [
 
 
 def files_in(folder: Path) -> list[Path]:
-    found = []
-    for here, folders, files in _walk(folder):
+    """A folder that cannot be listed is among them, so that whoever reads them reports it."""
+    found: list[Path] = []
+    for here, folders, files in _walk(folder, lambda error: found.append(Path(error.filename))):
         hidden = _side_names(here, {name.removesuffix(".gz") for name in (*folders, *files)})
         folders[:] = sorted(name for name in folders if name not in hidden)
         for name in sorted(files):
@@ -67,14 +70,10 @@ def files_in(folder: Path) -> list[Path]:
     return found
 
 
-def size_of(path: Path) -> int:
-    return path.size() if isinstance(path, StoredPath) else path.stat().st_size
-
-
-def _walk(folder: Any) -> Iterator[tuple[Any, list[str], list[str]]]:
+def _walk(folder: Any, on_error: Callable[[OSError], None]) -> Iterator[tuple[Any, list[str], list[str]]]:
     if isinstance(folder, StoredPath):
         return folder.walk()
-    return ((Path(parent), folders, files) for parent, folders, files in os.walk(folder))
+    return ((Path(parent), folders, files) for parent, folders, files in os.walk(folder, onerror=on_error))
 
 
 def _side_names(folder: Path, names: set[str]) -> set[str]:

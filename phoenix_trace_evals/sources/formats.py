@@ -1,21 +1,18 @@
 """Recognise a file's format from its content, and read it."""
 
 import itertools
-import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any, Protocol, TypeAlias
-
-import pandas as pd
+from typing import Any, Protocol
 
 from ..errors import SourceError
 from ..frame import names
+from ..frame.values import json_bytes
 from . import exports, jaeger, limits, messages, otlp, parquet, spreadsheets, transcript, trials
 from .agents import atif, claude_code, cline, cline_sdk, codex, codex_exec, mini_swe_agent, openhands, swe_agent
-from .documents import Document, as_text_stream, documents, head, is_stream, lines, open_bytes
-from .rows import Row
+from .documents import as_text_stream, filled_lines, lines, open_bytes
+from .json_text import Document, documents, events, is_stream
+from .pieces import Piece, grouped_rows
 from .run_file import RunFile
-from .stored_path import StoredPath
 
 KNOWN = (
     "Phoenix span exports (Parquet, CSV, JSON, JSON Lines), OTLP JSON, Jaeger and Tempo exports, OpenAI or Anthropic "
@@ -42,9 +39,6 @@ _LOGS: tuple[_LogReader, ...] = (claude_code, codex, codex_exec, cline, openhand
 
 # A spreadsheet may put a title or a `sep=` line above a CSV's header.
 _LINES_BEFORE_HEADER = 10
-_TRIAL_FILES = ("config.json", "trial.log", "verifier/reward.txt", "verifier/reward.json")
-
-Piece: TypeAlias = list[Row] | pd.DataFrame
 
 
 class UnknownFormat(SourceError):
@@ -55,24 +49,19 @@ class UnknownFormat(SourceError):
 def read_file(file: RunFile, ids: transcript.TraceIds) -> Iterator[Piece]:
     with open_bytes(file.path) as stream:
         if stream.peek(4).startswith(parquet.MAGIC):
-            yield from parquet.frames(stream)
+            yield from parquet.read(stream)
             return
         text = as_text_stream(stream, spreadsheets.legacy_encoding(stream, file.notes))
-        filled = ((number, line) for number, line in enumerate(lines(text), 1) if line.strip())
-        first = next(filled, None)
-        if first is None:
-            raise SourceError("the file is empty")
-        if first[1].lstrip().startswith(("{", "[")):
-            yield from _read_json(documents(first[1], first[0], text, file.notes), file, ids)
-            return
-        for number, line in itertools.chain([first], itertools.islice(filled, _LINES_BEFORE_HEADER)):
-            if is_stream(line):
-                yield from _read_json(documents(line, number, text, file.notes), file, ids)
+        top = enumerate(itertools.islice(filled_lines(text), _LINES_BEFORE_HEADER + 1))
+        place = None
+        for place, line in top:
+            if (place == 0 and line.text.lstrip().startswith(("{", "["))) or is_stream(line.text):
+                yield from _read_json(documents(line, text, file.notes), file, ids)
                 return
-            if spreadsheets.is_header(line):
-                yield from spreadsheets.frames(line, number, lines(text), file.notes)
+            if spreadsheets.is_header(line.text):
+                yield from spreadsheets.read(line, lines(text), file.notes)
                 return
-    raise UnknownFormat
+    raise SourceError("the file is empty") if place is None else UnknownFormat()
 
 
 def _read_json(found: Iterator[Document], file: RunFile, ids: transcript.TraceIds) -> Iterator[Piece]:
@@ -87,16 +76,16 @@ def _read_json(found: Iterator[Document], file: RunFile, ids: transcript.TraceId
     if isinstance(first.value, dict):
         for log in _LOGS:
             if log.opens(first.value):
-                for place, run in enumerate(log.transcripts(_events(found), file)):
+                for place, run in enumerate(log.transcripts(events(found), file)):
                     yield _spans(run, file, ids, place, None)
                 return
     if messages.recognises([first.value]):
-        found = iter([Document(list(_events(found)), None)])
+        found = iter([Document(list(events(found)), None)])
     for place, (value, line) in enumerate(found):
         if otlp.recognises(value):
-            yield list(otlp.spans(value))
+            yield from itertools.starmap(Piece, grouped_rows(otlp.spans(value)))
         elif jaeger.recognises(value):
-            yield list(jaeger.spans(value))
+            yield from itertools.starmap(Piece, grouped_rows(jaeger.spans(value)))
         elif (runs := _runs(value, file)) is not None:
             yield from (_spans(run, file, ids, place, line) for run in runs)
         elif (table := exports.records(value)) is not None:
@@ -105,17 +94,6 @@ def _read_json(found: Iterator[Document], file: RunFile, ids: transcript.TraceId
             raise UnknownFormat
         else:
             raise SourceError(f"{f'line {line}' if line else f'item {place + 1}'} is not a trace like those before it")
-
-
-def _events(found: Iterator[Document]) -> Iterator[Any]:
-    for count, document in enumerate(found, 1):
-        _check_length(count)
-        yield document.value
-
-
-def _check_length(events: int) -> None:
-    if events > limits.RUN_EVENTS:
-        raise SourceError(f"a run has over {limits.RUN_EVENTS:,} messages or events, which is the limit")
 
 
 def _runs(document: Any, file: RunFile) -> list[transcript.Transcript] | None:
@@ -127,31 +105,12 @@ def _runs(document: Any, file: RunFile) -> list[transcript.Transcript] | None:
     return atif.bundled(document, file)
 
 
-def _spans(
-    run: transcript.Transcript, file: RunFile, ids: transcript.TraceIds, place: int, line: int | None
-) -> list[Row]:
-    _check_length(len(run.entries))
-    run.metadata = _outcome(file.path) | run.metadata
+def _spans(run: transcript.Transcript, file: RunFile, ids: transcript.TraceIds, place: int, line: int | None) -> Piece:
+    limits.check_run_events(len(run.entries))
+    run.metadata = trials.outcome(file.path) | run.metadata
     rows = transcript.spans(run, ids.of(run), place)
     rows[0][names.LINE] = line
-    return rows
-
-
-def _outcome(path: Any) -> dict[str, Any]:
-    """A trial's outcome is looked up on the local disk, so one on a store has its few small files copied there."""
-    if not isinstance(path, StoredPath):
-        return trials.outcome(path)
-    if "agent" not in path.parts[:-1]:
-        return {}
-    while (path := path.parent).name != "agent":
-        pass
-    with tempfile.TemporaryDirectory() as folder:
-        trial = Path(folder, path.parent.name)
-        for name in _TRIAL_FILES:
-            if (path.parent / name).is_file():
-                (trial / name).parent.mkdir(parents=True, exist_ok=True)
-                (trial / name).write_text(head(path.parent / name), "utf-8")
-        return trials.outcome(trial / "agent" / "run")
+    return Piece(rows, len(json_bytes(rows)))
 
 
 def _unlisted(found: Iterator[Document]) -> Iterator[Document]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..frame.chat import ChatMessage, content_text, from_provider, is_message, merged
 from ..frame.values import as_text, items_of
+from .agents.entries import count_tokens, mapping
 from .transcript import Entry, Transcript
 
 
@@ -14,8 +15,7 @@ def recognises(document: Any) -> bool:
 
 def transcript(document: Any) -> Transcript:
     run = document if isinstance(document, dict) else {"messages": document}
-    metadata = run.get("metadata")
-    found = Transcript(tools=items_of(run.get("tools")), metadata=metadata if isinstance(metadata, dict) else {})
+    found = Transcript(tools=items_of(run.get("tools")), metadata=mapping(run.get("metadata")))
     if run.get("system"):
         found.entries.append(Entry(ChatMessage("system", content_text(run["system"]))))
     for raw in run["messages"]:
@@ -38,11 +38,11 @@ def _continues(raw: dict[str, Any], reply: ChatMessage) -> bool:
 
 
 def _entry(message: ChatMessage, raw: dict[str, Any], run: dict[str, Any]) -> Entry:
-    usage = raw["usage"] if isinstance(raw.get("usage"), dict) else {}
-    return Entry(
+    entry = Entry(
         message,
         model=as_text(raw.get("model") or run.get("model")) or None,
-        prompt_tokens=usage.get("prompt_tokens") or usage.get("input_tokens"),
-        completion_tokens=usage.get("completion_tokens") or usage.get("output_tokens"),
         finish_reason=raw.get("finish_reason") or raw.get("stop_reason"),
     )
+    if "usage" in raw:
+        count_tokens(entry, raw["usage"])
+    return entry

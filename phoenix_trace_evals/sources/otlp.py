@@ -97,6 +97,8 @@ def _attributes(owner: dict[str, Any]) -> dict[str, Any]:
 
 def _value(typed: dict[str, Any] | None) -> Any:
     for kind, value in (typed or {}).items():
+        if kind == "stringValue":
+            return value
         if kind in ("intValue", "int_value"):
             return int(value)
         if kind in ("arrayValue", "array_value"):

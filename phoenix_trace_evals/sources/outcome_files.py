@@ -10,12 +10,13 @@ from typing import Any
 
 from ..errors import ConfigError, SourceError
 from ..frame.values import as_text
-from .documents import as_text_stream, explained, open_bytes
+from .documents import as_text_stream, explained, open_bytes, rest_of
 from .outcome_table import Kind, OutcomeTable, key_text, outcome_in
 
 _Entry = tuple[Kind, Any, Any]  # what the key names, the key, and the outcome as it was written
 
 _NOT_SPACE = re.compile(r"\S")
+_ROWS_BEFORE_HEADER = 20
 _BLANK = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none", "unknown", "pending"}
 # Both in order of preference.
 _OUTCOME_COLUMNS = ("passed", "resolved", "isresolved", "pass", "success", "correct", "outcome", "reward", "result")
@@ -35,7 +36,7 @@ def read_outcomes(path: Path, column: str | None = None) -> OutcomeTable:
     table = OutcomeTable()
     try:
         with explained(), open_bytes(path) as stream:
-            text = as_text_stream(stream).read().strip()
+            text = rest_of(as_text_stream(stream)).strip()
             is_json = text.startswith(("{", "["))
             for entry in _in_json(text, column, table) if is_json else _in_csv(text, column):
                 _add(table, *entry)
@@ -118,29 +119,47 @@ def _in_records(records: Iterable[Any], column: str | None) -> Iterator[_Entry]:
 
 def _in_csv(text: str, column: str | None) -> Iterator[_Entry]:
     """The header is the first row that names an outcome, with whichever separator makes it do so."""
-    tables = [
-        [[cell.strip() for cell in row] for row in rows if "".join(row).strip() and not row[0].startswith("#")]
-        for rows in (csv.reader(io.StringIO(text, newline=""), delimiter=one, skipinitialspace=True) for one in ",;\t|")
-    ]
-    for rows in tables:
-        for at, header in enumerate(rows[:20]):
-            outcome = _outcome_column(header, column) if len(header) > 1 else None
-            # In `run-1,passed`, that word is a value.
-            if outcome and (_key_columns(header) or (not at and outcome_in(outcome) is None)):
-                if header.count(outcome) > 1:
-                    raise SourceError(f"two columns are named {outcome}")
-                header = header if _key_columns(header) or header[0] == outcome else ["key", *header[1:]]
-                body = (row + [""] * len(header) for row in rows[at + 1 :] if row != rows[at])
-                return _in_records((dict(zip(header, row, strict=False)) for row in body), column)
-    for rows in tables if column is None else ():
-        if rows and all(len(row) == 2 for row in rows):
-            named = _key_columns(rows[0][:1])
-            has_header = bool(named) or outcome_in(rows[0][1]) is None
-            return ((named[0][1] if named else "any", key, value) for key, value in rows[has_header:])
     if not text:
         return iter(())
+    tables = [_rows(text, separator) for separator in ",;\t|"]
+    for rows in tables:
+        if (at := _header_place(rows, column)) is not None:
+            return _in_records(_records(rows[at], rows[at + 1 :], column), column)
+    for rows in tables:
+        if column is None and rows and all(len(row) == 2 for row in rows):
+            return _in_pairs(rows)
     widest: list[str] = max((rows[0] for rows in tables if rows), key=len, default=[])
     raise SourceError(_lacks_columns(widest, column))
+
+
+def _rows(text: str, separator: str) -> list[list[str]]:
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    return [[cell.strip() for cell in row] for row in rows if "".join(row).strip() and not row[0].startswith("#")]
+
+
+def _header_place(rows: list[list[str]], column: str | None) -> int | None:
+    for at, row in enumerate(rows[:_ROWS_BEFORE_HEADER]):
+        outcome = _outcome_column(row, column) if len(row) > 1 else None
+        # In `run-1,passed`, that word is a value.
+        if outcome and (_key_columns(row) or (at == 0 and outcome_in(outcome) is None)):
+            return at
+    return None
+
+
+def _records(header: list[str], body: list[list[str]], column: str | None) -> Iterator[dict[str, str]]:
+    """If no column is named as a key, the first is one. Files that were joined repeat their header."""
+    outcome = _outcome_column(header, column) or ""
+    if header.count(outcome) > 1:
+        raise SourceError(f"two columns are named {outcome}")
+    labels = header if _key_columns(header) or header[0] == outcome else ["key", *header[1:]]
+    return (dict(zip(labels, row + [""] * len(labels), strict=False)) for row in body if row != header)
+
+
+def _in_pairs(rows: list[list[str]]) -> Iterator[_Entry]:
+    """Two columns are a key and its outcome, whatever they are called."""
+    named = _key_columns(rows[0][:1])
+    has_header = bool(named) or outcome_in(rows[0][1]) is None
+    return ((named[0][1] if named else "any", key, value) for key, value in rows[has_header:])
 
 
 def _plain(name: str) -> str:

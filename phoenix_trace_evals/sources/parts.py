@@ -12,14 +12,11 @@ from ..frame import names
 from ..frame.bulk import uncollected
 from . import limits
 from .batching import whole_traces
-from .columns import narrowed
 from .documents import explained
-from .formats import Piece, UnknownFormat, read_file
-from .rows import Row, frame_of
+from .formats import UnknownFormat, read_file
+from .pieces import Piece, chunks
 from .run_file import RunFile, SideFiles
 from .transcript import TraceIds
-
-_CHUNK_BYTES = 40 * limits.MB
 
 
 @dataclass(slots=True)
@@ -53,27 +50,15 @@ class Elsewhere:
     runs: dict[bytes, int] = field(default_factory=dict)  # how often its transcripts came in earlier parts
 
 
-class _CountingOn(TraceIds):
-    def __init__(self, earlier: dict[bytes, int]) -> None:
-        super().__init__()
-        self._earlier = Counter(earlier)
-        self._seen.update(earlier)
-
-    def own(self) -> Counter[bytes]:
-        return self._seen - self._earlier
-
-
 @dataclass(frozen=True, slots=True)
 class Part:
     files: dict[Path, Path]  # each real path, and how it was first named
-    chunk_spans: int
     elsewhere: Elsewhere = Elsewhere()
 
     def batches(self, reading: Reading, on_error: Callable[[Path], None] = lambda real: None) -> Iterator[pd.DataFrame]:
         """Every file has been read, and `reading` tells how that went, by the time that the first batch comes."""
         left_out = None
-        chunks = _uncollected(_chunks(self._pieces(reading, on_error), self.chunk_spans))
-        for batch in whole_traces(chunks, reading.too_large):
+        for batch in whole_traces(_uncollected(chunks(self._pieces(reading, on_error))), reading.too_large):
             if left_out is None:
                 # A side file may have been read as a run of its own before the file that it belongs to.
                 unsound = reading.errors.keys() | (reading.notes.keys() & (reading.side_files | self.elsewhere.claimed))
@@ -83,7 +68,7 @@ class Part:
                 yield sound
 
     def _pieces(self, reading: Reading, on_error: Callable[[Path], None]) -> Iterator[Piece]:
-        ids, sides = _CountingOn(self.elsewhere.runs), SideFiles(reading.side_files)
+        ids, sides = TraceIds(self.elsewhere.runs), SideFiles(reading.side_files)
         for real, path in self.files.items():
             if real in sides.used or real in self.elsewhere.taken:
                 continue
@@ -98,7 +83,7 @@ class Part:
                 if isinstance(error, UnknownFormat):
                     reading.unknown.add(real)
                 on_error(real)
-        reading.runs = ids.own()
+        reading.runs = ids.counts
 
 
 def surroundings(parts: list[Part], readings: list[Reading]) -> Iterator[Elsewhere]:
@@ -114,11 +99,11 @@ def surroundings(parts: list[Part], readings: list[Reading]) -> Iterator[Elsewhe
         runs.update(reading.runs)
 
 
-def _uncollected(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+def _uncollected(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """Garbage is collected only between chunks."""
     while True:
         with uncollected():
-            chunk = next(chunks, None)
+            chunk = next(frames, None)
         if chunk is None:
             return
         yield chunk
@@ -128,39 +113,12 @@ def _read(file: RunFile, ids: TraceIds) -> Generator[Piece, None, int]:
     """Returns the number of spans."""
     source, count = str(file.path), 0
     with explained():
-        for piece in read_file(file, ids):
-            if (count := count + len(piece)) > limits.FILE_SPANS:
-                raise SourceError(f"it has over {limits.FILE_SPANS:,} spans, which is the limit for one file")
-            if isinstance(piece, list):
-                for row in piece:
+        for spans, size in read_file(file, ids):
+            limits.check_file_spans(count := count + len(spans))
+            if isinstance(spans, list):
+                for row in spans:
                     row[names.SOURCE] = source
-                yield piece
             else:
-                yield piece.assign(**{names.SOURCE: source})
+                spans[names.SOURCE] = source
+            yield Piece(spans, size)
     return count
-
-
-def _chunks(pieces: Iterable[Piece], spans: int) -> Iterator[pd.DataFrame]:
-    """Many small files share a frame, since each frame costs some milliseconds whatever its size."""
-    rows: list[Row] = []
-    frames: list[pd.DataFrame] = []
-    size = weight = 0
-
-    def flush() -> pd.DataFrame:
-        chunk = pd.concat([*frames, frame_of(narrowed(rows))] if rows else frames, ignore_index=True)
-        rows.clear()
-        frames.clear()
-        return chunk
-
-    for piece in pieces:
-        if isinstance(piece, list):
-            rows += piece
-        else:
-            frames.append(piece)
-            weight += int(piece.memory_usage().sum())
-        size += len(piece)
-        if size >= spans or weight >= _CHUNK_BYTES:
-            yield flush()
-            size = weight = 0
-    if size:
-        yield flush()

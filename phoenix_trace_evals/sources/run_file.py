@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import SourceError
-from .documents import as_text_stream, documents, explained, head, lines, open_bytes
+from .documents import as_text_stream, explained, filled_lines, head, open_bytes
+from .json_text import documents, events
 
 
 @dataclass(slots=True)
@@ -66,8 +67,8 @@ class RunFile:
         try:
             with explained(), open_bytes(path) as stream:
                 text = as_text_stream(stream)
-                first = next(((number, line) for number, line in enumerate(lines(text), 1) if line.strip()), None)
-                found = [one.value for one in documents(first[1], first[0], text, notes)] if first else []
+                opening = next(filled_lines(text), None)
+                found = list(events(documents(opening, text, notes))) if opening else []
         except SourceError as error:
             raise SourceError(f"its side file {path.name}: {error}") from None
         self.notes += [f"{path.name}: {note}" for note in notes]

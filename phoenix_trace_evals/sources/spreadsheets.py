@@ -9,12 +9,13 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import pandas as pd
 from openinference.semconv.trace import SpanAttributes
 
 from ..errors import SourceError
 from ..frame import names
 from . import exports, limits
+from .documents import Line
+from .pieces import Piece
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 4096
@@ -61,18 +62,17 @@ def legacy_encoding(stream: "io.BufferedReader[Any]", notes: list[str]) -> str |
     return guess.encoding
 
 
-def frames(header: str, number: int, lines: Iterable[str], notes: list[str]) -> Iterator[pd.DataFrame]:
-    """`number` is the header's line."""
+def read(header: Line, lines: Iterable[str], notes: list[str]) -> Iterator[Piece]:
     csv.field_size_limit(limits.DOCUMENT_BYTES)
-    separator = max(_SEPARATORS, key=header.count)
-    reader = csv.reader(itertools.chain([header], lines), delimiter=separator, skipinitialspace=True, strict=True)
+    separator = max(_SEPARATORS, key=header.text.count)
+    reader = csv.reader(itertools.chain([header.text], lines), delimiter=separator, skipinitialspace=True, strict=True)
     labels = [_label(label) for label in next(reader)]
     numeric = [label for label in labels if label.startswith((_COUNTS, _COSTS))]
 
     def rows() -> Iterator[dict[str, Any]]:
         cut = []
         for cells in reader:
-            line = reader.line_num + number - 1
+            line = reader.line_num + header.number - 1
             if not any(cell.strip() for cell in cells):
                 continue
             if any(cells[len(labels) :]) or len(cells) < len(labels):

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from pathlib import Path
+from stat import S_ISREG
 from typing import cast
 
 from .stored_path import WEB, Store, StoredPath, as_os_error
@@ -26,6 +27,17 @@ def named_by(given: str) -> list[Path]:
             return named_by(root)
         found = sorted(files.glob(root)) if _WILDCARD.search(root) and not root.startswith(WEB) else []
     return [cast(Path, StoredPath(store, key)) for key in found or [root]]
+
+
+def size_of(path: Path | StoredPath) -> int:
+    """Negative for a pipe, and 0 for a missing file, which whoever reads it reports."""
+    try:
+        if isinstance(path, StoredPath):
+            return path.size()
+        stat = path.stat()
+    except (OSError, ValueError):
+        return 0
+    return stat.st_size if S_ISREG(stat.st_mode) else -1
 
 
 def is_everywhere(given: str) -> bool:

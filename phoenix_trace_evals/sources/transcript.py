@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -107,13 +108,16 @@ def compaction(summary: str, time: int | None = None) -> Step:
 class TraceIds:
     """Ids made from a run's content, so that they are the same wherever the file is. Identical runs count up."""
 
-    def __init__(self) -> None:
-        self._seen: Counter[bytes] = Counter()
+    def __init__(self, earlier: Mapping[bytes, int] | None = None) -> None:
+        """`earlier` is the `counts` of the runs that came before these."""
+        self.counts: Counter[bytes] = Counter()  # how often each run has come, by its digest
+        self._earlier = earlier or {}
 
     def of(self, transcript: Transcript) -> str:
+        # Users keep these ids, and any change to the fields of a transcript changes them all.
         digest = hashlib.sha256(json_bytes(transcript))
-        self._seen[key := digest.digest()] += 1
-        digest.update(str(self._seen[key]).encode())
+        self.counts[key := digest.digest()] += 1
+        digest.update(str(self._earlier.get(key, 0) + self.counts[key]).encode())
         return digest.hexdigest()[:32]
 
 

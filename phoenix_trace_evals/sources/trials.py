@@ -12,10 +12,12 @@ from .documents import head
 def outcome(path: Path) -> dict[str, Any]:
     if "agent" not in f"{os.getcwd()} {path}":  # noqa: PTH109 (far quicker than taking the path apart)
         return {}
-    parts = path.absolute().parts[:-1]
-    if "agent" not in parts:
+    folder = path.absolute().parent
+    if "agent" not in folder.parts:
         return {}
-    trial = Path(*parts[: len(parts) - 1 - parts[::-1].index("agent")])
+    while folder.name != "agent":
+        folder = folder.parent
+    trial = folder.parent
     if not ((trial / "verifier").is_dir() or (trial / "trial.log").is_file()):
         return {}
     # A trial's folder is named for its task, cut to 32 characters, and a random suffix.

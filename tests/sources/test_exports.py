@@ -7,7 +7,7 @@ import pytest
 
 from phoenix_trace_evals import SourceError, evaluate, read
 from phoenix_trace_evals.frame.values import flatten
-from phoenix_trace_evals.sources import exports, files
+from phoenix_trace_evals.sources import pieces
 from phoenix_trace_evals.testing import agent
 
 
@@ -80,8 +80,8 @@ def test_the_rest_apis_spans_and_fully_flat_columns(spans, tmp_path):
 
 
 def test_traces_split_across_files_and_chunks_come_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "CHUNK_SPANS", 10)
-    monkeypatch.setattr(exports, "ROWS_AT_ONCE", 5)
+    monkeypatch.setattr(pieces, "CHUNK_SPANS", 10)
+    monkeypatch.setattr(pieces, "PIECE_SPANS", 5)
     runs = [agent(f"Task {number}").call("get_it").answer("Here.").spans() for number in range(30)]
     shuffled = pd.concat(runs).sample(frac=1, random_state=1)
     for number in range(3):

@@ -82,7 +82,8 @@ def test_a_trace_of_too_many_spans_costs_only_itself(monkeypatch):
     pd.concat([long, short.spans()]).to_csv("spans.csv")
     report = evaluate(read("spans.csv", keep_going=True), config={}, select=["empty_output"])
     assert list(report.traces.spans) == [4]
-    assert report.problems == [f"the trace {long['context.trace_id'].iloc[0]} has over 4 spans, which is the limit"]
+    trace_id = long["context.trace_id"].iloc[0]
+    assert report.problems == [f"the trace {trace_id} has over 4 spans or 2,048 MB, which is the limit"]
     with pytest.raises(SourceError, match="over 4 spans"):
         list(read("spans.csv"))
 

@@ -84,3 +84,16 @@ def test_a_half_written_last_line_is_noted_and_a_broken_middle_one_is_refused(tm
     path.write_text(f"{line}\n{line[:50]}\n{line}\n")
     with pytest.raises(SourceError, match="broken JSON on line 2"):
         evaluate(read(path))
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"input_tokens": 10, "cache_read_input_tokens": 900, "cache_creation_input_tokens": 90, "output_tokens": 5},
+        {"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900}, "completion_tokens": 5},
+        {"input_tokens": 1000, "input_tokens_details": {"cached_tokens": 900}, "output_tokens": 5},
+    ],
+)
+def test_prompt_tokens_include_cached_ones_once(tmp_path, usage):
+    (tmp_path / "run.json").write_text(json.dumps([ASK, DONE | {"usage": usage}]))
+    assert evaluate(read(tmp_path / "run.json"), config={}, select=["empty_output"]).traces.tokens.tolist() == [1005]

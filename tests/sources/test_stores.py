@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -117,3 +118,22 @@ def test_a_store_that_cannot_be_read_gets_one_line(url, message):
     with pytest.raises(SourceError) as caught:
         list(read(url))
     assert str(caught.value) == message
+
+
+def test_a_folder_that_cannot_be_listed_is_reported(monkeypatch):
+    def refusing(function):
+        def call(path, *arguments):
+            if Path(path).name == "locked":
+                raise PermissionError(13, "Permission denied", str(path))
+            return function(path, *arguments)
+
+        return call
+
+    Path("runs/locked").mkdir(parents=True)
+    Path("runs/a.json").write_text(trajectory("Open"))
+    # Permissions do not bind root, whom tests may run as.
+    monkeypatch.setattr(os, "scandir", refusing(os.scandir))
+    monkeypatch.setattr(Path, "open", refusing(Path.open))
+    source = read("runs", keep_going=True)
+    assert len(list(source)) == 1
+    assert source.problems == ["runs/locked: Permission denied"]

@@ -9,7 +9,7 @@ from ...frame.values import dig, structured
 from ..run_file import RunFile
 from ..transcript import Entry, Step, Transcript, compaction
 from . import atif_dialects as dialects
-from .entries import known, mapping, micros, nest, request, result, said, task_of, total
+from .entries import calls_of, known, mapping, micros, nest, request, result, said, task_of, total
 
 _SESSION = re.compile(r'\A(?=.*?"ATIF-v).*?"session_id": ?"([^"]+)"', re.DOTALL)
 _COMPACTED = re.compile(r"context (?:summari[sz]ation|compaction)", re.IGNORECASE)
@@ -161,35 +161,31 @@ class _Trajectory:
         counted = metrics.get("prompt_tokens") or metrics.get("completion_tokens")
         if not (last or counted or text or calls or message.reasoning or _results(step)):
             return  # a reply that broke off before it began
-        if (
-            captioned
-            and not metrics
-            and self._reply
-            and self._name == "claude-code"
-            and (self._reply.time == time or _results(step))
-        ):
-            reply = self._reply  # the converter gives each call of one reply a step of its own
+        reply = self._reply
+        # Claude Code's converter gives each call of one reply a step of its own.
+        is_lone_call = self._name == "claude-code" and captioned and not metrics
+        if reply and is_lone_call and (reply.time == time or _results(step)):
             reply.message.requests += calls
         else:
-            # One time stands for the reply and its calls together, so it is the duration of neither.
-            reply = self._reply = Entry(
-                message, time, step.get("model_name") or self._agent.get("model_name"), timed=False
-            )
+            reply = self._reply = self._new_reply(step, message, time)
             reply.scripted = step.get("llm_call_count") == 0 and bool(calls)
-            reply.finish_reason = mapping(step.get("extra")).get("stop_reason")
-            reply.cost = metrics.get("cost_usd")
-            if counted:
-                reply.prompt_tokens, reply.completion_tokens = (
-                    metrics.get("prompt_tokens"),
-                    metrics.get("completion_tokens"),
-                )
-                reply.cached_tokens = metrics.get("cached_tokens")
             self._run.entries.append(reply)
         self._observe(step, reply, [call.id for call in message.requests])
 
+    def _new_reply(self, step: dict[str, Any], message: ChatMessage, time: int | None) -> Entry:
+        metrics = step.get("metrics") or {}
+        # One time stands for the reply and its calls together, so it is the duration of neither.
+        reply = Entry(message, time, step.get("model_name") or self._agent.get("model_name"), timed=False)
+        reply.finish_reason, reply.cost = mapping(step.get("extra")).get("stop_reason"), metrics.get("cost_usd")
+        prompt, completion = metrics.get("prompt_tokens"), metrics.get("completion_tokens")
+        if prompt or completion:
+            reply.prompt_tokens, reply.completion_tokens = prompt, completion
+            reply.cached_tokens = metrics.get("cached_tokens")
+        return reply
+
     def _observe(self, step: dict[str, Any], reply: Entry, call_ids: list[str]) -> None:
         entries, outcomes = self._run.entries, _results(step)
-        named = [outcome.get("source_call_id") for outcome in outcomes]
+        named = {outcome.get("source_call_id") for outcome in outcomes}
         free = [call_id for call_id in call_ids if not call_id or call_id not in named]
         # A terminal shows one screen for all of a step's commands. It goes to the last of them.
         if len(outcomes) == 1 and not outcomes[0].get("source_call_id"):
@@ -209,9 +205,7 @@ class _Trajectory:
     def _nest_sidechains(self, chains: list[list[Any]]) -> None:
         starts = [
             (entry, call.id, str(mapping(structured(call.arguments)).get("prompt")).strip())
-            for entry in self._run.entries
-            if isinstance(entry, Entry)
-            for call in entry.message.requests
+            for entry, call in calls_of(self._run)
             if call.tool in ("Task", "Agent")
         ]
         for chain in chains:

@@ -12,7 +12,7 @@ from ..run_file import RunFile
 from ..transcript import Entry, Transcript
 from .claude_text import WARM_UP
 from .claude_thread import Thread
-from .entries import mapping, nest, task_of
+from .entries import has_conversation, mapping, nest, task_of
 
 _SESSION = re.compile(r'"sessionId": ?"([^"]+)"')
 # Claude Code's own errands leave side files too.
@@ -75,9 +75,7 @@ class _Session:
         for thread in threads:
             run = thread.finished()
             run.session = self.id
-            if task_of(run) != WARM_UP and any(
-                isinstance(e, Entry) and e.message.role != "system" for e in run.entries
-            ):
+            if has_conversation(run) and task_of(run) != WARM_UP:
                 yield run
 
     def _load_side_files(self) -> dict[str, str]:

@@ -86,9 +86,8 @@ class Thread:
         """When a stream breaks, Claude Code asks again. Both tries are printed, and only the second is run."""
         earlier, _ = self.calls[call_id]
         earlier.message.requests = tuple(call for call in earlier.message.requests if call.id != call_id)
-        if not (earlier.message.requests or earlier.prompt_tokens) and earlier is not self._replies.get(
-            message_id or ""
-        ):
+        is_continued = earlier is self._replies.get(message_id or "")
+        if not (is_continued or earlier.message.requests or earlier.prompt_tokens):
             self._abandoned.add(id(earlier))
 
     def _user(self, event: dict[str, Any], time: int | None) -> None:
@@ -115,8 +114,10 @@ class Thread:
     def _local(self, text: str) -> None:
         """A slash command that printed something ran in the terminal, and asked the model for nothing."""
         last = self.run.entries[-1] if self.run.entries else None
-        if text.startswith(claude_text.LOCAL_OUTPUT) and isinstance(last, Entry) and last.message.text.startswith("/"):
-            last.message.role = "system" if last.message.role == "user" else last.message.role
+        if not (isinstance(last, Entry) and text.startswith(claude_text.LOCAL_OUTPUT)):
+            return
+        if last.message.role == "user" and last.message.text.startswith("/"):
+            last.message.role = "system"
 
     def _result(self, message: ChatMessage, detail: dict[str, Any], time: int | None) -> None:
         code = _EXIT_CODE.match(message.text) if message.is_error else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...errors import SourceError
 from ...frame.chat import Request, content_text, from_provider
@@ -28,6 +28,12 @@ _NOTICE = re.compile(
 _USERS_WORDS = re.compile(r"<(task|feedback|answer|user_message)>(?:(.*)</\1>|.*)", re.DOTALL)
 _INTERRUPTED = re.compile(r"\[Response interrupted by [^\]]{0,300}\]\s*\Z")
 _TO_THE_USER = ("attempt_completion", "ask_followup_question", "plan_mode_respond", "plan_mode_response")
+
+
+class _Result(NamedTuple):
+    call: Request
+    parts: list[str]
+    flagged: bool  # as an error, or as never run
 
 
 def recognises(document: Any) -> bool:
@@ -110,27 +116,7 @@ def _reply(raw: dict[str, Any], at: int, asked: ApiRequest | None, models: list[
 
 
 def _heard(content: Any, waiting: list[Request], time: int | None) -> list[Entry]:
-    results: list[tuple[Request, list[str], bool]] = []
-    notices: list[str] = []
-    collecting: list[str] | None = None  # the result that further blocks continue
-    for block in content if isinstance(content, list) else [{"type": "text", "text": content}]:
-        native = block.get("type") == "tool_result"
-        text = content_text(block.get("content") if native else [block])
-        if not native and text.endswith("</environment_details>") and not _NOTICE.match(text):
-            text, mark, details = text.rpartition("<environment_details>")
-            notices.append(mark + details)
-        heading, not_run = _HEADING.match(text), _NOT_RUN.match(text)
-        named = heading or not_run
-        call = None
-        if native or (named and collecting != [""]) or (collecting is None and not _NOTICE.match(text)):
-            call = _take(waiting, block.get("tool_use_id"), named[1] if named else None)
-        if call:
-            collecting = [text[heading.end() :] if heading else text]
-            results.append((call, collecting, bool(not_run or block.get("is_error"))))
-        elif collecting is not None and (collecting == [""] or not _NOTICE.match(text)):
-            collecting.append(text)
-        else:
-            notices.append(text)
+    results, notices = _results_and_notices(content, waiting)
     entries = []
     for call, parts, flagged in results:
         text = "\n".join(filter(None, parts)).strip()
@@ -145,6 +131,32 @@ def _heard(content: Any, waiting: list[Request], time: int | None) -> list[Entry
         elif text.strip():
             entries.append(said("system", text, time))
     return entries
+
+
+def _results_and_notices(content: Any, waiting: list[Request]) -> tuple[list[_Result], list[str]]:
+    results: list[_Result] = []
+    notices: list[str] = []
+    collecting: list[str] | None = None  # the result that further blocks continue
+    for block in content if isinstance(content, list) else [{"type": "text", "text": content}]:
+        native = block.get("type") == "tool_result"
+        text = content_text(block.get("content") if native else [block])
+        if not native and text.endswith("</environment_details>") and not _NOTICE.match(text):
+            text, mark, details = text.rpartition("<environment_details>")
+            notices.append(mark + details)
+        heading, not_run = _HEADING.match(text), _NOT_RUN.match(text)
+        named = heading or not_run
+        is_body = collecting == [""]  # the block before was a bare heading
+        call = None
+        if native or (named and not is_body) or (collecting is None and not _NOTICE.match(text)):
+            call = _take(waiting, block.get("tool_use_id"), named[1] if named else None)
+        if call:
+            collecting = [text[heading.end() :] if heading else text]
+            results.append(_Result(call, collecting, bool(not_run or block.get("is_error"))))
+        elif collecting is not None and (is_body or not _NOTICE.match(text)):
+            collecting.append(text)
+        else:
+            notices.append(text)
+    return results, notices
 
 
 def _take(waiting: list[Request], call_id: str | None, tool: str | None) -> Request | None:

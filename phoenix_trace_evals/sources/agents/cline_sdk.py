@@ -7,9 +7,9 @@ from ...frame.chat import ChatMessage, from_provider
 from ...frame.values import dig, leaves, structured
 from ..run_file import RunFile
 from ..transcript import Entry, Transcript, compaction
-from .entries import mapping, micros, nest, result, said, task_of, user_turn
+from .entries import calls_of, mapping, micros, nest, result, said, task_of, user_turn
 
-_SUBAGENT = re.compile(r'"agent": ?"(?=subagent|teammate)()')
+_SUBAGENT = re.compile(r'"agent": ?"(subagent|teammate)')
 _WRAPPED = re.compile(r"\s*<(user_input|user_command)\b[^>]*>(.*)</\1>\s*", re.DOTALL)
 _STARTS_AGENTS = ("spawn_agent", "team_run_task", "team_spawn_teammate")
 
@@ -77,14 +77,15 @@ def _nest(run: Transcript, file: RunFile) -> None:
     """A subagent's file does not name the call that started it, but its task is one of that call's arguments."""
     starts = {
         value.strip(): (entry, call.id)
-        for entry in run.entries
-        if isinstance(entry, Entry)
-        for call in entry.message.requests
+        for entry, call in calls_of(run)
         if call.tool in _STARTS_AGENTS
         for _, value in leaves(structured(call.arguments))
         if isinstance(value, str)
     }
-    for path in file.index("*.messages.json*", _SUBAGENT).get("", ()) if starts else ():
+    if not starts:
+        return
+    by_role = file.index("*.messages.json*", _SUBAGENT)
+    for path in sorted(path for paths in by_role.values() for path in paths):
         document = file.extra(path)
         if recognises(document) and task_of(subagent := _read(document)).strip() in starts and file.claim(path):
             nest(*starts[task_of(subagent).strip()], subagent)

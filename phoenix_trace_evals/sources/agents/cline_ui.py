@@ -23,10 +23,10 @@ def api_requests(shown: list[Any]) -> list[ApiRequest]:
     found: list[ApiRequest] = []
     for message in shown:
         kind, time = message.get("say") or message.get("ask"), micros(message.get("ts"))
+        dropped = message.get("conversationHistoryDeletedRange")
         if kind == "api_req_started":
             usage = mapping(structured(message.get("text")))
-            found.append(ApiRequest(time, time, usage, message.get("conversationHistoryIndex"), None))
-            found[-1].dropped = message.get("conversationHistoryDeletedRange")
+            found.append(ApiRequest(time, time, usage, message.get("conversationHistoryIndex"), dropped))
         elif not found:
             continue
         elif kind == "api_req_finished":
@@ -34,8 +34,7 @@ def api_requests(shown: list[Any]) -> list[ApiRequest]:
         elif kind == "api_req_failed":
             found[-1].error = as_text(message.get("text"))
         elif kind in _REPLY_PARTS and message.get("text"):
-            found[-1].shown, found[-1].error = time, None
-            found[-1].dropped = message.get("conversationHistoryDeletedRange")
+            found[-1].shown, found[-1].dropped, found[-1].error = time, dropped, None
     return found
 
 

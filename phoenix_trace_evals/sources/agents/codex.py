@@ -8,7 +8,19 @@ from ...frame.chat import ChatMessage, content_text, from_provider
 from ...frame.values import as_text, dig, items_of, structured
 from ..run_file import RunFile
 from ..transcript import Entry, Transcript, compaction
-from .entries import count_tokens, extend, failed_reply, mapping, micros, nest, request, result, said, user_turn
+from .entries import (
+    count_tokens,
+    extend,
+    failed_reply,
+    has_conversation,
+    mapping,
+    micros,
+    nest,
+    request,
+    result,
+    said,
+    user_turn,
+)
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _INJECTED = re.compile(
@@ -30,7 +42,7 @@ def opens(event: dict[str, Any]) -> bool:
 
 def transcripts(events: Iterable[Any], file: RunFile) -> Iterator[Transcript]:
     run = _Rollout(file).read(events)
-    if any(isinstance(entry, Entry) and entry.message.role != "system" for entry in run.entries):
+    if has_conversation(run):
         yield run
 
 

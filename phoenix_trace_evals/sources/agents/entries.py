@@ -1,12 +1,12 @@
 """Transcript entries from the fields that many agents' logs spell alike."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from ...frame.chat import ChatMessage, Request, merged
-from ...frame.values import as_text
+from ...frame.values import as_text, items_of
 from ..transcript import Entry, Transcript
 
 # What each harness leaves where it dropped part of a result. The word is a cheap test that comes before the pattern.
@@ -57,9 +57,7 @@ def said(role: str, text: str, time: int | None = None) -> Entry:
 def result(call_id: Any, text: str, time: int | None = None, *, failed: bool = False, exit_code: Any = None) -> Entry:
     entry = Entry(ChatMessage("tool", text, (), as_text(call_id), "", failed), time)
     entry.exit_code = exit_code if type(exit_code) is int else None
-    for word, mark in _CUT_MARKS.items():
-        if word in text and mark.search(text):
-            entry.cut = True
+    entry.cut = any(word in text and mark.search(text) for word, mark in _CUT_MARKS.items())
     return entry
 
 
@@ -80,6 +78,20 @@ def nest(reply: Entry, call_id: str, subagent: Transcript) -> None:
 def task_of(run: Transcript) -> str:
     said = (entry.message for entry in run.entries if isinstance(entry, Entry))
     return next((message.text for message in said if message.role == "user"), "")
+
+
+def has_conversation(run: Transcript) -> bool:
+    return any(isinstance(entry, Entry) and entry.message.role != "system" for entry in run.entries)
+
+
+def calls_of(run: Transcript) -> Iterator[tuple[Entry, Request]]:
+    """Each call, with the reply that made it."""
+    return ((entry, call) for entry in run.entries if isinstance(entry, Entry) for call in entry.message.requests)
+
+
+def first_choice(response: dict[str, Any]) -> dict[str, Any]:
+    """Of a chat completion."""
+    return mapping(next(iter(items_of(response.get("choices"))), None))
 
 
 def total(*counts: Any) -> int:

@@ -7,7 +7,7 @@ from ...frame.chat import ChatMessage, content_text, from_provider, merged
 from ...frame.values import dig, items_of
 from ..run_file import RunFile
 from ..transcript import Entry, Transcript
-from .entries import count_tokens, known, mapping, micros, request, result, said, split_between, user_turn
+from .entries import count_tokens, first_choice, known, mapping, micros, request, result, said, split_between, user_turn
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)(\n```|\Z)", re.DOTALL)
 _RETURN_CODE = re.compile(r"<returncode>(-?\d+)</returncode>")
@@ -88,7 +88,7 @@ def _task(text: str, template: str | None) -> tuple[str, str]:
 def _reply(raw: dict[str, Any], time: int | None, info: dict[str, Any], number: int) -> Entry:
     extra = mapping(raw.get("extra"))
     response = mapping(extra.get("response")) or raw
-    choice = mapping(next(iter(items_of(response.get("choices"))), None))
+    choice = first_choice(response)
     pieces = [piece for item in items_of(raw.get("output")) or [raw] for piece in from_provider(item)]
     message = merged(pieces) if pieces else ChatMessage("assistant")
     full = mapping(choice.get("message"))

@@ -5,8 +5,8 @@ from typing import Any
 from ...frame.chat import ChatMessage, Request, from_provider
 from ...frame.values import as_text, dig, items_of
 from ..transcript import Entry, Transcript, compaction
-from .entries import count_tokens, known, mapping, micros, nest, request, result, said
-from .openhands_v1 import heard
+from .entries import count_tokens, first_choice, known, mapping, micros, nest, request, result, said
+from .openhands_v1 import exit_code, heard
 
 # For an action that was not a function call: the tool that does the same, and the arguments that the model chose.
 _TOOLS = {
@@ -76,7 +76,7 @@ class _Agent:
         if confirmation == "awaiting_confirmation":
             self._confirmed.add(call_id)
         response = mapping(about.get("model_response"))
-        choice = mapping(next(iter(items_of(response.get("choices"))), None))
+        choice = first_choice(response)
         whole = next(iter(from_provider(choice.get("message"))), ChatMessage("assistant"))
         call = next((one for one in whole.requests if one.id == call_id), None) or _request(call_id, event, args)
         if self._response and response.get("id") == self._response[0] and about.get("total_calls_in_response") != 1:
@@ -110,8 +110,7 @@ class _Agent:
         code = mapping(extras.get("metadata")).get("exit_code", extras.get("exit_code"))
         failed = kind in _FAILURES or extras.get("error") is True
         text = text or as_text(extras.get("outputs"))
-        # An exit code of -1 stands for a command that is still running.
-        entry = result(call_id, text, time, failed=failed, exit_code=None if code == -1 else code)
+        entry = result(call_id, text, time, failed=failed, exit_code=exit_code(code))
         entry.timed = call_id not in self._confirmed
         self.run.entries.append(entry)
 

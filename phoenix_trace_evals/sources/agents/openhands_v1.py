@@ -15,6 +15,11 @@ def heard(text: str, time: int | None) -> Entry:
     return said("system" if text.startswith(_NUDGES) else "user", text, time)
 
 
+def exit_code(code: Any) -> Any:
+    """-1 stands for a command that is still running."""
+    return None if code == -1 else code
+
+
 def read(events: list[Any], state: dict[str, Any]) -> Transcript:
     """`state` is the conversation's `base_state.json`, which has the usage that its events lack."""
     run = Transcript("openhands", session=state.get("id"))
@@ -75,10 +80,8 @@ def _result(event: dict[str, Any], time: int | None) -> Entry:
     seen = event["observation"]
     text = content_text(seen.get("content") or seen.get("output") or seen.get("error") or None)
     text = f"{dig(seen, 'metadata.prefix') or ''}{text}{dig(seen, 'metadata.suffix') or ''}"
-    code = seen.get("exit_code")
     failed = bool(seen.get("is_error") or seen.get("error"))
-    # An exit code of -1 stands for a command that is still running.
-    return result(event.get("tool_call_id"), text, time, failed=failed, exit_code=None if code == -1 else code)
+    return result(event.get("tool_call_id"), text, time, failed=failed, exit_code=exit_code(seen.get("exit_code")))
 
 
 def _count(run: Transcript, replies: dict[str, Entry], by_purpose: dict[str, Any]) -> None:
@@ -88,8 +91,6 @@ def _count(run: Transcript, replies: dict[str, Entry], by_purpose: dict[str, Any
         run.tokens = total(run.tokens, used.get("prompt_tokens"), used.get("completion_tokens"))
         for usage in items_of(metrics.get("token_usages")):
             if usage.get("response_id") and (reply := replies.get(usage["response_id"])):
-                reply.prompt_tokens, reply.completion_tokens = (
-                    usage.get("prompt_tokens"),
-                    usage.get("completion_tokens"),
-                )
+                reply.prompt_tokens = usage.get("prompt_tokens")
+                reply.completion_tokens = usage.get("completion_tokens")
                 reply.cached_tokens, reply.model = usage.get("cache_read_tokens"), usage.get("model") or reply.model

@@ -14,6 +14,8 @@ from .entries import known, mapping, request, result, said, split_between, total
 
 _TASK_PHRASES = (("<pr_description>", "</pr_description>"), ("ISSUE:", "\nINSTRUCTIONS:"))
 _EDIT = re.compile(r"edit (\d+):(\d++)[^\n]*\n(.*?)\n?end_of_edit", re.DOTALL)
+# More than a model writes in one reply. shlex takes time that grows with the square of a word's length.
+_LONGEST_SPLIT = 200_000
 # SWE-agent's own commands, with the names that their arguments have when they are called as functions.
 _COMMANDS = {
     "open": ("path", "line_number"),
@@ -102,7 +104,7 @@ def _command(action: str) -> tuple[str, Any]:
         return "edit", {"start_line": int(edit[1]), "end_line": int(edit[2]), "replacement_text": edit[3]}
     tool = action.split(maxsplit=1)[0]
     try:
-        words = shlex.split(action)[1:] if tool in _COMMANDS else None
+        words = shlex.split(action)[1:] if tool in _COMMANDS and len(action) <= _LONGEST_SPLIT else None
     except ValueError:
         words = None
     if words is not None:
