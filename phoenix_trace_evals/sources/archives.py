@@ -44,10 +44,7 @@ class Unpacked(io.RawIOBase):
         return self._place
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence == io.SEEK_END:
-            while self.read(limits.MB):  # within the limit, which GzipFile's own way to the end is not
-                pass
-        self._place = self._archive.seek(offset + (0 if whence == io.SEEK_SET else self._place))
+        self._place = self._archive.seek(offset, whence)
         return self._place
 
     def readinto(self, buffer: Any) -> int:

@@ -66,6 +66,8 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
                 f"{name} has {mangled.iloc[0]!r}: a spreadsheet has turned ids into numbers and lost their digits. "
                 "Use the export as Phoenix wrote it"
             )
+    for name in frame.columns.intersection([names.KIND, names.STATUS]):
+        plain[name] = spans.text(name).str.strip()
     for name in (names.START, names.END):
         if (column := spans.series(name)) is not None:
             plain[name] = timestamps(column)
@@ -74,11 +76,10 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _mangled(ids: pd.Series) -> pd.Series:
     """Among OpenTelemetry's ids, a shorter number has lost its leading zeros. Other ids may be any whole numbers."""
-    odd = ids[~ids.str.fullmatch(_OTEL_ID) & (ids.str.strip("0") != "")]
-    if odd.empty:
-        return odd
-    is_otel = ids.str.fullmatch(_OTEL_ID).sum() > len(odd)
-    return odd[odd.str.fullmatch(_MANGLED_ID + "|[0-9]+" * int(is_otel))]
+    is_otel = ids.str.fullmatch(_OTEL_ID)
+    odd = ids[~is_otel]
+    odd = odd[odd.str.strip("0") != ""]
+    return odd[odd.str.fullmatch(f"{_MANGLED_ID}|[0-9]+" if is_otel.sum() > len(odd) else _MANGLED_ID)]
 
 
 def _spread(row: dict[str, Any]) -> dict[str, Any]:

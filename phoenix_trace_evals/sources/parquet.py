@@ -1,18 +1,31 @@
 """Phoenix's span dataframe, saved as Parquet."""
 
+import io
+import shutil
+import tempfile
 from collections.abc import Iterator
 from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
 
-from . import exports, pieces
+from . import exports, limits, pieces
 from .parquet_sizes import opened, rows_at_once
 
 MAGIC = b"PAR1"
 
 
-def read(stream: IO[bytes]) -> Iterator[pieces.Piece]:
+def read(stream: "io.BufferedReader[Any]") -> Iterator[pieces.Piece]:
+    if isinstance(stream.raw, io.FileIO) and stream.seekable():
+        yield from _pieces(stream)
+        return
+    # Reading jumps between columns. At each jump a store would fetch a block again, and gzip would start over.
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy, limits.MB)
+        yield from _pieces(copy)
+
+
+def _pieces(stream: IO[bytes]) -> Iterator[pieces.Piece]:
     sized = ((batch, batch.num_rows, batch.get_total_buffer_size()) for batch in _batches(stream))
     for batches, size in pieces.grouped(sized, pieces.PIECE_SPANS, pieces.PIECE_BYTES):
         table = pa.Table.from_batches(batches).combine_chunks()

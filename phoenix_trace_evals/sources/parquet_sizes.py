@@ -3,8 +3,7 @@
 The footer counts a repeated value once. So text columns are first read as dictionaries, which do not write repeats out.
 """
 
-from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +18,30 @@ _USUAL_BYTES, _WORST_BYTES = 8 * limits.MB, 128 * limits.MB
 _SHORT_TEXT = 1024
 # Even a null takes this much, in levels and offsets.
 _VALUE_BYTES = 8
+_REPEATING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
+
+
+class _Column(NamedTuple):
+    """One leaf of the schema, in one row group."""
+
+    group: int
+    place: int
+    stored: Any  # the footer's account of its pages
+    kind: Any  # and of its type
+
+    @property
+    def unpacked(self) -> int:
+        slots = self.stored.num_values * max(_VALUE_BYTES, self.kind.length)
+        return int(max(self.stored.total_uncompressed_size, slots))
+
+    @property
+    def may_repeat_text(self) -> bool:
+        return self.kind.physical_type == "BYTE_ARRAY" and not _REPEATING.isdisjoint(self.stored.encodings)
+
+    @property
+    def reads_as_dictionary(self) -> bool:
+        is_delta = any(encoding.startswith("DELTA") for encoding in self.stored.encodings)
+        return self.kind.logical_type.type in ("STRING", "NONE") and not is_delta
 
 
 def opened(stream: IO[bytes], **options: Any) -> Any:
@@ -30,66 +53,52 @@ def opened(stream: IO[bytes], **options: Any) -> Any:
 
 def rows_at_once(stream: IO[bytes], footer: Any) -> dict[int, int]:
     """How many rows can be read together, for each row group that has any. A file past a limit is refused."""
-    groups = {number: footer.row_group(number) for number in range(footer.num_row_groups)}
-    limits.check_file_spans(sum(group.num_rows for group in groups.values()))
-    packed = sum(column.total_compressed_size for group in groups.values() for column in _columns(group))
-    unpacked = {number: _unpacked(group, footer.schema) for number, group in groups.items()}
-    if sum(unpacked.values()) > max(limits.ANY_RATIO_BYTES, packed * limits.PARQUET_RATIO):
+    counts = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+    limits.check_file_spans(sum(counts))
+    groups = {group: _columns(footer, group) for group, rows in enumerate(counts) if rows > 0}
+    columns = [column for own in groups.values() for column in own]
+    packed = sum(column.stored.total_compressed_size for column in columns)
+    if sum(column.unpacked for column in columns) > max(limits.ANY_RATIO_BYTES, packed * limits.PARQUET_RATIO):
         raise SourceError(f"it unpacks to over {limits.PARQUET_RATIO:,} times its size, which is the limit")
     repeats = _Repeats(stream, footer, max(limits.ANY_REPEATS_BYTES, packed * limits.REPEATS_RATIO))
-    counts = {}
-    for number, group in groups.items():
-        if group.num_rows > 0:
-            usual = _checked(unpacked[number] // group.num_rows)
-            worst = sum(repeats.largest_cell(number, place) for place in range(group.num_columns))
-            counts[number] = max(min(_MOST_ROWS, _USUAL_BYTES // (usual + 1), _WORST_BYTES // (_checked(worst) + 1)), 1)
-    return counts
+    return {group: _rows_that_fit(own, counts[group], repeats) for group, own in groups.items()}
 
 
-def _columns(group: Any) -> Iterator[Any]:
-    return map(group.column, range(group.num_columns))
-
-
-def _unpacked(group: Any, schema: Any) -> int:
-    return sum(
-        max(column.total_uncompressed_size, column.num_values * max(_VALUE_BYTES, schema.column(place).length))
-        for place, column in enumerate(_columns(group))
-    )
-
-
-def _checked(row_bytes: int) -> int:
-    if row_bytes > limits.DOCUMENT_BYTES:
+def _rows_that_fit(columns: list[_Column], rows: int, repeats: "_Repeats") -> int:
+    usual_row = sum(column.unpacked for column in columns) // rows
+    texts = [column for column in columns if column.may_repeat_text]
+    worst_row = sum(repeats.largest_cell(column, rows) for column in texts if column.reads_as_dictionary)
+    if max(usual_row, worst_row) > limits.DOCUMENT_BYTES:
         raise SourceError(f"a span is over {limits.DOCUMENT_BYTES // limits.MB} MB, which is the limit")
-    return row_bytes
+    # Where repeats cannot be measured, a value may be as large as all that its column stores.
+    worst_row += min(sum(column.unpacked for column in texts if not column.reads_as_dictionary), _USUAL_BYTES)
+    return max(min(_MOST_ROWS, _USUAL_BYTES // (usual_row + 1), _WORST_BYTES // (worst_row + 1)), 1)
+
+
+def _columns(footer: Any, group: int) -> list[_Column]:
+    stored = footer.row_group(group)
+    return [_Column(group, at, stored.column(at), footer.schema.column(at)) for at in range(stored.num_columns)]
 
 
 class _Repeats:
     """What the values that a file stores once come to, when they are written out."""
 
     def __init__(self, stream: IO[bytes], footer: Any, allowed_bytes: int) -> None:
-        self._footer = footer
         self._allowed_bytes = allowed_bytes
         self._reader = opened(stream, metadata=footer, read_dictionary=range(footer.num_columns)).reader
 
-    def largest_cell(self, group: int, place: int) -> int:
-        column, kind = self._footer.row_group(group).column(place), self._footer.schema.column(place)
-        encodings = " ".join(column.encodings)
-        if kind.physical_type != "BYTE_ARRAY" or not ("DICTIONARY" in encodings or "DELTA_BYTE" in encodings):
-            return 0
-        if "DELTA" in encodings or kind.logical_type.type not in ("STRING", "NONE"):
-            # Arrow cannot read these as dictionaries, so their rows are taken to be large.
-            return int(min(column.total_uncompressed_size, _USUAL_BYTES))
-        rows = _USUAL_BYTES * self._footer.row_group(group).num_rows // max(column.total_uncompressed_size, 1)
-        batches = self._reader.iter_batches(min(rows + 1, 4 * _MOST_ROWS), [group], [place], use_threads=False)
+    def largest_cell(self, column: _Column, rows: int) -> int:
+        step = min(_USUAL_BYTES * rows // max(column.unpacked, 1) + 1, 4 * _MOST_ROWS)
+        batches = self._reader.iter_batches(step, [column.group], [column.place], use_threads=False)
         largest, lengths = 0, None
         for batch in batches:
             values, owners = _leaves(batch.column(0))
             earlier, lengths = lengths, pc.binary_length(values.dictionary).to_numpy()
-            cells = np.bincount(owners, pc.take(lengths, values.indices).fill_null(0).to_numpy(), 1)
+            cells = np.bincount(owners, weights=pc.take(lengths, values.indices).fill_null(0).to_numpy(), minlength=1)
             largest = max(largest, int(cells.max()))
             self._spend(int(cells.sum()))
-            if not kind.max_repetition_level and lengths.max(initial=0) <= _SHORT_TEXT:
-                return _SHORT_TEXT
+            if not column.kind.max_repetition_level and lengths.max(initial=0) <= _SHORT_TEXT:
+                return _SHORT_TEXT  # a cell has one value, and none is long
             if earlier is not None and len(lengths) > len(earlier):
                 break  # the writer's dictionary was full, and the footer counts the rest of the column
         return largest

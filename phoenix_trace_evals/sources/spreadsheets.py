@@ -33,13 +33,13 @@ _NUMBER = re.compile(r"[$€£]?\s?(-?[\d.,'\s]{1,30}(?:[eE][+-]?\d{1,3})?)\s?[$
 
 def is_header(line: str) -> bool:
     folded = _folded(line)
-    return "span_id" in folded and "trace_id" in folded
+    return "span_id" in folded and "trace_id" in folded and not line.lstrip().startswith(("{", "["))
 
 
 def legacy_encoding(stream: "io.BufferedReader[Any]", notes: list[str]) -> str | None:
     """The code page of a CSV that is not Unicode. None for any other file."""
     opening = stream.peek(_HEADER_WITHIN)[:_HEADER_WITHIN]
-    if opening.lstrip().startswith((b"{", b"[")) or json.detect_encoding(opening) != "utf-8":
+    if json.detect_encoding(opening) != "utf-8":
         return None
     if not (stream.seekable() and is_header(opening.decode("latin-1"))):
         return None

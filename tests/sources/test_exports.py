@@ -29,6 +29,7 @@ def same(path, spans):
 ISO = {"date_format": "iso", "date_unit": "us"}
 WRITERS = {
     "parquet": lambda spans, path: spans.drop(columns="events").to_parquet(path),
+    "gzipped parquet": lambda spans, path: path.write_bytes(gzip.compress(spans.drop(columns="events").to_parquet())),
     "csv": lambda spans, path: spans.to_csv(path),
     "csv with a byte-order mark and CRLF": lambda spans, path: spans.to_csv(
         path, encoding="utf-8-sig", lineterminator="\r\n"
@@ -38,6 +39,9 @@ WRITERS = {
     "csv with spaces after commas": lambda spans, path: path.write_text(
         spans.to_csv(sep="|", quoting=csv.QUOTE_ALL).replace('"|"', '", "')
     ),
+    "csv with padded keywords": lambda spans, path: spans.assign(
+        status_code=spans.status_code + " ", span_kind=spans.span_kind + " "
+    ).to_csv(path),
     "csv under a title": lambda spans, path: path.write_text("Spans\n\n" + spans.to_csv() + ",,\n\n"),
     "gzipped csv": lambda spans, path: path.write_bytes(gzip.compress(spans.to_csv().encode())),
     "json lines": lambda spans, path: spans.to_json(path, orient="records", lines=True, **ISO),
@@ -104,6 +108,12 @@ def test_a_damaged_table_is_refused_with_the_cause(spans, tmp_path, column, valu
     spans.assign(**{column: value}).to_csv(tmp_path / "spans.csv", index=False)
     with pytest.raises(SourceError, match=f"spans.csv: .*{message}"):
         evaluate(read(tmp_path / "spans.csv"))
+
+
+def test_json_under_a_title_is_not_taken_for_a_csv(spans, tmp_path):
+    (tmp_path / "spans").write_text("Spans\n" + spans.to_json(orient="records", lines=True, **ISO))
+    with pytest.raises(SourceError, match="not a known trace format"):
+        list(read(tmp_path / "spans"))
 
 
 def test_real_exports(data):

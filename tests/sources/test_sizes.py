@@ -96,3 +96,23 @@ def test_a_trace_of_too_many_bytes_costs_only_itself(monkeypatch):
     source = read("spans.csv", keep_going=True)
     assert set(pd.concat(source)["context.trace_id"]) == {"t0", "t1", "t2", "t3", "t4"}
     assert source.problems == ["the trace t5 has over 200,000 spans or 1 MB, which is the limit"]
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_text_is_measured_in_any_kind_of_column(store_schema):
+    text = pa.string()
+    kinds = {
+        "map": pa.array([[("a", "b")], None], pa.map_(text, text)),
+        "large": pa.array([["a"], []], pa.large_list(pa.large_string())),
+        "fixed": pa.array([["a", "b"], ["c", None]], pa.list_(text, 2)),
+        "deep": pa.array([{"a": [{"b": ["c"], "d": 1}, None]}, None]),
+        "bytes": pa.array([b"\xff", None]),
+        "nulls": pa.nulls(2, text),
+        "empty": pa.array([[], None], pa.list_(text)),
+    }
+    table = spans(["a", "b"])
+    for name, cells in kinds.items():
+        table = table.append_column(name, cells)
+    parquet.write_table(table, "spans", store_schema=store_schema, row_group_size=1)
+    (batch,) = read("spans")
+    assert {name: pa.array(batch[name]).to_pylist() for name in kinds} == pa.table(kinds).to_pydict()

@@ -126,6 +126,8 @@ class _Trajectory:
             if source in ("agent", "assistant"):
                 self._agent_step(step, text, time, last=step is steps[-1])
                 continue
+            if step.get("tool_calls") and source not in ("user", "system"):
+                raise SourceError(f"a step with tool calls has the source {source[:40]!r}, where ATIF has 'agent'")
             self._reply = None
             if source == "user" and not (self._name.startswith("terminus") and has_task and entries):
                 has_task = True

@@ -56,7 +56,7 @@ def said(role: str, text: str, time: int | None = None) -> Entry:
 
 def result(call_id: Any, text: str, time: int | None = None, *, failed: bool = False, exit_code: Any = None) -> Entry:
     entry = Entry(ChatMessage("tool", text, (), as_text(call_id), "", failed), time)
-    entry.exit_code = exit_code if type(exit_code) is int else None
+    entry.exit_code = whole(exit_code)
     entry.cut = any(word in text and mark.search(text) for word, mark in _CUT_MARKS.items())
     return entry
 
@@ -94,9 +94,18 @@ def first_choice(response: dict[str, Any]) -> dict[str, Any]:
     return mapping(next(iter(items_of(response.get("choices"))), None))
 
 
+def whole(value: Any) -> int | None:
+    """A count or a code, which a converter may have written as 2.0 or as text. None for anything else."""
+    if value is None or isinstance(value, bool):
+        return None
+    try:
+        return int(float(value))
+    except (ValueError, TypeError, OverflowError):
+        return None
+
+
 def total(*counts: Any) -> int:
-    """Of token counts, which may be missing or written as text."""
-    return sum([int(float(count)) for count in counts if count])
+    return sum([whole(count) or 0 for count in counts])
 
 
 def count_tokens(reply: Entry, usage: Any) -> None:

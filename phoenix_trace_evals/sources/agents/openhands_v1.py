@@ -5,7 +5,7 @@ from typing import Any
 from ...frame.chat import ChatMessage, content_text, from_provider
 from ...frame.values import as_text, dig, items_of
 from ..transcript import Entry, Transcript, compaction
-from .entries import extend, mapping, micros, request, result, said, total
+from .entries import extend, mapping, micros, request, result, said, total, whole
 
 # What the benchmark harness answers in the user's place.
 _NUDGES = ("Please continue working on the task on whatever approach", "Please continue on whatever approach")
@@ -15,9 +15,9 @@ def heard(text: str, time: int | None) -> Entry:
     return said("system" if text.startswith(_NUDGES) else "user", text, time)
 
 
-def exit_code(code: Any) -> Any:
+def exit_code(code: Any) -> int | None:
     """-1 stands for a command that is still running."""
-    return None if code == -1 else code
+    return None if whole(code) == -1 else whole(code)
 
 
 def read(events: list[Any], state: dict[str, Any]) -> Transcript:

@@ -145,3 +145,14 @@ def test_a_capital_in_a_source_and_counts_as_text_change_nothing(write, spans_of
     read = spans_of(write("a.json", run("s", TASK, calls("a") | {"source": "Agent "}, final_metrics=totals)))
     assert len(read.tools) == 1
     assert [llm["llm.token_count.total"] for llm in read.llms] == [133]
+
+
+@pytest.mark.parametrize(("written", "code"), [(2, 2), (2.0, 2), ("2", 2), ("n/a", None), (True, None)])
+def test_an_exit_code_however_a_converter_wrote_it(write, spans_of, written, code):
+    steps = TASK, calls("a", {"content": "no", "extra": {"exit_code": written}})
+    assert spans_of(write("run.json", run("s", *steps))).tools[0]["trace_evals.exit_code"] == code
+
+
+def test_calls_from_an_unknown_source_are_not_dropped(write, spans_of):
+    (problem,) = spans_of(write("run.json", run("s", TASK, calls("a") | {"source": "model"}))).problems
+    assert "has the source 'model'" in problem
