@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..frame import names
 from . import limits
+from .columns import stacked
 from .pieces import CHUNK_BYTES, grouped
 from .spool import Packed, Place, Spool, spooling
 
@@ -89,10 +90,10 @@ def _sorted_out(spool: Spool, parked: list[_Parked], batch_of: np.ndarray, kept:
                 else:
                     waiting[turn].append(spool.put(Packed.of(piece)))
         if own:
-            yield pd.concat(_emptied(own), ignore_index=True)
+            yield stacked(_emptied(own)).reset_index(drop=True)
 
 
 def _joined(spool: Spool, places: list[Place], most_spans: int) -> Iterator[pd.DataFrame]:
     frames = ((spool.get(place).frame(), place.size) for place in places)
     for group, _ in grouped(((frame, len(frame), size) for frame, size in frames), most_spans, CHUNK_BYTES):
-        yield pd.concat(_emptied(group))
+        yield stacked(_emptied(group))

@@ -1,7 +1,11 @@
-"""Keep a table of spans narrow."""
+"""The columns of a table of spans, where its rows do not agree on them."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import pandas as pd
+import pyarrow as pa
 
 from ..frame import names
 from ..frame.values import fold
@@ -28,3 +32,23 @@ def narrowed(rows: list[Row]) -> list[Row]:
         if rare:
             row[names.ATTRIBUTES] = {key.removeprefix(names.PREFIX): rare[key] for key in sorted(rare)}
     return rows
+
+
+def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Where a column's Arrow types differ, pandas alone turns its lists into arrays and its integers into floats."""
+    frames = list(frames)
+    types = defaultdict(set)
+    for frame in frames:
+        for label, dtype in frame.dtypes.items():
+            types[label].add(dtype)
+    mixed = {label for label, own in types.items() if len(own) > 1}
+    return pd.concat([_with_python_cells(frame, mixed) for frame in frames] if mixed else frames)
+
+
+def _with_python_cells(frame: pd.DataFrame, labels: set[str]) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    for place, (label, dtype) in enumerate(frame.dtypes.items()):
+        if label in labels and isinstance(dtype, pd.ArrowDtype):
+            cells = pa.array(frame.iloc[:, place].array).to_pylist()
+            frame.isetitem(place, pd.Series(cells, frame.index, dtype=object))
+    return frame

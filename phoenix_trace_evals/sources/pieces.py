@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..frame.values import json_bytes
 from . import limits
-from .columns import narrowed
+from .columns import narrowed, stacked
 from .rows import Row, frame_of
 
 PIECE_SPANS, PIECE_BYTES = 5_000, 16 * limits.MB
@@ -51,4 +51,4 @@ def _emptied_into_frame(group: list[list[Row] | pd.DataFrame]) -> pd.DataFrame:
     if rows := [row for spans in group if isinstance(spans, list) for row in spans]:
         frames.append(frame_of(narrowed(rows)))
     group.clear()
-    return pd.concat(frames, ignore_index=True)
+    return stacked(frames).reset_index(drop=True)

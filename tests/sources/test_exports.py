@@ -120,3 +120,11 @@ def test_real_exports(data):
     report = evaluate(read(data / "formats" / "phoenix-export"), config={})
     assert report.traces.llm_calls.min() > 0
     assert not report.errors
+
+
+def test_parquet_files_whose_metadata_differ_in_shape_keep_their_values(tmp_path):
+    metadata = [{"task_id": ["a", "b"]}, {"task_id": 2**60 + 1}]
+    for number, own in enumerate(metadata):
+        spans = agent(f"Task {number}").answer("Done.").spans().drop(columns="events")
+        spans.assign(**{"attributes.metadata": [own, None]}).to_parquet(tmp_path / f"{number}.parquet")
+    assert set(evaluate(read(tmp_path), config={}).traces.task) == {'["a","b"]', str(2**60 + 1)}
