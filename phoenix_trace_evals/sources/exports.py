@@ -1,6 +1,5 @@
 """Phoenix's span dataframe, as rows of JSON, and what any saved table of spans must be."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,8 +12,8 @@ from ..frame.times import timestamps
 from ..frame.values import fold
 from . import limits
 from .columns import narrowed
+from .pieces import Piece, grouped_rows
 
-ROWS_AT_ONCE = 5_000
 _ID_COLUMNS = (names.SPAN_ID, "span_id")
 # How a spreadsheet writes back an id that it took for a number.
 _MANGLED_ID = r"[0-9]+([.,][0-9]+)?[eE][+-][0-9]+|[0-9]+([., ][0-9]+)+"
@@ -47,10 +46,9 @@ def records(document: Any) -> list[dict[str, Any]] | None:
     return None
 
 
-def from_records(rows: Iterable[dict[str, Any]]) -> Iterator[pd.DataFrame]:
-    remaining = iter(rows)
-    while chunk := [_spread(row) for row in itertools.islice(remaining, ROWS_AT_ONCE)]:
-        yield tidy(pd.DataFrame(narrowed(chunk), dtype=object))
+def from_records(rows: Iterable[dict[str, Any]]) -> Iterator[Piece]:
+    for group, size in grouped_rows(map(_spread, rows)):
+        yield Piece(tidy(pd.DataFrame(narrowed(group), dtype=object)), size)
 
 
 def tidy(frame: pd.DataFrame) -> pd.DataFrame:
@@ -68,6 +66,8 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
                 f"{name} has {mangled.iloc[0]!r}: a spreadsheet has turned ids into numbers and lost their digits. "
                 "Use the export as Phoenix wrote it"
             )
+    for name in frame.columns.intersection([names.KIND, names.STATUS]):
+        plain[name] = spans.text(name).str.strip()
     for name in (names.START, names.END):
         if (column := spans.series(name)) is not None:
             plain[name] = timestamps(column)
@@ -76,11 +76,10 @@ def tidy(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _mangled(ids: pd.Series) -> pd.Series:
     """Among OpenTelemetry's ids, a shorter number has lost its leading zeros. Other ids may be any whole numbers."""
-    odd = ids[~ids.str.fullmatch(_OTEL_ID) & (ids.str.strip("0") != "")]
-    if odd.empty:
-        return odd
-    is_otel = ids.str.fullmatch(_OTEL_ID).sum() > len(odd)
-    return odd[odd.str.fullmatch(_MANGLED_ID + "|[0-9]+" * int(is_otel))]
+    is_otel = ids.str.fullmatch(_OTEL_ID)
+    odd = ids[~is_otel]
+    odd = odd[odd.str.strip("0") != ""]
+    return odd[odd.str.fullmatch(f"{_MANGLED_ID}|[0-9]+" if is_otel.sum() > len(odd) else _MANGLED_ID)]
 
 
 def _spread(row: dict[str, Any]) -> dict[str, Any]:

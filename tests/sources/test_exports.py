@@ -7,7 +7,7 @@ import pytest
 
 from phoenix_trace_evals import SourceError, evaluate, read
 from phoenix_trace_evals.frame.values import flatten
-from phoenix_trace_evals.sources import exports, files
+from phoenix_trace_evals.sources import pieces
 from phoenix_trace_evals.testing import agent
 
 
@@ -29,6 +29,7 @@ def same(path, spans):
 ISO = {"date_format": "iso", "date_unit": "us"}
 WRITERS = {
     "parquet": lambda spans, path: spans.drop(columns="events").to_parquet(path),
+    "gzipped parquet": lambda spans, path: path.write_bytes(gzip.compress(spans.drop(columns="events").to_parquet())),
     "csv": lambda spans, path: spans.to_csv(path),
     "csv with a byte-order mark and CRLF": lambda spans, path: spans.to_csv(
         path, encoding="utf-8-sig", lineterminator="\r\n"
@@ -38,6 +39,9 @@ WRITERS = {
     "csv with spaces after commas": lambda spans, path: path.write_text(
         spans.to_csv(sep="|", quoting=csv.QUOTE_ALL).replace('"|"', '", "')
     ),
+    "csv with padded keywords": lambda spans, path: spans.assign(
+        status_code=spans.status_code + " ", span_kind=spans.span_kind + " "
+    ).to_csv(path),
     "csv under a title": lambda spans, path: path.write_text("Spans\n\n" + spans.to_csv() + ",,\n\n"),
     "gzipped csv": lambda spans, path: path.write_bytes(gzip.compress(spans.to_csv().encode())),
     "json lines": lambda spans, path: spans.to_json(path, orient="records", lines=True, **ISO),
@@ -80,8 +84,8 @@ def test_the_rest_apis_spans_and_fully_flat_columns(spans, tmp_path):
 
 
 def test_traces_split_across_files_and_chunks_come_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "CHUNK_SPANS", 10)
-    monkeypatch.setattr(exports, "ROWS_AT_ONCE", 5)
+    monkeypatch.setattr(pieces, "CHUNK_SPANS", 10)
+    monkeypatch.setattr(pieces, "PIECE_SPANS", 5)
     runs = [agent(f"Task {number}").call("get_it").answer("Here.").spans() for number in range(30)]
     shuffled = pd.concat(runs).sample(frac=1, random_state=1)
     for number in range(3):
@@ -106,7 +110,21 @@ def test_a_damaged_table_is_refused_with_the_cause(spans, tmp_path, column, valu
         evaluate(read(tmp_path / "spans.csv"))
 
 
+def test_json_under_a_title_is_not_taken_for_a_csv(spans, tmp_path):
+    (tmp_path / "spans").write_text("Spans\n" + spans.to_json(orient="records", lines=True, **ISO))
+    with pytest.raises(SourceError, match="not a known trace format"):
+        list(read(tmp_path / "spans"))
+
+
 def test_real_exports(data):
     report = evaluate(read(data / "formats" / "phoenix-export"), config={})
     assert report.traces.llm_calls.min() > 0
     assert not report.errors
+
+
+def test_parquet_files_whose_metadata_differ_in_shape_keep_their_values(tmp_path):
+    metadata = [{"task_id": ["a", "b"]}, {"task_id": 2**60 + 1}]
+    for number, own in enumerate(metadata):
+        spans = agent(f"Task {number}").answer("Done.").spans().drop(columns="events")
+        spans.assign(**{"attributes.metadata": [own, None]}).to_parquet(tmp_path / f"{number}.parquet")
+    assert set(evaluate(read(tmp_path), config={}).traces.task) == {'["a","b"]', str(2**60 + 1)}
