@@ -56,7 +56,6 @@ def annotate(
         if watch:
             stack.enter_context(watching.until_stopped())
         from ..api.evaluating import evaluating_step
-        from ..api.outcomes import with_outcomes
         from ..engine.baseline import config_with_baseline
         from ..engine.plan import make_plan
         from ..server.annotate import Job, run_job
@@ -66,9 +65,7 @@ def annotate(
 
         settings = config_with_baseline(config)
         target = Phoenix().project(project)
-        plan = make_plan(
-            with_outcomes(settings, target), options.listed(select) or None, options.listed(ignore), baseline=baseline
-        )
+        plan = make_plan(settings, options.listed(select) or None, options.listed(ignore), baseline=baseline)
         chosen = judging.judge_for(plan, judge, judge_sample, judge_budget, dry_run=dry_run)
         hearing = judging.Annotating(chosen, plan, dry_run=dry_run, level=fail_on, share=sample) if chosen else None
         alert = alerter(target, plan, dry_run=dry_run)
@@ -108,7 +105,7 @@ def summary(done: "Done", project: "Project", *, dry_run: bool = False) -> Itera
     from ..render.text import plural
 
     written = done.written
-    if done.report.traces.empty and not (done.unchanged or done.running or done.passed_over):
+    if done.report.traces.empty and not (done.unchanged or done.running or done.passed_over or done.report.problems):
         yield f"No traces: the window of {project.name} {done.window} is empty."
         return
     if "scored" in done.report.traces and len(traces := done.report.traces):

@@ -74,7 +74,7 @@ def _show_round(done: "Done", output: Format) -> None:
     from ..render.text import plural
 
     report = done.report
-    if report.traces.empty and not done.written.rows:
+    if report.traces.empty and not (done.written.rows or report.problems):
         return
     if output is Format.JSON:
         show(msgspec.json.format(report_json(report, done.document() | {"dry_run": False}), indent=-1))

@@ -12,12 +12,13 @@ import pandas as pd
 
 from ..engine.plan import Plan
 from ..engine.report import Report
+from ..engine.runner import run
 from ..frame import names
 from ..sources.batching import whole_traces
 from ..sources.files import FileSource
 from ..sources.parts import Part, Reading, surroundings
 from ..sources.spool import Packed, Place, spooling
-from .workers import Workers, report_to_send
+from .workers import Workers, to_send
 
 Progress = Callable[[float | None, int], None]
 
@@ -90,7 +91,7 @@ def _read(plan: Plan, asked: tuple[Part, set[str]]) -> _Done:
             done.handed_back.append(Packed.of(batch[is_back]))
             batch = batch[~is_back]
         if len(batch):
-            done.reports.append(report_to_send(plan, batch))
+            done.reports.append(to_send(run(plan, [batch])))
             done.evaluated |= trace_ids - back
     return done
 
@@ -102,7 +103,7 @@ def _is_fragments(batch: pd.DataFrame) -> bool:
 
 
 def _evaluate(plan: Plan, batch: Packed) -> Report:
-    return report_to_send(plan, batch.frame())
+    return to_send(run(plan, [batch.frame()]))
 
 
 def _spans_in(reports: list[Report]) -> int:

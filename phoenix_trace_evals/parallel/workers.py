@@ -5,11 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-import pandas as pd
-
 from ..engine.plan import Plan
 from ..engine.report import Report
-from ..engine.runner import evaluate_frame
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -43,8 +40,7 @@ class Workers(ABC):
         return report
 
 
-def report_to_send(plan: Plan, spans: pd.DataFrame, *, outline_all: bool = False) -> Report:
+def to_send(report: Report) -> Report:
     """Without its plan, which cannot be pickled. `Workers.received` gives that back."""
-    report = evaluate_frame(plan, spans, outline_all=outline_all)
     del report.plan
     return report

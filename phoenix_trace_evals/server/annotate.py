@@ -1,27 +1,34 @@
 """The scheduled job: find a project's new and changed traces, evaluate them, and write the results back."""
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+
+import pandas as pd
 
 from ..engine.plan import Plan
 from ..engine.report import Report
 from ..engine.runner import evaluate_frame
+from ..frame import names
 from ..frame.times import Moment
 from .connection import Project
 from .mark import Marks, resume
-from .revision import evaluated_in
+from .outcomes import knowing, outcome_annotation, outcomes_of
+from .revision import Evaluated, evaluated_in, unread
 from .sample import Sample, SampledReport
-from .scheme import Annotation
 from .source import PhoenixSource, Window
-from .survey import survey
+from .span_query import SpanQuery
+from .survey import Due, survey
 from .writeback import WriteBack, Written, fired_in
 
 Progress = Callable[[float, int], None]  # hears the share of the window that is done, and the traces so far
 # From batches of trace ids, each with its span count, to their reports in the same order. A batch may give several.
 # The step may take batches ahead of the reports that it has given, in the caller's thread. It writes nothing.
-Evaluating = Callable[[PhoenixSource, Plan, Iterable[dict[str, int]]], Iterable[Report]]
+Evaluating = Callable[[PhoenixSource, Plan, Iterable[Mapping[str, int]]], Iterable[Report]]
+
+# A trace that still grows after so many reads is left to the next run.
+_MOST_READS = 3
 
 
 @dataclass
@@ -29,10 +36,14 @@ class Annotated:
     report: Report  # of the traces that this run evaluated
     written: Written
     window: Window
-    unchanged: int
-    running: int
+    unchanged: int = 0
     passed_over: int = 0  # by a sample
-    waiting: list[str] = field(default_factory=list)  # the ids of those that are running
+    waiting: list[str] = field(default_factory=list)  # the ids of the traces that are still running
+    ungraded: list[str] = field(default_factory=list)  # and of those whose annotation has yet to give an outcome
+
+    @property
+    def running(self) -> int:
+        return len(self.waiting)
 
     def document(self) -> dict[str, object]:
         """What the JSON output has besides the report."""
@@ -40,10 +51,13 @@ class Annotated:
         return {"written": self.written, "since": self.window.since, "until": self.window.until, **counts}
 
 
-def evaluate_here(source: PhoenixSource, plan: Plan, batches: Iterable[dict[str, int]]) -> Iterator[Report]:
-    for sizes in batches:
-        for spans in source.read(sizes, plan.attributes):
-            yield evaluate_frame(plan, spans, outline_all=True)
+def evaluate_here(source: PhoenixSource, plan: Plan, batches: Iterable[Mapping[str, int]]) -> Iterator[Report]:
+    return (_report_of(source.project, plan, spans) for spans in source.read_each(batches, plan.attributes))
+
+
+def _report_of(project: Project, plan: Plan, spans: pd.DataFrame) -> Report:
+    outcomes = outcomes_of(project, outcome_annotation(plan), spans[names.TRACE_ID].unique().tolist())
+    return evaluate_frame(knowing(plan, outcomes.passed), spans, outline_all=True)
 
 
 @dataclass(frozen=True)
@@ -73,61 +87,89 @@ class Run:
         """A rule that gets its chart has its rows filled in over at least `window`."""
         self._project, self._job, self._window, self._marks = project, job, window, marks
         self._writer = WriteBack(project, job.plan, window, dry_run=job.dry_run)
-        self._done = Annotated(Report.joined(job.plan, []), Written(), window, 0, 0)
-        # These two hold only the traces that are between their survey and their write.
-        self._starts: dict[str, datetime] = {}
-        self._verdicts: dict[str, Annotation] = {}
+        self._source = PhoenixSource(project, window)
+        self._done = Annotated(Report.joined(job.plan, []), Written(), window)
+        self._due: dict[str, Due] = {}  # only the traces that are between their survey and their write
         self._unscored: set[str] = set()
         self._stored_hits: set[str] = set()
+        self._problems: list[str] = []
         self._first_start: datetime | None = None
         self._evaluated = 0
 
     def over(self, slices: Iterable[Iterable[str]]) -> Annotated:
         plan, done = self._job.plan, self._done
-        evaluated = self._job.evaluating(PhoenixSource(self._project, self._window), plan, self._due(slices))
-        reports = [self._write(report) for report in evaluated]
+        evaluated = self._job.evaluating(self._source, plan, map(self._survey, slices))
+        reports = [self._settle(report) for report in evaluated]
+        self._write_unread()
         done.report = (SampledReport if self._job.sample else Report).joined(plan, reports)
         if self._job.sample:
             done.report.traces["scored"] = ~done.report.traces.trace_id.isin(self._unscored)
         done.report.notes += self._notes()
-        done.written, done.running = self._writer.written, len(done.waiting)
+        done.report.problems += [*self._source.problems, *self._problems]
+        done.written = self._writer.written
         return done
 
-    def _due(self, slices: Iterable[Iterable[str]]) -> Iterator[dict[str, int]]:
-        for trace_ids in slices:
-            found = survey(self._project, self._job.plan, trace_ids, self._job.sample)
-            for start in found.running.values():
-                self._marks.hold(start)
-            self._writer.chart(fired_in(found.unchanged))
-            self._done.unchanged += len(found.unchanged)
-            self._done.passed_over += found.passed_over
-            self._done.waiting += found.running
-            self._starts |= {trace_id: trace.start for trace_id, trace in found.due.items()}
-            self._verdicts |= found.verdicts
-            self._unscored |= found.unscored
-            self._stored_hits |= found.stored_hits
-            if found.due:
-                yield {trace_id: trace.spans for trace_id, trace in found.due.items()}
+    def _survey(self, trace_ids: Iterable[str]) -> dict[str, int]:
+        """Gives the span counts of the traces that are due."""
+        found = survey(self._project, self._job.plan, list(trace_ids), self._job.sample)
+        for start in found.running.values():
+            self._marks.hold(start)
+        self._writer.chart(fired_in(found.unchanged))
+        self._done.unchanged += len(found.unchanged)
+        self._done.passed_over += found.passed_over
+        self._done.waiting += found.running
+        self._done.ungraded += found.ungraded
+        self._due |= found.due
+        self._stored_hits |= found.stored_hits
+        self._problems += found.problems
+        return {trace_id: trace.spans for trace_id, trace in found.due.items()}
 
-    def _write(self, report: Report) -> Report:
-        traces = list(evaluated_in(report))
-        starts = [self._starts.pop(trace.trace_id) for trace in traces]
-        if report.errors:
-            self._marks.hold(min(starts))
-        for trace, start in zip(traces, starts, strict=True):
-            trace.results.mark = self._marks.of(start)
-            if trace.trace_id in self._unscored:
-                trace.results.unscored = list(trace.results.rules)
-        read = self._verdicts.keys() & {trace.trace_id for trace in traces}
-        self._writer.write(traces, {trace_id: self._verdicts.pop(trace_id) for trace_id in read})
+    def _settle(self, report: Report) -> Report:
+        """Write a batch, and give the report that stands.
+
+        If a trace gained a span meanwhile, another run may have read that too. Its verdict would then vouch for this
+        run's stale rows, and no later run would look at them. So this one reads the batch again, and revises them.
+        """
+        self._write(report)
+        for _ in range(_MOST_READS - 1):
+            if not (sizes := self._sizes_if_grown(report)):
+                break
+            report = Report.joined(self._job.plan, list(self._job.evaluating(self._source, self._job.plan, [sizes])))
+            self._write(report)
         report.forget_stories()
-        self._tell_progress(starts)
+        if starts := [self._due.pop(trace_id).start for trace_id in report.traces.trace_id.tolist()]:
+            self._tell_progress(starts)
         return report
+
+    def _sizes_if_grown(self, report: Report) -> dict[str, int]:
+        read = dict(zip(report.traces.trace_id.tolist(), report.traces.spans.tolist(), strict=True))
+        sizes = {} if self._job.dry_run else SpanQuery(self._project).span_counts(list(read))
+        return sizes if any(spans > read[trace_id] for trace_id, spans in sizes.items()) else {}
+
+    def _write(self, report: Report) -> None:
+        due = {trace_id: self._due[trace_id] for trace_id in report.traces.trace_id.tolist()}
+        if report.errors:
+            self._marks.hold(min(trace.start for trace in due.values()))
+        passed = {trace_id: trace.passed for trace_id, trace in due.items()}
+        self._store(list(evaluated_in(report, range(len(due)), passed)))
+
+    def _write_unread(self) -> None:
+        due = ((trace_id, self._due[trace_id], limit) for trace_id, limit in self._source.too_large.items())
+        self._store([unread(self._job.plan, key, trace.spans, trace.passed, limit) for key, trace, limit in due])
+
+    def _store(self, traces: list[Evaluated]) -> None:
+        for trace in traces:
+            due = self._due[trace.trace_id]
+            trace.results.mark = self._marks.of(due.start)
+            if not due.scored:
+                trace.results.unscored = list(trace.results.rules)
+                self._unscored.add(trace.trace_id)
+        self._writer.write(traces)
 
     def _tell_progress(self, starts: list[datetime]) -> None:
         self._evaluated += len(starts)
         first = self._first_start = self._first_start or min(starts)
-        seen = self._evaluated + self._done.unchanged + self._done.passed_over + len(self._done.waiting)
+        seen = self._evaluated + self._done.unchanged + self._done.passed_over + self._done.running
         if self._window.until > first:
             self._job.progress((max(starts) - first) / (self._window.until - first), seen)
 

@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from ..engine.verdict import VERDICT
 from ..errors import PhoenixError
+from ..frame import names
 from ..frame.bulk import chunks
 from .connection import Project, Refused
-from .scheme import IDENTIFIER, Annotation, Target
+from .scheme import FINDING, IDENTIFIER, Annotation, Target, finding_identifier
+from .span_query import SpanQuery
 
 Key = tuple[str, str, str]
 Stored = tuple[Annotation, str]  # a row, and its id in Phoenix
@@ -41,17 +44,33 @@ class Annotations:
     def verdicts(self, trace_ids: Sequence[str]) -> dict[str, Annotation]:
         return {row.target_id: row for row, _ in self.on_traces(trace_ids, [VERDICT]).values()}
 
-    def beside_verdicts(self, trace_ids: Sequence[str]) -> dict[Key, Stored]:
-        return self.stored("trace", trace_ids, identifier=IDENTIFIER, exclude_annotation_names=VERDICT)
+    def on_spans(self, trace_ids: Sequence[str], name: str, condition: str = "") -> Iterator[tuple[str, Stored]]:
+        """Anyone's rows of that name on those traces' spans that meet the condition, each with its trace's id."""
+        has_row = f"(annotations[{name!r}].label is not None or annotations[{name!r}].score is not None)"
+        for spans in SpanQuery(self.project).of_traces([], trace_ids, " and ".join(filter(None, [has_row, condition]))):
+            trace_of = dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
+            for row, row_id in self.stored("span", list(trace_of), include_annotation_names=name).values():
+                yield trace_of[row.target_id], (row, row_id)
 
-    def newest_first(self, name: str, page: int = 1000) -> Iterator[Annotation]:
-        """Our trace rows of that name, from the one that was created last."""
+    def findings(self, trace_ids: Sequence[str], rules: Iterable[str]) -> dict[str, list[Stored]]:
+        """Ours of those rules, by trace."""
+        identifiers = set(map(finding_identifier, rules))
+        found: dict[str, list[Stored]] = {}
+        for trace_id, (row, row_id) in self.on_spans(trace_ids, FINDING):
+            if row.identifier in identifiers:
+                found.setdefault(trace_id, []).append((row, row_id))
+        return found
+
+    def newest_first(self, name: str, page: int = 1000, since: datetime | None = None) -> Iterator[Annotation]:
+        """Our trace rows of that name, from the one that was created last, back to those created at `since`."""
         path = self.project.path("trace_annotations")
         for raw in self._phoenix.pages(path, identifier=IDENTIFIER, include_annotation_names=name, limit=page):
+            if since and datetime.fromisoformat(raw["created_at"]) < since:
+                return
             yield stored_row("trace", raw)[0]
 
     def write(self, rows: Sequence[Annotation]) -> None:
-        """Returns when every row can be read back. The rows share a target."""
+        """Returns when the rows can be read back. They are all on traces, or all on spans."""
         self.written += len(rows)
         for chunk in () if self.dry_run else chunks(rows, _ROWS_IN_FLIGHT):
             # The queue drops a row that it cannot store. Sent at once, the row is stored or refused with a reason.
@@ -65,8 +84,11 @@ class Annotations:
         retries = self._phoenix.retries  # one more may mean a restart, which empties the queue
         while self._unstored(rows[-1:]) and time.monotonic() < deadline and self._phoenix.retries == retries:
             time.sleep(pause)
-            pause = min(pause * 1.3, 1)
-        return self._unstored(rows)
+            pause = min(pause * 1.1, 1)
+        # The queue stores a request in one transaction, and drops a row of it only for what that row says.
+        witnesses = list({(row.name, row.explanation): row for row in rows}.values())
+        is_stored = not self._unstored(witnesses) and self._phoenix.retries == retries
+        return [] if is_stored else self._unstored(rows)
 
     def delete(self, target: Target, row_ids: Sequence[str]) -> None:
         self.deleted += len(row_ids)

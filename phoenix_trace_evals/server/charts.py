@@ -4,19 +4,21 @@ A rule is charted once its config is linked to the project. From then on every t
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED, VERDICT
-from ..frame.bulk import chunks
+from ..frame import names
 from .annotations import Annotations
 from .connection import Refused
-from .scheme import FINDING_REVIEW, SCORES, Results
-from .source import PhoenixSource, Window
+from .scheme import FINDING_REVIEW, SCORES, Annotation, Results
+from .source import Window
+from .span_query import TRACES_AT_ONCE, SpanQuery
 
 BACKFILL = timedelta(days=14)
 
-_TRACES_AT_ONCE = 2_000
+# A verdict is made after its trace's spans, but by Phoenix's clock and not the agent's.
+_CLOCK_SKEW = timedelta(days=1)
 # Configs are shared by every project and anyone can make one, so this tells ours from theirs.
 _SIGNATURE = "(phoenix-trace-evals)"
 
@@ -51,31 +53,33 @@ class Charts:
     def add(self, summaries: dict[str, str]) -> None:
         """Chart those rules. The rows come first, so that a run killed here leaves no chart with a wrong rate."""
         newest = next(self._annotations.newest_first(VERDICT, page=1), None)
-        for sizes in PhoenixSource(self._project, self._history).slices():
-            self._fill(list(sizes), summaries)
+        since = self._history.since - _CLOCK_SKEW
+        self._fill_history(self._annotations.newest_first(VERDICT, TRACES_AT_ONCE, since), summaries)
         for rule, summary in summaries.items():
             self._link(rule, summary, {label: SCORES.get(label) for label in (HIT, CLEAN, UNCHECKED)})
             self.added.append(rule)
         # Another run may have written verdicts meanwhile. From here on it sees the links, in `follow_others`.
-        trace_ids = (row.target_id for row in self._annotations.newest_first(VERDICT, page=100))
-        meanwhile = list(itertools.takewhile(lambda trace_id: not newest or trace_id != newest.target_id, trace_ids))
-        for chunk in chunks(meanwhile, _TRACES_AT_ONCE):
-            self._fill(chunk, summaries)
+        verdicts = self._annotations.newest_first(VERDICT, page=100)
+        meanwhile = itertools.takewhile(lambda row: not newest or row.key != newest.key, verdicts)
+        self._fill_history(meanwhile, summaries)
 
     def follow_others(self, trace_ids: Sequence[str], rules: Collection[str]) -> None:
         """Add the rows of those rules that another run charted while these traces' verdicts were being written."""
         linked = {one["name"]: one for one in self._linked() if one["name"] in rules and one["name"] not in self}
         if linked:
-            self._fill(trace_ids, linked)
+            self._fill(self._annotations.verdicts(trace_ids), linked)
             self._configs |= linked
 
-    def _fill(self, trace_ids: Sequence[str], rules: Collection[str]) -> None:
-        stored = self._annotations.on_traces(trace_ids, [VERDICT, *rules])
-        rows = []
-        for row, _ in stored.values():
-            if row.name == VERDICT:
-                results = Results.stored_in(row)
-                rows += [results.rule_row(row.target_id, rule) for rule in rules]
+    def _fill_history(self, verdicts: Iterator[Annotation], rules: Collection[str]) -> None:
+        query, history = SpanQuery(self._project), self._history
+        while some := {row.target_id: row for row in itertools.islice(verdicts, TRACES_AT_ONCE)}:
+            for spans in query.of_traces([], some, start=history.since, end=history.until):
+                self._fill({trace_id: some[trace_id] for trace_id in spans[names.TRACE_ID].unique()}, rules)
+
+    def _fill(self, verdicts: Mapping[str, Annotation], rules: Collection[str]) -> None:
+        stored = self._annotations.on_traces(list(verdicts), rules)
+        results = {trace_id: Results.stored_in(row) for trace_id, row in verdicts.items()}
+        rows = [one.rule_row(trace_id, rule) for trace_id, one in results.items() for rule in rules]
         wanted = [row for row in rows if row.label != UNCHECKED or row.key in stored]
         self._annotations.write([row for row in wanted if stored.get(row.key, (None,))[0] != row])
 

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from types import SimpleNamespace
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -48,10 +50,14 @@ class Incompatible(PhoenixError):
     """Phoenix, or this package, needs an upgrade."""
 
 
+class Oversized(PhoenixError):
+    """The answer was larger than the caller would take."""
+
+
 class Phoenix:
     """`client` is a `phoenix.client.Client`. Without one, Phoenix's environment variables give endpoint and key."""
 
-    def __init__(self, client: Any = None) -> None:
+    def __init__(self, client: Any = None, *, has_answered: bool = False) -> None:
         if client is None:
             from phoenix.client import Client
 
@@ -61,11 +67,15 @@ class Phoenix:
                 raise PhoenixError(f"Phoenix's environment variables are wrong: {quoted(error, 200)}") from None
         # The client has no public way to send a request, and its own methods are the slow ones.
         self._http: httpx.Client = client._client
-        self._has_answered = False
+        self._has_answered = has_answered
         self.retries = 0
         self.url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
         # gzip is most of the server's time on a read, and gains nothing on the same machine.
         self._headers = {"accept-encoding": "identity"} if self._http.base_url.host in _LOOPBACK else {}
+
+    @property
+    def access(self) -> "Access":
+        return Access(str(self._http.base_url), self._http.headers.raw, self._http.auth)
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         return self.retrying(lambda: self.request_once(method, path, **options))
@@ -80,32 +90,52 @@ class Phoenix:
         return answer
 
     def _gives_up(self, state: tenacity.RetryCallState) -> bool:
-        is_patient = self._has_answered and _of_refusal(state, "status") != 500
+        refusal = _refusal_in(state)
+        is_patient = self._has_answered and not (refusal and refusal.status == 500)
         is_late = (state.seconds_since_start or 0) > _LONGEST_TRYING
         return is_late or state.attempt_number >= (_TRIES if is_patient else _FEW_TRIES)
 
     def _pause(self, state: tenacity.RetryCallState) -> float:
         self.retries += 1
-        return max(_BACKOFF(state), _of_refusal(state, "retry_after"))
+        refusal = _refusal_in(state)
+        return max(_BACKOFF(state), refusal.retry_after if refusal else 0)
 
-    def request_once(
+    def request_once(self, method: str, path: str, **options: Any) -> httpx.Response:
+        with self._answer(method, path, **options) as response:
+            response.read()
+        return response
+
+    def download_once(self, method: str, path: str, most_bytes: float, **options: Any) -> bytes:
+        pieces = []
+        with self._answer(method, path, **options) as response:
+            for piece in response.iter_bytes():
+                pieces.append(piece)
+                if (most_bytes := most_bytes - len(piece)) < 0:
+                    raise Oversized(f"Phoenix at {self.url} answered {path} with more than can be held")
+        return b"".join(pieces)
+
+    @contextmanager
+    def _answer(
         self, method: str, path: str, *, json: Any = None, headers: dict[str, str] | None = None, **options: Any
-    ) -> httpx.Response:
+    ) -> Iterator[httpx.Response]:
+        """A success, whose body has yet to be read."""
         headers = self._headers | (headers or {})
         if json is not None:
             options["content"], headers["content-type"] = to_json(json), "application/json"
         try:
-            response = self._http.request(method, path, headers=headers, timeout=_TIMEOUT, **options)
+            with self._http.stream(method, path, headers=headers, timeout=_TIMEOUT, **options) as response:
+                self._refuse_old(response.headers.get(_VERSION_HEADER, ""))
+                if not response.is_success:
+                    self._has_answered = True
+                    response.read()
+                    retry_after = response.headers.get("retry-after", "")
+                    raise Refused(self._refusal(response), response.status_code, retry_after)
+                yield response
         except httpx.LocalProtocolError:  # its text would repeat the header
             raise PhoenixError("PHOENIX_API_KEY or PHOENIX_CLIENT_HEADERS has a character that HTTP forbids") from None
         except httpx.RequestError as error:
             cause = quoted(error) or type(error).__name__
             raise Unreachable(f"cannot reach Phoenix at {self.url} ({cause}). Is PHOENIX_ENDPOINT right?") from None
-        self._refuse_old(response.headers.get(_VERSION_HEADER, ""))
-        if not response.is_success:
-            self._has_answered = True
-            raise Refused(self._refusal(response), response.status_code, response.headers.get("retry-after", ""))
-        return response
 
     def data(self, method: str, path: str, **options: Any) -> dict[str, Any]:
         return self.retrying(lambda: self._document(self.request_once(method, path, **options)))
@@ -169,6 +199,21 @@ class Phoenix:
         return f"Phoenix at {self.url} answered {status} to {response.url.path}: {quoted(response.text, 200)}"
 
 
+@dataclass(frozen=True, repr=False)
+class Access:
+    """What another process needs to reach a Phoenix that has answered this one. It holds the key."""
+
+    url: str
+    headers: list[tuple[bytes, bytes]]
+    auth: httpx.Auth | None
+
+    @contextmanager
+    def opened(self) -> Iterator[Phoenix]:
+        # Phoenix's own client would import its whole server, where that is installed.
+        with httpx.Client(base_url=self.url, headers=self.headers, auth=self.auth) as http:
+            yield Phoenix(SimpleNamespace(_client=http), has_answered=True)
+
+
 @dataclass(frozen=True)
 class Project:
     phoenix: Phoenix
@@ -193,8 +238,9 @@ def project_in_environment() -> str:
     return name
 
 
-def _of_refusal(state: tenacity.RetryCallState, field: str) -> int:
-    return getattr(state.outcome and state.outcome.exception(), field, 0)
+def _refusal_in(state: tenacity.RetryCallState) -> Refused | None:
+    error = state.outcome and state.outcome.exception()
+    return error if isinstance(error, Refused) else None
 
 
 def is_passing(error: BaseException) -> bool:

@@ -11,11 +11,10 @@ from .connection import Phoenix
 from .revision import Evaluated, evaluated_in
 from .scheme import Results
 from .source import Window, census
-from .span_query import SpanQuery
+from .span_query import TRACES_AT_ONCE, SpanQuery
 from .writeback import WriteBack, Written
 
 _NAMED = 5
-_TRACES_AT_ONCE = 2_000
 
 
 def log(report: Report, project_name: str | None, client: Any, *, dry_run: bool) -> Written:
@@ -41,8 +40,8 @@ def log(report: Report, project_name: str | None, client: Any, *, dry_run: bool)
         writer = WriteBack(
             project, report.plan, Window(min(starts), max(starts) + timedelta(seconds=1)), dry_run=dry_run
         )
-        for chunk in chunks(places, _TRACES_AT_ONCE):
-            left_out |= _write(writer, list(evaluated_in(report, chunk)))
+        for chunk in chunks(places, TRACES_AT_ONCE):
+            left_out |= _write(writer, report, list(evaluated_in(report, chunk, {})))
         written = writer.written
     written.left_out = left_out
     if left_out:
@@ -52,10 +51,9 @@ def log(report: Report, project_name: str | None, client: Any, *, dry_run: bool)
     return written
 
 
-def _write(writer: WriteBack, traces: list[Evaluated]) -> dict[str, str]:
+def _write(writer: WriteBack, report: Report, traces: list[Evaluated]) -> dict[str, str]:
     """A dataframe may lack attributes that Phoenix has. Gives the traces that were left out for that."""
     verdicts = writer.annotations.verdicts([trace.trace_id for trace in traces])
-    report = traces[0].report
     errors = {one.name for one in report.plan.rules if one.severity is Severity.ERROR} - report.unset
     left_out = {}
     for trace in traces:
@@ -64,5 +62,5 @@ def _write(writer: WriteBack, traces: list[Evaluated]) -> dict[str, str]:
             left_out[trace.trace_id] = "the spans that were evaluated lack attributes that Phoenix has"
         # `annotate` reads every attribute, so it must look again where an error rule found no data.
         trace.results = trace.results.voided({rule for rule, _ in unchecked - stored.unchecked.items()} & errors)
-    writer.write([trace for trace in traces if trace.trace_id not in left_out], verdicts)
+    writer.write([trace for trace in traces if trace.trace_id not in left_out])
     return left_out

@@ -12,7 +12,7 @@ from ..errors import PhoenixError, SourceError
 from ..model.secrets import quote
 from ..sources.source import Source
 from .connection import Phoenix, Project, Refused
-from .span_query import SpanQuery
+from .source import EVER, PhoenixSource
 
 _ID = re.compile(r"(?:0x)?([0-9a-f]{32}|[0-9a-f]{16})")
 _LINK = re.compile(r"https?://", re.IGNORECASE)
@@ -42,7 +42,10 @@ class TraceSource(Source):
         return self.project.name
 
     def batches(self, attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        yield SpanQuery(self.project).whole_traces([self.trace_id], attributes)
+        source = PhoenixSource(self.project, EVER)
+        yield from source.read({self.trace_id: 1}, attributes)
+        if source.problems:
+            raise SourceError(source.problems[0])
 
 
 def is_reference(text: str) -> bool:

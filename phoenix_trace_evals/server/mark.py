@@ -41,13 +41,14 @@ def resume(
 ) -> tuple[Window, Marks]:
     """A run's window, and its marks. One that is narrowed by hand, or leaves a gap, gives out none."""
     now = datetime.now(UTC)
-    newest = _newest_mark(Annotations(project))
+    is_narrowed = bool(where) or plan.narrowed
+    newest = None if is_narrowed and since is not None else _newest_mark(Annotations(project))
     if since is None:
         end = now if until is None else moment(until, now)
         since = min(newest or end, end) - LOOK_BACK
     window = Window.of(since, until, where)
     is_history = window.until < now - BACKFILL
-    moving = not (window.where or plan.narrowed or is_history or _leaves_a_gap(project, newest, window))
+    moving = not (is_narrowed or is_history or _leaves_a_gap(project, newest, window))
     return window, Marks(moving, newest, window.until)
 
 

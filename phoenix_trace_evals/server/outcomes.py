@@ -1,50 +1,72 @@
 """Runs' outcomes, from an annotation on each trace or on its root span."""
 
-from collections.abc import Iterator
-from datetime import timedelta
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+import msgspec
+
+from ..engine.plan import Plan
 from ..errors import PhoenixError
-from ..frame import names
+from ..model.needs import Needs
 from ..model.secrets import quote
 from ..sources.outcome_table import outcome_in
 from .annotations import Annotations
 from .connection import Project
-from .scheme import Annotation, Target
-from .source import Window
-from .span_query import SpanQuery
+from .scheme import Annotation
+from .source import EVER, PhoenixSource, Window
 
-# A window selects a trace by any of its spans, and its root may have started before.
-_LONGEST_RUN = timedelta(days=1)
+
+@dataclass
+class Outcomes:
+    passed: dict[str, bool] = field(default_factory=dict)  # by trace id
+    problems: list[str] = field(default_factory=list)  # a trace whose annotations are unclear has no outcome
 
 
 def annotated_outcomes(project: Project, name: str, window: Window | None = None) -> dict[str, bool]:
     """By trace id, whoever wrote the annotation. With no window, for the whole project."""
-    found: dict[str, bool] = {}
-    for trace_id, row in _rows(project, name, window):
-        passed = outcome_in(row.label)
-        passed = outcome_in(row.score) if passed is None else passed
-        where = f"the annotation {quote(name)} of the trace {trace_id}"
-        if passed is None and (row.label or row.score is not None):
+    passed: dict[str, bool] = {}
+    for sizes in PhoenixSource(project, window or EVER).slices():
+        found = outcomes_of(project, name, list(sizes))
+        if found.problems:
+            raise PhoenixError(found.problems[0])
+        passed |= found.passed
+    return passed
+
+
+def outcome_annotation(plan: Plan) -> str | None:
+    """The annotation that gives outcomes, if any of the plan's rules needs them."""
+    return plan.config.tasks.annotation if any(one.rule.needs & Needs.TASKS for one in plan.rules) else None
+
+
+def knowing(plan: Plan, passed: Mapping[str, bool]) -> Plan:
+    """The plan with those outcomes. Its rules keep their digests, since an outcome is part of its trace."""
+    if not passed:
+        return plan
+    tasks = msgspec.structs.replace(plan.config.tasks, by_trace={**passed, **plan.config.tasks.by_trace})
+    config = msgspec.structs.replace(plan.config, tasks=tasks)
+    vars(config).update(vars(plan.config))  # the files that it has read, which the digests are of
+    return replace(plan, config=config)
+
+
+def outcomes_of(project: Project, name: str | None, trace_ids: Sequence[str]) -> Outcomes:
+    passed: dict[str, bool] = {}
+    unclear: dict[str, str] = {}
+    for trace_id, row in _rows(Annotations(project), name, trace_ids) if name else ():
+        said = outcome_in(row.label)
+        said = outcome_in(row.score) if said is None else said
+        if said is None and (row.label or row.score is not None):
             given = quote(row.label or row.score, 40)
-            raise PhoenixError(
-                f"{where} is {given!r}: an outcome is a label such as pass or fail, or a score of 1 or 0"
-            )
-        if passed is not None and found.setdefault(trace_id, passed) != passed:
-            raise PhoenixError(f"{where} says both that it passed and that it failed")
-    return found
+            unclear[trace_id] = f"is {given!r}: an outcome is a label such as pass or fail, or a score of 1 or 0"
+        elif said is not None and passed.setdefault(trace_id, said) != said:
+            unclear[trace_id] = "says both that it passed and that it failed"
+    return Outcomes(
+        {trace_id: said for trace_id, said in passed.items() if trace_id not in unclear},
+        [f"the annotation {quote(name)} of the trace {trace_id} {fault}" for trace_id, fault in unclear.items()],
+    )
 
 
-def _rows(project: Project, name: str, window: Window | None) -> Iterator[tuple[str, Annotation]]:
-    times: dict[str, Any] = {"start": window.since - _LONGEST_RUN, "end": window.until} if window else {}
-    places: list[tuple[Target, str, str]] = [
-        ("trace", "trace_annotations", ""),
-        ("span", "annotations", " and parent_span is None"),
-    ]
-    for target, table, among in places:
-        condition = f"({table}[{name!r}].label is not None or {table}[{name!r}].score is not None){among}"
-        spans = SpanQuery(project).select([names.TRACE_ID], condition, **times)
-        key = names.TRACE_ID if target == "trace" else names.SPAN_ID
-        trace_of = dict(zip(spans[key].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
-        for row, _ in Annotations(project).stored(target, list(trace_of), include_annotation_names=name).values():
-            yield trace_of[row.target_id], row
+def _rows(annotations: Annotations, name: str, trace_ids: Sequence[str]) -> Iterator[tuple[str, Annotation]]:
+    for row, _ in annotations.stored("trace", trace_ids, include_annotation_names=name).values():
+        yield row.target_id, row
+    for trace_id, (row, _) in annotations.on_spans(trace_ids, name, "parent_span is None"):
+        yield trace_id, row

@@ -2,19 +2,15 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from ..engine.verdict import VERDICT
 from ..frame.times import Moment
-from .annotations import Annotations
+from .annotations import Annotations, Stored
 from .charts import Charts
 from .connection import Project
 from .judge_rows import JUDGE, JUDGE_VERDICT, StoredSteps, is_judges
-from .scheme import Results, story_in, verdict_row
-from .source import PhoenixSource, Window
-from .stored_findings import StoredFindings
-
-_EVER = Window(datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC))
+from .scheme import Annotation, Results, hit_in, story_in, verdict_row
+from .source import EVER, PhoenixSource, Window
 
 
 @dataclass
@@ -48,39 +44,47 @@ def remove(
     """
     if not dry_run:
         project.phoenix.check_right_to_write()
-    window = _EVER if since is None else Window.of(since, _EVER.until)
+    window = EVER if since is None else Window.of(since, EVER.until)
     annotations = Annotations(project, dry_run=dry_run)
     of_judge = not rules or JUDGE in rules
     if since is None:
         # First, so that no chart is left with only some of its rows.
-        Charts(annotations, window).unlink([*rules, *[JUDGE_VERDICT] * of_judge] if rules else None)
-    stored_findings = StoredFindings(project)
+        charts = [*rules, JUDGE_VERDICT] if of_judge else rules
+        Charts(annotations, window).unlink(charts if rules else None)
     judged_steps = StoredSteps(project) if of_judge else None
     for trace_ids in map(list, PhoenixSource(project, window).slices()):
-        rows = annotations.on_traces(trace_ids).values()
-        verdicts = [(row, row_id) for row, row_id in rows if row.name == VERDICT]
-        hit = {rule for row, _ in verdicts for rule in Results.stored_in(row).hit}
-        findings = stored_findings.of(trace_ids, hit.union(known, rules), _EVER.since)
-        # Verdicts go first: one that outlived its rows would make `annotate` pass over the trace.
-        emptied, revised = [], []
-        for row, row_id in verdicts:
-            results = Results.stored_in(row)
-            stored = results.checked.keys() | results.unchecked.keys()
-            if not rules or stored <= set(rules):
-                emptied.append(row_id)
-            elif stored & set(rules):
-                for rule in rules:
-                    results.forget(rule)
-                kept = [one for one, _ in findings.get(row.target_id, ()) if one.label in results.hit]
-                revised.append(verdict_row(row.target_id, results, kept, story_in(row)))
-        annotations.delete("trace", emptied + [key for row, key in rows if of_judge and row.name == JUDGE_VERDICT])
-        annotations.write(revised)
-        others = [(row.name, key) for row, key in rows if row.name not in (VERDICT, JUDGE_VERDICT)]
-        annotations.delete(
-            "trace", [key for name, key in others if not rules or name in rules or (of_judge and is_judges(name))]
-        )
-        spans = [pair for pairs in findings.values() for pair in pairs]
-        annotations.delete("span", [key for row, key in spans if not rules or row.label in rules])
+        _remove_rows(annotations, trace_ids, known, set(rules))
         annotations.delete("span", judged_steps.of(trace_ids) if judged_steps else [])
         progress(None, annotations.deleted)
     return Removed(annotations.deleted, annotations.written)
+
+
+def _remove_rows(annotations: Annotations, trace_ids: list[str], known: Collection[str], rules: set[str]) -> None:
+    def is_unwanted(name: str) -> bool:
+        return not rules or name in rules or (JUDGE in rules and is_judges(name))
+
+    rows = annotations.on_traces(trace_ids).values()
+    verdicts = {row_id: row for row, row_id in rows if row.name == VERDICT}
+    findings = annotations.findings(trace_ids, rules or hit_in(verdicts.values()).union(known))
+    standing = annotations.findings(trace_ids, hit_in(verdicts.values()) - rules) if rules else {}
+    emptied, revised = [], []
+    for row_id, row in verdicts.items():
+        stored = Results.stored_in(row).rules
+        if not rules or stored <= rules:
+            emptied.append(row_id)
+        elif stored & rules:
+            revised.append(_without(rules, row, standing.get(row.target_id, [])))
+    unwanted = [(row.name, row_id) for row, row_id in rows if row.name != VERDICT and is_unwanted(row.name)]
+    # Verdicts go first: one that outlived its rows would make `annotate` pass over the trace.
+    annotations.delete("trace", emptied + [row_id for name, row_id in unwanted if name == JUDGE_VERDICT])
+    annotations.write(revised)
+    annotations.delete("trace", [row_id for name, row_id in unwanted if name != JUDGE_VERDICT])
+    annotations.delete("span", [row_id for found in findings.values() for _, row_id in found])
+
+
+def _without(rules: set[str], verdict: Annotation, findings: list[Stored]) -> Annotation:
+    results = Results.stored_in(verdict)
+    for rule in rules:
+        results.forget(rule)
+    kept = [row for row, _ in findings if row.label in results.hit]
+    return verdict_row(verdict.target_id, results, kept, story_in(verdict))

@@ -2,11 +2,13 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 
 from ..engine.hits import Severity
+from ..engine.plan import Plan
 from ..engine.report import CRASHED, Report
+from ..engine.story import Story
 from ..engine.verdict import CLEAN, HIT, UNCHECKED
+from ..model.needs import Needs
 from .annotations import Key, Stored
 from .scheme import IDENTIFIER, Annotation, Results, finding_row, fingerprint, story_in, story_text, verdict_row
 
@@ -14,35 +16,53 @@ from .scheme import IDENTIFIER, Annotation, Results, finding_row, fingerprint, s
 @dataclass
 class Evaluated:
     trace_id: str
-    start: datetime
     results: Results  # of this run's rules alone
-    findings: list[Annotation]
-    report: Report
+    findings: list[Annotation] = field(default_factory=list)
+    story: Story | None = None
+    unread: str = ""  # why no rule could look at it
 
 
-def evaluated_in(report: Report, places: Iterable[int] | None = None) -> Iterator[Evaluated]:
-    """The traces at those rows of the report, or all."""
-    traces = report.traces
-    trace_ids, starts, sizes = traces.trace_id.tolist(), traces.start.tolist(), traces.spans.tolist()
-    for place in range(len(traces)) if places is None else places:
-        findings = report.findings_by_trace.get(trace_ids[place], [])
+def fingerprints(plan: Plan, spans: int, passed: bool | None = None) -> dict[str, str]:
+    """By rule, for a trace of so many spans whose annotation gives that outcome."""
+    return {
+        one.name: fingerprint(one.digest, spans, passed if passed is None or one.rule.needs & Needs.TASKS else None)
+        for one in plan.rules
+    }
+
+
+def evaluated_in(report: Report, places: Iterable[int], passed: Mapping[str, bool | None]) -> Iterator[Evaluated]:
+    """The traces at those rows of the report. `passed` has the outcomes that annotations gave."""
+    trace_ids, sizes = report.traces.trace_id.tolist(), report.traces.spans.tolist()
+    for place in places:
+        trace_id = trace_ids[place]
+        findings = report.findings_by_trace.get(trace_id, [])
         worst = {finding.rule: finding.severity for finding in reversed(findings)}
-        results = _results(report, place, sizes[place], worst)
-        yield Evaluated(trace_ids[place], starts[place], results, list(map(finding_row, findings)), report)
+        results = _results(report, place, fingerprints(report.plan, sizes[place], passed.get(trace_id)), worst)
+        yield Evaluated(trace_id, results, list(map(finding_row, findings)), report.story(trace_id))
 
 
-def _results(report: Report, place: int, spans: int, worst: Mapping[str, str]) -> Results:
+def unread(plan: Plan, trace_id: str, spans: int, passed: bool | None, limit: str) -> Evaluated:
+    """A trace that is over a limit. Some rule is blind to it, so that no earlier result can make it a pass."""
+    unchecked = fingerprints(plan, spans, passed)
+    blind = [one.name for one in plan.rules if one.severity is Severity.ERROR] or list(unchecked)
+    return Evaluated(trace_id, Results(unchecked=unchecked, blind=blind), unread=f"Not read: it has over {limit}.")
+
+
+def _results(report: Report, place: int, marks: Mapping[str, str], worst: Mapping[str, str]) -> Results:
     results = Results()
-    for configured, outcome, blind in zip(report.plan.rules, report.outcomes[place], report.blind[place], strict=True):
+    outcomes, blinded = report.outcomes[place].tolist(), report.blind[place].tolist()
+    for configured, outcome, blind in zip(report.plan.rules, outcomes, blinded, strict=True):
         name = configured.name
-        results.blind += [name] * bool(blind)
+        if blind:
+            results.blind.append(name)
         if outcome == CRASHED:  # it gets no fingerprint, so the next run tries again
             continue
         checked = outcome in (HIT, CLEAN)
-        (results.checked if checked else results.unchecked)[name] = fingerprint(configured.digest, spans)
+        (results.checked if checked else results.unchecked)[name] = marks[name]
         if outcome == HIT:
             results.hit[name] = worst[name]
-            results.record_only += [name] * configured.record_only
+            if configured.record_only:
+                results.record_only.append(name)
         if checked and (configured.record_only or configured.severity is Severity.INFO):
             results.silent.append(name)
     return results
@@ -73,7 +93,8 @@ class Revision:
         findings = [row for row in trace.findings if row not in before]
         rules = list(_changed_rule_rows(trace.trace_id, results, ran, old_rows, charted))
         standing = [row for row in before if row.label not in ran and row.label in results.hit]
-        verdict = _verdict(trace, results, trace.findings + standing, old_verdict)
+        told = trace.findings + standing
+        verdict = verdict_row(trace.trace_id, results, told, _story(trace, told, old_verdict))
 
         others_change = bool(withdrawn or findings or rules)
         if old_verdict and others_change:
@@ -96,8 +117,7 @@ def _changed_rule_rows(
                 yield row
 
 
-def _verdict(trace: Evaluated, results: Results, findings: list[Annotation], old: Annotation | None) -> Annotation:
-    story = trace.report.story(trace.trace_id)
-    has_story = bool(findings) or (story is not None and bool(story.failures))
-    text = "" if not has_story else story_text(story, findings) if story else story_in(old)
-    return verdict_row(trace.trace_id, results, findings, text)
+def _story(trace: Evaluated, findings: list[Annotation], old_verdict: Annotation | None) -> str:
+    if trace.story and (findings or trace.story.failures):
+        return story_text(trace.story, findings)
+    return trace.unread or (story_in(old_verdict) if findings else "")

@@ -16,7 +16,7 @@ from ..errors import ConfigError
 from ..frame import names
 from ..frame.sampling import in_sample
 from ..frame.values import leaves
-from .span_query import FIELDS, SpanQuery, traces_with
+from .span_query import FIELDS, SpanQuery
 
 # These can tell from a few spans of a trace.
 _SCREENING_RULES = ("guardrail_hit", "slow_span", "slow_trace")
@@ -54,11 +54,11 @@ def _looking_bad(query: SpanQuery, plan: Plan, trace_ids: set[str]) -> set[str]:
     # A calibrated limit can make many spans suspect, so those come without their output.
     for condition, attributes in ((_may_have_failed(plan), _TELLING), (_may_be_slow(screening), _NAMING)):
         fields = [*FIELDS, *(names.PREFIX + key for key in attributes)]
-        spans = query.select(fields, traces_with(condition, trace_ids))
-        bad.update(spans[names.TRACE_ID][spans[names.STATUS] == "ERROR"])
-        for traces, report in each_batch(screening, [spans[~spans[names.TRACE_ID].isin(bad)]]):
-            calls = traces.tool_calls
-            bad.update(calls.trace_id[calls.failed], report.findings_by_trace)
+        for spans in query.of_traces(fields, trace_ids, condition):
+            bad.update(spans[names.TRACE_ID][spans[names.STATUS] == "ERROR"])
+            for traces, report in each_batch(screening, [spans[~spans[names.TRACE_ID].isin(bad)]]):
+                calls = traces.tool_calls
+                bad.update(calls.trace_id[calls.failed], report.findings_by_trace)
     return bad
 
 

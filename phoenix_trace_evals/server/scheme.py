@@ -1,6 +1,7 @@
 """What this tool stores in Phoenix. `docs/annotating.md` describes it for users."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -21,6 +22,7 @@ _FINDINGS_TOLD = 8
 _TREE_LINES = 25
 
 Target = Literal["trace", "span"]
+_Record = TypeVar("_Record", bound=msgspec.Struct)
 
 
 class Annotation(NamedTuple):
@@ -55,13 +57,7 @@ class Results(msgspec.Struct):
 
     @classmethod
     def stored_in(cls, row: Annotation | None) -> "Results":
-        metadata = (row and row.metadata) or {}
-        if isinstance(metadata.get("format"), int) and metadata["format"] > FORMAT:
-            raise Incompatible("this project was annotated by a newer phoenix-trace-evals: upgrade this one")
-        try:
-            return msgspec.convert(metadata, cls)
-        except msgspec.ValidationError:  # edited by hand; the trace is evaluated again
-            return cls()
+        return record_in(row, cls)
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -131,8 +127,24 @@ class Results(msgspec.Struct):
         return verdict(severities, checked=len(self.checked) > len(self.silent), blind=bool(self.blind))
 
 
-def fingerprint(digest: str, spans: int) -> str:
-    return f"{digest[:8]}/{spans}"
+def record_in(row: Annotation | None, kind: type[_Record]) -> _Record:
+    """A row's metadata. If that was edited by hand it is a blank record, so the work that it vouched for is redone."""
+    metadata = (row and row.metadata) or {}
+    if isinstance(metadata.get("format"), int) and metadata["format"] > FORMAT:
+        raise Incompatible("this project was annotated by a newer phoenix-trace-evals: upgrade this one")
+    try:
+        return msgspec.convert(metadata, kind)
+    except msgspec.ValidationError:
+        return kind()
+
+
+def hit_in(verdicts: Iterable[Annotation]) -> set[str]:
+    return {rule for row in verdicts for rule in Results.stored_in(row).hit}
+
+
+def fingerprint(digest: str, spans: int, passed: bool | None = None) -> str:
+    """`passed` is what the trace's annotation says, for a rule that needs outcomes."""
+    return f"{digest[:8]}/{spans}" + ("" if passed is None else "/passed" if passed else "/failed")
 
 
 def setup_in(fingerprint: str) -> str | None:

@@ -1,8 +1,7 @@
 """A Phoenix project as a source of whole traces, oldest first."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -13,9 +12,11 @@ from ..errors import ConfigError
 from ..frame import names
 from ..frame.bulk import chunks
 from ..frame.times import Moment, moment
+from ..sources import limits
 from ..sources.source import Source
 from .connection import Project, Refused
-from .span_query import SpanQuery, among
+from .reader import Reader
+from .span_query import TRACES_AT_ONCE, SpanQuery
 
 QUIET = timedelta(minutes=15)
 
@@ -23,9 +24,6 @@ QUIET = timedelta(minutes=15)
 # whole project whatever its window, so there should also be few of those.
 _IDS_A_SLICE = 200_000
 _SLICES_A_SPLIT = 6
-_TRACES_A_CENSUS = 2_000
-_FIRST_BATCH_SPANS, _MOST_BATCH_SPANS = 300, 8_000
-_BATCH_BYTES = 48 * 2**20
 
 
 @dataclass(frozen=True)
@@ -49,12 +47,15 @@ class Window:
         return f"{times} where {self.where}" if self.where else times
 
 
+EVER = Window(datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC))
+
+
 class Census(NamedTuple):
     """What an ids-only read tells of a whole trace."""
 
     spans: int
     start: datetime
-    ready: bool  # its root has ended, or nothing has arrived for a while
+    ready: bool  # its root has ended, nothing has arrived for a while, or it is already too large to read
 
 
 class PhoenixSource(Source):
@@ -64,26 +65,36 @@ class PhoenixSource(Source):
         self.window = window
         self.phoenix_url = project.phoenix.url
         self.query = SpanQuery(project)
-        self._batch_spans = _FIRST_BATCH_SPANS
+        self.too_large: dict[str, str] = {}
 
     def __str__(self) -> str:
         return f"the window of {self.project.name} {self.window}"
 
     def batches(self, attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        """Traces that are still running are left out, with a note."""
-        self.notes = []
+        """Traces that are still running are left out with a note, and those that are too large with a problem."""
+        self.start_pass()
+        # A filter may let a slice see few of a trace's spans.
+        groups = (self.query.span_counts(list(sizes)) if self.window.where else sizes for sizes in self.slices())
         running = 0
-        for sizes in self.slices():
-            for spans in self.read(sizes, attributes):
-                unready = [trace_id for trace_id, trace in _census(spans).items() if not trace.ready]
-                running += len(unready)
-                if len(ready := spans[~spans[names.TRACE_ID].isin(unready)] if unready else spans):
-                    yield ready
+        for spans in self.read_each(groups, attributes):
+            unready = [trace_id for trace_id, trace in _census(spans).items() if not trace.ready]
+            running += len(unready)
+            if len(ready := spans[~spans[names.TRACE_ID].isin(unready)] if unready else spans):
+                yield ready
         self.note_running(running)
 
     def note_running(self, count: int) -> None:
-        if count:
-            self.notes.append(f"left out {count} trace{'s' * (count > 1)} still running")
+        self.notes = [f"left out {count} trace{'s' * (count > 1)} still running"] if count else []
+
+    def leave_out(self, too_large: Mapping[str, str]) -> None:
+        """Those traces, each with the limit that it is over."""
+        self.too_large |= too_large
+        self.problems = [
+            f"the trace {trace_id} has over {limit}, which is the limit" for trace_id, limit in self.too_large.items()
+        ]
+
+    def start_pass(self) -> None:
+        self.notes, self.problems, self.too_large = [], [], {}
 
     def slices(self) -> Iterator[dict[str, int]]:
         """The window's trace ids, each once, with how many of its spans the slice saw."""
@@ -100,36 +111,16 @@ class PhoenixSource(Source):
             counts = ordered.groupby(names.TRACE_ID, sort=False).size()
             fresh = [(key, size) for key, size in zip(counts.index, counts.tolist(), strict=True) if key not in seen]
             seen.update(key for key, _ in fresh)
-            yield from map(dict, chunks(fresh, _TRACES_A_CENSUS))
+            yield from map(dict, chunks(fresh, TRACES_AT_ONCE))
 
-    def read(self, sizes: dict[str, int], attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        """Those traces, whole. The next batch is fetched while the caller works on this one."""
-        batches = self._fetch(sizes, attributes)
-        fetcher = ThreadPoolExecutor(1)
-        try:
-            coming = fetcher.submit(next, batches, None)
-            while (spans := coming.result()) is not None:
-                coming = fetcher.submit(next, batches, None)
-                yield spans
-        finally:
-            fetcher.shutdown(wait=False)  # Ctrl-C must not wait for a request's retries
+    def read(self, sizes: Mapping[str, int], attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
+        """Those traces, whole, given by id with their span counts."""
+        return self.read_each([sizes], attributes)
 
-    def _fetch(self, sizes: dict[str, int], attributes: Sequence[str]) -> Iterator[pd.DataFrame]:
-        """Batches start small, and grow to what the size of their spans allows."""
-        waiting = list(sizes.items())[::-1]
-        while waiting:
-            trace_ids, planned = [], 0
-            while waiting and planned < self._batch_spans:
-                trace_id, size = waiting.pop()
-                trace_ids.append(trace_id)
-                planned += size
-            spans = self.query.whole_traces(trace_ids, attributes)
-            fitting = planned * _BATCH_BYTES // max(self.query.last_bytes, 1)
-            self._batch_spans = max(
-                min(fitting, 8 * self._batch_spans, _MOST_BATCH_SPANS * planned // max(len(spans), 1)), 1
-            )
-            if len(spans):
-                yield spans
+    def read_each(self, groups: Iterable[Mapping[str, int]], attributes: Sequence[str]) -> Iterator[pd.DataFrame]:
+        reader = Reader(self.project, attributes)
+        yield from reader.batches(groups)
+        self.leave_out(reader.too_large)
 
     def _ids(self, start: datetime, end: datetime, limit: dict[str, int]) -> pd.DataFrame:
         try:
@@ -143,9 +134,8 @@ class PhoenixSource(Source):
 def census(query: SpanQuery, trace_ids: Iterable[str]) -> dict[str, Census]:
     """A trace that the project does not have is left out."""
     found: dict[str, Census] = {}
-    for chunk in chunks(list(trace_ids), _TRACES_A_CENSUS):
-        condition = among("trace_id", chunk)
-        found |= _census(query.select([names.TRACE_ID, names.PARENT_ID, names.START, names.END], condition))
+    for spans in query.of_traces([names.PARENT_ID, names.START, names.END], trace_ids):
+        found |= _census(spans)
     return found
 
 
@@ -153,15 +143,16 @@ def _census(spans: pd.DataFrame) -> dict[str, Census]:
     # Phoenix stores a span when it ends, so a root that is there has ended.
     is_root = spans[names.PARENT_ID].fillna("").astype(str).str.strip("0") == ""
     by_trace = spans[[names.START, names.END]].assign(root=is_root).groupby(spans[names.TRACE_ID], sort=False)
-    ready = by_trace.root.any() | (by_trace[names.END].max() < datetime.now(UTC) - QUIET)
+    is_quiet = by_trace[names.END].max() < datetime.now(UTC) - QUIET
+    ready = by_trace.root.any() | is_quiet | (by_trace.size() > limits.TRACE_SPANS)
     columns = by_trace.size().tolist(), by_trace[names.START].min().tolist(), ready.tolist()
     return dict(zip(ready.index.tolist(), map(Census, *columns), strict=True))
 
 
 def _split(start: datetime, end: datetime, sample: pd.Series) -> list[tuple[datetime, datetime]]:
-    """Cut at the sample's ends and evenly after them, so that years with no spans cost one query."""
-    first, last = (time.to_pydatetime() for time in (sample.min(), sample.max()))
+    """Halve the sample, and go on either side of it at its pace. Years with no spans then cost a few queries."""
+    first, last = sample.min().to_pydatetime(), sample.max().to_pydatetime() + timedelta(microseconds=1)
     middle = sample.median().floor("us").to_pydatetime()
-    even = (last + (end - last) * part / _SLICES_A_SPLIT for part in range(1, _SLICES_A_SPLIT))
-    cuts = sorted({start, first, middle, last, last + timedelta(microseconds=1), *even, end})
+    steps = [(last - first) * 0.8 * number for number in range(_SLICES_A_SPLIT + 1)]
+    cuts = sorted({start, *(first - step for step in steps), middle, *(last + step for step in steps), end})
     return list(itertools.pairwise(cut for cut in cuts if start <= cut <= end))

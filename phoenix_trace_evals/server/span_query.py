@@ -1,6 +1,8 @@
 """Phoenix's span query endpoint, which is many times faster when it is told which columns to give."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -16,15 +18,18 @@ from ..frame import names
 from ..frame.bulk import chunks
 from ..frame.spanframe import SpanFrame
 from ..frame.times import timestamps
-from .connection import Project, Unreachable
+from ..sources import limits
+from .connection import Oversized, Project, Unreachable
 
 FIELDS = (
-    *(names.TRACE_ID, names.PARENT_ID, names.NAME, names.KIND),
+    *(names.PARENT_ID, names.NAME, names.KIND),
     *(names.START, names.END, names.STATUS, names.STATUS_MESSAGE),
 )
+# On SQLite, a query for more than a few traces passes over all of the project's, so each asks about many.
+TRACES_AT_ONCE = 2_000
 # The endpoint has no way to say "no limit".
 _NO_LIMIT = 2**31 - 1
-_IDS_AT_ONCE = 2_000
+_MOST_BYTES = 128 * limits.MB
 _END_OF_ARROW = b"\xff\xff\xff\xff\0\0\0\0"
 _KEPT_NESTED = {names.PREFIX + SpanAttributes.METADATA, names.PREFIX + SpanAttributes.TOOL_PARAMETERS}
 
@@ -35,7 +40,7 @@ def among(field: str, ids: Iterable[str]) -> str:
 
 
 def traces_with(condition: str, trace_ids: Iterable[str]) -> str:
-    """A filter for the spans of those traces that meet a condition. Phoenix finds them by index."""
+    """A filter for the spans of those traces that meet a condition."""
     return f"{among('trace_id', trace_ids)} and ({condition}\n)"
 
 
@@ -43,8 +48,8 @@ class SpanQuery:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._arrow_failed = False
-        self.last_bytes = 0  # the size of the latest read of whole traces
         self._bytes = 0
+        self.last_bytes = 0  # the size of the latest read of whole spans
 
     def select(
         self,
@@ -54,71 +59,124 @@ class SpanQuery:
         start: datetime | None = None,
         end: datetime | None = None,
         limit: int = _NO_LIMIT,
+        most_bytes: float = math.inf,
     ) -> pd.DataFrame:
-        """`fields` are columns of a span dataframe. The span id always comes too."""
+        """`fields` are columns of a span dataframe. The span id always comes too. Raises `Oversized`."""
         body = {"queries": [_query(fields, condition)], "start_time": start, "end_time": end, "limit": limit}
         retrying = self._project.phoenix.retrying
         has_attributes = any(field.startswith(names.PREFIX) for field in fields)
+        frame = None
         if not (has_attributes and self._arrow_failed):
-            if (frame := retrying(partial(self._as_arrow_if_it_can, body))) is not None:
-                return frame
+            frame = retrying(partial(self._as_arrow_if_it_can, body, most_bytes))
+        if frame is None:
             self._arrow_failed |= has_attributes
-        frame = pd.DataFrame(retrying(partial(self._as_json, body)), columns=[names.SPAN_ID, *fields], dtype=object)
+            rows = retrying(partial(self._as_json, body, most_bytes))
+            frame = pd.DataFrame(rows, columns=[names.SPAN_ID, *fields], dtype=object)
         return frame.assign(**{name: timestamps(frame[name]) for name in (names.START, names.END) if name in frame})
+
+    def of_traces(
+        self, fields: Sequence[str], trace_ids: Iterable[str], condition: str | None = None, **times: datetime
+    ) -> Iterator[pd.DataFrame]:
+        """Those traces' spans that meet the condition, with their trace ids. No trace is split between frames.
+
+        Of a trace that is over the limit on spans, only one span more than the limit comes.
+        """
+        waiting = list(chunks(list(trace_ids), TRACES_AT_ONCE))[::-1]
+        while waiting:
+            asked = waiting.pop()
+            try:
+                spans = self.select(
+                    [names.TRACE_ID, *fields],
+                    traces_with(condition, asked) if condition else among("trace_id", asked),
+                    start=times.get("start"),
+                    end=times.get("end"),
+                    limit=limits.TRACE_SPANS + 1,
+                    most_bytes=_MOST_BYTES if len(asked) > 1 else math.inf,
+                )
+            except Oversized:
+                waiting += _halves(asked)
+                continue
+            if len(spans) <= limits.TRACE_SPANS or len(asked) == 1:
+                yield spans
+            else:  # the largest goes alone, or a giant would be read again in every half
+                largest = spans[names.TRACE_ID].mode()[0]
+                waiting += [*_halves([one for one in asked if one != largest]), [largest]]
+
+    def span_counts(self, trace_ids: Sequence[str]) -> dict[str, int]:
+        """In the same order. A trace that the project does not have is left out."""
+        counts = Counter(key for spans in self.of_traces([], trace_ids) for key in spans[names.TRACE_ID].tolist())
+        return {trace_id: counts[trace_id] for trace_id in trace_ids if trace_id in counts}
 
     def whole_traces(self, trace_ids: Sequence[str], attributes: Sequence[str] = ()) -> pd.DataFrame:
-        groups = dict.fromkeys([*names.MODEL_GROUPS, *(key.partition(".")[0] for key in attributes)])
-        frame = self.select([*FIELDS, *(names.PREFIX + group for group in groups)], among("trace_id", trace_ids))
-        self.last_bytes = self._bytes
-        # Only a query with no projection gives events, at six times the cost a span.
-        rows = np.flatnonzero(SpanFrame(frame).unexplained)
-        place = dict(zip(frame[names.SPAN_ID].iloc[rows], rows, strict=True))
-        events = np.full(len(frame), None, dtype=object)
-        for span_ids in chunks(list(place), _IDS_AT_ONCE):
-            body = {"queries": [_query((), among("span_id", span_ids))], "limit": _NO_LIMIT}
-            for span in self._project.phoenix.retrying(partial(self._as_json, body)):
-                events[place[span[names.SPAN_ID]]] = span.get(names.EVENTS)
-        return frame.assign(**{names.EVENTS: events})
+        return self.whole_spans(among("trace_id", trace_ids), attributes)
 
-    def _as_arrow_if_it_can(self, body: dict[str, Any]) -> pd.DataFrame | None:
+    def whole_spans(
+        self, condition: str, attributes: Sequence[str], *, limit: int = _NO_LIMIT, most_bytes: float = math.inf
+    ) -> pd.DataFrame:
+        """With all that the model reads, and `attributes` besides."""
+        groups = dict.fromkeys([*names.MODEL_GROUPS, *(key.partition(".")[0] for key in attributes)])
+        fields = [names.TRACE_ID, *FIELDS, *(names.PREFIX + group for group in groups)]
+        frame = self.select(fields, condition, limit=limit, most_bytes=most_bytes)
+        self.last_bytes = self._bytes
+        return frame.assign(**{names.EVENTS: self._events(frame)})
+
+    def _events(self, frame: pd.DataFrame) -> np.ndarray:
+        """Only a query with no projection gives events, at six times the cost a span, so few spans get theirs."""
+        events = np.full(len(frame), None, dtype=object)
+        for rows in chunks(np.flatnonzero(SpanFrame(frame).unexplained).tolist(), TRACES_AT_ONCE):
+            place = dict(zip(frame[names.SPAN_ID].iloc[list(rows)], rows, strict=True))
+            # Given span ids alone, SQLite would pass over every span of the project.
+            condition = traces_with(among("span_id", place), frame[names.TRACE_ID].iloc[list(rows)].unique())
+            body = {"queries": [_query((), condition)], "limit": _NO_LIMIT}
+            for span in self._project.phoenix.retrying(partial(self._as_json, body, math.inf)):
+                events[place[span[names.SPAN_ID]]] = span.get(names.EVENTS)
+        return events
+
+    def _download(self, body: dict[str, Any], most_bytes: float, **headers: str) -> bytes:
+        options = {"params": {"project_name": self._project.name}, "headers": headers, "json": body}
+        content = self._project.phoenix.download_once("POST", "v1/spans", most_bytes, **options)
+        self._bytes = len(content)
+        return content
+
+    def _as_arrow_if_it_can(self, body: dict[str, Any], most_bytes: float) -> pd.DataFrame | None:
         """Phoenix drops the connection when an attribute's type differs between spans. JSON can carry that."""
         with suppress(Unreachable, pa.ArrowException, OSError):
-            return self._as_arrow(body)
+            content = self._download(body, most_bytes)
+            if content.endswith(_END_OF_ARROW):  # a stream that is cut between batches reads as a short one
+                return _flat_frame(pa.ipc.open_stream(content).read_all())
         return None
 
-    def _as_arrow(self, body: dict[str, Any]) -> pd.DataFrame:
-        params = {"project_name": self._project.name}
-        response = self._project.phoenix.request_once("POST", "v1/spans", params=params, json=body)
-        self._bytes = len(response.content)
-        if not response.content.endswith(_END_OF_ARROW):  # a stream that is cut between batches reads as a short one
-            raise Unreachable(f"Phoenix at {self._project.phoenix.url} answered a span query with part of a table")
-        table = pa.ipc.open_stream(response.content).read_all()
-        columns = dict(zip(table.column_names, table.columns, strict=True))
-        while nested := [name for name in columns.keys() - _KEPT_NESTED if pa.types.is_struct(columns[name].type)]:
-            for name in nested:
-                column = columns.pop(name)
-                inner = zip(column.type, column.flatten(), strict=True)
-                columns |= {f"{name}.{field.name}": values for field, values in inner}
-        filled = {
-            name: column.cast(pa.string()) if pa.types.is_null(column.type) else column
-            for name, column in sorted(columns.items())
-            if not (name.startswith(names.PREFIX) and pa.types.is_null(column.type))
-        }
-        frame = pa.table(filled).to_pandas(types_mapper=pd.ArrowDtype)
-        return frame.assign(**{name: timestamps(frame[name]) for name in (names.START, names.END) if name in frame})
-
-    def _as_json(self, body: dict[str, Any]) -> list[dict[str, Any]]:
-        phoenix = self._project.phoenix
-        options = {"params": {"project_name": self._project.name}, "headers": {"accept": "application/json"}}
-        content = phoenix.request_once("POST", "v1/spans", json=body, **options).content
-        self._bytes = len(content)
+    def _as_json(self, body: dict[str, Any], most_bytes: float) -> list[dict[str, Any]]:
+        content = self._download(body, most_bytes, accept="application/json")
         try:
             # A multipart body with one part, whose columns are numbered: `3_name`.
             rows = jiter.from_json(content[content.index(b"{") : content.rindex(b"}") + 1])["data"]
         except (ValueError, KeyError):
-            raise Unreachable(f"Phoenix at {phoenix.url} answered a span query with no table") from None
+            raise Unreachable(f"Phoenix at {self._project.phoenix.url} answered a span query with no table") from None
         labels = {key: key.partition("_")[2] for key in (rows[0] if rows else ())}
         return [{labels[key]: value for key, value in row.items()} for row in rows]
+
+
+def _flat_frame(table: pa.Table) -> pd.DataFrame:
+    """A column for each attribute that some span has."""
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    while nested := [name for name in columns.keys() - _KEPT_NESTED if pa.types.is_struct(columns[name].type)]:
+        for name in nested:
+            column = columns.pop(name)
+            inner = zip(column.type, column.flatten(), strict=True)
+            columns |= {f"{name}.{field.name}": values for field, values in inner}
+    filled = {
+        name: column.cast(pa.string()) if pa.types.is_null(column.type) else column
+        for name, column in sorted(columns.items())
+        if not (name.startswith(names.PREFIX) and pa.types.is_null(column.type))
+    }
+    frame: pd.DataFrame = pa.table(filled).to_pandas(types_mapper=pd.ArrowDtype)
+    return frame
+
+
+def _halves(trace_ids: Sequence[str]) -> list[Sequence[str]]:
+    """The later one first, for a stack."""
+    return list(chunks(trace_ids, math.ceil(len(trace_ids) / 2)))[::-1]
 
 
 def _query(fields: Sequence[str], condition: str | None) -> dict[str, Any]:

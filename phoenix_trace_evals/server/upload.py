@@ -16,7 +16,7 @@ from ..frame.spanframe import SpanFrame
 from ..sources.source import Source
 from . import otlp_request
 from .connection import Phoenix, Project
-from .span_query import SpanQuery, among
+from .span_query import SpanQuery, among, traces_with
 
 # Phoenix stores about 125 spans a second, and loses its queue when it stops.
 _SPANS_IN_FLIGHT = 400
@@ -114,12 +114,8 @@ def _new_id(salt: str, trace_id: str, old: str, column: str) -> str:
 def _unstored(project: Project | None, frame: pd.DataFrame) -> pd.DataFrame:
     if project is None:
         return frame
-    query = SpanQuery(project)
-    stored = [
-        span_id
-        for trace_ids in chunks(frame[names.TRACE_ID].unique().tolist(), 2000)
-        for span_id in query.select([names.TRACE_ID], among("trace_id", trace_ids))[names.SPAN_ID]
-    ]
+    frames = SpanQuery(project).of_traces([], frame[names.TRACE_ID].unique())
+    stored = [span_id for spans in frames for span_id in spans[names.SPAN_ID].tolist()]
     return frame[~frame[names.SPAN_ID].isin(stored)]
 
 
@@ -162,12 +158,13 @@ def send_spans(project: Project, spans: Sequence[Span]) -> None:
     project.phoenix.request("POST", "v1/traces", content=body, headers={"content-type": "application/x-protobuf"})
     query = SpanQuery(project)
     waiting = {span.span_id.hex() for span in spans}
+    trace_ids = sorted({span.trace_id.hex() for span in spans})
     moved = time.monotonic()
     pause = 0.05
     while waiting:
         time.sleep(pause)
         pause = min(pause * 1.5, 0.5)
-        stored = query.select([names.TRACE_ID], among("span_id", sorted(waiting)))[names.SPAN_ID]
+        stored = query.select([names.TRACE_ID], traces_with(among("span_id", waiting), trace_ids))[names.SPAN_ID]
         waiting.difference_update(stored)
         if len(stored):
             moved = time.monotonic()

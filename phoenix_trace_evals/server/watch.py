@@ -15,13 +15,15 @@ from .arrivals import Place, arrivals, newest_place
 from .charts import BACKFILL
 from .connection import Incompatible, Project, Refused, is_passing
 from .mark import LOOK_BACK, Marks, resume
+from .outcomes import outcome_annotation, outcomes_of
 from .source import PhoenixSource, Window
-from .span_query import SpanQuery, traces_with
+from .span_query import TRACES_AT_ONCE, SpanQuery
 from .writeback import Written
 
 # Several Phoenix replicas on one database can commit rows out of order, so recent traces are also listed by time.
 _SWEEP_EVERY = _SWEEP_BACK = timedelta(hours=1)
-_TRACES_AT_ONCE = 2_000
+# An outcome comes after its trace, and brings no span. So each round asks about the latest traces that lack one.
+_MOST_UNGRADED = 1_000
 _LONGEST_PAUSE = timedelta(days=1)
 
 
@@ -49,7 +51,8 @@ def watch(
         except PhoenixError as error:
             if _is_lasting(error):
                 raise
-            if trouble != (trouble := str(error)):
+            if str(error) != trouble:
+                trouble = str(error)
                 tell(f"will keep trying: {trouble}")
         else:
             if trouble:
@@ -77,6 +80,7 @@ class _State:
     swept: datetime
     earliest: datetime  # of the first window and of every trace since
     waiting: tuple[str, ...] = ()
+    ungraded: tuple[str, ...] = ()
 
 
 class _Rounds:
@@ -99,8 +103,10 @@ class _Rounds:
         self.is_behind = not arrived.is_all
         if is_sweep_due and arrived.is_all:
             return self._sweep(state, _SWEEP_BACK)
-        trace_ids = list(dict.fromkeys([*state.waiting, *self._meeting_filter(arrived.trace_ids)]))
-        return self._round(replace(state, place=arrived.place, waiting=()), trace_ids)
+        graded = outcomes_of(self._project, outcome_annotation(self._job.plan), state.ungraded).passed
+        trace_ids = list(dict.fromkeys([*state.waiting, *graded, *self._meeting_filter(arrived.trace_ids)]))
+        ungraded = tuple(trace_id for trace_id in state.ungraded if trace_id not in graded)
+        return self._round(replace(state, place=arrived.place, waiting=(), ungraded=ungraded), trace_ids)
 
     def _first(self) -> Annotated:
         self._finds_project_replaced()
@@ -120,8 +126,8 @@ class _Rounds:
         window = Window(now, now, self._where)
         if not trace_ids:
             self._state = state
-            return Annotated(Report.joined(self._job.plan, []), Written(), window, 0, 0)
-        return self._run(state, window, _marks_now(state), chunks(trace_ids, _TRACES_AT_ONCE))
+            return Annotated(Report.joined(self._job.plan, []), Written(), window)
+        return self._run(state, window, _marks_now(state), chunks(trace_ids, TRACES_AT_ONCE))
 
     def _run(self, state: _State, window: Window, marks: Marks, slices: Iterable[Iterable[str]]) -> Annotated:
         """The result's window reaches back to the first trace that was evaluated."""
@@ -131,15 +137,15 @@ class _Rounds:
         if done.report.errors:
             state.marks.hold(since)
         waiting = tuple(dict.fromkeys([*state.waiting, *done.waiting]))
-        self._state = replace(state, earliest=min(state.earliest, since), waiting=waiting)
+        ungraded = tuple(dict.fromkeys([*state.ungraded, *done.ungraded]))[-_MOST_UNGRADED:]
+        self._state = replace(state, earliest=min(state.earliest, since), waiting=waiting, ungraded=ungraded)
         return replace(done, window=replace(window, since=since))
 
     def _meeting_filter(self, trace_ids: list[str]) -> list[str]:
         if not self._where:
             return trace_ids
-        query = SpanQuery(self._project)
-        filters = (traces_with(self._where, chunk) for chunk in chunks(trace_ids, _TRACES_AT_ONCE))
-        meeting = {found for one in filters for found in query.select([names.TRACE_ID], one)[names.TRACE_ID]}
+        frames = SpanQuery(self._project).of_traces([], trace_ids, self._where)
+        meeting = {trace_id for spans in frames for trace_id in spans[names.TRACE_ID].tolist()}
         return [trace_id for trace_id in trace_ids if trace_id in meeting]
 
     def _finds_project_replaced(self) -> bool:

@@ -1,6 +1,6 @@
 """Bring the stored annotations in line with what a run found, writing only what differs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..engine.hits import Severity
@@ -10,9 +10,8 @@ from .annotations import Annotations
 from .charts import Charts
 from .connection import Project
 from .revision import Evaluated, Revision
-from .scheme import IDENTIFIER, Annotation, Results
+from .scheme import Results, hit_in
 from .source import Window
-from .stored_findings import StoredFindings
 
 
 @dataclass
@@ -29,7 +28,6 @@ class WriteBack:
     def __init__(self, project: Project, plan: Plan, window: Window, *, dry_run: bool) -> None:
         self.annotations = Annotations(project, dry_run=dry_run)
         self._plan = plan
-        self._findings = StoredFindings(project)
         self._charts = Charts(self.annotations, window)
 
     @property
@@ -44,27 +42,25 @@ class WriteBack:
         if new := {one.name: one.rule.summary for one in plan.rules if one.name in due}:
             self._charts.add(new)
 
-    def write(self, traces: Sequence[Evaluated], verdicts: Mapping[str, Annotation]) -> None:
-        """Store a batch of traces. `verdicts` are the stored ones that the caller has read already."""
+    def write(self, traces: Sequence[Evaluated]) -> None:
         if not traces:
             return
         self._charts.prepare()
         self.chart(
             fired_in(trace.results for trace in traces), {rule for one in traces for rule in one.results.checked}
         )
-        self._apply(self._revision(traces, verdicts))
+        self._apply(self._revision(traces))
         self._charts.follow_others([trace.trace_id for trace in traces], [one.name for one in self._plan.rules])
 
-    def _revision(self, traces: Sequence[Evaluated], verdicts: Mapping[str, Annotation]) -> Revision:
+    def _revision(self, traces: Sequence[Evaluated]) -> Revision:
+        """The stored rows are read only now, after the spans, so they include what any run wrote from fewer spans."""
         trace_ids = [trace.trace_id for trace in traces]
-        rows = self.annotations.beside_verdicts([one for one in trace_ids if one in verdicts])
-        rows |= self.annotations.on_traces([one for one in trace_ids if one not in verdicts])
-        old = {one: verdicts.get(one) or rows.get((one, VERDICT, IDENTIFIER), (None,))[0] for one in trace_ids}
-        hit = {rule for row in old.values() if row for rule in Results.stored_in(row).hit}
-        findings = self._findings.of(trace_ids, hit.union(self._plan.known), min(trace.start for trace in traces))
+        rows = self.annotations.on_traces(trace_ids)
+        verdicts = {row.target_id: row for row, _ in rows.values() if row.name == VERDICT}
+        findings = self.annotations.findings(trace_ids, self._plan.known.keys() | hit_in(verdicts.values()))
         revision = Revision()
         for trace in traces:
-            revision.add(trace, old[trace.trace_id], findings.get(trace.trace_id, []), rows, self._charts)
+            revision.add(trace, verdicts.get(trace.trace_id), findings.get(trace.trace_id, []), rows, self._charts)
         return revision
 
     def _apply(self, revision: Revision) -> None:

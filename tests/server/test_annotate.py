@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from phoenix_trace_evals import evaluate, read
-from phoenix_trace_evals.server import source
+from phoenix_trace_evals.server import reader, source
 from phoenix_trace_evals.server.connection import Phoenix
 
 OURS = "trace-evals"
@@ -99,7 +99,7 @@ def test_a_run_stopped_at_any_write_is_completed_by_the_next(project, runs, monk
     project.put(runs.good(5), runs.lying(4), runs.good(3), runs.slow(2))
     project.annotate(since="1d")
     clean = project.content()
-    monkeypatch.setattr(source, "_FIRST_BATCH_SPANS", 1)
+    monkeypatch.setattr(reader, "_FIRST_WEIGHT", 1)
     send = Phoenix.request_once
     for last in itertools.count(2, 3):
         project.remove()

@@ -1,10 +1,9 @@
 import pytest
 
-from phoenix_trace_evals import PhoenixError, paths, read
-from phoenix_trace_evals.api.outcomes import with_outcomes
-from phoenix_trace_evals.server.connection import Phoenix
+from phoenix_trace_evals import PhoenixError, paths, read, watch
 
 NAME = "it's resolved"
+DRIFT = {"golden": "g.toml", "select": ["drift"], "tasks": {"annotation": NAME}}
 
 
 def mark(project, target, key, identifier="", **result):
@@ -32,11 +31,32 @@ def test_annotate_looks_again_when_an_outcome_or_a_path_changes(project, runs, t
 
     def findings(node):
         (tmp_path / "g.toml").write_text(f'format = 1\n[[path]]\non = "nodes"\nsteps = ["{node}"]')
-        config = {"golden": "g.toml", "select": ["drift"], "tasks": {"annotation": NAME}}
-        project.annotate(config=with_outcomes(config, Phoenix(project.client).project(project.name)))
+        project.annotate(config=DRIFT)
         return project.findings()
 
     assert findings("verify") == ["golden_drift"]
     mark(project, "trace", trace_id, score=1)
     assert findings("verify") == ["golden_drift", "unexpected_path"]
     assert findings("plan") == []
+
+
+def test_a_watch_takes_outcomes_that_come_with_or_after_their_traces(project, runs, tmp_path):
+    def planned():
+        return runs.good().span("plan", attributes={"graph.node.id": "plan"})
+
+    (tmp_path / "g.toml").write_text('format = 1\n[[path]]\non = "nodes"\nsteps = ["verify"]')
+    (first,) = project.put(planned())
+    rounds = watch(project.name, config=DRIFT, every="0.01s")
+    next(rounds)
+    second, disputed = project.put(planned(), planned())
+    mark(project, "trace", second, score=1)
+    mark(project, "trace", disputed, score=1)
+    mark(project, "trace", disputed, "another", score=0)
+    (problem,) = next(rounds).report.problems
+    assert f"{disputed} says both" in problem
+    assert project.labels("unexpected_path") == {second: "hit"}
+
+    mark(project, "trace", first, label="pass")
+    assert next(rounds).report.traces.trace_id.tolist() == [first]
+    assert project.labels("unexpected_path") == {first: "hit", second: "hit"}
+    assert next(rounds).report.traces.empty

@@ -16,7 +16,7 @@ import pytest
 from server.faulty_proxy import FAULTS
 
 from phoenix_trace_evals import PhoenixError, annotate
-from phoenix_trace_evals.server import annotations, connection, otlp_request, source, stored_findings
+from phoenix_trace_evals.server import annotations, connection, otlp_request, reader
 
 TRIALS = int(os.environ.get("TRACE_EVALS_TEST_TRIALS", 4))
 # The same rules fire under both limits, on different traces, so a change of limit withdraws and revises rows.
@@ -51,9 +51,8 @@ def prepared(server, project_on, runs):
 
 def vary_the_paths(chance, monkeypatch):
     """Take the ways of a large project at random. Says whether rows go through Phoenix's queue."""
-    for module, name in ((source, "_FIRST_BATCH_SPANS"), (stored_findings, "_FEW_TRACES")):
-        if chance.random() < 0.5:
-            monkeypatch.setattr(module, name, 1)
+    if chance.random() < 0.5:
+        monkeypatch.setattr(reader, "_FIRST_WEIGHT", 1)
     if queued := chance.random() < 0.5:
         monkeypatch.setattr(annotations, "_FEW_ROWS", 0)
     return queued
@@ -192,6 +191,33 @@ def test_a_chart_that_is_made_while_another_run_writes_has_every_row(project, ru
     annotate(project.name, config={}, client=proxy.client(), **slow)
     assert not pending
     assert project.labels("false_success") == {good: "clean", lying: "hit"}
+
+
+def test_a_span_that_arrives_between_two_runs_reads_leaves_no_stale_finding(project, runs, proxy):
+    retried = runs.begin(1).call("cancel_order", order_id=17, error="timed out").call("cancel_order", order_id=17)
+    spans = retried.answer("It is cancelled.").spans()
+    late = spans.index.isin(spans.index[3:5])
+    project.put(runs.lying(2))
+    project.annotate()
+    before = project.findings()
+    (trace,) = project.put(spans[~late])
+
+    def overtake(request):
+        """The second run sees no finding to withdraw, and its verdict lands on top of the first run's."""
+        if request.path.startswith("/v1/span_annotations") and not verdicts:
+            project.put(spans[late])
+            project.annotate()
+            row = project.rows()[trace, "agent_verdict", "trace-evals"]
+            verdicts.append(row)
+
+    proxy.decide, verdicts = overtake, []
+    done = annotate(project.name, config={}, client=proxy.client())
+    project.http.post("v1/trace_annotations?sync=true", json={"data": verdicts}).raise_for_status()
+    project.annotate()
+    assert project.findings() == before
+    assert project.labels("agent_verdict")[trace] == "pass"
+    assert project.labels("false_success")[trace] == "clean"
+    assert done.report.traces.verdict.tolist() == ["pass"]
 
 
 def test_spans_are_stored_while_we_write(project, project_on, server, runs, proxy, monkeypatch):

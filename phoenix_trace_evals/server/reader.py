@@ -1,0 +1,128 @@
+"""Whole traces by id, in requests that are bounded in spans and in bytes."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import pandas as pd
+
+from ..frame import names
+from ..sources import limits
+from .connection import Oversized, Project
+from .span_query import SpanQuery, among, traces_with
+
+# A query stalls the server while it runs, so each is kept to a second or two.
+_MOST_SPANS = 8_000
+_BATCH_BYTES = 48 * limits.MB
+# Phoenix cannot tell a span's size. The best sign of it is its prompt's tokens, which have a column of their own.
+_TOKENS = "cumulative_llm_token_count_prompt"
+_LONG_PROMPT = f"span_kind == 'LLM' and {_TOKENS} > 2000"
+_TOKENS_A_WEIGHT = 500
+_FIRST_WEIGHT = 300
+_STEP = 8  # how many times a request's weight may grow or shrink at once
+
+
+class _Trace(NamedTuple):
+    id: str
+    spans: int
+    weight: float  # an ordinary span weighs 1
+
+
+class Reader:
+    """Requests start small, and grow to what the size of their answers allows."""
+
+    def __init__(self, project: Project, attributes: Sequence[str]) -> None:
+        self.too_large: dict[str, str] = {}  # the traces that were left out, each with the limit that it is over
+        self._query = SpanQuery(project)
+        self._attributes = attributes
+        self._most_weight: float = _FIRST_WEIGHT
+        self._waiting: deque[_Trace] = deque()
+
+    def batches(self, groups: Iterable[Mapping[str, int]]) -> Iterator[pd.DataFrame]:
+        """Each group has trace ids with their span counts, or too low a guess. Groups are drawn in the caller's thread.
+
+        The next batch is fetched while the caller works on this one.
+        """
+        coming_groups = filter(None, groups)
+        fetcher = ThreadPoolExecutor(1)
+
+        def fetch() -> Future[pd.DataFrame] | None:
+            if not self._waiting:
+                self._queue(next(coming_groups, {}))
+            return fetcher.submit(self._next_batch) if self._waiting else None
+
+        try:
+            coming = fetch()
+            while coming:
+                spans, coming = coming.result(), fetch()
+                if len(spans):
+                    yield spans
+        finally:
+            fetcher.shutdown(wait=False)  # Ctrl-C must not wait for a request's retries
+
+    def _queue(self, sizes: Mapping[str, int]) -> None:
+        """Ahead of those that wait."""
+        tokens: Counter[str] = Counter()
+        for prompts in self._query.of_traces([_TOKENS], sizes, _LONG_PROMPT):
+            tokens.update(prompts.groupby(names.TRACE_ID)[_TOKENS].sum().to_dict())
+        traces = [_Trace(key, spans, spans + tokens[key] / _TOKENS_A_WEIGHT) for key, spans in sizes.items()]
+        self._waiting.extendleft(reversed(traces))
+
+    def _next_batch(self) -> pd.DataFrame:
+        """Empty if its traces turned out larger than they seemed. They then wait again."""
+        batch = [self._waiting.popleft()]
+        spans, weight = batch[0].spans, batch[0].weight
+        while self._waiting and self._fits(spans + self._waiting[0].spans, weight + self._waiting[0].weight):
+            batch.append(trace := self._waiting.popleft())
+            spans, weight = spans + trace.spans, weight + trace.weight
+        if len(batch) == 1:
+            return self._in_pages(batch[0])
+        trace_ids = [trace.id for trace in batch]
+        limit = min(spans + _MOST_SPANS, limits.TRACE_SPANS + 1)
+        frame = self._fetch(among("trace_id", trace_ids), weight, limit)
+        if frame is None:
+            self._waiting.extendleft(reversed(batch))
+        elif len(frame) == limit:
+            self._queue(self._query.span_counts(trace_ids))
+        else:
+            return frame
+        return pd.DataFrame()
+
+    def _fits(self, spans: int, weight: float) -> bool:
+        return spans <= min(_MOST_SPANS, limits.TRACE_SPANS) and weight <= self._most_weight
+
+    def _in_pages(self, trace: _Trace) -> pd.DataFrame:
+        """Oldest first, since a run's spans grow with its history."""
+        (listed,) = self._query.of_traces([names.START], [trace.id])
+        if len(listed) > limits.TRACE_SPANS:
+            return self._left_out(trace, f"{limits.TRACE_SPANS:,} spans")
+        span_ids = listed.sort_values(names.START)[names.SPAN_ID].tolist()
+        weight_a_span = trace.weight / trace.spans
+        pages, size = [], 0
+        while span_ids:
+            wanted = span_ids[: min(int(self._most_weight / weight_a_span), _MOST_SPANS) or 1]
+            condition = traces_with(among("span_id", wanted), [trace.id])
+            page = self._fetch(condition, len(wanted) * weight_a_span, len(wanted))
+            if page is not None:
+                pages.append(page)
+                size += self._query.last_bytes
+                del span_ids[: len(wanted)]
+            if size > limits.DOCUMENT_BYTES or (page is None and len(wanted) == 1):
+                return self._left_out(trace, f"{limits.DOCUMENT_BYTES // limits.MB} MB")
+        return pd.concat(pages, ignore_index=True) if pages else pd.DataFrame()
+
+    def _left_out(self, trace: _Trace, limit: str) -> pd.DataFrame:
+        self.too_large[trace.id] = limit
+        return pd.DataFrame()
+
+    def _fetch(self, condition: str, weight: float, limit: int) -> pd.DataFrame | None:
+        """None if the answer is far too large. One span cannot be asked for in parts, so it may fill a whole trace."""
+        most_bytes = limits.DOCUMENT_BYTES if limit == 1 else 3 * _BATCH_BYTES
+        try:
+            frame = self._query.whole_spans(condition, self._attributes, limit=limit, most_bytes=most_bytes)
+        except Oversized:
+            self._most_weight = weight / _STEP
+            return None
+        self._most_weight = min(weight * _BATCH_BYTES / self._query.last_bytes, _STEP * self._most_weight)
+        return frame
