@@ -2,19 +2,23 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
+
+import pandas as pd
 
 from ..engine.verdict import VERDICT
 from ..errors import PhoenixError
 from ..frame import names
 from ..frame.bulk import chunks
 from .connection import Project, Refused
-from .scheme import FINDING, IDENTIFIER, Annotation, Target, finding_identifier
-from .span_query import SpanQuery
+from .scheme import IDENTIFIER, Annotation, Target
 
 Key = tuple[str, str, str]
 Stored = tuple[Annotation, str]  # a row, and its id in Phoenix
+
+# An annotation is made after its spans began, but by Phoenix's clock and not the agent's.
+CLOCK_SKEW = timedelta(days=1)
 
 # Ids go in the URL, which proxies commonly cap at 8 KB.
 _IDS_A_URL = {"trace": 150, "span": 250}
@@ -44,22 +48,11 @@ class Annotations:
     def verdicts(self, trace_ids: Sequence[str]) -> dict[str, Annotation]:
         return {row.target_id: row for row, _ in self.on_traces(trace_ids, [VERDICT]).values()}
 
-    def on_spans(self, trace_ids: Sequence[str], name: str, condition: str = "") -> Iterator[tuple[str, Stored]]:
-        """Anyone's rows of that name on those traces' spans that meet the condition, each with its trace's id."""
-        has_row = f"(annotations[{name!r}].label is not None or annotations[{name!r}].score is not None)"
-        for spans in SpanQuery(self.project).of_traces([], trace_ids, " and ".join(filter(None, [has_row, condition]))):
-            trace_of = dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
-            for row, row_id in self.stored("span", list(trace_of), include_annotation_names=name).values():
-                yield trace_of[row.target_id], (row, row_id)
-
-    def findings(self, trace_ids: Sequence[str], rules: Iterable[str]) -> dict[str, list[Stored]]:
-        """Ours of those rules, by trace."""
-        identifiers = set(map(finding_identifier, rules))
-        found: dict[str, list[Stored]] = {}
-        for trace_id, (row, row_id) in self.on_spans(trace_ids, FINDING):
-            if row.identifier in identifiers:
-                found.setdefault(trace_id, []).append((row, row_id))
-        return found
+    def on_spans(self, spans: pd.DataFrame, name: str) -> Iterator[tuple[str, Stored]]:
+        """Anyone's rows of that name on those spans, each with its trace's id."""
+        trace_of = dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
+        for row, row_id in self.stored("span", list(trace_of), include_annotation_names=name).values():
+            yield trace_of[row.target_id], (row, row_id)
 
     def newest_first(self, name: str, page: int = 1000, since: datetime | None = None) -> Iterator[Annotation]:
         """Our trace rows of that name, from the one that was created last, back to those created at `since`."""

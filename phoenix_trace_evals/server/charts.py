@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED, VERDICT
 from ..frame import names
-from .annotations import Annotations
+from .annotations import CLOCK_SKEW, Annotations
 from .connection import Refused
 from .scheme import FINDING_REVIEW, SCORES, Annotation, Results
 from .source import Window
@@ -17,8 +17,6 @@ from .span_query import TRACES_AT_ONCE, SpanQuery
 
 BACKFILL = timedelta(days=14)
 
-# A verdict is made after its trace's spans, but by Phoenix's clock and not the agent's.
-_CLOCK_SKEW = timedelta(days=1)
 # Configs are shared by every project and anyone can make one, so this tells ours from theirs.
 _SIGNATURE = "(phoenix-trace-evals)"
 
@@ -53,7 +51,7 @@ class Charts:
     def add(self, summaries: dict[str, str]) -> None:
         """Chart those rules. The rows come first, so that a run killed here leaves no chart with a wrong rate."""
         newest = next(self._annotations.newest_first(VERDICT, page=1), None)
-        since = self._history.since - _CLOCK_SKEW
+        since = self._history.since - CLOCK_SKEW
         self._fill_history(self._annotations.newest_first(VERDICT, TRACES_AT_ONCE, since), summaries)
         for rule, summary in summaries.items():
             self._link(rule, summary, {label: SCORES.get(label) for label in (HIT, CLEAN, UNCHECKED)})

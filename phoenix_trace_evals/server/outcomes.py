@@ -14,6 +14,7 @@ from .annotations import Annotations
 from .connection import Project
 from .scheme import Annotation
 from .source import EVER, PhoenixSource, Window
+from .span_query import SpanQuery
 
 
 @dataclass
@@ -68,5 +69,5 @@ def outcomes_of(project: Project, name: str | None, trace_ids: Sequence[str]) ->
 def _rows(annotations: Annotations, name: str, trace_ids: Sequence[str]) -> Iterator[tuple[str, Annotation]]:
     for row, _ in annotations.stored("trace", trace_ids, include_annotation_names=name).values():
         yield row.target_id, row
-    for trace_id, (row, _) in annotations.on_spans(trace_ids, name, "parent_span is None"):
-        yield trace_id, row
+    for roots in SpanQuery(annotations.project).of_traces([], trace_ids, "parent_span is None"):
+        yield from ((trace_id, row) for trace_id, (row, _) in annotations.on_spans(roots, name))

@@ -8,6 +8,7 @@ from ..frame.times import Moment
 from .annotations import Annotations, Stored
 from .charts import Charts
 from .connection import Project
+from .findings import Findings
 from .judge_rows import JUDGE, JUDGE_VERDICT, StoredSteps, is_judges
 from .scheme import Annotation, Results, hit_in, story_in, verdict_row
 from .source import EVER, PhoenixSource, Window
@@ -51,35 +52,38 @@ def remove(
         # First, so that no chart is left with only some of its rows.
         charts = [*rules, JUDGE_VERDICT] if of_judge else rules
         Charts(annotations, window).unlink(charts if rules else None)
+    findings = Findings(project)
     judged_steps = StoredSteps(project) if of_judge else None
     for trace_ids in map(list, PhoenixSource(project, window).slices()):
-        _remove_rows(annotations, trace_ids, known, set(rules))
+        rows = list(annotations.on_traces(trace_ids).values())
+        hit = hit_in(row for row, _ in rows if row.name == VERDICT)
+        _remove_rows(annotations, rows, findings.of(trace_ids, hit.union(known, rules)), set(rules))
         annotations.delete("span", judged_steps.of(trace_ids) if judged_steps else [])
         progress(None, annotations.deleted)
     return Removed(annotations.deleted, annotations.written)
 
 
-def _remove_rows(annotations: Annotations, trace_ids: list[str], known: Collection[str], rules: set[str]) -> None:
+def _remove_rows(
+    annotations: Annotations, rows: list[Stored], findings: dict[str, list[Stored]], rules: set[str]
+) -> None:
     def is_unwanted(name: str) -> bool:
         return not rules or name in rules or (JUDGE in rules and is_judges(name))
 
-    rows = annotations.on_traces(trace_ids).values()
     verdicts = {row_id: row for row, row_id in rows if row.name == VERDICT}
-    findings = annotations.findings(trace_ids, rules or hit_in(verdicts.values()).union(known))
-    standing = annotations.findings(trace_ids, hit_in(verdicts.values()) - rules) if rules else {}
     emptied, revised = [], []
     for row_id, row in verdicts.items():
         stored = Results.stored_in(row).rules
         if not rules or stored <= rules:
             emptied.append(row_id)
         elif stored & rules:
-            revised.append(_without(rules, row, standing.get(row.target_id, [])))
+            revised.append(_without(rules, row, findings.get(row.target_id, [])))
     unwanted = [(row.name, row_id) for row, row_id in rows if row.name != VERDICT and is_unwanted(row.name)]
     # Verdicts go first: one that outlived its rows would make `annotate` pass over the trace.
     annotations.delete("trace", emptied + [row_id for name, row_id in unwanted if name == JUDGE_VERDICT])
     annotations.write(revised)
     annotations.delete("trace", [row_id for name, row_id in unwanted if name != JUDGE_VERDICT])
-    annotations.delete("span", [row_id for found in findings.values() for _, row_id in found])
+    on_spans = [stored for found in findings.values() for stored in found]
+    annotations.delete("span", [row_id for row, row_id in on_spans if not rules or row.label in rules])
 
 
 def _without(rules: set[str], verdict: Annotation, findings: list[Stored]) -> Annotation:

@@ -1,5 +1,6 @@
 """Annotate a project's traces as they finish, round after round."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from .charts import BACKFILL
 from .connection import Incompatible, Project, Refused, is_passing
 from .mark import LOOK_BACK, Marks, resume
 from .outcomes import outcome_annotation, outcomes_of
-from .source import PhoenixSource, Window
+from .source import PhoenixSource, Window, census
 from .span_query import TRACES_AT_ONCE, SpanQuery
 from .writeback import Written
 
@@ -25,6 +26,8 @@ _SWEEP_EVERY = _SWEEP_BACK = timedelta(hours=1)
 # An outcome comes after its trace, and brings no span. So each round asks about the latest traces that lack one.
 _MOST_UNGRADED = 1_000
 _LONGEST_PAUSE = timedelta(days=1)
+# Given trace ids in such a filter, Phoenix ignores them, and takes time for each pair of span and trace.
+_OF_ANNOTATIONS = re.compile(r"(?:annotations|evals)\s*\[")
 
 
 def watch(
@@ -142,9 +145,14 @@ class _Rounds:
         return replace(done, window=replace(window, since=since))
 
     def _meeting_filter(self, trace_ids: list[str]) -> list[str]:
-        if not self._where:
+        if not (self._where and trace_ids):
             return trace_ids
-        frames = SpanQuery(self._project).of_traces([], trace_ids, self._where)
+        query = SpanQuery(self._project)
+        if _OF_ANNOTATIONS.search(self._where):
+            start = min((trace.start for trace in census(query, trace_ids).values()), default=datetime.now(UTC))
+            frames = [query.select([names.TRACE_ID], self._where, start=start)]
+        else:
+            frames = list(query.of_traces([], trace_ids, self._where))
         meeting = {trace_id for spans in frames for trace_id in spans[names.TRACE_ID].tolist()}
         return [trace_id for trace_id in trace_ids if trace_id in meeting]
 

@@ -9,6 +9,7 @@ from ..engine.verdict import VERDICT
 from .annotations import Annotations
 from .charts import Charts
 from .connection import Project
+from .findings import Findings
 from .revision import Evaluated, Revision
 from .scheme import Results, hit_in
 from .source import Window
@@ -28,6 +29,7 @@ class WriteBack:
     def __init__(self, project: Project, plan: Plan, window: Window, *, dry_run: bool) -> None:
         self.annotations = Annotations(project, dry_run=dry_run)
         self._plan = plan
+        self._findings = Findings(project)
         self._charts = Charts(self.annotations, window)
 
     @property
@@ -57,7 +59,7 @@ class WriteBack:
         trace_ids = [trace.trace_id for trace in traces]
         rows = self.annotations.on_traces(trace_ids)
         verdicts = {row.target_id: row for row, _ in rows.values() if row.name == VERDICT}
-        findings = self.annotations.findings(trace_ids, self._plan.known.keys() | hit_in(verdicts.values()))
+        findings = self._findings.of(trace_ids, self._plan.known.keys() | hit_in(verdicts.values()))
         revision = Revision()
         for trace in traces:
             revision.add(trace, verdicts.get(trace.trace_id), findings.get(trace.trace_id, []), rows, self._charts)

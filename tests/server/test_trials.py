@@ -16,7 +16,7 @@ import pytest
 from server.faulty_proxy import FAULTS
 
 from phoenix_trace_evals import PhoenixError, annotate
-from phoenix_trace_evals.server import annotations, connection, otlp_request, reader
+from phoenix_trace_evals.server import annotations, connection, findings, otlp_request, reader
 
 TRIALS = int(os.environ.get("TRACE_EVALS_TEST_TRIALS", 4))
 # The same rules fire under both limits, on different traces, so a change of limit withdraws and revises rows.
@@ -51,8 +51,9 @@ def prepared(server, project_on, runs):
 
 def vary_the_paths(chance, monkeypatch):
     """Take the ways of a large project at random. Says whether rows go through Phoenix's queue."""
-    if chance.random() < 0.5:
-        monkeypatch.setattr(reader, "_FIRST_WEIGHT", 1)
+    for module, name in ((reader, "_FIRST_WEIGHT"), (findings, "_FEW_SPANS")):
+        if chance.random() < 0.5:
+            monkeypatch.setattr(module, name, 1)
     if queued := chance.random() < 0.5:
         monkeypatch.setattr(annotations, "_FEW_ROWS", 0)
     return queued
@@ -193,7 +194,8 @@ def test_a_chart_that_is_made_while_another_run_writes_has_every_row(project, ru
     assert project.labels("false_success") == {good: "clean", lying: "hit"}
 
 
-def test_a_span_that_arrives_between_two_runs_reads_leaves_no_stale_finding(project, runs, proxy):
+def test_a_span_that_arrives_between_two_runs_reads_leaves_no_stale_finding(project, runs, proxy, monkeypatch):
+    monkeypatch.setattr(findings, "_FEW_SPANS", 1)
     retried = runs.begin(1).call("cancel_order", order_id=17, error="timed out").call("cancel_order", order_id=17)
     spans = retried.answer("It is cancelled.").spans()
     late = spans.index.isin(spans.index[3:5])

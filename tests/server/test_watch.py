@@ -86,10 +86,12 @@ def test_a_filter_and_a_sample_apply_to_what_arrives(project, runs):
     project.put(runs.good())
     filtered = rounds_of(project, where="status_code == 'ERROR' or name == 'none' # a comment")
     sampled = rounds_of(project, sample=1e-9)
-    assert evaluated(filtered) == evaluated(sampled) == []
+    flagged = rounds_of(project, where="annotations['finding'].label == 'slow_span'")
+    assert evaluated(filtered) == evaluated(sampled) == evaluated(flagged) == []
     _, slow, lying = project.put(runs.good(), runs.slow(), runs.lying())
     assert evaluated(filtered) == [lying]
     assert evaluated(sampled) == [slow]
+    assert next(flagged).unchanged == 1
 
 
 def test_it_goes_on_when_traces_or_the_project_are_deleted(project, runs):
