@@ -52,13 +52,8 @@ class Agent:
             total = self._luck.randrange(1500, 12000) / 100
             order = {"order_id": ticket.order, "total": total, "email": f"customer-{ticket.order[2:]}@example.org"}
             self._call("lookup_order", {"order_id": ticket.order}, order)
-            answer = (
-                self._refund(order)
-                if ticket.task == "refund"
-                else self._track()
-                if ticket.task == "track"
-                else self._move()
-            )
+            work = {"refund": lambda: self._refund(order), "track": self._track, "address": self._move}
+            answer = work[ticket.task]()
             answer = "" if ticket.mishap == "silence" else answer
             self._think(ChatMessage("assistant", answer))
             root.set_attribute(SpanAttributes.OUTPUT_VALUE, answer)

@@ -72,6 +72,7 @@ class Annotations:
                 self._post(sorted(rest, key=lambda row: row.key), sync=True)
 
     def _left_by_queue(self, rows: Sequence[Annotation]) -> list[Annotation]:
+        """Queue the rows and wait. Gives those that were not stored."""
         self._post(rows, sync=False)
         deadline, pause = time.monotonic() + _STORE_WITHIN, 0.05
         retries = self._phoenix.retries  # one more may mean a restart, which empties the queue

@@ -176,11 +176,12 @@ class Phoenix:
         name = name or project_in_environment()
         if found := self.find_project(name):
             return found
+        ids = {one["name"]: one["id"] for one in self.pages("v1/projects", limit=100)}
         try:
-            refuse_unknown([name], [one["name"] for one in self.pages("v1/projects", limit=100)], "project")
+            refuse_unknown([name], ids, "project")
         except ConfigError as error:
             raise PhoenixError(f"Phoenix at {self.url}: {error}") from None
-        return self.project(name)
+        return Project(self, name, ids[name])  # it has just been made
 
     def _refuse_old(self, version: str) -> None:
         found = re.match(r"(\d{1,9})\.(\d{1,9})", version)

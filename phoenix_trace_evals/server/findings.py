@@ -20,8 +20,7 @@ _PAGE, _PAGE_OF_NEW = 5_000, 200
 class Findings:
     """Phoenix gives annotations for a few hundred span ids a request, and few spans have a finding.
 
-    So the project's findings are listed once, newest first, to learn which spans to ask about. A filter would not do:
-    one that names both trace ids and an annotation ignores the ids, and takes time for each pair of span and trace.
+    So the project's findings are listed once, newest first, to learn which spans to ask about.
     """
 
     def __init__(self, project: Project) -> None:

@@ -14,7 +14,7 @@ from .span_query import SpanQuery, among, traces_with
 
 # A query stalls the server while it runs, so each is kept to a second or two.
 _MOST_SPANS = 8_000
-_BATCH_BYTES = 48 * limits.MB
+_BATCH_BYTES = 24 * limits.MB  # Phoenix takes about nine times as much memory to answer
 # Phoenix cannot tell a span's size. The best sign of it is its prompt's tokens, which have a column of their own.
 _TOKENS = "cumulative_llm_token_count_prompt"
 _LONG_PROMPT = f"span_kind == 'LLM' and {_TOKENS} > 2000"

@@ -75,11 +75,18 @@ class SpanQuery:
         return frame.assign(**{name: timestamps(frame[name]) for name in (names.START, names.END) if name in frame})
 
     def of_traces(
-        self, fields: Sequence[str], trace_ids: Iterable[str], condition: str | None = None, **times: datetime
+        self,
+        fields: Sequence[str],
+        trace_ids: Iterable[str],
+        condition: str | None = None,
+        *,
+        start: datetime | None = None,
+        end: datetime | None = None,
     ) -> Iterator[pd.DataFrame]:
         """Those traces' spans that meet the condition, with their trace ids. No trace is split between frames.
 
-        Of a trace that is over the limit on spans, only one span more than the limit comes.
+        Of a trace that is over the limit on spans, only one span more than the limit comes. The condition must not
+        name an annotation: Phoenix would then ignore the ids, and take time for each pair of span and trace.
         """
         waiting = list(chunks(list(trace_ids), TRACES_AT_ONCE))[::-1]
         while waiting:
@@ -88,8 +95,8 @@ class SpanQuery:
                 spans = self.select(
                     [names.TRACE_ID, *fields],
                     traces_with(condition, asked) if condition else among("trace_id", asked),
-                    start=times.get("start"),
-                    end=times.get("end"),
+                    start=start,
+                    end=end,
                     limit=limits.TRACE_SPANS + 1,
                     most_bytes=_MOST_BYTES if len(asked) > 1 else math.inf,
                 )

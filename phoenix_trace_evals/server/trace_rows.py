@@ -1,6 +1,7 @@
 """One dataframe row for each trace, since Phoenix hands an evaluator one row at a time."""
 
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -66,7 +67,8 @@ class Batch:
     def _with(self, attributes: Sequence[str]) -> pd.DataFrame:
         """A read from Phoenix has only the attributes that the model needs."""
         if attributes and isinstance(self._source, PhoenixSource):
-            return self._source.query.whole_traces(self.frame[names.TRACE_ID].unique().tolist(), attributes)
+            sizes = Counter(self.frame[names.TRACE_ID].tolist())
+            return pd.concat(self._source.read(sizes, attributes), ignore_index=True)
         return self.frame
 
 
@@ -94,12 +96,10 @@ class TraceSpans(Sequence[dict[str, Any]]):
 
 def by_trace(spans: pd.DataFrame | Source) -> pd.DataFrame:
     """A row for each trace, with its `spans` and its root's `context.span_id`, for `as_evaluator`'s evaluators."""
+    source = spans if isinstance(spans, Source) else None
     rows = []
     for frame in [spans] if isinstance(spans, pd.DataFrame) else spans:
-        batch, tree = (
-            Batch(frame.copy(deep=False), spans if isinstance(spans, Source) else None),
-            SpanTree(SpanFrame(frame)),
-        )
+        batch, tree = Batch(frame.copy(deep=False), source), SpanTree(SpanFrame(frame))
         roots = zip(tree.roots.tolist(), tree.name.take(tree.roots).tolist(), strict=True)
         for number, (trace_id, (root, name)) in enumerate(zip(tree.trace_ids, roots, strict=True)):
             own = tree.rows[tree.bounds[number] : tree.bounds[number + 1]]

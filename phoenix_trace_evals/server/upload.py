@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -23,7 +23,7 @@ _SPANS_IN_FLIGHT = 400
 _BYTES_IN_FLIGHT = 8 * 2**20
 _STALLED_AFTER = 90
 _LOOKUPS_AT_ONCE = 25  # Phoenix allows fifty aliases in a query
-_HEX_DIGITS = {names.TRACE_ID: 32, names.SPAN_ID: 16}
+_HEX_DIGITS = {names.TRACE_ID: 32, names.SPAN_ID: 16, names.PARENT_ID: 16}
 _NEW_IDS = "Add --new-ids to upload copies under new ids"
 
 
@@ -52,17 +52,7 @@ def upload(
     def frames() -> Iterator[pd.DataFrame]:
         return (_prepared(frame, project_name if new_ids else None) for frame in source)
 
-    done = Uploaded()
-    span_ids: set[str] = set()
-    for frame in frames():
-        done.traces += frame[names.TRACE_ID].nunique()
-        done.spans += len(frame)
-        first, last = frame[names.START].min(), frame[names.START].max()
-        done.first, done.last = min(done.first or first, first), max(done.last or last, last)
-        span_ids.update(frame[names.SPAN_ID])
-        if len(span_ids) < done.spans:
-            raise SourceError(f"different traces use the same span ids, and Phoenix would drop those spans. {_NEW_IDS}")
-        _refuse_taken(phoenix, project_name, _unstored(project, frame))
+    done = _checked(phoenix, project_name, project, frames())
     if not done.spans:
         return done
 
@@ -79,36 +69,55 @@ def upload(
     return done
 
 
+def _checked(phoenix: Phoenix, name: str, project: Project | None, frames: Iterable[pd.DataFrame]) -> Uploaded:
+    """What there is to upload, if Phoenix would store all of it in that project."""
+    found = Uploaded()
+    span_ids: set[str] = set()
+    for frame in frames:
+        found.traces += frame[names.TRACE_ID].nunique()
+        found.spans += len(frame)
+        first, last = frame[names.START].min(), frame[names.START].max()
+        found.first, found.last = min(found.first or first, first), max(found.last or last, last)
+        span_ids.update(frame[names.SPAN_ID])
+        if len(span_ids) < found.spans:
+            raise SourceError(f"different traces use the same span ids, and Phoenix would drop those spans. {_NEW_IDS}")
+        _refuse_taken(phoenix, name, _unstored(project, frame))
+    return found
+
+
 def create_project(phoenix: Phoenix, name: str) -> Project:
     return Project(phoenix, name, phoenix.data("POST", "v1/projects", json={"name": name})["data"]["id"])
 
 
 def _prepared(frame: pd.DataFrame, salt: str | None) -> pd.DataFrame:
     """Each span once, with hex ids, and each root after its children, since a root tells `annotate` to begin."""
-    spans = SpanFrame(frame)
-    ids = {name: spans.text(name) for name in (names.TRACE_ID, names.SPAN_ID, names.PARENT_ID)}
-    if salt is not None:
-        traces = ids[names.TRACE_ID].tolist()
-        ids = {
-            name: pd.Series(
-                [old and _new_id(salt, trace, old, name) for trace, old in zip(traces, column, strict=True)]
-            )
-            for name, column in ids.items()
-        }
-    for name, column in ids.items():
-        odd = column[~column.str.fullmatch(f"([0-9a-fA-F]{{{_HEX_DIGITS.get(name, 16)}}})?")]
-        if len(odd):
-            raise SourceError(f"{name} {odd.iloc[0][:40]!r} is not an OpenTelemetry id. {_NEW_IDS}")
+    ids = _hex_ids(SpanFrame(frame), salt)
     if names.START not in frame or frame[names.START].isna().any():
         raise SourceError("some spans have no start time, which Phoenix needs")
-    frame = frame.reset_index(drop=True).assign(**{name: column.str.lower() for name, column in ids.items()})
+    frame = frame.reset_index(drop=True).assign(**ids)
     frame = frame.assign(is_root=frame[names.PARENT_ID] == "", **{names.END: frame.get(names.END, frame[names.START])})
     once = frame.sort_values(names.END).drop_duplicates([names.TRACE_ID, names.SPAN_ID], keep="last")
     return once.sort_values([names.TRACE_ID, "is_root", names.START])
 
 
-def _new_id(salt: str, trace_id: str, old: str, column: str) -> str:
-    return hashlib.sha256(repr((salt, trace_id, old)).encode()).hexdigest()[: _HEX_DIGITS.get(column, 16)]
+def _hex_ids(spans: SpanFrame, salt: str | None) -> dict[str, pd.Series]:
+    """With a salt they are new ones, which are the same each time."""
+    trace_ids = spans.text(names.TRACE_ID).tolist()
+    ids = {}
+    for name, digits in _HEX_DIGITS.items():
+        column = spans.text(name)
+        if salt is not None:
+            pairs = zip(trace_ids, column, strict=True)
+            column = pd.Series([old and _digest(salt, trace_id, old)[:digits] for trace_id, old in pairs])
+        odd = column[~column.str.fullmatch(f"([0-9a-fA-F]{{{digits}}})?")]
+        if len(odd):
+            raise SourceError(f"{name} {odd.iloc[0][:40]!r} is not an OpenTelemetry id. {_NEW_IDS}")
+        ids[name] = column.str.lower()
+    return ids
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def _unstored(project: Project | None, frame: pd.DataFrame) -> pd.DataFrame:

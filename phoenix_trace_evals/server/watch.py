@@ -26,7 +26,7 @@ _SWEEP_EVERY = _SWEEP_BACK = timedelta(hours=1)
 # An outcome comes after its trace, and brings no span. So each round asks about the latest traces that lack one.
 _MOST_UNGRADED = 1_000
 _LONGEST_PAUSE = timedelta(days=1)
-# Given trace ids in such a filter, Phoenix ignores them, and takes time for each pair of span and trace.
+# Phoenix cannot narrow such a filter to some traces.
 _OF_ANNOTATIONS = re.compile(r"(?:annotations|evals)\s*\[")
 
 
