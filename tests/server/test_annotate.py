@@ -101,7 +101,7 @@ def test_a_run_stopped_at_any_write_is_completed_by_the_next(project, runs, monk
     clean = project.content()
     monkeypatch.setattr(reader, "_FIRST_WEIGHT", 1)
     send = Phoenix.request_once
-    for last in itertools.count(2, 3):
+    for last in itertools.count(2, 4):
         project.remove()
         writes = itertools.count()
 

@@ -91,7 +91,7 @@ def test_a_filter_and_a_sample_apply_to_what_arrives(project, runs):
     _, slow, lying = project.put(runs.good(), runs.slow(), runs.lying())
     assert evaluated(filtered) == [lying]
     assert evaluated(sampled) == [slow]
-    assert next(flagged).unchanged == 1
+    assert evaluated(flagged) == [slow]
 
 
 def test_it_goes_on_when_traces_or_the_project_are_deleted(project, runs):
