@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import msgspec
+import pandas as pd
 
 from ..engine.plan import Plan
 from ..errors import PhoenixError
+from ..frame import names
 from ..model.needs import Needs
 from ..model.secrets import quote
 from ..sources.outcome_table import outcome_in
@@ -69,5 +71,15 @@ def outcomes_of(project: Project, name: str | None, trace_ids: Sequence[str]) ->
 def _rows(annotations: Annotations, name: str, trace_ids: Sequence[str]) -> Iterator[tuple[str, Annotation]]:
     for row, _ in annotations.stored("trace", trace_ids, include_annotation_names=name).values():
         yield row.target_id, row
-    for roots in SpanQuery(annotations.project).of_traces([], trace_ids, "parent_span is None"):
+    for roots in _roots(SpanQuery(annotations.project), trace_ids):
         yield from ((trace_id, row) for trace_id, (row, _) in annotations.on_spans(roots, name))
+
+
+def _roots(query: SpanQuery, trace_ids: Sequence[str]) -> Iterator[pd.DataFrame]:
+    """In a trace that has no root, the spans whose parent is missing. Older servers have no filter for those."""
+    rootless = set(trace_ids)
+    for roots in query.of_traces([], trace_ids, "parent_id is None"):
+        rootless.difference_update(roots[names.TRACE_ID].tolist())
+        yield roots
+    for spans in query.of_traces([names.PARENT_ID], rootless):
+        yield spans[~spans[names.PARENT_ID].isin(spans[names.SPAN_ID].tolist())]

@@ -26,6 +26,16 @@ def test_outcomes_come_from_the_trace_or_its_root(project, runs):
         paths(read(project=project.name), annotation=NAME, config={})
 
 
+def test_a_trace_whose_root_is_elsewhere_takes_its_top_spans_outcome(project, runs):
+    spans = runs.good().spans()
+    top = spans.parent_id.isna()
+    spans.loc[top, "parent_id"] = "ab" * 8
+    project.put(spans)
+    mark(project, "span", spans["context.span_id"][top].item(), score=0)
+    mark(project, "span", spans["context.span_id"][~top].iloc[0], score=1)
+    assert paths(read(project=project.name), annotation=NAME, config={}).runs.passed.tolist() == [False]
+
+
 def test_annotate_looks_again_when_an_outcome_or_a_path_changes(project, runs, tmp_path):
     (trace_id,) = project.put(runs.good().span("plan", attributes={"graph.node.id": "plan"}))
 
