@@ -154,7 +154,7 @@ def annotate(
     from ..server.sample import Sample
 
     target = Phoenix(client).project(project)
-    plan = plan_of(with_outcomes(config, target), select, ignore)
+    plan = plan_of(config, select, ignore)
     with evaluating_step(plan, workers, scheduler) as evaluating:
         done = run_job(target, Job(plan, dry_run, Sample.of(sample), evaluating), since, until, where)
     warn_of(done.report.errors)
@@ -199,7 +199,7 @@ def watch(
     from ..server.watch import watch as watch_project
 
     target = Phoenix(client).project(project)
-    job = Job(plan_of(with_outcomes(config, target), select, ignore), sample=Sample.of(sample))
+    job = Job(plan_of(config, select, ignore), sample=Sample.of(sample))
     tell = logging.getLogger("phoenix_trace_evals").warning
     for done in watch_project(target, job, since, where, every=every, tell=tell, stop=stop):
         warn_of(done.report.errors)

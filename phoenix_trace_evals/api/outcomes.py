@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 from msgspec.structs import replace
@@ -13,15 +12,12 @@ from ..errors import ConfigError
 from ..frame.phrases import first_few
 from ..sources.source import Source
 
-if TYPE_CHECKING:
-    from ..server.connection import Project
-
 _NAMED = 3
 
 
 def with_outcomes(
     config: ConfigLike,
-    *sources: "Source | Project",
+    *sources: Source,
     file: str | os.PathLike[str] | None = None,
     annotation: str | None = None,
 ) -> Config:
@@ -40,15 +36,12 @@ def with_outcomes(
     return loaded if tasks == loaded.tasks else replace(loaded, tasks=tasks)
 
 
-def _annotated(source: "Source | Project", name: str) -> dict[str, bool] | None:
+def _annotated(source: Source, name: str) -> dict[str, bool] | None:
     """None for a source that is not Phoenix."""
-    from ..server.connection import Project
     from ..server.outcomes import annotated_outcomes
     from ..server.source import PhoenixSource
 
-    if isinstance(source, PhoenixSource):
-        return annotated_outcomes(source.project, name, source.window)
-    return annotated_outcomes(source, name) if isinstance(source, Project) else None
+    return annotated_outcomes(source.project, name, source.window) if isinstance(source, PhoenixSource) else None
 
 
 def with_golden(config: Config, golden: str | os.PathLike[str] | None) -> Config:

@@ -25,6 +25,5 @@ def evaluate_source(
         return on_cluster(plan, source, workers, scheduler, watching)
     report = in_pool(plan, remake_plan, source, jobs, watching)
     if report is None:
-        report = run(plan, counted(source.batches(plan.attributes), "Checking"))
-        report.problems, report.notes = source.problems, source.notes
+        return run(plan, counted(source.batches(plan.attributes), "Checking"), source)
     return report

@@ -51,7 +51,7 @@ def on_cluster(
             reports = _counted(reports_of_window(running, source), progress)
         else:  # the workers cannot reach it, or it is a few large files
             reports = _counted(reports_of_batches(running, source.batches(plan.attributes)), progress)
-    return _joined(plan, reports, source)
+    return Report.joined(plan, reports, source)
 
 
 def in_pool(
@@ -63,7 +63,7 @@ def in_pool(
         return None
     try:
         with pool(plan, remake_plan, min(jobs, len(parts))) as running, watching() as progress:
-            return _joined(plan, reports_of_parts(running, source, parts, progress), source)
+            return Report.joined(plan, reports_of_parts(running, source, parts, progress), source)
     except BrokenExecutor:
         return None
 
@@ -74,9 +74,3 @@ def _counted(reports: Iterable[Report], progress: Progress) -> list[Report]:
         kept.append(report)
         progress(None, spans := spans + int(report.traces.spans.sum()))
     return kept
-
-
-def _joined(plan: Plan, reports: list[Report], source: Source) -> Report:
-    report = Report.joined(plan, reports)
-    report.problems, report.notes = source.problems, source.notes
-    return report

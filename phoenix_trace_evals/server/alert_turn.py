@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from .alert_log import EVER
 from .annotations import Annotations
 from .connection import Project
 from .scheme import IDENTIFIER, Annotation
+from .source import EVER
 from .trace_list import trace_ids
 
 _CLAIM = "trace_evals_alert_claim_"
@@ -26,7 +26,7 @@ _PAUSE = 0.25
 def alerting_turn(project: Project) -> Iterator[None]:
     """It needs the right to write, without which an alert could not be recorded and would be sent on every run."""
     annotations, name = Annotations(project), _CLAIM + uuid.uuid4().hex
-    oldest = trace_ids(project, EVER, datetime.now(UTC), "", 1, newest_first=False)
+    oldest = trace_ids(project, EVER.since, datetime.now(UTC), "", 1, newest_first=False)
     about = None, None, _EXPLANATION, {"time": time.time()}
     annotations.write([Annotation("trace", trace_id, name, IDENTIFIER, *about) for trace_id in oldest])
     try:

@@ -15,6 +15,7 @@ def suspects(source: PhoenixSource, plan: Plan, rules: Collection[str]) -> Itera
     annotations = Annotations(source.project)
     digests = {one.name: one.digest for one in plan.rules if one.name in rules}
     running = 0
+    source.start_pass()
     for sizes in source.slices():
         traces = census(source.query, sizes)
         verdicts = annotations.verdicts(list(traces))

@@ -3,20 +3,24 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 
+import msgspec
+
 from ..engine.judging import ANOMALY, INVALID, OK, UNJUDGED, Judgement, JudgeSettings, StepJudgement
-from ..errors import PhoenixError
 from ..frame import names
 from ..frame.values import canonical
 from .connection import Project
-from .scheme import IDENTIFIER, Annotation
+from .scheme import FORMAT, IDENTIFIER, Annotation, record_in
 from .span_query import SpanQuery, among
 
 JUDGE = "judge"
 JUDGE_VERDICT, JUDGE_STEP, JUDGE_CAUSE = "judge_verdict", "judge_step", "judge_cause"
 STEP_IDENTIFIER = f"{IDENTIFIER}:{JUDGE}"
-FORMAT = 1
 
 _WORST_FIRST = (INVALID, ANOMALY, UNJUDGED, OK)
+
+
+class _Stamp(msgspec.Struct):
+    fingerprint: str | None = None
 
 
 def is_judges(name: str) -> bool:
@@ -28,10 +32,7 @@ def fingerprint(digest: str, spans: int, verdict: str, rules: Sequence[str], sam
 
 
 def fingerprint_in(row: Annotation) -> str | None:
-    metadata = row.metadata or {}
-    if isinstance(metadata.get("format"), int) and metadata["format"] > FORMAT:
-        raise PhoenixError("this project was judged by a newer phoenix-trace-evals: upgrade this one")
-    return metadata.get("fingerprint")
+    return record_in(row, _Stamp).fingerprint
 
 
 def verdict_row(one: Judgement, digest: str) -> Annotation:

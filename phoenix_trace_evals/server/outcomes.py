@@ -15,7 +15,7 @@ from ..sources.outcome_table import outcome_in
 from .annotations import Annotations
 from .connection import Project
 from .scheme import Annotation
-from .source import EVER, PhoenixSource, Window
+from .source import PhoenixSource, Window
 from .span_query import SpanQuery
 
 
@@ -25,10 +25,10 @@ class Outcomes:
     problems: list[str] = field(default_factory=list)  # a trace whose annotations are unclear has no outcome
 
 
-def annotated_outcomes(project: Project, name: str, window: Window | None = None) -> dict[str, bool]:
-    """By trace id, whoever wrote the annotation. With no window, for the whole project."""
+def annotated_outcomes(project: Project, name: str, window: Window) -> dict[str, bool]:
+    """By trace id, whoever wrote the annotation."""
     passed: dict[str, bool] = {}
-    for sizes in PhoenixSource(project, window or EVER).slices():
+    for sizes in PhoenixSource(project, window).slices():
         found = outcomes_of(project, name, list(sizes))
         if found.problems:
             raise PhoenixError(found.problems[0])

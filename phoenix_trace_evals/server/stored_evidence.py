@@ -6,15 +6,15 @@ from ..analysis.review import Evidence
 from ..engine.report import Finding
 from ..frame.values import printable
 from .annotations import Annotations, Stored
+from .findings import Findings
 from .scheme import FINDING_REVIEW, Results
 from .source import PhoenixSource
-from .stored_findings import StoredFindings
 from .stored_marks import StoredMarks
 
 
 def stored_evidence(source: PhoenixSource) -> Evidence:
     project, evidence = source.project, Evidence()
-    annotations, findings, marks = Annotations(project), StoredFindings(project), StoredMarks(project)
+    annotations, findings, marks = Annotations(project), Findings(project), StoredMarks(project)
     unjudged = unsampled = 0
     for trace_ids in map(list, source.slices()):
         verdicts = {trace_id: Results.stored_in(row) for trace_id, row in annotations.verdicts(trace_ids).items()}
@@ -23,7 +23,7 @@ def stored_evidence(source: PhoenixSource) -> Evidence:
         for results in verdicts.values():
             _count(results, evidence)
         flagged = [trace_id for trace_id in trace_ids if trace_id in verdicts and verdicts[trace_id].hit]
-        stored = findings.of(flagged, evidence.hits.keys(), source.window.since) if flagged else {}
+        stored = findings.of(flagged, evidence.hits.keys()) if flagged else {}
         for trace_id in flagged:
             evidence.findings += _findings(trace_id, verdicts[trace_id], stored.get(trace_id, ()))
         evidence.marks += marks.of(verdicts)

@@ -24,7 +24,7 @@ from .scheme import Results
 from .series import ChartData
 from .setups import Setups
 from .source import PhoenixSource, Window, census
-from .trace_list import trace_ids
+from .trace_list import scored_trace_ids
 
 _TIMES_SAMPLED = 3
 _TRACES_SEARCHED = 400
@@ -77,12 +77,12 @@ class _StoredEvidence:
         """From before each of several times, since neighbouring traces are often one user's or one batch's."""
         if since >= until:
             return []
-        condition = f"trace_annotations[{rule!r}].score == {int(hit)}"
         parts = _TIMES_SAMPLED if count > _TIMES_SAMPLED else 1
         cuts = [until - (until - since) * part / parts for part in range(parts + 1)]
         ranges = [(start if hit else self._narrowed(start, end), end) for end, start in itertools.pairwise(cuts)]
         with ThreadPoolExecutor(parts) as pool:
-            found = list(pool.map(lambda times: trace_ids(self._project, times[0], times[1], condition, count), ranges))
+            asked = [pool.submit(scored_trace_ids, self._project, *times, rule, int(hit), count) for times in ranges]
+        found = [one.result() for one in asked]
         in_turn = itertools.chain.from_iterable(itertools.zip_longest(*found))
         return [trace_id for trace_id in in_turn if trace_id][:count]
 

@@ -60,7 +60,7 @@ class Batch:
             return Candidate(traces, traces[trace_id], self._rulings[key][trace_id])
 
     def _model(self, plan: Plan) -> Traces:
-        if (view := f"{plan.config.fingerprint} {plan.attributes}") not in self._traces:
+        if (view := f"{plan.config.fingerprint} {plan.config.tasks_fingerprint} {plan.attributes}") not in self._traces:
             self._traces[view] = Traces(self._with(plan.attributes), plan.config)
         return self._traces[view]
 
