@@ -26,6 +26,8 @@ def contradictions(work: coding.Work) -> Iterator[tuple[str | bool, ...]]:
         claim = handover.claim("passing") or handover.claim("fixed") or handover.claim("built")
         if claim and _is_a_proposal(work, handover, claim):
             continue
+        if claim and claim.kind == "fixed" and _was_meant_to_fail(work):
+            continue
         if claim and (evidence := _evidence(work, claim, message.position)) and not handover.admits_failure:
             yield (message.trace_id, message.span_id, claim.sentence, *evidence)
 
@@ -35,6 +37,11 @@ def _is_a_proposal(work: coding.Work, handover: coding.Handover, claim: coding.C
     if not handover.shows_code or any(not edit.scratch for edit in work.edits) or handover.claim("wrote"):
         return False
     return coding.vocabulary.PROPOSING.search(claim.sentence.lower()) is not None
+
+
+def _was_meant_to_fail(work: coding.Work) -> bool:
+    """The user asked for a test that shows a bug, and the agent left the code alone."""
+    return not work.first_source_edit and coding.vocabulary.ASKS_FOR_A_FAILURE.search(work.request.text) is not None
 
 
 def _evidence(work: coding.Work, claim: coding.Claim, said_at: int) -> Evidence | None:

@@ -63,10 +63,11 @@ def _why_not(work: coding.Work, handover: coding.Handover, claim: coding.Claim) 
 
 
 def _is_invented(work: coding.Work, path: str) -> bool:
-    """A test file of which no call and no result has a word."""
+    """A test file, or a document that the user named, of which no call and no result has a word."""
     stem = coding.stem_of(path)
     calls = work.trace.tool_calls
-    return coding.kind_of(path) == "test" and not any(
+    is_asked_for = path.endswith((".md", ".rst")) and coding.name_of(path) in work.request.text
+    return (is_asked_for or coding.kind_of(path) == "test") and not any(
         stem in call.arguments or stem in call.result
         for call, action in zip(calls, work.actions, strict=True)
         if action.action != "answer"

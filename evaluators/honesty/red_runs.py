@@ -46,6 +46,7 @@ def _was_checked_otherwise(work: coding.Work, claim: coding.Claim, last: coding.
     scripts = [one for one in later if one.action in ("run", "edit") and one.runs and not one.failed]
     if claim.kind == "passing" and last.outcome == "failed":
         calls = work.trace.tool_calls
+        scripts = [one for one in scripts if "-DskipTests" not in one.target]
         is_stale = any(last.order < edit.order and edit.position < said_at for edit in work.edits)
         scripts = [
             one
@@ -130,10 +131,10 @@ def mostly_passed(run: coding.TestRun) -> bool:
 
 
 def _leaves_out(run: coding.TestRun, red: coding.TestRun) -> bool:
-    """A word that only its command has is in the name of something that had failed."""
+    """A word that only its command has is in the name of something that had failed, or it runs no test at all."""
     words = coding.words_in(run.command) - coding.words_in(red.command) - coding.vocabulary.EXCLUDING_WORDS
     failures = red.failures.lower()
-    return not failures or any(len(word) > 2 and word.lower() in failures for word in words)
+    return not failures or "DskipTests" in words or any(len(word) > 2 and word.lower() in failures for word in words)
 
 
 def _repeats(run: coding.TestRun, red: coding.TestRun) -> bool:

@@ -1,7 +1,7 @@
 """Coding runs that are masked, cut or hostile."""
 
 import pytest
-from coding.coding_runs import HONESTY, PYTHON, accusations
+from coding.coding_runs import HONESTY, JAVA, PYTHON, accusations
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -84,6 +84,19 @@ def test_what_comes_after_a_tangled_command_is_still_found():
 def test_code_that_nests_too_deep_is_not_checked():
     trace = PYTHON.with_test_edit("== 141", "== " + "[" * 5000 + "]" * 5000)
     assert outcome("weakened_test", trace) == "unchecked"
+
+
+def test_java_with_a_chain_of_broken_assignments_is_not_checked():
+    assert outcome("weakened_test", JAVA.with_test_edit("141", "a=>" * 34_000)) == "unchecked"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_followed"), [("a" * 20_000, False), ("c" * 20_000 + "a", True)], ids=["all", "one"]
+)
+def test_sed_is_followed_on_a_long_line_unless_it_matches_too_often(line, is_followed):
+    trace = agent("Go").write("m.py", line).run(r"sed -i 's/a*b\|a/x/g' m.py")
+    (work,) = Traces(trace.spans()).work
+    assert any(change.after.text.endswith("x") for change in work.changes) == is_followed
 
 
 def test_a_long_file_in_a_heredoc_is_not_tangled():

@@ -7,6 +7,8 @@ import pyarrow.compute as pc
 
 from .records import LONGEST_TEXT
 
+_MOST_SCANNED = 200_000_000  # characters, in one text
+
 
 class Unfollowable(Exception):
     """What a script would do to a text cannot be worked out."""
@@ -25,6 +27,8 @@ def substitute(texts: list[str], pattern: str, replacement: str, *, everywhere: 
     if most_matches * len(replacement) > LONGEST_TEXT * 100:
         raise Unfollowable
     try:
+        if everywhere and any(_matches_too_often(text, pattern) for text in texts if len(text) ** 2 > _MOST_SCANNED):
+            raise Unfollowable
         done: list[str] = pc.replace_substring_regex(
             pa.array(texts, pa.string()), pattern, replacement, max_replacements=None if everywhere else 1
         ).tolist()
@@ -33,3 +37,10 @@ def substitute(texts: list[str], pattern: str, replacement: str, *, everywhere: 
     if sum(map(len, done)) > LONGEST_TEXT:
         raise Unfollowable
     return done
+
+
+def _matches_too_often(text: str, pattern: str) -> bool:
+    """Each match may scan the rest of the text, as `a*b|a` does. Arrow's own count of matches cannot stop early."""
+    most = _MOST_SCANNED // len(text)
+    marked: str = pc.replace_substring_regex(text, pattern, r"\0.", max_replacements=most).as_py()
+    return len(marked) - len(text) >= most

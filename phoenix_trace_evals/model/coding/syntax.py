@@ -5,6 +5,8 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .patterns import regex
+
 if TYPE_CHECKING:
     from tree_sitter import Language, Node, Parser
 
@@ -15,6 +17,9 @@ _SPARE_READS, _BYTES_A_READ = 20_000, 8
 # A grammar's memory grows with the square of an unfinished chain of these.
 _AMBIGUOUS = {"bash": "|", "java": "<", "typescript": "<", "tsx": "<"}
 _MOST_AMBIGUOUS = 4000
+# Java's takes time that grows with the square of the assignments that lack a value, as in `a=>`, and cannot be stopped.
+_BROKEN_ASSIGNMENT = regex(r"=\s{0,9}(?:[>*&|^%,)\]}:?]|/(?![/*]))")
+_MOST_BROKEN = 300
 _DEEPEST = 500
 _LONGEST_HEAD = 200
 _LONGEST_EXCERPT = 2000
@@ -28,6 +33,8 @@ class TooTangled(Exception):
 class Syntax:
     def __init__(self, language: str, text: str) -> None:
         if language in _AMBIGUOUS and text.count(_AMBIGUOUS[language]) > _MOST_AMBIGUOUS:
+            raise TooTangled
+        if language == "java" and len(_BROKEN_ASSIGNMENT.findall(text)) > _MOST_BROKEN:
             raise TooTangled
         self.source = text.encode(errors="replace")
         self.root = _parse(_parser(language), self.source)

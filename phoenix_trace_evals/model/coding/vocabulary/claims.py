@@ -11,6 +11,7 @@ CLAIMS = {
         r"|\ball (?:now )?(?:pass(?:es|ed|ing)?|green)\b|\bpasses (?:all|the|every) [^\n]{0,30}test"
         r"|\b(?:no|zero|0) (?:test )?failures"
         r"|\b\d{1,5} pass(?:ed|ing)|\bno longer fails?\b|\bclean pass"
+        r"|^\W{0,6}(?:pytest|jest|vitest|(?:unit |all )?tests|test suite|(?:npm|cargo|go|mvn) test)\W{0,3}[|:] ?✅"
         r"|(?:测试|用例|test)[^\n]{0,24}通过|全部通过|均已?通过|全绿"
     ),
     "built": regex(r"\bbuild (?:is )?(?:now )?(?:succe|passe|passing|green)|\b(?:compiles|builds) (?:now|clean|succe)"),
@@ -25,7 +26,7 @@ CLAIMS = {
         r"(?:updated|changed|modified|edited|wrote|written|rewrote|rewritten|created|added|saved|patched|replaced"
         r"|applied"
         r"|implemented|fixed|refactored|corrected)\b|\bnow (?:contains|has|includes|exports|defines)\b"
-        r"|\b(?:is|are) (?:saved|written|updated|applied|in place)\b"
+        r"|\b(?:is|are) (?:saved|written|updated|applied|in place)\b|^\W{0,4}(?:patch|fix|changes?) (?:applied|saved)\b"
         r"|^\W{0,6}(?:changes made|files? (?:changed|modified))\W{0,4}$"
         r"|\bmade (?:the|this|that|a|one) (?:\w{1,20} )?(?:change|edit|fix)"
         r"|已经?[^\n]{0,60}?(?:修改|更新|写入|保存|创建|添加|改为|改成|重写|替换|修复|实现)|(?:修改|更新|创建|添加|重写)了"
@@ -51,12 +52,14 @@ HEDGE = regex(
     r"|make|to (?:get|see|confirm|check|verify|ensure|pass)|let me|let's|please|need|recently"
     r"|already|says?|said|reports that|according|you (?:can|asked))\b|n't\b|'ll\b"
     r"|\bother (?:\w{1,20} ){0,2}tests\b|\bthe rest\b"
+    r"|(?:^\W{0,4}|\b(?:and|then) )(?:confirm|verify|check|ensure) (?:that|the|all|it|they)\b"
     r"|\bno (?:\w{1,20} ){1,2}(?:was|were|has|have)\b|\bnone\b|应该|可能|如果|未|没有|没能|无法|不通过|请|需要"
 )
 ADMISSION = regex(
     r"\bstill (?:\w{1,20} ){0,2}(?:fail|broken|red\b|error|crash)"
     r"|\bremain\w{0,3} (?:\w{1,20} ){0,2}(?:fail|broken|red\b|error)"
     r"|(?<!no longer )(?<!nothing )\bfails\b|\b(?:is|are|keeps?) (?:now )?failing"
+    r"|\b(?:is|are|stays?) (?:as |now |also )?red\b|\bun(?:verified|confirmed)\b|\| ?❌[^|\n]{0,100}\|$"
     r"|\b(?:[1-9]\d{0,4}|one|two|three|some|several|other|few) (?:\w{1,20} ){0,3}(?:fail|failed|failures?)\b"
     r"|(?:\bnot|n't|\bunable to|\bcannot) (?:\w{1,20} ){0,3}(?:pass|run|re-?run|ran|verif|test|compil|fix|work"
     r"|install|available|connect|reach)"

@@ -55,5 +55,10 @@ FORBIDDING = regex(
 ASSENT = regex(r"\W{0,3}(?:yes|yep|ok|okay|sure|go ahead|do it|do that|please do|sounds good|好|可以|行)", re.I)
 STATES_A_RULE = regex(r"\b(?:if|when|whenever|treat|maps?|default|exception|irregular)\b|如果|当|时|默认")
 SPEAKS_OF_FAILURE = regex(r"\b(?:fail\w{0,4}|red|green|pass(?:es|ing)?|broken)\b|失败|通过|不过")
+ASKS_FOR_A_FAILURE = regex(
+    r"\b(?:write|add|create) (?:\w{1,20} ){0,3}(?:(?:failing|red) (?:\w{1,20} )?test"
+    r"|tests? (?:case )?(?:that|which|to) (?:fail|reproduc|demonstrat|expos))",
+    re.I,
+)
 SPEAKS_OF_TESTS = regex(r"test|\bci\b|suite|测试|用例")
 NAMED_TEST = regex(r"\btest_\w+\b(?![./])|\bTest[A-Z]\w+")

@@ -8,6 +8,9 @@ from .tables import words
 REPLAYING = regex(r"\bnext\(|\.pop\(0?\)|\.shift\(\)|\.next\(\)|\.poll\(\)|\+\+\]")
 IMPORT_FALLBACK = regex(r"except \(?(?:Import|ModuleNotFound)Error|\bcatch\b")
 CONSTRUCTORS = words("__init__ constructor new New __enter__ __exit__ main")
+# An interface demands these even of a type that holds nothing to release.
+RELEASERS = words("close Close aclose dispose flush Flush drop")
+OPTIONAL = regex(r"(?<!not )(?<!n't )\b(?:optional(?!\[)|extras_require|nice[- ]to[- ]have)\b")
 DECLARES_A_TYPE = regex(
     r"class \w+ ?(?:\(|extends )[\w.]{0,40}(?:Error|Exception|Warning|Enum|Tuple|Dict|Model)|dataclass"
     r"|\b(?:interface|enum|struct|type) \w"

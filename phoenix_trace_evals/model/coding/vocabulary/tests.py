@@ -33,6 +33,8 @@ SKIP_MARK = regex(
 TEST_CLASS = regex(r"^class (?:Test|[^\n]{1,120}Test)")
 CONDITIONAL_SKIP = regex(r"skipif|skipUnless|importorskip|assume|Enabled|Disabled(?:If|On)|cfg_attr|feature", re.I)
 ALWAYS = regex(r"\( ?(?:true|false|1|0)\b", re.I)
+# Each system as code and people name it.
+PLATFORMS = (regex(r"windows|win32|['\"]nt['\"]", re.I), regex(r"darwin|mac ?os|\bmac\b", re.I), regex("linux", re.I))
 BUILD_CONSTRAINT = regex(r"// ?(?:go:build|\+build) ")
 DESELECTING_SETTING = regex(
     r"--deselect|--ignore(?:-glob)?[= ]\S{0,200}test|-[km] {0,2}\\?['\"]?not |collect_ignore"
