@@ -13,8 +13,8 @@ from ..analysis.compare.run import Run, only_run, run_of
 from ..analysis.compare.split import Group
 from ..analysis.compare.summaries import Summaries
 from ..analysis.result import Progress
+from ..analysis.tally import Tally
 from ..engine.plan import Plan
-from ..engine.runner import each_batch
 from ..errors import ConfigError, SourceError
 from ..frame.times import Moment, moment
 from ..frame.values import as_text
@@ -82,7 +82,7 @@ class Comparer:
             attributes.append(self._summaries.attribute)
         parts: list[pd.DataFrame] = []
         only = None
-        for traces, report in each_batch(self._plan, self._watch(source.batches(attributes))):
+        for traces, report in Tally(self._plan, source, self._watch, source.batches(attributes)):
             trace = None if parts else only_run(traces)
             only = run_of(traces, report, trace, name_of(source), source.phoenix_url) if trace else None
             parts.append(self._summaries.of(traces, report))

@@ -8,7 +8,7 @@ from ..engine.report import Report
 from ..engine.runner import run
 from ..server.annotate import Evaluating, evaluate_here
 from ..server.connection import Access, Project
-from ..server.source import EVER, PhoenixSource, census
+from ..server.source import EVER, PhoenixSource
 from .workers import Workers, to_send
 
 _SPANS_A_TASK = 8_000
@@ -32,18 +32,7 @@ def evaluating_on(workers: Workers) -> Evaluating:
 
 def reports_of_window(workers: Workers, source: PhoenixSource) -> Iterator[Report]:
     """It leaves out the traces that the source itself does."""
-    source.start_pass()
-    running = 0
-
-    def ready() -> Iterator[dict[str, int]]:
-        nonlocal running
-        for sizes in source.slices():
-            traces = census(source.query, sizes)
-            running += sum(not trace.ready for trace in traces.values())
-            yield {key: traces[key].spans for key in sizes if key in traces and traces[key].ready}
-
-    yield from _reports(workers, source, ready(), _check)
-    source.note_running(running)
+    return _reports(workers, source, source.ready_slices(), _check)
 
 
 def _reports(

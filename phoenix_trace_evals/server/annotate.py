@@ -130,6 +130,7 @@ class Run:
         If a trace gained a span meanwhile, another run may have read that too. Its verdict would then vouch for this
         run's stale rows, and no later run would look at them. So this one reads the batch again, and revises them.
         """
+        self._write_unread()  # first, since this batch's marks may take the next run's start past them
         self._write(report)
         for _ in range(_MOST_READS - 1):
             if not (sizes := self._sizes_if_grown(report)):
@@ -154,8 +155,11 @@ class Run:
         self._store(list(evaluated_in(report, range(len(due)), passed)))
 
     def _write_unread(self) -> None:
-        due = ((trace_id, self._due[trace_id], limit) for trace_id, limit in self._source.too_large.items())
-        self._store([unread(self._job.plan, key, trace.spans, trace.passed, limit) for key, trace, limit in due])
+        too_large = self._source.too_large
+        due = {trace_id: self._due[trace_id] for trace_id in too_large if trace_id in self._due}
+        self._store([unread(self._job.plan, key, one.spans, one.passed, too_large[key]) for key, one in due.items()])
+        for trace_id in due:
+            del self._due[trace_id]
 
     def _store(self, traces: list[Evaluated]) -> None:
         for trace in traces:

@@ -12,7 +12,6 @@ from ..frame import names
 from .annotations import CLOCK_SKEW, Annotations
 from .connection import Refused
 from .scheme import FINDING_REVIEW, SCORES, Annotation, Results
-from .source import Window
 from .span_query import TRACES_AT_ONCE, SpanQuery
 
 BACKFILL = timedelta(days=14)
@@ -22,12 +21,13 @@ _SIGNATURE = "(phoenix-trace-evals)"
 
 
 class Charts:
-    def __init__(self, annotations: Annotations, window: Window) -> None:
+    def __init__(self, annotations: Annotations, since: datetime | None = None) -> None:
+        """A new chart is filled in from `since`, if that is before the usual backfill."""
         self._annotations = annotations
         self._project = annotations.project
         self._phoenix = self._project.phoenix
-        now = datetime.now(UTC)
-        self._history = Window(min(window.since, min(window.until, now) - BACKFILL), max(window.until, now))
+        usual = datetime.now(UTC) - BACKFILL
+        self._since = min(since or usual, usual)
         self._configs = {config["name"]: config for config in self._linked()}
         self._confirmed: set[str] = set()
         self.added: list[str] = []
@@ -45,16 +45,16 @@ class Charts:
     def prepare(self) -> None:
         """Make verdicts red, and give people a way to mark findings."""
         scored = {label: SCORES.get(label) for label in (BLOCK, REVIEW, PASS, UNCHECKED)}
-        self._link(VERDICT, "Whether the rules found an error (block) or a warning (review).", scored)
-        self._link(FINDING_REVIEW, "Is the finding on this span right?", {"right": 1, "wrong": 0}, "MAXIMIZE")
+        self.link(VERDICT, "Whether the rules found an error (block) or a warning (review).", scored)
+        self.link(FINDING_REVIEW, "Is the finding on this span right?", {"right": 1, "wrong": 0}, "MAXIMIZE")
 
     def add(self, summaries: dict[str, str]) -> None:
         """Chart those rules. The rows come first, so that a run killed here leaves no chart with a wrong rate."""
         newest = next(self._annotations.newest_first(VERDICT, page=1), None)
-        since = self._history.since - CLOCK_SKEW
+        since = self._since - CLOCK_SKEW
         self._fill_history(self._annotations.newest_first(VERDICT, TRACES_AT_ONCE, since), summaries)
         for rule, summary in summaries.items():
-            self._link(rule, summary, {label: SCORES.get(label) for label in (HIT, CLEAN, UNCHECKED)})
+            self.link(rule, summary, {label: SCORES.get(label) for label in (HIT, CLEAN, UNCHECKED)})
             self.added.append(rule)
         # Another run may have written verdicts meanwhile. From here on it sees the links, in `follow_others`.
         verdicts = self._annotations.newest_first(VERDICT, page=100)
@@ -69,9 +69,9 @@ class Charts:
             self._configs |= linked
 
     def _fill_history(self, verdicts: Iterator[Annotation], rules: Collection[str]) -> None:
-        query, history = SpanQuery(self._project), self._history
+        query = SpanQuery(self._project)
         while some := {row.target_id: row for row in itertools.islice(verdicts, TRACES_AT_ONCE)}:
-            for spans in query.of_traces([], some, start=history.since, end=history.until):
+            for spans in query.of_traces([], some, start=self._since):
                 self._fill({trace_id: some[trace_id] for trace_id in spans[names.TRACE_ID].unique()}, rules)
 
     def _fill(self, verdicts: Mapping[str, Annotation], rules: Collection[str]) -> None:
@@ -91,7 +91,7 @@ class Charts:
     def _linked(self) -> Iterable[dict[str, str]]:
         return self._phoenix.pages(self._project.path("annotation_configs"), limit=100)
 
-    def _link(self, name: str, description: str, scores: dict[str, float | None], direction: str = "MINIMIZE") -> None:
+    def link(self, name: str, description: str, scores: dict[str, float | None], direction: str = "MINIMIZE") -> None:
         if name in self._configs:
             return
         self._configs[name] = {}

@@ -6,15 +6,12 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from ..engine.judging import ANOMALY, INVALID, OK, UNJUDGED, Judgement, JudgeSettings, StepJudgement
-from ..frame import names
 from ..frame.values import canonical
-from .connection import Project
-from .scheme import FORMAT, IDENTIFIER, Annotation, record_in
-from .span_query import SpanQuery, among
+from .scheme import FORMAT, IDENTIFIER, Annotation, finding_identifier, record_in
 
 JUDGE = "judge"
 JUDGE_VERDICT, JUDGE_STEP, JUDGE_CAUSE = "judge_verdict", "judge_step", "judge_cause"
-STEP_IDENTIFIER = f"{IDENTIFIER}:{JUDGE}"
+STEP_IDENTIFIER = finding_identifier(JUDGE)
 
 _WORST_FIRST = (INVALID, ANOMALY, UNJUDGED, OK)
 
@@ -79,20 +76,3 @@ def _on_trace(one: Judgement, name: str, label: str, score: float | None, explan
     return Annotation(
         "trace", one.trace_id, name, IDENTIFIER, label, score if one.scored else None, explanation, None, "LLM"
     )
-
-
-class StoredSteps:
-    """All of a project's step rows, listed once, since asking by span scans the whole project each time."""
-
-    def __init__(self, project: Project) -> None:
-        path = project.path("span_annotations")
-        rows = project.phoenix.pages(path, identifier=STEP_IDENTIFIER, include_annotation_names=JUDGE_STEP, limit=5000)
-        self._by_span = {row["span_id"]: row["id"] for row in rows}
-        self._query = SpanQuery(project)
-
-    def of(self, trace_ids: Sequence[str]) -> list[str]:
-        """The ids of those traces' rows."""
-        if not self._by_span:
-            return []
-        spans = self._query.select([names.TRACE_ID], among("trace_id", trace_ids))[names.SPAN_ID].tolist()
-        return [self._by_span.pop(span_id) for span_id in spans if span_id in self._by_span]

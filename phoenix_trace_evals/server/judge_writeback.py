@@ -1,58 +1,37 @@
 """Bring the stored `judge_*` annotations in line with judgements, writing only what differs."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from ..engine.judging import BLOCK, PASS, REVIEW, UNJUDGED, Judge, Judgement
-from ..frame import names
 from ..frame.bulk import chunks
-from .annotations import Annotations, Key, Stored
+from .annotations import Annotations
 from .charts import Charts
 from .connection import Project
 from .judge_rows import (
+    JUDGE,
     JUDGE_STEP,
     JUDGE_VERDICT,
-    STEP_IDENTIFIER,
     fingerprint_in,
     is_judges,
     step_rows,
     trace_rows,
     verdict_row,
 )
+from .log import unfit
 from .scheme import Annotation
-from .source import Window, census
-from .span_query import SpanQuery, among
+from .source import census
+from .span_query import SpanQuery
+from .span_rows import SpanRows
 from .writeback import Written
 
 _TRACES_AT_ONCE = 500
-
-
-class _Rows(Annotations):
-    def on_steps(self, trace_ids: Sequence[str]) -> dict[Key, Stored]:
-        if not trace_ids:
-            return {}
-        spans = SpanQuery(self.project).select([names.TRACE_ID], among("trace_id", trace_ids))[names.SPAN_ID].tolist()
-        return self.stored("span", spans, identifier=STEP_IDENTIFIER, include_annotation_names=JUDGE_STEP)
-
-
-class _Charts(Charts):
-    def prepare(self) -> None:
-        """Make the judge's tiers red."""
-        scores: dict[str, float | None] = {BLOCK: 1, REVIEW: 1, PASS: 0, UNJUDGED: None}
-        self._link(JUDGE_VERDICT, "The judge's tier. Only a uniform sample of traces has a score.", scores)
+_SCORES: dict[str, float | None] = {BLOCK: 1, REVIEW: 1, PASS: 0, UNJUDGED: None}
 
 
 def log_judgements(project: Project, judgements: Sequence[Judgement], judge: Judge, *, dry_run: bool) -> Written:
     """For spans from anywhere. Traces that Phoenix lacks, or has more or fewer spans of, are left out."""
-    stored = census(SpanQuery(project), [one.trace_id for one in judgements])
-    left_out = {}
-    for one in judgements:
-        if (trace := stored.get(one.trace_id)) is None:
-            left_out[one.trace_id] = f"not in the project {project.name}"
-        elif trace.spans != one.spans:
-            left_out[one.trace_id] = f"{one.spans} spans were judged, and Phoenix has {trace.spans}"
-        elif not trace.ready:
-            left_out[one.trace_id] = "still running"
+    sizes = {one.trace_id: one.spans for one in judgements}
+    left_out = unfit(project, census(SpanQuery(project), sizes), sizes, "judged")
     written = write_judgements(project, [one for one in judgements if one.trace_id not in left_out], judge, dry_run)
     written.left_out = left_out
     return written
@@ -60,11 +39,11 @@ def log_judgements(project: Project, judgements: Sequence[Judgement], judge: Jud
 
 def write_judgements(project: Project, judgements: Sequence[Judgement], judge: Judge, dry_run: bool = False) -> Written:
     """A trace that is only waiting for its turn gets no row, and keeps any that it has."""
-    annotations = _Rows(project, dry_run=dry_run)
+    annotations, steps = Annotations(project, dry_run=dry_run), SpanRows(project, JUDGE_STEP)
     heard = [one for one in judgements if one.tier != UNJUDGED or one.final]
     if heard:
-        now = datetime.now(UTC)
-        _Charts(annotations, Window(now, now)).prepare()
+        about = "The judge's tier. Only a uniform sample of traces has a score."
+        Charts(annotations).link(JUDGE_VERDICT, about, _SCORES)
     for part in chunks(heard, _TRACES_AT_ONCE):
         on_traces = annotations.on_traces([one.trace_id for one in part])
         stored = {key: found for key, found in on_traces.items() if is_judges(key[1])}
@@ -73,7 +52,7 @@ def write_judgements(project: Project, judgements: Sequence[Judgement], judge: J
         changed = [one for one, row in zip(part, verdicts, strict=True) if not _vouches(before.get(one.trace_id), row)]
         ids = {one.trace_id for one in changed}
         stored = {key: found for key, found in stored.items() if key[0] in ids}
-        stored |= annotations.on_steps(sorted(ids & before.keys()))
+        stored |= {row.key: (row, key) for found in steps.of(sorted(ids), [JUDGE]).values() for row, key in found}
         groups = (
             [row for one in changed for row in step_rows(one)],
             [row for one in changed for row in trace_rows(one, judge.settings)],

@@ -1,16 +1,17 @@
 """`Report.log`: write back results that were worked out from a dataframe or from files."""
 
 import warnings
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
 from ..engine.hits import Severity
 from ..engine.report import Report
 from ..frame.bulk import chunks
-from .connection import Phoenix
+from .connection import Phoenix, Project
 from .revision import Evaluated, evaluated_in
 from .scheme import Results
-from .source import Window, census
+from .source import Census, Window, census
 from .span_query import TRACES_AT_ONCE, SpanQuery
 from .writeback import WriteBack, Written
 
@@ -23,17 +24,8 @@ def log(report: Report, project_name: str | None, client: Any, *, dry_run: bool)
         project.phoenix.check_right_to_write()
     trace_ids = report.traces.trace_id.tolist()
     stored = census(SpanQuery(project), trace_ids)
-    places, left_out = [], {}
-    for place, (trace_id, spans) in enumerate(zip(trace_ids, report.traces.spans.tolist(), strict=True)):
-        trace = stored.get(trace_id)
-        if trace is None:
-            left_out[trace_id] = f"not in the project {project.name}"
-        elif trace.spans != spans:
-            left_out[trace_id] = f"{spans} spans were evaluated, and Phoenix has {trace.spans}"
-        elif not trace.ready:
-            left_out[trace_id] = "still running"
-        else:
-            places.append(place)
+    left_out = unfit(project, stored, dict(zip(trace_ids, report.traces.spans.tolist(), strict=True)), "evaluated")
+    places = [place for place, trace_id in enumerate(trace_ids) if trace_id not in left_out]
     written = Written()
     if places:
         starts = [stored[trace_ids[place]].start for place in places]
@@ -49,6 +41,19 @@ def log(report: Report, project_name: str | None, client: Any, *, dry_run: bool)
         more = "; the rest are in the result's left_out" if len(left_out) > _NAMED else ""
         warnings.warn(f"left out {len(left_out)} of {len(trace_ids)} traces: {named}{more}", stacklevel=3)
     return written
+
+
+def unfit(project: Project, stored: Mapping[str, Census], sizes: Mapping[str, int], verb: str) -> dict[str, str]:
+    """By trace, why a result from so many spans cannot be stored."""
+    reasons = {}
+    for trace_id, spans in sizes.items():
+        if (trace := stored.get(trace_id)) is None:
+            reasons[trace_id] = f"not in the project {project.name}"
+        elif trace.spans != spans:
+            reasons[trace_id] = f"{spans} spans were {verb}, and Phoenix has {trace.spans}"
+        elif not trace.ready:
+            reasons[trace_id] = "still running"
+    return reasons
 
 
 def _write(writer: WriteBack, report: Report, traces: list[Evaluated]) -> dict[str, str]:

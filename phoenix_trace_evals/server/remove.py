@@ -8,10 +8,10 @@ from ..frame.times import Moment
 from .annotations import Annotations, Stored
 from .charts import Charts
 from .connection import Project
-from .findings import Findings
-from .judge_rows import JUDGE, JUDGE_VERDICT, StoredSteps, is_judges
-from .scheme import Annotation, Results, hit_in, story_in, verdict_row
+from .judge_rows import JUDGE, JUDGE_STEP, JUDGE_VERDICT, is_judges
+from .scheme import FINDING, Annotation, Results, hit_in, story_in, verdict_row
 from .source import EVER, PhoenixSource, Window
+from .span_rows import SpanRows
 
 
 @dataclass
@@ -51,14 +51,14 @@ def remove(
     if since is None:
         # First, so that no chart is left with only some of its rows.
         charts = [*rules, JUDGE_VERDICT] if of_judge else rules
-        Charts(annotations, window).unlink(charts if rules else None)
-    findings = Findings(project)
-    judged_steps = StoredSteps(project) if of_judge else None
+        Charts(annotations).unlink(charts if rules else None)
+    findings, steps = SpanRows(project, FINDING), SpanRows(project, JUDGE_STEP)
     for trace_ids in map(list, PhoenixSource(project, window).slices()):
         rows = list(annotations.on_traces(trace_ids).values())
         hit = hit_in(row for row, _ in rows if row.name == VERDICT)
         _remove_rows(annotations, rows, findings.of(trace_ids, hit.union(known, rules)), set(rules))
-        annotations.delete("span", judged_steps.of(trace_ids) if judged_steps else [])
+        if of_judge:
+            annotations.delete("span", [key for found in steps.of(trace_ids, [JUDGE]).values() for _, key in found])
         progress(None, annotations.deleted)
     return Removed(annotations.deleted, annotations.written)
 

@@ -78,6 +78,9 @@ class Results(msgspec.Struct):
     def fingerprint(self, rule: str) -> str | None:
         return self.checked.get(rule, self.unchecked.get(rule))
 
+    def is_current(self, fingerprints: dict[str, str]) -> bool:
+        return fingerprints.items() <= (self.unchecked | self.checked).items()
+
     def outcome(self, rule: str) -> str | None:
         return HIT if rule in self.hit else CLEAN if rule in self.checked else None
 

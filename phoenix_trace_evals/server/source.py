@@ -72,7 +72,7 @@ class PhoenixSource(Source):
 
     def batches(self, attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         """Traces that are still running are left out with a note, and those that are too large with a problem."""
-        self.start_pass()
+        self._start_pass()
         # A filter may let a slice see few of a trace's spans.
         groups = (self.query.span_counts(list(sizes)) if self.window.where else sizes for sizes in self.slices())
         running = 0
@@ -81,9 +81,9 @@ class PhoenixSource(Source):
             running += len(unready)
             if len(ready := spans[~spans[names.TRACE_ID].isin(unready)] if unready else spans):
                 yield ready
-        self.note_running(running)
+        self._note_running(running)
 
-    def note_running(self, count: int) -> None:
+    def _note_running(self, count: int) -> None:
         self.notes = [f"left out {count} trace{'s' * (count > 1)} still running"] if count else []
 
     def leave_out(self, too_large: Mapping[str, str]) -> None:
@@ -93,7 +93,7 @@ class PhoenixSource(Source):
             f"the trace {trace_id} has over {limit}, which is the limit" for trace_id, limit in self.too_large.items()
         ]
 
-    def start_pass(self) -> None:
+    def _start_pass(self) -> None:
         self.notes, self.problems, self.too_large = [], [], {}
 
     def slices(self) -> Iterator[dict[str, int]]:
@@ -113,13 +113,25 @@ class PhoenixSource(Source):
             seen.update(key for key, _ in fresh)
             yield from map(dict, chunks(fresh, TRACES_AT_ONCE))
 
+    def ready_slices(self) -> Iterator[dict[str, int]]:
+        """A pass over the window's trace ids, with their span counts. Running traces are left out, with a note."""
+        self._start_pass()
+        running = 0
+        for seen in self.slices():
+            traces = census(self.query, seen)
+            running += sum(not trace.ready for trace in traces.values())
+            yield {key: traces[key].spans for key in seen if key in traces and traces[key].ready}
+        self._note_running(running)
+
     def read(self, sizes: Mapping[str, int], attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         """Those traces, whole, given by id with their span counts."""
         return self.read_each([sizes], attributes)
 
     def read_each(self, groups: Iterable[Mapping[str, int]], attributes: Sequence[str]) -> Iterator[pd.DataFrame]:
         reader = Reader(self.project, attributes)
-        yield from reader.batches(groups)
+        for spans in reader.batches(groups):
+            self.leave_out(reader.too_large)
+            yield spans
         self.leave_out(reader.too_large)
 
     def _ids(self, start: datetime, end: datetime, limit: dict[str, int]) -> pd.DataFrame:

@@ -6,15 +6,15 @@ from ..analysis.review import Evidence
 from ..engine.report import Finding
 from ..frame.values import printable
 from .annotations import Annotations, Stored
-from .findings import Findings
-from .scheme import FINDING_REVIEW, Results
+from .scheme import FINDING, FINDING_REVIEW, Results
 from .source import PhoenixSource
+from .span_rows import SpanRows
 from .stored_marks import StoredMarks
 
 
 def stored_evidence(source: PhoenixSource) -> Evidence:
     project, evidence = source.project, Evidence()
-    annotations, findings, marks = Annotations(project), Findings(project), StoredMarks(project)
+    annotations, findings, marks = Annotations(project), SpanRows(project, FINDING), StoredMarks(project)
     unjudged = unsampled = 0
     for trace_ids in map(list, source.slices()):
         verdicts = {trace_id: Results.stored_in(row) for trace_id, row in annotations.verdicts(trace_ids).items()}

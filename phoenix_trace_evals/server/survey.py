@@ -62,4 +62,4 @@ def survey(project: Project, plan: Plan, trace_ids: Sequence[str], sample: Sampl
 
 def _is_current(stored: Results, wanted: dict[str, str], *, scored: bool) -> bool:
     lacks_scores = scored and not wanted.keys().isdisjoint(stored.unscored)
-    return not lacks_scores and wanted.items() <= (stored.unchecked | stored.checked).items()
+    return not lacks_scores and stored.is_current(wanted)

@@ -7,12 +7,12 @@ from ..engine.hits import Severity
 from ..engine.plan import Plan
 from ..engine.verdict import VERDICT
 from .annotations import Annotations
-from .charts import Charts
+from .charts import BACKFILL, Charts
 from .connection import Project
-from .findings import Findings
 from .revision import Evaluated, Revision
-from .scheme import Results, hit_in
+from .scheme import FINDING, Results, hit_in
 from .source import Window
+from .span_rows import SpanRows
 
 
 @dataclass
@@ -29,8 +29,8 @@ class WriteBack:
     def __init__(self, project: Project, plan: Plan, window: Window, *, dry_run: bool) -> None:
         self.annotations = Annotations(project, dry_run=dry_run)
         self._plan = plan
-        self._findings = Findings(project)
-        self._charts = Charts(self.annotations, window)
+        self._findings = SpanRows(project, FINDING)
+        self._charts = Charts(self.annotations, min(window.since, window.until - BACKFILL))
 
     @property
     def written(self) -> Written:

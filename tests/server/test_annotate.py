@@ -212,6 +212,15 @@ def test_a_rule_that_first_fires_in_the_last_slice_has_the_true_rate(project, ru
     assert project.content() == in_five_runs
 
 
+def test_a_new_chart_has_the_traces_that_began_after_the_run_did(project, runs):
+    """Such as those that a watch annotates beside a long run, or those of an agent whose clock is ahead."""
+    (later,) = project.put(runs.good(-1))
+    project.annotate(until=datetime.now(UTC) + timedelta(hours=2))
+    (lying,) = project.put(runs.lying(1))
+    project.annotate()
+    assert project.labels("false_success") == {later: "clean", lying: "hit"}
+
+
 def test_config_can_chart_rules_that_never_fired(project, runs):
     (trace,) = project.put(runs.good())
     project.annotate()

@@ -81,6 +81,17 @@ def test_annotating_judges_stored_verdicts_once_and_remove_deletes_it_all(projec
     assert project.content() == {}
 
 
+def test_a_step_row_that_a_killed_run_left_is_withdrawn(project, runs, jev):
+    spans = runs.good().spans()
+    project.put(spans)
+    root = spans["context.span_id"][spans.parent_id.isna()].item()
+    left = {"span_id": root, "name": "judge_step", "identifier": "trace-evals:judge", "annotator_kind": "LLM"}
+    rows = [left | {"result": {"label": "anomaly"}}]
+    project.http.post("v1/span_annotations?sync=true", json={"data": rows}).raise_for_status()
+    rounds(project, sample=1)()
+    assert list(project.labels("judge_step").values()) == ["ok"]
+
+
 def test_an_invalid_answer_is_stored_and_tried_again_by_the_next_run_but_not_each_round(project, runs, jev):
     (trace_id,) = project.put(runs.good())
     jev.script = lambda body: reply(body, off_task=7 if about(body, "cancel_order") else 0, tone=1)

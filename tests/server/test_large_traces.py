@@ -4,7 +4,10 @@ import pandas as pd
 import pytest
 
 from phoenix_trace_evals import SourceError, evaluate, read
+from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.server import reader, span_query
+from phoenix_trace_evals.server.annotate import Job, run_job
+from phoenix_trace_evals.server.connection import Phoenix
 from phoenix_trace_evals.server.lookup import look_up
 from phoenix_trace_evals.sources import limits
 
@@ -67,6 +70,19 @@ def test_a_trace_over_a_limit_is_named_and_never_passes(project, runs, monkeypat
     assert project.labels("agent_verdict") == {good: "pass", giant: "unchecked", lying: "block"}
     assert said in project.rows()[giant, "agent_verdict", "trace-evals"]["result"]["explanation"]
     assert project.annotate().unchanged == 3
+
+
+def test_a_run_that_is_killed_has_not_moved_past_a_trace_over_a_limit(project, runs, monkeypatch):
+    giant, good = project.put(long_run(runs, 40, 4, 10), runs.good(1))
+    monkeypatch.setattr(limits, "TRACE_SPANS", 9)
+
+    def kill(share, traces):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_job(Phoenix(project.client).project(project.name), Job(make_plan({}), progress=kill), since="2d")
+    project.annotate()
+    assert project.labels("agent_verdict") == {giant: "unchecked", good: "pass"}
 
 
 def test_traces_with_more_spans_than_was_thought_are_read_whole(project, runs, monkeypatch):

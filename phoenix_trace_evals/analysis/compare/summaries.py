@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...engine.plan import Plan
 from ...engine.report import Report
-from ...engine.verdict import BLOCK, CLEAN, HIT, REVIEW, UNCHECKED
+from ...engine.verdict import BLOCK, REVIEW, UNCHECKED
 from ...frame.values import as_text
 from ...model.needs import TIMES
 from ...model.records import Trace
@@ -51,9 +51,8 @@ class Summaries:
             "passed": np.array([np.nan if one.passed is None else one.passed for one in attempts], dtype=np.float32),
             "flagged": _share(table.verdict.isin([BLOCK, REVIEW]), table.verdict != UNCHECKED),
         }
-        hit = report.outcomes == HIT
         rules = [RULE + rule.name for rule in self.plan.rules]
-        outcomes = pd.DataFrame(_share(hit, hit | (report.outcomes == CLEAN)), columns=rules)
+        outcomes = pd.DataFrame(_share(report.is_hit, report.is_checked), columns=rules)
         return pd.concat([pd.DataFrame(about), metrics_of(traces), outcomes], axis=1)
 
     def tools(self, runs: pd.DataFrame) -> dict[str, list[str]]:
