@@ -1,3 +1,3 @@
 """The package version, which is part of every stored fingerprint."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
