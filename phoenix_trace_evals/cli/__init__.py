@@ -34,9 +34,10 @@ app = typer.Typer(
 for name in _COMMANDS:
     command = getattr(importlib.import_module(f".{name}", __name__), name)
     if isinstance(command, typer.Typer):
-        app.add_typer(command, name=name)
+        app.add_typer(command, name=name, short_help=command.info.help)
     else:
-        app.command()(command)
+        # Without a short help, the list of commands cuts each summary off at the terminal's edge.
+        app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -9,7 +9,7 @@ from ..errors import ConfigError, TraceEvalsError
 from . import judging, options, watching
 from .alerting import alerter
 from .options import FailOn, Format
-from .output import finish, progress, show, tell
+from .output import finish, no_traces, progress, show, tell
 
 if TYPE_CHECKING:
     from ..server.annotate import Annotated as Done
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _TRACES_SHOWN = 10
 _EVERY = "5s"
-_SINCE_HELP = f"{options.TIME_HELP} [default: 24 hours before the newest stored verdict, so no missed run is lost]"
+_SINCE_HELP = f"{options.TIME_HELP} [default: 24 hours before the newest annotated trace, or else 24h]"
 _SAMPLE_HELP = (
     "Evaluate a uniform share of traces, such as 0.1, and of the rest those with an error, a guardrail hit or a slow "
     "span. Rates come from the uniform share alone."
@@ -106,7 +106,7 @@ def summary(done: "Done", project: "Project", *, dry_run: bool = False) -> Itera
 
     written = done.written
     if done.report.traces.empty and not (done.unchanged or done.running or done.passed_over or done.report.problems):
-        yield f"No traces: the window of {project.name} {done.window} is empty."
+        yield no_traces(f"the window of {project.name} {done.window}", is_window=True)
         return
     if "scored" in done.report.traces and len(traces := done.report.traces):
         uniform = int(traces.scored.sum())
@@ -121,6 +121,6 @@ def summary(done: "Done", project: "Project", *, dry_run: bool = False) -> Itera
     parts += [f"{plural(done.passed_over, 'trace')} outside the sample"] if done.passed_over else []
     yield f"{'; '.join(parts)} ({project.name}, {done.window})."
     if written.charts:
-        yield f"{'Would chart' if dry_run else 'Now charted'}: {', '.join(written.charts)}"
+        yield f"{'Would chart' if dry_run else 'Now charted'} at the foot of Metrics: {', '.join(written.charts)}"
     if not dry_run:
         yield f"Charts: {project.link('metrics', done.window.since, done.window.until)}"

@@ -7,7 +7,7 @@ import typer
 from ..errors import ConfigError
 from . import gating, judging, options
 from .gating import Format
-from .output import GATE_FAILED, counted, save, show, tell, tell_trouble
+from .output import GATE_FAILED, counted, no_traces, save, show, tell, tell_trouble
 
 if TYPE_CHECKING:
     from ..api.judge import Judged
@@ -84,7 +84,7 @@ def check(
         if path:
             save(path, gating.rendered(gate, kind, source.phoenix_url))
     if report.traces.empty and not report.problems:
-        tell(f"No traces: {source} is empty.")
+        tell(no_traces(source, is_window=not files))
     tell_trouble(report.notes, report.troubles)
     for objection in gate.objections:
         tell(f"The gate fails, because {objection}.")

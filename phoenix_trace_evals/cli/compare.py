@@ -23,7 +23,7 @@ def compare(
     given: Annotated[
         list[str] | None,
         Argument(
-            metavar="[A B]",
+            metavar="A B",
             help="Each a trace or span id, a Phoenix link, a file, a folder, a URL such as s3://…, or FILE#TRACE_ID. "
             "With --by or --at, the files or folders to split.",
         ),
@@ -116,6 +116,8 @@ def _two_sources(
         return [*map(source_of, given), *windows]
     if len(given) == 2:
         raise ConfigError("--project, --since, --until and --where are for reading Phoenix, and not for files")
+    if len(projects) == 1 and not given:
+        raise ConfigError("say how to split the project's runs: add --by prompt, --by ATTRIBUTE or --at TIME")
     raise ConfigError("give two traces, files, folders or projects to compare, or split one source with --by or --at")
 
 

@@ -23,8 +23,9 @@ def demo(
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with tempfile.TemporaryDirectory(prefix="trace-evals-demo-") as folder:
+        server = EmbeddedPhoenix(Path(folder), port)
         tell("Starting Phoenix on loopback. This takes about half a minute.")
-        with EmbeddedPhoenix(Path(folder), port) as server:
+        with server:
             phoenix = Phoenix(server.client())
             tell("Tracing a week of a support agent, whose prompt changed two days ago.")
             with progress("Tracing", "spans") as advance:

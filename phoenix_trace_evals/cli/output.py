@@ -50,6 +50,10 @@ def tell(message: str) -> None:
     typer.echo(printable(message), err=True)
 
 
+def no_traces(source: object, *, is_window: bool) -> str:
+    return f"No traces: {source} is empty." + " For older traces, give an earlier --since." * is_window
+
+
 def complain(message: str) -> None:
     tell(f"error: {message}")
 

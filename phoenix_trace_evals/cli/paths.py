@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from . import judging, options
-from .output import counted, save, show, tell, tell_trouble
+from .output import counted, no_traces, save, show, tell, tell_trouble
 
 
 class PathsFormat(StrEnum):
@@ -74,5 +74,5 @@ def paths(
     if csv:
         save(csv, found.to_csv())
     if not found.by_task and not found.problems:
-        tell(f"No traces: {source} is empty.")
+        tell(no_traces(source, is_window=not files))
     tell_trouble(found.notes, found.problems)

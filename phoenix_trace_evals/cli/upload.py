@@ -6,7 +6,7 @@ import typer
 
 from . import options
 from .options import Format
-from .output import progress, show, tell
+from .output import no_traces, progress, show, tell
 
 
 def upload(
@@ -29,7 +29,7 @@ def upload(
         done = upload_files(Phoenix(), source, name, new_ids=new_ids, progress=advance)
     for note in source.notes:
         tell(f"note: {note}")
-    lines, command = [f"No traces: {source} is empty."], None
+    lines, command = [no_traces(source, is_window=False)], None
     if done.project and done.first and done.last:
         since, until = done.first, done.last + timedelta(seconds=1)
         window = [f"{time:%Y-%m-%dT%H:%M:%SZ}" for time in (since, until)]

@@ -37,7 +37,7 @@ class EmbeddedPhoenix:
         self, folder: Path, port: int = 0, settings: Mapping[str, str] | None = None, python: str = sys.executable
     ) -> None:
         if not any(metadata.distributions(name="arize-phoenix")):
-            raise PhoenixError("the demo needs Phoenix's server: install this package with its `server` extra")
+            raise PhoenixError("the demo needs the `server` extra: pip install 'phoenix-trace-evals[server]'")
         self.port = _free(port)
         self.url = f"http://{_HOST}:{self.port}"
         self._command = [python, "-P", str(Path(__file__).with_name("serve.py"))]

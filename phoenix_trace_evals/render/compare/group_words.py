@@ -95,7 +95,7 @@ def cells(result: "Result") -> list[tuple[str, str]]:
     spread = f"{change(result, difference.low)} to {change(result, difference.high)}"
     return [
         *((value(result, side.value), _interval(result, side)) for side in (result.a, result.b)),
-        (moved, "" if math.isnan(difference.low) else spread),
+        (moved, spread if _has_width(difference) else ""),
     ]
 
 
@@ -132,9 +132,13 @@ def _metric(result: "Result") -> str:
 
 
 def _interval(result: "Result", side: "Estimate") -> str:
-    if math.isnan(side.low):
+    if not _has_width(side):
         return ""
     return "–".join(f"{100 * end:.1f}" if result.is_rate else number(end) for end in (side.low, side.high))
+
+
+def _has_width(estimate: "Estimate") -> bool:
+    return not (math.isnan(estimate.low) or math.isclose(estimate.low, estimate.high))
 
 
 def _is_known_outcome(result: "Result") -> bool:

@@ -35,7 +35,8 @@ def _pair(pair: Comparison) -> Iterator[str]:
     if found := pair.compared_findings:
         yield from ("", "#### Findings", "")
         for one in found[:_MOST_FINDINGS]:
-            yield f"- **{pair_words.finding_label(one)}** {one.severity} {markdown(one.rule)}: {markdown(one.message)}"
+            change = pair_words.finding_label(pair, one)
+            yield f"- **{change}** {one.severity} {markdown(one.rule)}: {markdown(one.message)}"
         if len(found) > _MOST_FINDINGS:
             yield f"- … and {plural(len(found) - _MOST_FINDINGS, 'more finding')}"
     yield ""

@@ -10,6 +10,7 @@ from ...analysis.compare.differences import MISSING, Line, text_diff
 from ...analysis.compare.pair import ComparedFinding, Comparison
 from ...analysis.compare.run import Call, Run
 from ...analysis.compare.steps import AlignedStep, Difference
+from ...engine.hits import RANKS
 from ...frame.values import canonical, printable
 from ...model.progress import state_after
 from ...model.secrets import quote, redact
@@ -33,6 +34,7 @@ class Detail(NamedTuple):
     b: str
     lines: list[Line]
     incidental: bool = False
+    is_outcome: bool = False
 
 
 def kind_of(step: AlignedStep) -> str:
@@ -87,7 +89,7 @@ def details(step: AlignedStep) -> Iterator[Detail]:
     yield from map(_argument, step.arguments)
     if step.a and step.b and step.outcome_differs:
         a, b = (_OUTCOMES[call.outcome] + (f" ({why})" if (why := failure(call)) else "") for call in (step.a, step.b))
-        yield Detail("outcome", a, b, [])
+        yield Detail("outcome", a, b, [], is_outcome=True)
     if step.a and step.b and step.result_differs:
         a, b = (redact(state_after(call.record)) for call in (step.a, step.b))
         yield Detail("result", *_around_the_difference(a, b), _long_diff(a, b))
@@ -116,10 +118,20 @@ def metric_rows(pair: Comparison) -> Iterator[list[str]]:
         yield [LABELS.get(name, name), amount(name, a), amount(name, b), change, relative(difference, a)]
 
 
-def finding_label(finding: ComparedFinding) -> str:
+def finding_label(pair: Comparison, finding: ComparedFinding) -> str:
     if finding.change == "unknown":
         return f"in {finding.side.upper()}; {'B' if finding.side == 'a' else 'A'} not checked"
-    return "in both" if finding.change == "both" else finding.change
+    if finding.change != "both":
+        return finding.change
+    before = _severity_in_a(pair, finding)
+    return "in both" if before == finding.severity else f"in both ({before} in A)"
+
+
+def _severity_in_a(pair: Comparison, finding: ComparedFinding) -> str:
+    """Of the same rule's findings about the same tool: this one's own if A has that too, or else the worst."""
+    tools = {one.tool for one in pair.b.findings if (one.rule, one.span_id) == (finding.rule, finding.span_id)}
+    severities = {one.severity for one in pair.a.findings if one.rule == finding.rule and one.tool in tools}
+    return finding.severity if finding.severity in severities else min(severities, key=RANKS.__getitem__)
 
 
 def _what_happened(pair: Comparison, row: int) -> str:

@@ -48,7 +48,7 @@ def _pair(pair: Comparison) -> Iterator[str]:
 
 def _findings(pair: Comparison) -> Iterator[str]:
     for one in pair.compared_findings:
-        change = style(pair_words.finding_label(one), fg=_COLOURS.get(one.change), bold=True)
+        change = style(pair_words.finding_label(pair, one), fg=_COLOURS.get(one.change), bold=True)
         reason = style(f" ({printable(one.not_checked)})", dim=True) if one.not_checked else ""
         yield f"  {change} {label(one.severity)} {style(one.rule, bold=True)}: {printable(one.message)}{reason}"
 
