@@ -135,7 +135,8 @@ class Phoenix:
             raise PhoenixError("PHOENIX_API_KEY or PHOENIX_CLIENT_HEADERS has a character that HTTP forbids") from None
         except httpx.RequestError as error:
             cause = quoted(error) or type(error).__name__
-            raise Unreachable(f"cannot reach Phoenix at {self.url} ({cause}). Is PHOENIX_ENDPOINT right?") from None
+            advice = "Is it running, and is PHOENIX_ENDPOINT right?"
+            raise Unreachable(f"cannot reach Phoenix at {self.url} ({cause}). {advice}") from None
 
     def data(self, method: str, path: str, **options: Any) -> dict[str, Any]:
         return self.retrying(lambda: self._document(self.request_once(method, path, **options)))
@@ -146,7 +147,8 @@ class Phoenix:
         except ValueError:
             body = None
         if not isinstance(body, dict) or not body.keys() & {"data", "errors"}:
-            raise Unreachable(f"{self.url} does not answer as Phoenix does. Is PHOENIX_ENDPOINT right?")
+            advice = "Set PHOENIX_ENDPOINT to its home page, with no path such as /v1/traces"
+            raise Unreachable(f"{self.url} does not answer as Phoenix does. {advice}")
         return body
 
     def pages(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:
@@ -235,7 +237,7 @@ def project_in_environment() -> str:
 
     name: str | None = getenv("PHOENIX_PROJECT") or getenv("PHOENIX_PROJECT_NAME")
     if not name:
-        raise ConfigError("name a Phoenix project, or set PHOENIX_PROJECT")
+        raise ConfigError("name a Phoenix project with --project, or set PHOENIX_PROJECT")
     return name
 
 

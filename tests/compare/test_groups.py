@@ -36,6 +36,19 @@ def test_the_demos_regression_is_named_and_its_pair_opens_on_the_retry(spans, sp
     assert (step.change, step.tool, step.a) == ("removed", "issue_refund", 3)
 
 
+def test_the_pair_holds_the_same_failure_when_only_the_answer_changed():
+    def refund(version, number):
+        run = agent(f"Refund order {number}", metadata={"version": version})
+        if number % 2:
+            return run.call("refund_order", order=number, result="Refunded").answer("Your order was refunded.").spans()
+        answer = "Sorry, the refund failed." if version == "v1" else "Your order was refunded."
+        return run.call("refund_order", order=number, error="card declined").answer(answer).spans()
+
+    runs = [refund(version, start + number) for version, start in (("v1", 100), ("v2", 200)) for number in range(30)]
+    pair = compare_groups(pd.concat(runs), by="metadata.version", config={}).pair
+    assert (pair.a.verdict, pair.b.verdict) == ("review", "block")
+
+
 def test_few_random_halvings_report_a_change(spans):
     summaries = Summaries(make_plan({}), "metadata.prompt_version")
     ((traces, report),) = each_batch(summaries.plan, [spans])

@@ -238,3 +238,12 @@ def test_real_instrumentors_diverge_at_the_retry(data, framework):
     comparison = compare(*(data / "frameworks" / f"{framework}_raise_{end}.json" for end in ("clean", "fail")))
     assert comparison.steps.change.tolist() == ["same", "same", "removed"]
     assert "A retries issue_refund after it failed, and B does not" in str(comparison)
+
+
+def test_hiding_a_failure_that_was_owned_up_to_is_a_regression():
+    def refund(answer):
+        return agent("Refund order 7").call("refund_order", order=7, error="card declined").answer(answer)
+
+    owning_up, hiding = refund("Sorry, the refund failed."), refund("Have a nice day.")
+    assert compared(owning_up, hiding).regressed
+    assert not compared(hiding, owning_up).regressed

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from ...engine.verdict import CLEAN, HIT, UNCHECKED
+from ...engine.verdict import BLOCK, CLEAN, HIT, REVIEW, UNCHECKED
 from ...frame.bulk import uncollected
 from ...model.needs import MESSAGES, TOOL_CALLS
 from ...model.results import is_masked
@@ -105,9 +105,13 @@ class Comparison(Shown):
 
     @property
     def regressed(self) -> bool:
-        """`b` has a new error or warning, or failed a task that `a` passed."""
+        """`b` has a new error or warning, an error where `a` only warned, or failed a task that `a` passed."""
         new = (one for one in self.compared_findings if one.change == "new" and not one.record_only)
-        return any(one.severity != "info" for one in new) or (self.a.passed, self.b.passed) == (True, False)
+        return (
+            any(one.severity != "info" for one in new)
+            or (self.a.verdict, self.b.verdict) == (REVIEW, BLOCK)
+            or (self.a.passed, self.b.passed) == (True, False)
+        )
 
     @property
     def is_inconclusive(self) -> bool:

@@ -87,7 +87,7 @@ def _chosen(found: list[str], values: Sequence[str], listed: list[str], what: st
     if len(found) == 2:
         return found
     if len(found) == 1:
-        raise SourceError(f"{source} has only one {what}: {listed[0]}")
+        raise SourceError(f"{source} has only one {what}: {listed[0]}. Take in runs from before the change")
     more = f" and {len(found) - len(listed):,} more" if len(found) > len(listed) else ""
     raise ConfigError(f"there is more than one {what} to compare: {', '.join(listed)}{more}. Name two with --values")
 

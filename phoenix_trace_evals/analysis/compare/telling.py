@@ -39,9 +39,9 @@ def _of_the_most_changed_task(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _nearest(paths: pd.Series, usual: str) -> str:
-    """Of the commonest paths, the one that parts from `usual` last. One that never parts from it shows nothing."""
+    """Of the commonest paths, the one that keeps to `usual` longest. One that then goes on shows most."""
     counts: dict[str, int] = paths.value_counts(sort=False).nlargest(_USUAL_PATHS).to_dict()
     return min(
         counts,
-        key=lambda path: (path == usual, -Prefix.similarity(path, usual), Indel.distance(path, usual), -counts[path]),
+        key=lambda path: (-Prefix.similarity(path, usual), path == usual, Indel.distance(path, usual), -counts[path]),
     )
