@@ -1,7 +1,10 @@
 import re
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -13,6 +16,33 @@ _ID_KEY = re.compile(r"(^|_)(ids?|uuid|sku|number|no|ref|reference)$|[a-z](Ids?|
 _OWN_KEY = re.compile(r"idempot|request|trace|correlation|client|nonce|new|page|line|call|thought|todo", re.IGNORECASE)
 _PUNCTUATION = re.compile(r"[\W_]+")
 _SHORTEST_ID = 4
+# Looking up every slice of a text takes about as long as this many searches of it.
+_MANY_IDS = 100
+
+
+class _Use(NamedTuple):
+    call: ToolCall
+    key: str
+    value: str
+
+
+class _Wanted:
+    """Ids that no text has held so far."""
+
+    def __init__(self, ids: Iterable[str]) -> None:
+        self._by_length: dict[int, set[str]] = {}
+        for one in ids:
+            self._by_length.setdefault(len(one), set()).add(one)
+
+    def __contains__(self, one: str) -> bool:
+        return one in self._by_length[len(one)]
+
+    def strike(self, text: str) -> None:
+        for length, ids in self._by_length.items():
+            if len(ids) < _MANY_IDS:
+                ids.difference_update([one for one in ids if one in text])
+            else:
+                ids.difference_update(text[at : at + length] for at in range(len(text) - length + 1))
 
 
 @rule(Severity.INFO, needs=_NEEDS)
@@ -35,35 +65,42 @@ def invented_argument(traces: Traces) -> Hits:
     return hits(found, "{tool} was given {key} {value}, which appears nowhere earlier in the trace")
 
 
-def _invented(trace: Trace, traces: Traces) -> Iterator[tuple[ToolCall, str, str]]:
-    unseen = [
-        (call, key, value)
-        for value, (call, key) in _first_uses(trace).items()
-        if not any(value in text for text in _seen_before(call, trace))
-        and not (_OWN_KEY.search(key) or " " in value)
-        and any(map(str.isdigit, value))
-    ]
-    if not unseen:
-        return
+def _invented(trace: Trace, traces: Traces) -> Iterator[_Use]:
+    uses = [use for use in _first_uses(trace) if _may_be_guessed(use)]
+    # Most ids were copied exactly, and finding those is quicker than taking the punctuation out of every text.
+    uses = _unseen(uses, trace, attrgetter("value"), str)
     plain = cache(_plain)
-    for call, key, value in unseen:
-        # `ORD-1234` is not invented if the user wrote "order 1234".
-        digits = re.findall(r"\d{3,}", value)
-        core = digits[0] if len(digits) == 1 else _plain(value)
-        known = chain(_seen_before(call, trace), traces.prompt(call.asked_at), [traces.schema(call) or ""])
-        if not any(core in plain(text) for text in known):
-            yield call, key, value
+    for _, group in groupby(_unseen(uses, trace, _core, plain), key=lambda use: use.call.step):
+        own = list(group)
+        call, wanted = own[0].call, _Wanted(map(_core, own))
+        for text in (*traces.prompt(call.asked_at), traces.schema(call) or ""):
+            wanted.strike(plain(text))
+        yield from (use for use in own if _core(use) in wanted)
 
 
-def _first_uses(trace: Trace) -> dict[str, tuple[ToolCall, str]]:
+def _unseen(uses: list[_Use], trace: Trace, key: Callable[[_Use], str], spelled: Callable[[str], str]) -> list[_Use]:
+    """The uses whose `key` is in no earlier text. The trace is read once, from its start."""
+    wanted, unseen = _Wanted(map(key, uses)), []
+    texts = _texts_by_step(trace) if uses else []
+    step = 0
+    for use in uses:
+        for text in chain.from_iterable(texts[step : use.call.step + 1]):
+            wanted.strike(spelled(text))
+        step = use.call.step + 1
+        if key(use) in wanted:
+            unseen.append(use)
+    return unseen
+
+
+def _first_uses(trace: Trace) -> Iterable[_Use]:
     """Each id that the model wrote, with the call and the argument in which it first did."""
-    uses: dict[str, tuple[ToolCall, str]] = {}
+    uses: dict[str, _Use] = {}
     for call in trace.tool_calls:
         if call.asked_at >= 0 and call.role != "think":
             for key, leaf in leaves(call.args):
                 if _is_an_id(key) and type(leaf) in (str, int) and len(value := str(leaf)) >= _SHORTEST_ID:
-                    uses.setdefault(value, (call, key))
-    return uses
+                    uses.setdefault(value, _Use(call, key, value))
+    return uses.values()
 
 
 @lru_cache(maxsize=1024)
@@ -71,12 +108,25 @@ def _is_an_id(key: str) -> bool:
     return _ID_KEY.search(key) is not None
 
 
-def _seen_before(call: ToolCall, trace: Trace) -> Iterator[str]:
-    yield from trace.user_messages[: call.turn + 1]
-    yield from (trace.tool_calls[step].result for step in range(call.step - 1, -1, -1))
-    yield from trace.context
-    yield from (earlier.arguments for earlier in trace.earlier_calls)
-    yield from (text for search in trace.retrievals if search.position < call.position for text in search.contents)
+def _may_be_guessed(use: _Use) -> bool:
+    return not (_OWN_KEY.search(use.key) or " " in use.value) and any(map(str.isdigit, use.value))
+
+
+def _texts_by_step(trace: Trace) -> list[list[str]]:
+    """For each call, what the agent was shown since the call before."""
+    calls = trace.tool_calls
+    texts = [[*trace.context, *(call.arguments for call in trace.earlier_calls)], *([call.result] for call in calls)]
+    for turn, message in enumerate(trace.user_messages):
+        texts[bisect_left(calls, turn, key=attrgetter("turn"))].append(message)
+    for search in trace.retrievals:
+        texts[bisect_right(calls, search.position, key=attrgetter("position"))] += search.contents
+    return texts
+
+
+def _core(use: _Use) -> str:
+    """`ORD-1234` is not invented if the user wrote "order 1234"."""
+    digits = re.findall(r"\d{3,}", use.value)
+    return digits[0] if len(digits) == 1 else _plain(use.value)
 
 
 def _plain(text: str) -> str:

@@ -53,6 +53,7 @@ FORBIDDING = {"config": {"tools": {"drop_table": {"forbidden": True}, "book_room
 PRICED = {"config": {"prices": {"test-*": {"prompt": 2, "completion": 10}}}, "max_cost": 1}
 HIT, CLEAN, UNCHECKED = "hit", "clean", "unchecked"
 
+MANY_IDS = [f"G-{number}" for number in range(5000, 5200)]
 CASES = {
     "unrecovered_error": {
         "passed over": (HIT, fails().answer("Anything else?")),
@@ -185,6 +186,12 @@ CASES = {
             CLEAN,
             ask().call("find_guest", result={"id": "G-5521"}).call("get_guest", guest_id="G-5521"),
         ),
+        "from its own result": (HIT, ask().call("get_guest", guest_id="G-5521", result="G-5521")),
+        "from a later turn": (HIT, ask().call("get_guest", guest_id="G-5521").answer("Hi").user("G-5521").answer("Hi")),
+        "from a document": (CLEAN, ask().call("a").retrieve("guests", ["G-5521"]).call("get_guest", guest_id="G-5521")),
+        "from a later document": (HIT, ask().call("get_guest", guest_id="G-5521").retrieve("guests", ["G-5521"])),
+        "many that were listed": (CLEAN, ask().call("a", result=str([*range(5000, 5200)])).call("b", ids=MANY_IDS)),
+        "one of many": (HIT, ask().call("a", result=str([*range(5000, 5199)])).call("b", ids=MANY_IDS)),
         "respelt": (CLEAN, ask("I am guest 5521").call("get_guest", guest_id="G-5521")),
         "from an earlier turn": (
             CLEAN,
