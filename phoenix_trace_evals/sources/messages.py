@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..frame.chat import ChatMessage, content_text, from_provider, is_message, merged
+from ..frame.chat import ChatMessage, content_text, from_provider, is_message
 from ..frame.values import as_text, items_of
-from .agents.entries import count_tokens, mapping
+from .entries import SplitReplies, count_tokens, mapping
 from .transcript import Entry, Transcript
 
 
@@ -18,23 +18,20 @@ def transcript(document: Any) -> Transcript:
     found = Transcript(tools=items_of(run.get("tools")), metadata=mapping(run.get("metadata")))
     if run.get("system"):
         found.entries.append(Entry(ChatMessage("system", content_text(run["system"]))))
+    split = SplitReplies()
+    reply, has_thought, has_acted = None, False, False
     for raw in run["messages"]:
         for message in from_provider(raw):
-            last = found.entries[-1] if found.entries else None
             # The Responses API lists a reply's reasoning, text and calls as separate items.
-            if (
-                isinstance(last, Entry)
-                and last.message.role == message.role == "assistant"
-                and _continues(raw, last.message)
-            ):
-                last.message = merged([last.message, message])
+            if reply and message.role == "assistant" and ("role" not in raw or (has_thought and not has_acted)):
+                split.add(reply, message)
             else:
-                found.entries.append(_entry(message, raw, run))
+                found.entries.append(entry := _entry(message, raw, run))
+                reply, has_thought, has_acted = entry if message.role == "assistant" else None, False, False
+            has_thought |= bool(message.reasoning)
+            has_acted |= bool(message.text or message.requests)
+    split.join()
     return found
-
-
-def _continues(raw: dict[str, Any], reply: ChatMessage) -> bool:
-    return "role" not in raw or (bool(reply.reasoning) and not reply.text and not reply.requests)
 
 
 def _entry(message: ChatMessage, raw: dict[str, Any], run: dict[str, Any]) -> Entry:

@@ -66,6 +66,14 @@ def test_calls_meet_their_results(tmp_path, way):
     assert "false_success" in set(evaluate(spans, config={}).findings.rule)
 
 
+def test_a_reply_in_pieces_ends_when_it_has_spoken(tmp_path):
+    thoughts = [{"type": "reasoning", "summary": [{"type": "summary_text", "text": text}]} for text in "ab"]
+    (tmp_path / "run.json").write_text(json.dumps([ASK, *thoughts, DONE, *RESPONSES[1:3], DONE]))
+    (spans,) = read(tmp_path / "run.json")
+    (trace,) = Traces(spans)
+    assert [(llm.text, len(llm.requests)) for llm in trace.llm_calls] == [(DONE["content"], 2), (DONE["content"], 0)]
+
+
 def test_ids_and_times_are_made_the_same_anywhere_and_identical_runs_stay_apart(tmp_path):
     for name in ("a.jsonl", "b.jsonl"):
         (tmp_path / name).write_text(f"{TEXTS['wrapped']}\n" * 3)

@@ -6,10 +6,10 @@ from typing import Any
 from ...errors import SourceError
 from ...frame.chat import ChatMessage, Request, content_text
 from ...frame.values import dig, structured
+from ..entries import SplitReplies, calls_of, known, mapping, micros, nest, request, result, said, task_of, total
 from ..run_file import RunFile
 from ..transcript import Entry, Step, Transcript, compaction
 from . import atif_dialects as dialects
-from .entries import calls_of, known, mapping, micros, nest, request, result, said, task_of, total
 
 _SESSION = re.compile(r'\A(?=.*?"ATIF-v).*?"session_id": ?"([^"]+)"', re.DOTALL)
 _COMPACTED = re.compile(r"context (?:summari[sz]ation|compaction)", re.IGNORECASE)
@@ -59,6 +59,7 @@ class _Trajectory:
         self._agent = mapping(document.get("agent"))
         self._name = str(self._agent.get("name") or "agent")
         self._run = Transcript(self._name, tools=self._agent.get("tool_definitions") or [])
+        self._split = SplitReplies()
         self._reply: Entry | None = None  # of the step before
 
     def read(self) -> Transcript:
@@ -110,6 +111,7 @@ class _Trajectory:
         if self._name == "claude-code":
             steps, chains = dialects.split_sidechains(dialects.in_order(steps))
         self._play(steps, continued=continued)
+        self._split.join()
         if chains:
             self._nest_sidechains(chains)
 
@@ -167,7 +169,7 @@ class _Trajectory:
         # Claude Code's converter gives each call of one reply a step of its own.
         is_lone_call = self._name == "claude-code" and captioned and not metrics
         if reply and is_lone_call and (reply.time == time or _results(step)):
-            reply.message.requests += calls
+            self._split.add(reply, ChatMessage("assistant", "", calls))
         else:
             reply = self._reply = self._new_reply(step, message, time)
             reply.scripted = step.get("llm_call_count") == 0 and bool(calls)

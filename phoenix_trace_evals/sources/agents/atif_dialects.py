@@ -5,9 +5,9 @@ from typing import Any
 
 from ...frame.chat import ChatMessage
 from ...frame.values import items_of, structured
+from ..entries import mapping, micros, request, split_between, user_turn
 from ..transcript import Entry, Step
 from . import claude_text
-from .entries import mapping, micros, request, split_between, user_turn
 
 _CAPTIONS = {
     "claude-code": re.compile(r"Executed \S+(?: \S+)?\Z"),

@@ -8,11 +8,11 @@ from typing import Any
 
 from ...frame.chat import Request
 from ...frame.values import structured
+from ..entries import has_conversation, mapping, nest, task_of
 from ..run_file import RunFile
 from ..transcript import Entry, Transcript
 from .claude_text import WARM_UP
 from .claude_thread import Thread
-from .entries import has_conversation, mapping, nest, task_of
 
 _SESSION = re.compile(r'"sessionId": ?"([^"]+)"')
 # Claude Code's own errands leave side files too.

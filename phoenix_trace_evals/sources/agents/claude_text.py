@@ -2,8 +2,8 @@
 
 import re
 
+from ..entries import said, split_tagged, user_turn
 from ..transcript import Entry, Step, compaction
-from .entries import said, split_tagged, user_turn
 
 LOCAL_OUTPUT = ("<local-command-stdout>", "<local-command-stderr>")
 # The prompt of the subagents that Claude Code starts by itself, to fill the cache.

@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from ...frame.chat import ChatMessage, Request, content_text, from_provider
+from ..entries import SplitReplies, count_tokens, failed_reply, mapping, micros, result, said
 from ..transcript import Entry, Step, Transcript, compaction
 from . import claude_text
-from .entries import count_tokens, extend, failed_reply, mapping, micros, result, said
 
 _EXIT_CODE = re.compile(r"Exit code (\d+)")
 # The log does not show a wait for approval, so a wait is the tool's own only where none can have been asked for.
@@ -21,7 +21,9 @@ class Thread:
         self.agents: dict[str, str] = {}  # the call that started each subagent
         self._waiting: set[str] = set()
         self._replies: dict[str, Entry] = {}
-        self._abandoned: set[int] = set()
+        self._split = SplitReplies()
+        self._withdrawn: dict[int, Request] = {}  # by identity, since the second try has the same call id
+        self._broken_off: set[int] = set()  # the replies that went no further after that
         self._boundary: Step | None = None
         self._asks = True
 
@@ -48,7 +50,14 @@ class Thread:
             self.agents.setdefault(agent, event["parentToolUseID"])
 
     def finished(self) -> Transcript:
-        self.run.entries = [entry for entry in self.run.entries if id(entry) not in self._abandoned]
+        self._split.join()
+        for entry in self.run.entries if self._withdrawn else ():
+            if isinstance(entry, Entry):
+                message = entry.message
+                message.requests = tuple(call for call in message.requests if id(call) not in self._withdrawn)
+                if message.requests or entry.prompt_tokens:
+                    self._broken_off.discard(id(entry))
+        self.run.entries = [entry for entry in self.run.entries if id(entry) not in self._broken_off]
         return self.run
 
     def _reply(self, event: dict[str, Any], time: int | None) -> None:
@@ -62,7 +71,7 @@ class Thread:
         self._boundary = None
         for call in piece.requests:
             if call.id in self._waiting:
-                self._withdraw(call.id, raw.get("id"))
+                self._withdraw(*self.calls[call.id])
         reply = self._replies.get(raw.get("id"))
         if reply is None:
             reply = Entry(piece, time, raw.get("model"))
@@ -70,8 +79,8 @@ class Thread:
             if raw.get("id"):
                 self._replies[raw["id"]] = reply
         else:
-            extend(reply, piece)
-            self._abandoned.discard(id(reply))
+            self._split.add(reply, piece)
+            self._broken_off.discard(id(reply))
             if reply is self.run.entries[-1]:
                 reply.time = time
         # Each line of a reply repeats its usage, and the last has the final count.
@@ -82,13 +91,10 @@ class Thread:
             self.calls[call.id] = reply, call
             self._waiting.add(call.id)
 
-    def _withdraw(self, call_id: str, message_id: str | None) -> None:
+    def _withdraw(self, reply: Entry, call: Request) -> None:
         """When a stream breaks, Claude Code asks again. Both tries are printed, and only the second is run."""
-        earlier, _ = self.calls[call_id]
-        earlier.message.requests = tuple(call for call in earlier.message.requests if call.id != call_id)
-        is_continued = earlier is self._replies.get(message_id or "")
-        if not (is_continued or earlier.message.requests or earlier.prompt_tokens):
-            self._abandoned.add(id(earlier))
+        self._withdrawn[id(call)] = call
+        self._broken_off.add(id(reply))
 
     def _user(self, event: dict[str, Any], time: int | None) -> None:
         for message in from_provider(event["message"] | {"role": "user"}):

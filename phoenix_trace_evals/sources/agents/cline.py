@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from ...errors import SourceError
 from ...frame.chat import Request, content_text, from_provider
 from ...frame.values import as_text, dig, items_of, structured
+from ..entries import failed_reply, mapping, micros, request, result, said, split_tagged, total, user_turn
 from ..run_file import RunFile
 from ..transcript import Entry, Transcript, compaction
 from .cline_ui import ApiRequest, api_requests, by_reply
 from .cline_xml import split_calls
-from .entries import failed_reply, mapping, micros, request, result, said, split_tagged, total, user_turn
 
 _HISTORY = "api_conversation_history.json"
 _HEADING = re.compile(r"\[(\w+)\b.*?\] Result:[ \n]?", re.DOTALL)

@@ -5,9 +5,9 @@ from typing import Any
 
 from ...frame.chat import ChatMessage, from_provider
 from ...frame.values import dig, leaves, structured
+from ..entries import calls_of, mapping, micros, nest, result, said, task_of, user_turn
 from ..run_file import RunFile
 from ..transcript import Entry, Transcript, compaction
-from .entries import calls_of, mapping, micros, nest, result, said, task_of, user_turn
 
 _SUBAGENT = re.compile(r'"agent": ?"(subagent|teammate)')
 _WRAPPED = re.compile(r"\s*<(user_input|user_command)\b[^>]*>(.*)</\1>\s*", re.DOTALL)

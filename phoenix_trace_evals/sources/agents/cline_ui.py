@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...frame.values import as_text, structured
-from .entries import mapping, micros
+from ..entries import mapping, micros
 
 _REPLY_PARTS = ("text", "reasoning", "tool", "command", "completion_result", "followup", "plan_mode_respond")
 

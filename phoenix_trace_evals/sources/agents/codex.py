@@ -6,11 +6,9 @@ from typing import Any
 
 from ...frame.chat import ChatMessage, content_text, from_provider
 from ...frame.values import as_text, dig, items_of, structured
-from ..run_file import RunFile
-from ..transcript import Entry, Transcript, compaction
-from .entries import (
+from ..entries import (
+    SplitReplies,
     count_tokens,
-    extend,
     failed_reply,
     has_conversation,
     mapping,
@@ -21,6 +19,8 @@ from .entries import (
     said,
     user_turn,
 )
+from ..run_file import RunFile
+from ..transcript import Entry, Transcript, compaction
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _INJECTED = re.compile(
@@ -54,6 +54,7 @@ class _Rollout:
         self._model: str | None = None
         self._asks = True
         self._open: Entry | None = None  # the reply that further items belong to
+        self._split = SplitReplies()
         self._uncounted: Entry | None = None
         self._early_usage: Any = None
         self._total: Any = None
@@ -77,6 +78,7 @@ class _Rollout:
                 self._event(payload, time)
             elif kind == "response_item" or not payload:  # the first versions wrote bare items
                 self._item(payload or event, time)
+        self._split.join()
         self._nest()
         return self._run
 
@@ -133,7 +135,7 @@ class _Rollout:
 
     def _say(self, piece: ChatMessage, time: int | None) -> Entry:
         if self._open:
-            extend(self._open, piece)
+            self._split.add(self._open, piece)
             self._open.time = time
             return self._open
         reply = self._open = self._uncounted = Entry(piece, time, self._model)

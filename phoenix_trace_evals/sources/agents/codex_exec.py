@@ -5,9 +5,9 @@ from typing import Any
 
 from ...frame.chat import ChatMessage, content_text
 from ...frame.values import as_text, dig
+from ..entries import failed_reply, request, result, total
 from ..run_file import RunFile
 from ..transcript import Entry, Transcript
-from .entries import failed_reply, request, result, total
 
 # An item's tool, and the fields that are its arguments.
 _ACTIONS = {

@@ -5,9 +5,20 @@ from typing import Any
 
 from ...frame.chat import ChatMessage, content_text, from_provider, merged
 from ...frame.values import dig, items_of
+from ..entries import (
+    count_tokens,
+    first_choice,
+    known,
+    mapping,
+    micros,
+    request,
+    result,
+    said,
+    split_between,
+    user_turn,
+)
 from ..run_file import RunFile
 from ..transcript import Entry, Transcript
-from .entries import count_tokens, first_choice, known, mapping, micros, request, result, said, split_between, user_turn
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)(\n```|\Z)", re.DOTALL)
 _RETURN_CODE = re.compile(r"<returncode>(-?\d+)</returncode>")

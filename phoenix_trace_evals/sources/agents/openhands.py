@@ -7,10 +7,10 @@ from typing import Any
 
 from ...errors import SourceError
 from ...frame.values import dig
+from ..entries import known, mapping
 from ..run_file import RunFile
 from ..transcript import Transcript
 from . import openhands_v0, openhands_v1
-from .entries import known, mapping
 
 _EVENT_FILE = re.compile(r"(?:event[-_])?(\d+)(?:[-_][\w-]+)?\.json(?:\.gz)?")
 _LISTS = ("history", "trajectory", "events", "items")

@@ -4,8 +4,8 @@ from typing import Any
 
 from ...frame.chat import ChatMessage, Request, from_provider
 from ...frame.values import as_text, dig, items_of
+from ..entries import count_tokens, first_choice, known, mapping, micros, nest, request, result, said
 from ..transcript import Entry, Transcript, compaction
-from .entries import count_tokens, first_choice, known, mapping, micros, nest, request, result, said
 from .openhands_v1 import exit_code, heard
 
 # For an action that was not a function call: the tool that does the same, and the arguments that the model chose.

@@ -4,8 +4,8 @@ from typing import Any
 
 from ...frame.chat import ChatMessage, content_text, from_provider
 from ...frame.values import as_text, dig, items_of
+from ..entries import SplitReplies, mapping, micros, request, result, said, total, whole
 from ..transcript import Entry, Transcript, compaction
-from .entries import extend, mapping, micros, request, result, said, total, whole
 
 # What the benchmark harness answers in the user's place.
 _NUDGES = ("Please continue working on the task on whatever approach", "Please continue on whatever approach")
@@ -24,6 +24,7 @@ def read(events: list[Any], state: dict[str, Any]) -> Transcript:
     """`state` is the conversation's `base_state.json`, which has the usage that its events lack."""
     run = Transcript("openhands", session=state.get("id"))
     replies: dict[str, Entry] = {}
+    split = SplitReplies()
     stats = state.get("stats")
     asks = dig(state, "confirmation_policy.kind") not in (None, "NeverConfirm")
     waited = False
@@ -40,7 +41,7 @@ def read(events: list[Any], state: dict[str, Any]) -> Transcript:
         elif kind in ("MessageEvent", "ActionEvent"):
             piece, response = _piece(event), event.get("llm_response_id")
             if response in replies and replies[response] is run.entries[-1]:
-                extend(replies[response], piece)
+                split.add(replies[response], piece)
             else:
                 run.entries.append(reply := Entry(piece, time, dig(state, "agent.llm.model")))
                 replies[response or ""] = reply
@@ -54,6 +55,7 @@ def read(events: list[Any], state: dict[str, Any]) -> Transcript:
         elif kind == "ConversationStateUpdateEvent":
             waited = waited or event.get("value") == "waiting_for_confirmation"
             stats = event["value"] if event.get("key") == "stats" and not state else stats
+    split.join()
     _count(run, replies, mapping(dig(stats, "usage_to_metrics")))
     return run
 

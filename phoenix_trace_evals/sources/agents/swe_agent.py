@@ -8,9 +8,9 @@ from typing import Any
 
 from ...frame.chat import ChatMessage, Request, content_text, from_provider
 from ...frame.values import as_text, dig, items_of, structured
+from ..entries import known, mapping, request, result, said, split_between, total, user_turn
 from ..run_file import RunFile
 from ..transcript import Entry, Transcript
-from .entries import known, mapping, request, result, said, split_between, total, user_turn
 
 _TASK_PHRASES = (("<pr_description>", "</pr_description>"), ("ISSUE:", "\nINSTRUCTIONS:"))
 _EDIT = re.compile(r"edit (\d+):(\d++)[^\n]*\n(.*?)\n?end_of_edit", re.DOTALL)

@@ -143,6 +143,12 @@ def test_a_stream_keeps_the_try_that_ran(write, spans_of):
     assert "not JSON" in read.notes[0]
 
 
+def test_a_call_that_one_reply_makes_again_counts_once(write, spans_of):
+    calls = [use("a", "Bash", command="l"), use("b", "Bash", command="pwd"), use("a", "Bash", command="ls")]
+    read = spans_of(write("s.jsonl", [user(0, "Look"), *(reply(1, "m", call, output=0) for call in calls)]))
+    assert ([call[1]["command"] for call in read.calls], len(read.llms)) == (["pwd", "ls"], 1)
+
+
 def test_a_log_cut_anywhere_in_its_last_line(write, spans_of):
     whole = write("s.jsonl", [user(0, "Go"), reply(1, "a", "One"), reply(2, "b", "完成 😀")]).read_bytes()
     for end in range(whole.rindex(b"\n", 0, -1) + 2, len(whole) - 1, 1):

@@ -1,13 +1,13 @@
-"""Transcript entries from the fields that many agents' logs spell alike."""
+"""Transcript entries from the fields that many formats spell alike."""
 
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from ...frame.chat import ChatMessage, Request, merged
-from ...frame.values import as_text, items_of
-from ..transcript import Entry, Transcript
+from ..frame.chat import ChatMessage, Request, merged
+from ..frame.values import as_text, items_of
+from .transcript import Entry, Transcript
 
 # What each harness leaves where it dropped part of a result. The word is a cheap test that comes before the pattern.
 _CUT_MARKS = {
@@ -65,9 +65,19 @@ def failed_reply(error: str, time: int | None = None) -> Entry:
     return Entry(ChatMessage("assistant"), time, error=error or "no reason recorded")
 
 
-def extend(reply: Entry, piece: ChatMessage) -> None:
-    """Add to a reply that was recorded in pieces."""
-    reply.message = merged([reply.message, piece])
+class SplitReplies:
+    """Replies that were recorded in pieces. Each shows only its first until `join`, which copies their text once."""
+
+    def __init__(self) -> None:
+        self._later: dict[int, tuple[Entry, list[ChatMessage]]] = {}
+
+    def add(self, reply: Entry, piece: ChatMessage) -> None:
+        self._later.setdefault(id(reply), (reply, []))[1].append(piece)
+
+    def join(self) -> None:
+        while self._later:
+            reply, pieces = self._later.popitem()[1]
+            reply.message = merged([reply.message, *pieces])
 
 
 def nest(reply: Entry, call_id: str, subagent: Transcript) -> None:
