@@ -11,6 +11,10 @@ import jiter
 import msgspec
 import numpy as np
 
+# Parsed, a value takes up to about 60 bytes, however short its text is. docs/formats.md states this limit.
+MOST_VALUES = 40_000_000
+# Folding copies the rest of a key at each of its levels.
+_LONGEST_NUMBERED_KEY = 512
 # Python's parser takes about a hundred times a literal's size in memory.
 _LONGEST_LITERAL = 2_000_000
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -70,12 +74,17 @@ def printable(text: str) -> str:
     return text if text.isprintable() else _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def has_too_many(text: str) -> bool:
+    """As JSON, the text may have more values than should be held at once."""
+    return len(text) > MOST_VALUES and sum(map(text.count, ",[{")) > MOST_VALUES
+
+
 def structured(value: Any) -> Any:
     """The dict or list that `value` spells, in JSON or as Python prints it. Anything else comes back as it is."""
     if not isinstance(value, str):
         return value.tolist() if isinstance(value, np.ndarray) else value
     text = value.lstrip()
-    if not text or text[0] not in "{[":
+    if not text or text[0] not in "{[" or has_too_many(text):
         return value
     try:
         return jiter.from_json(text.encode("utf-8", "replace"), cache_mode="keys")
@@ -97,7 +106,7 @@ def _literal(text: str) -> Any:
 
 def beginning_of(text: str) -> Any:
     """What can be read of JSON that stops in the middle, or None if `text` is not that."""
-    if not text.startswith(("{", "[")):
+    if not text.startswith(("{", "[")) or has_too_many(text):
         return None
     raw = text.encode(errors="replace")
     try:
@@ -154,7 +163,7 @@ def fold(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 @lru_cache(maxsize=8192)
 def _numbered(key: str) -> tuple[str, int, str] | None:
-    found = _NUMBERED.search(key)
+    found = _NUMBERED.search(key) if len(key) <= _LONGEST_NUMBERED_KEY else None
     return (key[: found.start()], int(found[1]), key[found.end() :]) if found else None
 
 

@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from ..frame.chat import ChatMessage, Request, Unanswered
 from ..frame.values import canonical, structured
 from .call_reader import CallReader
-from .needs import (
-    ARGUMENTS,
-)
+from .needs import ARGUMENTS
 from .prompts import Prompts
 from .records import LlmCall, ToolCall, Trace, position_of
 from .results import is_masked

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from ..errors import SourceError
+from ..frame.phrases import first_few
 from . import limits
 from .folders import files_in
 from .formats import KNOWN
@@ -112,8 +113,7 @@ class FileSource(Source):
         if len(passed_over) == given.file_count:
             self._fail(f"{given.path}: the folder holds no trace file. Known formats are {KNOWN}")
         elif passed_over:
-            listed, more = ", ".join(passed_over[:_NAMES_SHOWN]), len(passed_over) - _NAMES_SHOWN
-            listed += f" and {more} more" if more > 0 else ""
+            listed = first_few(passed_over, _NAMES_SHOWN)
             self.notes.append(f"{given.path}: passed over files that hold no traces: {listed}")
         self.notes += notes
 

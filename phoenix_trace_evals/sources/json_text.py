@@ -7,6 +7,7 @@ from typing import IO, Any, NamedTuple
 import jiter
 
 from ..errors import SourceError
+from ..frame import values
 from . import limits
 from .documents import HEAD, Line, lines, rest_of
 
@@ -94,8 +95,8 @@ def _later_lines(text: IO[str], number: int, notes: list[str], *, noisy: bool) -
 
 
 def _parse(text: str) -> Any:
-    if len(text) > limits.DOCUMENT_VALUES and sum(map(text.count, ",[{")) > limits.DOCUMENT_VALUES:
-        raise SourceError(f"a JSON document has over {limits.DOCUMENT_VALUES:,} values, which is the limit")
+    if values.has_too_many(text):
+        raise SourceError(f"a JSON document has over {values.MOST_VALUES:,} values, which is the limit")
     raw = text.encode()
     try:
         return jiter.from_json(raw)

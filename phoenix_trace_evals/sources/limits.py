@@ -6,16 +6,18 @@ MB = 2**20
 
 # One JSON document, one line of any file, or one row of Parquet, is held whole.
 DOCUMENT_BYTES = 512 * MB
-# Parsed, a value takes up to about 60 bytes, however short its text is.
-DOCUMENT_VALUES = 40_000_000
+# The csv module takes four bytes for each character of a cell, and about 60 for each cell.
+CSV_ROW_BYTES = 64 * MB
+# A page of each column is held while Parquet is read. Writers may put 2,048 rows in one, however large they are.
+PAGE_BYTES, OPEN_PAGES_BYTES = 1024 * MB, 2048 * MB
 # jiter's own.
 NESTING = 200
 
-# Real traces shrink 5 to 50 times in gzip, and one repeated byte 1,030 times. Parquet's codecs see much further back.
-GZIP_RATIO, PARQUET_RATIO = 250, 2_000
-ANY_RATIO_BYTES = 64 * MB
-# Parquet also stores a repeated value once, and every LLM span repeats its prompt, tools and history.
-REPEATS_RATIO, ANY_REPEATS_BYTES = 10_000, 1024 * MB
+# Real traces shrink 5 to 50 times in gzip, and one repeated byte 1,030 times.
+GZIP_RATIO = 250
+# Every LLM span repeats its prompt, tools and history, which Parquet's dictionaries and codecs store about once.
+PARQUET_RATIO = 10_000
+ANY_RATIO_BYTES, ANY_REPEATS_BYTES = 64 * MB, 1024 * MB
 
 FILE_SPANS = 100_000_000
 TRACE_SPANS, TRACE_BYTES = 200_000, 2048 * MB
@@ -26,6 +28,11 @@ RUN_EVENTS = 500_000
 def check_file_spans(count: int) -> None:
     if count > FILE_SPANS:
         raise SourceError(f"it has over {FILE_SPANS:,} spans, which is the limit for one file")
+
+
+def check_span_bytes(size: int) -> None:
+    if size > DOCUMENT_BYTES:
+        raise SourceError(f"a span is over {DOCUMENT_BYTES // MB} MB, which is the limit")
 
 
 def check_run_events(count: int) -> None:

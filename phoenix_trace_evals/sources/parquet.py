@@ -41,6 +41,8 @@ def _batches(stream: IO[bytes]) -> Iterator[Any]:
     is_plain = plain.equals(file.schema_arrow)
     for group, rows in rows_at_once(stream, file.metadata).items():
         for batch in file.iter_batches(rows, [group], use_threads=False):
+            if batch.get_total_buffer_size() > limits.DOCUMENT_BYTES:  # no header shows the size of one row
+                limits.check_span_bytes(max(batch.slice(row, 1).nbytes for row in range(batch.num_rows)))
             yield batch if is_plain else batch.cast(plain)
 
 

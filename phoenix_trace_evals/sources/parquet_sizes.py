@@ -1,6 +1,6 @@
 """How much memory a Parquet file's rows will take, found before they are read.
 
-The footer counts a repeated value once. So text columns are first read as dictionaries, which do not write repeats out.
+Its pages count a repeated value once. So text columns are first read as dictionaries, which do not write repeats out.
 """
 
 from typing import IO, Any, NamedTuple
@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 
 from ..errors import SourceError
 from . import limits
+from .parquet_pages import pages
 
 # Nothing shows where a file's large rows lie, so even rows that seem small are read a few at a time.
 _MOST_ROWS = 512
 _USUAL_BYTES, _WORST_BYTES = 8 * limits.MB, 128 * limits.MB
 _SHORT_TEXT = 1024
-# Even a null takes this much, in levels and offsets.
-_VALUE_BYTES = 8
+# Even a null takes this much while it is read, in levels and offsets.
+_VALUE_BYTES = 16
 _REPEATING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
 
 
@@ -28,11 +29,8 @@ class _Column(NamedTuple):
     place: int
     stored: Any  # the footer's account of its pages
     kind: Any  # and of its type
-
-    @property
-    def unpacked(self) -> int:
-        slots = self.stored.num_values * max(_VALUE_BYTES, self.kind.length)
-        return int(max(self.stored.total_uncompressed_size, slots))
+    unpacked: int
+    largest_page: int
 
     @property
     def may_repeat_text(self) -> bool:
@@ -55,29 +53,44 @@ def rows_at_once(stream: IO[bytes], footer: Any) -> dict[int, int]:
     """How many rows can be read together, for each row group that has any. A file past a limit is refused."""
     counts = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
     limits.check_file_spans(sum(counts))
-    groups = {group: _columns(footer, group) for group, rows in enumerate(counts) if rows > 0}
+    groups = {group: _columns(stream, footer, group) for group, rows in enumerate(counts) if rows > 0}
     columns = [column for own in groups.values() for column in own]
     packed = sum(column.stored.total_compressed_size for column in columns)
     if sum(column.unpacked for column in columns) > max(limits.ANY_RATIO_BYTES, packed * limits.PARQUET_RATIO):
         raise SourceError(f"it unpacks to over {limits.PARQUET_RATIO:,} times its size, which is the limit")
-    repeats = _Repeats(stream, footer, max(limits.ANY_REPEATS_BYTES, packed * limits.REPEATS_RATIO))
+    repeats = _Repeats(stream, footer, max(limits.ANY_REPEATS_BYTES, packed * limits.PARQUET_RATIO))
     return {group: _rows_that_fit(own, counts[group], repeats) for group, own in groups.items()}
 
 
 def _rows_that_fit(columns: list[_Column], rows: int, repeats: "_Repeats") -> int:
+    _check_pages([column.largest_page for column in columns])
     usual_row = sum(column.unpacked for column in columns) // rows
     texts = [column for column in columns if column.may_repeat_text]
     worst_row = sum(repeats.largest_cell(column, rows) for column in texts if column.reads_as_dictionary)
-    if max(usual_row, worst_row) > limits.DOCUMENT_BYTES:
-        raise SourceError(f"a span is over {limits.DOCUMENT_BYTES // limits.MB} MB, which is the limit")
+    limits.check_span_bytes(max(usual_row, worst_row))
     # Where repeats cannot be measured, a value may be as large as all that its column stores.
     worst_row += min(sum(column.unpacked for column in texts if not column.reads_as_dictionary), _USUAL_BYTES)
     return max(min(_MOST_ROWS, _USUAL_BYTES // (usual_row + 1), _WORST_BYTES // (worst_row + 1)), 1)
 
 
-def _columns(footer: Any, group: int) -> list[_Column]:
-    stored = footer.row_group(group)
-    return [_Column(group, at, stored.column(at), footer.schema.column(at)) for at in range(stored.num_columns)]
+def _check_pages(largest: list[int]) -> None:
+    if max(largest, default=0) > limits.PAGE_BYTES or sum(largest) > limits.OPEN_PAGES_BYTES:
+        raise SourceError(
+            f"a page unpacks to over {limits.PAGE_BYTES // limits.MB:,} MB, or one of each column to over "
+            f"{limits.OPEN_PAGES_BYTES // limits.MB:,} MB, which is the limit: write it with smaller row groups"
+        )
+
+
+def _columns(stream: IO[bytes], footer: Any, group: int) -> list[_Column]:
+    columns = []
+    for place in range(footer.num_columns):
+        stored, kind = footer.row_group(group).column(place), footer.schema.column(place)
+        unpacked = largest = 0
+        for page in pages(stream, stored):
+            size = max(page.size, page.values * max(_VALUE_BYTES, kind.length))
+            unpacked, largest = unpacked + size, max(largest, size)
+        columns.append(_Column(group, place, stored, kind, unpacked, largest))
+    return columns
 
 
 class _Repeats:
@@ -100,14 +113,14 @@ class _Repeats:
             if not column.kind.max_repetition_level and lengths.max(initial=0) <= _SHORT_TEXT:
                 return _SHORT_TEXT  # a cell has one value, and none is long
             if earlier is not None and len(lengths) > len(earlier):
-                break  # the writer's dictionary was full, and the footer counts the rest of the column
+                break  # the writer's dictionary was full, and the pages count the rest of the column
         return largest
 
     def _spend(self, size: int) -> None:
         self._allowed_bytes -= size
         if self._allowed_bytes < 0:
             raise SourceError(
-                f"its repeated values come to over {limits.REPEATS_RATIO:,} times its size, which is the limit"
+                f"its repeated values come to over {limits.PARQUET_RATIO:,} times its size, which is the limit"
             )
 
 

@@ -63,16 +63,13 @@ def legacy_encoding(stream: "io.BufferedReader[Any]", notes: list[str]) -> str |
 
 
 def read(header: Line, lines: Iterable[str], notes: list[str]) -> Iterator[Piece]:
-    csv.field_size_limit(limits.DOCUMENT_BYTES)
-    separator = max(_SEPARATORS, key=header.text.count)
-    reader = csv.reader(itertools.chain([header.text], lines), delimiter=separator, skipinitialspace=True, strict=True)
-    labels = [_label(label) for label in next(reader)]
+    table = _table(header, lines)
+    labels = [_label(label) for label in next(table)[1]]
     numeric = [label for label in labels if label.startswith((_COUNTS, _COSTS))]
 
     def rows() -> Iterator[dict[str, Any]]:
         cut = []
-        for cells in reader:
-            line = reader.line_num + header.number - 1
+        for line, cells in table:
             if not any(cell.strip() for cell in cells):
                 continue
             if any(cells[len(labels) :]) or len(cells) < len(labels):
@@ -92,6 +89,28 @@ def read(header: Line, lines: Iterable[str], notes: list[str]) -> Iterator[Piece
             )
 
     return exports.from_records(rows())
+
+
+def _table(header: Line, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each row, with the line on which it ends. Quotes let a row run on over any number of lines."""
+    size, ended = 0, header.number - 1
+
+    def measured(line: str) -> str:
+        nonlocal size
+        size += len(line)
+        if size > limits.CSV_ROW_BYTES:
+            raise SourceError(
+                f"the row on line {ended + 1} is over {limits.CSV_ROW_BYTES // limits.MB} MB, which is the limit"
+            )
+        return line
+
+    csv.field_size_limit(limits.CSV_ROW_BYTES)
+    separator = max(_SEPARATORS, key=header.text.count)
+    text = map(measured, itertools.chain([header.text], lines))
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+    for cells in reader:
+        size, ended = 0, reader.line_num + header.number - 1
+        yield ended, cells
 
 
 def _folded(text: str) -> str:

@@ -11,6 +11,7 @@ import pytest
 from pyarrow import parquet
 
 from phoenix_trace_evals import SourceError, evaluate, read
+from phoenix_trace_evals.frame import values
 from phoenix_trace_evals.sources import documents, limits
 from phoenix_trace_evals.testing import agent
 
@@ -54,8 +55,27 @@ def test_nesting():
 
 
 def test_values(monkeypatch):
-    monkeypatch.setattr(limits, "DOCUMENT_VALUES", 1000)
+    monkeypatch.setattr(values, "MOST_VALUES", 1000)
     assert "over 1,000 values" in problem_with("[" + "[]," * 1000 + "[]]")
+
+
+def test_text_of_too_many_values_in_a_cell_stays_text(monkeypatch):
+    monkeypatch.setattr(values, "MOST_VALUES", 10)
+    few, many = json.dumps([1] * 9), json.dumps([1] * 11)
+    assert (values.structured(few), values.structured(many)) == ([1] * 9, many)
+    assert (values.beginning_of(few[:-1]), values.beginning_of(many[:-1])) == ([1] * 9, None)
+
+
+def test_a_key_of_countless_levels():
+    span = {"context": {"trace_id": "t", "span_id": "s"}, "attributes": {"a.0." * 5000 + "b": 1}}
+    assert "nested over 200 levels" in problem_with(json.dumps(span))
+
+
+@pytest.mark.parametrize("row", ["," * 2**21, '"' + "text\n" * 2**19, '"a\n",' * 2**19], ids=["cells", "quote", "both"])
+def test_a_csv_row_is_measured_over_all_its_lines(monkeypatch, row):
+    monkeypatch.setattr(limits, "CSV_ROW_BYTES", limits.MB)
+    wide = "".join(f"t,s{number},1.7e9,{'a' * 600_000}\n" for number in range(2))
+    assert "the row on line 4 is over 1 MB" in problem_with(f"trace_id,span_id,start_time,name\n{wide}{row}")
 
 
 @pytest.mark.parametrize("start", [b'["', b"PAR1", b"trace_id,span_id\n"])
@@ -67,7 +87,7 @@ def test_a_gzip_bomb(monkeypatch, start):
 def test_a_parquet_bomb(monkeypatch):
     monkeypatch.setattr(limits, "ANY_RATIO_BYTES", limits.MB)
     parquet.write_table(pa.table({"name": ["a" * 8 * limits.MB]}), "bomb", compression="zstd")
-    assert "unpacks to over 2,000 times" in problem_with(Path("bomb").read_bytes())
+    assert "unpacks to over 10,000 times" in problem_with(Path("bomb").read_bytes())
 
 
 @pytest.mark.parametrize("text", [f"{MESSAGE}\n" * 11, f"[{','.join([MESSAGE] * 11)}]"])

@@ -86,8 +86,35 @@ def test_a_huge_value_that_parquet_stores_once_is_refused_unread(outputs, messag
 def test_a_parquet_row_of_countless_nulls_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "ANY_RATIO_BYTES", limits.MB)
     parquet.write_table(spans(in_last_row(pa.nulls(10**6, pa.int8()), 1)), "bomb")
-    with pytest.raises(SourceError, match="unpacks to over 2,000 times"):
+    with pytest.raises(SourceError, match="unpacks to over 10,000 times"):
         list(read("bomb"))
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize(
+    ("limit", "outputs", "message"),
+    [
+        ("PAGE_BYTES", ["a" * 2 * limits.MB] + [""] * 99, "a page unpacks to over 1 MB"),
+        ("PAGE_BYTES", in_last_row(pa.nulls(10**5, pa.int8()), 100), "a page unpacks to over 1 MB"),
+        ("OPEN_PAGES_BYTES", [dict.fromkeys("abc", "a" * 400 * KB)] + [None] * 99, "each column to over 1 MB"),
+        ("DOCUMENT_BYTES", ["a" * 2 * limits.MB] + [""] * 99, "a span is over 1 MB"),
+    ],
+    ids=["text", "nulls", "columns", "row"],
+)
+def test_one_huge_row_among_small_ones_is_refused(monkeypatch, limit, outputs, message, version):
+    parquet.write_table(spans(outputs), "spans", use_dictionary=False, data_page_version=version)
+    assert sum(map(len, read("spans"))) == 100
+    monkeypatch.setattr(limits, limit, limits.MB)
+    with pytest.raises(SourceError, match=message):
+        list(read("spans"))
+
+
+def test_a_prompt_in_every_span_may_shrink_thousands_of_times(monkeypatch):
+    monkeypatch.setattr(limits, "ANY_RATIO_BYTES", limits.MB)
+    table = spans(["Answer briefly. " * 5000] * 100)
+    parquet.write_table(table, "spans", use_dictionary=False, compression="zstd")
+    assert table.nbytes > 2500 * Path("spans").stat().st_size
+    assert sum(map(len, read("spans"))) == 100
 
 
 def test_a_trace_of_too_many_bytes_costs_only_itself(monkeypatch):
