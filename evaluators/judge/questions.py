@@ -1,6 +1,7 @@
 """What the judge is asked. Each question is one literal judgement, and names the fields of the state that it needs."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from phoenix_trace_evals import ConfigError, judging
@@ -21,7 +22,7 @@ class Question:
     # How the parts of a long trace add up: by the worst answer, the best, or the last part's.
     across: Literal["worst", "best", "last"] = field(default="worst", kw_only=True)
 
-    @property
+    @cached_property
     def wire(self) -> dict[str, Any]:
         criteria = list(self.criteria) if isinstance(self.criteria, tuple) else self.criteria
         return {"type": self.type, "instructions": f"{self.ask} {CAUTION}"} | (
