@@ -73,21 +73,21 @@ class _Column:
 class _Derived:
     """An attribute that sits inside a column of dicts, or is spread over several columns."""
 
-    def __init__(self, filled: Mask, at: Callable[[int], Any]) -> None:
-        self.filled = filled
-        self._at = at
+    def __init__(self, columns: Sequence[_Column], of_cells: Callable[..., Any]) -> None:
+        self.filled: Mask = np.logical_or.reduce([column.filled for column in columns])
+        self._columns = columns
+        self._of_cells = of_cells
 
     def take(self, rows: Rows) -> list[Any]:
-        return [
-            self._at(row) if filled else None
-            for row, filled in zip(rows.tolist(), self.filled[rows].tolist(), strict=True)
-        ]
+        filled = self.filled[rows]
+        values = map(self._of_cells, *(column.take(rows[filled]) for column in self._columns))
+        return [next(values) if has_one else None for has_one in filled.tolist()]
 
     def has_content(self, rows: Rows) -> Mask:
         return np.array([value not in (None, "") for value in self.take(rows)], dtype=bool)
 
     def at(self, row: int) -> Any:
-        return self._at(row) if self.filled[row] else None
+        return self._of_cells(*[column.at(row) for column in self._columns]) if self.filled[row] else None
 
 
 class Attribute:
@@ -251,12 +251,12 @@ class SpanFrame:
 
     @staticmethod
     def _inside(column: _Column, key: str) -> _Derived:
-        return _Derived(column.filled, lambda row: dig(structured(column.at(row)), key))
+        return _Derived([column], lambda cell: dig(cell if type(cell) is dict else structured(cell), key))
 
     @staticmethod
     def _spread(columns: dict[str, _Column]) -> _Derived:
-        def gather(row: int) -> Any:
-            found = fold({tail: column.at(row) for tail, column in columns.items() if column.filled[row]})
+        def gather(*cells: Any) -> Any:
+            found = fold({tail: cell for tail, cell in zip(columns, cells, strict=True) if cell is not None})
             return found[""] if "" in found else {tail[1:]: value for tail, value in found.items()}
 
-        return _Derived(np.logical_or.reduce([column.filled for column in columns.values()]), gather)
+        return _Derived(list(columns.values()), gather)

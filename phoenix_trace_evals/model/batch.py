@@ -1,9 +1,7 @@
 """Everything that the model works out about one batch of whole traces."""
 
-import math
 from collections import Counter
 from functools import cached_property
-from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -164,8 +162,8 @@ class Batch:
                 "spans": np.diff(tree.bounds),
                 "tool_calls": np.array([len(trace.tool_calls) for trace in traces], dtype=int),
                 "llm_calls": np.array([len(trace.llm_calls) for trace in traces], dtype=int),
-                "tokens": np.array([_sum([call.tokens for call in trace.llm_calls]) for trace in traces], dtype=float),
-                "cost": np.array([_sum([call.cost for call in trace.llm_calls]) for trace in traces], dtype=float),
+                "tokens": self._total("tokens"),
+                "cost": self._total("cost"),
                 "model": text_column([_main_model(trace) for trace in traces]),
                 "task": text_column([trace.task for trace in traces]),
                 "source": text_column([source or "" for source in frame.cells(names.SOURCE).texts(rows)]),
@@ -173,14 +171,16 @@ class Batch:
             }
         )
 
+    def _total(self, column: str) -> npt.NDArray[np.float64]:
+        """Each trace's sum over the LLM calls that have the figure, or NaN if none has."""
+        values = self.llm_calls[column].to_numpy()
+        known = ~np.isnan(values)
+        owners, size = self.tree.trace[self.llm_calls["position"].to_numpy()[known]], len(self.traces)
+        return np.where(np.bincount(owners, minlength=size), np.bincount(owners, values[known], size), np.nan)
+
 
 def _times(micros: Any) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(micros.view("datetime64[us]"), tz="UTC")
-
-
-def _sum(numbers: list[float]) -> float:
-    known = list(filterfalse(math.isnan, numbers))
-    return sum(known) if known else math.nan
 
 
 def _main_model(trace: Trace) -> str:

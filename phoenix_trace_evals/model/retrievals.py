@@ -14,7 +14,7 @@ from .results import is_masked
 from .span_errors import SpanErrors
 from .tree import SpanTree
 
-_NUMBER = int | float
+_NUMBER = (float, int)
 _SCORE_KEYS = ("score", "relevance_score", "similarity", "distance", "_distance")
 
 
