@@ -26,7 +26,7 @@ _FEWEST_MARKS = 5
 _LONGEST_MESSAGE = 400
 # What differs between two findings of one fault: quotations, asides, paths, figures and what follows a colon.
 _PARTICULARS = re.compile(
-    r'"[^"]*"|`[^`]*`|\((?:[^()]|\([^()]*\))*\)|\{.*\}|(?<!\S)\S*(?:/\S*|\.[a-z]{1,4}\b)'
+    r'"[^"]*"|`[^`]*`|\((?:[^()]|\([^()]*\))*\)|\{.{0,400}\}|(?<!\S)\S*(?:/\S*|\.[a-z]{1,4}\b)'
     r"|(?<![\w-])\$?\d[\d.,]*\b|(?<=: ).*"
 )
 

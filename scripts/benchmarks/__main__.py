@@ -6,17 +6,18 @@ import platform
 from collections.abc import Callable
 from pathlib import Path
 
-from . import atif, compare, interfaces, judge, million, peers, trends
+from . import atif, compare, interfaces, judge, million, patterns, peers, trends
 from .bench import Bench
 from .workload import LONG, SHORT, Load
 
 _PARTS: dict[str, Callable[[Bench, argparse.Namespace], None]] = {
-    "peers": lambda bench, given: peers.run(bench, Load(given.traces, given.calls), given.copies_of),
+    "peers": lambda bench, given: peers.run(bench, Load(given.traces, given.calls), given.copies_of, given.real),
     "million": lambda bench, given: million.run(bench, Load(given.traces, given.calls)),
     "files": lambda bench, given: atif.run(bench),
     "compare": lambda bench, given: compare.run(),
     "judge": lambda bench, given: judge.run(),
     "trends": lambda bench, given: trends.run(bench),
+    "patterns": lambda bench, given: patterns.run(),
     "interfaces": lambda bench, given: interfaces.run(bench, given.loads),
 }
 _LOADS = [Load(1, SHORT), Load(1, LONG), Load(10_000, SHORT), Load(1_000, LONG), Load(100_000, SHORT)]
@@ -29,6 +30,9 @@ def main() -> None:
     parser.add_argument("--calls", type=int, default=SHORT, help="tool calls in a trace; 4 makes 10 spans")
     parser.add_argument("--seed", default="benchmark")
     parser.add_argument("--copies-of", type=Path, metavar="FILES", help="also evaluate copies of these traces")
+    parser.add_argument(
+        "--real", type=Path, nargs="+", default=[], metavar="FILES", help="also evaluate each of these sets, as it is"
+    )
     parser.add_argument(
         "--loads", nargs="+", type=_load, default=_LOADS, metavar="TRACESxCALLS", help="the inputs of `interfaces`"
     )

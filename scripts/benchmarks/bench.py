@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from phoenix_trace_evals.demo.embedded import EmbeddedPhoenix
 
 from .seeding import seed
 from .tables import write_parquet
-from .workload import Load, runs
+from .workload import Load, Run, runs
 
 
 class Bench(ExitStack):
@@ -34,10 +35,10 @@ class Bench(ExitStack):
         os.environ["PHOENIX_ENDPOINT"] = server.url
         return server
 
-    def project(self, load: Load) -> str:
+    def project(self, load: Load, make: Callable[[Load, str], Iterable[Run]] = runs) -> str:
         if load.name not in self._projects:
             _ = self.server  # it makes the tables
-            seed(self.database, load.name, runs(load, f"{self.seed} in Phoenix"))
+            seed(self.database, load.name, make(load, f"{self.seed} in Phoenix"))
             self._projects.add(load.name)
         return load.name
 

@@ -1,6 +1,7 @@
 """Reading, evaluating and annotating a day of traces, beside the stock client and tracelint."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from phoenix_trace_evals import Report, annotate, evaluate, read
 from phoenix_trace_evals.server.connection import Phoenix
 from phoenix_trace_evals.server.upload import upload
 
+from . import prose
 from .bench import Bench
 from .timing import command, cpu_seconds, require, row, seconds, table, timed, versus
 from .workload import LONG, Load
@@ -30,13 +32,19 @@ class Stock(NamedTuple):
     seconds: float  # to read them and run tracelint
 
 
-def run(bench: Bench, day: Load, copies_of: Path | None) -> None:
+def run(bench: Bench, day: Load, copies_of: Path | None, real: Sequence[Path]) -> None:
     table("Work", "Ours", "Peer", "Ratio")
     stock = _read_and_evaluate(bench, day, "short")
     _annotate(bench, bench.project(day), stock)
     _read_and_evaluate(bench, Load(max(day.traces // 50, 30), LONG), "long")
+    for label, make in {"600-word answers": prose.long_answers, "RAG answers": prose.searches}.items():
+        load = Load(max(day.traces // 4, 30), day.calls, make.__name__)
+        spans = _stock_read(bench.server.client(), bench.project(load, make), load.spans)
+        _evaluate(spans, f"{load.traces:,} {label}")
     if copies_of:
-        _evaluate(_copies(bench.server.client(), copies_of, day.spans), f"copies of {copies_of.name}")
+        _evaluate(_copies(bench.server.client(), copies_of, day.spans), f"copies of {copies_of.name}", core=True)
+    for files in real:
+        _evaluate(pd.concat(read(files)), files.name)
     one = bench.folder / "one.json"
     trace_ids = stock.spans["context.trace_id"]
     stock.spans[trace_ids == trace_ids.iloc[0]].to_json(one, date_format="iso", date_unit="us")
@@ -52,18 +60,19 @@ def _read_and_evaluate(bench: Bench, load: Load, length: str) -> Stock:
     theirs, spans = timed(lambda: _stock_read(client, project, load.spans))
     require(count == len(spans) == load.spans, f"of {load.spans} spans, we read {count} and the client {len(spans)}")
     versus(f"Read {count:,} spans of {length} traces", ours, "`get_spans_dataframe`", theirs)
-    lint, report = _evaluate(spans, f"{load.traces:,} {length} traces")
+    lint, report = _evaluate(spans, f"{load.traces:,} {length} traces", core=load.calls < LONG)
     direct = evaluate(source, config={}).findings
     require(len(direct) and direct.equals(report.findings), "the two reads gave different findings, or none")
     return Stock(spans, theirs + lint)
 
 
-def _evaluate(spans: pd.DataFrame, what: str) -> tuple[float, Report]:
+def _evaluate(spans: pd.DataFrame, what: str, *, core: bool = False) -> tuple[float, Report]:
     lint, _ = timed(lambda: len(lint_otel_traces(spans.to_dict("records"))))
     ours, report = timed(lambda: evaluate(spans, config={}), 3)
     versus(f"`evaluate`, all default rules, {what}", ours, "tracelint", lint)
-    core, _ = timed(lambda: evaluate(spans, config=_CORE), 3)
-    versus(f"`evaluate`, eight core rules, {what}", core, "tracelint", lint)
+    if core:
+        ours, _ = timed(lambda: evaluate(spans, config=_CORE), 3)
+        versus(f"`evaluate`, eight core rules, {what}", ours, "tracelint", lint)
     return lint, report
 
 

@@ -105,6 +105,10 @@ def _run(luck: random.Random, start: datetime, calls: int, metadata: dict[str, s
     root: dict[str, Any] = {"input": {"value": task}, "output": {"value": answer}, "session": {"id": account}}
     root["metadata"] = metadata | {"passed": not failed}
     run.spans.append(Span("agent", "AGENT", start, run.spans[-1].end, root))
+    return identified(run, luck)
+
+
+def identified(run: Run, luck: random.Random) -> Run:
     for span in run.spans:
         span.span_id = f"{luck.getrandbits(64):016x}"
         span.attributes["openinference"] = {"span": {"kind": span.kind}}
