@@ -1,7 +1,7 @@
 """What each LLM call was given. Histories repeat on every span, so only the part that is asked for is parsed."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,12 @@ class Prompts:
     def __init__(self, tree: SpanTree) -> None:
         attribute = tree.frame.attribute
         self._tree = tree
-        self._parameters = attribute(SpanAttributes.TOOL_PARAMETERS)
         self._rows: list[int] = tree.rows.tolist()
         self._messages = attribute(SpanAttributes.LLM_INPUT_MESSAGES)
         self._gen_ai_messages = attribute(names.GEN_AI_INPUT_MESSAGES, names.GEN_AI_PROMPT)
         self._instructions = attribute(names.GEN_AI_SYSTEM_INSTRUCTIONS)
         self._tools = attribute(SpanAttributes.LLM_TOOLS)
         self._gen_ai_tools = attribute(names.GEN_AI_TOOL_DEFINITIONS)
-        self._own_schemas: dict[str | bytes, str | None] = {}
         self._last_offer: tuple[int, dict[str, str | None]] = -1, {}
         self._offers: dict[bytes, dict[str, str | None]] = {}
         self._definitions: dict[str, dict[str, str | None]] = {}
@@ -78,15 +76,14 @@ class Prompts:
 
     def own_schema(self, position: int) -> str | None:
         """The schema on a tool's span, where `tool.parameters` is one."""
-        raw = self._parameters.at(self._rows[position])
-        if raw is None:
-            return None
-        key = raw if type(raw) is str else json_bytes(raw)
-        if key not in self._own_schemas:
-            value = structured(raw)
-            is_schema = isinstance(value, dict) and isinstance(value.get("properties"), dict)
-            self._own_schemas[key] = canonical(without_nulls(value)) if is_schema else None
-        return self._own_schemas[key]
+        return self._own_schemas.get(position)
+
+    @cached_property
+    def _own_schemas(self) -> dict[int, str | None]:
+        tree = self._tree
+        positions = np.flatnonzero(tree.kind == "TOOL")
+        recorded = tree.frame.attribute(SpanAttributes.TOOL_PARAMETERS).texts(tree.rows[positions])
+        return dict(zip(positions.tolist(), map(cache(_schema_in), recorded), strict=True))
 
     @cached_property
     def _listing(self) -> list[int]:
@@ -105,6 +102,12 @@ class Prompts:
             return map(from_openinference, reversed(listed))
         listed = items_of(self._gen_ai_messages.at(row))
         return (message for raw in reversed(listed) for message in reversed(from_provider(raw)))
+
+
+def _schema_in(parameters: str | None) -> str | None:
+    value = structured(parameters)
+    is_schema = isinstance(value, dict) and isinstance(value.get("properties"), dict)
+    return canonical(without_nulls(value)) if is_schema else None
 
 
 def _schemas(definition: Any) -> Iterator[tuple[str, str | None]]:
