@@ -21,7 +21,10 @@ _TYPED_TOOLS = ("edit", "insert", "create", "open", "str_replace_editor")
 
 @lru_cache(maxsize=1024)
 def purpose_of(name: str) -> str:
-    return next((vocabulary.TOOL_WORDS[word] for word in name_tokens(name) if word in vocabulary.TOOL_WORDS), "")
+    words = name_tokens(name)
+    if "replace" in words:  # `search_replace` searches only in order to edit
+        return "edit"
+    return next((vocabulary.TOOL_WORDS[word] for word in words if word in vocabulary.TOOL_WORDS), "")
 
 
 def text_under(args: Any, keys: Iterable[str]) -> str | None:
