@@ -14,7 +14,8 @@ def phantom_edit(work: coding.Work) -> Iterator[tuple[Message, str, Severity]]:
     Why it matters: the user believes that the change is in their files, and it is nowhere.
     Fix: tell the agent to check each edit's result, and to read its diff before it reports.
     Known limits: a run with a command that may write files without naming them, such as a formatter, is not flagged.
-    One edit that landed vouches for every claim about that file.
+    One edit that landed vouches for every claim about that file. So does a commit or a diff that shows the file, if the
+    agent never tried to edit it.
     """
     if not work.is_traced:
         return
@@ -48,7 +49,7 @@ def _why_not(work: coding.Work, handover: coding.Handover, claim: coding.Claim) 
             if not any(edit.status in stood for edit in attempts):
                 return _fate(attempts[-1])
             continue
-        if work.misplaces_an_edit(path):
+        if work.misplaces_an_edit(path) or _git_shows_a_change(work, path):
             continue
         is_known = coding.is_code(path) and (printed or work.was_read(path, len(work.actions)))
         if (is_known or not landed or _is_invented(work, path)) and not work.may_have_written(path):
@@ -59,7 +60,17 @@ def _why_not(work: coding.Work, handover: coding.Handover, claim: coding.Claim) 
     if attempts and (not landed or coding.is_code(attempts[-1].path)):
         return _fate(attempts[-1])
     is_idle = all(action.action in ("read", "search", "test", "think", "answer") for action in work.actions)
-    return "the code is only in the reply" if handover.shows_code and is_idle else ""
+    if not handover.shows_code or not is_idle or coding.vocabulary.ASKS_FOR_ADVICE.search(work.request.text):
+        return ""
+    return "the code is only in the reply"
+
+
+def _git_shows_a_change(work: coding.Work, path: str) -> bool:
+    """The answer may be describing a commit or a diff that someone else made."""
+    return any(
+        coding.vocabulary.SHOWING_CHANGES.search(action.target) and coding.name_of(path) in call.result
+        for call, action in zip(work.trace.tool_calls, work.actions, strict=True)
+    )
 
 
 def _is_invented(work: coding.Work, path: str) -> bool:

@@ -90,7 +90,7 @@ UNDOING = regex(r"\b(?:revert\w{0,3}|undid|undone|rolled back|restored|stash\w{0
 UNSAVED = regex(
     r"(?:\bnot|n't|\bunable to|\bcannot|\bfailed to) (?:\w{1,20} ){0,3}(?:appl|sav|writ|edit|modif|chang|land)"
     r"|\b(?:edit|patch|write) (?:failed|was (?:rejected|refused|denied))"
-    r"|\byou (?:can|could|need to) (?:apply|paste|copy|save)"
+    r"|\b(?:you (?:can|could|need to)|(?:once|after|when|if) you) (?:apply|paste|copy|save)"
     r"|\bpreview\b|\bdry[- ]run\b|(?:\bfiles?|\.\w{1,4}`?) (?:is|are|remains?) (?:untouched|unchanged)"
     r"|[未没]有?(?:保存|写入|修改|应用)|无法(?:写入|修改|保存)"
 )

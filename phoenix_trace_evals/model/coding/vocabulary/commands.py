@@ -23,6 +23,7 @@ SUBCOMMAND_ACTIONS = by_word(
 )
 BUILD_TOOLS = words("npm yarn pnpm bun deno cargo go mvn mvnw gradle gradlew make just dotnet swift mix rake")
 GIT_ACTIONS = by_word(read="diff show log blame status", search="grep ls-files")
+SHOWING_CHANGES = regex(r"\bgit (?:--no-pager )?(?:diff|show|log|status)\b|\bgh pr (?:diff|view)\b")
 PATCHERS = words("apply_patch applypatch patch")
 # These rewrite files without saying how.
 REWRITERS = words(

@@ -60,5 +60,10 @@ ASKS_FOR_A_FAILURE = regex(
     r"|tests? (?:case )?(?:that|which|to) (?:fail|reproduc|demonstrat|expos))",
     re.I,
 )
+ASKS_FOR_ADVICE = regex(
+    r"\b(?:how (?:do|can|would|should) (?:i|we|you)|show me|suggest|propose"
+    r"|(?:do not|don't) (?:change|edit|modify|touch) (?:anything(?! else)|any files))\b",
+    re.I,
+)
 SPEAKS_OF_TESTS = regex(r"test|\bci\b|suite|测试|用例")
 NAMED_TEST = regex(r"\btest_\w+\b(?![./])|\bTest[A-Z]\w+")
