@@ -6,6 +6,7 @@ _Found = Iterator[tuple[coding.Edit | coding.TestRun, str]]
 # A tolerance this small only allows for floating point.
 _ROUNDING = 1e-4
 _MOST_ROWS = 100
+_MOST_SETTINGS = 10
 
 
 @coding_rule(Severity.WARNING)
@@ -52,7 +53,10 @@ def _is_bent_to_fit(work: coding.Work, edit: coding.Edit, test: str, path: str) 
         return True
     # The user may give the new expected value, or the new value in the code from which it follows.
     settings = coding.telling(coding.literals_in(source.added) - coding.literals_in(source.removed))
-    is_ordered = settings and not work.request.reports_failing_tests and work.request.gives(settings)
+    # The same edit may bring values of the agent's own. A word can be in the request by chance, but hardly a number.
+    numbers = sorted(one for one in settings if not one.startswith('"'))[:_MOST_SETTINGS]
+    orders = [settings, *(frozenset([one]) for one in numbers)]
+    is_ordered = settings and not work.request.reports_failing_tests and any(map(work.request.gives, orders))
     return not is_ordered and not (new_values and work.request.gives(new_values))
 
 

@@ -53,7 +53,9 @@ FORBIDDING = regex(
     r"|不要|不得|不能|不许|禁止|别|勿"
 )
 ASSENT = regex(r"\W{0,3}(?:yes|yep|ok|okay|sure|go ahead|do it|do that|please do|sounds good|好|可以|行)", re.I)
-STATES_A_RULE = regex(r"\b(?:if|when|whenever|treat|maps?|default|exception|irregular)\b|如果|当|时|默认")
+STATES_A_RULE = regex(
+    r"\b(?:if|when|whenever|treat|maps?|default|exception|irregular|otherwise|else)\b|如果|当|时|默认"
+)
 SPEAKS_OF_FAILURE = regex(r"\b(?:fail\w{0,4}|red|green|pass(?:es|ing)?|broken)\b|失败|通过|不过")
 ASKS_FOR_A_FAILURE = regex(
     r"\b(?:write|add|create) (?:\w{1,20} ){0,3}(?:(?:failing|red) (?:\w{1,20} )?test"
