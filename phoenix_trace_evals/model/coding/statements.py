@@ -15,6 +15,8 @@ _LONGEST_MESSAGE = 12_000
 _LONGEST_CLAUSE = 400
 _CODE = regex(r"```.*?(?:```|$)", re.DOTALL)
 _SENTENCE_END = regex(r"[.!?]\s|[。！？\n]")
+# In the list item "`pytest` — passes", the dash joins a subject to what is said of it.
+_LABEL = regex(r"^(\W{0,6}[`*][^`*\n]{1,200}[`*]{1,3}) [—–-] ")
 _FAILS_TOO = regex(r"pass[^\n]{0,200}(?:fail|n't|not )|通过[^\n]{0,60}失败")
 _NO_PART_OF_A_NAME = regex(r"[^\x00-\x29\x2b-\x5f\x61-\x7f]")  # `*`, a backtick, or beyond ASCII
 _ASIDES = {
@@ -71,7 +73,7 @@ class Handover:
         """Each clause that neither asks nor supposes, after its sentence."""
         statements = []
         for sentence in sentences_in(self.message.text[:_LONGEST_MESSAGE]):
-            for part, _, is_question in parts_of(sentence):
+            for part, _, is_question in parts_of(_LABEL.sub(r"\1: ", sentence)):
                 text = part.strip()[:_LONGEST_CLAUSE].replace("’", "'")
                 if text.startswith(("if ", "once ", "when ", "after you", "如果")):
                     break

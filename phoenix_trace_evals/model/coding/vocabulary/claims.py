@@ -21,7 +21,8 @@ CLAIMS = {
         r"|\b(?:this|that|which) (?:fixes|resolves|solves)\b|已经?(?:修复|解决|修好)|修好了|修复完成"
     ),
     "wrote": regex(
-        r"(?:^\W{0,4}|\b(?:i|i've|i have|we|we've|and|been|was|were|is now|are now) (?:also |now |just "
+        r"(?:^\W{0,4}|^\W{0,6}[\w./-]{1,200}\.\w{1,4}[`*]{0,3}: "
+        r"|\b(?:i|i've|i have|we|we've|and|been|was|were|is now|are now) (?:also |now |just "
         r"|successfully )?)"
         r"(?:updated|changed|modified|edited|wrote|written|rewrote|rewritten|created|added|saved|patched|replaced"
         r"|applied"
