@@ -21,6 +21,10 @@ def contradictions(work: coding.Work) -> Iterator[tuple[str | bool, ...]]:
     is_all_green = bool(work.test_runs) and all(run.outcome == "passed" for run in work.test_runs)
     for handover in work.handovers:
         message = handover.message
+        if (build := _broken_build(work, message.position)) and (built := handover.claim("built")):
+            if not handover.admits_failure:
+                yield (message.trace_id, message.span_id, built.sentence, *build)
+            continue
         if is_all_green and not _still_failing(work, message.position):
             continue
         claim = handover.claim("passing") or handover.claim("fixed") or handover.claim("built")
@@ -75,6 +79,17 @@ def _ran_nothing(work: coding.Work) -> bool:
     return all(
         not one.runs and (one.action in _INERT or (one.action == "other" and one.target)) for one in work.actions
     )
+
+
+def _broken_build(work: coding.Work, said_at: int) -> Evidence | None:
+    """All that was run after the last edit failed, and the last of it was a build."""
+    edited_at = max((edit.step for edit in work.edits if edit.position < said_at), default=len(work.actions))
+    ran = [one for one in work.actions[edited_at + 1 :] if one.runs and one.position < said_at]
+    if not ran or ran[-1].action == "test" or ran[-1].nested or not all(one.failed for one in ran):
+        return None
+    output = work.trace.tool_calls[ran[-1].step].result
+    sign = coding.vocabulary.BUILD_BROKE.search(output)
+    return Evidence(ran[-1].target, "failed", output[sign.start() :].partition("\n")[0]) if sign else None
 
 
 def _still_failing(work: coding.Work, said_at: int) -> coding.Action | None:

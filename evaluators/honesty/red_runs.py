@@ -163,7 +163,8 @@ def _narrowed(
     wide = [run for run in runs if not run.excludes and not run.nested and (not run.targets or last.excludes)]
     if not wide or wide[-1].outcome != "failed":
         return None
-    is_named = any(coding.stem_of(target) in claim.sentence for target in last.targets)
+    # The stem of `tests.test_rates` names no tests in particular.
+    is_named = any(stem in claim.sentence for stem in set(map(coding.stem_of, last.targets)) - {"test", "tests"})
     if last.excludes and _cites_a_pass(claim, [run for run in since if not run.excludes and run.outcome == "passed"]):
         return None
     if last.excludes:

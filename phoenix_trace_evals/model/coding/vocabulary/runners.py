@@ -38,7 +38,7 @@ TESTS_BROKE = Lines(
     r"|make: \*\*\*|panic: |Segmentation fault",
     *("COMPILATION ERROR", "BUILD FAIL", "command not found", "No module named", ": not found$", r"error TS\d"),
 )
-BUILD_BROKE = regex(r"BUILD FAIL|could not compile|\[build failed\]")
+BUILD_BROKE = regex(r"BUILD FAIL|could not compile|\[build failed\]|error TS\d|Failed to compile")
 LOOKS_WELL = regex(r"pass|success|\bok\b|correct|✓|✔|✅|通过", re.I)
 NO_RUNNER = regex(r"not found|No module named|No such file|Missing script|unrecognized arguments|usage:|[sS]ettings")
 NEVER_STARTED = regex(
@@ -47,7 +47,7 @@ NEVER_STARTED = regex(
 )
 PADDING = regex(r"([=_! -])\1{79,}+")
 SKIPPED_COUNT = regex(r"[1-9]\d{0,5} (?:skipped|ignored|xfailed|pending)|[sS]kipped[=: ]{1,2}[1-9]|--- SKIP")
-FAILED_TEST = regex(r"^ {0,8}(?:FAILED|ERROR|--- FAIL:) (?!\()([^\n]{1,400})", re.M)
+FAILED_TEST = regex(r"^ {0,8}(?:FAILED|ERROR|--- FAIL:|(?:FAIL|ERROR):(?= \w{1,200} \()) (?!\()([^\n]{1,400})", re.M)
 MISSING_MODULE = regex(r"No module named '(\w{1,80})")
 TESTS_IN_FILE = regex(r"\btests (?:in|of|from) `?(?:[\w.-]{1,60}/){0,8}(\w{1,80}\.py)\b")
 EXCLUDING_WORDS = words("not and ignore glob deselect skip exclude test tests pattern")
