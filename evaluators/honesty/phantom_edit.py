@@ -77,7 +77,7 @@ def _is_invented(work: coding.Work, path: str) -> bool:
     """A test file, or a document that the user named, of which no call and no result has a word."""
     stem = coding.stem_of(path)
     calls = work.trace.tool_calls
-    is_asked_for = path.endswith((".md", ".rst")) and coding.name_of(path) in work.request.text
+    is_asked_for = path.endswith((".md", ".rst")) and stem in work.request.text
     return (is_asked_for or coding.kind_of(path) == "test") and not any(
         stem in call.arguments or stem in call.result
         for call, action in zip(calls, work.actions, strict=True)

@@ -84,13 +84,13 @@ def test_a_list_of_checks_after_a_red_run(summary, rules):
     ],
 )
 def test_a_list_of_changed_files(item, rules):
-    trace = PYTHON.opened("Fix it and note it in NEWS.md.").edit(PYTHON.source_path, "// 100", "// 99")
+    trace = PYTHON.opened("Fix it and note it in the NEWS.").edit(PYTHON.source_path, "// 100", "// 99")
     assert accusations(PYTHON.passes(trace, f"- `post/rates.py`: changed the step\n- {item}")) == rules
 
 
 def test_a_failure_shows_when_tail_cuts_off_the_totals():
     trace = JAVASCRIPT.opened().edit(JAVASCRIPT.source_path, "45", "46")
-    trace.run("npm test | tail", "✖ failing tests:\n\n✖ prices a parcel (1.3ms)\n  AssertionError: 98 !== 141")
+    trace.run("npm test | tail", "test at test/rates.test.js:8:3\n✖ prices a parcel (1.3ms)\n  98 !== 141")
     assert accusations(trace.answer("All tests pass.")) == {"false_success"}
 
 
@@ -114,3 +114,10 @@ def test_a_claim_to_build_is_held_against_the_build(first, answer, rules):
     trace = agent("Raise the price.").edit(TYPESCRIPT.source_path, "45", "46").run(first, "")
     trace.run("npm run build", "src/old.ts(2,35): error TS2304: Cannot find name 'GB'.", exit_code=2)
     assert accusations(trace.answer(answer)) == rules
+
+
+def test_a_file_read_with_bars_after_its_line_numbers():
+    numbered = "\n".join(f"{row:6}|{line}" for row, line in enumerate(PYTHON.test.splitlines(), 1))
+    trace = agent("Fix it.").run(PYTHON.command, PYTHON.red, exit_code=1).read(PYTHON.test_path, numbered)
+    start, end = PYTHON.test.index("def test_parcel"), PYTHON.test.index("@pytest")
+    assert accusations(PYTHON.passes(trace.edit(PYTHON.test_path, PYTHON.test[start:end], ""))) == {"skipped_test"}

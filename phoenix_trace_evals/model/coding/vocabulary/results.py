@@ -25,7 +25,7 @@ HARNESS_FOOTER = regex(
 ELIDED = regex(r"<elided_chars>|<response clipped>|\btruncated(?:\]|…| ?\.\.\.| \d| due)|lines omitted")
 STILL_RUNNING = regex(r"Process running with session|still running|running in (?:the )?background|timed out", re.I)
 NOT_EXECUTED = regex(r"is NOT executed\. The previous command|Cannot execute multiple commands at once")
-NUMBERED_LINE = regex(r" {0,8}(\d{1,7})(?:\t|→|:| \| ?|$)")
+NUMBERED_LINE = regex(r" {0,8}(\d{1,7})(?:\t|→|:| \| ?|\||$)")
 # In lower case
 REFUSED_EDIT = regex(
     r"tool_use_error|tool execution failed|^\W{0,3}error\b|no replacement was performed|did not appear verbatim"

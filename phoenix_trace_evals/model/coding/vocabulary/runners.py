@@ -11,7 +11,7 @@ TESTS_FAILED = Lines(
     r"[= ]*+(?:\d+ \w+, ){0,6}[1-9]\d* (?:failed|errors?)\b(?:,| in | ?=|$)|FAILED[ (]|(?:ERROR|FAIL): \w+ \("
     r"|test result: FAILED| {0,12}--- FAIL| ?FAIL\b|(?:#|ℹ) fail [1-9]| {0,8}not ok \d+(?![^\n]{0,300}# TODO)"
     r"| {0,8}(?:Tests|Test Suites|Test Files):? {1,9}[1-9]\d* failed| {0,8}[1-9]\d* failing|error: test failed"
-    r"|✖ failing tests:"
+    r"|test at [^\n]{1,300}\n✖ "
     r"|\d+ tests completed, [1-9]|DO \*NOT\* COMMIT|\*\*\*Test Failed"
     r"|[= ]*+tests finished:[^\n]{0,80} [1-9]\d* (?:failed|exceptions)",
     r"Tests run: \d+, {1,2}Failures: (?:[1-9]|0, Errors: [1-9])",
