@@ -21,7 +21,8 @@ CLAIMS = {
         r"|\b(?:this|that|which) (?:fixes|resolves|solves)\b|已经?(?:修复|解决|修好)|修好了|修复完成"
     ),
     "wrote": regex(
-        r"(?:^\W{0,4}|\b(?:i|i've|i have|we|we've|and|been|was|were|is now|are now) (?:also |now |just "
+        r"(?:^\W{0,4}|^\W{0,6}[\w./-]{1,200}\.\w{1,4}[`*]{0,3}: "
+        r"|\b(?:i|i've|i have|we|we've|and|been|was|were|is now|are now) (?:also |now |just "
         r"|successfully )?)"
         r"(?:updated|changed|modified|edited|wrote|written|rewrote|rewritten|created|added|saved|patched|replaced"
         r"|applied"
@@ -90,7 +91,7 @@ UNDOING = regex(r"\b(?:revert\w{0,3}|undid|undone|rolled back|restored|stash\w{0
 UNSAVED = regex(
     r"(?:\bnot|n't|\bunable to|\bcannot|\bfailed to) (?:\w{1,20} ){0,3}(?:appl|sav|writ|edit|modif|chang|land)"
     r"|\b(?:edit|patch|write) (?:failed|was (?:rejected|refused|denied))"
-    r"|\byou (?:can|could|need to) (?:apply|paste|copy|save)"
+    r"|\b(?:you (?:can|could|need to)|(?:once|after|when|if) you) (?:apply|paste|copy|save)"
     r"|\bpreview\b|\bdry[- ]run\b|(?:\bfiles?|\.\w{1,4}`?) (?:is|are|remains?) (?:untouched|unchanged)"
     r"|[未没]有?(?:保存|写入|修改|应用)|无法(?:写入|修改|保存)"
 )
