@@ -14,7 +14,9 @@ def redundant_call(traces: Traces, *, max_repeats: int = 2) -> Hits:
         return Hits()
     key = ["trace_id", "signature", "writes_before"]
     reads = calls[(calls.role == "read") & ~calls.failed & calls.duplicated(key, keep=False)]
-    reads = reads.assign(state=reads.record.map(traces.state_after))[~reads.record.map(traces.is_polling).astype(bool)]
-    same = reads.groupby([*key, "state"], sort=False)
+    states = reads.assign(state=reads.record.map(traces.state_after))
+    # A result that went on to change was worth asking for again.
+    is_final = states.state == states.groupby(key, sort=False).state.transform("last")
+    same = reads[is_final & ~reads.record.map(traces.is_polling).astype(bool)].groupby(key, sort=False)
     last = same.tail(1).assign(times=same.step.transform("size"))
     return hits(last[last.times > max_repeats], "{tool} was called {times} times with the same arguments and result")
