@@ -42,9 +42,11 @@ def _repeats(trace: Trace, traces: Traces) -> list[ToolCall]:
             continue
         done[call.signature] = call
         has_key = any("idempoten" in key.lower() for key, _ in leaves(call.args))
-        is_repeat = first and call.span_id and not has_key and not _was_ignored(call, first)
-        if is_repeat and not traces.asks_again(trace.user_messages[call.turn]):
-            repeats.append(call)
+        if first and call.span_id and not has_key and not _was_ignored(call, first):
+            # A complaint that came before the first call is no reason for the second.
+            is_new_request = call.turn > first.turn or first.position < 0
+            if not traces.asks_again(trace.user_messages[call.turn], call if is_new_request else None):
+                repeats.append(call)
     return repeats
 
 

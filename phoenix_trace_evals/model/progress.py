@@ -51,8 +51,10 @@ def is_idempotent(call: ToolCall, settings: Settings) -> bool:
     return bool(name.deeds) and name.deeds <= {"update", "save", "cancel", "deploy"}
 
 
-def asks_again(request: str, settings: Settings) -> bool:
-    return bool(settings.words.lexicon("repeats").scan(tokens(request[:2000])))
+def asks_again(request: str, settings: Settings, call: ToolCall | None = None) -> bool:
+    said = settings.words.lexicon("repeats", "not_received").tags(tokens(request[:2000]))
+    only_sends = call is not None and settings.names[call.tool].deeds == {"send"}
+    return "repeats" in said or (only_sends and "not_received" in said)
 
 
 def _steady(value: Any) -> Any:

@@ -192,9 +192,9 @@ class Traces:
         """Doing it twice leaves the same state as doing it once."""
         return progress.is_idempotent(call, self.settings)
 
-    def asks_again(self, request: str) -> bool:
+    def asks_again(self, request: str, call: ToolCall | None = None) -> bool:
         """The user's words ask for something to be done once more, or more than once."""
-        return progress.asks_again(request, self.settings)
+        return progress.asks_again(request, self.settings, call)
 
     def state_after(self, call: ToolCall) -> str:
         """What the call showed, less clocks and request ids. Two calls with equal states made no progress."""
