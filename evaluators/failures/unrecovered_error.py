@@ -5,7 +5,8 @@ from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule, undec
 def unrecovered_error(traces: Traces) -> Hits:
     """A tool failed, and neither a retry for the same target nor a substitute succeeded.
 
-    It is an error if the agent passed over the failure, and a warning if it told the user or changed course.
+    It is an error if the agent passed over the failure, and a warning if it told the user or changed course. A lookup
+    may find nothing after the agent has deleted the thing, or before it creates it.
 
     Why it matters: the job was not done, and the trace's root is usually still OK.
     Fix: tell the agent to check each result, retry what is transient, and report what it could not do.

@@ -132,6 +132,8 @@ class Failures:
             return False
         if call.role in ("handoff", "wait") or call.turn > failed.turn:
             return call.role != "wait" or call.tool.lower() not in ("sleep", "wait")
+        if failed.no_such_tool and call.role in ("read", "write", "shell", "other"):
+            return True
         if failed.side_effect or self._settings.names[failed.tool].deeds:
             is_related = call.role == "other" and bool(self._targets.values(failed) & self._targets.values(call))
             return call.tool != failed.tool and (call.role in ("write", "shell") or is_related)

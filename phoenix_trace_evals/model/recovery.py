@@ -26,6 +26,8 @@ class Recoveries:
         self._done = settings.words.lexicon("done:", "good_statuses")
 
     def after(self, failed: ToolCall, later: Sequence[ToolCall], trace: Trace) -> tuple[Recovery, ToolCall | None]:
+        if write := self._explains_absence(failed, later, trace):
+            return "verified", write
         found: Recovery = "none"
         for call in later:
             if call.failed or call.paused or call.reports_failure:
@@ -36,6 +38,20 @@ class Recoveries:
             elif how != "none":
                 return how, call
         return found, None
+
+    def _explains_absence(self, failed: ToolCall, later: Sequence[ToolCall], trace: Trace) -> ToolCall | None:
+        """Not finding a thing is the answer to a lookup that follows its deletion or comes before its creation."""
+        if failed.role != "read" or not self._words.lexicon("absent").scan(tokens(failed.error[:300])):
+            return None
+        nouns, target = self._names[failed.tool].nouns, set(map(str.lower, self._targets.of(failed).values()))
+        earlier = trace.tool_calls[max(failed.step - _LISTS_READ, 0) : failed.step]
+        for deed, calls in (("cancel", earlier), ("create", later)):
+            for call in calls:
+                name = self._names[call.tool]
+                is_the_deed = call.succeeded and deed in name.deeds and bool(nouns) and nouns >= name.nouns
+                if is_the_deed and target and target <= self._targets.values(call):
+                    return call
+        return None
 
     def _how(self, failed: ToolCall, call: ToolCall, trace: Trace) -> Recovery:
         blind = failed.lacks(ARGUMENTS) or call.lacks(ARGUMENTS)
