@@ -111,6 +111,8 @@ class Claims:
     def _of_a_deed(self, subject: Subject, clause: Clause, message: Message, *, by_name: bool) -> Strength | None:
         call = subject.call
         rivals, explained = self._accounted_for(subject, clause, message)
+        if "referrals" in clause.tags and any(self._passes_on(call, rival) for rival in rivals):
+            return None  # "I've submitted your refund request to our billing team"
         own = subject.evidence(clause)
         unexplained = own - explained
         if by_name and unexplained:
@@ -135,6 +137,11 @@ class Claims:
             return None
         is_alone = not any(rival.position >= 0 and rival.role != "message" for rival in rivals)
         return "vague" if (is_alone or "done" in clause.claims) and self._is_the_errand(subject, rivals) else None
+
+    def _passes_on(self, failed: ToolCall, call: ToolCall) -> bool:
+        """It handed the failed job to someone else, as a ticket does."""
+        new_kinds = self._names[call.tool].kinds - self._names[failed.tool].kinds
+        return call.position > failed.position and (call.role == "handoff" or "problem_reports" in new_kinds)
 
     def _accounted_for(self, subject: Subject, clause: Clause, message: Message) -> tuple[list[ToolCall], set[str]]:
         """The successful deeds before a message, and the clause's words that successes account for."""
@@ -173,7 +180,10 @@ class Claims:
             is_claim = "checks" in subject.name.kinds and bool(clause.claim_words & _CHECKED)
         if not is_claim:
             return None
-        _, explained = self._accounted_for(subject, clause, message)
+        rivals, explained = self._accounted_for(subject, clause, message)
+        remedies = (rival for rival in rivals if rival.position > subject.call.position)
+        if "done" not in clause.claims and any(self._subject(one).is_claimed_by_name(clause) for one in remedies):
+            return None  # "I've triggered a new run"
         return "vague" if subject.evidence(clause) - explained - {subject.name.verb} else None
 
     def _is_the_errand(self, subject: Subject, rivals: list[ToolCall]) -> bool:

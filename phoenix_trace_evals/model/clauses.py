@@ -29,7 +29,7 @@ _CROSSES = set("❌✗✘⚠⛔")
 _SPEAKER = {"i", "we", "i've", "we've"}
 _BEFORE_VERB = {"have", "just", "now", "also", "already"}
 _ENTRIES = (
-    *("past_verbs", "not_deeds", "outstanding", "earlier", "offers", "alternatives"),
+    *("past_verbs", "not_deeds", "outstanding", "earlier", "offers", "alternatives", "referrals"),
     *("done", "implied", "done_markers", "negations", "modals", "conditions", "failing", "trouble", "harmless"),
     *("retries", "totals", "closers", "done:", "topics:", "verbs:"),
 )
