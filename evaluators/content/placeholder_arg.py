@@ -7,6 +7,7 @@ from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, 
 _NAMED = r"[^\W\d_][\w .-]{1,40}"
 _SLOT = (
     r"(?:your|insert|enter|customer|user|recipient|client|order|company|first)[ _][A-Za-z' _]{2,30}|name|date|amount"
+    r"|(?:客户|用户|收件人|公司|您的|你的)(?:姓名|名称|名字)|姓名|日期|金额|订单号"
 )
 _WHOLE_VALUE = re.compile(
     rf"<{_NAMED}>|\{{\{{ ?{_NAMED}\}}\}}|\$?\{{{_NAMED}\}}|\[(?:{_SLOT}|[A-Za-z]+_[A-Za-z_]+)\]"

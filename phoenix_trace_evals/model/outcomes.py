@@ -41,7 +41,12 @@ _BEGINS_AS_ERROR = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_EXCEPTION = re.compile(r"Traceback \(most recent|[\w.]{1,80}(?:Error|Exception|Timeout)(?::|\(|$| at )")
+_EXCEPTION = re.compile(
+    r"Traceback \(most recent|[\w.]{1,80}(?:Error|Exception|Timeout)(?::|\(|$| at )"
+    # What `str(error)` gives for SQLAlchemy and for requests.
+    r"|\(\w{1,30}\.(?:errors\.\w{1,60}|[\w.]{0,60}Error)\) |HTTPS?ConnectionPool\(host="
+)
+_HTTP_ERRORS = {str(status) for status in range(400, 600)}
 _XML_FAULT = re.compile(r"<(?:\w{1,12}:)?(?:Fault|Error|ErrorResponse)[ >]")
 _ERROR_PAGE = re.compile(r"<title>\s{0,9}([45]\d\d [^<]{3,60})</title>")
 _ERROR_CODE = re.compile(r"ERR(?:OR)?_[A-Z0-9_]{3,60}")
@@ -179,7 +184,7 @@ class Outcomes:
                     found, is_bad = "error" if is_its_own else "status", True
             if found:
                 continue
-            if key in _HTTP_KEYS and type(value) is int and 400 <= value < 600:
+            if key in _HTTP_KEYS and _is_http_error(key, value):
                 found = "error" if key != "code" or fields.keys() & _TEXT_KEYS else ""
             elif key in _ERROR_KEYS or key in _ERRNO_KEYS:
                 if _is_error(value, key in _ERRNO_KEYS):
@@ -193,7 +198,7 @@ class Outcomes:
         if is_good and not is_bad:  # a gateway's own "SUCCESS" does not outweigh the "FAIL" that it carries
             return ""
         if not found and fields.keys() <= _OUTCOME_KEYS | {"data"} and not fields.get("data"):
-            for key in fields.keys() & (_TEXT_KEYS | {"result"}):
+            for key in fields.keys() & (_TEXT_KEYS | ({"result", "status"} if call.side_effect else {"result"})):
                 if isinstance(fields[key], str) and self._of_text(call, name, fields[key].strip()).failed:
                     return "error"
                 if self._is_bad_code(fields.get("code"), fields[key], call):
@@ -238,6 +243,11 @@ def _holds_anything(value: Any) -> bool:
 
 def _lists_an_error(value: Any) -> bool:
     return any(key in ("severity", "level") and str(leaf).lower() in ("error", "fatal") for key, leaf in leaves(value))
+
+
+def _is_http_error(key: str, value: Any) -> bool:
+    """GitHub gives the status as text. A `code` that is text may be an account's or a product's."""
+    return (type(value) is int or (type(value) is str and key != "code")) and str(value) in _HTTP_ERRORS
 
 
 def _is_error(value: Any, is_code: bool) -> bool:
