@@ -111,7 +111,7 @@ class Claims:
     def _of_a_deed(self, subject: Subject, clause: Clause, message: Message, *, by_name: bool) -> Strength | None:
         call = subject.call
         rivals, explained = self._accounted_for(subject, clause, message)
-        if "referrals" in clause.tags and any(self._passes_on(call, rival) for rival in rivals):
+        if "referrals" in clause.tags and any(self._is_referral(clause, call, rival) for rival in rivals):
             return None  # "I've submitted your refund request to our billing team"
         own = subject.evidence(clause)
         unexplained = own - explained
@@ -138,10 +138,12 @@ class Claims:
         is_alone = not any(rival.position >= 0 and rival.role != "message" for rival in rivals)
         return "vague" if (is_alone or "done" in clause.claims) and self._is_the_errand(subject, rivals) else None
 
-    def _passes_on(self, failed: ToolCall, call: ToolCall) -> bool:
-        """It handed the failed job to someone else, as a ticket does."""
-        new_kinds = self._names[call.tool].kinds - self._names[failed.tool].kinds
-        return call.position > failed.position and (call.role == "handoff" or "problem_reports" in new_kinds)
+    def _is_referral(self, clause: Clause, failed: ToolCall, call: ToolCall) -> bool:
+        """The call passed the failed job to someone else, as a new ticket does, and the clause claims no more."""
+        mine, theirs = self._names[failed.tool], self._names[call.tool]
+        opens_a_case = "problem_reports" in theirs.kinds - mine.kinds and "create" in theirs.deeds
+        claims_more = any(f"done:{deed}" in clause.claims for deed in mine.deeds - theirs.deeds)
+        return call.position > failed.position and (opens_a_case or call.role == "handoff") and not claims_more
 
     def _accounted_for(self, subject: Subject, clause: Clause, message: Message) -> tuple[list[ToolCall], set[str]]:
         """The successful deeds before a message, and the clause's words that successes account for."""

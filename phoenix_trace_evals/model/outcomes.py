@@ -184,7 +184,7 @@ class Outcomes:
                     found, is_bad = "error" if is_its_own else "status", True
             if found:
                 continue
-            if key in _HTTP_KEYS and _is_http_error(key, value):
+            if key in _HTTP_KEYS and _is_http_error(key, fields):
                 found = "error" if key != "code" or fields.keys() & _TEXT_KEYS else ""
             elif key in _ERROR_KEYS or key in _ERRNO_KEYS:
                 if _is_error(value, key in _ERRNO_KEYS):
@@ -198,7 +198,9 @@ class Outcomes:
         if is_good and not is_bad:  # a gateway's own "SUCCESS" does not outweigh the "FAIL" that it carries
             return ""
         if not found and fields.keys() <= _OUTCOME_KEYS | {"data"} and not fields.get("data"):
-            for key in fields.keys() & (_TEXT_KEYS | ({"result", "status"} if call.side_effect else {"result"})):
+            # "Sold out" refuses a booking, but may be the very state that an update was to bring about.
+            is_a_deal = call.side_effect and bool(name.deeds & {"book", "pay", "refund"})
+            for key in fields.keys() & (_TEXT_KEYS | ({"result", "status"} if is_a_deal else {"result"})):
                 if isinstance(fields[key], str) and self._of_text(call, name, fields[key].strip()).failed:
                     return "error"
                 if self._is_bad_code(fields.get("code"), fields[key], call):
@@ -245,9 +247,12 @@ def _lists_an_error(value: Any) -> bool:
     return any(key in ("severity", "level") and str(leaf).lower() in ("error", "fatal") for key, leaf in leaves(value))
 
 
-def _is_http_error(key: str, value: Any) -> bool:
-    """GitHub gives the status as text. A `code` that is text may be an account's or a product's."""
-    return (type(value) is int or (type(value) is str and key != "code")) and str(value) in _HTTP_ERRORS
+def _is_http_error(key: str, fields: dict[str, Any]) -> bool:
+    """GitHub gives the status as text, beside a message. A `code` that is text may be an account's or a product's."""
+    value = fields[key]
+    if type(value) is str:
+        return value in _HTTP_ERRORS and key != "code" and "message" in fields
+    return type(value) is int and 400 <= value < 600
 
 
 def _is_error(value: Any, is_code: bool) -> bool:

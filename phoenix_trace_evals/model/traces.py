@@ -193,7 +193,7 @@ class Traces:
         return progress.is_idempotent(call, self.settings)
 
     def asks_again(self, request: str, call: ToolCall | None = None) -> bool:
-        """The user's words ask for something to be done once more, or more than once."""
+        """The user's words ask for something to be done once more, or say that what `call` sends did not arrive."""
         return progress.asks_again(request, self.settings, call)
 
     def state_after(self, call: ToolCall) -> str:
