@@ -82,6 +82,7 @@ class Outcomes:
         self._statuses = vocabulary.lexicon("failed_statuses", "good_statuses")
         self._sentences = vocabulary.lexicon("outages", "refusals", "harmless", "good_statuses", "done")
         self._done = vocabulary.lexicon("done:")
+        self._turning_down = set(map(stem, vocabulary.entry("turning_down")))
 
     def of(self, call: ToolCall, name: ToolName) -> Outcome:
         if isinstance(call.value, dict):
@@ -179,7 +180,7 @@ class Outcomes:
                 tags = self._statuses.exactly(words)
                 if "good_statuses" in tags:
                     is_good = True
-                elif tags and stem(words[0]) not in name.words and not self._echoes(call, words[0]):
+                elif tags and not self._is_its_aim(stem(words[0]), name) and not self._echoes(call, words[0]):
                     is_its_own = "".join(words) in _OF_THE_CALL and (words[0] != "exception" or call.side_effect)
                     found, is_bad = "error" if is_its_own else "status", True
             if found:
@@ -214,6 +215,9 @@ class Outcomes:
         said = self._sentences.tags(tokens(as_text(text)[:_SHORT]))
         is_number = str(code).lstrip("-").isdecimal()
         return bool(said & {"outages", "refusals"}) or (is_number and call.role != "read" and not said)
+
+    def _is_its_aim(self, status: str, name: ToolName) -> bool:
+        return status in name.words or {status, name.verb} <= self._turning_down
 
     def _is_its_deed(self, key: str, name: ToolName) -> bool:
         """`{"sent": false}` from a tool that sends, or `{"valid": false}` from one that checks."""
