@@ -20,6 +20,13 @@ from .archives import Unpacked
 
 _CUT_CHARACTER = "trace_evals.cut_character"
 _GZIP = b"\x1f\x8b"
+_NOT_READ = {
+    b"PK\x03\x04": "a ZIP archive or a workbook: unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
+    b"\x28\xb5\x2f\xfd": "packed with Zstandard: unpack it, or use gzip",
+    b"\xfd7zXZ": "packed with xz: unpack it, or use gzip",
+    b"BZh9": "packed with bzip2: unpack it, or use gzip",
+}
 HEAD = 4096
 _PIECE = 2**16
 _LONG = 16 * limits.MB
@@ -51,7 +58,11 @@ def open_bytes(path: Path) -> Iterator["io.BufferedReader[Any]"]:
 
 
 def as_text_stream(stream: "io.BufferedReader[Any]", encoding: str | None = None) -> IO[str]:
-    return io.TextIOWrapper(stream, encoding or json.detect_encoding(stream.peek(4)[:4]), _CUT_CHARACTER, newline="")
+    opening = stream.peek(8)[:8]
+    for magic, what in _NOT_READ.items():
+        if opening.startswith(magic):
+            raise SourceError(f"it is {what}")
+    return io.TextIOWrapper(stream, encoding or json.detect_encoding(opening), _CUT_CHARACTER, newline="")
 
 
 def head(path: Path) -> str:
