@@ -16,6 +16,7 @@ from .outcome_table import Kind, OutcomeTable, key_text, outcome_in
 _Entry = tuple[Kind, Any, Any]  # what the key names, the key, and the outcome as it was written
 
 _NOT_SPACE = re.compile(r"\S")
+_ROUNDED_ID = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]+")
 _ROWS_BEFORE_HEADER = 20
 _BLANK = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none", "unknown", "pending"}
 # Both in order of preference.
@@ -55,6 +56,11 @@ def _add(table: OutcomeTable, kind: Kind, given: Any, value: Any) -> None:
         raise SourceError(f"the outcome {as_text(value)[:40]!r} has no trace id, file name or task id beside it")
     if passed is None:
         raise SourceError(f"the outcome of {key[:80]} is {as_text(value)[:40]!r}: write true or false, or 1 or 0")
+    if _ROUNDED_ID.fullmatch(key):
+        raise SourceError(
+            f"it has the id {key[:40]!r}: a spreadsheet has turned ids into numbers and lost their digits. "
+            "Format that column as text, and fill it in again"
+        )
     if kind == "trace":
         key = key.lower()
     elif kind == "file":
@@ -134,7 +140,12 @@ def _in_csv(text: str, column: str | None) -> Iterator[_Entry]:
 
 def _rows(text: str, separator: str) -> list[list[str]]:
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    return [[cell.strip() for cell in row] for row in rows if "".join(row).strip() and not row[0].startswith("#")]
+    return [[cell.strip() for cell in row] for row in rows if "".join(row).strip() and not _is_comment(row)]
+
+
+def _is_comment(row: list[str]) -> bool:
+    """`#17` may be a task's id, and `#` the heading of the rows' numbers."""
+    return row[0].startswith("# " if len(row) > 1 else "#")
 
 
 def _header_place(rows: list[list[str]], column: str | None) -> int | None:
