@@ -82,7 +82,8 @@ def _later_lines(text: IO[str], number: int, notes: list[str], *, noisy: bool) -
     try:
         for line in lines(text):
             number += 1
-            if line.isspace():
+            line = line.removeprefix("\ufeff")  # joined files each keep their byte-order mark
+            if not line or line.isspace():
                 continue
             if noisy and not line.startswith("{"):
                 noise.append(number)

@@ -9,10 +9,12 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import pandas as pd
 from openinference.semconv.trace import SpanAttributes
 
 from ..errors import SourceError
 from ..frame import names
+from ..frame.values import structured
 from . import exports, limits
 from .documents import Line
 from .pieces import Piece
@@ -27,6 +29,9 @@ _SAMPLE_WORDS = 500
 
 _COUNTS = names.PREFIX + SpanAttributes.LLM_TOKEN_COUNT_TOTAL.rpartition(".")[0]
 _COSTS = names.PREFIX + SpanAttributes.LLM_COST_TOTAL.rpartition(".")[0]
+_FREE_TEXT = {names.PREFIX + SpanAttributes.INPUT_VALUE, names.PREFIX + SpanAttributes.OUTPUT_VALUE}
+# What R, databases and spreadsheets write in place of an empty cell.
+_BLANKS = {"NA", "<NA>", "#N/A", "NaN", "nan", "NULL", "\\N"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,.'\s]\d{3})+")
 _NUMBER = re.compile(r"[$€£]?\s?(-?[\d.,'\s]{1,30}(?:[eE][+-]?\d{1,3})?)\s?[$€£]?")
 
@@ -64,31 +69,70 @@ def legacy_encoding(stream: "io.BufferedReader[Any]", notes: list[str]) -> str |
 
 def read(header: Line, lines: Iterable[str], notes: list[str]) -> Iterator[Piece]:
     table = _table(header, lines)
-    labels = [_label(label) for label in next(table)[1]]
+    heading = next(table)[1]
+    labels = [_label(label) for label in heading]
     numeric = [label for label in labels if label.startswith((_COUNTS, _COSTS))]
 
     def rows() -> Iterator[dict[str, Any]]:
-        cut = []
+        cut, unreadable = [], []
         for line, cells in table:
-            if not any(cell.strip() for cell in cells):
+            if not any(cell.strip() for cell in cells) or cells == heading:  # joined files repeat their header
                 continue
             if any(cells[len(labels) :]) or len(cells) < len(labels):
                 raise SourceError(f"line {line} has {len(cells)} fields, and the header {len(labels)}")
-            row = {label: cell for label, cell in zip(labels, cells, strict=False) if cell and label}
+            row = _without_blanks({label: cell for label, cell in zip(labels, cells, strict=False) if cell and label})
             for label in row.keys() & numeric:
                 row[label] = _number(row[label], is_count=label.startswith(_COUNTS))
             if max(map(len, cells)) > _EXCEL_CELL // 2:
                 for label in [label for label, cell in row.items() if _is_cut(cell)]:
                     row[label] = names.MASKED
                     cut.append(line)
+            for label in [label for label, cell in row.items() if label not in _FREE_TEXT and _is_unreadable(cell)]:
+                row[label] = names.MASKED
+                unreadable.append(line)
             yield row
         if cut:
             notes.append(
                 f"cells that a spreadsheet cut at {_EXCEL_CELL:,} characters were not checked: {len(cut)}, "
                 f"from line {cut[0]} on"
             )
+        if unreadable:
+            notes.append(
+                "cells with lists that NumPy printed, or that are too long to parse, were not checked: "
+                f"{len(unreadable)}, from line {unreadable[0]} on. Export Parquet or JSON Lines instead"
+            )
 
-    return exports.from_records(rows())
+    is_rounded = False
+    for piece in exports.from_records(rows()):
+        if _has_lost_order(piece.spans, "min"):
+            raise SourceError(
+                "its times have no seconds. A spreadsheet drops the seconds that put spans in order: "
+                "use the export as Phoenix wrote it"
+            )
+        is_rounded = is_rounded or _has_lost_order(piece.spans, "s")
+        yield piece
+    if is_rounded:
+        notes.append(
+            "its times are whole seconds, so some spans' order is lost and their findings may be wrong. "
+            "Use the export as Phoenix wrote it"
+        )
+
+
+def _has_lost_order(spans: pd.DataFrame, unit: str) -> bool:
+    """The times were rounded to this unit, and two children of a span begin and end at the same one."""
+    if names.START not in spans or names.END not in spans:
+        return False
+    starts = spans[names.START].dropna()
+    if not starts.dt.floor(unit).equals(starts):
+        return False
+    instant = spans[spans[names.START] == spans[names.END]].drop_duplicates([names.TRACE_ID, names.SPAN_ID])
+    return bool(instant.duplicated([names.TRACE_ID, names.PARENT_ID, names.START]).any())
+
+
+def _without_blanks(row: dict[str, str]) -> dict[str, str]:
+    """A tool may really return `NaN`, so such a word is a blank only if the row has it in another column too."""
+    blanks = _BLANKS.intersection(cell for label, cell in row.items() if label not in _FREE_TEXT)
+    return {label: cell for label, cell in row.items() if cell not in blanks} if blanks else row
 
 
 def _table(header: Line, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
@@ -102,7 +146,7 @@ def _table(header: Line, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]
             raise SourceError(
                 f"the row on line {ended + 1} is over {limits.CSV_ROW_BYTES // limits.MB} MB, which is the limit"
             )
-        return line
+        return line.removeprefix("\ufeff")  # joined files each keep their byte-order mark
 
     csv.field_size_limit(limits.CSV_ROW_BYTES)
     separator = max(_SEPARATORS, key=header.text.count)
@@ -134,6 +178,14 @@ def _is_utf8(content: bytes) -> bool:
 def _is_cut(cell: str) -> bool:
     """Excel counts in UTF-16."""
     return len(cell) <= _EXCEL_CELL and len(cell.encode("utf-16-le")) == 2 * _EXCEL_CELL
+
+
+def _is_unreadable(cell: str) -> bool:
+    """pandas reads Parquet's lists as arrays, and prints those with line breaks for commas. Parsing all is slow."""
+    if not cell.startswith(("[{'", "{'")):
+        return False
+    is_doubtful = "\n" in cell or "dtype=object" in cell or len(cell) > limits.MB
+    return is_doubtful and isinstance(structured(cell), str)
 
 
 def _number(cell: str, *, is_count: bool) -> str:

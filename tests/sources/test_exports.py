@@ -43,6 +43,18 @@ WRITERS = {
         status_code=spans.status_code + " ", span_kind=spans.span_kind + " "
     ).to_csv(path),
     "csv under a title": lambda spans, path: path.write_text("Spans\n\n" + spans.to_csv() + ",,\n\n"),
+    **{
+        f"csv with {blank} for nothing": lambda spans, path, blank=blank: spans.to_csv(path, na_rep=blank)
+        for blank in ("NA", "NULL", "NaN")
+    },
+    "joined csv files": lambda spans, path: path.write_bytes(
+        b"".join(part.to_csv(quoting=csv.QUOTE_ALL).encode("utf-8-sig") for part in (spans[:3], spans[3:]))
+    ),
+    "joined json lines files": lambda spans, path: path.write_bytes(
+        b"".join(
+            part.to_json(orient="records", lines=True, **ISO).encode("utf-8-sig") for part in (spans[:3], spans[3:])
+        )
+    ),
     "gzipped csv": lambda spans, path: path.write_bytes(gzip.compress(spans.to_csv().encode())),
     "json lines": lambda spans, path: spans.to_json(path, orient="records", lines=True, **ISO),
     "json with NaN": lambda spans, path: path.write_text(json.dumps(spans.to_dict("records"), default=str, indent=1)),
@@ -108,6 +120,13 @@ def test_a_damaged_table_is_refused_with_the_cause(spans, tmp_path, column, valu
     spans.assign(**{column: value}).to_csv(tmp_path / "spans.csv", index=False)
     with pytest.raises(SourceError, match=f"spans.csv: .*{message}"):
         evaluate(read(tmp_path / "spans.csv"))
+
+
+@pytest.mark.parametrize(("packing", "name"), [("zip", "a ZIP archive or a workbook"), ("xz", "xz"), ("bz2", "bzip2")])
+def test_another_archive_than_gzip_is_named(spans, tmp_path, packing, name):
+    spans.to_csv(tmp_path / "spans", compression=packing)
+    with pytest.raises(SourceError, match=f"it is .*{name}: unpack it"):
+        list(read(tmp_path / "spans"))
 
 
 def test_json_under_a_title_is_not_taken_for_a_csv(spans, tmp_path):

@@ -1,11 +1,15 @@
 """A span export that a spreadsheet has saved."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from phoenix_trace_evals import SourceError, evaluate, read
+from phoenix_trace_evals import ConfigError, SourceError, evaluate, read
 from phoenix_trace_evals.frame.times import timestamps
+from phoenix_trace_evals.sources.outcome_files import read_outcomes
 from phoenix_trace_evals.testing import agent
+
+OUTPUT = "attributes.output.value"
 
 
 def saved(spans, **how):
@@ -58,6 +62,61 @@ def test_a_cell_that_was_cut_is_not_checked():
     report = evaluate(saved(spans), config={}, select=["unrecovered_error"])
     assert list(report.not_checked.rule) == ["unrecovered_error"]
     assert "a spreadsheet cut at 32,767 characters" in report.notes[0]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        np.array([{"message.role": "user"}, {"message.content": "Please cancel my order. " * 5}]),
+        [{"message.contents": np.array([{"message_content.text": "Hi"}])}],
+        [{"message.content": "long " * 500_000}],
+    ],
+    ids=["an array", "an inner array", "too long"],
+)
+def test_a_list_that_cannot_be_parsed_is_not_checked(cell):
+    source = saved(run().assign(**dict.fromkeys(["attributes.llm.input_messages", OUTPUT], str(cell))))
+    (spans,) = source
+    assert set(spans["attributes.llm.input_messages"]) == {"__REDACTED__"}
+    assert set(spans[OUTPUT]) == {str(cell)}
+    assert "were not checked: 4, from line" in source.notes[0]
+
+
+def test_a_result_that_only_looks_like_a_blank_is_kept():
+    (spans,) = saved(run(result="NaN"))
+    assert "NaN" in set(spans[OUTPUT])
+
+
+def with_times(spans, form):
+    return spans.assign(**{name: spans[name].dt.strftime(form) for name in ("start_time", "end_time")})
+
+
+@pytest.mark.parametrize("form", ["%Y/%m/%d %H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d", "%d.%m.%Y %H:%M:00"])
+def test_times_that_have_lost_their_seconds(form):
+    with pytest.raises(SourceError, match="its times have no seconds"):
+        list(saved(with_times(run(), form)))
+
+
+def test_whole_seconds_get_a_note_only_where_the_order_is_lost():
+    in_order = saved(with_times(run(seconds=3), "%Y-%m-%d %H:%M:%S"))
+    assert list(in_order)
+    assert not in_order.notes
+    at_once = saved(with_times(run(), "%Y-%m-%d %H:%M:07"))
+    assert list(at_once)
+    assert "its times are whole seconds" in at_once.notes[0]
+
+
+@pytest.mark.parametrize("mangled", ["1.23457E+31", "1,23457E+15", "1E+20"])
+def test_an_outcomes_id_that_became_a_number(tmp_path, mangled):
+    (tmp_path / "outcomes.csv").write_text(f"trace_id;passed\n12e4;1\n{mangled};1\n")
+    with pytest.raises(ConfigError, match="a spreadsheet has turned ids into numbers") as refusal:
+        read_outcomes(tmp_path / "outcomes.csv")
+    assert mangled in str(refusal.value)
+
+
+@pytest.mark.parametrize("text", ["#note\ntask_id,passed\n# so far, so good\n#17,1\n", "#,task_id,passed\n1,#17,1\n"])
+def test_a_number_sign_in_a_table_of_outcomes_need_not_be_a_comment(tmp_path, text):
+    (tmp_path / "outcomes.csv").write_text(text)
+    assert read_outcomes(tmp_path / "outcomes.csv").known == {"task": {"#17": True}}
 
 
 @pytest.mark.parametrize("mangled", ["1,23457E+15", "1,234,567,890,123,450", "12345678901234"])
