@@ -106,7 +106,7 @@ def _repeats(traces: Traces, trace: Trace, waits: list[tuple[ToolCall, int]]) ->
             continue
         # A poll and the sleep after it are one cycle, whose finding names the sleep.
         own = [
-            (tries, role == "wait" or traces.is_polling(call))
+            (tries, role in ("wait", "read") or traces.is_polling(call))
             for call, tries in waits
             if role == "wait" or call.tool == tool
         ]
@@ -114,8 +114,6 @@ def _repeats(traces: Traces, trace: Trace, waits: list[tuple[ToolCall, int]]) ->
         polls = max((tries for tries, is_poll in own if is_poll), default=1)
         yield (measures.REPEATS, "tools", tool), [repeats]
         yield (measures.POLLS, "tools", tool), [polls]
-        if role == "read":
-            yield (measures.REFETCHES, "tools", tool), [repeats]
 
 
 def _waits(traces: Traces, trace: Trace) -> Iterator[tuple[ToolCall, int]]:

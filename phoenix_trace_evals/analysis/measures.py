@@ -58,14 +58,12 @@ SPAN_SECONDS = Measure("slow_span", "max_seconds", 95, factor=2, margin=1, stray
 TRACE_SECONDS = Measure("slow_trace", "max_seconds", 95, factor=2, margin=5, stray=60)
 CALLS = Measure("tool_overuse", "max_calls", 95, factor=2, margin=3, stray=20, whole=True)
 SHELL_CALLS = Measure("tool_overuse", "max_shell_calls", 95, factor=2, margin=10, stray=100, whole=True)
-REPEATS, POLLS, REFETCHES = (
-    Measure(rule, option, 95, factor=1.5, stray=0, whole=True, only_loosens=True)
-    for rule, option in (("tool_loop", "max_repeats"), ("tool_loop", "max_polls"), ("redundant_call", "max_repeats"))
+REPEATS, POLLS = (
+    Measure("tool_loop", option, 95, factor=1.5, stray=0, whole=True, only_loosens=True)
+    for option in ("max_repeats", "max_polls")
 )
 PROMPT_TOKENS = Measure("prompt_spike", "p99_tokens", 99, factor=1, whole=True)  # the rule doubles it
 TOKENS = Measure("token_budget", "max_tokens", 99, factor=2, margin=1000, whole=True)
 COST = Measure("cost_budget", "max_cost", 99, factor=2, margin=0.01)
 
-CALIBRATED = {
-    measure.rule for measure in (SPAN_SECONDS, TRACE_SECONDS, CALLS, REPEATS, REFETCHES, PROMPT_TOKENS, TOKENS, COST)
-}
+CALIBRATED = {measure.rule for measure in (SPAN_SECONDS, TRACE_SECONDS, CALLS, REPEATS, PROMPT_TOKENS, TOKENS, COST)}

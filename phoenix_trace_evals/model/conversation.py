@@ -88,7 +88,11 @@ class Conversations:
         """The first prompt holds the task and, in a chat, the earlier turns."""
         first = next((llm for llm in trace.llm_calls if not llm.nested), None)
         if first is None or not (messages := self._prompts.whole(first.position)):
-            trace.absent |= PROMPTS
+            if first and self._prompts.is_masked(first.position):
+                # An LLM call that is a trace by itself has this turn's tool results only in its prompt.
+                trace.lost |= PROMPTS | (OUTCOMES if first.span_id == trace.span_id else 0)
+            else:
+                trace.absent |= PROMPTS
             return
         asked = len(messages) - 1
         while asked >= 0 and messages[asked].role != "user":

@@ -10,6 +10,7 @@ from openinference.semconv.trace import SpanAttributes, ToolAttributes
 from ..frame import names
 from ..frame.chat import ChatMessage, content_text, from_openinference, from_provider
 from ..frame.values import as_text, canonical, dig, items_of, json_bytes, structured, without_nulls
+from .results import is_masked
 from .tree import SpanTree
 
 
@@ -32,6 +33,10 @@ class Prompts:
         if messages and messages[0].role != "system" and (given := self._instructions.at(self._rows[position])):
             messages.insert(0, ChatMessage("system", content_text(structured(given))))
         return messages
+
+    def is_masked(self, position: int) -> bool:
+        """The whole list of messages is, as when a spreadsheet has cut it."""
+        return any(is_masked(listed.at(self._rows[position])) for listed in (self._messages, self._gen_ai_messages))
 
     def since_last_reply(self, position: int) -> list[ChatMessage]:
         found = []

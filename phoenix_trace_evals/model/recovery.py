@@ -37,7 +37,16 @@ class Recoveries:
                 found = "unknown"
             elif how != "none":
                 return how, call
-        return found, None
+        return "unknown" if self._asked_again(failed, trace) else found, None
+
+    def _asked_again(self, failed: ToolCall, trace: Trace) -> bool:
+        """The model asked for the same job later, and the trace does not show what came of that."""
+        others, deeds = self._settings.tool(failed.tool).substitutes, self._names[failed.tool].deeds
+        return any(
+            request.tool == failed.tool or request.tool in others or deeds & self._names[request.tool].deeds
+            for llm, request in trace.unanswered[-_LISTS_READ:]
+            if llm.position > failed.position and trace.ending != "paused"
+        )
 
     def _explains_absence(self, failed: ToolCall, later: Sequence[ToolCall], trace: Trace) -> ToolCall | None:
         """Not finding a thing is the answer to a lookup that follows its deletion or comes before its creation."""

@@ -9,11 +9,13 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from openinference.semconv.trace import SpanAttributes
 
 from ..errors import SourceError
 from ..frame import names
+from ..frame.spanframe import SpanFrame
 from ..frame.values import structured
 from . import exports, limits
 from .documents import Line
@@ -102,31 +104,27 @@ def read(header: Line, lines: Iterable[str], notes: list[str]) -> Iterator[Piece
                 f"{len(unreadable)}, from line {unreadable[0]} on. Export Parquet or JSON Lines instead"
             )
 
-    is_rounded = False
     for piece in exports.from_records(rows()):
-        if _has_lost_order(piece.spans, "min"):
+        if _has_lost_order(piece.spans):
             raise SourceError(
-                "its times have no seconds. A spreadsheet drops the seconds that put spans in order: "
-                "use the export as Phoenix wrote it"
+                "its times are rounded, so the order of some calls is lost. A spreadsheet drops the seconds or their "
+                "fractions: use the export as Phoenix wrote it"
             )
-        is_rounded = is_rounded or _has_lost_order(piece.spans, "s")
         yield piece
-    if is_rounded:
-        notes.append(
-            "its times are whole seconds, so some spans' order is lost and their findings may be wrong. "
-            "Use the export as Phoenix wrote it"
-        )
 
 
-def _has_lost_order(spans: pd.DataFrame, unit: str) -> bool:
-    """The times were rounded to this unit, and two children of a span begin and end at the same one."""
+def _has_lost_order(spans: pd.DataFrame) -> bool:
+    """Times are whole seconds, and calls lie within the same one. Tools that all worked may have run in any order."""
     if names.START not in spans or names.END not in spans:
         return False
     starts = spans[names.START].dropna()
-    if not starts.dt.floor(unit).equals(starts):
+    if not starts.dt.floor("s").equals(starts):
         return False
-    instant = spans[spans[names.START] == spans[names.END]].drop_duplicates([names.TRACE_ID, names.SPAN_ID])
-    return bool(instant.duplicated([names.TRACE_ID, names.PARENT_ID, names.START]).any())
+    frame = SpanFrame(spans)
+    is_call = np.isin(frame.kinds, ("LLM", "TOOL")) & (spans[names.START] == spans[names.END])
+    calls = spans.assign(decides=(frame.kinds == "LLM") | frame.errored)[is_call]
+    calls = calls.drop_duplicates([names.TRACE_ID, names.SPAN_ID])
+    return bool((calls.duplicated([names.TRACE_ID, names.START], keep=False) & calls.decides).any())
 
 
 def _without_blanks(row: dict[str, str]) -> dict[str, str]:

@@ -143,3 +143,25 @@ def test_a_masked_retry_leaves_a_failure_undecided_and_no_retry_leaves_it_a_hit(
     assert outcome("unrecovered_error", failed.spans()) == "hit"
     retried = failed.call("book_room", "__REDACTED__", result="__REDACTED__").answer("It is booked.")
     assert outcome("unrecovered_error", retried) == outcome("false_success", retried) == "unchecked"
+
+
+PROMPT = "attributes.llm.input_messages"
+
+
+@pytest.mark.parametrize("hidden", [None, "__REDACTED__"])
+@pytest.mark.parametrize(
+    ("tool", "expected"), [("book_room", "unchecked"), ("reserve_room", "unchecked"), ("get_map", "hit")]
+)
+def test_a_retry_whose_result_is_only_in_a_hidden_prompt_is_undecided(hidden, tool, expected):
+    run = agent("Book room 12").call("book_room", room=12, error="timed out").call(tool, room=12)
+    spans = run.answer("The room is booked.").spans()
+    spans = spans.drop(spans.index[spans.span_kind == "TOOL"][-1])
+    spans.at[spans.index[spans.span_kind == "LLM"][-1], PROMPT] = hidden
+    assert outcome("unrecovered_error", spans) == outcome("false_success", spans) == expected
+
+
+def test_a_lone_llm_call_with_a_masked_prompt_is_no_pass():
+    spans = booking(result="ok")
+    last = spans[spans.span_kind == "LLM"].tail(1).assign(parent_id=None)
+    assert evaluate(last, config={}).traces.verdict.item() == "pass"
+    assert evaluate(last.assign(**{PROMPT: "__REDACTED__"}), config={}).traces.verdict.item() == "unchecked"

@@ -92,17 +92,17 @@ def with_times(spans, form):
 
 @pytest.mark.parametrize("form", ["%Y/%m/%d %H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d", "%d.%m.%Y %H:%M:00"])
 def test_times_that_have_lost_their_seconds(form):
-    with pytest.raises(SourceError, match="its times have no seconds"):
+    with pytest.raises(SourceError, match="its times are rounded"):
         list(saved(with_times(run(), form)))
 
 
-def test_whole_seconds_get_a_note_only_where_the_order_is_lost():
-    in_order = saved(with_times(run(seconds=3), "%Y-%m-%d %H:%M:%S"))
-    assert list(in_order)
-    assert not in_order.notes
-    at_once = saved(with_times(run(), "%Y-%m-%d %H:%M:07"))
-    assert list(at_once)
-    assert "its times are whole seconds" in at_once.notes[0]
+def test_whole_seconds_are_refused_only_where_the_order_is_lost():
+    spans = run(seconds=3, error="no such order")
+    assert evaluate(saved(with_times(spans, "%Y-%m-%d %H:%M:%S")), config={}).traces.verdict.item() == "block"
+    with pytest.raises(SourceError, match="its times are rounded"):
+        list(saved(with_times(spans, "%Y-%m-%d %H:%M:07")))
+    tools = agent("Look").call("get_order").call("get_invoice").spans().query("span_kind != 'LLM'")
+    assert list(saved(with_times(tools, "%Y-%m-%d %H:%M:07")))
 
 
 @pytest.mark.parametrize("mangled", ["1.23457E+31", "1,23457E+15", "1E+20"])

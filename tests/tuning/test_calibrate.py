@@ -25,7 +25,7 @@ def day(number):
         run.call("export_report", id=number, seconds=200, error="timed out")
     run.call("export_report", id=number, seconds=90 + number / 10)
     for result in ("a", "a", "a", "a", "b"):
-        run.call("get_ticket", id=number, result=result)
+        run.call("ticket_queue", id=number, result=result)
     if number == 1:
         run.call("get_rare")
     return run.answer("Here it is.", tokens=(1000 + number, 10))
@@ -192,3 +192,17 @@ def test_any_name_survives_the_file_however_it_is_saved(tmp_path, encoding):
     thresholds = {Key("slow_span", "max_seconds", "tools", name): Threshold(1.5, 1.5, 0.2, traces=30) for name in names}
     (tmp_path / "b.toml").write_text(baseline_text(thresholds, "30 traces"), encoding, newline="\r\n")
     assert read_baseline(tmp_path / "b.toml").thresholds == thresholds
+
+
+def test_a_read_that_waits_long_loosens_polling_and_not_loops(tmp_path):
+    def waiting(number, results):
+        run = begin(number)
+        for result in results:
+            run.call("get_inbox", result=result)
+        return run.answer("Here it is.")
+
+    history = frame([waiting(number, "a" * 20 + "b") for number in range(40)])
+    config = {"baseline": calibrate(history, config={}, baseline=tmp_path / "learned.toml").path}
+    assert "tool_loop" in fired(waiting(1, "a" * 20 + "b"), {})
+    assert "tool_loop" not in fired(waiting(1, "a" * 20 + "b"), config)
+    assert "tool_loop" in fired(waiting(1, "aaaa"), config)
