@@ -145,6 +145,11 @@ def test_runs_that_look_at_once_send_one_alert(project, hook, monkeypatch):
     assert project.rows() == {}
 
 
+def totals(found):
+    """In no order: rules with spikes come first, and whether a week has one depends on the day of the test."""
+    return set(found.rules[["rule", "checked", "hits"]].itertuples(index=False))
+
+
 def test_gaps_samples_and_a_change_of_config(project):
     days = {number: day(number, seconds=50, empty=10 * (number == -1)) for number in (-7, -6, -5, -4, -2, -1)}
     ids = project.put(*(trace for traces in days.values() for trace in traces))
@@ -165,7 +170,7 @@ def test_gaps_samples_and_a_change_of_config(project):
 
     for every in ("30m", "6h", "1w"):
         again = trends(project=project.name, every=every, since="8d", config=config)
-        assert again.rules[["checked", "hits"]].equals(found.rules[["checked", "hits"]])
+        assert totals(again) == totals(found)
     matching = trends(project=project.name, where="latency_ms > 10", since="8d", config=config)
     assert matching.rules.checked.tolist() == [72] * 3
     with pytest.raises(ConfigError, match="no rate is stored for redundant_call"):
