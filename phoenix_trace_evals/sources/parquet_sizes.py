@@ -53,13 +53,22 @@ def rows_at_once(stream: IO[bytes], footer: Any) -> dict[int, int]:
     """How many rows can be read together, for each row group that has any. A file past a limit is refused."""
     counts = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
     limits.check_file_spans(sum(counts))
-    groups = {group: _columns(stream, footer, group) for group, rows in enumerate(counts) if rows > 0}
+    filled = [group for group, rows in enumerate(counts) if rows > 0]
+    _check_footer(stream, footer, filled)
+    groups = {group: _columns(stream, footer, group) for group in filled}
     columns = [column for own in groups.values() for column in own]
     packed = sum(column.stored.total_compressed_size for column in columns)
     if sum(column.unpacked for column in columns) > max(limits.ANY_RATIO_BYTES, packed * limits.PARQUET_RATIO):
         raise SourceError(f"it unpacks to over {limits.PARQUET_RATIO:,} times its size, which is the limit")
     repeats = _Repeats(stream, footer, max(limits.ANY_REPEATS_BYTES, packed * limits.PARQUET_RATIO))
     return {group: _rows_that_fit(own, counts[group], repeats) for group, own in groups.items()}
+
+
+def _check_footer(stream: IO[bytes], footer: Any, groups: list[int]) -> None:
+    """Arrow ends the process if it is asked about a damaged column. Asked to read no rows of it, it only raises."""
+    reader = opened(stream, metadata=footer).reader
+    for group in groups:
+        next(reader.iter_batches(0, [group], use_threads=False), None)
 
 
 def _rows_that_fit(columns: list[_Column], rows: int, repeats: "_Repeats") -> int:

@@ -118,3 +118,9 @@ def test_a_key_for_each_span_does_not_make_a_column_for_each():
     (spans,) = read("spans.json")
     assert len(spans.columns) < 1020
     assert list(evaluate(spans, config={}, select=["empty_output"]).traces.tokens) == [77]
+
+
+def test_a_parquet_footer_that_contradicts_itself_costs_only_its_file():
+    parquet.write_table(pa.table({"z": ["text", None]}), "whole")
+    optional, required = b"\x25\x02\x18\x01z", b"\x25\x00\x18\x01z"
+    assert "the file is damaged" in problem_with(Path("whole").read_bytes().replace(optional, required))
