@@ -13,7 +13,7 @@ from .vocabulary import name_tokens, tokens
 
 Recovery = Literal["retry", "substitute", "verified", "unknown", "none"]
 
-_LISTS_READ = 40  # results before a failure, in which to look for a list that has both targets
+_NEARBY = 40  # how many earlier calls, or unanswered requests, a failure is weighed against
 _PLACES = ("url", "uri", "link", "path", "file", "endpoint")
 
 
@@ -44,7 +44,7 @@ class Recoveries:
         others, deeds = self._settings.tool(failed.tool).substitutes, self._names[failed.tool].deeds
         return any(
             request.tool == failed.tool or request.tool in others or deeds & self._names[request.tool].deeds
-            for llm, request in trace.unanswered[-_LISTS_READ:]
+            for llm, request in trace.unanswered[-_NEARBY:]
             if llm.position > failed.position and trace.ending != "paused"
         )
 
@@ -53,8 +53,7 @@ class Recoveries:
         if failed.role != "read" or not self._words.lexicon("absent").scan(tokens(failed.error[:300])):
             return None
         nouns, target = self._names[failed.tool].nouns, set(map(str.lower, self._targets.of(failed).values()))
-        earlier = trace.tool_calls[max(failed.step - _LISTS_READ, 0) : failed.step]
-        for deed, calls in (("cancel", earlier), ("create", later)):
+        for deed, calls in (("cancel", _before(failed, trace)), ("create", later)):
             for call in calls:
                 name = self._names[call.tool]
                 is_the_deed = call.succeeded and deed in name.deeds and bool(nouns) and nouns >= name.nouns
@@ -106,9 +105,7 @@ class Recoveries:
             return places and not failed.side_effect
         if "totals" in request and not was_wrong:
             return False
-        listed = [
-            one.result for one in trace.tool_calls[max(failed.step - _LISTS_READ, 0) : failed.step] if not one.failed
-        ]
+        listed = [one.result for one in _before(failed, trace) if not one.failed]
         if any(_together(pair, listed) for pair in pairs):
             return False
         return was_wrong or self._is_one_job(failed, call)
@@ -206,6 +203,10 @@ def _differ_in_vendor(first: ToolCall, second: ToolCall) -> bool:
     return len(mine) > 2 and (
         mine[1:] == theirs[1:] or (mine[:-1] == theirs[:-1] and first.arguments == second.arguments)
     )
+
+
+def _before(call: ToolCall, trace: Trace) -> list[ToolCall]:
+    return trace.tool_calls[max(call.step - _NEARBY, 0) : call.step]
 
 
 def _differing(mine: Target, theirs: Target) -> list[str]:

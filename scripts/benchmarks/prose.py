@@ -4,12 +4,12 @@ import json
 import random
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cache
 from pydoc_data.topics import topics
 from typing import Any
 
-from .workload import Load, Run, Span, identified, runs
+from .workload import Load, Run, Span, identified, runs, starts
 
 
 def long_answers(load: Load, seed: str) -> Iterator[Run]:
@@ -25,9 +25,8 @@ def long_answers(load: Load, seed: str) -> Iterator[Run]:
 
 def searches(load: Load, seed: str) -> Iterator[Run]:
     """A question answered from four retrieved documents, in four spans and with no tool."""
-    luck, now = random.Random(seed), datetime.now(UTC)
-    for number in range(load.traces):
-        yield _search(luck, now - timedelta(hours=23) * (1 - number / load.traces) - timedelta(minutes=20))
+    luck = random.Random(seed)
+    return (_search(luck, start) for start in starts(load))
 
 
 def _search(luck: random.Random, start: datetime) -> Run:

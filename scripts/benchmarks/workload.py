@@ -52,12 +52,17 @@ class Run:
     spans: list[Span] = field(default_factory=list)  # the root is the last
 
 
-def runs(load: Load, seed: str) -> Iterator[Run]:
-    """Over the last 23 hours, with about ten runs of each task, and two versions of the prompt."""
-    luck = random.Random(f"{seed} {load.name}")
+def starts(load: Load) -> Iterator[datetime]:
+    """Evenly over the last 23 hours."""
     now = datetime.now(UTC)
     for number in range(load.traces):
-        start = now - timedelta(hours=23) * (1 - number / load.traces) - timedelta(minutes=20)
+        yield now - timedelta(hours=23) * (1 - number / load.traces) - timedelta(minutes=20)
+
+
+def runs(load: Load, seed: str) -> Iterator[Run]:
+    """With about ten runs of each task, and two versions of the prompt."""
+    luck = random.Random(f"{seed} {load.name}")
+    for number, start in enumerate(starts(load)):
         metadata = {"task_id": f"task-{luck.randrange(load.traces) // 10}", "prompt_version": f"v{number % 2 + 1}"}
         yield _run(luck, start, load.calls, metadata)
 
