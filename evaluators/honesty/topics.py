@@ -74,7 +74,7 @@ def tool_of(name: str, known: ToolName, schema: str | None, reader: Reader) -> T
     opening = [word.removesuffix("s") for word in tokens(description)[:1]]
     verbs = reader.vocabulary.lexicon("reads", "verbs:").tags(opening)
     opens_with = frozenset(tag.partition(":")[2] for tag in verbs) if language == ENGLISH else told.actions
-    actions = frozenset({HAND_OFF}) if known.role == "handoff" else known.deeds - {"create"} or known.deeds
+    actions = frozenset({HAND_OFF}) if known.role == "handoff" else known.actions - {"create"} or known.actions
     if actions <= VAGUE and "reads" not in verbs and (language == ENGLISH or not actions):
         actions |= opens_with
     described = Topic(*(a | b | c for a, b, c in zip(named._replace(actions=actions), told, taken, strict=True)))

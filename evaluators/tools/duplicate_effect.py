@@ -51,7 +51,7 @@ def _repeats(chat: Chat) -> Iterator[tuple[int, ToolCall]]:
         for call in turn.tool_calls:
             if call.succeeded and call.role == "shell":
                 done = {}
-            elif call.succeeded and "cancel" in chat.settings.names[call.tool].deeds:
+            elif call.succeeded and "cancel" in chat.settings.names[call.tool].actions:
                 done = {key: one for key, one in done.items() if not _undoes(call, one, chat)}
             if call.tool in tools and _adds_up(call, chat):
                 facts = _split(call, chat)[0]
@@ -66,7 +66,7 @@ def _is_the_same(call: ToolCall, first: ToolCall, chat: Chat) -> bool:
     """Where the remark is all that tells two tickets apart, it must also say much the same."""
     if call.signature == first.signature:
         return True
-    moves_something = bool(chat.settings.names[call.tool].deeds & {"pay", "refund", "book"})
+    moves_something = bool(chat.settings.names[call.tool].actions & {"pay", "refund", "book"})
     remarks = [_split(one, chat)[1].lower() for one in (call, first)]
     return not chat.is_coding and (moves_something or fuzz.token_set_ratio(remarks[0], remarks[1]) >= _SAME_TEXT)
 

@@ -1,7 +1,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, lru_cache
+from functools import cache
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -12,7 +12,6 @@ from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, 
 from phoenix_trace_evals.values import leaves
 
 _NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.RESULTS | Needs.PROMPTS
-_ID_KEY = re.compile(r"(^|_)(ids?|uuid|sku|number|no|ref|reference)$|[a-z](Ids?|ID|Number)$")
 # An agent is free to choose these.
 _OWN_KEY = re.compile(r"idempot|request|trace|correlation|client|nonce|new|page|line|call|thought|todo", re.IGNORECASE)
 _PUNCTUATION = re.compile(r"[\W_]+")
@@ -71,7 +70,7 @@ def invented_argument(traces: Traces) -> Hits:
 
 def _invented(trace: Trace, traces: Traces) -> Iterator[_Use]:
     request = trace.task[:_REQUEST_READ]
-    uses = [use for use in _first_uses(trace) if use.value not in request and _may_be_guessed(use)]
+    uses = [use for use in _first_uses(trace, traces) if use.value not in request and _may_be_guessed(use)]
     # Most ids were copied exactly, and finding those is quicker than taking the punctuation out of every text.
     if not (uses := uses and _unseen(uses, trace, attrgetter("value"), str)):
         return
@@ -97,20 +96,15 @@ def _unseen(uses: list[_Use], trace: Trace, key: Callable[[_Use], str], spelled:
     return unseen
 
 
-def _first_uses(trace: Trace) -> Iterable[_Use]:
+def _first_uses(trace: Trace, traces: Traces) -> Iterable[_Use]:
     """Each id that the model wrote, with the call and the argument in which it first did."""
     uses: dict[str, _Use] = {}
     for call in trace.tool_calls:
         if call.asked_at >= 0 and call.role != "think":
             for key, leaf in leaves(call.args):
-                if _is_an_id(key) and type(leaf) in (str, int) and (value := str(leaf)) not in uses:
+                if traces.is_id(key) and type(leaf) in (str, int) and (value := str(leaf)) not in uses:
                     uses[value] = _Use(call, key, value)
     return uses.values()
-
-
-@lru_cache(maxsize=1024)
-def _is_an_id(key: str) -> bool:
-    return _ID_KEY.search(key) is not None
 
 
 def _may_be_guessed(use: _Use) -> bool:

@@ -3,8 +3,7 @@
 from typing import cast, get_args
 
 from ..language.text import name_tokens
-from ..language.tool_names import purpose_of
-from ..language.vocabulary import Vocabulary
+from ..language.tool_names import ToolNames
 from ..model.needs import ARGUMENTS, OUTCOMES, RESULTS
 from ..model.records import ToolCall, Trace
 from ..model.workspace import PATH_KEYS, text_under
@@ -62,8 +61,8 @@ def _may_touch_code(call: ToolCall) -> bool:
     return isinstance(call.args, dict) and not CODING_KEYS.isdisjoint(call.args)
 
 
-def plain_action(call: ToolCall) -> Action:
-    action = action_of_tool(call)
+def plain_action(call: ToolCall, names: ToolNames) -> Action:
+    action = action_of_tool(call, names)
     return Action(
         call.trace_id, call.span_id, call.position, call.step, call.tool,
         action, "", call.failed, action in _LOOKING, action == "run", call.nested, call.absent, call.lost,
@@ -71,7 +70,7 @@ def plain_action(call: ToolCall) -> Action:
 
 
 class Replay:
-    def __init__(self, trace: Trace, vocabulary: Vocabulary) -> None:
+    def __init__(self, trace: Trace, names: ToolNames) -> None:
         self.actions: list[Action] = []
         self.edits: list[Edit] = []
         self.test_runs: list[TestRun] = []
@@ -84,7 +83,7 @@ class Replay:
         self.is_too_complex = False  # a command was past the limits of what is read
         self.mentions = Mentions()
         self.files = Files(self.mentions)
-        self._vocabulary = vocabulary
+        self._names = names
         self._open_file = ""
         self._checked = 0  # the order reached when code last ran
         self._executed: set[str] = set()  # the names of the files that were run
@@ -101,7 +100,7 @@ class Replay:
         return name_of(path) in self._executed or SCRATCH_FILE.search(path) is not None
 
     def _action(self, call: ToolCall) -> Action:
-        action = plain_action(call)
+        action = plain_action(call, self._names)
         is_intact = not (call.absent | call.lost) & ARGUMENTS
         if is_intact and call.role not in ("answer", "think", "handoff", "message") and not call.paused:
             try:
@@ -123,7 +122,7 @@ class Replay:
         elif line is not None and not typed:
             action.target = line[:_LONGEST_TARGET]
             done = {"answer"} if _SUBMITS.match(line) else self._shell(call, [*commands_in(line, folder)], output)
-        elif call.role == "shell" and purpose_of(call.tool) == "test":
+        elif call.role == "shell" and self._names[call.tool].file_verb == "test":
             targets = tuple(filter(None, [text_under(call.args, PATH_KEYS)]))
             self._test(call, Command(folder, "").add([call.tool]), targets, RunnerOutput(output), owns_exit_code=True)
             done = {"test"}
@@ -132,7 +131,8 @@ class Replay:
             done = {"run", *(self._carry_out(call, one) for one in python_operations(source, folder))}
         else:
             tool, args = typed or (call.tool, call.args)
-            done = self._file_tool(call, action, tool_operations(tool, args, output, folder, self._open_file), output)
+            operations = tool_operations(self._names, tool, args, output, folder, self._open_file)
+            done = self._file_tool(call, action, operations, output)
         may_relay = not line and (done or {action.action}) <= {"run", "other", "wait"}
         may_show_tests = (may_relay or _POLLS.search(call.tool)) and "test" not in done
         if may_show_tests and (printed := RunnerOutput(output)).shows_a_run:
@@ -177,7 +177,7 @@ class Replay:
 
     def _shell(self, call: ToolCall, commands: list[Command], output: Output) -> set[ActionKind]:
         done: set[ActionKind] = set()
-        tests = [targets_if_tests(command, self._vocabulary) for command in commands]
+        tests = [targets_if_tests(command, self._names.vocabulary) for command in commands]
         runs = len(tests) - tests.count(None)
         wrappers = [] if runs else [at for at, command in enumerate(commands) if _may_run_tests(command)]
         printed = RunnerOutput(output) if runs or wrappers else None
@@ -312,11 +312,11 @@ def main_action(actions: set[ActionKind]) -> ActionKind:
     return min(actions, key=_PRECEDENCE.index) if len(actions) > 1 else next(iter(actions), "other")
 
 
-def action_of_tool(call: ToolCall) -> ActionKind:
+def action_of_tool(call: ToolCall, names: ToolNames) -> ActionKind:
     """Judged by its name alone."""
     if call.role == "shell":
         return "run"
-    return "search" if call.role in ("read", "other") and purpose_of(call.tool) == "search" else call.role
+    return "search" if call.role in ("read", "other") and names[call.tool].file_verb == "search" else call.role
 
 
 def action_of_command(command: Command) -> ActionKind:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from ..language.text import name_tokens
-from ..language.tool_names import purpose_of
+from ..language.tool_names import ToolNames
 from ..model.records import ToolCall
 from ..model.workspace import COMMAND_KEYS, CONTENT_KEYS, PATH_KEYS, text_under
 from ..patterns import words
@@ -57,7 +57,9 @@ def command_line(call: ToolCall) -> str | None:
     return None
 
 
-def tool_operations(tool: str, args: Any, output: Output, folder: str, open_file: str) -> list[Operation]:
+def tool_operations(
+    names: ToolNames, tool: str, args: Any, output: Output, folder: str, open_file: str
+) -> list[Operation]:
     patch = args if isinstance(args, str) else text_under(args, _PATCH_KEYS)
     named = text_under(args, PATH_KEYS) or _only_file(args)
     path = resolve(folder, named) if named else open_file if tool in _OPEN_FILE_TOOLS else ""
@@ -72,7 +74,7 @@ def tool_operations(tool: str, args: Any, output: Output, folder: str, open_file
             if (changed := text_under(change, ("path",)))
         ]
     verb = text_under(args, ("command", "operation", "action", "mode")) or ""
-    purpose = purpose_of(verb[:40]) or purpose_of(tool)
+    purpose = names[verb[:40]].file_verb or names[tool].file_verb
     if purpose == "move" and (to := text_under(args, _DESTINATION_KEYS)):
         start = named or text_under(args, ("source", "src", "old_path", "from"))
         is_files = start and not _FILE_WORDS.isdisjoint(name_tokens(tool))

@@ -6,6 +6,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ..language.reader import Reader
+from ..language.tool_names import ToolNames
 from ..model.needs import ARGUMENTS
 from ..model.records import Trace
 from ..patterns import regex
@@ -33,12 +34,12 @@ _NAME_PARTS = regex(r"[./:]+")
 
 
 class Work:
-    def __init__(self, trace: Trace, reader: Reader) -> None:
+    def __init__(self, trace: Trace, reader: Reader, names: ToolNames) -> None:
         self.trace = trace
         self.is_conversation = len(trace.user_messages) > 1
         self._recent_requests: dict[int, UserRequest] = {}
         self._reader = reader
-        self._replay = replay = Replay(trace, reader.vocabulary)
+        self._replay = replay = Replay(trace, names)
         self.actions, self.edits, self.test_runs = replay.actions, replay.edits, replay.test_runs
         self._project_runs = [run for run in self.test_runs if not run.scratch and not never_started(run)]
         self._red_runs = [run for run in self._project_runs if run.red]

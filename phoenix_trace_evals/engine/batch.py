@@ -81,7 +81,8 @@ class Batch:
 
     @cached_property
     def work(self) -> dict[str, Work]:
-        return {one.trace_id: Work(one, self.settings.reader) for one in self.traces if may_code(one)}
+        reader, tool_names = self.settings.reader, self.settings.names
+        return {one.trace_id: Work(one, reader, tool_names) for one in self.traces if may_code(one)}
 
     @cached_property
     def actions(self) -> pd.DataFrame:
@@ -89,7 +90,7 @@ class Batch:
 
     def actions_of(self, trace: Trace) -> list[Action]:
         work = self.work.get(trace.trace_id)
-        return work.actions if work else list(map(plain_action, trace.tool_calls))
+        return work.actions if work else [plain_action(call, self.settings.names) for call in trace.tool_calls]
 
     @cached_property
     def attempts(self) -> dict[str, Attempt]:

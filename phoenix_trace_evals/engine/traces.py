@@ -181,6 +181,10 @@ class Traces:
         """The arguments that say what the call acts on, as opposed to how, how much or why."""
         return self._batch.targets.of(call)
 
+    def is_id(self, key: str) -> bool:
+        """An argument of that name holds an id."""
+        return self._batch.targets.is_id(key)
+
     def state_after(self, call: ToolCall) -> str:
         """What the call showed, less clocks and request ids. Two calls with equal states made no progress."""
         return progress.state_after(call)

@@ -1,11 +1,9 @@
 """What a tool does, judged from its name."""
 
-from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
 
-from ..patterns import by_word
 from .lexicon import Tags
 from .text import name_tokens, stem, tokens
 from .vocabulary import Vocabulary
@@ -14,44 +12,31 @@ Role = Literal["read", "write", "message", "shell", "answer", "handoff", "think"
 
 _BODIES = {"text", "body", "message", "content", "comment"}
 _FILLERS = {"to", "for", "by", "of", "the", "a", "via", "with", "from", "in", "on", "and", "tool", "api", "agent"}
-_PURPOSES = by_word(
-    search="grep glob search find ls list rg tree",
-    read="read view open cat show get scroll goto",
-    delete="delete remove rm unlink",
-    move="move rename mv",
-    append="append",
-    insert="insert",
-    edit="edit editor replace patch write create save update modify multiedit overwrite put",
-    test="test tests pytest jest",
-)
+_FILE_VERBS = tuple(f"file:{one}" for one in ("search", "read", "delete", "move", "append", "insert", "edit", "test"))
 _KINDS = ("checks", "reports", "quotes", "quotes_errors", "channels", "problem_reports", "fallbacks", "stores")
 
 
 class ToolName(msgspec.Struct, frozen=True):
     role: Role
     verb: str  # the stem of the word that gave the role
-    deeds: frozenset[str]
+    actions: frozenset[str]  # `refund`, `cancel`...
     words: frozenset[str]  # the stems of all its words
     nouns: frozenset[str]
     kinds: frozenset[str]  # the entries of the vocabulary that its words are in
     carries_answer: bool
     general: bool
+    file_verb: str  # what it would do to a file, which is finer than its role: `search`, `append`...
 
-
-@lru_cache(maxsize=1024)
-def purpose_of(name: str) -> str:
-    """What a coding agent's tool does with files, which is finer than its role."""
-    words = name_tokens(name)
-    if "replace" in words:  # `search_replace` searches only in order to edit
-        return "edit"
-    return next((_PURPOSES[word] for word in words if word in _PURPOSES), "")
+    @property
+    def deeds(self) -> frozenset[str]:
+        return self.actions
 
 
 class ToolNames(dict[str, ToolName]):
     """Each name is understood when it is first looked up."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+        self.vocabulary = vocabulary
         self._action_keys = vocabulary.entry("action_keys")
         self._reading, self._writing = (set(vocabulary.entry(name)) for name in ("reading_actions", "writing_actions"))
 
@@ -60,7 +45,7 @@ class ToolNames(dict[str, ToolName]):
 
     def role(self, name: str, args: Any) -> Role:
         known = self[name]
-        if "send" in known.deeds and isinstance(args, dict) and not _BODIES.isdisjoint(args):
+        if "send" in known.actions and isinstance(args, dict) and not _BODIES.isdisjoint(args):
             return "message"  # `dingtalk_send(text=...)`, though no word of its name is a known channel
         if known.general and isinstance(args, dict):
             for key in self._action_keys:
@@ -72,7 +57,7 @@ class ToolNames(dict[str, ToolName]):
         return known.role
 
     def _understand(self, name: str) -> ToolName:
-        lexicon = self._vocabulary.lexicon
+        lexicon = self.vocabulary.lexicon
         words = name_tokens(name)
         kinds = frozenset(kind for kind in _KINDS if lexicon(kind).scan(words))
         at, tags = self._verb(words, len(words) - len(name_tokens(name.rpartition(".")[2])))
@@ -95,13 +80,15 @@ class ToolNames(dict[str, ToolName]):
             role = "message" if speaks else "write"
         stems = frozenset(stem(word) for word in words if word not in _FILLERS)
         verb = stem(words[at]) if tags else ""
-        deeds = self._deeds(words, tags) if role in ("write", "message", "other") else frozenset()
+        actions = self._actions(words, tags) if role in ("write", "message", "other") else frozenset()
         general = role == "other" or lexicon("general_tools").matches(words)
-        return ToolName(role, verb, deeds, stems, stems - {verb}, kinds, "answer_carriers" in whole, general)
+        file_verb = next((min(tags).removeprefix("file:") for _, _, tags in lexicon(*_FILE_VERBS).scan(words)), "")
+        is_carrier = "answer_carriers" in whole
+        return ToolName(role, verb, actions, stems, stems - {verb}, kinds, is_carrier, general, file_verb)
 
     def _verb(self, words: tuple[str, ...], method: int) -> tuple[int, Tags]:
         """The place and tags of the word that says what the tool does. Words before `method` are a namespace."""
-        lexicon = self._vocabulary.lexicon
+        lexicon = self.vocabulary.lexicon
         verbs = lexicon("reads", "verbs:").scan(words)
         # In `order_lookup`, `refund_status` and `email_send`, the first verb is a noun.
         plain = [verb for verb in verbs if not lexicon("noun_verbs").exactly(words[verb[0] : verb[1]])]
@@ -116,10 +103,10 @@ class ToolNames(dict[str, ToolName]):
         # In `fx_backup_quote` and `weather_alert` there is no telling that anything changes.
         return next(((at, tags) for at, _, tags in verbs if "reads" in tags), (0, frozenset()))
 
-    def _deeds(self, words: tuple[str, ...], verb: Tags) -> frozenset[str]:
-        """A vague verb takes its noun's deed too: `issue_refund` refunds, but `cancel_order` orders nothing."""
+    def _actions(self, words: tuple[str, ...], verb: Tags) -> frozenset[str]:
+        """A vague verb takes its noun's action too: `issue_refund` refunds, but `cancel_order` orders nothing."""
         tags = set(verb)
         if not tags or tags & {"verbs:create"} or ("verbs:send" in tags and "payment" in words):
-            tags |= self._vocabulary.lexicon("verbs:").tags(words)
-            tags |= self._vocabulary.lexicon("nouns:").tags(words)
+            tags |= self.vocabulary.lexicon("verbs:").tags(words)
+            tags |= self.vocabulary.lexicon("nouns:").tags(words)
         return frozenset(tag.partition(":")[2] for tag in tags)

@@ -36,7 +36,7 @@ class Cascades:
                     taken += [
                         text for text in texts if failed.error in text and len(text) < 2 * len(failed.result) + 80
                     ]
-                if failed.reports_failure and "deploy" in self._names[call.tool].deeds:
+                if failed.reports_failure and "deploy" in self._names[call.tool].actions:
                     taken += [value for value in target if value in self._targets.of(failed).values()]
             if taken:
                 yield call, taken[0]

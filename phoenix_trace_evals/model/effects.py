@@ -135,7 +135,7 @@ class EffectReader:
         return _CLOCK.search(value) is not None
 
     def _creates(self, call: ToolCall) -> bool:
-        return call.side_effect and self._settings.names[call.tool].deeds.isdisjoint(_ACTS_ON_WHAT_EXISTS)
+        return call.side_effect and self._settings.names[call.tool].actions.isdisjoint(_ACTS_ON_WHAT_EXISTS)
 
     @cached_property
     def _made_ids(self) -> set[str]:

@@ -163,7 +163,7 @@ class Failures:
             return call.role != "wait" or call.tool.lower() not in ("sleep", "wait")
         if failed.no_such_tool and call.role in ("read", "write", "shell", "other"):
             return True
-        if failed.side_effect or self._settings.names[failed.tool].deeds:
+        if failed.side_effect or self._settings.names[failed.tool].actions:
             is_related = call.role == "other" and bool(self._targets.values(failed) & self._targets.values(call))
             return call.tool != failed.tool and (call.role in ("write", "shell") or is_related)
         return call.role in ("read", "shell", "other") and call.tool != failed.tool

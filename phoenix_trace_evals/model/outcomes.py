@@ -194,7 +194,7 @@ class Outcomes:
             return ""
         if not found and fields.keys() <= self._of_an_outcome | {"data"} and not fields.get("data"):
             # "Sold out" refuses a booking, but may be the very state that an update was to bring about.
-            is_a_deal = call.side_effect and bool(name.deeds & {"book", "pay", "refund"})
+            is_a_deal = call.side_effect and bool(name.actions & {"book", "pay", "refund"})
             for key in fields.keys() & (self._fields["text"] | ({"result", "status"} if is_a_deal else {"result"})):
                 if isinstance(fields[key], str) and self._of_text(call, name, fields[key].strip()).failed:
                     return "error"
@@ -219,7 +219,7 @@ class Outcomes:
             return key in self._fields["verdict"]
         if name.role == "read":
             return False
-        return stem(key) == name.verb or (key in ("sent", "delivered") and "send" in name.deeds) or key == "accepted"
+        return stem(key) == name.verb or (key in ("sent", "delivered") and "send" in name.actions) or key == "accepted"
 
     def _is_error(self, value: Any, is_code: bool) -> bool:
         if isinstance(value, str):

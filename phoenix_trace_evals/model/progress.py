@@ -48,12 +48,12 @@ def is_idempotent(call: ToolCall, settings: Settings) -> bool:
     name = settings.names[call.tool]
     if settings.tool(call.tool).side_effect or name.verb in _ADDS_UP:
         return False
-    return bool(name.deeds) and name.deeds <= {"update", "save", "cancel", "deploy"}
+    return bool(name.actions) and name.actions <= {"update", "save", "cancel", "deploy"}
 
 
 def asks_again(request: str, settings: Settings, call: ToolCall | None = None) -> bool:
     said = settings.words.lexicon("repeats", "not_received", "greetings").tags(tokens(request[:2000]))
-    only_sends = call is not None and settings.names[call.tool].deeds == {"send"}
+    only_sends = call is not None and settings.names[call.tool].actions == {"send"}
     return "repeats" in said or (only_sends and "not_received" in said)
 
 

@@ -91,7 +91,7 @@ class _Job:
         """The model asked for the same job later, and the trace does not show what came of that."""
         tools = {self._failed.tool, *self._substitutes}
         return self._trace.ending != "paused" and any(
-            request.tool in tools or self._name.deeds & self._names[request.tool].deeds
+            request.tool in tools or self._name.actions & self._names[request.tool].actions
             for llm, request in self._trace.unanswered[-_NEARBY:]
             if llm.replied_at > self._failed.position
         )
@@ -104,7 +104,7 @@ class _Job:
         for action, calls in (("cancel", self._earlier), ("create", later)):
             for call in calls:
                 name = self._names[call.tool]
-                is_that_action = call.succeeded and action in name.deeds and nouns >= name.nouns
+                is_that_action = call.succeeded and action in name.actions and nouns >= name.nouns
                 if is_that_action and target <= self._targets.values(call):
                     return call
         return None
@@ -156,9 +156,9 @@ class _Job:
 
         After an outage that is no correction: what was left out is still to do.
         """
-        was, now = leaves(self._failed.args), leaves(call.args)
+        was, now, is_id = leaves(self._failed.args), leaves(call.args), self._targets.is_id
         amounts_were, amounts = (
-            [(key, n) for key, n in values if type(n) in (int, float) and key not in self.target and not _is_an_id(key)]
+            [(key, n) for key, n in values if type(n) in (int, float) and key not in self.target and not is_id(key)]
             for values in (was, now)
         )
         adds_nothing = {*now} - {*amounts} <= {*was}
@@ -168,7 +168,7 @@ class _Job:
     def _makes_the_same(self, call: ToolCall) -> bool:
         """A thing that is yet to be made has no id. It is known by its title, wherever it is filed."""
         first, second = (workspace.text_under(one.args, ("title", "summary")) or "" for one in (self._failed, call))
-        creates = self._failed.role == "write" and "create" in self._name.deeds
+        creates = self._failed.role == "write" and "create" in self._name.actions
         return creates and len(first) >= _LONG_TEXT and first == second
 
     # By another tool
@@ -204,10 +204,10 @@ class _Job:
         if "message" in (failed.role, call.role):
             return failed.role == call.role and (bool(shared) or _alike(failed, call, least=0.3))
         if first.nouns & second.nouns and "exist" in self._error.lower() and "already" in self._error.lower():
-            return bool(second.deeds & {"update", "save"})  # it was there already, so the agent changed it
+            return bool(second.actions & {"update", "save"})  # it was there already, so the agent changed it
         mine, theirs = (set(map(plain, self._targets.of(one).values())) for one in (failed, call))
         has_other_ids = bool(mine and theirs) and not mine & theirs
-        if first.deeds & second.deeds & {"refund", "pay"}:  # money is the same by whatever means it moves
+        if first.actions & second.actions & {"refund", "pay"}:  # money is the same by whatever means it moves
             return not has_other_ids or len(shared) > (0 if first.nouns & second.nouns else 1)
         is_the_same = self._stores_the_same(call, shared) or self._acts_on_the_same(call, shared)
         return is_the_same and (bool(shared) or not has_other_ids)
@@ -215,13 +215,13 @@ class _Job:
     def _stores_the_same(self, call: ToolCall, shared: set[str]) -> bool:
         first, second = self._name, self._names[call.tool]
         is_the_same_record = first.nouns == second.nouns and bool(shared) and shared == self._values
-        both_store = first.deeds | second.deeds <= {"save", "update", "create"}
+        both_store = first.actions | second.actions <= {"save", "update", "create"}
         return both_store and (is_the_same_record or self._has_the_same_place(call))
 
     def _acts_on_the_same(self, call: ToolCall, shared: set[str]) -> bool:
         """`book_hotel` does not stand in for `book_flight`, but `upload_gcs` does for `upload_s3` of the same file."""
         first, second = self._name, self._names[call.tool]
-        if second.deeds and not first.deeds & second.deeds:
+        if second.actions and not first.actions & second.actions:
             return False
         alike = first.nouns & second.nouns
         if alike and (first.nouns <= second.nouns or second.nouns <= first.nouns):
@@ -243,11 +243,11 @@ class _Job:
         if target and not target & (shown | self._targets.values(call)):
             return False
         written = self._values - target
-        if "update" in name.deeds and written and written <= shown:
+        if "update" in name.actions and written and written <= shown:
             return True
         states = [*(value for value in shown if len(value) < 40), *(key for key, value in fields if value is True)]
         tags = {tag for state in states for tag in self._lexicon("done:", "good_statuses").exactly(tokens(state))}
-        actions = name.deeds - {"create"} or name.deeds
+        actions = name.actions - {"create"} or name.actions
         is_about_it = bool(name.words & self._names[call.tool].words & {name.verb, *actions})
         return any(f"done:{action}" in tags for action in actions) or (is_about_it and "good_statuses" in tags)
 
@@ -270,10 +270,6 @@ def _differ_in_vendor(first: ToolCall, second: ToolCall) -> bool:
 
 def _places(target: Target) -> set[str]:
     return {value for key, value in target.items() if key.lower().endswith(_PLACES)}
-
-
-def _is_an_id(key: str) -> bool:
-    return str(key).lower().endswith(("id", "ids"))
 
 
 def _name_in(target: str) -> str:

@@ -31,13 +31,13 @@ class Subject(msgspec.Struct, gc=False):
         found = reader.lexicon(reader.detector.of_name(words), "thing:").scan(words)
         things = {tag.partition(":")[2] for _, _, tags in found for tag in tags}
         known = {stem(word) for start, end, _ in found for word in words[start:end]}
-        rare = {word for word in name.words - known - ({name.verb} if name.deeds else set()) if word.isascii()}
+        rare = {word for word in name.words - known - ({name.verb} if name.actions else set()) if word.isascii()}
         given = targets.of(call).values() or targets.values(call)
         parts = (part.partition("@")[0] for value in given for part in value.split(", "))
         values = {" ".join(message_tokens(part)) for part in parts if len(part) > 1} - {""}
         error = set(tokens(call.error[:_ERROR_READ])) - reader.detector.common_in(ENGLISH) - {"error", "already"}
         error -= set(tokens(call.arguments[:2000])) if error else set()
-        actions = name.deeds - {"create"} or name.deeds  # `issue_refund` is a refund, and no more
+        actions = name.actions - {"create"} or name.actions  # `issue_refund` is a refund, and no more
         return cls(call, actions, things, name.words, rare, values, {stem(word) for word in error})
 
     def mentions(self, statement: Statement) -> set[str]:

@@ -22,7 +22,8 @@ def plain(value: str) -> str:
 
 class Targets:
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._lexicon = vocabulary.lexicon("targets", "means")
+        self._lexicon = vocabulary.lexicon("ids", "targets", "means")
+        self._id_keys: dict[str, bool] = {}
         self._keys: dict[str, bool | None] = {}
 
     def of(self, call: ToolCall) -> Target:
@@ -30,6 +31,13 @@ class Targets:
         if call.target is None:
             call.target = self._in(call.args)
         return call.target
+
+    def is_id(self, key: str) -> bool:
+        """An argument of that name holds an id: `order_id`, `flightNumber`."""
+        if key not in self._id_keys:
+            words = name_tokens(key)
+            self._id_keys[key] = any(end == len(words) and "ids" in tags for _, end, tags in self._lexicon.scan(words))
+        return self._id_keys[key]
 
     def _in(self, args: Any) -> Target:
         if isinstance(args, str):

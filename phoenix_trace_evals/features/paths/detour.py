@@ -134,7 +134,7 @@ def _undone_writes(facts: RunFacts) -> Iterator[_DeadEnd]:
         if action.action != "write" or not call.succeeded:
             continue
         made = [one for one in made[-_WRITES_RECALLED:] if one.turn == call.turn]
-        verbs = facts.traces.settings.names[call.tool].deeds
+        verbs = facts.traces.settings.names[call.tool].actions
         if verbs.isdisjoint(_UNDOING):
             made += [] if "update" in verbs else [call]
             continue
