@@ -21,7 +21,7 @@ KEY = "sk-" + "Zq8Lm3Xv9Tb2Nc7Rw5Ky1Hd4"
 
 
 def table(first):
-    lines = re.search(rf"^\| {first} \|.*?\n\n", PAGE, re.MULTILINE | re.DOTALL)[0].strip().splitlines()
+    lines = re.search(rf"^\| {first} \|.*\n(\|.*\n)+", PAGE, re.MULTILINE)[0].splitlines()
     heading, _, *rows = ([cell.strip(" `") for cell in line.strip("|").split("|")] for line in lines)
     return [(row[0], dict(zip(heading[1:], row[1:], strict=True))) for row in rows]
 
