@@ -1,16 +1,18 @@
-"""Which language a text is in, told by the words that each language's file lists."""
+"""Which language a text is in, told by the everyday words that each language's file lists."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from .lexicon import Lexicon
 from .text import tokens
 from .vocabulary import ENGLISH, OTHER, Vocabulary
 
 _WORDS_READ = 120
-_SURELY_ENGLISH = 0.6  # the share of known words
 _MANY_WORDS = 10  # more of the common English words than any other language shares
+_CLEAR_LEAD = 2  # in common words
+_SURE_LEAD = 4
+# Shares of a text's words that a language's file lists.
+_SURELY_ENGLISH = 0.6
 _LEAST_KNOWN = 0.24
-_CLEAR_LEAD = 2
 
 
 class Detector:
@@ -20,16 +22,20 @@ class Detector:
         self._common: dict[str, frozenset[str]] = {}
 
     def of_text(self, words: list[str]) -> str:
-        """English is tried first, so that English traffic loads no other file."""
-        words = [word for word in words[:_WORDS_READ] if word.isalpha() or "'" in word]
-        is_plain_english = len(self.common_in(ENGLISH).intersection(words)) >= _MANY_WORDS and self._is_latin(words)
-        if is_plain_english or self._known(words, ENGLISH) >= _SURELY_ENGLISH * len(words):
+        """Common words settle most texts. Where they do not, as in "Refund issued", all that each file lists counts."""
+        distinct = set(words[:_WORDS_READ])
+        if len(distinct & self.common_in(ENGLISH)) >= _MANY_WORDS and max(filter(str.isalpha, distinct)) < "\u0370":
             return ENGLISH
-        votes = self._votes(words)
-        most = max(votes.values())
+        votes = self._votes(distinct)
+        *_, second, most = sorted(votes.values())
+        if most >= second + _SURE_LEAD:
+            return max(votes, key=votes.__getitem__)
+        words = [word for word in words[:_WORDS_READ] if word.isalpha() or "'" in word]
+        if self._known(words, ENGLISH) >= _SURELY_ENGLISH * len(words):
+            return ENGLISH
         close = {code: self._known(words, code) for code, count in votes.items() if count > most - _CLEAR_LEAD}
         best = max(close, key=lambda code: close[code] + votes[code])
-        return best if close[best] > _LEAST_KNOWN * len(words) or votes[best] > 2 * _CLEAR_LEAD else OTHER
+        return best if close[best] > _LEAST_KNOWN * len(words) or votes[best] > _SURE_LEAD else OTHER
 
     def is_likely_english(self, words: list[str]) -> bool:
         """Quicker than `of_text`, and less sure."""
@@ -43,7 +49,7 @@ class Detector:
             return usual
         if usual == ENGLISH and "".join(words).isascii() and (own or not "".join(words[:4]).isalpha()):
             return usual  # a label and its value, most likely
-        votes = self._votes(words[:_WORDS_READ])
+        votes = self._votes(set(words))
         best = max(votes, key=votes.__getitem__)
         leads = votes[best] >= votes[usual] + _CLEAR_LEAD
         # A Japanese heading may be all kanji, which are common words of Chinese.
@@ -53,12 +59,13 @@ class Detector:
         """A tool's name is English, unless it is in another script."""
         return ENGLISH if "".join(words).isascii() else self.of_text(list(words))
 
-    @staticmethod
-    def _is_latin(words: list[str]) -> bool:
-        return sum(word > "\u0370" for word in words) * 4 <= len(words)
+    def common_in(self, code: str) -> frozenset[str]:
+        if code not in self._common:
+            self._common[code] = frozenset(tokens(" ".join(self._vocabulary.of_language(code).get("common", ()))))
+        return self._common[code]
 
-    def _votes(self, words: list[str]) -> dict[str, int]:
-        return {code: len(self.common_in(code).intersection(words)) for code in self._vocabulary.languages}
+    def _votes(self, distinct: Collection[str]) -> dict[str, int]:
+        return {code: len(self.common_in(code).intersection(distinct)) for code in self._vocabulary.languages}
 
     def _known(self, words: list[str], code: str) -> int:
         """A word counts if it is listed, but not for its ending alone."""
@@ -67,8 +74,3 @@ class Detector:
         cued = {at for start, end, tags in found if not tags <= {"past", "own", "promises"} for at in range(start, end)}
         endings = {start for start, _, tags in found if code == ENGLISH and "past" in tags}
         return sum(word in common or at in cued or at in endings for at, word in enumerate(words))
-
-    def common_in(self, code: str) -> frozenset[str]:
-        if code not in self._common:
-            self._common[code] = frozenset(tokens(" ".join(self._vocabulary.of_language(code).get("common", ()))))
-        return self._common[code]

@@ -27,6 +27,7 @@ _PREDICATES |= {"finalities"}
 _MISGIVINGS = HEDGES | {"trouble", "outstanding", "apologies"}
 _LIST_ITEM = ("-", "*", "•", "|", *"0123456789")
 _QUOTATION_READ = 300
+_OPENING = 500  # the characters by which a message's language is told
 _SENTENCES_KEPT = 512
 _MOST_DETAILS = 40
 _MOST_HEADINGS = 6
@@ -101,7 +102,9 @@ class Reply:
         """Each of the writer's own, with its words and its language."""
         months = self.reader.lexicon(self._language, "after_ordinals")
         joined: list[tuple[str, list[str]]] = []
-        for sentence, words in self._sentences:
+        for sentence in sentences(self._parts[0]):
+            if not (words := self.reader.words_of(sentence)):
+                continue
             if joined and joined[-1][0][-2:-1].isdigit() and months.matches(words[:1]):  # "am 3. Mai"
                 before, earlier = joined.pop()
                 sentence, words = f"{before} {sentence}", earlier + words
@@ -157,14 +160,8 @@ class Reply:
         return without_quotations(self.text)
 
     @cached_property
-    def _sentences(self) -> list[tuple[str, list[str]]]:
-        return [
-            (sentence, words) for sentence in sentences(self._parts[0]) if (words := self.reader.words_of(sentence))
-        ]
-
-    @cached_property
     def _language(self) -> str:
-        return self.reader.detector.of_text([word for _, words in self._sentences[:12] for word in words])
+        return self.reader.detector.of_text(message_tokens(self._parts[0][:_OPENING]))
 
 
 @lru_cache(maxsize=4096)
