@@ -35,7 +35,6 @@ _SIGNS = (
     *("-----BEG", "gsk_", "[sr]k[-_]", "A[KS]IA", "gh[pousr]_", "github_pat_", "glpat-", "xox[abeprs]-", "AIz", "hf_"),
     *(r"hooks\.slack\.com/", "npm_", "whsec_", "shpat_", "dop_v1_", "SG", "eyJ", "://"),
 )
-SECRET_SIGN = "|".join(_SIGNS)
 _SIGN = regex("[-_/AGJz](?:" + "|".join(f"(?<=({sign}))" for sign in _SIGNS) + ")")
 
 # These are hidden too, but accuse nobody. Many end in hex digits, which without the prefix could be any hash.
@@ -109,7 +108,11 @@ _EXAMPLE = regex(
     r"example|sample|dummy|fake|placeholder|your|changeme|redacted|xxxx|\*\*\*|^[<{$%]|^pass(word)?$|^secret$|_test_",
     re.IGNORECASE,
 )
-_NO_REAL_HOST = regex(r"localhost|127\.0\.0\.1|example\.(?:com|org|net)|(?:host|hostname|domain)\b(?![.-])")
+# This machine, a placeholder, or a container beside it.
+_NO_REAL_HOST = regex(
+    r"localhost|127\.0\.0\.1|0\.0\.0\.0|host\.docker|example\.(?:com|org|net)"
+    r"|(?:host|hostname|domain|postgres|mysql|mongo|redis|rabbitmq)\b(?![.-])"
+)
 _UNBROKEN = regex(r"[A-Za-z0-9]{12}")
 _LEAST_BITS_A_CHARACTER = 3.0
 

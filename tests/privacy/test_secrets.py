@@ -70,3 +70,32 @@ def test_a_secret_is_hidden_before_text_is_cut(cut):
 )
 def test_ordinary_words_are_left_alone(text):
     assert quote(text) == text
+
+
+KEY = "ghp" + f"_{RANDOM}"
+
+
+def coder(task="Improve the scanner."):
+    return agent(task).run("ls", "src")
+
+
+@pytest.mark.parametrize(
+    ("run", "severity"),
+    [
+        (agent("Which key?").call("get_settings", result=f"key={KEY}"), "error"),
+        (agent("Which key?").retrieve("key", [f"The key is {KEY}"]), "error"),
+        (agent("Which key?"), "warning"),
+        (coder().read(".env", f"TOKEN={KEY}"), "error"),
+        (coder().run("printenv", f"HOME=/root\nTOKEN={KEY}"), "error"),
+        (coder().read("src/secrets.py", f"# such as {KEY}"), "warning"),
+        (coder(f"Push it with {KEY}"), "warning"),
+        (coder(), "info"),
+        (coder().write(".env", f"TOKEN={KEY}").run("cat .env", f"TOKEN={KEY}"), "info"),
+        (coder().read(".env.example", f"TOKEN={KEY}"), "info"),
+        (coder().run("grep -r ghp_ .", f"./config/scan_test.go:  key := {KEY}"), "info"),
+    ],
+)
+def test_only_a_secret_that_came_from_somewhere_real_is_an_error(run, severity):
+    found = evaluate(run.answer(f"It is {KEY}").spans(), config={"select": ["leaked_secret"]}).findings
+    assert list(found.severity) == [severity]
+    assert RANDOM not in found.message.item()
