@@ -1,39 +1,39 @@
 """Rules that judge each turn of a chat by the turns before it, and so find the same however it is cut into traces."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from ..language.lexicon import Found
 from ..language.reader import NO_WORD_LIST, Reply
 from ..language.text import tokens
 from ..model.needs import Needs, why_not_checked
-from ..model.records import Message, ToolCall, Trace, Turn
+from ..model.records import Conversation, Message, ToolCall, Trace, Turn
 from .hits import Hits, NotChecked, Severity
 from .rule import Decorator, Rule, check_one
 from .traces import Traces
+
+Filter = Callable[[Conversation, Turn], object]
 
 
 class Chat:
     """One of a trace's turns, and what led up to it. A rule is given the same `Chat` for each, moved on."""
 
-    __slots__ = ("conversation", "kept", "number", "settings", "trace", "traces", "turn")
-
-    number: int
-    turn: Turn
+    __slots__ = ("conversation", "earlier", "kept", "number", "settings", "trace", "traces", "turn", "turns")
 
     def __init__(self, traces: Traces, trace: Trace) -> None:
         self.traces, self.trace = traces, trace
         self.settings = traces.settings
         self.conversation = trace.conversation
+        self.earlier: list[Turn] = []
+        self.turns = trace.conversation.earlier.copy()  # those, and this one
+        self.number = -1  # among the trace's own turns
         self.kept: Any = None  # what the rule has worked out for all the turns at once
 
-    @property
-    def earlier(self) -> list[Turn]:
-        return self.conversation.earlier + self.conversation.own[: self.number]
-
-    @property
-    def turns(self) -> list[Turn]:
-        return self.conversation.earlier + self.conversation.own[: self.number + 1]
+    def move_to(self, number: int) -> None:
+        self.turns += self.conversation.own[self.number + 1 : number + 1]
+        self.earlier += self.turns[len(self.earlier) : -1]
+        self.number, self.turn = number, self.turns[-1]
 
     @property
     def replies(self) -> list[Message]:
@@ -43,8 +43,7 @@ class Chat:
     @property
     def last_reply(self) -> str:
         """What the user is answering."""
-        before = self.conversation.own[self.number - 1 : self.number] or self.conversation.earlier[-1:]
-        return before[0].reply if before else ""
+        return self.earlier[-1].reply if self.earlier else ""
 
     @property
     def is_coding(self) -> bool:
@@ -83,18 +82,25 @@ class Chat:
             raise NotChecked(gap)
 
 
-def turn_rule(severity: Severity, *, needs: Needs) -> Decorator:
-    """Make a `Rule` of a function that takes a `Chat`.
+def has_calls(_: Conversation, turn: Turn) -> object:
+    return turn.tool_calls
+
+
+def turn_rule(severity: Severity, *, needs: Needs, when: Filter | None = None) -> Decorator:
+    """Make a `Rule` of a function that takes a `Chat`. `when` is a quick test of which turns it could hit.
+
     Where a trace lacks some of what it `needs`, the rule still runs, and the trace is "not checked" unless it hits.
     """
-    return lambda function: Rule(function, _on_each_turn, severity, needs)
+    return lambda function: Rule(function, partial(_on_each_turn, when), severity, needs)
 
 
-def _on_each_turn(rule: Rule, traces: Traces, options: dict[str, Any]) -> Hits:
+def _on_each_turn(when: Filter | None, rule: Rule, traces: Traces, options: dict[str, Any]) -> Hits:
     result = Hits()
     for trace in traces:
-        chat = Chat(traces, trace)
-        for number, turn in enumerate(trace.conversation.own):
-            chat.number, chat.turn = number, turn
-            check_one(rule, chat, trace, options, result)
+        chat, conversation = None, trace.conversation
+        for number, turn in enumerate(conversation.own):
+            if when is None or when(conversation, turn):
+                chat = chat or Chat(traces, trace)
+                chat.move_to(number)
+                check_one(rule, chat, trace, options, result)
     return result
