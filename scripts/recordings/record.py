@@ -29,6 +29,7 @@ _PACKAGES = {
     "adk": f"google-adk {_OTEL}",
     "ai6": f"ai@6 @ai-sdk/openai@3 {_OTEL_JS}",
     "ai7": f"ai@7 @ai-sdk/openai @ai-sdk/otel {_OTEL_JS}",
+    "haystack": f"haystack-ai<3 openinference-instrumentation-haystack {_OTEL}",  # which traces nothing of version 3
     "langfuse": "langfuse openai",
     "mlflow": f"mlflow-tracing openai {_OTEL}",
     "openllmetry": "traceloop-sdk openai httpx",
@@ -53,6 +54,7 @@ _AGENTS = {
     "adk": Agent("adk", "with_adk.py", {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY"}),
     "adk-legacy": Agent("adk", "with_adk.py", {"ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN": "1"}),
     "adk-no-content": Agent("adk", "with_adk.py"),
+    "haystack": Agent("haystack", "with_haystack.py"),
     "langfuse": Agent("langfuse", "with_langfuse.py"),
     "mlflow": Agent("mlflow", "with_mlflow.py"),
     "openllmetry": Agent("openllmetry", "with_openllmetry.py"),
@@ -67,6 +69,7 @@ _AGENTS = {
 }
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "true",
+    "HAYSTACK_TELEMETRY_ENABLED": "false",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "TRACELOOP_METRICS_ENABLED": "false",
     "TRACELOOP_TELEMETRY": "false",
@@ -130,7 +133,7 @@ def versions(envs: Path) -> str:
     lines = []
     for env, packages in _PACKAGES.items():
         for package in packages.split():
-            name = re.sub(r"\[.*|@\d+$", "", package)
+            name = re.sub(r"[\[<].*|@\d+$", "", package)
             for info in (envs / env).glob(f"lib/*/site-packages/{name.replace('-', '_')}-*.dist-info"):
                 lines.append(f"{env}: {name} {info.stem.partition('-')[2]}\n")
             for info in (envs / env).glob(f"node_modules/{name}/package.json"):

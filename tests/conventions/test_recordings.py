@@ -48,3 +48,12 @@ def test_the_whole_run_is_read(name):
 @pytest.mark.parametrize("outcome", ["fail", "clean"])
 def test_a_run_with_no_content_never_passes(outcome):
     assert "pass" not in set(report_of(f"adk-no-content_{outcome}").traces.verdict)
+
+
+def test_a_result_of_which_only_the_role_was_recorded_is_not_a_success(tmp_path):
+    """Without Haystack's raw request, that is all there is."""
+    text = (RECORDINGS / "haystack_fail.json").read_text().replace('"input.value"', '"other.value"')
+    (tmp_path / "run.json").write_text(text)
+    report = evaluate(read(tmp_path / "run.json"), config={})
+    assert list(report.traces.verdict) == ["unchecked"]
+    assert set(report.findings.severity) <= {"info"}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from openinference.semconv.trace import MessageAttributes, MessageContentAttributes, ToolCallAttributes
 
 from ...values import as_text, dig, items_of
-from ..chat import ChatMessage, Request, request_of, role_of
+from ..chat import MASKED, ChatMessage, Request, request_of, role_of
 
 
 class _Keys(NamedTuple):
@@ -49,6 +49,8 @@ def from_openinference(raw: Any) -> ChatMessage:
     if role in ("tool", "user"):
         # Anthropic's tool results travel in user messages.
         call_id = as_text(field(keys.call_id))
+        if role == "tool" and not (text or call_id) and field(keys.content) is None:
+            text = MASKED  # only its role was recorded, which is not an empty result
         return ChatMessage("tool" if call_id else role, text, (), call_id, as_text(field(keys.name)))
     calls = field(keys.calls)
     requests = () if calls is None else tuple(map(_request, items_of(calls)))

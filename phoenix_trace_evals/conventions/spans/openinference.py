@@ -9,7 +9,7 @@ from openinference.semconv.trace import ToolCallAttributes
 from ...values import as_text, canonical, dig, items_of, structured, without_nulls
 from ..chat import MASKED, NOT_A_CALL, ChatMessage, Prompt, Reply, is_masked, merged, reply_of, result_of
 from ..definitions import SPAN_KIND, SPAN_NAME, Convention, computed
-from ..messages import anthropic, openai, prompt_in, reply_in
+from ..messages import anthropic, haystack, openai, prompt_in, reply_in
 from ..messages.openinference import from_openinference
 from .generic import first_item, inner, summed
 
@@ -44,7 +44,7 @@ def _prompt(messages: Any, request: Any) -> Prompt | None:
     if type(request) is str and any(part in request for part in _RESULT_PARTS) and (whole := prompt_in(request)):
         return whole
     if listed := items_of(messages):
-        return Prompt(listed, _read)
+        return haystack.prompt_in(request) or Prompt(listed, _read)
     return prompt_in(MASKED) if is_masked(messages) else None
 
 
@@ -100,7 +100,7 @@ CONVENTION = Convention(
         computed(_prompt, Span.LLM_INPUT_MESSAGES, Span.INPUT_VALUE),
         computed(lambda prompts: dig(first_item(prompts), "prompt.text"), Span.LLM_PROMPTS),
     ],
-    offered=Span.LLM_TOOLS,
+    offered=[Span.LLM_TOOLS, computed(haystack.tools_in, Span.INPUT_VALUE)],
     forced_tool=inner(Span.LLM_INVOCATION_PARAMETERS, "tool_choice", "function_call"),
     reply=[
         computed(_reply, Span.LLM_OUTPUT_MESSAGES, Span.OUTPUT_VALUE),
