@@ -1,5 +1,6 @@
 """A document as a page or a notebook's cell. All text is escaped, and a page can run no script and load nothing."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
@@ -8,30 +9,8 @@ from itertools import groupby
 
 from ..values import printable
 from ..version import VERSION
-from .charts import chart_svg, whisker_svg
-from .document import (
-    Bar,
-    Bars,
-    Block,
-    Chart,
-    Code,
-    Columns,
-    Diff,
-    DiffLine,
-    Document,
-    Entry,
-    Link,
-    Markdown,
-    Section,
-    SideBySide,
-    Styled,
-    Table,
-    Text,
-    Whisker,
-    caveats,
-    pieces,
-    plain,
-)
+from . import document as doc
+from .document import Block, Document, Styled, Text, caveats, pieces, plain
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -63,11 +42,13 @@ _WORDS = re.compile(r"\w+|\W")
 _ALIKE_LINES = 0.6
 _LONGEST_HIGHLIGHTED = 2000
 _DIFF_CLASSES = {"+": "plus", "-": "minus", "…": "dim"}
+_WIDTH, _HEIGHT = 350, 90  # of a chart
+_MOST_DOTS = 200
 
 
 def html_page(document: Document) -> str:
     """One file, which works offline."""
-    title = escape(printable(plain(document.headline)))
+    title = _safe(plain(document.headline))
     return _PAGE.format(title=title, style=_style(), body=_body(document), version=VERSION)
 
 
@@ -90,7 +71,7 @@ def _body(document: Document) -> str:
 def _tag(name: str, inside: str, classes: str = "", **attributes: str | None) -> str:
     """`inside` is HTML already."""
     given = {"class": classes.strip(), **attributes}
-    written = "".join(f' {key.replace("_", "-")}="{escape(printable(value))}"' for key, value in given.items() if value)
+    written = "".join(f' {key.replace("_", "-")}="{_safe(value)}"' for key, value in given.items() if value)
     return f"<{name}{written}>{inside}</{name}>"
 
 
@@ -100,23 +81,25 @@ def _each(blocks: Iterable[Block]) -> str:
 
 def _block(block: Block) -> str:
     match block:
-        case Entry(title, blocks):
+        case doc.Entry(title, blocks):
             return _tag("article", _each([title, *blocks]))
-        case Section(title, blocks, folded=True):
+        case doc.Section(title, blocks, folded=True):
             return _tag("details", _tag("summary", _text(title)) + _each(blocks))
-        case Section(title, blocks):
+        case doc.Section(title, blocks):
             return _tag("section", _tag("h2", _text(title)) + _each(blocks))
-        case Columns(blocks, narrow):
-            return _tag("div", _each(blocks), "columns" + " narrow" * narrow)
-        case SideBySide(label, a, b, below, tone, anchor):
+        case doc.More(blocks=blocks):
+            return _block(doc.Section(str(block), blocks, folded=True) if blocks else f"{block}; the JSON has them all")
+        case doc.Columns(blocks):
+            return _tag("div", _each(blocks), "columns")
+        case doc.SideBySide(label, a, b, below, tone, anchor):
             parts = {"label": [label], "a": a, "b": b} | ({"below": below} if below else {})
             inside = "".join(_tag("div", _each(blocks), name) for name, blocks in parts.items())
             return _tag("div", inside, "sides", id=anchor, data_tone=tone)
-        case Table():
+        case doc.Table():
             return _table(block) if block.rows else ""
-        case Diff(lines):
+        case doc.Diff(lines):
             return _tag("div", "\n".join(_diff(lines)), "diff")
-        case Code(text):
+        case doc.Code(text):
             return _tag("pre", "\n".join(map(_escaped, text.splitlines())), "code")
     return _tag("p", inside) if (inside := _text(block)) else ""
 
@@ -127,20 +110,19 @@ def _text(text: Text) -> str:
 
 def _piece(piece: Text) -> str:
     match piece:
-        case str(text) | Markdown(text):
+        case str(text) | doc.Markdown(text):
             return _escaped(text)
         case Styled(text):
             name = "code" if piece.code else "b" if piece.bold else "span"
             inside = _tag(name, _escaped(text), piece.tone + " badge" * piece.badge, title=piece.hint) if text else ""
             return _tag("a", inside, href=piece.link) if _LINKABLE.match(piece.link or "") else inside
-        case Link(url, label):
+        case doc.Link(url, label):
             return _piece(Styled(label, link=url))
-        case Bars(bars):
+        case doc.Bars(bars):
             return _tag("span", "".join(map(_bar, bars)), "bars")
-        case Whisker():
-            return whisker_svg(piece)
-        case Chart():
-            return chart_svg(piece)
+        case doc.Chart(title, points):
+            shapes, box = _shapes(piece) if points else (), f"-42 -10 {_WIDTH + 48} {_HEIGHT + 32}"
+            return _tag("svg", "".join(shapes), "chart", viewBox=box, role="img", aria_label=title)
     return "<br>"
 
 
@@ -151,11 +133,11 @@ def _escaped(text: str) -> str:
     return _HYPHENATED.sub(r'<span class="whole">\g<0></span>', wrapping) if "-" in text else wrapping
 
 
-def _bar(bar: Bar) -> str:
+def _bar(bar: doc.Bar) -> str:
     return _tag("i", "", bar.tone, title=bar.hint, style=f"left: {bar.start:.2%}; width: {bar.width:.2%}")
 
 
-def _table(table: Table) -> str:
+def _table(table: doc.Table) -> str:
     widths = [max(len(plain(cell)) for cell in column) for column in zip(table.heading, *table.rows, strict=True)]
     columns = [
         (name, "number" if is_numeric else "short" if width <= _SHORT_CELL else "long")
@@ -171,7 +153,7 @@ def _table(table: Table) -> str:
     return _tag("div", _tag("table", inside, "wide" * is_wide), "table")
 
 
-def _diff(lines: Sequence[DiffLine]) -> Iterator[str]:
+def _diff(lines: Sequence[doc.DiffLine]) -> Iterator[str]:
     for _, group in groupby(lines, lambda line: line.sign in "+-"):
         signs, texts = zip(*((sign, text.expandtabs(4)) for sign, text in group), strict=True)
         drawn, removed = list(map(_escaped, texts)), signs.count("-")
@@ -198,3 +180,57 @@ def _highlighted(old: str, new: str) -> tuple[str, str] | None:
         "".join(drawn(a[start:stop], change) for change, start, stop, _, _ in edits),
         "".join(drawn(b[start:stop], change) for change, _, _, start, stop in edits),
     )
+
+
+def _shapes(chart: doc.Chart) -> Iterator[str]:
+    """A chart as SVG. Each point has a step of the width, and its interval is a band across that step."""
+    points, step = chart.points, _WIDTH / len(chart.points)
+    room = chart.peak * 1.15
+    top = min(_round_up(max(room, 0.01)), 1) if chart.is_rate else _round_up(max(room, 2))
+
+    def y(value: float) -> float:
+        return round(_HEIGHT * (1 - min(value / top, 1)), 1)
+
+    def path(corners: Iterable[tuple[float, float]]) -> str:
+        return " ".join(f"{steps * step:.1f},{y(value)}" for steps, value in corners)
+
+    for kind in ("unknown", "spike"):
+        for run in _runs([getattr(point, f"is_{kind}") for point in points]):
+            yield f'<rect class="{kind}" x="{run[0] * step:.1f}" width="{len(run) * step:.1f}" height="{_HEIGHT}"/>'
+    for value in (0, top / 2, top):
+        label = f"{100 * value:g}%" if chart.is_rate else f"{value:,g}"
+        yield f'<line class="grid" x2="{_WIDTH}" y1="{y(value)}" y2="{y(value)}"/>'
+        yield f'<text x="-6" y="{y(value) + 4}" text-anchor="end">{label}</text>'
+    last = len(points) - 1
+    ticks = {last // 2: ((last // 2 + 0.5) * step, "middle"), last: (_WIDTH, "end"), 0: (0, "start")}
+    for at, (x, anchor) in ticks.items():
+        yield f'<text x="{x:.1f}" y="{_HEIGHT + 17}" text-anchor="{anchor}">{_safe(points[at].label)}</text>'
+    for run in _runs([not math.isnan(point.value) for point in points]):
+        if not any(math.isnan(points[at].low) for at in run):
+            upper = [(at + edge, points[at].high) for at in run for edge in (0, 1)]
+            lower = [(at + edge, points[at].low) for at in run for edge in (0, 1)]
+            yield f'<polygon points="{path(upper + lower[::-1])}"/>'
+        yield f'<polyline points="{path((at + 0.5, points[at].value) for at in run)}"/>'
+        # A point between two gaps has no line, so it always gets a dot.
+        for at in run if len(points) <= _MOST_DOTS or len(run) == 1 else ():
+            point = points[at]
+            place = f'cx="{(at + 0.5) * step:.1f}" cy="{y(point.value)}" r="2.5"'
+            yield f'<circle class="{"bad" * point.is_spike}" {place}><title>{_safe(point.hint)}</title></circle>'
+    for steps, hint in chart.events:
+        x = round(max(steps, 0) * step, 1)
+        yield f'<line class="event" x1="{x}" x2="{x}" y2="{_HEIGHT}"><title>{_safe(hint)}</title></line>'
+
+
+def _round_up(value: float) -> float:
+    """To a number whose half is round too."""
+    unit = 10.0 ** math.floor(math.log10(value))
+    return next(unit * digit for digit in (1, 2, 4, 6, 8, 10) if unit * digit >= value)
+
+
+def _runs(flags: Sequence[bool]) -> list[list[int]]:
+    """The places of each stretch of true flags."""
+    return [list(run) for flag, run in groupby(range(len(flags)), flags.__getitem__) if flag]
+
+
+def _safe(text: str) -> str:
+    return escape(printable(text))

@@ -7,27 +7,8 @@ from urllib.parse import quote as url_quote
 
 from ..patterns import regex
 from ..values import printable
-from .charts import sparkline
-from .document import (
-    Block,
-    Break,
-    Chart,
-    Code,
-    Columns,
-    Diff,
-    Document,
-    Entry,
-    Link,
-    Markdown,
-    Section,
-    SideBySide,
-    Styled,
-    Table,
-    Text,
-    caveats,
-    pieces,
-    plain,
-)
+from . import document as doc
+from .document import Block, Document, Styled, Text, caveats, pieces, plain
 
 _MARKUP = regex(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
 # GitHub makes links of these even when they are escaped, and a mention notifies someone.
@@ -38,7 +19,7 @@ _SAFE_AS_CODE = regex(r"[\w./-]+")
 
 def markdown_lines(document: Document, *, depth: int = 2) -> Iterator[str]:
     """`depth` is the level of the headline's heading."""
-    headline = [Section(document.headline, [])] if document.headline else []
+    headline = [doc.Section(document.headline, [])] if document.headline else []
     yield from _each(headline, depth)
     yield from _each([*document.source, *document.blocks, *caveats(document)], depth + 1, has_begun=bool(headline))
 
@@ -52,25 +33,27 @@ def _each(blocks: Iterable[Block], depth: int, *, has_begun: bool = False) -> It
 
 def _lines(block: Block, depth: int) -> Iterator[str]:
     match block:
-        case Entry(title, blocks):
+        case doc.Entry(title, blocks):
             yield f"- {_line(title)}"
             yield from (line and f"  {line}" for line in _each(blocks, depth, has_begun=True))
-        case Section(title, blocks, folded=True):
+        case doc.Section(title, blocks, folded=True):
             summary = _LINKING.sub(r"\g<0>&#8203;", escape(printable(plain(title)), quote=False))
             yield from (f"<details><summary>{summary}</summary>", "", *_each(blocks, depth + 1), "", "</details>")
-        case Section(title, blocks):
+        case doc.Section(title, blocks):
             yield f"{'#' * depth} {_line(plain(title))}"
             yield from _each(blocks, depth + 1, has_begun=True)
-        case Columns(blocks):
+        case doc.Columns(blocks):
             yield from _each(blocks, depth)
-        case SideBySide(label, a, b, below):
-            yield from _lines(Entry(label, [Entry("A", a), Entry("B", b), *below]), depth)
-        case Table(heading, rows):
+        case doc.More():
+            yield str(block)
+        case doc.SideBySide():
+            pass
+        case doc.Table(heading, rows):
             first, *rest = (f"| {' | '.join(map(_line, row))} |" for row in (heading, *rows))
             yield from (first, "|" + "---|" * len(heading), *rest) if rest else ()
-        case Diff(lines):
-            yield from _fenced([f"{sign} {text}" for sign, text in lines], "diff")
-        case Code(text, language):
+        case doc.Diff():
+            yield from _fenced([f"{sign} {text}" for sign, text in block.shortened()], "diff")
+        case doc.Code(text, language):
             yield from _fenced(text.splitlines(), language)
         case _:
             yield from filter(None, [_line(block)])
@@ -88,13 +71,13 @@ def _piece(piece: Text) -> str:
             shown = f"`{text}`" if piece.code and _SAFE_AS_CODE.fullmatch(text) else _piece(text)
             shown = f"**{shown}**" if piece.bold and shown and shown == shown.strip() else shown
             return f"[{shown}]({url_quote(printable(piece.link), safe=':/#?&=%')})" if piece.link else shown
-        case Link(url, label):
+        case doc.Link(url, label):
             return _piece(Styled(label, link=url))
-        case Markdown(text):
+        case doc.Markdown(text):
             return text
-        case Chart():
-            return plain(sparkline(piece))
-    return " " if isinstance(piece, Break) else ""
+        case doc.Chart():
+            return plain(piece.sparkline())
+    return " " if isinstance(piece, doc.Break) else ""
 
 
 def _fenced(lines: list[str], language: str) -> list[str]:

@@ -3,38 +3,20 @@
 from collections.abc import Iterable, Iterator
 
 from ..values import printable
-from .charts import sparkline
-from .document import (
-    Block,
-    Break,
-    Chart,
-    Code,
-    Columns,
-    Diff,
-    Document,
-    Entry,
-    Link,
-    Markdown,
-    Section,
-    SideBySide,
-    Styled,
-    Table,
-    Text,
-    Tone,
-    dim,
-)
+from . import document as doc
+from .document import Block, Document, Styled, Text, Tone
 
 _BOLD = "\x1b[1m"
 _CODES = {Tone.DIM: 2, Tone.BAD: 31, Tone.GOOD: 32, Tone.WARN: 33, Tone.INFO: 34}
 _TONES = {Tone.PLAIN: ""} | {tone: f"\x1b[{number}m" for tone, number in _CODES.items()}
 _DIFF_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "~": Tone.WARN, "≈": Tone.DIM, "…": Tone.DIM}
-_SET_APART = (Table, Diff, Code, Entry, Section, SideBySide)
+_SET_APART = (doc.Table, doc.Diff, doc.Code, doc.Entry, doc.Section)
 
 
 def terminal_lines(document: Document, *, colour: bool = True) -> Iterator[str]:
     """Without its notes and errors, which a command sends to stderr."""
     terminal = _Terminal(colour)
-    yield from terminal.lines(Columns(document.source))
+    yield from terminal.lines(doc.Columns(document.source))
     has_begun = wants_gap = bool(document.source)
     for block in _flat(document.blocks):
         is_apart = isinstance(block, _SET_APART)
@@ -49,7 +31,7 @@ def terminal_lines(document: Document, *, colour: bool = True) -> Iterator[str]:
 
 def _flat(blocks: Iterable[Block]) -> Iterator[Block]:
     for block in blocks:
-        yield from block.blocks if isinstance(block, Columns) else [block]
+        yield from block.blocks if isinstance(block, doc.Columns) else [block]
 
 
 class _Terminal:
@@ -58,22 +40,24 @@ class _Terminal:
 
     def lines(self, block: Block) -> Iterator[str]:
         match block:
-            case Entry(title, blocks):
+            case doc.Entry(title, blocks):
                 yield self.text(title)
                 yield from (line and f"  {line}" for line in self._each(blocks))
-            case Section(title, blocks):
+            case doc.Section(title, blocks):
                 yield self.text(title, bold=True)
                 yield from self._each(blocks)
-            case Columns(blocks):
+            case doc.Columns(blocks):
                 yield from self._each(blocks)
-            case SideBySide(label, a, b, below):
-                yield from self.lines(Entry(label, [Entry("A", a), Entry("B", b), *below]))
-            case Table():
+            case doc.More():
+                yield f"{block}; --format json has them all"
+            case doc.SideBySide():
+                pass
+            case doc.Table():
                 yield from self._table(block)
-            case Diff(lines):
-                for sign, text in lines:
+            case doc.Diff():
+                for sign, text in block.shortened():
                     yield self.text(Styled(f"  {sign} {text.expandtabs(4)}", _DIFF_TONES.get(sign, Tone.PLAIN)))
-            case Code(text):
+            case doc.Code(text):
                 yield from (f"  {printable(line)}" for line in text.splitlines())
             case _:
                 yield self.text(block)
@@ -86,13 +70,13 @@ class _Terminal:
                 return self._styled(text.text, text.tone, bold or text.bold)
             case tuple():
                 return "".join([self.text(part, bold=bold) for part in text])
-            case Link(url):
+            case doc.Link(url):
                 return self._styled(url, Tone.DIM, bold=False)
-            case Markdown(words):
+            case doc.Markdown(words):
                 return self._styled(words, Tone.PLAIN, bold)
-            case Chart():
-                return self.text(sparkline(text))
-        return " " if isinstance(text, Break) else ""
+            case doc.Chart():
+                return self.text(text.sparkline())
+        return " " if isinstance(text, doc.Break) else ""
 
     def _styled(self, text: str, tone: Tone, bold: bool) -> str:
         if self._colour and (tone or bold):
@@ -103,12 +87,12 @@ class _Terminal:
         for block in blocks:
             yield from self.lines(block)
 
-    def _table(self, table: Table) -> Iterator[str]:
+    def _table(self, table: doc.Table) -> Iterator[str]:
         from rich.cells import cell_len
 
         if not table.rows:
             return
-        rows = [list(map(dim, table.heading)), *table.rows] if any(table.heading) else table.rows
+        rows = [list(map(doc.dim, table.heading)), *table.rows] if any(table.heading) else table.rows
         bare = _Terminal(colour=False)
         lengths = [[cell_len(bare.text(cell)) for cell in row] for row in rows]
         widths, numeric = list(map(max, zip(*lengths, strict=True))), table.numeric_columns()

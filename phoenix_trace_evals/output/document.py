@@ -13,6 +13,10 @@ from typing import Any, NamedTuple, TypeAlias
 import pandas as pd
 from msgspec import Struct
 
+from .text import plural, where_is
+
+_HEIGHTS = "▁▂▃▄▅▆▇█"
+_LONGEST_LINE = 240
 _NUMBER = re.compile(r"[-+−–~$\d.,%×/ ]*(?:m?s|min|pts)?")
 
 
@@ -76,15 +80,6 @@ class Bars(Struct, frozen=True):
     bars: Sequence[Bar]
 
 
-class Whisker(Struct, frozen=True):
-    """A value and its interval, each from −1 to 1, beside a line at 0. HTML only."""
-
-    low: float
-    value: float
-    high: float
-    tone: Tone = Tone.PLAIN
-
-
 class Point(NamedTuple):
     value: float  # NaN if there is none
     low: float = math.nan
@@ -103,12 +98,25 @@ class Chart(Struct, frozen=True):
     events: Sequence[tuple[float, str]] = ()  # each at a number of steps from the start
     is_rate: bool = True
 
+    @property
+    def peak(self) -> float:
+        return max((point.value for point in self.points if not math.isnan(point.value)), default=0)
+
+    def sparkline(self) -> tuple[Styled, ...]:
+        peak = self.peak or 1
+        return tuple(
+            dim("?" if point.is_unknown else "·")
+            if math.isnan(point.value)
+            else Styled(_HEIGHTS[math.ceil(point.value / peak * 7)], Tone.BAD if point.is_spike else Tone.PLAIN)
+            for point in self.points
+        )
+
 
 class Break(Struct, frozen=True):
     """A new line in HTML, and a space elsewhere."""
 
 
-Piece: TypeAlias = str | Styled | Link | Markdown | Bars | Whisker | Chart | Break
+Piece: TypeAlias = str | Styled | Link | Markdown | Bars | Chart | Break
 Text: TypeAlias = "Piece | tuple[Text, ...]"
 Cell: TypeAlias = Callable[[Any], Text]  # makes a table's cell from a row of data
 
@@ -130,7 +138,18 @@ class DiffLine(NamedTuple):
 
 
 class Diff(Struct, frozen=True):
+    """HTML has all of it. Other media have the `most` lines, if that is set: a comment on GitHub is limited."""
+
     lines: Sequence[DiffLine]
+    most: int | None = None
+
+    def shortened(self) -> list[DiffLine]:
+        kept = [
+            DiffLine(sign, text[:_LONGEST_LINE] + "…" * (len(text) > _LONGEST_LINE))
+            for sign, text in self.lines[: self.most]
+        ]
+        more = len(self.lines) - len(kept)
+        return [*kept, DiffLine("…", f"and {plural(more, 'more line')}; --html has them all")] if more else kept
 
 
 class Code(Struct, frozen=True):
@@ -153,15 +172,25 @@ class Section(Struct, frozen=True):
     folded: bool = False
 
 
+class More(Struct, frozen=True):
+    """The rest of a list. HTML folds its blocks away, and other media only count them."""
+
+    count: int
+    noun: str
+    blocks: Sequence["Block"] = ()
+
+    def __str__(self) -> str:
+        return f"… and {plural(self.count, f'more {self.noun}')}"
+
+
 class Columns(Struct, frozen=True):
-    """Blocks that stand beside one another where there is room. `narrow` suits single figures."""
+    """Blocks that stand beside one another where there is room."""
 
     blocks: Sequence["Block"]
-    narrow: bool = False
 
 
 class SideBySide(Struct, frozen=True):
-    """A row of a listing of A beside B. A row with an `anchor` is outlined, and `#anchor` links to it."""
+    """A row of a listing of A beside B. One with an `anchor` is outlined, and `#anchor` links to it. HTML only."""
 
     label: Text
     a: Sequence["Block"]
@@ -172,7 +201,7 @@ class SideBySide(Struct, frozen=True):
 
 
 # Text by itself is a paragraph.
-Block: TypeAlias = "Text | Table | Diff | Code | Entry | Section | Columns | SideBySide"
+Block: TypeAlias = "Text | Table | Diff | Code | Entry | Section | More | Columns | SideBySide"
 
 
 class Document(Struct):
@@ -212,6 +241,11 @@ def code(text: str, tone: Tone = Tone.PLAIN) -> Styled:
     return Styled(text, tone, code=True)
 
 
+def trace_link(trace_id: str, source: str, phoenix_url: str | None) -> Text:
+    place = where_is(trace_id, source, phoenix_url)
+    return Link(place, trace_id[:8]) if phoenix_url else code(place, Tone.DIM)
+
+
 def joined(separator: Text, parts: Iterable["Text | None"]) -> Text:
     """Empty parts are left out."""
     return tuple(piece for part in parts if part and part != dim("") for piece in (separator, part))[1:]
@@ -233,6 +267,11 @@ def plain(text: Text) -> str:
     )
 
 
+def at_most(most: int, blocks: Sequence[Block], noun: str) -> list[Block]:
+    rest = blocks[most:]
+    return [*blocks[:most], More(len(rest), noun, rest)] if rest else list(blocks)
+
+
 def table_of(rows: Iterable[Any], columns: Mapping[str, Cell]) -> Table:
     """A column with nothing in it is left out."""
     listed = list(rows)
@@ -245,9 +284,9 @@ def titled_table(
     title: str, frame: pd.DataFrame, columns: Mapping[str, Cell], *remarks: str, most: int = 25
 ) -> Iterator[Section]:
     """The first rows of a dataframe, or nothing if it has none."""
-    more = f"… and {len(frame) - most:,} more; JSON and the dataframes have them all" * (len(frame) > most)
+    more = [More(len(frame) - most, "row")] if len(frame) > most else []
     if len(frame):
-        yield Section(title, [table_of(frame.head(most).itertuples(), columns), *filter(None, [more, *remarks])])
+        yield Section(title, [table_of(frame.head(most).itertuples(), columns), *more, *filter(None, remarks)])
 
 
 def caveats(document: Document) -> list[Styled]:

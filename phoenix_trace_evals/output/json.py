@@ -1,6 +1,8 @@
 """A report as one JSON document."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from itertools import chain, compress, pairwise
 from typing import Any
 
@@ -52,7 +54,16 @@ def table_lines(name: str, rows: Iterable[dict[str, Any]]) -> Iterator[str]:
 
 
 def dumps(document: Any) -> str:
-    return msgspec.json.format(msgspec.json.encode(document), indent=1).decode()
+    """A dataframe in it is written as its rows."""
+    return msgspec.json.format(msgspec.json.encode(document, enc_hook=_encoded), indent=1).decode()
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return records(value)
+    if isinstance(value, datetime):
+        return None if pd.isna(value) else value.isoformat()
+    return os.fspath(value)
 
 
 def records(frame: pd.DataFrame, whole_numbers: tuple[str, ...] = ()) -> list[dict[str, Any]]:

@@ -1,10 +1,7 @@
 """What the result of a job can do, whether a command prints it or a notebook shows it."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from ..errors import Caveats
 from ..values import printable
@@ -12,7 +9,7 @@ from .as_html import html_page, notebook_cell
 from .as_markdown import markdown_lines
 from .as_terminal import terminal_lines
 from .document import Document, Medium, caveats, plain
-from .json import dumps, records
+from .json import dumps
 
 
 class Result(Caveats):
@@ -21,17 +18,13 @@ class Result(Caveats):
     def document(self, medium: Medium) -> Document:
         raise NotImplementedError
 
-    def to_json(self) -> str:
-        """By default, the keys are the fields of the dataclass."""
-
-        def encoded(value: Any) -> Any:
-            return (
-                records(value) if isinstance(value, pd.DataFrame) else str(value) if isinstance(value, Path) else value
-            )
-
+    def json_fields(self) -> dict[str, Any]:
+        """By default, those of the dataclass. A dataframe stands for its rows."""
         names = [one.name for one in dataclasses.fields(self) if one.name not in ("notes", "problems", "errors")]
-        fields = {name: encoded(getattr(self, name)) for name in names}
-        return dumps(fields | {"errors": self.troubles, "notes": self.notes})
+        return {name: getattr(self, name) for name in names}
+
+    def to_json(self) -> str:
+        return dumps(self.json_fields() | {"errors": self.troubles, "notes": self.notes})
 
     def to_csv(self) -> str:
         """Of its main table, if it has one."""

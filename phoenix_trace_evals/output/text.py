@@ -46,6 +46,11 @@ def phoenix_link(phoenix_url: str, kind: Literal["traces", "spans"], key: str) -
     return f"{phoenix_url}/redirects/{kind}/{url_quote(key, safe='')}"
 
 
+def where_is(trace_id: str, source: str, phoenix_url: str | None) -> str:
+    """A link to a trace, or else its file and id."""
+    return phoenix_link(phoenix_url, "traces", trace_id) if phoenix_url else f"{source} trace {trace_id}".strip()
+
+
 def place_of(trace: Any) -> str:
     """The file and line that a row of `Report.traces` came from, if any."""
     return f"{trace.source}{'' if pd.isna(trace.line) else f':{trace.line:.0f}'}"

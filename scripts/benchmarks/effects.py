@@ -14,9 +14,9 @@ import pandas as pd
 from phoenix_trace_evals import compare, paths, read
 from phoenix_trace_evals.distributions import ranking
 from phoenix_trace_evals.engine.plan import make_plan
-from phoenix_trace_evals.engine.runner import each_batch
-from phoenix_trace_evals.features.compare.groups import Groups
-from phoenix_trace_evals.features.compare.summaries import Group, Summaries
+from phoenix_trace_evals.features.compare.groups import Group, Groups
+from phoenix_trace_evals.features.compare.prompts import Templates
+from phoenix_trace_evals.features.compare.sources import Summaries
 
 HIDDEN = {"tasks": {"passed": "metadata.no_such_key"}}
 HALVINGS = 200
@@ -46,12 +46,12 @@ def ranked(files: list[str]) -> None:
 def halvings(runs: pd.DataFrame, summaries: Summaries, count: int = HALVINGS) -> Iterator[Groups]:
     for seed in range(count):
         in_b = np.random.default_rng(seed).permutation(len(runs)) % 2 == 1
-        yield Groups(Group("a", runs[~in_b]), Group("b", runs[in_b]), summaries)
+        yield Groups(Group("a", runs[~in_b], summaries), Group("b", runs[in_b], summaries))
 
 
 def halved(file: str) -> None:
-    summaries = Summaries(make_plan({}))
-    runs = summaries.of(each_batch(summaries.plan, read(file)))
+    summaries = Summaries(read(file), make_plan({}), Templates(), iter)
+    runs = summaries.runs
     results = [(one.regressed or one.is_inconclusive, bool(one.moved)) for one in halvings(runs, summaries)]
     failed, moved = map(sum, zip(*results, strict=True))
     print(f"{file}: of {HALVINGS} halvings, {failed} fail the gate and {moved} have a measure that is more than noise")

@@ -62,7 +62,7 @@ def compare(
     """
     from ...engine.plan import make_plan
     from ..evaluation import read, with_outcomes
-    from .api import Comparer
+    from .api import compare_sources, split_source
 
     given, projects = given or [], projects or []
     is_split = by is not None or at is not None or bool(values)
@@ -77,9 +77,13 @@ def compare(
     plan = make_plan(settings, options.listed(select) or None, options.listed(ignore), may_be_empty=True)
     kept = {"outcomes": outcomes, "config": config, "select": ",".join(select or ()), "ignore": ",".join(ignore or ())}
     repeated = [f"--{name}={value}" for name, value in kept.items() if value]
-    comparer = Comparer(plan, partial(counted, doing="Comparing"), repeated)
+    progress = partial(counted, doing="Comparing")
     chosen = values if values and len(values) > 1 else options.listed(values)
-    comparison = comparer.split(sources[0], by, at, chosen) if is_split else comparer.two(*sources)
+    comparison = (
+        split_source(sources[0], plan, by, at, chosen, progress, repeated)
+        if is_split
+        else compare_sources(sources, plan, progress, repeated)
+    )
 
     present(comparison, output, html=html)
     if not (fail_on_regression or fail_on_change):

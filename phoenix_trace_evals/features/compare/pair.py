@@ -1,115 +1,106 @@
-"""Two traces side by side: what differs in each step, in their findings and in their totals."""
+"""Two runs side by side: what differs in their steps, effects, findings and totals."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
-import msgspec
+import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from ...conventions.results import is_masked
 from ...engine.hits import RANKS
+from ...engine.report import Report
+from ...engine.runs import effects_of, session_task, united, worst
+from ...engine.traces import Traces
 from ...engine.verdict import BLOCK, CLEAN, HIT, REVIEW, UNCHECKED
 from ...model.effect_changes import EffectDiff
 from ...model.effects import comparable
-from ...model.needs import MESSAGES, RESULTS, TOOL_CALLS
-from ...model.records import ToolCall
+from ...model.needs import COST, LLM_CALLS, MESSAGES, OUTCOMES, TOKENS, TOOL_CALLS
+from ...model.records import LlmCall, Retrieval, ToolCall, Trace, position_of
 from ...output.document import DiffLine
-from ...privacy import redact_both
 from ...spans.bulk import uncollected
-from ...values import as_text
-from .align import align
-from .differences import MISSING, differing_values, text_diff
-from .incidental import Inputs, is_commentary, same_result, steady_arguments
-from .run import METRICS, Call, ComparedRun
+from .differences import text_diff
+from .incidental import Inputs
+from .steps import ComparedCall, Timing, aligned_steps
 
-Change = Literal["same", "changed", "added", "removed", "unknown"]
-
-_INDEXES = re.compile(r"\[\d+\]")
-
-_ORDER = ("new", "fixed", "unknown", "both")
+# Each with what a trace must have recorded for it to be known. A sum over only some of its calls is no total.
+METRICS = {"spans": 0, "tool_calls": TOOL_CALLS, "llm_calls": LLM_CALLS, "tokens": TOKENS, "cost": COST, "seconds": 0}
 
 
-class Difference(msgspec.Struct, gc=False):
-    """One argument's two values, as recorded. `shown` gives them redacted."""
-
-    path: str
-    a: Any
-    b: Any
-    incidental: bool
-
-    def shown(self) -> tuple[Any, Any]:
-        a, b = redact_both(self.a, self.b, _INDEXES.sub("", self.path))
-        return (MISSING if self.a is MISSING else a), (MISSING if self.b is MISSING else b)
+def metrics_of(traces: Traces) -> pd.DataFrame:
+    """A row a trace, with NaN for what is not known."""
+    runs = traces.runs
+    lacking = runs["absent"].to_numpy() | runs["lost"].to_numpy()
+    return pd.DataFrame({name: np.where(lacking & needs, np.nan, runs[name]) for name, needs in METRICS.items()})
 
 
-class AlignedStep(msgspec.Struct, gc=False):
-    change: Change  # `unknown` if nothing is seen to differ, but arguments or outcomes are masked
-    a: Call | None
-    b: Call | None
-    arguments: list[Difference] = []
-    outcome_differs: bool = False
-    result_differs: bool = False  # for the same arguments and outcome
+class ComparedRun:
+    """One trace, or a session's, which are given in order."""
 
-    @property
-    def incidental(self) -> bool:
-        """It changed only in clocks, generated ids, the agent's commentary and values that the runs were given."""
-        only_arguments = self.change == "changed" and not (self.outcome_differs or self.result_differs)
-        return only_arguments and all(one.incidental for one in self.arguments)
+    def __init__(self, traces: Traces, report: Report, trace_ids: list[str], label: str, url: str | None) -> None:
+        turns = [traces[trace_id] for trace_id in trace_ids]
+        rows = pd.Index(traces.runs.trace_id).get_indexer(pd.Index(trace_ids))
+        metrics = metrics_of(traces).iloc[rows]
+        self.label, self.phoenix_url, self.traces = label, url, len(turns)
+        self.task = session_task(traces, turns[0]).name if len(turns) > 1 else traces.attempt(turns[0]).task
+        self.model: str = traces.runs.model.iloc[rows[0]]
+        self.system_prompt = traces.system_prompt(turns[0])
+        self.metrics: dict[str, float] = metrics.sum(skipna=False).to_dict()
+        self.effects = united(*(effects_of(traces, trace) for trace in turns))
+        self.passed = min((passed for one in turns if (passed := traces.attempt(one).passed) is not None), default=None)
+        self.verdict = worst(report.traces.verdict.iloc[rows])
+        self.findings = [one for trace_id in trace_ids for one in report.findings_by_trace.get(trace_id, [])]
+        by_rule = zip(report.plan.rules, report.outcomes[rows].T.tolist(), strict=True)
+        # Each is `hit`, `clean`, or why the rule could not check the run.
+        self.rule_results = {rule.name: CLEAN if CLEAN in own else own[0] for rule, own in by_rule}
 
-    @property
-    def kind(self) -> str:
-        return "incidental" if self.incidental else self.change
-
-    @property
-    def diverges(self) -> bool:
-        return self.change not in ("same", "unknown") and not self.incidental
-
-    @property
-    def call(self) -> Call:
-        call = self.b or self.a
-        assert call is not None
-        return call
-
-
-def aligned_steps(a: ComparedRun, b: ComparedRun) -> list[AlignedStep]:
-    inputs = Inputs(a.trace, b.trace)
-    return [
-        _compared(one, other, inputs) if one and other else AlignedStep("removed" if one else "added", one, other)
-        for one, other in align(a.calls, b.calls)
-    ]
-
-
-def _compared(a: Call, b: Call, inputs: Inputs) -> AlignedStep:
-    old, new = a.record, b.record
-    step = AlignedStep("same", a, b)
-    is_masked, is_unsettled = a.is_masked or b.is_masked, "unknown" in (a.outcome, b.outcome)
-    if not is_masked and old.arguments != new.arguments:
-        step.arguments = list(_differences(old, new, inputs))
-    step.outcome_differs = a.outcome != b.outcome and not is_unsettled
-    if not (is_masked or step.outcome_differs or old.lacks(RESULTS) or new.lacks(RESULTS)):
-        asked_alike = all(is_commentary(old, one.path) for one in step.arguments) or (
-            all(one.incidental for one in step.arguments) and steady_arguments(old) == steady_arguments(new)
+        # All the turns' calls and requests, as if they were one trace.
+        self.trace = replace(
+            turns[-1], trace_id=trace_ids[0], context=turns[0].context, tool_calls=[], user_messages=[]
         )
-        step.result_differs = asked_alike and old.role != "think" and not same_result(old, new)
-    if step.arguments or step.outcome_differs or step.result_differs:
-        step.change = "changed"
-    elif is_masked or is_unsettled:
-        step.change = "unknown"
-    return step
+        self.calls: list[ComparedCall] = []
+        self.closing_timings: list[Timing] = []  # of what came after the last call
+        for trace, offset in zip(turns, np.nan_to_num(metrics.seconds.cumsum() - metrics.seconds), strict=True):
+            self._add_turn(traces, trace, offset)
+        for before, call in pairwise(self.calls):
+            call.batch = before.batch + (not _are_parallel(before, call))
+
+    def _add_turn(self, traces: Traces, trace: Trace, offset: float) -> None:
+        whole, spans = self.trace, traces.spans.iloc[trace.start : trace.stop]
+        starts = ((spans.start - spans.start.iloc[0]) / pd.Timedelta(seconds=1) + offset).tolist()
+        seconds, actions = spans.seconds.tolist(), iter(traces.actions_of(trace))
+        records: list[LlmCall | Retrieval | ToolCall] = [*trace.llm_calls, *trace.retrievals, *trace.tool_calls]
+        for one in sorted(records, key=position_of):
+            at = one.position - trace.start
+            if not isinstance(one, ToolCall):
+                kind = "llm" if isinstance(one, LlmCall) else "retrieval"
+                self.closing_timings.append(Timing(kind, starts[at], seconds[at]))
+                continue
+            action, timings = next(actions), [*self.closing_timings, Timing("tool", starts[at], one.seconds)]
+            outcome = "failed" if action.failed else "unknown" if one.lacks(OUTCOMES) else "ok"
+            whole.tool_calls.append(replace(one, step=len(self.calls), turn=one.turn + len(whole.user_messages)))
+            self.calls.append(ComparedCall(whole.tool_calls[-1], action.action, outcome, timings))
+            self.closing_timings = []
+        whole.user_messages += trace.user_messages
+        whole.absent, whole.lost = whole.absent | trace.absent, whole.lost | trace.lost
+
+    @property
+    def answer(self) -> str | None:
+        """None if it is masked, or was not recorded."""
+        trace = self.trace
+        is_unseen = is_masked(trace.answer) if trace.answer else (trace.absent | trace.lost) & MESSAGES
+        return None if is_unseen else trace.answer
 
 
-def _differences(old: ToolCall, new: ToolCall, inputs: Inputs) -> Iterator[Difference]:
-    for path, one, other in differing_values(old.args, new.args):
-        name = path.rpartition(".")[2]
-        is_commented = is_commentary(old, name)
-        if is_commented or one is MISSING or other is MISSING:
-            yield Difference(path, one, other, is_commented)
-        else:
-            a, b = as_text(one), as_text(other)  # equal if only the type differs
-            yield Difference(path, one, other, a != b and inputs.explain(name, a, b, (old, new)))
+def _are_parallel(before: ComparedCall, call: ComparedCall) -> bool:
+    """One reply asked for both or, where no reply is recorded, they overlap in time."""
+    if call.record.asked_at >= 0:
+        return call.record.asked_at == before.record.asked_at
+    first, second = before.timings[-1], call.timings[-1]
+    return second.start + 1e-7 < first.start + first.seconds and call.record.nested == before.record.nested
 
 
 class ComparedFinding(NamedTuple):
@@ -123,48 +114,42 @@ class ComparedFinding(NamedTuple):
     not_checked: str | None  # why the other trace was not
 
 
-class TracePair:
-    """Two traces, with their steps and findings matched."""
+class RunPair:
+    """`first_divergence` is the row of `steps` at which they first differ in more than ids, clocks and inputs."""
 
     def __init__(self, a: ComparedRun, b: ComparedRun) -> None:
         super().__init__()
         self.a, self.b = a, b
         with uncollected():
-            self.aligned: list[AlignedStep] = aligned_steps(a, b)
+            self.aligned = aligned_steps(a.calls, b.calls, Inputs(a.trace, b.trace))
+        sides = {"A": a.trace, "B": b.trace}
+        # Those that do not show whether they called any tool.
+        self.blind_sides = [side for side, trace in sides.items() if (trace.absent | trace.lost) & TOOL_CALLS]
+        for step in self.aligned if self.blind_sides else ():
+            step.change = "unknown"
+        self.counts = Counter(step.kind for step in self.aligned)
+        self.first_divergence = next((row for row, step in enumerate(self.aligned) if step.diverges), None)
+
         found = [*_findings(b, a, "b"), *(one for one in _findings(a, b, "a") if one.change != "both")]
-        self.compared_findings = sorted(found, key=lambda one: _ORDER.index(one.change))
-        if self.blind_sides:
-            for step in self.aligned:
-                step.change = "unknown"
+        self.compared_findings = sorted(found, key=lambda one: ("new", "fixed", "unknown", "both").index(one.change))
 
-    @cached_property
-    def blind_sides(self) -> list[str]:
-        """The traces that do not show whether they called any tool."""
-        runs = {"A": self.a.trace, "B": self.b.trace}
-        return [side for side, trace in runs.items() if (trace.absent | trace.lost) & TOOL_CALLS]
-
-    @cached_property
-    def first_divergence(self) -> int | None:
-        """The row of `steps` at which the runs first differ in more than ids, clocks and the values they were given."""
-        return next((row for row, step in enumerate(self.aligned) if step.diverges), None)
-
-    @cached_property
-    def counts(self) -> Counter[str]:
-        return Counter(step.kind for step in self.aligned)
+        old, new = comparable([a.effects, b.effects])
+        called = {call.tool for call in a.trace.tool_calls}, {call.tool for call in b.trace.tool_calls}
+        self.effect_diff = None if old is None or new is None or old == new else EffectDiff(old, new, called)
+        self.changed = self.effect_diff is not None
+        self.has_unknown_effects = old is None or new is None
+        # With no rules to run, effects will do.
+        self.is_inconclusive = b.verdict == UNCHECKED if b.rule_results else self.has_unknown_effects
 
     @cached_property
     def steps(self) -> pd.DataFrame:
         """change, tool, a, b (the call's number in each trace), incidental, arguments (the names that differ)"""
-        rows = [
-            (
-                step.change,
-                step.call.record.tool,
-                *(call and call.number for call in (step.a, step.b)),
-                step.incidental,
-                [one.path for one in step.arguments],
+        rows = []
+        for step in self.aligned:
+            a, b = (call and call.record.step + 1 for call in (step.a, step.b))
+            rows.append(
+                (step.change, step.call.record.tool, a, b, step.incidental, [one.path for one in step.arguments])
             )
-            for step in self.aligned
-        ]
         table = pd.DataFrame(rows, columns=["change", "tool", "a", "b", "incidental", "arguments"])
         return table.astype({"a": "Int64", "b": "Int64"})
 
@@ -180,6 +165,11 @@ class TracePair:
         """change, side, rule, severity, message, span_id, record_only, not_checked"""
         return pd.DataFrame(self.compared_findings, columns=ComparedFinding._fields)
 
+    @property
+    def effects(self) -> pd.DataFrame:
+        """task, only_a, only_b, changes: one row if their effects differ"""
+        return effects_table([(self.a.task, self.effect_diff)] if self.effect_diff else [])
+
     @cached_property
     def diffs(self) -> dict[str, list[DiffLine] | None]:
         """Of the `prompt`, the `task` and the `answer`: empty if they are equal, and None if either is not known."""
@@ -187,7 +177,7 @@ class TracePair:
         texts = {
             "prompt": (a.system_prompt, b.system_prompt),
             "task": (a.trace.task or None, b.trace.task or None),
-            "answer": (answer_of(a), answer_of(b)),
+            "answer": (a.answer, b.answer),
         }
         return {
             name: None if old is None or new is None or is_masked(old) or is_masked(new) else text_diff(old, new)
@@ -206,66 +196,28 @@ class TracePair:
         return finding.change == "new" and finding.severity != "info"
 
     @property
-    def regressed(self) -> bool:
-        """`b` has an error or warning that is new or more severe, failed a task that `a` passed, or lost an effect."""
-        return bool(self.regressions)
-
-    @property
     def regressions(self) -> list[str]:
         """Each way in which `b` is worse, in words."""
-        rules = sorted({one.rule for one in self.compared_findings if not one.record_only and self._is_worse(one)})
+        a, b, findings = self.a, self.b, self.compared_findings
+        rules = sorted({one.rule for one in findings if not one.record_only and self._is_worse(one)})
+        has_lost_effect = self.effect_diff and self.effect_diff.is_loss and a.task == b.task
+        was_right_to = b.passed or any(one.change == "fixed" and one.severity != "info" for one in findings)
         reasons = {
-            "B failed a task that A passed": (self.a.passed, self.b.passed) == (True, False),
-            "B lost an effect that A had": self._lost_an_effect,
+            "B failed a task that A passed": (a.passed, b.passed) == (True, False),
+            "B lost an effect that A had": has_lost_effect and not was_right_to,
             f"B has a new or more severe finding of {', '.join(rules)}": rules,
-            "B's verdict is block, and A's review": not rules and (self.a.verdict, self.b.verdict) == (REVIEW, BLOCK),
+            "B's verdict is block, and A's review": not rules and (a.verdict, b.verdict) == (REVIEW, BLOCK),
         }
         return [reason for reason, holds in reasons.items() if holds]
 
     @property
-    def _lost_an_effect(self) -> bool:
-        """On the same task, with no outcome or fixed finding to say that it was right to."""
-        is_right = self.b.passed or any(
-            one.change == "fixed" and one.severity != "info" for one in self.compared_findings
-        )
-        return bool(self.effect_diff and self.effect_diff.is_loss and self.a.task == self.b.task and not is_right)
-
-    @property
-    def has_unknown_effects(self) -> bool:
-        return None in (self.a.effects, self.b.effects)
-
-    @cached_property
-    def effect_diff(self) -> EffectDiff | None:
-        a, b = comparable([self.a.effects, self.b.effects])
-        called = {call.tool for call in self.a.trace.tool_calls}, {call.tool for call in self.b.trace.tool_calls}
-        return None if a is None or b is None or a == b else EffectDiff(a, b, called)
-
-    @property
-    def changed(self) -> bool:
-        """Their effects differ."""
-        return self.effect_diff is not None
-
-    @property
-    def effects(self) -> pd.DataFrame:
-        """task, only_a, only_b, changes: one row if their effects differ"""
-        return effects_table([(self.a.task, self.effect_diff)] if self.effect_diff else [])
-
-    @property
-    def is_inconclusive(self) -> bool:
-        """The rules could not check `b`. With none to run, its effects will do."""
-        return self.b.verdict == UNCHECKED if self.b.rule_results else self.has_unknown_effects
+    def regressed(self) -> bool:
+        return bool(self.regressions)
 
 
 def effects_table(diffs: Iterable[tuple[str, EffectDiff]]) -> pd.DataFrame:
     rows = [(task, *diff.shown(), [change.words() for change in diff.changes]) for task, diff in diffs]
     return pd.DataFrame(rows, columns=["task", "only_a", "only_b", "changes"])
-
-
-def answer_of(run: ComparedRun) -> str | None:
-    """None if it is masked, or was not recorded."""
-    trace = run.trace
-    is_unseen = is_masked(trace.answer) if trace.answer else (trace.absent | trace.lost) & MESSAGES
-    return None if is_unseen else trace.answer
 
 
 def _findings(run: ComparedRun, other: ComparedRun, side: Literal["a", "b"]) -> Iterator[ComparedFinding]:

@@ -1,31 +1,37 @@
-"""What a side of a comparison can be, and reading some of its runs again, since a group keeps only summaries."""
+"""What a side of a comparison can be, and what is kept of each of its runs."""
 
 import os
 import re
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from ...engine.plan import Plan
 from ...engine.report import Report
 from ...engine.runner import each_batch
+from ...engine.runs import Run, Runs
 from ...engine.tally import Progress, Tally
 from ...engine.traces import Traces
+from ...engine.verdict import BLOCK, REVIEW, UNCHECKED
 from ...errors import SourceError
+from ...model.needs import TIMES
 from ...output.text import phoenix_link
 from ...spans import names
 from ...spans.files import FileSource
 from ...spans.frame import SpanFrame
 from ...spans.source import Source
+from ...values import as_text, whole
 from ..evaluation import Spans, as_source
-from .run import ComparedRun, run_of
-from .summaries import Summaries
+from .pair import METRICS, ComparedRun, metrics_of
+from .prompts import Templates
 
-if TYPE_CHECKING:
-    from ...server.connection import Project
+RULE = "rule:"
 
 _URL_OR_GLOB = re.compile(r"://|[*?[]")
 # No page of Phoenix's has an extension.
@@ -38,7 +44,7 @@ class SomeTraces(Source):
     def __init__(self, source: Source, trace_ids: Sequence[str]) -> None:
         super().__init__()
         self._source, self._trace_ids = source, trace_ids
-        self.project, self.phoenix_url = project_of(source), source.phoenix_url
+        self.project, self.phoenix_url = getattr(source, "project", None), source.phoenix_url
 
     def __str__(self) -> str:
         return f"{self._source}#{self._trace_ids[0]}"
@@ -90,44 +96,70 @@ def is_in_phoenix(given: str) -> bool:
     return is_reference(given.partition(",")[0]) and not _FILE_ON_THE_WEB.match(given)
 
 
-def project_of(source: Source) -> "Project | None":
-    return getattr(source, "project", None)
-
-
-def name_of(source: Source) -> str:
-    project = project_of(source)
-    return project.name if project else str(source)
-
-
 def _exists(path: str) -> bool:
     """Any text may come here, and `Path` raises for a long name or an unknown `~user`."""
     return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
 
 
-class Reading:
-    """A source's `runs`, summarised. Any of them can be had whole, from its last batch or by reading them again."""
+class Summaries:
+    """A row for each of a source's runs. Any of them can be had whole, from the last batch or by reading it again.
 
-    def __init__(self, source: Source, summaries: Summaries, progress: Progress) -> None:
-        self.source, self._plan = source, summaries.plan
-        self._at_hand: tuple[Traces, Report] | None = None
-        frames = source.batches([*self._plan.attributes, *filter(None, [summaries.attribute])])
-        self.runs = summaries.of(map(self._kept, Tally(self._plan, source, progress, frames)))
-        if source.problems:
-            raise SourceError(source.problems[0])
-        if self.runs.empty:
-            raise SourceError(f"there is nothing to compare: {source} holds no trace")
+    Each rule has a column of 1 for a hit, 0 for clean and NaN for not checked. `value` is that of the `attribute`.
+    """
 
-    def _kept(self, batch: tuple[Traces, Report]) -> tuple[Traces, Report]:
-        self._at_hand = batch
-        return batch
+    def __init__(
+        self, source: Source, plan: Plan, templates: Templates, progress: Progress, attribute: str = ""
+    ) -> None:
+        self.source, self.plan, self.templates, self._attribute = source, plan, templates, attribute
+        self._project = getattr(source, "project", None)
+        self.name: str = self._project.name if self._project else str(source)
+        self.error_rules: set[str] = set()  # those that have given an error
+        self._paths: dict[Any, Any] = {}  # each is kept once
+        runs, parts = Runs(), []
+        tally = Tally(plan, source, progress, source.batches([*plan.attributes, *filter(None, [attribute])]))
+        for traces, report in tally:
+            runs.add(traces)
+            parts.append(self._rows(traces, report))
+            self._last_batch = traces, report
+        if source.problems or not parts:
+            raise SourceError(next(iter(source.problems), f"there is nothing to compare: {source} holds no trace"))
+        table = pd.concat(parts, ignore_index=True)
+        folded = runs.folded(table.value.tolist())
+        self.errors = tally.errors
+        self.runs: pd.DataFrame = (table if len(folded) == len(table) else _by_session(table, folded)).assign(
+            task=[run.task.name for run in folded],
+            passed=np.array([run.passed for run in folded], dtype=np.float32),
+            effects=pd.Series([run.effects for run in folded], dtype=object),
+        )
+
+    def _rows(self, traces: Traces, report: Report) -> pd.DataFrame:
+        self.error_rules.update(report.findings.rule[report.findings.severity == "error"])
+        table = report.traces
+        values = traces.trace_attribute(self._attribute) if self._attribute else [None] * len(traces)
+        paths = (tuple((action.tool, action.failed) for action in traces.actions_of(trace)) for trace in traces)
+        about = {
+            "trace_ids": table.trace_id,  # of a session, joined with commas
+            "source": table.source,
+            "start": table.start,
+            "timed": (traces.runs["absent"].to_numpy() & TIMES) == 0,
+            "value": pd.Series(list(map(spelled, values)), dtype=object),
+            "prompt": [self.templates.add(traces.system_prompt(trace)) for trace in traces],
+            "path": pd.Series([self._paths.setdefault(path, path) for path in paths], dtype=object),
+            "acts": [bool(trace.llm_calls or trace.tool_calls or trace.retrievals) for trace in traces],
+            "blind": report.blind.any(axis=1),
+            "flagged": _share(table.verdict.isin([BLOCK, REVIEW]), table.verdict != UNCHECKED),
+        }
+        rules = [RULE + rule.name for rule in self.plan.rules]
+        outcomes = pd.DataFrame(_share(report.is_hit, report.is_checked), columns=rules)
+        return pd.concat([pd.DataFrame(about), metrics_of(traces), outcomes], axis=1)
 
     def whole(self, runs: pd.DataFrame) -> list[ComparedRun]:
         """Of rows of `runs`, each with a `label`. Empty if they cannot be read again, as from a stream."""
         each = [ids.split(",") for ids in runs.trace_ids]
         wanted, url = sorted(set(chain(*each))), self.source.phoenix_url
-        for traces, report in chain(filter(None, [self._at_hand]), self._again(wanted, runs.source.unique())):
+        for traces, report in chain([self._last_batch], self._again(wanted, runs.source.unique())):
             if all(one in traces for one in wanted):
-                found = [run_of(traces, report, ids, label, url) for ids, label in zip(each, runs.label, strict=True)]
+                found = [ComparedRun(traces, report, *run, url) for run in zip(each, runs.label, strict=True)]
                 if sum(run.metrics["spans"] for run in found) >= runs.spans.sum():  # a run can be in several files
                     return found
         return []
@@ -140,14 +172,41 @@ class Reading:
             places = [] if is_pipe else [SomeTraces(FileSource(list(files)), trace_ids), *places]
         for place in places:
             with suppress(SourceError):
-                yield from each_batch(self._plan, place.batches(self._plan.attributes), self.source)
+                yield from each_batch(self.plan, place.batches(self.plan.attributes), self.source)
 
-    def argument(self, run: Any) -> str | None:
-        """That names a row of `runs` to the command. Several names joined with ` + ` are no one argument."""
-        if project := project_of(self.source):  # a link works where no endpoint is set
+    def argument(self, run: Any) -> str:
+        """What names a row of `runs` to the command, if anything. Names joined with ` + ` are no one argument."""
+        if self._project:
+            from ...server.connection import has_address_in_environment
+
             first, comma, others = str(run.trace_ids).partition(",")
-            return phoenix_link(project.phoenix.url, "traces", first) + comma + others
+            link = phoenix_link(self._project.phoenix.url, "traces", first)  # it works where no endpoint is set
+            return (first if has_address_in_environment() else link) + comma + others
         for name in (str(self.source), run.source) if isinstance(self.source, FileSource) else ():
             if (_exists(name) and not Path(name).is_fifo()) or (_URL_OR_GLOB.search(name) and " + " not in name):
                 return f"{name}#{run.trace_ids}"
-        return None
+        return ""
+
+
+def _by_session(table: pd.DataFrame, runs: list[Run]) -> pd.DataFrame:
+    """A session has a hit if any turn has. Its latency is its turns' own, without the time that the user took."""
+    turns = table.iloc[[row for run in runs for row in run.rows]]
+    grouped = turns.groupby(np.repeat(np.arange(len(runs)), [len(run.rows) for run in runs]))
+    folded = grouped.first()
+    hits = ["acts", "blind", "flagged", *(name for name in table if name.startswith(RULE))]
+    folded[hits], folded[list(METRICS)] = grouped[hits].max(), grouped[list(METRICS)].sum(skipna=False)
+    folded["flagged"] = folded.flagged.where((folded.flagged == 1) | (grouped.flagged.count() == grouped.size()))
+    ids, paths = table.trace_ids.tolist(), table.path.tolist()
+    folded["trace_ids"] = [",".join(ids[row] for row in run.rows) for run in runs]
+    folded["path"] = [tuple(call for row in run.rows for call in paths[row]) for run in runs]
+    return folded
+
+
+def _share(hit: Any, checked: Any) -> Any:
+    return np.where(checked, hit, np.nan).astype(np.float32)
+
+
+def spelled(value: Any) -> str | None:
+    """An attribute's value, as the name of a group."""
+    text = as_text(whole(value))
+    return sys.intern(text) if text else None

@@ -51,6 +51,8 @@ class Design:
         self.stratum = np.unique(strata, return_inverse=True)[1]
         self.side: Numbers = in_b[self.used][firsts].astype(float)
         self.sizes = np.bincount(self.stratum)
+        # Whether any result could be rare enough. A change can go either way, so the two extremes count.
+        self.has_enough_runs = bool(_log_choices(self.sizes, self.totals(self.side)).sum() >= np.log(2 / LEVEL))
 
     def units(self, values: Numbers) -> Numbers:
         """Each unit's mean over the runs for which the value is known."""
@@ -82,19 +84,19 @@ def ratio(top: Any, bottom: Any, otherwise: float = 0) -> Numbers:
     return np.divide(top, bottom, out=np.full(np.shape(top), float(otherwise)), where=bottom > 0)  # type: ignore[no-any-return]
 
 
-class Estimate(NamedTuple):
+class Interval(NamedTuple):
     value: float = math.nan
     low: float = math.nan
     high: float = math.nan
     runs: int = 0
 
 
-def mean_of(design: Design, values: Numbers, *, in_b: bool, is_rate: bool) -> Estimate:
+def mean_of(design: Design, values: Numbers, *, in_b: bool, is_rate: bool) -> Interval:
     """Over all of a group's runs. Those of one task count for less, as far as they resemble each other."""
     counted = (design.in_b == in_b) & ~np.isnan(values)
     values, count = values[counted], int(counted.sum())
     if not count:
-        return Estimate()
+        return Interval()
     mean = float(values.mean())
     squares = float(((values - mean) ** 2).sum())
     units, effective = count, float(count)
@@ -111,16 +113,16 @@ def mean_of(design: Design, values: Numbers, *, in_b: bool, is_rate: bool) -> Es
     else:
         half = t_95(units - 1) * math.sqrt(squares / max(count - 1, 1) / effective)
         low, high = float(np.maximum(mean - half, 0)), mean + half
-    return Estimate(mean, low, high, count)
+    return Interval(mean, low, high, count)
 
 
-def difference_of(design: Design, values: Numbers, *, is_rate: bool) -> Estimate:
+def difference_of(design: Design, values: Numbers, *, is_rate: bool) -> Interval:
     """B less A within each stratum, averaged with Mantel and Haenszel's weights. The variance is the HC2 sandwich."""
     values = design.units(values)
     known = ~np.isnan(values)
     side, centred = design.centred(design.side, known), design.centred(values, known)
     if not (weight := float(side @ side)):
-        return Estimate()
+        return Interval()
     difference = float(side @ centred) / weight
     leverage = ratio(known, design.totals(known)[design.stratum]) + side**2 / weight
     variance = float(ratio((side * (centred - difference * side)) ** 2, (1 - leverage).round(9)).sum())
@@ -128,14 +130,9 @@ def difference_of(design: Design, values: Numbers, *, is_rate: bool) -> Estimate
     of_a, of_b = int((side < 0).sum()), int((side > 0).sum())
     if is_rate:  # as in Agresti and Caffo's interval, no hits at all still leave room for one
         half = t_95(of_a + of_b) * math.sqrt(variance + 1 / (of_a + 1) ** 2 + 1 / (of_b + 1) ** 2)
-        return Estimate(difference, max(difference - half, -1), min(difference + half, 1), of_a + of_b)
+        return Interval(difference, max(difference - half, -1), min(difference + half, 1), of_a + of_b)
     half = t_95(min(of_a, of_b) - 1) * math.sqrt(variance)
-    return Estimate(difference, difference - half, difference + half, of_a + of_b)
-
-
-def has_enough_runs(design: Design) -> bool:
-    """Whether any result could be rare enough. A change can go either way, so the two extremes count."""
-    return bool(_log_choices(design.sizes, design.totals(design.side)).sum() >= np.log(2 / LEVEL))
+    return Interval(difference, difference - half, difference + half, of_a + of_b)
 
 
 def is_rare_split(in_a: int, of_a: int, in_b: int, of_b: int) -> bool:
@@ -160,10 +157,8 @@ def adjusted_p_values(design: Design, *families: Sequence[Numbers]) -> list[tupl
     ends = np.cumsum(list(map(len, families)))
     if varied:
         observed[places] = [z for _, z in varied.values()]
-        shuffled, family = (
-            _shuffled_sums(design, [one for one, _ in varied.values()]),
-            ends.searchsorted(places, "right"),
-        )
+        shuffled = _shuffled_sums(design, [one for one, _ in varied.values()])
+        family = ends.searchsorted(places, "right")
         for own in (family == number for number in np.unique(family)):
             p_values[places[own]] = _step_down(observed[places[own]], shuffled[:, own])
     # Shuffles seldom move a measure that is known for few runs, so they alone would make any move of it look rare.

@@ -11,7 +11,6 @@ import pandas as pd
 
 from ...engine.verdict import VERDICT
 from ...names_in_text import first_few
-from ...output.charts import SPARKLINE_KEY
 from ...output.document import (
     Block,
     Cell,
@@ -142,7 +141,9 @@ class Trends(HitRates, Result):
             "hits": lambda rule: _count(rule.hits, estimated=rule.estimated),
             "checked": lambda rule: _count(rule.checked, estimated=rule.estimated),
         }
-        key = SPARKLINE_KEY + f"; a character is {together} buckets" * (together > 1)
+        key = "▁ no hits, █ the peak, · no traces, ? not checked" + f"; a character is {together} buckets" * (
+            together > 1
+        )
         if fired:
             yield table_of(fired, columns)
             yield dim(key)

@@ -10,9 +10,10 @@ import pytest
 
 from phoenix_trace_evals import ConfigError, SourceError, compare, compare_groups, read, trace_rule
 from phoenix_trace_evals.engine.plan import make_plan
-from phoenix_trace_evals.engine.runner import each_batch
-from phoenix_trace_evals.features.compare.group_view import GroupComparison
-from phoenix_trace_evals.features.compare.summaries import Group, Summaries
+from phoenix_trace_evals.features.compare.groups import Group, Groups
+from phoenix_trace_evals.features.compare.prompts import Templates
+from phoenix_trace_evals.features.compare.sources import Summaries
+from phoenix_trace_evals.spans.source import FrameSource
 from phoenix_trace_evals.testing import agent
 
 MANUAL = Path(__file__).parents[3] / "docs" / "comparing.md"
@@ -49,12 +50,12 @@ def test_the_pair_holds_the_same_failure_when_only_the_answer_changed():
 
 
 def test_few_random_halvings_report_a_change(spans):
-    summaries = Summaries(make_plan({}), "metadata.prompt_version")
-    runs = summaries.of(each_batch(summaries.plan, [spans])).query("value == 'v1'")
+    summaries = Summaries(FrameSource(spans), make_plan({}), Templates(), iter, "metadata.prompt_version")
+    runs = summaries.runs.query("value == 'v1'")
     runs = runs.loc[:, ~runs.columns.str.startswith("rule:") | (runs.nunique() > 1).to_numpy()]
     summaries.plan = make_plan({}, [name.removeprefix("rule:") for name in runs if name.startswith("rule:")])
     halves = (np.random.default_rng(seed).permutation(len(runs)) % 2 == 1 for seed in range(200))
-    compared = (GroupComparison(Group("a", runs[~b]), Group("b", runs[b]), summaries) for b in halves)
+    compared = (Groups(Group("a", runs[~b], summaries), Group("b", runs[b], summaries)) for b in halves)
     assert sum(bool(one.moved or one.regressed) for one in compared) <= 16
 
 

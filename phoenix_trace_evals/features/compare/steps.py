@@ -1,20 +1,23 @@
-"""Which call of one run answers to which call of the other."""
+"""Which call of one run answers to which call of the other, and how the two differ."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 from rapidfuzz.distance import Indel
 from rapidfuzz.process import cdist
 
-from .differences import stretches
-from .incidental import steady_arguments
-from .run import Call
-
-Pair = tuple[Call | None, Call | None]
+from ...model.needs import ARGUMENTS, RESULTS
+from ...model.records import ToolCall
+from ...privacy import redact_both
+from ...values import as_text
+from .differences import MISSING, differing_values, stretches
+from .incidental import Inputs, is_commentary, same_result, steady_arguments
 
 # Weighing every call against every other takes their product in time and memory. Longer runs are first cut at the
 # calls that they have in common.
@@ -24,10 +27,73 @@ _CHARACTERS_WEIGHED = 250
 _SAME_TOOL, _SAME_ACTION, _ALIKE, _SAME_CALL, _SAME_OUTCOME, _SAME_RESULT = 10, 10, 40, 160, 8, 1
 
 
+class Timing(NamedTuple):
+    """A span in a waterfall. Its times are seconds from the start of the run, and NaN if they are not recorded."""
+
+    kind: str  # llm, retrieval or tool
+    start: float
+    seconds: float
+
+
+class ComparedCall(msgspec.Struct, gc=False):
+    record: ToolCall
+    action: str
+    outcome: str  # ok, failed or unknown
+    timings: list[Timing]  # of what led up to it, and then its own
+    batch: int = 0  # calls that were made in parallel share one
+
+    @property
+    def is_masked(self) -> bool:
+        return self.record.lacks(ARGUMENTS)
+
+
+class Difference(msgspec.Struct, gc=False):
+    """One argument's two values, as recorded. `shown` gives them redacted."""
+
+    path: str
+    a: Any
+    b: Any
+    incidental: bool
+
+    def shown(self) -> tuple[Any, Any]:
+        a, b = redact_both(self.a, self.b, re.sub(r"\[\d+\]", "", self.path))
+        return (MISSING if self.a is MISSING else a), (MISSING if self.b is MISSING else b)
+
+
+class AlignedStep(msgspec.Struct, gc=False):
+    # It is `unknown` if nothing is seen to differ, but arguments or outcomes are masked.
+    change: Literal["same", "changed", "added", "removed", "unknown"]
+    a: ComparedCall | None
+    b: ComparedCall | None
+    arguments: list[Difference] = []
+    outcome_differs: bool = False
+    result_differs: bool = False  # for the same arguments and outcome
+
+    @property
+    def incidental(self) -> bool:
+        """It changed only in clocks, generated ids, the agent's commentary and values that the runs were given."""
+        only_arguments = self.change == "changed" and not (self.outcome_differs or self.result_differs)
+        return only_arguments and all(one.incidental for one in self.arguments)
+
+    @property
+    def kind(self) -> str:
+        return "incidental" if self.incidental else self.change
+
+    @property
+    def diverges(self) -> bool:
+        return self.change not in ("same", "unknown") and not self.incidental
+
+    @property
+    def call(self) -> ComparedCall:
+        call = self.b or self.a
+        assert call is not None
+        return call
+
+
 class _Keys(NamedTuple):
     """A call, with a number for each thing in which it may agree with another."""
 
-    call: Call
+    call: ComparedCall
     arguments: str
     attempt: int  # the call and its outcome
     signature: int
@@ -40,7 +106,7 @@ class _Keys(NamedTuple):
 _Match = tuple[_Keys | None, _Keys | None]
 
 
-def align(a: Sequence[Call], b: Sequence[Call]) -> list[Pair]:
+def aligned_steps(a: Sequence[ComparedCall], b: Sequence[ComparedCall], inputs: Inputs) -> list[AlignedStep]:
     """Only calls of one tool are paired. Each run keeps its order, except among calls that were made in parallel."""
     numbers: defaultdict[Hashable, int] = defaultdict(lambda: len(numbers))
     shared = {call.record.signature for call in a} & {call.record.signature for call in b}
@@ -51,10 +117,42 @@ def align(a: Sequence[Call], b: Sequence[Call]) -> list[Pair]:
         if any(one is not other for one, other in zip(ordered, runs[side], strict=True)):
             runs[side] = ordered
             matches = list(_matches(runs[0], runs[1]))
-    return [(one.call if one else None, other.call if other else None) for one, other in matches]
+    return [_step(one and one.call, other and other.call, inputs) for one, other in matches]
 
 
-def _keys(call: Call, shared: set[str], numbers: defaultdict[Hashable, int]) -> _Keys:
+def _step(a: ComparedCall | None, b: ComparedCall | None, inputs: Inputs) -> AlignedStep:
+    if not (a and b):
+        return AlignedStep("removed" if a else "added", a, b)
+    old, new = a.record, b.record
+    step = AlignedStep("same", a, b)
+    is_masked, is_unsettled = a.is_masked or b.is_masked, "unknown" in (a.outcome, b.outcome)
+    if not is_masked and old.arguments != new.arguments:
+        step.arguments = list(_differences(old, new, inputs))
+    step.outcome_differs = a.outcome != b.outcome and not is_unsettled
+    if not (is_masked or step.outcome_differs or old.lacks(RESULTS) or new.lacks(RESULTS)):
+        asked_alike = all(is_commentary(old, one.path) for one in step.arguments) or (
+            all(one.incidental for one in step.arguments) and steady_arguments(old) == steady_arguments(new)
+        )
+        step.result_differs = asked_alike and old.role != "think" and not same_result(old, new)
+    if step.arguments or step.outcome_differs or step.result_differs:
+        step.change = "changed"
+    elif is_masked or is_unsettled:
+        step.change = "unknown"
+    return step
+
+
+def _differences(old: ToolCall, new: ToolCall, inputs: Inputs) -> Iterator[Difference]:
+    for path, one, other in differing_values(old.args, new.args):
+        name = path.rpartition(".")[2]
+        is_commented = is_commentary(old, name)
+        if is_commented or one is MISSING or other is MISSING:
+            yield Difference(path, one, other, is_commented)
+        else:
+            a, b = as_text(one), as_text(other)  # equal if only the type differs
+            yield Difference(path, one, other, a != b and inputs.explain(name, a, b, (old, new)))
+
+
+def _keys(call: ComparedCall, shared: set[str], numbers: defaultdict[Hashable, int]) -> _Keys:
     record = call.record
     # An id that both runs use is no noise: it tells one call from the next.
     arguments = record.arguments if record.signature in shared else steady_arguments(record)
