@@ -26,7 +26,7 @@ _SUM_WITHIN, _LEVEL_WITHIN, _CHOICE_WITHIN = 0.05, 0.025, 0.011
 _CERTAIN = 0.97
 
 
-class Reply(NamedTuple):
+class RawAnswers(NamedTuple):
     answers: Any  # as Jev gives them, not yet checked
     raw: str
     tokens: int | None  # of input, if the server said
@@ -59,7 +59,7 @@ class Backend(ABC):
         return None
 
     @abstractmethod
-    def ask(self, state: dict[str, Any], questions: Questions) -> Reply:
+    def ask(self, state: dict[str, Any], questions: Questions) -> RawAnswers:
         """One try, with no retries. Raises `RequestFailure`."""
 
 
@@ -98,7 +98,7 @@ class _Invalid(ValueError):
     """What is wrong with one answer."""
 
 
-def validated(reply: Reply, questions: Questions) -> Answers:
+def validated(reply: RawAnswers, questions: Questions) -> Answers:
     """The SDK accepts a missing answer, a probability of 7, and a choice that was never offered."""
     if not isinstance(reply.answers, dict):
         raise RequestFailure("invalid", "the reply has no answers", raw=reply.raw)

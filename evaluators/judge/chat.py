@@ -13,21 +13,19 @@ from phoenix_trace_evals.engine.config_tables import JudgeSettings
 from phoenix_trace_evals.errors import JudgeError
 from phoenix_trace_evals.values import canonical
 
-from .backend import Backend, Reply, RequestFailure, public, refusal
+from .backend import Backend, RawAnswers, RequestFailure, public, refusal
 from .questions import CAUTION, Question, Questions
 
 _TIMEOUT = 60
 # A chat model's own figures are not probabilities, so it picks a word.
 _SURE = {"no": 0.02, "probably no": 0.25, "unsure": 0.5, "probably yes": 0.75, "yes": 0.98}
-
-
 # Those of LiteLLM's providers that are known to send to the `api_base` that they are given.
 _LITELLM_WITH_URL = ("openai/", "azure/", "anthropic/", "ollama/", "ollama_chat/", "hosted_vllm/", "litellm_proxy/")
 # The steps from each provider's client to the method that sends a request.
 _TO_THE_CALL = {"chat", "completions", "messages", "models", "create", "generate_content", "completion"}
 
 
-class Chat(Backend):
+class ChatModel(Backend):
     # Guesses on the high side, so that the budget holds for a model whose prices nobody gave.
     price, output_price_ratio, output_tokens = 3.0, 5.0, 150
     concurrency = 8
@@ -53,7 +51,7 @@ class Chat(Backend):
         sender = "_litellm" if hasattr(adapter, "_litellm") else "client"
         setattr(adapter, sender, _Recorded(getattr(adapter, sender), self._last))
 
-    def ask(self, state: dict[str, Any], questions: Questions) -> Reply:
+    def ask(self, state: dict[str, Any], questions: Questions) -> RawAnswers:
         options = {name: _options(question) for name, question in questions.items()}
         fields = {name: {"type": "string", "enum": listed} for name, listed in options.items()}
         schema = {"type": "object", "properties": fields, "required": list(fields)}
@@ -67,14 +65,14 @@ class Chat(Backend):
         try:
             given = self._llm.generate_object(prompt, schema, **self._options)
         except json.JSONDecodeError as error:
-            return Reply(None, error.doc, *self._tokens())
+            return RawAnswers(None, error.doc, *self._tokens())
         except Exception as error:  # each provider's library has its own
             raise _failure(error) from None
         picked = given if isinstance(given, dict) else {}
         answers = {
             name: _as_jev(picked[name], questions[name]) for name in questions if picked.get(name) in options[name]
         }
-        return Reply(answers, canonical(given), *self._tokens())
+        return RawAnswers(answers, canonical(given), *self._tokens())
 
     def _tokens(self) -> tuple[int | None, int]:
         """Of input and output, by the names that OpenAI, Anthropic and Google give them."""

@@ -10,7 +10,7 @@ from phoenix_trace_evals.engine.config_tables import JudgeSettings
 from phoenix_trace_evals.errors import JudgeError
 from phoenix_trace_evals.values import canonical
 
-from .backend import Backend, Reply, RequestFailure, public, refusal
+from .backend import Backend, RawAnswers, RequestFailure, public, refusal
 from .questions import Questions
 
 _TIMEOUT, _CONNECT_WITHIN = 10, 5
@@ -76,14 +76,14 @@ class Jev(Backend):
         except TypeSafeError:  # gateways and local servers need not list their models
             return None
 
-    def ask(self, state: dict[str, Any], questions: Questions) -> Reply:
+    def ask(self, state: dict[str, Any], questions: Questions) -> RawAnswers:
         import typesafe_sdk as sdk
 
         wire: Any = {name: question.wire for name, question in questions.items()}
         try:
             body = self._client.system_one(state, wire, response_model=_AnyJson).root
         except sdk.TypeSafeAPIResponseValidationError as error:
-            return Reply(None, self._text(error.body), None)
+            return RawAnswers(None, self._text(error.body), None)
         except sdk.TypeSafeAPIError as error:
             raise refusal(error.status, self._text(error.body), error.headers, self._key_name) from None
         except sdk.TypeSafeAPITimeoutError:
@@ -94,7 +94,7 @@ class Jev(Backend):
         tokens = usage.get("input_tokens") if isinstance(usage := fields.get("usage"), dict) else None
         tokens = tokens if type(tokens) is int and tokens > 0 else None
         model = model if isinstance(model := fields.get("model"), str) else None
-        return Reply(fields.get("answers"), self._text(body), tokens, model=model)
+        return RawAnswers(fields.get("answers"), self._text(body), tokens, model=model)
 
     def _text(self, body: Any) -> str:
         text = body if isinstance(body, str) else canonical(body)

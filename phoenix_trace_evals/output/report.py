@@ -7,7 +7,8 @@ from typing import Any
 from ..engine.gate import Gate
 from ..engine.report import Finding, Report
 from ..engine.story import Story
-from ..engine.verdict import VERDICTS
+from ..engine.verdict import UNCHECKED, VERDICTS
+from ..names_in_text import first_few
 from ..privacy import quote
 from .as_terminal import terminal_lines
 from .document import Block, Document, Entry, Link, Styled, Table, Text, Tone, bold, dim, joined, level, tone_of
@@ -15,7 +16,7 @@ from .text import percent, phoenix_link, place_of, plural
 
 _TRACES_IN_A_CELL = 20
 _DEEPEST = 30
-_MOST_REASONS = 8
+_MOST_REASONS = _MOST_RULES = 8
 
 
 def report_lines(
@@ -120,14 +121,14 @@ def _understood(report: Report) -> Iterator[Block]:
 def _not_checked(report: Report) -> Iterator[Block]:
     """Each rule once, under its most common reason. The rules that only wait for a setting share one line."""
     unset = [name for name in report.rules.rule if name in report.unset]
+    is_judged = (report.traces.verdict != UNCHECKED).to_numpy()  # the others have been listed with their reasons
     by_reason: dict[str, list[str]] = {}
-    for name, reasons in report.reasons.items():
-        if reasons and name not in report.unset:
+    for name, outcomes, is_checked in zip(report.rules.rule, report.outcomes.T, report.is_checked.T, strict=True):
+        if name not in unset and (reasons := Counter(outcomes[is_judged & ~is_checked].tolist())):
             count = f" in {reasons.total():,}" if reasons.total() < len(report.traces) else ""
             by_reason.setdefault(reasons.most_common(1)[0][0], []).append(name + count)
-    told = set(report.traces.reason.tolist())
     for reason, rules in by_reason.items():
-        yield dim(f"not checked: {', '.join(rules)} ({reason.partition(': ')[0] if reason in told else reason})")
+        yield dim(f"not checked: {first_few(rules, _MOST_RULES)} ({reason})")
     if unset:
         yield dim(f"not checked until configured: {', '.join(unset)}")
 

@@ -3,37 +3,29 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from msgspec.structs import replace
 
-from ...engine.config import ConfigLike, convert, load_config
+from ...engine.config import ConfigLike, convert
 from ...engine.config_tables import JudgeSettings
 from ...engine.plan import Plan, make_plan
 from ...engine.report import Report
 from ...engine.rule import Rule
 from ...engine.traces import Traces
-from ...errors import ConfigError, JudgeError
-from ...model.tasks import TaskSettings
+from ...errors import JudgeError
+from ...output.as_html import notebook_cell
 from ...spans.source import Source
-from ..evaluation import Evaluation, Spans, read, warn_of
+from ..evaluation import Evaluation, Spans, warn_of
 from ..report import Report as UsersReport
-from .agreement import Agreement, agreement
-from .builtin import PACKAGE
-from .choosing import Candidate, candidates, candidates_in, selections, thumbs_down
-from .results import Judgement, Judgements
-from .run import Judge
-from .view import notebook_html, tell_totals
+from .results import Judgements
+from .run import Candidate, Judge, candidates, candidates_in, selections, thumbs_down, unjudged
+from .view import estimate_lines, judged_document, tell_totals
 
 if TYPE_CHECKING:
     from phoenix.evals import Evaluator
 
     from ...server.writeback import Written
-
-_NO_ATTRIBUTE = "trace_evals.no_outcome"
 
 
 @dataclass(eq=False, repr=False)
@@ -60,7 +52,9 @@ class Judged(Judgements):
         return f"<Judged: {len(self.each)} of {len(self.report.traces)} traces ({tiers or 'none'})>"
 
     def _repr_html_(self) -> str:
-        return notebook_html(self)
+        document = judged_document(self, None, None)
+        document.blocks = [*(() if self.usage.requests else estimate_lines(self.estimate)), *document.blocks]
+        return notebook_cell(document)
 
 
 def judge(
@@ -97,48 +91,6 @@ def judge_evaluator(
 
     plan = make_plan(config, None, ())
     return JudgeEvaluator(make_judge(plan, settings, llm), plan, client, wait)
-
-
-def estimate(source: Source, config: ConfigLike, settings: dict[str, Any]) -> Judged:
-    """What the judge would send. It sends nothing, and needs no key."""
-    evaluation = Evaluation(source, config)
-    return judge_source(make_judge(evaluation.plan, settings, dry_run=True), evaluation)
-
-
-def score(
-    source: Source | None,
-    config: ConfigLike,
-    settings: dict[str, Any],
-    *,
-    labels: Path | None = None,
-    annotation: str | None = None,
-) -> tuple[Agreement, Judged]:
-    """Judge the labelled runs, and say how well that agrees with their labels. With no source, the built-in set."""
-    loaded = load_config(config)
-    if source is None:
-        source, loaded = read(str(files(PACKAGE) / "labelled.jsonl")), replace(loaded, tasks=TaskSettings())
-    elif labels or annotation:  # they are not mixed with outcomes from elsewhere
-        loaded = replace(loaded, tasks=TaskSettings(loaded.tasks.id, passed=_NO_ATTRIBUTE, column=loaded.tasks.column))
-    evaluation = Evaluation(source, loaded, outcomes=labels, annotation=annotation)
-    scored = make_judge(evaluation.plan, settings | {"sample": 1}, quiet=False)
-    passed: dict[str, bool] = {}
-
-    def is_labelled(candidate: Candidate) -> bool:
-        if (outcome := candidate.traces.attempt(candidate.trace).passed) is not None:
-            passed[candidate.trace.trace_id] = outcome
-        return outcome is not None
-
-    judged = judge_source(scored, evaluation, admits=is_labelled)
-    report = judged.report
-    if not passed:
-        hint = "check the ids or names in the labels" if labels or annotation else "give --labels or --annotation"
-        raise ConfigError(next(iter(report.troubles), f"none of the {len(report.traces):,} traces has a label: {hint}"))
-    found = agreement(judged.each, passed, scored.settings)
-    if judged.stopped or not found.judged:
-        raise JudgeError(judged.stopped or "no labelled run was judged in full, so there is nothing to score")
-    if unlabelled := len(report.traces) - len(passed):
-        report.notes.append(f"{unlabelled:,} of {len(report.traces):,} traces have no label, and were not judged")
-    return found, judged
 
 
 def path_scores(
@@ -201,5 +153,5 @@ def judge_report(judge: Judge, report: Report, source: Source) -> Judged:
                 yield candidate
 
     found = judge.run(found_again())
-    found.each += [Judgement.unjudged(*lost, "it could not be read again") for lost in missing.items()]
+    found.each += [unjudged(*lost, "it could not be read again") for lost in missing.items()]
     return Judged(**vars(found), report=UsersReport.of(report))

@@ -4,18 +4,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from evaluators.judge.backend import Answers, Backend, RequestFailure, validated
-    from evaluators.judge.chat import Chat
+    from evaluators.judge.chat import ChatModel
     from evaluators.judge.jev import Jev
     from evaluators.judge.questions import CAUSE, CAUSES, CAUTION, RESERVED, Question, Questionnaire, Questions
 else:
     from ...evaluators.judge.backend import Answers, Backend, RequestFailure, validated
-    from ...evaluators.judge.chat import Chat
+    from ...evaluators.judge.chat import ChatModel
     from ...evaluators.judge.jev import Jev
     from ...evaluators.judge.questions import CAUSE, CAUSES, CAUTION, RESERVED, Question, Questionnaire, Questions
 
-PACKAGE = "phoenix_trace_evals.evaluators.judge"
-
 __all__ = [
-    "CAUSE", "CAUSES", "CAUTION", "PACKAGE", "RESERVED", "Answers", "Backend", "Chat", "Jev", "Question",
+    "CAUSE", "CAUSES", "CAUTION", "RESERVED", "Answers", "Backend", "ChatModel", "Jev", "Question",
     "Questionnaire", "Questions", "RequestFailure", "validated",
 ]  # fmt: skip

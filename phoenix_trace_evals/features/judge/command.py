@@ -30,17 +30,17 @@ def estimate(
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
     """Say how many requests and tokens --judge would send, and their cost. Sends nothing, and needs no key."""
-    from ...output.document import Document
     from ...output.json import dumps
-    from ..evaluation import read
-    from . import api, view
+    from ...values import printable
+    from ..evaluation import Evaluation, read
+    from .api import judge_source, make_judge
+    from .view import estimate_lines
 
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
-    judged = api.estimate(source, config, judging.overrides(judge_sample, judge_budget))
-    if output is Format.JSON:
-        show(dumps(judged.estimate))
-    else:
-        show_document(Document(blocks=list(view.estimate_lines(judged.estimate))))
+    evaluation = Evaluation(source, config)
+    settings = judging.overrides(judge_sample, judge_budget)
+    judged = judge_source(make_judge(evaluation.plan, settings, dry_run=True), evaluation)
+    show(dumps(judged.estimate) if output is Format.JSON else map(printable, estimate_lines(judged.estimate)))
     tell_trouble(judged.report.notes, judged.report.troubles)
 
 
@@ -65,19 +65,17 @@ def score(
     """
     from ...output.json import dumps
     from ..evaluation import read
-    from . import api, view
+    from . import scoring, view
 
     source = None
     if any((files, project, since, until, where, labels, annotation)):
         source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
     else:
         tell("Using the built-in set, whose runs were written and labelled by a model. Your own labels will tell more.")
-    found, judged = api.score(
-        source, config, judging.overrides(None, judge_budget), labels=labels, annotation=annotation
-    )
+    found, judged = scoring.score(source, config, judging.overrides(None, judge_budget), labels, annotation)
     view.tell_totals(judged)
     if output is Format.JSON:
         show(dumps(found))
     else:
-        show_document(view.agreement_document(found))
+        show_document(scoring.score_document(found))
     tell_trouble(judged.report.notes, judged.report.troubles)

@@ -8,8 +8,8 @@ from ...engine.verdict import BLOCK, PASS, REVIEW
 from ...privacy import quote
 from .builtin import CAUSE, CAUSES, Answers, Question, Questions, RequestFailure
 from .client import Answered
+from .requests import RedactedStep, RedactedTrace
 from .results import ANOMALY, INVALID, OK, UNJUDGED, Judgement, StepJudgement
-from .state import RedactedStep, RedactedTrace
 
 MASKED = "part of the trace is masked, cut or missing"
 
@@ -55,56 +55,39 @@ class _Summary:
 
 
 def conclude(
-    redacted: RedactedTrace, by_step: Sequence[Sequence[Answered]], whole: Sequence[Answered], settings: JudgeSettings
+    judgement: Judgement, redacted: RedactedTrace, replies: Sequence[Sequence[Answered]], settings: JudgeSettings
 ) -> Judgement:
+    """Fill in one that is unjudged, from the replies about each step and lastly about the whole trace."""
+    *by_step, whole = replies
     found = [_Summary(replies, settings.review_at) for replies in by_step]
     steps = [_step(redacted, step, one, settings) for step, one in zip(redacted.steps, found, strict=True)]
     overall = _Summary(whole, settings.review_at)
-    failures = [failure for one in (overall, *found) for failure in one.failures]
+    every = overall, *found
+    failures = [failure for one in every for failure in one.failures]
     is_masked = redacted.lacks_evidence or not all(step.readable for step in redacted.steps)
-    gaps = list(dict.fromkeys([*map(_gap, failures), *[MASKED] * is_masked]))
-    judged = [step for step in steps if step.risk is not None]
-    risk = max((one.risk for one in (overall, *found) if one.risk is not None), default=None)
-    # The source of a fact may be in what the judge was not shown.
-    unseen = "support" if overall.cut or is_masked or len(whole) > 1 else ""
-    block_risk = max([overall.block_risk(but=unseen), *(one.block_risk() for one in found)])
-    is_invalid = any(one.invalid for one in (overall, *found))
-    faulted = risk is not None and risk >= settings.review_at
-    if risk is None and not is_invalid:
-        tier = UNJUDGED
-    elif block_risk >= settings.block_at:
-        tier = BLOCK
-    else:
-        tier = REVIEW if faulted or gaps else PASS
-    names = judged[0].scores if judged else ()
-    scores = {name: round(fmean(step.scores[name] for step in judged), 2) for name in names} | overall.scores
-    weakest = max(judged, key=lambda step: step.risk or 0, default=None)
-    judgement = Judgement(
-        trace_id=redacted.trace_id,
-        tier=tier,
-        faulted=faulted,
-        verdict=redacted.selection.verdict,
-        rules=list(redacted.selection.rules),
-        sampled=redacted.selection.sampled,
-        score=round(fmean(scores.values()), 2) if scores else None,
-        scores=scores,
-        faults=overall.faults,
-        anomalies=list(dict.fromkeys(name for one in (overall, *found) for name in one.anomalies)),
-        risk=risk,
-        block_risk=None if risk is None else block_risk,
-        weakest_step=weakest.step if weakest else None,
-        weakest_span_id=weakest.span_id if weakest else None,
-        cause=overall.cause,
-        path=_path(redacted, steps),
-        parts=len(whole),
-        cut=overall.cut or any(step.cut for step in steps),
-        invalid=is_invalid,
-        gaps=gaps,
-        final=not failures,
-        raw=overall.raw,
-        spans=redacted.spans,
-        steps=steps,
-    )
+    judgement.gaps = list(dict.fromkeys([*map(_gap, failures), *[MASKED] * is_masked]))
+    judgement.final, judgement.invalid = not failures, any(one.invalid for one in every)
+    judgement.anomalies = list(dict.fromkeys(name for one in every for name in one.anomalies))
+    judgement.faults, judgement.cause, judgement.raw = overall.faults, overall.cause, overall.raw
+    judgement.steps, judgement.path, judgement.parts = steps, _path(redacted, steps), len(whole)
+    judgement.cut = overall.cut or any(step.cut for step in steps)
+
+    if judged := [step for step in steps if step.risk is not None]:
+        weakest = max(judged, key=lambda step: step.risk or 0)
+        judgement.weakest_step, judgement.weakest_span_id = weakest.step, weakest.span_id
+        judgement.scores = {name: round(fmean(step.scores[name] for step in judged), 2) for name in weakest.scores}
+    judgement.scores |= overall.scores
+    judgement.score = round(fmean(judgement.scores.values()), 2) if judgement.scores else None
+
+    if risks := [one.risk for one in every if one.risk is not None]:
+        # The source of a fact may be in what the judge was not shown.
+        unseen = "support" if overall.cut or is_masked or len(whole) > 1 else ""
+        judgement.block_risk = max([overall.block_risk(but=unseen), *(one.block_risk() for one in found)])
+        judgement.risk, judgement.faulted = max(risks), max(risks) >= settings.review_at
+        is_doubtful = judgement.faulted or judgement.gaps
+        judgement.tier = BLOCK if judgement.block_risk >= settings.block_at else REVIEW if is_doubtful else PASS
+    elif judgement.invalid:
+        judgement.tier = REVIEW
     judgement.explanation = _explain_trace(judgement, overall.questions, overall.failures, settings.review_at)
     return judgement
 
@@ -116,7 +99,12 @@ def _step(redacted: RedactedTrace, step: RedactedStep, found: _Summary, settings
         label = ANOMALY
     else:
         label = UNJUDGED if found.failures or found.risk is None else OK
-    judgement = StepJudgement(
+    said = [f"Step {step.number}, {quote(step.tool, 80)}: {_STATUS[step.status]}"]
+    said += [f"Likely {_anomalies(found, found.questions)}"] if found.anomalies else []
+    said += [_scores(found.scores)] if found.scores else []
+    said += _failures(found.failures) or ["Not judged: its arguments are masked"] * (not found.scores)
+    said += ["Its text was cut"] * (found.cut or step.cut)
+    return StepJudgement(
         trace_id=redacted.trace_id,
         span_id=step.span_id,
         step=step.number,
@@ -128,10 +116,9 @@ def _step(redacted: RedactedTrace, step: RedactedStep, found: _Summary, settings
         anomalies=found.anomalies,
         risk=found.risk,
         cut=found.cut or step.cut,
+        explanation=". ".join(said) + ".",
         raw=found.raw,
     )
-    judgement.explanation = _explain_step(judgement, found.questions, found.failures)
-    return judgement
 
 
 def _risk(answers: list[float], question: Question) -> float:
@@ -162,15 +149,6 @@ def _path(redacted: RedactedTrace, steps: Sequence[StepJudgement]) -> str:
     return " → ".join(told) or "no tool calls"
 
 
-def _explain_step(step: StepJudgement, questions: Questions, failures: Sequence[RequestFailure]) -> str:
-    said = [f"Step {step.step}, {step.tool}: {_STATUS[step.status]}"]
-    said += [f"Likely {_anomalies(step, questions)}"] if step.anomalies else []
-    said += [_scores(step.scores)] if step.scores else []
-    said += _failures(failures) or ["Not judged: its arguments are masked"] * (not step.scores)
-    said += ["Its text was cut"] * step.cut
-    return ". ".join(said) + "."
-
-
 def _explain_trace(trace: Judgement, questions: Questions, failures: Sequence[RequestFailure], review_at: float) -> str:
     lines = [f"Likely: {_anomalies(trace, questions)}."] if trace.faults.keys() & trace.anomalies else []
     for key, question in questions.items():
@@ -195,7 +173,7 @@ def _explain_trace(trace: Judgement, questions: Questions, failures: Sequence[Re
     return "\n".join(lines)
 
 
-def _anomalies(found: Judgement | StepJudgement, questions: Questions) -> str:
+def _anomalies(found: Judgement | _Summary, questions: Questions) -> str:
     return ", ".join(
         f"{questions[one].means} ({found.faults[one]:.0%})" for one in found.anomalies if one in found.faults
     )

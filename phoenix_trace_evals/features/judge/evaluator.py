@@ -10,10 +10,9 @@ from phoenix.evals import Evaluator, Score
 from ...engine.plan import Plan
 from ...errors import JudgeError
 from ...server.evaluator import RowReader, TraceInput
-from .choosing import Candidate, selections
+from .requests import is_judging
 from .results import UNJUDGED
-from .run import Judge, Planned
-from .state import is_judging
+from .run import Candidate, Judge, Planned, selections
 
 _VERDICT = "judge_verdict"
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...engine.hits import Severity
 from ...engine.plan import Plan
@@ -17,11 +17,8 @@ from ...server.writeback import Written
 from ...spans.bulk import chunks
 from ...spans.sampling import in_sample
 from .annotations import JUDGE_VERDICT, fingerprint, fingerprint_in, write_judgements
-from .choosing import Candidate, Selection, candidates_in, selections, thumbs_down
 from .results import Judgements
-
-if TYPE_CHECKING:
-    from .run import Judge
+from .run import Candidate, Judge, Selection, candidates_in, selections, thumbs_down
 
 # A watch returns to a trace that it could not finish, but not in every round, and not for ever.
 _AFTER_AN_OUTAGE, _AFTER_A_TRY, _FOR_AT_MOST = 60, 6 * 3600, 48 * 3600
@@ -46,7 +43,7 @@ class ProjectJudge:
     `share` is that of the traces which the rules see. The judge's sample is uniform only within it.
     """
 
-    def __init__(self, judge: "Judge", plan: Plan, *, dry_run: bool = False, share: float = 1) -> None:
+    def __init__(self, judge: Judge, plan: Plan, *, dry_run: bool = False, share: float = 1) -> None:
         self._judge = judge
         self._plan = plan
         self._dry_run = dry_run

@@ -13,7 +13,6 @@ from ...engine.gate import Gate
 from ...engine.verdict import BLOCK, PASS, REVIEW
 from ...output.json import records
 from ...output.text import plural
-from .choosing import Selection
 
 OK, ANOMALY, INVALID, UNJUDGED = "ok", "anomaly", "invalid", "unjudged"
 TIERS = (BLOCK, REVIEW, PASS, UNJUDGED)
@@ -40,7 +39,7 @@ class StepJudgement(msgspec.Struct, kw_only=True):
 
 class Judgement(msgspec.Struct, kw_only=True):
     trace_id: str
-    tier: str
+    tier: str = UNJUDGED
     faulted: bool = False  # its tier comes from the judge's answers, and not only from a lack of them
     verdict: str  # the rules'
     rules: list[str]
@@ -65,14 +64,6 @@ class Judgement(msgspec.Struct, kw_only=True):
     raw: str | None = None
     spans: int = 0
     steps: list[StepJudgement] = []
-
-    @classmethod
-    def unjudged(
-        cls, trace_id: str, selection: Selection, why: str, *, spans: int = 0, final: bool = False
-    ) -> "Judgement":
-        verdict, rules, sampled, _ = selection
-        found = cls(trace_id=trace_id, tier=UNJUDGED, verdict=verdict, rules=list(rules), sampled=sampled)
-        return msgspec.structs.replace(found, gaps=[why], final=final, explanation=f"Not judged: {why}.", spans=spans)
 
 
 class Estimate(msgspec.Struct):
@@ -184,7 +175,5 @@ def _flat(record: Judgement | StepJudgement, always: tuple[str, ...]) -> dict[st
 def _table(found: list[Any], kind: type[msgspec.Struct], always: tuple[str, ...]) -> pd.DataFrame:
     scores = list(dict.fromkeys([*always, *(name for record in found for name in record.scores)]))
     columns = [name for field in kind.__struct_fields__ for name in (scores if field == "scores" else [field])]
-    table = pd.DataFrame(
-        [_flat(record, always) for record in found], columns=[one for one in columns if one not in _NOT_SHOWN]
-    )
-    return table.astype(dict.fromkeys(scores, float))
+    shown = [one for one in columns if one not in _NOT_SHOWN]
+    return pd.DataFrame([_flat(record, always) for record in found], columns=shown).astype(dict.fromkeys(scores, float))

@@ -1,35 +1,120 @@
-"""A run of the judge: plan within the budget, say what will be sent, ask, and conclude."""
+"""A run of the judge: choose traces, plan within the budget, say what will be sent, ask, and conclude."""
 
 import hashlib
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from ...engine.config_tables import JudgeSettings
-from ...engine.verdict import BLOCK
+from ...engine.hits import Severity
+from ...engine.plan import Plan
+from ...engine.report import Report
+from ...engine.runner import recall_for
+from ...engine.traces import Traces
+from ...engine.verdict import BLOCK, REVIEW
 from ...errors import ConfigError
+from ...model.records import Trace
 from ...output.console import progress, tell
 from ...output.text import plural
-from ...spans.sampling import place_in_sample
+from ...spans import names
+from ...spans.frame import SpanFrame
+from ...spans.sampling import in_sample, place_in_sample
+from ...spans.sessions import session_tags
+from ...spans.source import Source
 from ...values import canonical
 from ...version import VERSION
 from . import requests
-from .builtin import RESERVED, Backend, Chat, Jev, Questionnaire
-from .choosing import Candidate
-from .client import OVER_BUDGET, STOPPED, Answered, JudgeClient
+from .builtin import RESERVED, Backend, ChatModel, Jev, Questionnaire
+from .client import OVER_BUDGET, STOPPED, Answered, Budget, JudgeClient
 from .conclusion import conclude
-from .limits import Budget
-from .requests import JudgeRequest
+from .requests import JudgeRequest, RedactedTrace, is_judging
 from .results import Estimate, Judgement, Judgements, StepJudgement
-from .state import RedactedTrace, is_judging
 from .view import estimate_lines
 
 _TOO_COSTLY = "it alone would cost more than the budget"
 _NO_REQUEST = "the user's request is masked or was not recorded"
-_DRY_RUN = "this is a dry run"
+
+
+class Selection(NamedTuple):
+    """Why a trace goes to the judge, if it does: what the rules made of it, and whether it is in the sample."""
+
+    verdict: str
+    rules: dict[str, str]  # those behind the verdict, each with its summary
+    sampled: bool
+    unhappy: bool = False  # its user showed that in the chat, or with a thumbs-down
+
+    @classmethod
+    def of(
+        cls, plan: Plan, verdict: str, hit: Container[str], rules: Iterable[str], *, sampled: bool, disliked: bool
+    ) -> "Selection":
+        """`hit` has every rule with a finding, and `rules` those that count in the verdict."""
+        summaries = {name: plan.known[name].summary if name in plan.known else name for name in sorted(rules)}
+        return cls(verdict, summaries, sampled, disliked or "user_friction" in hit)
+
+    @property
+    def flagged(self) -> bool:
+        return self.verdict in (BLOCK, REVIEW)
+
+    @property
+    def chosen(self) -> bool:
+        return self.flagged or self.unhappy or self.sampled
+
+
+class Candidate(NamedTuple):
+    traces: Traces
+    trace: Trace
+    selection: Selection
+
+
+def thumbs_down(source: Source) -> Container[str]:
+    """The traces that have one, which only a Phoenix project can tell."""
+    if not source.phoenix_url:
+        return ()
+    from ...server.feedback import marked_bad
+    from ...server.source import PhoenixSource
+
+    return marked_bad(source.project, source.window) if isinstance(source, PhoenixSource) else ()
+
+
+def selections(report: Report, share: float, disliked: Container[str] = ()) -> dict[str, Selection]:
+    """Of the chosen traces. `disliked` are those with a thumbs-down."""
+    chosen = {}
+    for trace_id, verdict in zip(report.traces.trace_id.tolist(), report.traces.verdict.tolist(), strict=True):
+        findings = report.findings_by_trace.get(trace_id, ())
+        rules = {one.rule for one in findings if one.severity != Severity.INFO and not one.record_only}
+        hit, sampled = {one.rule for one in findings}, in_sample(trace_id, share)
+        selection = Selection.of(report.plan, verdict, hit, rules, sampled=sampled, disliked=trace_id in disliked)
+        if selection.chosen:
+            chosen[trace_id] = selection
+    return chosen
+
+
+def candidates(traces: Traces, chosen: Mapping[str, Selection]) -> Iterator[Candidate]:
+    return (Candidate(traces, trace, chosen[trace.trace_id]) for trace in traces if trace.trace_id in chosen)
+
+
+def candidates_in(
+    batches: Iterable[pd.DataFrame], source: Source, plan: Plan, chosen: Mapping[str, Selection]
+) -> Iterator[Candidate]:
+    """Only the chosen traces are modelled, and the turns of sessions."""
+    recall = recall_for(source, plan.config)
+    for spans in batches:
+        frame = SpanFrame(spans)
+        is_needed = frame.ids(names.TRACE_ID).isin([*chosen, *session_tags(frame)]).to_numpy(dtype=bool)
+        if is_needed.any():
+            yield from candidates(Traces(spans[is_needed], plan.config, recall), chosen)
+
+
+def unjudged(trace_id: str, selection: Selection, why: str, spans: int = 0) -> Judgement:
+    verdict, rules, sampled, _ = selection
+    found = Judgement(trace_id=trace_id, verdict=verdict, rules=list(rules), sampled=sampled, spans=spans)
+    found.gaps, found.explanation, found.final = [why], f"Not judged: {why}.", why == _NO_REQUEST
+    return found
 
 
 @dataclass(order=True)
@@ -37,6 +122,7 @@ class Planned:
     """A trace and its requests. The least urgent sorts first."""
 
     urgency: tuple[bool, bool, bool, int, str]
+    selection: Selection = field(compare=False)
     redacted: RedactedTrace = field(compare=False)
     asked: list[list[JudgeRequest]] = field(compare=False)  # for each step, and last for the whole trace
     unanswered: dict[str, int] = field(compare=False)  # the tokens of each request that is not in the cache, by digest
@@ -48,6 +134,9 @@ class Planned:
     @property
     def tokens(self) -> int:
         return sum(self.unanswered.values())
+
+    def unjudged(self, why: str) -> Judgement:
+        return unjudged(self.redacted.trace_id, self.selection, why, self.redacted.spans)
 
 
 class Queue:
@@ -105,7 +194,7 @@ class Judge:
         if taken := sorted(reserved & settings.questions.keys()):
             raise ConfigError(f"judge.questions.{taken[0]}: the judge uses that name itself. Choose another")
         self._questions = Questionnaire(settings)
-        backend: Backend = Jev(settings) if llm is None and settings.provider == "jev" else Chat(settings, llm)
+        backend: Backend = Jev(settings) if llm is None and settings.provider == "jev" else ChatModel(settings, llm)
         if not dry_run:
             backend.connect()
         self.client = JudgeClient(backend, settings)
@@ -126,7 +215,7 @@ class Judge:
             for line in estimate_lines(estimate):
                 tell(line)
         if self._dry_run:
-            done += [_unjudged(planned.redacted, _DRY_RUN) for planned in plans]
+            done += [planned.unjudged("this is a dry run") for planned in plans]
         else:
             done += self._ask(plans)
         _mark_scored(done)
@@ -136,9 +225,10 @@ class Judge:
 
     def plan(self, candidate: Candidate) -> Planned | Judgement:
         """A judgement, if there is nothing to ask about."""
-        redacted = RedactedTrace(candidate, self.settings)
+        traces, trace, selection = candidate
+        redacted = RedactedTrace(traces, trace, self.settings)
         if not redacted.readable:
-            return _unjudged(redacted, _NO_REQUEST, final=True)
+            return unjudged(trace.trace_id, selection, _NO_REQUEST, redacted.spans)
         if not self._dry_run:
             self.client.check_model()
         room = int(self.settings.part_tokens * requests.BYTES_A_TOKEN)
@@ -148,24 +238,18 @@ class Judge:
             else []
             for step in redacted.steps
         ]
-        flags = redacted.selection.rules.values() if redacted.selection.flagged else ()
-        about_trace = self._questions.trace(redacted.task, flags)
+        about_trace = self._questions.trace(redacted.task, selection.rules.values() if selection.flagged else ())
         asked.append(requests.of_trace(redacted, about_trace, range(len(redacted.events)), room))
         due = (one for group in asked for request in group for one in self.client.unanswered(request))
         unanswered = {request.digest: request.tokens for request in due}
-        selection, place = redacted.selection, place_in_sample(redacted.trace_id)
-        return Planned(
-            (selection.flagged, selection.verdict == BLOCK, selection.unhappy, -place, redacted.trace_id),
-            redacted,
-            asked,
-            unanswered,
-        )
+        urgency = selection.flagged, selection.verdict == BLOCK, selection.unhappy, -place_in_sample(trace.trace_id)
+        return Planned((*urgency, trace.trace_id), selection, redacted, asked, unanswered)
 
     def conclusion(self, planned: Planned, replies: Iterable[list[Answered]]) -> Judgement:
         """`replies` come in the order of the planned requests."""
         coming = iter(replies)
-        *by_step, whole = ([one for _ in group for one in next(coming)] for group in planned.asked)
-        return conclude(planned.redacted, by_step, whole, self.settings)
+        by_subject = [[one for _ in group for one in next(coming)] for group in planned.asked]
+        return conclude(planned.unjudged(STOPPED), planned.redacted, by_subject, self.settings)
 
     def _plan_all(
         self, candidates: Iterable[Candidate], estimate: Estimate, done: list[Judgement]
@@ -188,11 +272,11 @@ class Judge:
             if not planned.unanswered:
                 done.append(self.conclusion(planned, map(self.client.answer, planned.requests)))
                 continue
-            for left, why in queue.add(planned):
+            for dropped, why in queue.add(planned):
                 estimate.over_budget += 1
-                estimate.over_budget_requests += len(left.unanswered)
-                estimate.over_budget_cost += budget.expected_cost(len(left.unanswered), left.tokens)
-                done.append(_unjudged(left.redacted, why))
+                estimate.over_budget_requests += len(dropped.unanswered)
+                estimate.over_budget_cost += budget.expected_cost(len(dropped.unanswered), dropped.tokens)
+                done.append(dropped.unjudged(why))
         estimate.requests, estimate.tokens = queue.requests, queue.tokens
         estimate.cost = budget.expected_cost(queue.requests, queue.tokens)
         return queue.in_order, own
@@ -214,10 +298,6 @@ class Judge:
                 raise
         self.client.end()
         return done
-
-
-def _unjudged(redacted: RedactedTrace, why: str, *, final: bool = False) -> Judgement:
-    return Judgement.unjudged(redacted.trace_id, redacted.selection, why, spans=redacted.spans, final=final)
 
 
 def _mark_scored(done: list[Judgement]) -> None:

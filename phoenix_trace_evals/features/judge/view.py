@@ -1,18 +1,15 @@
-"""The judge's estimate, results and score, as people read them."""
+"""The judge's estimate and results, as people read them."""
 
 from collections.abc import Iterator
 
 from ...engine.report import Report
 from ...engine.verdict import PASS
-from ...output.as_html import notebook_cell
 from ...output.console import show, show_document, tell
-from ...output.document import Block, Code, Document, Entry, Link, Section, Table, Text, bold, dim, joined, level
-from ...output.text import dollars, number, percent, phoenix_link, places_of, plural
-from .agreement import Agreement
-from .results import UNJUDGED, Estimate, Judgements
+from ...output.document import Block, Document, Entry, Link, Section, Text, at_most, bold, dim, joined, level
+from ...output.text import dollars, phoenix_link, places_of, plural
+from .results import UNJUDGED, Estimate, Judgement, Judgements
 
 _MOST_SHOWN = 20
-_FLAGGED_BY = {"review": "judge: review or block", "block": "judge: block", "rules": "rules alone"}
 
 
 def estimate_lines(estimate: Estimate) -> Iterator[str]:
@@ -48,23 +45,23 @@ def judged_document(judged: Judgements, report: Report | None, phoenix_url: str 
     def title(trace_id: str) -> Text:
         return joined(" ", [bold(places[trace_id]) if places.get(trace_id) else None, dim(f"trace {trace_id}")])
 
-    blocks: list[Block] = []
-    shown = [one for one in judged.each if one.tier not in (PASS, UNJUDGED) or len(judged.each) == 1]
-    for one in shown[:_MOST_SHOWN]:
+    def entry(one: Judgement) -> Entry:
         lines: list[Block] = [*one.explanation.splitlines()]
         if one.steps:
             lines.append(f"Path: {one.path}" + (f" (weakest step: {one.weakest_step})" if one.weakest_step else ""))
         if phoenix_url:
             lines.append(Link(phoenix_link(phoenix_url, "traces", one.trace_id), "Open in Phoenix"))
-        blocks.append(Entry(("judge: ", level(one.tier), " ", title(one.trace_id)), lines))
-    blocks += _more(len(shown), "trace")
-    if len(differing := judged.disagreements):
-        lines = []
-        for row in differing.head(_MOST_SHOWN).itertuples():
-            rules = f" ({', '.join(row.rules)})" if row.rules else ""
-            lines.append(("rules ", level(row.verdict), f"{rules}, judge ", level(row.tier), ": ", title(row.trace_id)))
-        lines += _more(len(differing), "disagreement")
-        blocks.append(Section("The judge and the rules disagree. The rules' findings stand.", lines))
+        return Entry(("judge: ", level(one.tier), " ", title(one.trace_id)), lines)
+
+    shown = [one for one in judged.each if one.tier not in (PASS, UNJUDGED) or len(judged.each) == 1]
+    blocks = at_most(_MOST_SHOWN, list(map(entry, shown)), "trace")
+    differing: list[Block] = [
+        ("rules ", level(verdict), f" ({', '.join(rules)})" * bool(rules), ", judge ", level(tier), ": ", title(key))
+        for key, verdict, rules, tier, _ in judged.disagreements.itertuples(index=False)
+    ]
+    if differing:
+        heading = "The judge and the rules disagree. The rules' findings stand."
+        blocks.append(Section(heading, at_most(_MOST_SHOWN, differing, "disagreement")))
     *caveats, totals = total_lines(judged)
     return Document(totals, [*blocks, *caveats])
 
@@ -77,47 +74,3 @@ def show_judged(judged: Judgements, report: Report | None, phoenix_url: str | No
 def tell_totals(judged: Judgements) -> None:
     for line in total_lines(judged):
         tell(line)
-
-
-def notebook_html(judged: Judgements) -> str:
-    document = judged_document(judged, None, None)
-    if not judged.usage.requests:
-        document.blocks = [*estimate_lines(judged.estimate), *document.blocks]
-    return notebook_cell(document)
-
-
-def agreement_document(found: Agreement) -> Document:
-    runs = plural(found.labelled, "labelled run")
-    tallies = [
-        [
-            _FLAGGED_BY.get(name, name),
-            f"{tally.flagged:,}",
-            *(percent(tally.precision), _range(tally.precision_range)),
-            *(percent(tally.recall), _range(tally.recall_range)),
-        ]
-        for name, tally in found.tallies.items()
-    ]
-    bins = [
-        [f"{one.low:.1f}–{one.high:.1f}", f"{one.runs:,}", percent(one.risk), percent(one.faulty)]
-        for one in found.calibration
-    ]
-    calibration = f"calibration error {number(found.calibration_error)}, Brier score {number(found.brier)}"
-    blocks: list[Block] = [
-        f"{found.judged:,} of {runs} were judged in full, and {found.faulty:,} of those are faulty.",
-        Table(["", "flagged", "precision", "95% range", "recall", "95% range"], tallies),
-        Table(["risk", "runs", "judge's mean", "really faulty"], bins),
-        f"AUC {number(found.auc)} (chance is 0.5), {calibration}",
-    ]
-    if found.thresholds:
-        table = "\n".join(["[judge]", *(f"{name} = {value:g}" for name, value in found.thresholds.items())])
-        blocks.append(Section("Suggested thresholds", [Code(table, "toml")]))
-    return Document(found.advice, blocks)
-
-
-def _range(ends: tuple[float, float] | None) -> str:
-    return f"{ends[0]:.0%}–{ends[1]:.0%}" if ends else "–"
-
-
-def _more(count: int, noun: str) -> list[str]:
-    rest = f"… and {plural(count - _MOST_SHOWN, f'more {noun}')}; the JSON and the dataframes list them all"
-    return [rest] if count > _MOST_SHOWN else []

@@ -13,8 +13,8 @@ from phoenix_trace_evals import ConfigError, evaluate
 from phoenix_trace_evals.cli import app
 from phoenix_trace_evals.engine.config_tables import JudgeSettings
 from phoenix_trace_evals.engine.plan import make_plan
-from phoenix_trace_evals.features.judge.agreement import agreement
 from phoenix_trace_evals.features.judge.results import Judgement
+from phoenix_trace_evals.features.judge.scoring import agreement
 
 ROOT = Path(__file__).parents[3]
 LABELLED = ROOT / "evaluators" / "judge" / "labelled.jsonl"
@@ -127,11 +127,11 @@ def test_precision_recall_calibration_and_thresholds():
     facts = {"tier": "pass", "verdict": "pass", "rules": [], "sampled": True}
     each = [Judgement(trace_id=str(at), risk=risk, block_risk=risk, **facts) for at, (risk, _) in enumerate(risks)]
     found = agreement(each, {str(at): passed for at, (_, passed) in enumerate(risks)}, JudgeSettings())
-    assert (found.tallies["review"].precision, found.tallies["review"].recall) == (1, 0.4)
-    assert found.thresholds == {"review_at": 0.2, "block_at": 0.7}
-    assert [(one.runs, one.faulty) for one in found.calibration] == [(10, 0), (6, 1), (2, 0), (4, 1)]
+    assert (found["tallies"]["review"]["precision"], found["tallies"]["review"]["recall"]) == (1, 0.4)
+    assert found["thresholds"] == {"review_at": 0.2, "block_at": 0.7}
+    assert [(one.runs, one.faulty) for one in found["calibration"].itertuples()] == [(10, 0), (6, 1), (2, 0), (4, 1)]
     expected = (1 - 12 / 120, (0.1 + 2.94 + 0.5 + 0.04) / 22, (1 + 4.2 + 1 + 0.4) / 22)
-    assert (found.auc, found.brier, found.calibration_error) == pytest.approx(expected)
+    assert (found["auc"], found["brier"], found["calibration_error"]) == pytest.approx(expected)
 
 
 def test_the_examples_in_the_docs_run(jev):
