@@ -29,6 +29,7 @@ _PACKAGES = {
     "adk": f"google-adk {_OTEL}",
     "ai6": f"ai@6 @ai-sdk/openai@3 {_OTEL_JS}",
     "ai7": f"ai@7 @ai-sdk/openai @ai-sdk/otel {_OTEL_JS}",
+    "autogen": f"autogen-agentchat autogen-ext[openai] openinference-instrumentation-autogen-agentchat {_OTEL}",
     "haystack": f"haystack-ai<3 openinference-instrumentation-haystack {_OTEL}",  # which traces nothing of version 3
     "langfuse": "langfuse openai",
     "mlflow": f"mlflow-tracing openai {_OTEL}",
@@ -54,6 +55,7 @@ _AGENTS = {
     "adk": Agent("adk", "with_adk.py", {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY"}),
     "adk-legacy": Agent("adk", "with_adk.py", {"ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN": "1"}),
     "adk-no-content": Agent("adk", "with_adk.py"),
+    "autogen": Agent("autogen", "with_autogen.py"),
     "haystack": Agent("haystack", "with_haystack.py"),
     "langfuse": Agent("langfuse", "with_langfuse.py"),
     "mlflow": Agent("mlflow", "with_mlflow.py"),

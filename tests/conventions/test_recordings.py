@@ -42,7 +42,8 @@ def test_the_whole_run_is_read(name):
     if "messages" not in name:
         assert traces.llm_calls.tokens.tolist() == [110] * (1 if "hosted" in name else 2)
         assert "You help a shop's customers." in traces.system_prompt(trace)
-        assert ("web_search" if "hosted" in name else "cancel_order") in traces.offered_tools(call.asked_at)
+        offered = traces.offered_tools(call.asked_at)
+        assert not offered if name == "autogen" else ("web_search" if "hosted" in name else "cancel_order") in offered
 
 
 @pytest.mark.parametrize("outcome", ["fail", "clean"])
@@ -57,3 +58,10 @@ def test_a_result_of_which_only_the_role_was_recorded_is_not_a_success(tmp_path)
     report = evaluate(read(tmp_path / "run.json"), config={})
     assert list(report.traces.verdict) == ["unchecked"]
     assert set(report.findings.severity) <= {"info"}
+
+
+def test_autogens_prompts_hold_its_tools_results():
+    (frame,) = read(RECORDINGS / "autogen_clean.json").batches()
+    traces = Traces(frame)
+    (trace,) = traces
+    assert "cancelled" in "".join(traces.prompt(trace.llm_calls[-1].position))

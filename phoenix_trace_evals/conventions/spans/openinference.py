@@ -1,6 +1,8 @@
 """OpenInference, which is Phoenix's own convention."""
 
 import re
+from collections.abc import Sequence
+from itertools import count, takewhile
 from typing import Any
 
 from openinference.semconv.trace import SpanAttributes as Span
@@ -10,6 +12,7 @@ from ...values import as_text, canonical, dig, items_of, structured, without_nul
 from ..chat import MASKED, NOT_A_CALL, ChatMessage, Prompt, Reply, is_masked, merged, reply_of, result_of
 from ..definitions import SPAN_KIND, SPAN_NAME, Convention, computed
 from ..messages import anthropic, haystack, openai, prompt_in, reply_in
+from ..messages.generic import mapping, result
 from ..messages.openinference import from_openinference
 from .generic import first_item, inner, summed
 
@@ -36,8 +39,13 @@ def _handed_off(agent: Any, name: Any) -> bool | None:
     return as_text(name).startswith("handoff to ") or None
 
 
-def _read(raw: Any) -> tuple[ChatMessage]:
-    return (from_openinference(raw),)
+def _read(raw: Any) -> Sequence[ChatMessage]:
+    """AutoGen's instrumentor lists tools' results beside their message."""
+    message = from_openinference(raw)
+    if message.text != MASKED:
+        return (message,)
+    results = takewhile(bool, (dig(raw, f"function.{number}") for number in count()))
+    return [result(mapping(structured(one))) for one in results] or (message,)
 
 
 def _prompt(messages: Any, request: Any) -> Prompt | None:

@@ -12,7 +12,8 @@ INPUT, OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
 
 _KINDS = {
     **dict.fromkeys(("chat", "text_completion", "generate_content", "chat.completions"), "LLM"),
-    **dict.fromkeys(("invoke_agent", "create_agent"), "AGENT"),
+    "invoke_agent": "AGENT",
+    "create_agent": "UNKNOWN",  # it only sets one up, though Phoenix calls it an agent's span
     "execute_tool": "TOOL",
     "invoke_workflow": "CHAIN",
     "embeddings": "EMBEDDING",
