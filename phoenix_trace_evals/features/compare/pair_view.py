@@ -97,8 +97,9 @@ class Comparison(RunPair, Result):
             elif label == "both":
                 before = self.severity_in_a(one)
                 label = "in both" + f" ({before} in A)" * (before != one.severity)
+            severity = Styled(one.severity, doc.tone_of(one.severity))
             rule = Styled(one.rule, bold=True, link=_link(getattr(self, one.side), one.span_id))
-            title = joined(" ", [bold(label, _TONES.get(one.change, Tone.PLAIN)), doc.level(one.severity), rule])
+            title = joined(" ", [bold(label, _TONES.get(one.change, Tone.PLAIN)), severity, rule])
             lines.append(
                 doc.Entry((title, f": {one.message}", dim(f" ({one.not_checked})") if one.not_checked else ""))
             )
