@@ -19,7 +19,7 @@ from server.loopback_webhook import listening
 from phoenix_trace_evals import problems, read
 from phoenix_trace_evals.conventions import definitions
 from phoenix_trace_evals.engine.registry import ENTRY_POINTS
-from phoenix_trace_evals.spans.formats import plugins
+from phoenix_trace_evals.spans.formats import third_party
 from phoenix_trace_evals.testing import agent
 
 # A rule that raises, and a trace that is left out, are warnings in Python.
@@ -124,7 +124,7 @@ class Reader:
     def toml(self, block):
         if block.file == "pyproject.toml":
             (group,) = tomllib.loads(block.text)["project"]["entry-points"]
-            assert group in (ENTRY_POINTS, definitions.ENTRY_POINTS, plugins.ENTRY_POINTS)
+            assert group in (ENTRY_POINTS, definitions.ENTRY_POINTS, third_party.ENTRY_POINTS)
         else:
             Path(block.file or "trace-evals.toml").write_text(block.text)
             self.shell(LOADERS[block.file or "trace-evals.toml"])

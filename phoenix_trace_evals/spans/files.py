@@ -1,9 +1,11 @@
-"""Files and folders as a source."""
+"""Files and folders as a source, read in one pass or in parts for workers. A file goes by its real path."""
 
 import itertools
 import math
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -12,22 +14,17 @@ import pandas as pd
 
 from ..errors import SourceError
 from ..names_in_text import first_few
-from . import limits
+from . import limits, locations, names
+from .batching import whole_traces
+from .bulk import uncollected
 from .folders import files_in
-from .formats import KNOWN
-from .locations import (
-    Downloads,
-    File,
-    display_name,
-    expanded,
-    is_in_memory,
-    is_on_a_shared_store,
-    is_on_the_web,
-    size_of,
-    store_errors,
-)
-from .parts import Part, ReadSummary
+from .formats import KNOWN, UNKNOWN_FORMAT, read_file
+from .formats.run_file import Indexes, RunFile
+from .locations import display_name
+from .rows import Piece, as_frames
 from .source import Source
+from .text import as_source_errors
+from .transcript import TraceIds
 
 PART_BYTES = 16 * limits.MB
 # However small a file is, it takes as long as this many more bytes would.
@@ -36,12 +33,101 @@ _FILES_KEPT_TOGETHER = 50
 _NAMES_SHOWN = 5
 
 
+class _File(NamedTuple):
+    path: Path  # on a store it is a `UPath`, which has the same methods
+    name: str  # for the user
+    is_named: bool  # and not just found in a folder, where other files may lie too
+
+
 class _Argument(NamedTuple):
     """A file or folder that the user named."""
 
     name: str
     file_count: int
-    new_files: list[Path]  # the real paths of those that nothing given earlier holds
+    new_files: list[str]  # those that nothing given earlier holds
+
+
+@dataclass(slots=True)
+class ReadSummary:
+    """What a pass over some files has met."""
+
+    notes: dict[str, list[str]] = field(default_factory=dict)  # of each file that was opened as a run of its own
+    errors: dict[str, str] = field(default_factory=dict)
+    side_files: set[str] = field(default_factory=set)
+    runs: Counter[bytes] = field(default_factory=Counter)  # how often each transcript came, by its digest
+    too_large: set[str] = field(default_factory=set)
+
+
+class Part(NamedTuple):
+    """Some files, and what they must know of the other parts, to be read as one pass over all of them would."""
+
+    files: dict[str, _File]
+    taken: frozenset[str] = frozenset()  # its files that are side files of an earlier part's runs
+    claimed: frozenset[str] = frozenset()  # or of a later part's
+    earlier_runs: dict[bytes, int] = {}  # how often its transcripts came in earlier parts
+
+    def batches(self, summary: ReadSummary, *, keep_going: bool = True) -> Iterator[pd.DataFrame]:
+        """Every file has been read, and `summary` tells how that went, by the time that the first batch comes."""
+        chunks = as_frames(self._pieces(summary, keep_going))
+        left_out = None
+        for batch in whole_traces(_without_gc(chunks), summary.too_large):
+            if left_out is None:
+                # A side file may have been read as a run of its own before the file that it belongs to.
+                unsound = summary.errors.keys() | (summary.notes.keys() & (summary.side_files | self.claimed))
+                left_out = {self.files[real].name for real in unsound}
+            sound = batch[~batch[names.SOURCE].isin(left_out)] if left_out else batch
+            if len(sound):
+                yield sound
+
+    def _pieces(self, summary: ReadSummary, keep_going: bool) -> Iterator[Piece]:
+        ids, indexes = TraceIds(self.earlier_runs), Indexes()
+        summary.runs = ids.counts
+        for real, listed in self.files.items():
+            if real in summary.side_files or real in self.taken:
+                continue
+            file = RunFile(listed.path, summary.side_files, indexes)
+            summary.notes[real] = file.notes
+            try:
+                yield from _read(file, listed, ids)
+            except SourceError as error:
+                summary.errors[real] = str(error)
+                if not keep_going and (listed.is_named or str(error) != UNKNOWN_FORMAT):
+                    raise SourceError(f"{listed.name}: {error}") from None
+
+
+def informed(parts: Iterable[Part], summaries: list[ReadSummary]) -> Iterator[Part]:
+    """Each part with what it should have known, going by how all of them were read."""
+    side_files = {real for summary in summaries for real in summary.side_files}
+    earlier: set[str] = set()
+    runs: Counter[bytes] = Counter()
+    for part, summary in zip(parts, summaries, strict=True):
+        taken = frozenset(earlier & part.files.keys())
+        claimed = frozenset(side_files & part.files.keys()) - taken - summary.side_files
+        yield Part(part.files, taken, claimed, {digest: runs[digest] for digest in summary.runs if digest in runs})
+        earlier |= summary.side_files
+        runs.update(summary.runs)
+
+
+def _without_gc(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Garbage is collected only between chunks."""
+    while True:
+        with uncollected():
+            chunk = next(frames, None)
+        if chunk is None:
+            return
+        yield chunk
+
+
+def _read(file: RunFile, listed: _File, ids: TraceIds) -> Iterator[Piece]:
+    count = 0
+    with as_source_errors():
+        for spans, size in read_file(file, ids):
+            limits.check_file_spans(count := count + len(spans))
+            for holder in spans if isinstance(spans, list) else [spans]:
+                holder[names.SOURCE] = listed.name
+            yield spans, size
+    if listed.is_named and not count:
+        file.notes.append("it holds no run")
 
 
 class FileSource(Source):
@@ -51,8 +137,8 @@ class FileSource(Source):
         super().__init__()
         self.names = [os.fspath(path) for path in paths]
         self._keep_going = keep_going
-        self._files: dict[Path, File] = {}  # by real path
-        self._downloads = Downloads()
+        self._files: dict[str, _File] = {}
+        self._downloads: dict[str, Path] = {}
         self._arguments: list[_Argument] = []
 
     def __str__(self) -> str:
@@ -61,14 +147,7 @@ class FileSource(Source):
     def batches(self, attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         self._list()
         summary = ReadSummary()
-
-        def stop_early(real: Path) -> None:
-            name = self._files[real].name
-            if not self._keep_going and (real not in summary.unknown or name in named):
-                self._fail(f"{name}: {summary.errors[real]}")
-
-        named = {given.name for given in self._arguments if given.new_files}
-        batches = Part(self._files).batches(summary, stop_early)
+        batches = Part(self._files).batches(summary, keep_going=self._keep_going)
         first = list(itertools.islice(batches, 1))
         self.conclude(summary)
         while first:
@@ -80,23 +159,23 @@ class FileSource(Source):
 
         Empty if the files are small, cannot be read twice, or are out of those processes' reach.
         """
-        if any(map(is_in_memory, self.names)) or (remote and not all(map(is_on_a_shared_store, self.names))):
+        if not all(locations.is_in_reach(name, remote=remote) for name in self.names):
             return []
         self._list()
-        sizes = [size_of(file.path) for file in self._files.values()]
+        sizes = [locations.size_of(file.path) for file in self._files.values()]
         if min(sizes, default=-1) < 0 or (total := sum(sizes) + _FILE_BYTES * len(sizes)) < PART_BYTES // 4:
             return []
         count = readers * math.ceil(total / PART_BYTES / readers)
-        shares: dict[int, dict[Path, File]] = {}
+        shares: dict[int, dict[str, _File]] = {}
         before = share = 0
         folder: tuple[str, ...] | None = None
         for (real, file), size in zip(self._files.items(), sizes, strict=True):
             # A run's side files are beside it or below, so a small folder is not divided.
-            if folder is None or len(shares[share]) > _FILES_KEPT_TOGETHER or real.parts[: len(folder)] != folder:
-                share, folder = before * count // total, real.parts[:-1]
+            if folder is None or len(shares[share]) > _FILES_KEPT_TOGETHER or file.path.parts[: len(folder)] != folder:
+                share, folder = before * count // total, file.path.parts[:-1]
             shares.setdefault(share, {})[real] = file
             before += size + _FILE_BYTES
-        return [Part(files) for files in shares.values()]
+        return list(map(Part, shares.values()))
 
     def conclude(self, summary: ReadSummary) -> None:
         """Set `problems` and `notes`, from the summary of all the files."""
@@ -111,15 +190,13 @@ class FileSource(Source):
     def _conclude(self, given: _Argument, summary: ReadSummary) -> None:
         passed_over, notes = [], []
         for real in given.new_files:
-            name = self._files[real].name
-            if real in summary.unknown and name != given.name:
+            name, error = self._files[real].name, summary.errors.get(real)
+            if error == UNKNOWN_FORMAT and not self._files[real].is_named:
                 passed_over.append(name.removeprefix(given.name.rstrip("/") + "/").removeprefix(given.name + os.sep))
-            elif real in summary.errors:
-                self._fail(f"{name}: {summary.errors[real]}")
+            elif error:
+                self._fail(f"{name}: {error}")
             elif real not in summary.side_files:
                 notes += [f"{name}: {note}" for note in summary.notes[real]]
-                if real in summary.empty and name == given.name:
-                    notes.append(f"{name}: it holds no run")
         if len(passed_over) == given.file_count:
             self._fail(f"{given.name}: the folder holds no trace file. Known formats are {KNOWN}")
         elif passed_over:
@@ -129,29 +206,30 @@ class FileSource(Source):
 
     def _list(self) -> None:
         self.problems, self.notes, self._files, self._arguments = [], [], {}, []
-        real_folder = cache(Path.resolve)  # thousands of files may share one
+        real_folder = cache(os.path.realpath)  # thousands of files may share one
         for name in self.names:
             try:
                 for given, files in self._expanded(name):
                     new = []
                     for file in files:
-                        path = file.path
-                        is_plain = isinstance(path, Path) and not path.is_symlink()
-                        real = real_folder(path.parent) / path.name if is_plain else path.resolve()
-                        if real not in self._files:
+                        if (real := locations.real_path(file.path, real_folder)) not in self._files:
                             self._files[real] = file
                             new.append(real)
                     self._arguments.append(_Argument(given, len(files), new))
-            except (OSError, RuntimeError) as error:  # the latter is how pathlib tells of links that go in a circle
-                self._fail(f"{display_name(name)}: {getattr(error, 'strerror', None) or error}")
+            except OSError as error:
+                self._fail(f"{display_name(name)}: {error.strerror or error}")
 
-    def _expanded(self, name: str) -> list[tuple[str, list[File]]]:
+    def _expanded(self, name: str) -> list[tuple[str, list[_File]]]:
         """Each file or folder that the name stands for, with its files."""
-        if is_on_the_web(name):
-            return [(display_name(name), [File(self._downloads.get(name), display_name(name))])]
-        with store_errors(name):
-            listed = [(given, files_in(given) if given.is_dir() else [given]) for given in expanded(name)]
-        return [(display_name(given), [File(path, display_name(path)) for path in paths]) for given, paths in listed]
+        with locations.store_errors(name):
+            if locations.is_on_the_web(name):
+                self._downloads[name] = self._downloads.get(name) or locations.download(name, kept_for=self)
+                return [(display_name(name), [_File(self._downloads[name], display_name(name), True)])]
+            listed = [(given, files_in(given) if given.is_dir() else [given]) for given in locations.expanded(name)]
+        return [
+            (display_name(given), [_File(path, display_name(path), path == given) for path in paths])
+            for given, paths in listed
+        ]
 
     def _fail(self, problem: str) -> None:
         if not self._keep_going:

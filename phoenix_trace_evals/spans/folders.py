@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .formats import is_printed_trace, plugins
-from .locations import is_special, size_of
+from .formats import is_printed_trace, third_party
+from .locations import size_of
 from .text import head
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".pq", ".traj")
@@ -56,17 +56,17 @@ _LAYOUTS = [
 def files_in(folder: Path) -> list[Path]:
     """A folder that cannot be listed is among them, so that whoever reads them reports it."""
     found: list[Path] = []
-    suffixes = (*_SUFFIXES, *plugins.suffixes())
+    suffixes = (*_SUFFIXES, *third_party.suffixes())
     for here, folders, files in _walk(folder, lambda error: found.append(Path(error.filename))):
         hidden = _side_names(here, {name.removesuffix(".gz") for name in (*folders, *files)})
         folders[:] = sorted(name for name in folders if name not in hidden)
-        for name in sorted(files):
-            plain = name.removesuffix(".gz")
-            if plain not in hidden and (
-                (name.lower().removesuffix(".gz").endswith(suffixes) and not is_special(here / name))
-                or (plain.endswith(_PRINTED) and is_printed_trace(head(here / name)))
-            ):
-                found.append(here / name)
+        for name in sorted(name for name in files if name.removesuffix(".gz") not in hidden):
+            path = here / name
+            if name.lower().removesuffix(".gz").endswith(suffixes):
+                if not isinstance(path, Path) or size_of(path) >= 0:  # a read of a pipe could wait for ever
+                    found.append(path)
+            elif name.removesuffix(".gz").endswith(_PRINTED) and is_printed_trace(head(path)):
+                found.append(path)
     return found
 
 

@@ -9,11 +9,11 @@ import shutil
 import tempfile
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from stat import S_ISREG
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import limits
 
@@ -22,11 +22,6 @@ _WEB = ("http://", "https://")
 _USER = re.compile(r"(?<=://)[^/]*@")
 _WILDCARD = re.compile(r"[*?[]")
 _WEB_TIMEOUT = 60
-
-
-class File(NamedTuple):
-    path: Path  # on a store it is a `UPath`, which has the same methods
-    name: str  # for the user
 
 
 def expanded(given: str) -> list[Path]:
@@ -50,11 +45,21 @@ def expanded(given: str) -> list[Path]:
 def display_name(location: str | Path) -> str:
     """Without the password or signature that a URL may hold."""
     text = str(location)
+    if "://" not in text:
+        return text
     return _USER.sub("", text.partition("?")[0] if any(web in text for web in _WEB) else text)
 
 
+def real_path(path: Path, real_folder: Callable[[str], str] = os.path.realpath) -> str:
+    """The same by whichever links a file is reached. It is text, which is many times quicker than a `Path`."""
+    if not isinstance(path, Path):
+        return str(path.resolve())
+    folder, name = os.path.split(path)
+    return os.path.realpath(path) if path.is_symlink() else os.path.join(real_folder(folder), name)  # noqa: PTH118
+
+
 def size_of(path: Path) -> int:
-    """Negative for a pipe, and 0 for a missing file, which whoever reads it reports."""
+    """Negative for a pipe, a socket or a device, and 0 for a missing file, which whoever reads it reports."""
     try:
         stat = path.stat()
     except (OSError, ValueError):
@@ -62,22 +67,15 @@ def size_of(path: Path) -> int:
     return stat.st_size if S_ISREG(stat.st_mode) else -1
 
 
-def is_special(path: Path) -> bool:
-    """A pipe, a socket or a device, where a read could wait for ever."""
-    return isinstance(path, Path) and size_of(path) < 0
-
-
 def is_on_the_web(given: str) -> bool:
     return given.lower().startswith(_WEB)
 
 
-def is_in_memory(given: str) -> bool:
-    return given.rpartition("::")[2].startswith("memory://")
-
-
-def is_on_a_shared_store(given: str) -> bool:
-    """A process on another machine can read it too. `file://` is the user's word that it can."""
-    return bool(_URL.match(given.rpartition("::")[2])) and not is_in_memory(given) and not is_on_the_web(given)
+def is_in_reach(given: str, *, remote: bool) -> bool:
+    """Of another process, which is on another machine if `remote`. `file://` is the user's word that it is."""
+    innermost = given.rpartition("::")[2]
+    is_shared = bool(_URL.match(innermost)) and not is_on_the_web(given)
+    return not innermost.startswith("memory://") and (is_shared or not remote)
 
 
 @contextmanager
@@ -123,24 +121,12 @@ class StoredFile(io.RawIOBase):
         super().close()
 
 
-class Downloads:
-    """Files on the web, fetched once. Each lies alone in a folder, so nothing that it names is fetched or read."""
-
-    def __init__(self) -> None:
-        self._copies: dict[str, Path] = {}
-
-    def get(self, url: str) -> Path:
-        if url not in self._copies:
-            folder = tempfile.mkdtemp(prefix="trace-evals-")
-            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            with store_errors(url):
-                self._copies[url] = _download(url, Path(folder))
-        return self._copies[url]
-
-
-def _download(url: str, folder: Path) -> Path:
+def download(url: str, *, kept_for: object) -> Path:
+    """The copy lies alone in a folder, so nothing that it names is fetched or read."""
     import httpx
 
+    folder = Path(tempfile.mkdtemp(prefix="trace-evals-"))
+    weakref.finalize(kept_for, shutil.rmtree, folder, ignore_errors=True)
     # Some formats take the task's id from the file's name.
     copy = folder / (httpx.URL(url).path.rpartition("/")[2].lstrip(".")[-100:].replace("\\", "_") or "download")
     with httpx.stream("GET", url, follow_redirects=True, timeout=_WEB_TIMEOUT) as reply, copy.open("wb") as file:

@@ -3,18 +3,18 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from ..errors import SourceError
-from ..privacy import quote
 from ..values import fold, json_bytes
 from . import limits, names
 
 Row = dict[str, Any]
+Piece = tuple[list[Row] | pd.DataFrame, int]  # spans, and about how many bytes they hold
 
 _STATUSES = {"1": "OK", "2": "ERROR", "OK": "OK", "ERROR": "ERROR", "FAILED": "ERROR"}
 
@@ -31,82 +31,41 @@ CHUNK_SPANS, CHUNK_BYTES = 20_000, 32 * limits.MB
 _T = TypeVar("_T")
 
 
-def span_row(
-    *,
-    trace_id: str,
-    span_id: str,
-    parent_id: str,
-    name: str,
-    kind: str,
-    start: int | None,
-    end: int | None,
-    attributes: dict[str, Any],
-    status: str = "OK",
-    status_message: str = "",
-    events: Sequence[dict[str, Any]] = (),
-    dropped_attributes: int | None = None,
-    dropped_events: int | None = None,
-) -> Row:
-    """Times are microseconds since the epoch."""
-    if not (trace_id and span_id):
-        raise SourceError(f"the span {quote(name, 40)!r} has no {'span' if trace_id else 'trace'} id")
-    check_times(span_id, start, end)
-    row = {
-        names.TRACE_ID: trace_id,
-        names.SPAN_ID: span_id,
-        names.PARENT_ID: parent_id if parent_id.strip("0") else None,
-        names.NAME: name,
-        names.KIND: kind,
-        names.START: start,
-        names.END: end,
-        names.STATUS: status,
-        names.STATUS_MESSAGE: status_message,
-        names.EVENTS: events,
-    }
-    for key, value in attributes.items():
-        row[names.PREFIX + key] = value
-    if dropped_attributes:
-        row[names.PREFIX + names.DROPPED_ATTRIBUTES] = dropped_attributes
-    if dropped_events:
-        row[names.PREFIX + names.DROPPED_EVENTS] = dropped_events
-    return row
-
-
 def status_of(code: Any) -> str:
     """OpenTelemetry's status, from its number or any spelling of its name."""
     word = str(code).strip().upper().removeprefix("STATUS_CODE_").removeprefix("STATUSCODE.").removesuffix(".0")
     return _STATUSES.get(word, "UNSET")
 
 
-def check_times(span_id: str, start: int | None, end: int | None) -> None:
-    if not (0 <= (start or 0) < 2**53 and 0 <= (end or 0) < 2**53):
-        raise SourceError(f"the span {span_id} has a time that is out of range")
+def check_times(row: Row) -> None:
+    if not (0 <= (row[names.START] or 0) < 2**53 and 0 <= (row[names.END] or 0) < 2**53):
+        raise SourceError(f"the span {row[names.SPAN_ID]} has a time that is out of range")
 
 
 def frame_of(rows: Sequence[Row]) -> pd.DataFrame:
-    """Cells stay Python objects: the model reads few of them, and a column's values may differ in type."""
-    frame = pd.DataFrame(rows, columns=list(_all_keys(rows)), dtype=object)
+    """Of rows whose times are microseconds since the epoch."""
+    frame = table_of(rows)
     for column in (names.START, names.END):
         micros = np.array([row[column] for row in rows], dtype="datetime64[us]")
         frame[column] = pd.Series(micros).dt.tz_localize("UTC")
     return frame
 
 
-def _all_keys(rows: Sequence[Row]) -> Row:
-    """In the order of their first use. pandas finds the same, but more slowly."""
+def table_of(rows: Sequence[Row]) -> pd.DataFrame:
+    """Cells stay Python objects: the model reads few of them, and a column's values may differ in type."""
     keys: Row = {}
-    for row in rows:
+    for row in rows:  # pandas finds the same, but more slowly
         keys |= row
-    return keys
+    if len(keys) > _MOST_COLUMNS:
+        return pd.DataFrame(_with_capped_columns(rows), dtype=object)
+    return pd.DataFrame(rows, columns=list(keys), dtype=object)
 
 
-def with_capped_columns(rows: list[Row]) -> list[Row]:
+def _with_capped_columns(rows: Sequence[Row]) -> list[Row]:
     """If each span had a key of its own, the table would grow with the square of their number.
 
     So the rarest attributes share one column of dicts, where the model finds them as well.
     """
-    if len(set().union(*rows)) <= _MOST_COLUMNS:
-        return rows
     rows = [fold(row) for row in rows]
     common = {key for key, _ in Counter(itertools.chain.from_iterable(rows)).most_common(_MOST_COLUMNS)}
     for row in rows:
@@ -136,11 +95,6 @@ def _with_python_cells(frame: pd.DataFrame, labels: set[str]) -> pd.DataFrame:
     return frame
 
 
-class Piece(NamedTuple):
-    spans: list[Row] | pd.DataFrame
-    size: int  # about how many bytes they hold
-
-
 def grouped(items: Iterable[tuple[_T, int, int]], most_spans: int, most_bytes: int) -> Iterator[tuple[list[_T], int]]:
     """Each item comes with its numbers of spans and bytes, and each group with its bytes. A group ends once full."""
     group: list[_T] = []
@@ -168,6 +122,6 @@ def as_frames(pieces: Iterable[Piece]) -> Iterator[pd.DataFrame]:
 def _drained_into_frame(group: list[list[Row] | pd.DataFrame]) -> pd.DataFrame:
     frames = [spans for spans in group if not isinstance(spans, list)]
     if rows := [row for spans in group if isinstance(spans, list) for row in spans]:
-        frames.append(frame_of(with_capped_columns(rows)))
+        frames.append(frame_of(rows))
     group.clear()
     return stacked(frames).reset_index(drop=True)

@@ -53,7 +53,7 @@ codecs.register_error(_CUT_CHARACTER, _cut_character)
 def open_bytes(path: Path) -> Iterator["io.BufferedReader[Any]"]:
     with path.open("rb") if isinstance(path, Path) else io.BufferedReader(StoredFile(path), _PIECE) as raw:
         if raw.peek(2).startswith(_GZIP):
-            with io.BufferedReader(_Gunzipped(raw), 2**16) as unpacked:
+            with io.BufferedReader(_Gunzipped(raw), _PIECE) as unpacked:
                 yield unpacked
         else:
             yield raw
@@ -138,45 +138,32 @@ class _CountingReader:
     """A pipe cannot tell how much of it has been read."""
 
     def __init__(self, raw: IO[bytes]) -> None:
-        self._raw = raw
+        self.raw = raw
         self.given = 0
 
     def read(self, size: int) -> bytes:
-        content = self._raw.read(size)
+        content = self.raw.read(size)
         self.given += len(content)
         return content
 
     def seek(self, offset: int) -> int:
         self.given = offset
-        return self._raw.seek(offset)
+        return self.raw.seek(offset)
 
 
-class _Gunzipped(io.RawIOBase):
+class _Gunzipped(gzip.GzipFile):
     """Hands over all that a cut archive holds before it raises. GzipFile's own `read` drops the last of it."""
 
     def __init__(self, raw: IO[bytes]) -> None:
-        self._can_seek = raw.seekable()
         self._packed = _CountingReader(raw)
-        self._archive = gzip.GzipFile(fileobj=self._packed, mode="rb")
-        self._place = 0
-
-    def readable(self) -> bool:
-        return True
+        super().__init__(fileobj=self._packed, mode="rb")
 
     def seekable(self) -> bool:
-        return self._can_seek
-
-    def tell(self) -> int:
-        return self._place
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._place = self._archive.seek(offset, whence)
-        return self._place
+        return self._packed.raw.seekable()
 
     def readinto(self, buffer: Any) -> int:
-        count = self._archive.readinto1(buffer)
-        self._place += count
-        if self._place > max(limits.ANY_RATIO_BYTES, self._packed.given * limits.GZIP_RATIO):
+        count = self.readinto1(buffer)
+        if self.tell() > max(limits.ANY_RATIO_BYTES, self._packed.given * limits.GZIP_RATIO):
             raise SourceError(
                 f"it unpacks to over {limits.GZIP_RATIO} times its size, which is the limit: "
                 "if you trust it, unpack it first"

@@ -114,9 +114,9 @@ class TraceIds:
         self.counts: Counter[bytes] = Counter()  # how often each run has come, by its digest
         self._earlier = earlier or {}
 
-    def of(self, transcript: Transcript) -> str:
-        # Users keep these ids, and any change to the fields of a transcript changes them all.
-        digest = hashlib.sha256(json_bytes(transcript))
+    def of(self, transcript: Transcript | bytes) -> str:
+        """Of a transcript, or of its JSON. Users keep these ids, and any change to its fields changes them all."""
+        digest = hashlib.sha256(transcript if isinstance(transcript, bytes) else json_bytes(transcript))
         self.counts[key := digest.digest()] += 1
         digest.update(str(self._earlier.get(key, 0) + self.counts[key]).encode())
         return digest.hexdigest()[:32]
@@ -130,7 +130,7 @@ def spans(transcript: Transcript, trace_id: str, place: int = 0) -> list[Row]:
     """
     rows: list[Row] = []
     _Builder(transcript, trace_id, rows, _first_time(transcript) or MADE_UP_EPOCH + place * _RUN_GAP).build(None)
-    check_times(rows[0][names.SPAN_ID], rows[0][names.START], rows[0][names.END])
+    check_times(rows[0])
     _spread_total(rows, transcript.cost, _COST, _COST)
     _spread_total(rows, transcript.tokens, _TOTAL_TOKENS, _PROMPT_TOKENS)
     return rows

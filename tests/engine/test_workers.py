@@ -19,8 +19,7 @@ from phoenix_trace_evals import ConfigError, SourceError, TraceEvalsError, read,
 from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.engine.runner import run
 from phoenix_trace_evals.engine.workers import cluster as dask_cluster
-from phoenix_trace_evals.engine.workers.evaluating import cluster, in_pool, on_cluster
-from phoenix_trace_evals.engine.workers.files import reports_of_batches
+from phoenix_trace_evals.engine.workers.evaluating import cluster, in_pool, on_cluster, reports_of_batches
 from phoenix_trace_evals.features.evaluation import Evaluation
 from phoenix_trace_evals.output.json import report_json
 from phoenix_trace_evals.output.report import report_lines

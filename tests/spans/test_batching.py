@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from phoenix_trace_evals.spans.batching import whole_traces
-from phoenix_trace_evals.spans.spool import Spool
+from phoenix_trace_evals.spans.batching import Spool, whole_traces
 
 
 def chunks(count, disorder):

@@ -19,7 +19,8 @@ from ...errors import ConfigError
 from ...model.records import Trace
 from ...output.report import report_lines
 from ...privacy import quote
-from ...spans.formats.sdk import frame_of_spans
+from ...spans.formats.otlp import span_row
+from ...spans.rows import frame_of
 from ..evaluation import Evaluation
 from ..report import Report
 
@@ -112,6 +113,33 @@ class Capture:
         for run in runs:
             if reason := golden.mismatch(path, traces, run):
                 raise AssertionError("\n".join([reason, "", *_call_lines(run, is_session)]))
+
+
+def frame_of_spans(spans: Sequence[ReadableSpan]) -> pd.DataFrame:
+    return frame_of([span_row(_as_otlp(span)) for span in spans])
+
+
+def _as_otlp(span: ReadableSpan) -> dict[str, Any]:
+    return {
+        "traceId": span.context and trace.format_trace_id(span.context.trace_id),
+        "spanId": span.context and trace.format_span_id(span.context.span_id),
+        "parentSpanId": span.parent and trace.format_span_id(span.parent.span_id),
+        "name": span.name,
+        "startTimeUnixNano": span.start_time,
+        "endTimeUnixNano": span.end_time,
+        "status": {"code": span.status.status_code.name, "message": span.status.description},
+        "attributes": _plain(span.attributes),
+        "events": [
+            {"name": event.name, "timeUnixNano": event.timestamp, "attributes": _plain(event.attributes)}
+            for event in span.events
+        ],
+        "droppedAttributesCount": span.dropped_attributes,
+        "droppedEventsCount": span.dropped_events,
+    }
+
+
+def _plain(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in (attributes or {}).items()}
 
 
 def _call_lines(run: Trace, is_session: bool) -> list[str]:

@@ -17,7 +17,7 @@ from ...errors import ConfigError, SourceError, TraceEvalsError, crashes
 from ...model.settings import by_name
 from ...output.text import plural
 from ...privacy import quote, redact
-from ...spans.spool import Packed, Place, Spool, spooling
+from ...spans.batching import Packed, Place, Spool, spooling
 from ...toml_files import write_whole
 from ..evaluation import PathLike, Spans, as_source
 from .calibrate_view import TOO_FEW, Calibration

@@ -1,17 +1,18 @@
 """Recognise a file's format from its content, and read it.
 
-To add a format, write a module beside this one with the functions of one of the three protocols below, list it in the
-matching tuple, and name it in `KNOWN` and docs/formats.md. Formats of other packages come through `plugins`.
+To add a format, write a module beside this one with the two functions of one of the three kinds below, list it there,
+and name it in `KNOWN` and docs/formats.md. Formats of other packages come through `third_party`.
 """
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+from types import ModuleType
+from typing import Any
 
 from ...errors import SourceError
 from ...values import json_bytes
 from .. import limits, names, transcript
-from ..rows import Piece, Row, frame_of, grouped_rows, with_capped_columns
+from ..rows import Piece, frame_of, grouped_rows
 from ..text import HEAD, Line, as_text_stream, lines, non_blank_lines, open_bytes
 from ..transcript import Entry, TraceIds, Transcript
 from . import (
@@ -21,7 +22,6 @@ from . import (
     cline_sdk,
     codex,
     codex_exec,
-    console,
     exports,
     gemini_cli,
     jaeger,
@@ -30,12 +30,11 @@ from . import (
     openhands,
     otlp,
     parquet,
-    plugins,
     spreadsheets,
     swe_agent,
-    unsupported,
+    third_party,
 )
-from .json_text import Document, documents, events, is_stream
+from .json_text import Document, documents, events, has_printed_span, is_stream, printed_spans, refuse_javascript_output
 from .run_file import RunFile
 
 KNOWN = (
@@ -43,51 +42,28 @@ KNOWN = (
     "exporter's output, message lists, ATIF, and the logs of Claude Code, Cline, Codex CLI, Gemini CLI, OpenHands, "
     "SWE-agent and mini-swe-agent"
 )
+UNKNOWN_FORMAT = f"not a known trace format. Known formats are {KNOWN}"
 
-
-class _SpanReader(Protocol):
-    """A format in which one JSON document holds spans."""
-
-    def recognises(self, document: Any) -> bool: ...
-    def spans(self, document: Any) -> Iterator[Row]: ...
-
-
-class _RunReader(Protocol):
-    """A format in which one JSON document is a run."""
-
-    def recognises(self, document: Any) -> bool: ...
-    def transcript(self, document: Any, file: RunFile) -> Transcript: ...
-
-
-class _LogReader(Protocol):
-    """A format in which a file's documents are events, known by the first of them."""
-
-    def is_first_event(self, event: dict[str, Any]) -> bool: ...
-    def transcripts(self, events: Iterable[Any], file: RunFile) -> Iterator[Transcript]: ...
-
-
-_SPANS: tuple[_SpanReader, ...] = (otlp, jaeger)
-_RUNS: tuple[_RunReader, ...] = (atif, swe_agent, mini_swe_agent, cline_sdk, cline, openhands)
-_LOGS: tuple[_LogReader, ...] = (gemini_cli, claude_code, codex, codex_exec, cline, openhands)
+# One JSON document holds spans: `recognises(document)`, and `spans(document)`, which yields rows.
+_SPANS = (otlp, jaeger)
+# One JSON document is a run: `recognises(document)`, and `transcript(document, file)`.
+_RUNS = (atif, swe_agent, mini_swe_agent, cline_sdk, cline, openhands, messages)
+# A file's documents are events: `is_first_event(event)`, and `transcripts(events, file)`, which yields runs.
+_LOGS = (gemini_cli, claude_code, codex, codex_exec, cline, openhands)
 
 # A spreadsheet may put a title or a `sep=` line above a CSV's header.
 _LINES_BEFORE_HEADER = 10
 
 
-class UnknownFormat(SourceError):
-    def __init__(self) -> None:
-        super().__init__(f"not a known trace format. Known formats are {KNOWN}")
-
-
 def is_printed_trace(head: str) -> bool:
     """A program's saved output, which may have any name, holds an agent's stream or spans."""
-    return is_stream(head) or console.is_in(head)
+    return is_stream(head) or has_printed_span(head)
 
 
 def read_file(file: RunFile, ids: TraceIds) -> Iterator[Piece]:
     with open_bytes(file.path) as stream:
         head = stream.peek(HEAD)[:HEAD]
-        if (converted := plugins.documents(head, stream)) is not None:
+        if (converted := third_party.documents(head, stream)) is not None:
             yield from _read_json((Document(value, None) for value in converted), file, ids)
             return
         if head.startswith(parquet.MAGIC):
@@ -97,8 +73,8 @@ def read_file(file: RunFile, ids: TraceIds) -> Iterator[Piece]:
         filled = non_blank_lines(text)
         # In UTF-16 too, which is what PowerShell saves, the text that is looked for is ASCII.
         opening = head.replace(b"\0", b"").decode("latin-1")
-        console.refuse_javascript_output(opening)
-        is_console = console.is_in(opening)
+        refuse_javascript_output(opening)
+        is_console = has_printed_span(opening)
         top: list[Line] = []
         for line in () if is_console else itertools.islice(filled, _LINES_BEFORE_HEADER + 1):
             if (not top and line.text.lstrip().startswith(("{", "["))) or is_stream(line.text):
@@ -111,9 +87,9 @@ def read_file(file: RunFile, ids: TraceIds) -> Iterator[Piece]:
         if not (top or is_console):
             raise SourceError("the file is empty")
         # A program may print any amount before its first span.
-        printed = console.spans(itertools.chain(top, filled), file.notes)
+        printed = printed_spans(itertools.chain(top, filled), file.notes)
         if (first := next(printed, None)) is None:
-            raise UnknownFormat
+            raise SourceError(UNKNOWN_FORMAT)
         yield from exports.from_records(itertools.chain([first], printed))
 
 
@@ -123,7 +99,7 @@ def _read_json(found: Iterator[Document], file: RunFile, ids: TraceIds) -> Itera
     if first is None:
         return
     found = itertools.chain([first], found)
-    unsupported.refuse(first.value[0] if isinstance(first.value, list) and first.value else first.value)
+    third_party.refuse(first.value[0] if isinstance(first.value, list) and first.value else first.value)
     log = next((log for log in _LOGS if isinstance(first.value, dict) and log.is_first_event(first.value)), None)
     if exports.is_record(first.value):
         yield from exports.from_records(document.value for document in found)
@@ -150,17 +126,17 @@ def _read_documents(found: Iterable[Document], file: RunFile, ids: TraceIds) -> 
             for rows, size in grouped_rows(row for _, one in numbered for row in kind.spans(one.value)):
                 # Some SDKs count in milliseconds, but none in seconds.
                 if not any((row[names.START] or 0) % 10**6 for row in rows):
-                    exports.check_order(frame_of(with_capped_columns(rows)))
-                yield Piece(rows, size)
+                    exports.check_order(frame_of(rows))
+                yield rows, size
         else:
             for place, (value, line) in numbered:
                 if (runs := _runs(value, file)) is None:
                     where = f"line {line}" if line else f"item {place + 1}"
-                    raise SourceError(f"{where} is not a trace like those before it") if place else UnknownFormat
+                    raise SourceError(f"{where} is not a trace like those before it" if place else UNKNOWN_FORMAT)
                 yield from (_spans_of_run(run, file, ids, place, line) for run in runs)
 
 
-def _kind_of(document: Any) -> _SpanReader | str:
+def _kind_of(document: Any) -> ModuleType | str:
     reader = next((reader for reader in _SPANS if reader.recognises(document)), None)
     return reader or ("runs" if exports.records(document) is None else "table")
 
@@ -169,17 +145,16 @@ def _runs(document: Any, file: RunFile) -> list[Transcript] | None:
     for reader in _RUNS:
         if reader.recognises(document):
             return [reader.transcript(document, file)]
-    if messages.recognises(document):
-        return [messages.transcript(document)]
     return atif.bundled(document, file)
 
 
 def _spans_of_run(run: Transcript, file: RunFile, ids: TraceIds, place: int, line: int | None) -> Piece:
     limits.check_run_events(len(run.entries))
     run.metadata = file.harbor_outcome | run.metadata
-    rows = transcript.spans(run, ids.of(run), place)
+    content = json_bytes(run)
+    rows = transcript.spans(run, ids.of(content), place)
     rows[0][names.LINE] = line
-    return Piece(rows, len(json_bytes(rows)))
+    return rows, len(content)
 
 
 def _list_items(found: Iterator[Document]) -> Iterator[Document]:

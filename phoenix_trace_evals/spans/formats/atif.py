@@ -8,14 +8,43 @@ from ...conventions.messages import content_text
 from ...errors import SourceError
 from ...patterns import regex
 from ...privacy import quote
-from ...values import dig, structured
+from ...values import dig, items_of, structured
 from ..transcript import Entry, Step, Transcript, compaction
-from . import atif_dialects as dialects
-from .entries import SplitReplies, calls_of, mapping, micros, nest, request, result, said, task_of, total, without_none
+from . import claude_thread
+from .entries import (
+    SplitReplies,
+    calls_of,
+    mapping,
+    micros,
+    nest,
+    request,
+    result,
+    said,
+    split_between,
+    task_of,
+    total,
+    user_turn,
+    without_none,
+)
 from .run_file import RunFile
 
 _SESSION = regex(r'\A(?=.*?"ATIF-v).*?"session_id": ?"([^"]+)"', re.DOTALL)
 _COMPACTED = regex(r"context (?:summari[sz]ation|compaction)", re.IGNORECASE)
+
+# What Harbor's converters put in a file that the agent never said or saw, by the agent's name.
+_CAPTIONS = {
+    "claude-code": regex(r"Executed \S+(?: \S+)?\Z"),
+    "codex": regex(r"Executed \S+(?: \S+)?\Z"),
+    "openhands": regex(
+        r"I edited the file |Running command: |Reading file: |Running Python code interactively: |I am thinking\.\.\."
+        r"|All done! What's next on the agenda\?"
+    ),
+}
+_PROMPTS = {
+    "terminus": ("Task Description:", "Current terminal state:"),
+    "mini-swe-agent": ("Please solve this issue:", "You can execute bash commands"),
+}
+_CODEX_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
 
 
 def recognises(document: Any) -> bool:
@@ -113,7 +142,7 @@ class _Trajectory:
         entries = self._run.entries
         chains: list[list[Any]] = []
         if self._name == "claude-code":
-            steps, chains = dialects.split_sidechains(dialects.in_order(steps))
+            steps, chains = _split_sidechains(_in_order(steps))
         for step in steps:
             step["source"] = step["source"].strip().lower()
         has_task = continued or any(s.get("source") == "user" and not s.get("is_copied_context") for s in steps)
@@ -132,7 +161,7 @@ class _Trajectory:
             self._reply = None
             if source == "user" and not (self._name.startswith("terminus") and has_task and entries):
                 has_task = True
-                entries += dialects.user_entries(self._name, text, time)
+                entries += _user_entries(self._name, text, time)
             else:  # after its task, all that Terminus is told as the user comes from its own harness
                 self._system_step(step, text, time)
         self._split.join()
@@ -158,12 +187,12 @@ class _Trajectory:
     def _agent_step(self, step: dict[str, Any], text: str, time: int | None, *, last: bool) -> None:
         calls = tuple(map(_request, step.get("tool_calls") or ()))
         metrics = step.get("metrics") or {}
-        captioned = bool(calls) and dialects.is_caption(self._name, text)
+        captioned = bool(calls) and self._name in _CAPTIONS and _CAPTIONS[self._name].match(text)
         message = ChatMessage(
             "assistant", "" if captioned else text, calls, reasoning=step.get("reasoning_content") or ""
         )
         if not calls and self._name.startswith("terminus"):
-            dialects.unpack_terminus(message, len(self._run.entries))
+            _unpack_terminus(message, len(self._run.entries))
         counted = metrics.get("prompt_tokens") or metrics.get("completion_tokens")
         if not (last or counted or text or calls or message.reasoning or _results(step)):
             return  # a reply that broke off before it began
@@ -247,3 +276,49 @@ def _result(call_id: str, observation: dict[str, Any], step_extra: dict[str, Any
     failed = True in (extra.get("tool_result_is_error"), extra.get("is_error"), seen.get("is_error"))
     exit_code = extra.get("exit_code", extra.get("returncode", detail.get("exit_code")))
     return result(call_id, _text(seen.get("content")), failed=failed, exit_code=exit_code)
+
+
+def _user_entries(agent: str, text: str, time: int | None) -> list[Entry] | list[Step]:
+    if agent == "claude-code":
+        return claude_thread.user_entries(text, time)
+    if agent == "codex" and text.startswith(_CODEX_CONTEXT):
+        return user_turn("", text, time)
+    for name, phrases in _PROMPTS.items():
+        if agent.startswith(name):
+            return user_turn(*split_between(text, *phrases), time)
+    return user_turn(text, "", time)
+
+
+def _unpack_terminus(reply: ChatMessage, step_id: Any) -> None:
+    """With `raw_content`, Terminus leaves its commands in the JSON that the model wrote."""
+    plan = mapping(structured(reply.text))
+    if "commands" in plan:
+        calls = [("bash_command", command) for command in items_of(plan["commands"])]
+        calls += [("mark_task_complete", {})] if plan.get("task_complete") else []
+        reply.requests = tuple(request(f"call_{step_id}_{place}", *call) for place, call in enumerate(calls))
+        reply.text = f"Analysis: {plan.get('analysis', '')}\nPlan: {plan.get('plan', '')}"
+
+
+def _in_order(steps: list[Any]) -> list[Any]:
+    """Claude Code's converter moves the calls that never got a result to the end, after the final answer."""
+    times = [micros(step.get("timestamp")) or 0 for step in steps]
+    return [steps[at] for at in sorted(range(len(steps)), key=times.__getitem__)] if all(times) else steps
+
+
+def _split_sidechains(steps: list[Any]) -> tuple[list[Any], list[list[Any]]]:
+    """Claude Code's subagents are mixed into the steps. Each begins with its prompt."""
+    main, chains = [], []
+    latest: dict[Any, list[Any]] = {}
+    for step in steps:
+        extra = mapping(step.get("extra"))
+        if not extra.get("is_sidechain"):
+            main.append(step)
+            continue
+        agent = extra.get("agent_id")
+        if agent not in latest or (agent is None and step.get("source") == "user"):
+            latest[agent] = []
+            chains.append(latest[agent])
+        latest[agent].append(step)
+    return (
+        (main, [chain for chain in chains if chain[0].get("message") != claude_thread.WARM_UP]) if main else (steps, [])
+    )

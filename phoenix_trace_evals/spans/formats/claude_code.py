@@ -13,7 +13,7 @@ from ..transcript import Entry, Step, Transcript
 from .claude_thread import WARM_UP, Thread
 from .entries import keep_start, mapping, nest, task_of
 from .run_file import RunFile
-from .unsupported import NOT_READ
+from .third_party import NOT_READ
 
 _SESSION = re.compile(r'"sessionId": ?"([^"]+)"')
 # Other agents print a stream that opens as Claude Code's does, and has their calls in these events.

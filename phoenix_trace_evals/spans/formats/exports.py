@@ -14,9 +14,10 @@ from ...values import fold
 from .. import limits, names
 from ..fields import Fields
 from ..frame import TEXT, SpanFrame
-from ..rows import Piece, grouped_rows, status_of, with_capped_columns
+from ..rows import Piece, grouped_rows, status_of, table_of
 from ..times import timestamps
 from .entries import mapping
+from .otlp import DROPPED
 
 _ID_COLUMNS = (names.SPAN_ID, "span_id", "spanId")
 _NESTED = ("context", "parent", "status", names.ATTRIBUTES)
@@ -29,8 +30,7 @@ _OTHER_NAMES = {
     names.END: ("endTime",),
     names.STATUS: ("status.status_code", "status.code", "statusCode", "status"),
     names.STATUS_MESSAGE: ("status.description", "status.message", "statusMessage"),
-    names.PREFIX + names.DROPPED_ATTRIBUTES: ("dropped_attributes_count", "droppedAttributesCount"),
-    names.PREFIX + names.DROPPED_EVENTS: ("dropped_events_count", "droppedEventsCount"),
+    **DROPPED,
 }
 # How a spreadsheet writes back an id that it took for a number.
 _MANGLED_ID = r"[0-9]+([.,][0-9]+)?[eE][+-][0-9]+|[0-9]+([., ][0-9]+)+"
@@ -67,7 +67,7 @@ def records(document: Any) -> list[dict[str, Any]] | None:
 
 def from_records(rows: Iterable[dict[str, Any]]) -> Iterator[Piece]:
     for group, size in grouped_rows(map(_flat, rows)):
-        yield Piece(normalised(pd.DataFrame(with_capped_columns(group), dtype=object)), size)
+        yield normalised(table_of(group)), size
 
 
 def normalised(frame: pd.DataFrame) -> pd.DataFrame:

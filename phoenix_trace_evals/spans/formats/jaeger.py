@@ -5,10 +5,10 @@ from typing import Any
 
 from openinference.semconv.trace import SpanAttributes
 
-from ...values import fold, structured
-from ..rows import Row, span_row
+from ...values import structured
+from ..rows import Row
 from .entries import as_int
-from .otlp import whole_number
+from .otlp import span_row, whole_number
 
 
 def _traces(document: dict[str, Any]) -> list[Any]:
@@ -23,38 +23,39 @@ def recognises(document: Any) -> bool:
 def spans(document: dict[str, Any]) -> Iterator[Row]:
     for trace in _traces(document):
         for span in trace["spans"]:
-            yield _row(span, span.get("traceID") or trace["traceID"])
+            yield span_row(_as_otlp(span, span.get("traceID") or trace["traceID"]))
 
 
-def _row(span: dict[str, Any], trace_id: str) -> Row:
+def _as_otlp(span: dict[str, Any], trace_id: str) -> dict[str, Any]:
     tags = _pairs(span.get("tags"))
-    status = str(tags.pop("otel.status_code", "UNSET")).upper()
+    status = tags.pop("otel.status_code", None)
     if tags.pop("error", None) in (True, "true"):
         status = "ERROR"
-    message = tags.pop("otel.status_description", "")
     links = [link for link in span.get("references") or () if link.get("traceID", trace_id) == trace_id]
     links.sort(key=lambda link: link.get("refType") != "CHILD_OF")
-    start = whole_number(span, "startTime")
-    return span_row(
-        trace_id=_id(trace_id, 32),
-        span_id=_id(span.get("spanID"), 16),
-        parent_id=_id(links[0]["spanID"] if links else span.get("parentSpanID"), 16),
-        name=span.get("operationName") or "",
-        kind=tags.get(SpanAttributes.OPENINFERENCE_SPAN_KIND) or "UNKNOWN",
-        start=start,
-        end=start and start + (whole_number(span, "duration") or 0),
-        attributes=fold(tags),
-        status=status,
-        status_message=message,
-        events=[_event(log) for log in span.get("logs") or ()],
-        dropped_attributes=as_int(tags.get("otel.dropped_attributes_count")),
-        dropped_events=as_int(tags.get("otel.dropped_events_count")),
-    )
+    start = _nanos(span, "startTime")
+    return {
+        "traceId": _id(trace_id, 32),
+        "spanId": _id(span.get("spanID"), 16),
+        "parentSpanId": _id(links[0]["spanID"] if links else span.get("parentSpanID"), 16),
+        "name": span.get("operationName"),
+        "startTimeUnixNano": start,
+        "endTimeUnixNano": start and start + _nanos(span, "duration"),
+        "status": {"code": status, "message": tags.pop("otel.status_description", "")},
+        "attributes": tags,
+        "events": list(map(_event, span.get("logs") or ())),
+        "droppedAttributesCount": as_int(tags.get("otel.dropped_attributes_count")),
+        "droppedEventsCount": as_int(tags.get("otel.dropped_events_count")),
+    }
+
+
+def _nanos(owner: dict[str, Any], key: str) -> int:
+    return 1000 * (whole_number(owner, key) or 0)
 
 
 def _event(log: dict[str, Any]) -> dict[str, Any]:
     fields = _pairs(log.get("fields"))
-    return {"name": fields.pop("event", ""), "timestamp": whole_number(log, "timestamp"), "attributes": fields}
+    return {"name": fields.pop("event", ""), "timeUnixNano": _nanos(log, "timestamp"), "attributes": fields}
 
 
 def _id(text: str | None, digits: int) -> str:

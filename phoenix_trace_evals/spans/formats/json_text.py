@@ -1,4 +1,4 @@
-"""The JSON in a file's text: one document, one a line, or several end to end."""
+"""The JSON in a file's text: one document, one a line, several end to end, or spans among a program's own output."""
 
 import json
 import re
@@ -12,6 +12,10 @@ from ..text import HEAD, Line, lines, rest_of
 
 _STREAM_OPENING = re.compile(r'^\{"type": ?"(?:system", ?"subtype"|thread\.started")', re.MULTILINE)
 _NOT_SPACE, _NOT_LINE_END = re.compile(r"[^\s\ufeff]"), re.compile(r"[^\n]")
+# A progress bar or a streamed reply may leave text before the brace.
+_SPAN_OPENING = re.compile(r'^(?! ).*\{\r?\n {4}"name": .*\n {4}"context": \{\r?\n {8}"trace_id": "0x', re.MULTILINE)
+_SPAN_OPENING_LINES = 4
+_JAVASCRIPT = re.compile(r"\n\{\r?\n  (?:resource: \{|traceId: ')")
 
 
 class Document(NamedTuple):
@@ -125,3 +129,36 @@ def parse(text: str) -> Any:
                 f"JSON is nested over {limits.NESTING} levels deep, which is the recursion limit"
             ) from None
         raise
+
+
+def has_printed_span(text: str) -> bool:
+    return '"trace_id": "0x' in text and _SPAN_OPENING.search(text) is not None
+
+
+def refuse_javascript_output(text: str) -> None:
+    if _JAVASCRIPT.search("\n" + text):
+        raise SourceError("JavaScript's console exporter prints objects that are not JSON: export OTLP JSON instead")
+
+
+def printed_spans(lines: Iterable[Line], notes: list[str]) -> Iterator[dict[str, Any]]:
+    """Python's `ConsoleSpanExporter` writes each span at once, and only its last line is a lone closing brace."""
+    held: list[str] = []
+    start = size = 0
+    for number, line in lines:
+        if line.rstrip().endswith("{") and not line.startswith(" "):
+            if has_printed_span("".join(held[:_SPAN_OPENING_LINES])):
+                raise SourceError(f"the span on line {start} is cut short")
+            held, start, size = ["{\n"], number, 0
+        elif held:
+            held.append(line)
+            limits.check_span_bytes(size := size + len(line))
+            if len(held) == _SPAN_OPENING_LINES and not has_printed_span("".join(held)):
+                held = []
+            elif len(held) > _SPAN_OPENING_LINES and line.rstrip() == "}":
+                try:
+                    yield parse("".join(held))
+                except ValueError as error:
+                    raise SourceError(f"broken JSON in the span that begins on line {start}: {error}") from None
+                held = []
+    if len(held) >= _SPAN_OPENING_LINES:
+        notes.append(f"the span on line {start} is only half written, so the file was read up to there")

@@ -19,7 +19,7 @@ def _listed(run: dict[str, Any]) -> Any:
     return run.get("messages") or run.get("contents")  # the second is Gemini's name
 
 
-def transcript(document: Any) -> Transcript:
+def transcript(document: Any, file: object = None) -> Transcript:
     run = document if isinstance(document, dict) else {"messages": document}
     found = Transcript(tools=items_of(run.get("tools")), metadata=mapping(run.get("metadata")))
     if run.get("system"):

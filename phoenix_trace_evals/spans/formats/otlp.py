@@ -10,8 +10,13 @@ from openinference.semconv.trace import SpanAttributes
 from ...errors import SourceError
 from ...privacy import quote
 from ...values import as_text, fold
-from ..rows import Row, span_row, status_of
+from .. import names
+from ..rows import Row, check_times, status_of
 
+DROPPED = {
+    names.PREFIX + names.DROPPED_ATTRIBUTES: ("dropped_attributes_count", "droppedAttributesCount"),
+    names.PREFIX + names.DROPPED_EVENTS: ("dropped_events_count", "droppedEventsCount"),
+}
 _HEX = re.compile(r"[0-9a-fA-F]{16}([0-9a-fA-F]{16})?")
 
 
@@ -40,39 +45,44 @@ def recognises(document: Any) -> bool:
 def spans(document: dict[str, Any]) -> Iterator[Row]:
     resources = _resources(document)
     if resources is None:
-        yield from map(_row, _bare_spans(document))
+        yield from map(span_row, _bare_spans(document))
     for resource in resources or ():
         scopes = _field(resource, "scopeSpans", "scope_spans") or resource.get("instrumentationLibrarySpans")
         for scope in scopes or ():
-            for span in scope.get("spans") or ():
-                yield _row(span)
+            yield from map(span_row, scope.get("spans") or ())
 
 
-def _row(span: dict[str, Any]) -> Row:
-    attributes = _attributes(span)
-    status = span.get("status") or {}
-    return span_row(
-        trace_id=_id(_field(span, "traceId", "trace_id")),
-        span_id=_id(_field(span, "spanId", "span_id")),
-        parent_id=_id(_field(span, "parentSpanId", "parent_span_id")),
-        name=span.get("name") or "",
-        kind=attributes.get(SpanAttributes.OPENINFERENCE_SPAN_KIND) or "UNKNOWN",
-        start=_micros(span, "startTimeUnixNano", "start_time_unix_nano"),
-        end=_micros(span, "endTimeUnixNano", "end_time_unix_nano"),
-        attributes=fold(attributes),
-        status=status_of(status.get("code")),
-        status_message=status.get("message") or "",
-        events=[
-            {
-                "name": event.get("name") or "",
-                "timestamp": _micros(event, "timeUnixNano", "time_unix_nano"),
-                "attributes": _attributes(event),
-            }
-            for event in span.get("events") or ()
-        ],
-        dropped_attributes=whole_number(span, "droppedAttributesCount", "dropped_attributes_count"),
-        dropped_events=whole_number(span, "droppedEventsCount", "dropped_events_count"),
-    )
+def span_row(span: dict[str, Any]) -> Row:
+    """`attributes` may also be a plain dict."""
+    attributes, status, name = _attributes(span), span.get("status") or {}, span.get("name") or ""
+    trace_id, span_id = _id(_field(span, "traceId", "trace_id")), _id(_field(span, "spanId", "span_id"))
+    if not (trace_id and span_id):
+        raise SourceError(f"the span {quote(name, 40)!r} has no {'span' if trace_id else 'trace'} id")
+    parent_id = _id(_field(span, "parentSpanId", "parent_span_id"))
+    row = {
+        names.TRACE_ID: trace_id,
+        names.SPAN_ID: span_id,
+        names.PARENT_ID: parent_id if parent_id.strip("0") else None,
+        names.NAME: name,
+        names.KIND: attributes.get(SpanAttributes.OPENINFERENCE_SPAN_KIND) or "UNKNOWN",
+        names.START: _micros(span, "startTimeUnixNano", "start_time_unix_nano"),
+        names.END: _micros(span, "endTimeUnixNano", "end_time_unix_nano"),
+        names.STATUS: status_of(status.get("code")),
+        names.STATUS_MESSAGE: status.get("message") or "",
+        names.EVENTS: list(map(_event, span.get("events") or ())),
+    }
+    check_times(row)
+    for key, value in fold(attributes).items():
+        row[names.PREFIX + key] = value
+    for column, keys in DROPPED.items():
+        if count := whole_number(span, *keys):
+            row[column] = count
+    return row
+
+
+def _event(event: dict[str, Any]) -> dict[str, Any]:
+    time = _micros(event, "timeUnixNano", "time_unix_nano")
+    return {"name": event.get("name") or "", "timestamp": time, "attributes": _attributes(event)}
 
 
 def whole_number(owner: dict[str, Any], *keys: str) -> int | None:

@@ -38,7 +38,7 @@ def _pieces(stream: IO[bytes]) -> Iterator[rows.Piece]:
         table = pa.Table.from_batches(batches).combine_chunks()
         batches.clear()
         table.validate(full=True)  # damaged text would otherwise fail much later, inside a rule
-        yield rows.Piece(exports.normalised(table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)), size)
+        yield exports.normalised(table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)), size
 
 
 def _batches(stream: IO[bytes]) -> Iterator[Any]:

@@ -2,31 +2,26 @@
 
 import json
 import re
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ...errors import SourceError
 from ...values import dig, structured
+from ..locations import real_path
 from ..text import as_source_errors, as_text_stream, head, non_blank_lines, open_bytes
 from .json_text import documents, events
 
-
-@dataclass(slots=True)
-class SideFiles:
-    """What one pass over a source knows about side files."""
-
-    used: set[Path] = field(default_factory=set)  # they are part of another file's run, and no runs of their own
-    indexes: dict[tuple[Path, str, re.Pattern[str]], dict[str, list[Path]]] = field(default_factory=dict)
+Indexes = dict[tuple[Path, str, re.Pattern[str]], dict[str, list[Path]]]
 
 
 class RunFile:
-    def __init__(self, path: Path, sides: SideFiles) -> None:
+    def __init__(self, path: Path, side_files: set[str], indexes: Indexes) -> None:
+        """The files of one pass share the last two. A side file is part of another's run, and no run of its own."""
         self.path = path
         self.notes: list[str] = []
-        self._sides = sides
-        self._loaded: set[Path] = set()
+        self._side_files, self._indexes = side_files, indexes
+        self._loaded: set[str] = set()
 
     @property
     def name(self) -> str:
@@ -45,20 +40,20 @@ class RunFile:
     def index(self, pattern: str, key: re.Pattern[str]) -> dict[str, list[Path]]:
         """The matching files, by what `key` finds in their names or else their beginnings. Made once for a folder."""
         place = self.path.parent, pattern, key
-        if place not in self._sides.indexes:
-            index = self._sides.indexes[place] = {}
+        if place not in self._indexes:
+            index = self._indexes[place] = {}
             for path in self.matching(pattern):
                 if found := key.search(path.name) or key.search(head(path)):
                     index.setdefault(found[1], []).append(path)
-        return self._sides.indexes[place]
+        return self._indexes[place]
 
     def claim(self, path: Path) -> bool:
         """Make a file part of this run. False if it already is, so references that go in a circle come to an end."""
-        real = path.resolve()
-        if real in self._loaded or real == self.path.resolve():
+        real = real_path(path)
+        if real in self._loaded or real == real_path(self.path):
             return False
         self._loaded.add(real)
-        self._sides.used.add(real)
+        self._side_files.add(real)
         return True
 
     def load(self, path: Path | None) -> list[Any]:

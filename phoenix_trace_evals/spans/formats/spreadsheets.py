@@ -34,8 +34,7 @@ _NUMBER = regex(r"[$€£]?\s?(-?[\d.,'\s]{1,30}(?:[eE][+-]?\d{1,3})?)\s?[$€£
 
 
 def is_header(line: str) -> bool:
-    folded = _folded(line)
-    return "span_id" in folded and "trace_id" in folded and not line.lstrip().startswith(("{", "["))
+    return not line.lstrip().startswith(("{", "[")) and "span_id" in _folded(line) and "trace_id" in _folded(line)
 
 
 def legacy_encoding(stream: "io.BufferedReader[Any]", notes: list[str]) -> str | None:

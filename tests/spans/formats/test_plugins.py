@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from phoenix_trace_evals import ConfigError, read
-from phoenix_trace_evals.spans.formats import plugins
+from phoenix_trace_evals.spans.formats import third_party
 
 MANUAL = Path(__file__).parents[3] / "docs" / "formats.md"
 
@@ -16,14 +16,14 @@ def install(tmp_path, monkeypatch):
         info = tmp_path / "site" / "acme-1.dist-info"
         info.mkdir(parents=True)
         (info / "METADATA").write_text("Name: acme\nVersion: 1\n")
-        (info / "entry_points.txt").write_text(f"[{plugins.ENTRY_POINTS}]\nacme = acme_chat\n")
+        (info / "entry_points.txt").write_text(f"[{third_party.ENTRY_POINTS}]\nacme = acme_chat\n")
         (info.parent / "acme_chat.py").write_text(source)
         monkeypatch.syspath_prepend(info.parent)
-        plugins.installed.cache_clear()
+        third_party.installed.cache_clear()
 
     yield installing
     sys.modules.pop("acme_chat", None)
-    plugins.installed.cache_clear()
+    third_party.installed.cache_clear()
 
 
 def test_the_manuals_format(install, write, spans_of):

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 
 from phoenix_trace_evals import SourceError, read
-from phoenix_trace_evals.spans.formats.sdk import frame_of_spans
+from phoenix_trace_evals.features.check.capture import frame_of_spans
 
 START = 1_772_366_400 * 10**9
 VALUE_KINDS = ("array_value", "bool_value", "double_value", "int_value", "kvlist_value", "string_value")
