@@ -25,7 +25,7 @@ _FEATURES = {
     "paths": ["paths", "golden"],
     "judge": ["judge"],
     "trends": ["trends"],
-    "problems": {"problems": "command"},
+    "problems": ["problems"],
     "tuning": ["stats", "calibrate", "review", "dataset"],
 }
 

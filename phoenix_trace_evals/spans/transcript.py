@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
-from openinference.semconv.trace import SpanAttributes, ToolAttributes
 
 from ..conventions.chat import ChatMessage, Unanswered, merged
 from ..conventions.messages.openinference import to_openinference
@@ -24,28 +23,8 @@ _STEP = 100
 # An odd stride reaches every 64-bit id once, and a large one makes neighbours look unlike.
 _ID_STRIDE = 0x9E3779B97F4A7C15
 
-_METADATA = names.PREFIX + SpanAttributes.METADATA
-_SESSION = names.PREFIX + SpanAttributes.SESSION_ID
-_INPUT = names.PREFIX + SpanAttributes.INPUT_VALUE
-_OUTPUT = names.PREFIX + SpanAttributes.OUTPUT_VALUE
-_TOOL = names.PREFIX + SpanAttributes.TOOL_NAME
-_CALL_ID = names.PREFIX + SpanAttributes.TOOL_ID
-_MODEL = names.PREFIX + SpanAttributes.LLM_MODEL_NAME
-_PROMPT = names.PREFIX + SpanAttributes.LLM_INPUT_MESSAGES
-_REPLY = names.PREFIX + SpanAttributes.LLM_OUTPUT_MESSAGES
-_TOOLS = names.PREFIX + SpanAttributes.LLM_TOOLS
-_FINISH_REASON = names.PREFIX + SpanAttributes.LLM_FINISH_REASON
-_PROMPT_TOKENS = names.PREFIX + SpanAttributes.LLM_TOKEN_COUNT_PROMPT
-_CACHED_TOKENS = names.PREFIX + SpanAttributes.LLM_TOKEN_COUNT_PROMPT_DETAILS_CACHE_READ
-_COMPLETION_TOKENS = names.PREFIX + SpanAttributes.LLM_TOKEN_COUNT_COMPLETION
-_TOTAL_TOKENS = names.PREFIX + SpanAttributes.LLM_TOKEN_COUNT_TOTAL
-_COST = names.PREFIX + SpanAttributes.LLM_COST_TOTAL
 _MADE_UP = names.PREFIX + names.MADE_UP_TIMES
 _NO_RESULT = names.PREFIX + names.NO_RESULT
-_SAME_TOOLS = names.PREFIX + names.SAME_TOOLS
-_CLOSING = names.PREFIX + names.CLOSING_MESSAGE
-_EXIT_CODE = names.PREFIX + names.EXIT_CODE
-_CUT = names.PREFIX + names.CUT_RESULT
 # Copying a dict is quicker than building one.
 _BLANK_ROW: Row = {
     **dict.fromkeys((names.TRACE_ID, names.SPAN_ID, names.PARENT_ID, names.NAME, names.KIND, names.START, names.END)),
@@ -102,7 +81,7 @@ class Transcript:
 
 def compaction(summary: str, time: int | None = None) -> Step:
     """The harness replaced the earlier context with `summary`."""
-    attributes = {SpanAttributes.OUTPUT_VALUE: summary or "The context was compacted.", names.COMPACTION: True}
+    attributes = {"output.value": summary or "The context was compacted.", names.COMPACTION: True}
     return Step("compaction", "CHAIN", attributes, time)
 
 
@@ -131,8 +110,8 @@ def spans(transcript: Transcript, trace_id: str, place: int = 0) -> list[Row]:
     rows: list[Row] = []
     _Builder(transcript, trace_id, rows, _first_time(transcript) or MADE_UP_EPOCH + place * _RUN_GAP).build(None)
     check_times(rows[0])
-    _spread_total(rows, transcript.cost, _COST, _COST)
-    _spread_total(rows, transcript.tokens, _TOTAL_TOKENS, _PROMPT_TOKENS)
+    _spread_total(rows, transcript.cost, "attributes.llm.cost.total", "attributes.llm.cost.total")
+    _spread_total(rows, transcript.tokens, "attributes.llm.token_count.total", "attributes.llm.token_count.prompt")
     return rows
 
 
@@ -160,13 +139,14 @@ class _Builder:
         self._unanswered = Unanswered()
         self._asked_at: dict[int, int | None] = {}  # for the calls whose wait can be their own
         self._next_input = list(transcript.history)
-        self._tools = [{ToolAttributes.TOOL_JSON_SCHEMA: to_json(tool)} for tool in transcript.tools]
+        self._tools = [{"tool.json_schema": to_json(tool)} for tool in transcript.tools]
 
     def build(self, parent_id: str | None) -> Row:
         transcript = self._transcript
         self._parent, first = parent_id, len(self._rows)
         root = self._add(transcript.name, "AGENT")
-        root[_METADATA], root[_SESSION] = transcript.metadata or None, transcript.session
+        root["attributes.metadata"] = transcript.metadata or None
+        root["attributes.session.id"] = transcript.session
         if transcript.session:
             root[names.PREFIX + names.WHOLE_SESSION] = True
         self._parent = root[names.SPAN_ID]
@@ -183,11 +163,11 @@ class _Builder:
             if entry.time and entry.time > self._clock:
                 self._clock = entry.time
         said = [one for one in transcript.entries if isinstance(one, Entry) and one.message.role != "system"]
-        root[_INPUT] = next((one.message.text for one in said if one.message.role == "user"), None)
+        root["attributes.input.value"] = next((one.message.text for one in said if one.message.role == "user"), None)
         if said and said[-1].message.role == "assistant" and not said[-1].message.requests and not said[-1].error:
-            root[_OUTPUT] = said[-1].message.text
+            root["attributes.output.value"] = said[-1].message.text
         closing = [message for message in self._next_input if message.role == "user"]
-        root[_CLOSING] = merged(closing).text if closing else None
+        root[names.PREFIX + names.CLOSING_MESSAGE] = merged(closing).text if closing else None
         self._close(root, said[0].time if said else None, self._previous_time, transcript.error)
         root[names.END] = max(self._clock, *[row[names.END] for row in self._rows[first:]])
         return root
@@ -239,7 +219,8 @@ class _Builder:
             asked.append((len(self._rows), request))
             self._asked_at[len(self._rows)] = entry.time
             row = self._add(request.tool, "TOOL")
-            row[_TOOL], row[_CALL_ID], row[_INPUT] = request.tool, request.id or None, request.arguments
+            row["attributes.tool.name"], row["attributes.tool.id"] = request.tool, request.id or None
+            row["attributes.input.value"] = request.arguments
             row[_NO_RESULT] = True
             if entry.subagents:
                 self._nest(entry.subagents.get(request.id, []), row)
@@ -247,19 +228,22 @@ class _Builder:
 
     def _llm(self, entry: Entry) -> None:
         row = self._add(entry.model or "llm", "LLM")
-        row[_MODEL], row[_FINISH_REASON] = entry.model, entry.finish_reason
-        row[_PROMPT_TOKENS], row[_COMPLETION_TOKENS] = entry.prompt_tokens, entry.completion_tokens
-        row[_REPLY] = None if entry.error else [to_openinference(entry.message)]
+        row["attributes.llm.model_name"] = entry.model
+        row["attributes.llm.finish_reason"] = entry.finish_reason
+        row["attributes.llm.token_count.prompt"] = entry.prompt_tokens
+        row["attributes.llm.token_count.completion"] = entry.completion_tokens
+        row["attributes.llm.output_messages"] = None if entry.error else [to_openinference(entry.message)]
         if self._next_input:
-            row[_PROMPT], self._next_input = [to_openinference(message) for message in self._next_input], []
+            row["attributes.llm.input_messages"] = list(map(to_openinference, self._next_input))
+            self._next_input = []
         if self._tools:
-            row[_TOOLS], self._tools = self._tools, []
+            row["attributes.llm.tools"], self._tools = self._tools, []
         elif self._transcript.tools:
-            row[_SAME_TOOLS] = True
+            row[names.PREFIX + names.SAME_TOOLS] = True
         if entry.cached_tokens:
-            row[_CACHED_TOKENS] = entry.cached_tokens
+            row["attributes.llm.token_count.prompt_details.cache_read"] = entry.cached_tokens
         if entry.cost is not None:
-            row[_COST] = entry.cost
+            row["attributes.llm.cost.total"] = entry.cost
         self._close(row, self._previous_time if entry.timed else None, entry.time, entry.error, entry.seconds)
 
     def _result(self, entry: Entry) -> bool:
@@ -268,11 +252,11 @@ class _Builder:
             return False
         row = self._rows[number]
         row[_NO_RESULT] = None
-        row[_OUTPUT] = entry.message.text if entry.error is None else entry.message.text or None
+        row["attributes.output.value"] = entry.message.text if entry.error is None else entry.message.text or None
         if entry.exit_code is not None:
-            row[_EXIT_CODE] = entry.exit_code
+            row[names.PREFIX + names.EXIT_CODE] = entry.exit_code
         if entry.cut:
-            row[_CUT] = True
+            row[names.PREFIX + names.CUT_RESULT] = True
         error = entry.error or ("" if entry.message.is_error else None)
         self._close(row, self._asked_at.get(number) if entry.timed else None, entry.time, error, entry.seconds)
         self._asked_at = {}  # the reply's other calls may have queued behind this one

@@ -21,7 +21,6 @@ from . import (
     cline,
     cline_sdk,
     codex,
-    codex_exec,
     exports,
     gemini_cli,
     jaeger,
@@ -49,7 +48,7 @@ _SPANS = (otlp, jaeger)
 # One JSON document is a run: `recognises(document)`, and `transcript(document, file)`.
 _RUNS = (atif, swe_agent, mini_swe_agent, cline_sdk, cline, openhands, messages)
 # A file's documents are events: `is_first_event(event)`, and `transcripts(events, file)`, which yields runs.
-_LOGS = (gemini_cli, claude_code, codex, codex_exec, cline, openhands)
+_LOGS = (gemini_cli, claude_code, codex, cline, openhands)
 
 # A spreadsheet may put a title or a `sep=` line above a CSV's header.
 _LINES_BEFORE_HEADER = 10

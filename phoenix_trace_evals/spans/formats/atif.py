@@ -238,11 +238,8 @@ class _Trajectory:
                 nest(reply, call_id, subagent)
 
     def _nest_sidechains(self, chains: list[list[Any]]) -> None:
-        starts = [
-            (entry, call.id, str(mapping(structured(call.arguments)).get("prompt")).strip())
-            for entry, call in calls_of(self._run)
-            if call.tool in ("Task", "Agent")
-        ]
+        tasks = ((entry, call.id, claude_thread.task_given(call)) for entry, call in calls_of(self._run))
+        starts = [start for start in tasks if start[2] is not None]
         for chain in chains:
             run = _Trajectory({"agent": self._agent, "steps": chain}, self._file, {}).read()
             run.name, run.tools = "subagent", []

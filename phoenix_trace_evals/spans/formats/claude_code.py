@@ -10,7 +10,7 @@ from ...conventions.chat import Request
 from ...errors import SourceError
 from ...values import structured
 from ..transcript import Entry, Step, Transcript
-from .claude_thread import WARM_UP, Thread
+from .claude_thread import WARM_UP, Thread, task_given
 from .entries import keep_start, mapping, nest, task_of
 from .run_file import RunFile
 from .third_party import NOT_READ
@@ -127,8 +127,8 @@ class _Session:
         by_prompt: dict[str, deque[str]] = {}
         taken = {*started.values(), *self._subagents}
         for call_id, (_, call) in calls.items():
-            if call.tool in ("Task", "Agent") and call_id not in taken:
-                by_prompt.setdefault(str(_arguments(call).get("prompt")).strip(), deque()).append(call_id)
+            if call_id not in taken and (prompt := task_given(call)) is not None:
+                by_prompt.setdefault(prompt, deque()).append(call_id)
         for agent, thread in self._subagents.items():
             run = thread.finished()
             call_id = started.get(agent, agent)
@@ -136,7 +136,7 @@ class _Session:
                 call_id = by_prompt[task_of(run)].popleft()
             if call_id in calls:
                 reply, call = calls[call_id]
-                run.name = str(_arguments(call).get("subagent_type") or run.name)
+                run.name = str(mapping(structured(call.arguments)).get("subagent_type") or run.name)
                 nest(reply, call_id, run)
             elif run.entries and task_of(run) != WARM_UP and not agent.startswith(_BACKGROUND_AGENTS):
                 self._file.notes.append(f"passed over the subagent {agent}, which no call in the log started")
@@ -182,7 +182,3 @@ class _Branches:
 
 def _is_result(entry: Entry | Step) -> bool:
     return isinstance(entry, Entry) and entry.message.role == "tool"
-
-
-def _arguments(call: Request) -> dict[str, Any]:
-    return mapping(structured(call.arguments))

@@ -7,6 +7,7 @@ from ...conventions.chat import ChatMessage, Request
 from ...conventions.messages import content_text, from_provider
 from ...conventions.messages.anthropic import without_hosted
 from ...patterns import regex
+from ...values import structured
 from ..transcript import Entry, Step, Transcript, compaction
 from .entries import SplitReplies, count_tokens, failed_reply, mapping, micros, result, said, split_tagged, user_turn
 
@@ -92,12 +93,16 @@ class Thread:
                 if message.requests or entry.prompt_tokens:
                     self._broken_off.discard(id(entry))
         self.run.entries = [entry for entry in self.run.entries if id(entry) not in self._broken_off]
-        last = self.run.entries[-1] if self.run.entries else None
         # Each part of a reply is a line of its own, so a log that is saved in the middle of one can end in a thought.
-        is_unfinished = isinstance(last, Entry) and last.message.reasoning and not last.finish_reason
-        if isinstance(last, Entry) and is_unfinished and not (last.message.text or last.message.requests):
+        last = self._last("assistant")
+        if last and last.message.reasoning and not (last.finish_reason or last.message.text or last.message.requests):
             self.run.entries.pop()
         return self.run
+
+    def _last(self, role: str) -> Entry | None:
+        """The latest entry, if it is a message of that role."""
+        last = self.run.entries[-1] if self.run.entries else None
+        return last if isinstance(last, Entry) and last.message.role == role else None
 
     def _reply(self, event: dict[str, Any], time: int | None) -> None:
         raw = event["message"]
@@ -158,10 +163,7 @@ class Thread:
 
     def _mark_local_command(self, text: str) -> None:
         """A slash command that printed something ran in the terminal, and asked the model for nothing."""
-        last = self.run.entries[-1] if self.run.entries else None
-        if not (isinstance(last, Entry) and text.startswith(_LOCAL_OUTPUT)):
-            return
-        if last.message.role == "user" and last.message.text.startswith("/"):
+        if text.startswith(_LOCAL_OUTPUT) and (last := self._last("user")) and last.message.text.startswith("/"):
             last.message.role = "system"
 
     def _result(self, message: ChatMessage, detail: dict[str, Any], time: int | None) -> None:
@@ -181,9 +183,8 @@ class Thread:
         self.run.cost = event.get("total_cost_usd", event.get("cost_usd"))
         stopped = str(event.get("subtype")).startswith("error")
         self.run.error = event["subtype"] if stopped else None
-        last, text = self.run.entries[-1] if self.run.entries else None, event.get("result")
         # An empty reply is printed nowhere else, and `--output-format json` prints only this event.
-        if isinstance(text, str) and not stopped and not (isinstance(last, Entry) and last.message.role == "assistant"):
+        if isinstance(text := event.get("result"), str) and not stopped and not self._last("assistant"):
             self.run.entries.append(failed_reply(text) if event.get("is_error") else said("assistant", text))
 
 
@@ -198,3 +199,8 @@ def user_entries(text: str, time: int | None) -> list[Entry] | list[Step]:
         typed = f"{command[1]} {arguments[1] if arguments else ''}".strip()
         return [said("system" if command[1] in _LOCAL_COMMANDS else "user", typed, time)]
     return user_turn(*split_tagged(text, _INJECTED), time)
+
+
+def task_given(call: Request) -> str | None:
+    """The prompt of a call that starts a subagent. None for any other call."""
+    return str(mapping(structured(call.arguments)).get("prompt")).strip() if call.tool in ("Task", "Agent") else None

@@ -1,5 +1,6 @@
-"""Codex CLI's rollout files. `response_item` lines are the conversation, and `event_msg` lines only add detail."""
+"""Codex CLI: the rollout files that it stores, and what `codex exec --json` prints."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,7 +10,19 @@ from ...conventions.messages import content_text, from_provider
 from ...patterns import regex
 from ...values import as_text, dig, items_of, structured
 from ..transcript import Entry, Transcript, compaction
-from .entries import SplitReplies, count_tokens, failed_reply, mapping, micros, nest, request, result, said, user_turn
+from .entries import (
+    SplitReplies,
+    count_tokens,
+    failed_reply,
+    mapping,
+    micros,
+    nest,
+    request,
+    result,
+    said,
+    total,
+    user_turn,
+)
 from .run_file import RunFile
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
@@ -22,19 +35,33 @@ _IDE_REQUEST = "## My request for Codex:"
 _EXIT_CODE = regex(r"^(?:Exit code:|Process exited with code) (-?\d+)$", re.MULTILINE)
 _WALL_TIME = regex(r"^Wall time: (\d+(?:\.\d+)?) seconds$", re.MULTILINE)
 _THREAD_ID = regex(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl")
+# A printed item's tool, and the fields that are its arguments.
+_ACTIONS = {
+    "command_execution": ("shell", ("command",)),
+    "file_change": ("apply_patch", ("changes",)),
+    "web_search": ("web_search", ("query",)),
+    "todo_list": ("update_plan", ("items",)),
+    "collab_tool_call": ("", ("prompt", "receiver_thread_ids")),
+    "mcp_tool_call": ("", ()),
+}
 
 
 def is_first_event(event: dict[str, Any]) -> bool:
-    if event.get("type") in _LINES and isinstance(event.get("payload"), dict):
+    kind = event.get("type")
+    if kind == "thread.started" or (kind in _LINES and isinstance(event.get("payload"), dict)):
         return True
     return {"id", "timestamp", "instructions"} <= event.keys() or event.get("record_type") == "state"
 
 
-def transcripts(events: Iterable[Any], file: RunFile) -> Iterator[Transcript]:
-    yield _Rollout(file).read(events)
+def transcripts(events: Iterator[Any], file: RunFile) -> Iterable[Transcript]:
+    first = next(events)
+    events = itertools.chain([first], events)
+    return _printed(events) if first.get("type") == "thread.started" else [_Rollout(file).read(events)]
 
 
 class _Rollout:
+    """`response_item` lines are the conversation, and `event_msg` lines only add detail."""
+
     def __init__(self, file: RunFile, inherited: frozenset[str] = frozenset()) -> None:
         self._file = file
         self._inherited = inherited  # a forked subagent's file begins with its parent's calls
@@ -185,3 +212,44 @@ def _user_entries(item: dict[str, Any], time: int | None) -> list[Entry]:
         own.append(asked)
         injected.append(context)
     return user_turn("\n".join(own).strip(), "\n".join(injected).strip(), time)
+
+
+def _printed(events: Iterable[Any]) -> Iterator[Transcript]:
+    """Each action is printed once it is done, with no prompt, times or patch text."""
+    run = Transcript("codex")
+    thought = ""
+    started: set[str] = set()
+    for event in events:
+        kind, item = event.get("type"), event.get("item") or {}
+        if kind == "thread.started":
+            yield run
+            run, started = Transcript("codex", session=event.get("thread_id")), set()
+        elif kind == "turn.completed":
+            used = total(dig(event, "usage.input_tokens"), dig(event, "usage.output_tokens"))
+            run.tokens = (run.tokens or 0) + used
+        elif kind == "turn.failed":
+            run.entries.append(failed_reply(as_text(dig(event, "error.message"))))
+        elif item.get("type") in _ACTIONS:
+            if item["id"] not in started:
+                started.add(item["id"])
+                tool, fields = _ACTIONS[item["type"]]
+                arguments = {key: item.get(key) for key in fields} or item.get("arguments")
+                call = request(item["id"], tool or item.get("tool"), arguments)
+                run.entries.append(Entry(ChatMessage("assistant", "", (call,), reasoning=thought)))
+                thought = ""
+            if kind == "item.completed":
+                run.entries.append(_printed_result(item))
+        elif kind == "item.completed" and item.get("type") == "reasoning":
+            thought = f"{thought}\n{item['text']}".strip()
+        elif kind == "item.completed" and item.get("type") == "agent_message":
+            run.entries.append(Entry(ChatMessage("assistant", item["text"], reasoning=thought)))
+            thought = ""
+    yield run
+
+
+def _printed_result(item: dict[str, Any]) -> Entry:
+    text = item.get(
+        "aggregated_output", dig(item, "error.message") or dig(item, "result.content") or item.get("status")
+    )
+    failed = item.get("status") in ("failed", "declined") and item.get("exit_code") is None
+    return result(item["id"], content_text(text), failed=failed, exit_code=item.get("exit_code"))

@@ -1,6 +1,7 @@
 """A run's main file, and the side files that belong to it."""
 
 import json
+import os
 import re
 from functools import cached_property
 from pathlib import Path
@@ -83,8 +84,8 @@ class RunFile:
     @cached_property
     def harbor_outcome(self) -> dict[str, Any]:
         """The task and outcome of a run that lies in a Harbor trial, as Terminal-Bench's do."""
-        path = self.path.absolute()
-        folders = path.parents if "agent" in path.parts else ()
+        is_near = "agent" in os.path.abspath(str(self.path))  # noqa: PTH100, since a `Path` takes five times as long
+        folders = self.path.absolute().parents if is_near else ()
         trial = next((folder.parent for folder in folders if folder.name == "agent"), None)
         if not (trial and ((trial / "verifier").is_dir() or (trial / "trial.log").is_file())):
             return {}
