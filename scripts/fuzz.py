@@ -28,7 +28,9 @@ from phoenix_trace_evals.output.json import report_json
 from phoenix_trace_evals.output.report import report_lines
 
 SAMPLES = Path(__file__).with_name("fuzz_samples")
-FAMILIES = [*sorted(folder.name for folder in SAMPLES.iterdir()), "csv", "parquet"]
+RECORDINGS = Path(__file__).parents[1] / "tests" / "conventions" / "recordings"
+FAMILIES = {folder.name: folder for folder in sorted(SAMPLES.iterdir())}
+FAMILIES |= {"recordings": RECORDINGS, "csv": SAMPLES / "export", "parquet": SAMPLES / "export"}
 
 # A check costs much the same for one small file as for many.
 _AT_ONCE = 256
@@ -48,7 +50,7 @@ class Case(NamedTuple):
 def fuzz(family: str, seed: int, seconds: float, at_once: int = _AT_ONCE) -> tuple[int, dict[str, Case]]:
     """The number of cases, and the first case of each bug. It runs one round, however few the seconds of CPU."""
     rng, count, end = random.Random(f"{family}{seed}"), 0, time.process_time() + seconds
-    samples = sorted((SAMPLES / ("export" if family in ("csv", "parquet") else family)).iterdir())
+    samples = sorted(FAMILIES[family].glob("*.json*"))
     bugs: dict[str, Case] = {}
     while not count or time.process_time() < end:
         cases = [_case(rng, family, rng.choice(samples), count := count + 1) for _ in range(at_once)]
@@ -59,12 +61,12 @@ def fuzz(family: str, seed: int, seconds: float, at_once: int = _AT_ONCE) -> tup
 
 def _case(rng: random.Random, family: str, sample: Path, number: int) -> Case:
     documents = [json.loads(line) for line in sample.read_text("utf-8").splitlines()]
+    trace_ids = _trace_ids(documents)
     in_bytes = rng.random() < (0.4 if family in ("csv", "parquet") else 0.1)
     change = "" if in_bytes else _mutate(rng, documents)
     text = "".join(json.dumps(document, indent=4 if family == "console" else None) + "\n" for document in documents)
-    if family in ("export", "csv", "parquet", "otlp", "flat", "console"):  # or the cases of a round would be one trace
-        for trace_id in _trace_ids(json.loads(sample.read_text("utf-8").splitlines()[0])):
-            text = text.replace(trace_id, f"{trace_id[:-8]}{number:08x}")
+    for trace_id in trace_ids:  # or the cases of a round would be one trace
+        text = text.replace(trace_id, f"{trace_id[:-8]}{number:08x}")
     content = _table(text, family) if family in ("csv", "parquet") else text.encode()
     if in_bytes:
         content = gzip.compress(content, mtime=0) if rng.random() < 0.2 else content
@@ -88,6 +90,12 @@ def _trace_ids(document: Any) -> set[str]:
 def _mutate(rng: random.Random, documents: list[Any]) -> str:
     places = list(_places(documents))
     (owner, key, path), (other, other_key, _) = rng.choice(places), rng.choice(places)
+    if (texts := [one for one in places if _holds_json(one[0][one[1]])]) and rng.random() < 0.5:
+        owner, key, path = rng.choice(texts)  # most of what instrumentors record is JSON inside a string
+        inner = [json.loads(owner[key])]
+        change = _mutate(rng, inner)
+        owner[key] = json.dumps(inner[0]) if inner else ""
+        return f"{path}, inside it {change}"
     how = rng.random()
     if how < 0.12:
         del owner[key]
@@ -95,8 +103,16 @@ def _mutate(rng: random.Random, documents: list[Any]) -> str:
     if how < 0.2 and isinstance(owner, list):
         owner.insert(rng.randrange(len(owner)), owner[key])
         return f"{path} repeated"
-    owner[key] = copy.deepcopy(other[other_key] if how < 0.3 else rng.choice(_ODD))
+    value = copy.deepcopy(other[other_key] if how < 0.3 else rng.choice(_ODD))
+    owner[key] = json.dumps(value) if key == "stringValue" and how > 0.7 else value
     return f"{path} = {json.dumps(owner[key])[:60]}"
+
+
+def _holds_json(value: Any) -> bool:
+    try:
+        return isinstance(value, str) and isinstance(json.loads(value), dict | list)
+    except ValueError:
+        return False
 
 
 def _table(text: str, family: str) -> bytes:
