@@ -1,19 +1,23 @@
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from phoenix_trace_evals import Needs, Severity, Trace, Traces, quote, rule
 
 
 @rule(Severity.INFO, needs=Needs.MESSAGES)
-def abnormal_length(traces: Traces, *, max_characters: int = 15_000, min_characters: int = 0) -> Hits:
+def abnormal_length(traces: Traces, *, max_characters: int = 15_000, min_characters: int = 0) -> Iterator[object]:
     """The final answer is far too long, or shorter than `min_characters`.
 
     Why it matters: a very long answer is often a model repeating itself, or a tool's result pasted whole.
     Fix: say in the prompt how long answers should be, and set a token limit.
     Known limits: an agent that writes reports needs a higher limit. An empty answer is `empty_output`.
     """
-    runs = traces.runs
-    length = runs.answer.str.strip().str.len()
-    is_long, is_short = length > max_characters, length.between(1, min_characters - 1)
-    if not (is_long | is_short).any():
-        return Hits()
-    runs = runs.assign(span_id=runs.answer_span_id, length=length)
-    long = hits(runs[is_long], "the answer has {length:,} characters, over the limit of {most:,}", most=max_characters)
-    return long + hits(runs[is_short], 'the answer "{answer}" is under {least:,} characters', least=min_characters)
+    for trace in traces.records(Trace):
+        if (length := len(trace.answer.strip())) > max_characters:
+            message = f"the answer has {length:,} characters, over the limit of {max_characters:,}"
+        elif 0 < length < min_characters:
+            message = f'the answer "{quote(trace.answer)}" is under {min_characters:,} characters'
+        else:
+            continue
+        yield replace(trace, span_id=trace.answer_span_id), message

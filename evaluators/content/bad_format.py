@@ -2,8 +2,6 @@ import json
 import re
 from typing import Any
 
-import jsonschema_rs
-
 from phoenix_trace_evals import Hits, Needs, NotChecked, Severity, Traces, hits, rule
 
 
@@ -25,6 +23,8 @@ def bad_format(
     """
     if not (json_only or schema or pattern):
         raise NotChecked("no format is required (json_only, schema, pattern)")
+    import jsonschema_rs
+
     validator = jsonschema_rs.validator_for(schema or {}, mask="the value")
 
     def problem(answer: str) -> str:

@@ -1,8 +1,21 @@
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from phoenix_trace_evals import (
+    Needs,
+    Severity,
+    Trace,
+    Traces,
+    rule,
+)
+
+_TO_THE_USER = re.compile("user|reply|respond", re.IGNORECASE)
 
 
 @rule(Severity.WARNING, needs=Needs.MESSAGES)
-def empty_output(traces: Traces) -> Hits:
+def empty_output(traces: Traces) -> Iterator[object]:
     """The run ended with an answer that is empty.
 
     Why it matters: the user got nothing, and an evaluator that looks for mistakes finds none in it.
@@ -10,13 +23,11 @@ def empty_output(traces: Traces) -> Hits:
     Known limits: an output that was never recorded is not checked. A run that ends in a handoff, a pause or a message
     sent with a tool owes no answer.
     """
-    runs = traces.runs
-    is_empty = (runs.ending == "answer") & (runs.answer.str.strip() == "")
-    if not is_empty.any():
-        return Hits()
-    empty = runs[is_empty]
-    spoke = [bool(trace.tool_calls) and trace.tool_calls[-1].role in ("handoff", "answer") for trace in empty.record]
-    messages = traces.messages
-    sent = empty.trace_id.isin(messages.trace_id[messages.tool.str.contains("user|reply|respond", case=False)])
-    empty = empty.assign(span_id=empty.answer_span_id, spoke=spoke)
-    return hits(empty[~empty.spoke.astype(bool) & ~sent], "the run ended with an empty answer")
+    for trace in traces.records(Trace):
+        if trace.ending == "answer" and not trace.answer.strip() and not _spoke_by_tool(trace):
+            yield replace(trace, span_id=trace.answer_span_id), "the run ended with an empty answer"
+
+
+def _spoke_by_tool(trace: Trace) -> bool:
+    ends_in_one = any(call.role in ("handoff", "answer") for call in trace.tool_calls[-1:])
+    return ends_in_one or any(_TO_THE_USER.search(message.tool) for message in trace.messages)

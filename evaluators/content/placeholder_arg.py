@@ -1,8 +1,16 @@
 import re
+from collections.abc import Iterator
 
-import pandas as pd
-
-from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, hits, rule
+from phoenix_trace_evals import (
+    Needs,
+    Severity,
+    ToolCall,
+    Trace,
+    Traces,
+    quote,
+    rule,
+)
+from phoenix_trace_evals.engine.tables import matching
 from phoenix_trace_evals.values import leaves
 
 _NAMED = r"[^\W\d_][\w .-]{1,40}"
@@ -31,7 +39,7 @@ _SIFT = (
 
 
 @rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.ARGUMENTS)
-def placeholder_arg(traces: Traces) -> Hits:
+def placeholder_arg(traces: Traces) -> Iterator[object]:
     """A tool was given a placeholder, such as `<order_id>`, `{{name}}` or `YOUR_API_KEY`, in place of a value.
 
     Why it matters: the call fails, or a customer gets an email that begins "Dear [Customer Name]".
@@ -39,14 +47,11 @@ def placeholder_arg(traces: Traces) -> Hits:
     Known limits: code, shell commands, templates and search terms are not looked into, nor is a value that the user
     or a tool supplied.
     """
-    calls = traces.tool_calls
-    rows = [
-        (call.trace_id, call.span_id, call.tool, *found)
-        for call in calls.record[calls.arguments.str.contains(_SIFT)]
-        if call.role not in ("shell", "think", "answer") and (found := _placeholder(call, traces[call.trace_id]))
-    ]
-    found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "key", "value"])
-    return hits(found, '{tool} was given the placeholder "{value}" in {key}')
+    calls = [call for call in traces.records(ToolCall) if call.role not in ("shell", "think", "answer")]
+    for call in matching(calls, [call.arguments for call in calls], _SIFT):
+        if found := _placeholder(call, traces[call.trace_id]):
+            key, value = map(quote, found)
+            yield call, f'{quote(call.tool)} was given the placeholder "{value}" in {key}'
 
 
 def _placeholder(call: ToolCall, trace: Trace) -> tuple[str, str] | None:

@@ -1,8 +1,15 @@
+from collections.abc import Iterator
 from typing import Literal
 
-import pandas as pd
-
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule, undecided
+from phoenix_trace_evals import (
+    Needs,
+    Retrieval,
+    Severity,
+    Traces,
+    quote,
+    rule,
+    undecided,
+)
 
 Scores = Literal["auto", "similarity", "distance"]
 
@@ -13,7 +20,7 @@ _RANK_FUSION = (1 / 70, 1 / 15)
 @rule(Severity.INFO, needs=Needs.RETRIEVALS)
 def weak_retrieval(
     traces: Traces, *, scores: Scores = "auto", min_similarity: float = 0.3, max_distance: float | None = None
-) -> Hits:
+) -> Iterator[object]:
     """Even the best document that a retriever returned is a poor match.
 
     Retrievers return the best first, so falling scores are similarities and rising ones are distances. Without
@@ -23,24 +30,20 @@ def weak_retrieval(
     Fix: add the missing content to the index, or have the agent rephrase or decline.
     Known limits: one score alone, and scores on an open scale such as BM25's, are not checked until `scores` is set.
     """
-    searches = traces.retrievals
-    if searches.empty:
-        return Hits()
-    weak, unknown = [], []
-    for search in searches.record:
-        kind = _kind(search.scores, scores)
+    unknown = []
+    for search in traces.records(Retrieval):
+        kind, weakness = _kind(search.scores, scores), ""
         if kind == "similarity" and (best := max(search.scores)) < min_similarity:
-            weak.append((search.trace_id, search.span_id, search.query, kind, best, "under", min_similarity))
+            weakness = f"a similarity of {best:.2f}, under {min_similarity:g}"
         elif kind == "distance":
             limit = (0.8 if max(search.scores) <= 1 else 1.4) if max_distance is None else max_distance
             if (best := min(search.scores)) > limit:
-                weak.append((search.trace_id, search.span_id, search.query, kind, best, "over", limit))
+                weakness = f"a distance of {best:.2f}, over {limit:g}"
         elif not kind and search.documents:
-            unknown.append(search.trace_id)
-    found = pd.DataFrame(weak, columns=["trace_id", "span_id", "query", "kind", "best", "side", "limit"])
-    return hits(found, 'the best match for "{query}" has a {kind} of {best:.2f}, {side} {limit:g}') + undecided(
-        pd.DataFrame({"trace_id": unknown}), "retrieval scores are missing, or on an unknown scale"
-    )
+            unknown.append(search)
+        if weakness:
+            yield search, f'the best match for "{quote(search.query)}" has {weakness}'
+    yield undecided(unknown, "retrieval scores are missing, or on an unknown scale")
 
 
 def _kind(scores: tuple[float, ...], told: Scores) -> str:

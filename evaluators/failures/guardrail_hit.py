@@ -1,11 +1,20 @@
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
-import pandas as pd
 from openinference.semconv.trace import SpanAttributes
 
-from phoenix_trace_evals import Hits, Severity, Traces, hits, rule, undecided
+from phoenix_trace_evals import (
+    Hits,
+    LlmCall,
+    Severity,
+    Traces,
+    hits,
+    quote,
+    rule,
+    undecided,
+)
 from phoenix_trace_evals.conventions.results import is_masked
 from phoenix_trace_evals.values import leaves
 
@@ -20,7 +29,7 @@ _TRIPPED = re.compile(
 
 
 @rule(Severity.WARNING)
-def guardrail_hit(traces: Traces) -> Hits:
+def guardrail_hit(traces: Traces) -> Iterator[object]:
     """A guardrail tripped, or the model's provider filtered a reply.
 
     Why it matters: either someone is misusing the agent, or a guardrail is turning good requests away.
@@ -28,19 +37,17 @@ def guardrail_hit(traces: Traces) -> Hits:
     Known limits: a guardrail's output is understood if it says `blocked`, `failed` or the like, or has a flag such as
     `tripwire_triggered` or `passed`. A bare `true` or a score could mean either, and is no hit.
     """
-    return _of_providers(traces.llm_calls) + _of_guardrails(traces)
-
-
-def _of_providers(llms: pd.DataFrame) -> Hits:
-    is_filtered = llms.finish == "filtered"
-    return hits(llms[is_filtered], "the provider stopped the reply ({finish_reason})") if is_filtered.any() else Hits()
+    for call in traces.records(LlmCall):
+        if call.finish == "filtered":
+            yield call, f"the provider stopped the reply ({quote(call.finish_reason)})"
+    is_stopped = any("tripwire" in error.lower() for error in traces.errors.raised.values())
+    if is_stopped or traces.tree.of_kind("GUARDRAIL").any():
+        yield _of_guardrails(traces)
 
 
 def _of_guardrails(traces: Traces) -> Hits:
     spans = traces.spans
     is_guard, is_stopped = spans.kind == "GUARDRAIL", spans.error.str.contains("tripwire", case=False)
-    if not (is_guard.any() or is_stopped.any()):
-        return Hits()
     guards = spans[is_guard]
     outputs = traces.attribute(SpanAttributes.OUTPUT_VALUE, guards)
     guards = guards.assign(said=guards.error.mask(guards.error == "", outputs.map(_what_tripped)))

@@ -1,19 +1,26 @@
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
+from collections.abc import Iterator
+
+from phoenix_trace_evals import (
+    LlmCall,
+    Needs,
+    Severity,
+    Traces,
+    rule,
+)
 
 
 @rule(Severity.INFO, needs=Needs.TOKENS)
-def context_growth(traces: Traces, *, max_factor: float = 10, min_tokens: int = 20_000) -> Hits:
+def context_growth(traces: Traces, *, max_factor: float = 10, min_tokens: int = 20_000) -> Iterator[object]:
     """The prompt grew to many times its first size, and to more than `min_tokens`.
 
     Why it matters: cost grows with the square of a run's length, and models lose track of long contexts.
     Fix: summarise or drop old tool results.
     Known limits: each model's calls are compared with its first call in the trace.
     """
-    calls = traces.llm_calls
-    if not (calls.prompt_tokens > min_tokens).any():
-        return Hits()
-    calls = calls[calls.prompt_tokens > 0]
-    calls = calls.assign(first=calls.groupby(["trace_id", "model"], sort=False).prompt_tokens.transform("first"))
-    grown = calls[(calls.prompt_tokens > min_tokens) & (calls.prompt_tokens > max_factor * calls["first"])]
-    largest = grown.sort_values("prompt_tokens", kind="stable").drop_duplicates("trace_id", keep="last")
-    return hits(largest, "the prompt grew from {first:,.0f} to {prompt_tokens:,.0f} tokens")
+    large = {call.trace_id for call in traces.records(LlmCall) if call.prompt_tokens > min_tokens}
+    for trace_id in sorted(large):
+        calls = [call for call in traces[trace_id].llm_calls if call.prompt_tokens > 0]
+        first = {call.model: call.prompt_tokens for call in reversed(calls)}
+        grown = [call for call in calls if call.prompt_tokens > max(min_tokens, max_factor * first[call.model])]
+        if largest := max(reversed(grown), key=lambda call: call.prompt_tokens, default=None):
+            yield largest, f"the prompt grew from {first[largest.model]:,.0f} to {largest.prompt_tokens:,.0f} tokens"

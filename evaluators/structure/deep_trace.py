@@ -9,8 +9,7 @@ def deep_trace(traces: Traces, *, max_depth: int = 20) -> Hits:
     Fix: cap the depth of delegation, and end each span before the next step starts.
     Known limits: frameworks add three to six levels for each agent, so several layers of agents need a higher limit.
     """
-    spans = traces.spans
-    if not (is_deep := spans.depth > max_depth).any():
+    if not (is_deep := traces.tree.depth > max_depth).any():
         return Hits()
-    deepest = spans[is_deep].sort_values("depth", kind="stable").drop_duplicates("trace_id", keep="last")
+    deepest = traces.spans[is_deep].sort_values("depth", kind="stable").drop_duplicates("trace_id", keep="last")
     return hits(deepest, "{name} is {depth} spans below the root, over the limit of {limit}", limit=max_depth)

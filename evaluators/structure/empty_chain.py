@@ -12,10 +12,9 @@ def empty_chain(traces: Traces) -> Hits:
     Known limits: a step that gives output at other times in the trace, as a router does, is not flagged. A trace that
     records no chain's output cannot show this.
     """
-    spans = traces.spans
-    is_childless = (spans.children == 0) & spans.kind.isin(["CHAIN", "AGENT"])
-    if not is_childless.any():
+    if not (is_childless := (traces.tree.children == 0) & traces.tree.of_kind("CHAIN", "AGENT")).any():
         return Hits()
+    spans = traces.spans
     childless = spans[is_childless & (spans.error == "")]
     empty = childless[~traces.has(SpanAttributes.OUTPUT_VALUE, childless)]
     if empty.empty:

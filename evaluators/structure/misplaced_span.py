@@ -9,15 +9,12 @@ def misplaced_span(traces: Traces, *, slack_seconds: float = 1) -> Hits:
     Fix: pass the trace's context to threads and tasks, and keep the clocks of your machines in step.
     Known limits: a span that starts within its parent and outlives it, as streaming and background work do, is fine.
     """
-    spans = traces.spans
-    parent = spans.parent.to_numpy()
-    start, end = (spans[name].to_numpy(dtype="datetime64[us]").view("int64") / 1e6 for name in ("start", "end"))
-    timed = spans.seconds.notna().to_numpy()
-    placed = timed & (parent >= 0) & timed[parent]
-    early, late = (start[parent] - start) * placed, (start - end[parent]) * placed
-    if not ((early > slack_seconds) | (late > slack_seconds) | (timed & (end < start)) | spans.in_cycle).any():
+    tree, parent = traces.tree, traces.tree.parent
+    placed = tree.timed & (parent >= 0) & tree.timed[parent]
+    early, late = (tree.start[parent] - tree.start) * placed / 1e6, (tree.start - tree.end[parent]) * placed / 1e6
+    if not ((early > slack_seconds) | (late > slack_seconds) | (tree.seconds < 0) | tree.in_cycle).any():
         return Hits()
-    spans = spans.assign(early=early, late=late)
+    spans = traces.spans.assign(early=early, late=late)
     return (
         hits(spans[spans.early > slack_seconds], "{name} started {early:,.1f} s before its parent")
         + hits(spans[spans.late > slack_seconds], "{name} started {late:,.1f} s after its parent had ended")

@@ -11,10 +11,9 @@ def orphan_span(traces: Traces) -> Hits:
     Fix: flush the exporter before the process exits, and send every service's spans to the same project.
     Known limits: a parent in a service that reports elsewhere looks the same as a lost one.
     """
-    spans = traces.spans
-    if not spans.orphan.any():
+    if not traces.tree.orphan.any():
         return Hits()
-    siblings = spans[spans.orphan].groupby(["trace_id", "parent_id"], sort=False)
+    siblings = traces.spans[traces.tree.orphan].groupby(["trace_id", "parent_id"], sort=False)
     first = siblings.head(1).assign(others=siblings.span_id.transform("size") - 1)
     message = "the parent of {name}, span {parent_id}, is not in the trace"
     return hits(first[first.others == 0], message) + hits(first[first.others > 0], message + "; {others} more share it")

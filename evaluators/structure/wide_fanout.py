@@ -1,4 +1,12 @@
-from phoenix_trace_evals import Hits, Severity, Traces, hits, rule
+import numpy as np
+
+from phoenix_trace_evals import (
+    Hits,
+    Severity,
+    Traces,
+    hits,
+    rule,
+)
 
 
 @rule(Severity.INFO)
@@ -11,18 +19,19 @@ def wide_fanout(traces: Traces, *, max_children: int = 50) -> Hits:
     Fix: batch the calls, or limit how many run at once.
     Known limits: a deliberate map over many items looks the same. Spans of no kind do not count.
     """
-    spans = traces.spans
-    if not (is_wide := spans.children > max_children).any():
+    tree = traces.tree
+    wide = np.flatnonzero(tree.children > max_children)
+    children = np.flatnonzero(np.isin(tree.parent, wide) & ~tree.of_kind("UNKNOWN"))
+    if not len(children):
         return Hits()
-    is_child = spans.parent.isin(spans.position[is_wide]) & (spans.kind != "UNKNOWN")
-    children = spans.loc[is_child, ["parent", "start", "end", "kind", "has_llm_below"]]
-    siblings = children.groupby("parent")
-    follows = ~(children.start < siblings.end.shift())
-    asks_the_model = ((children.kind == "LLM") | children.has_llm_below) & follows
-    burst = asks_the_model.groupby(children.parent).cumsum()
-    widest = children.groupby([children.parent, burst]).size().groupby("parent").max()
-    if not (widest > max_children).any():
+    children = children[np.argsort(tree.parent[children], kind="stable")]
+    parents, is_llm = tree.parent[children], tree.of_kind("LLM")
+    follows = tree.start[children[1:]] >= tree.end[children[:-1]]
+    asks_the_model = (is_llm | tree.has_below(is_llm))[children[1:]] & follows
+    starts = np.flatnonzero(np.append(True, asks_the_model | (parents[1:] != parents[:-1])))
+    width = np.zeros(tree.size, dtype=int)
+    np.maximum.at(width, parents[starts], np.diff(starts, append=len(children)))
+    if not (is_wide := width > max_children).any():
         return Hits()
-    parents = spans.assign(width=spans.position.map(widest))
-    message = "{name} started {width:.0f} spans in one go, over the limit of {limit}"
-    return hits(parents[parents.width > max_children], message, limit=max_children)
+    message = "{name} started {width} spans in one go, over the limit of {limit}"
+    return hits(traces.spans.assign(width=width)[is_wide], message, limit=max_children)

@@ -1,17 +1,24 @@
 import json
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NoReturn
 
 import jiter
-import jsonschema_rs
-import pandas as pd
 
-from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Traces, hits, rule, undecided
+from phoenix_trace_evals import (
+    Needs,
+    Severity,
+    ToolCall,
+    Traces,
+    quote,
+    rule,
+    undecided,
+)
 from phoenix_trace_evals.values import beginning_of, structured
 
 
 @rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.ARGUMENTS)
-def bad_arguments(traces: Traces) -> Hits:
+def bad_arguments(traces: Traces) -> Iterator[object]:
     """The model wrote arguments that are not JSON, or that break the tool's schema as the trace records it.
 
     Why it matters: the call fails, or the tool guesses at what was meant.
@@ -19,19 +26,18 @@ def bad_arguments(traces: Traces) -> Hits:
     Known limits: a trace with a call whose schema is not recorded is not checked, unless another call is at fault.
     `format` is not enforced, and `null` passes for an optional argument.
     """
-    problems = [(call, _problem(call, traces)) for call in traces.tool_calls.record.tolist()]
-    rows = [(call.trace_id, call.span_id, call.tool, problem) for call, problem in problems if problem]
-    rows += [
-        (trace.trace_id, llm.span_id, request.tool, f"malformed JSON: {request.arguments}")
-        for trace in traces
-        for llm, request in trace.unanswered
-        if _is_malformed(request.arguments or "")
-    ]
-    found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "problem"])
-    unknown = pd.DataFrame({"trace_id": [call.trace_id for call, problem in problems if problem is None]})
-    return hits(found, "{tool} was called with {problem}") + undecided(
-        unknown, "the trace does not record tool schemas"
-    )
+    unknown = []
+    for call in traces.records(ToolCall):
+        if problem := _problem(call, traces):
+            yield call, f"{quote(call.tool)} was called with {quote(problem)}"
+        elif problem is None:
+            unknown.append(call)
+    for trace in traces:
+        for llm, request in trace.unanswered:
+            if _is_malformed(request.arguments or ""):
+                problem = f"malformed JSON: {request.arguments}"
+                yield llm.asking_for(request), f"{quote(request.tool)} was called with {quote(problem)}"
+    yield undecided(unknown, "the trace does not record tool schemas")
 
 
 def _problem(call: ToolCall, traces: Traces) -> str | None:
@@ -74,6 +80,8 @@ def _fetch_nothing(uri: str) -> NoReturn:
 @lru_cache(maxsize=1024)
 def _validator(schema: str) -> Any:
     """None for a schema that is not valid JSON Schema. Its patterns run in linear time."""
+    import jsonschema_rs
+
     try:
         return jsonschema_rs.validator_for(
             _lower_types(json.loads(schema)),

@@ -1,8 +1,17 @@
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
+from collections import Counter
+from collections.abc import Iterator
+
+from phoenix_trace_evals import (
+    Needs,
+    Severity,
+    Traces,
+    quote,
+    rule,
+)
 
 
 @rule(Severity.INFO, needs=Needs.TOOL_CALLS)
-def tool_overuse(traces: Traces, *, max_calls: int = 20, max_shell_calls: int = 100) -> Hits:
+def tool_overuse(traces: Traces, *, max_calls: int = 20, max_shell_calls: int = 100) -> Iterator[object]:
     """One tool was called very many times in one trace.
 
     A shell has a limit of its own, since a coding agent does everything through it.
@@ -11,10 +20,9 @@ def tool_overuse(traces: Traces, *, max_calls: int = 20, max_shell_calls: int = 
     Fix: offer a tool that takes many items at once, or that filters on the server.
     Known limits: a large job needs many calls. Give its tools a higher limit.
     """
-    calls = traces.tool_calls
-    if not (calls.step >= min(max_calls, max_shell_calls)).any():
-        return Hits()
-    same = calls[["trace_id", "span_id", "tool", "role", "step"]].groupby(["trace_id", "tool"], sort=False)
-    last = same.tail(1).assign(times=same.step.transform("size"))
-    last = last.assign(limit=(last.role == "shell") * (max_shell_calls - max_calls) + max_calls)
-    return hits(last[last.times > last.limit], "{tool} was called {times} times, over the limit of {limit}")
+    for trace in traces:
+        if len(trace.tool_calls) > min(max_calls, max_shell_calls):
+            times = Counter(call.tool for call in trace.tool_calls)
+            for tool, last in {call.tool: call for call in trace.tool_calls}.items():
+                if times[tool] > (limit := max_shell_calls if last.role == "shell" else max_calls):
+                    yield last, f"{quote(tool)} was called {times[tool]} times, over the limit of {limit}"

@@ -1,10 +1,11 @@
-"""Run one rule over one batch of whole traces."""
+"""Running each rule over one batch of whole traces, and what it made of each trace."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import count
 
 import numpy as np
-import numpy.typing as npt
 
 from ..coding.paths import name_of
 from ..coding.syntax import UNPARSED
@@ -14,7 +15,7 @@ from ..privacy import redact
 from .config import Suppression
 from .hits import Hit, Hits, NotChecked, Severity
 from .plan import ConfiguredRule, Options
-from .report import CRASHED, Finding
+from .report import CLEAN_CODE, CRASHED, HIT_CODE, Finding, ResultGrid
 from .rule import Rule, describe_crash
 from .traces import Traces
 from .verdict import CLEAN, HIT
@@ -24,27 +25,16 @@ _MOST_MESSAGES_A_SPAN = 5
 _MOST_SPLITS = 40
 
 
-class TraceIndex:
-    """Traces, with what every rule's check needs to know of them."""
-
-    def __init__(self, traces: Traces) -> None:
-        self.traces = traces
-        self.places = {trace.trace_id: place for place, trace in enumerate(traces)}
-        self.absent = np.array([trace.absent for trace in traces], dtype=np.int64)
-        self.lost = np.array([trace.lost | trace.unseen for trace in traces], dtype=np.int64)
-        self.with_gaps = [(place, trace) for place, trace in enumerate(traces) if trace.unseen]
-
-
 class Check:
-    """What one rule made of a batch. `outcomes` and `blind` are its columns of the `Report`."""
+    """What one rule made of a batch."""
 
-    def __init__(self, configured: ConfiguredRule, batch: TraceIndex) -> None:
-        self._configured = configured
-        self._batch = batch
-        self._hits = Hits()
-        self._why_unset: str | None = None
+    def __init__(self, configured: ConfiguredRule, traces: Traces) -> None:
+        self.configured = configured
+        self.hits = Hits()
         # A rule that waits for a setting checks only the traces whose tool or model has one.
-        self._is_set = np.ones(len(batch.places), dtype=bool)
+        self.why_unset: str | None = None
+        self.set_for: set[str] = set()
+        self._traces = traces
         self._run()
         self.findings: list[Finding] = []
         self.suppressed: list[tuple[Finding, str]] = []
@@ -53,32 +43,14 @@ class Check:
                 self.suppressed.append((self._finding(hits), suppression.reason))
             else:
                 self.findings.append(self._finding(hits))
-        self.outcomes = self._outcomes()
-
-    @property
-    def crash(self) -> str | None:
-        return next(iter(self._hits.crashed.values()), None)
-
-    @property
-    def is_unset(self) -> bool:
-        return self._why_unset is not None and not self._is_set.any()
-
-    @property
-    def blind(self) -> npt.NDArray[np.bool_]:
-        if self._configured.severity is not Severity.ERROR or self._configured.record_only:
-            return np.zeros(len(self.outcomes), dtype=bool)
-        has_lost = self._batch.lost & int(self._configured.rule.needs) != 0
-        is_unread = np.isin(self.outcomes, [CRASHED, UNREACHED, *UNPARSED])
-        return np.asarray((has_lost & self._is_set & (self.outcomes != HIT)) | is_unread)
 
     def _run(self) -> None:
         """The rule runs once for each set of options, and each hit is kept from the set that applies to it."""
-        configured, traces = self._configured, self._batch.traces
+        configured, traces = self.configured, self._traces
         try:
             self._keep(_isolating_crashes(configured.rule, traces, configured.options), None)
         except NotChecked as reason:
-            self._why_unset = str(reason)
-            self._is_set[:] = False
+            self.why_unset = str(reason)
         ran: dict[str, Hits] = {}  # a baseline gives many tools equal options
         for scope, table in (("tool", configured.by_tool), ("model", configured.by_model)):
             for pattern, options in table.items():
@@ -88,40 +60,40 @@ class Check:
                     except NotChecked:
                         continue
                 self._keep(ran[key], options)
-                if self._why_unset is not None:
-                    self._is_set |= self._traces_with(scope, pattern)
+                if self.why_unset is not None:
+                    self.set_for |= self._traces_with(scope, pattern)
 
     def _keep(self, hits: Hits, options: Options | None) -> None:
-        self._hits.found += [hit for hit in hits.found if self._options_for(hit) is options]
-        self._hits.undecided |= hits.undecided
-        self._hits.crashed |= hits.crashed
+        self.hits.found += [hit for hit in hits.found if self._options_for(hit) is options]
+        self.hits.undecided |= hits.undecided
+        self.hits.crashed |= hits.crashed
 
     def _options_for(self, hit: Hit) -> Options | None:
-        options = by_name(self._configured.by_tool, hit.tool) if hit.tool else None
-        return by_name(self._configured.by_model, hit.model) if options is None and hit.model else options
+        options = by_name(self.configured.by_tool, hit.tool) if hit.tool else None
+        return by_name(self.configured.by_model, hit.model) if options is None and hit.model else options
 
-    def _traces_with(self, scope: str, pattern: str) -> npt.NDArray[np.bool_]:
+    def _traces_with(self, scope: str, pattern: str) -> set[str]:
         """Which traces use a tool, or a model, whose name matches."""
-        traces = self._batch.traces
+        traces = self._traces
         if scope == "tool":
             rows = traces.tool_calls
         else:
-            rows = traces.runs if self._configured.rule.whole_trace else traces.llm_calls
+            rows = traces.runs if self.configured.rule.whole_trace else traces.llm_calls
         matching = [name for name in rows[scope].unique() if fnmatchcase(name, pattern) or name == pattern]
-        return np.asarray(traces.runs.trace_id.isin(rows.trace_id[rows[scope].isin(matching)]), dtype=bool)
+        return set(rows.trace_id[rows[scope].isin(matching)])
 
     def _hits_by_span(self) -> Iterator[tuple[Suppression | None, list[Hit]]]:
         """Phoenix keeps one row for each span and rule, so a span's hits make one finding."""
         groups: dict[tuple[Suppression | None, str, str], list[Hit]] = {}
-        for hit in self._hits.found:
-            if hit.trace_id not in self._hits.crashed:
+        for hit in self.hits.found:
+            if hit.trace_id not in self.hits.crashed:
                 about = hit.tool, hit.model, hit.trace_id, hit.message
-                suppression = next((one for one in self._configured.suppressions if one.matches(*about)), None)
+                suppression = next((one for one in self.configured.suppressions if one.matches(*about)), None)
                 groups.setdefault((suppression, hit.trace_id, hit.span_id), []).append(hit)
         return ((suppression, hits) for (suppression, _, _), hits in groups.items())
 
     def _finding(self, hits: list[Hit]) -> Finding:
-        configured, first = self._configured, hits[0]
+        configured, first = self.configured, hits[0]
         # A rule may quote a field's name and its value apart, and only together do they show what the value is.
         messages = list(dict.fromkeys(redact(hit.message) for hit in hits))
         more = len(messages) - _MOST_MESSAGES_A_SPAN
@@ -140,29 +112,47 @@ class Check:
 
     def _path_named(self, hit: Hit, message: str) -> str:
         """Of the files that the hit's span changed, the one that the message names."""
-        traces = self._batch.traces
+        traces = self._traces
         work = traces.work_of(traces[hit.trace_id])
         paths = [edit.path for edit in work.edits if edit.span_id == hit.span_id] if work else []
         return next((redact(path) for path in paths if name_of(path) in message), "")
 
-    def _outcomes(self) -> npt.NDArray[np.object_]:
-        """Each step overrules those before it."""
-        batch, needs = self._batch, int(self._configured.rule.needs)
-        outcomes = np.empty(len(batch.places), dtype=object)
-        outcomes[:] = CLEAN
-        absent, lost = batch.absent & needs, batch.lost & needs
-        lacking = (absent | lost) != 0
-        for gap in set(zip(absent[lacking].tolist(), lost[lacking].tolist(), strict=True)):
-            outcomes[(absent == gap[0]) & (lost == gap[1])] = why_not_checked(*gap)
-        for place, trace in batch.with_gaps:
-            if trace.unseen & needs:
-                outcomes[place] = trace.gap
-        for trace_id, reason in self._hits.undecided.items():
-            outcomes[batch.places[trace_id]] = reason
-        outcomes[~self._is_set] = self._why_unset
-        outcomes[[batch.places[trace_id] for trace_id in self._hits.crashed]] = CRASHED
-        outcomes[[batch.places[finding.trace_id] for finding in self.findings]] = HIT
-        return outcomes
+
+def result_grid(traces: Traces, checks: Sequence[Check]) -> ResultGrid:
+    """Each step overrules those before it."""
+    labels: defaultdict[str, int] = defaultdict(count(CLEAN_CODE + 1).__next__, {HIT: HIT_CODE, CLEAN: CLEAN_CODE})
+    needs = [int(check.configured.rule.needs) for check in checks]
+    # Traces lack the same few things, so each way of lacking them is worked out once.
+    kinds: defaultdict[tuple[int, int, int, str], int] = defaultdict(count().__next__)
+    kind_of = [kinds[trace.absent, trace.lost, trace.unseen, trace.gap] for trace in traces]
+    by_kind = [labels[_unless_lacking(need, *kind)] for kind in kinds for need in needs]
+    codes = np.array(by_kind, dtype=np.uint32).reshape(len(kinds), len(checks))[kind_of]
+    lost = np.array([lost | unseen for _, lost, unseen, _ in kinds], dtype=int)
+    has_lost = (lost[:, None] & np.array(needs, dtype=int) != 0)[kind_of]
+
+    places = {trace.trace_id: place for place, trace in enumerate(traces)}
+    for check, column, is_lost in zip(checks, codes.T, has_lost.T, strict=True):
+        if undecided := check.hits.undecided:
+            column[[places[trace_id] for trace_id in undecided]] = [labels[reason] for reason in undecided.values()]
+        if check.why_unset is not None:
+            is_unset = np.ones(len(places), dtype=bool)
+            is_unset[[places[trace_id] for trace_id in check.set_for]] = False
+            column[is_unset], is_lost[is_unset] = labels[check.why_unset], False
+        for trace_id in check.hits.crashed:
+            column[places[trace_id]] = labels[CRASHED]
+        for finding in check.findings:
+            column[places[finding.trace_id]] = HIT_CODE
+
+    is_unread = np.array([label in (CRASHED, UNREACHED, *UNPARSED) for label in labels])[codes]
+    blocks = [one.configured.severity is Severity.ERROR and not one.configured.record_only for one in checks]
+    blind = ((has_lost & (codes != HIT_CODE)) | is_unread) & np.array(blocks, dtype=bool)
+    return ResultGrid(codes.astype(np.min_scalar_type(len(labels))), list(labels), blind)
+
+
+def _unless_lacking(needs: int, absent: int, lost: int, unseen: int, gap: str) -> str:
+    if unseen & needs:
+        return gap
+    return why_not_checked(absent & needs, lost & needs) if (absent | lost) & needs else CLEAN
 
 
 def _isolating_crashes(rule: Rule, traces: Traces, options: Options) -> Hits:

@@ -1,10 +1,11 @@
 """What a rule returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
 from string import Formatter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -70,9 +71,10 @@ def hits(rows: pd.DataFrame, message: str, *, severity: Severity | str | None = 
     return Hits(found)
 
 
-def undecided(rows: pd.DataFrame, reason: str) -> Hits:
-    """The rows' traces are "not checked", unless the rule has a finding in them."""
-    return Hits(undecided=dict.fromkeys(rows["trace_id"].unique().tolist(), reason))
+def undecided(rows: pd.DataFrame | Iterable[Any], reason: str) -> Hits:
+    """The traces of these rows or records are "not checked", unless the rule has a finding in them."""
+    trace_ids = rows["trace_id"].unique() if isinstance(rows, pd.DataFrame) else (one.trace_id for one in rows)
+    return Hits(undecided=dict.fromkeys(trace_ids, reason))
 
 
 @cache

@@ -3,15 +3,19 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..errors import Caveats, ConfigError
 from ..model.tasks import Task
@@ -28,6 +32,7 @@ if TYPE_CHECKING:
     from .gate import Gate
 
 CRASHED = "the rule raised an exception"
+HIT_CODE, CLEAN_CODE = 0, 1
 
 _EMPTY_TRACES = {
     **dict.fromkeys(("trace_id", "verdict", "span_id", "name"), TEXT),
@@ -53,6 +58,25 @@ class Finding(msgspec.Struct, frozen=True, gc=False):
         return self.record_only, RANKS[self.severity], self.rule, self.span_id
 
 
+class ResultGrid(NamedTuple):
+    """What each rule made of each trace. The arrays are traces by rules."""
+
+    codes: npt.NDArray[np.unsignedinteger[Any]]  # into `labels`
+    labels: list[str]  # `hit`, `clean`, and then the reasons for not checking
+    blind: npt.NDArray[np.bool_]  # an error rule's data was lost, or it crashed
+
+    @classmethod
+    def stacked(cls, grids: Sequence["ResultGrid"]) -> "ResultGrid":
+        labels = {label: code for code, label in enumerate(dict.fromkeys(chain(*(one.labels for one in grids))))}
+        smallest = np.min_scalar_type(len(labels))
+        codes = [np.array([labels[label] for label in one.labels], dtype=smallest)[one.codes] for one in grids]
+        return cls(np.concatenate(codes), list(labels), np.concatenate([one.blind for one in grids]))
+
+    def rows(self, places: npt.NDArray[Any]) -> "ResultGrid":
+        return ResultGrid(self.codes[places], self.labels, self.blind[places])
+
+
+@dataclass(repr=False, eq=False)
 class Report(Caveats):
     """Findings, verdicts and hit rates.
 
@@ -60,59 +84,52 @@ class Report(Caveats):
     lists the files that could not be read.
     """
 
-    def __init__(
-        self,
-        plan: Plan,
-        traces: pd.DataFrame,
-        outcomes: npt.NDArray[np.object_],
-        blind: npt.NDArray[np.bool_],
-        findings: list[Finding],
-        suppressed: list[tuple[Finding, str]],
-        errors: dict[str, str],
-        unset: set[str],
-        outlines: list[Outline],
-    ) -> None:
-        super().__init__(errors=errors)
-        self.plan = plan
-        self.traces = traces
-        self.outcomes = outcomes  # traces by rules: `hit`, `clean`, or why it was not checked
-        self.blind = blind  # traces by rules: an error rule's data was lost, or it crashed
-        self.unset = unset  # rules that check nothing until they are configured
-        self.flagged_tasks: dict[str, Task] = {}  # of each trace that has a finding
-        self.sessions: dict[str, tuple[str, str]] = {}  # by trace: its session, and the digest of its earlier traces
-        self._findings = findings
-        self._suppressed = suppressed
-        self._outlines = outlines
+    plan: Plan
+    traces: pd.DataFrame
+    grid: ResultGrid
+    unset: set[str] = field(default_factory=set)  # rules that check nothing until they are configured
+    _findings: list[Finding] = field(default_factory=list)
+    _suppressed: list[tuple[Finding, str]] = field(default_factory=list)
+    _outlines: list[Outline] = field(default_factory=list)
+    flagged_tasks: dict[str, Task] = field(default_factory=dict)  # of each trace that has a finding
+    # By trace: its session, and the digest of its earlier traces.
+    sessions: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     @classmethod
     def joined(cls, plan: Plan, reports: Sequence["Report"], source: Source | None = None) -> "Report":
         """One report of its batches' reports, with the problems and notes of the `source` that they were read from."""
-        report = cls._joined(plan, reports)
-        report.flagged_tasks = {key: task for one in reports for key, task in one.flagged_tasks.items()}
-        report.sessions = {key: session for one in reports for key, session in one.sessions.items()}
+        reports = reports or [cls._empty(plan)]
+        traces = pd.concat([one.traces for one in reports], ignore_index=True) if reports[1:] else reports[0].traces
+        keys = pa.table({name: pa.array(traces[name].array) for name in ("start", "trace_id")})
+        order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
+        grid = ResultGrid.stacked([one.grid for one in reports]).rows(order)
+        whole = cls(plan, traces.take(order).reset_index(drop=True), grid, set(reports[0].unset))
+        for one in reports:
+            whole.unset &= one.unset
+            whole.errors = one.errors | whole.errors
+            whole._findings += one._findings
+            whole._suppressed += one._suppressed
+            whole._outlines += one._outlines
+            whole.flagged_tasks |= one.flagged_tasks
+            whole.sessions |= one.sessions
         if source is not None:
-            report.problems, report.notes = list(source.problems), list(source.notes)
-        return report
+            whole.problems, whole.notes = list(source.problems), list(source.notes)
+        return whole
 
     @classmethod
-    def _joined(cls, plan: Plan, reports: Sequence["Report"]) -> "Report":
-        if not reports:
-            traces = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _EMPTY_TRACES.items()})
-            shape = (0, len(plan.rules))
-            return cls(plan, traces, np.empty(shape, dtype=object), np.empty(shape, dtype=bool), [], [], {}, set(), [])
-        traces = pd.concat([report.traces for report in reports], ignore_index=True).sort_values(["start", "trace_id"])
-        places = np.argsort(traces.index.to_numpy())
-        return cls(
-            plan,
-            traces.reset_index(drop=True),
-            _stacked([report.outcomes for report in reports], places),
-            _stacked([report.blind for report in reports], places),
-            [finding for report in reports for finding in report._findings],
-            [pair for report in reports for pair in report._suppressed],
-            {rule: error for report in reversed(reports) for rule, error in report.errors.items()},
-            set.intersection(*(report.unset for report in reports)),
-            [outline for report in reports for outline in report._outlines],
-        )
+    def _empty(cls, plan: Plan) -> "Report":
+        traces = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _EMPTY_TRACES.items()})
+        shape = (0, len(plan.rules))
+        return cls(plan, traces, ResultGrid(np.empty(shape, np.uint8), [HIT, CLEAN], np.empty(shape, bool)))
+
+    @cached_property
+    def outcomes(self) -> npt.NDArray[np.object_]:
+        """Traces by rules: `hit`, `clean`, or why it was not checked."""
+        return np.array(self.grid.labels, dtype=object).take(self.grid.codes)
+
+    @property
+    def blind(self) -> npt.NDArray[np.bool_]:
+        return self.grid.blind
 
     @cached_property
     def findings_by_trace(self) -> dict[str, list[Finding]]:
@@ -165,18 +182,19 @@ class Report(Caveats):
     @cached_property
     def reasons(self) -> dict[str, Counter[str]]:
         """For each rule, why it did not check traces, and how many."""
-        columns = zip(self._names, self.outcomes.T, self.is_checked.T, strict=True)
-        return {name: Counter(outcomes[~checked].tolist()) for name, outcomes, checked in columns}
+        counts = (Counter(codes[codes > CLEAN_CODE].tolist()) for codes in self.grid.codes.T)
+        labelled = (Counter({self.grid.labels[code]: count for code, count in one.items()}) for one in counts)
+        return dict(zip(self._names, labelled, strict=True))
 
     @cached_property
     def is_hit(self) -> npt.NDArray[np.bool_]:
         """Traces by rules."""
-        return np.asarray(self.outcomes == HIT)
+        return np.asarray(self.grid.codes == HIT_CODE)
 
     @cached_property
     def is_checked(self) -> npt.NDArray[np.bool_]:
         """Traces by rules."""
-        return np.asarray(self.is_hit | (self.outcomes == CLEAN))
+        return self.grid.codes <= CLEAN_CODE
 
     def hit_rates(self, every: str | timedelta = "1h") -> pd.DataFrame:
         """time, rule, checked, hits, rate. Traces count where they start, in UTC, as in Phoenix's charts."""
@@ -224,13 +242,3 @@ class Report(Caveats):
     @cached_property
     def _outline_of(self) -> dict[str, Outline]:
         return {trace_id: outline for outline in self._outlines for trace_id in outline.trace_ids}
-
-
-def _stacked(parts: list[npt.NDArray[Any]], places: npt.NDArray[np.intp]) -> npt.NDArray[Any]:
-    """The parts' rows, each at its place. Joining and then sorting them would hold a third copy."""
-    whole = np.empty((len(places), parts[0].shape[1]), dtype=parts[0].dtype)
-    start = 0
-    for part in parts:
-        whole[places[start : start + len(part)]] = part
-        start += len(part)
-    return whole

@@ -6,6 +6,7 @@ import re
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from types import GeneratorType
 from typing import Any, get_type_hints
 
 import pandas as pd
@@ -159,7 +160,7 @@ def check_one(rule: Rule, argument: object, trace: Trace, options: dict[str, Any
 
 def _items(given: Any) -> Iterable[Any]:
     """Of what a rule's function returned: nothing, one item or several."""
-    if inspect.isgenerator(given) or (isinstance(given, Iterable) and not isinstance(given, _ONE_ITEM)):
+    if type(given) is GeneratorType or (isinstance(given, Iterable) and not isinstance(given, _ONE_ITEM)):
         return given
     return () if given is None or (isinstance(given, str | tuple | bool) and not given) else (given,)
 

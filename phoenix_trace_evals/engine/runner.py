@@ -1,30 +1,27 @@
 """Run a plan's rules over one batch of whole traces."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import islice
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
+from ..model.records import Trace
 from ..model.sessions import LastBatch, Recall
 from ..privacy import digest, redact
 from ..spans.bulk import uncollected
 from ..spans.source import Source
-from .checking import Check, TraceIndex
+from .checking import Check, result_grid
 from .config import Config
 from .hits import Severity
 from .plan import Plan
-from .report import Finding, Report
+from .report import CLEAN_CODE, Finding, Report, ResultGrid
 from .story import Outline
-from .tables import text_column
+from .tables import run_totals, text_column
 from .traces import Traces
-from .verdict import CLEAN, HIT, UNCHECKED, verdict
-
-_TRACE_COLUMNS = [
-    *("trace_id", "span_id", "name", "start", "seconds", "spans", "tool_calls", "llm_calls", "tokens", "cost"),
-    *("source", "line", "conventions"),
-]
+from .verdict import UNCHECKED, verdict
 
 
 @runtime_checkable
@@ -63,68 +60,57 @@ def evaluate_frame(plan: Plan, spans: pd.DataFrame, recall: Recall, *, outline_a
 
 
 def run_batch(plan: Plan, traces: Traces, *, outline_all: bool) -> Report:
-    batch = TraceIndex(traces)
-    checks = {configured.name: Check(configured, batch) for configured in plan.rules}
-    outcomes = np.empty((len(traces), len(checks)), dtype=object)
-    blind = np.empty(outcomes.shape, dtype=bool)
-    for column, check in enumerate(checks.values()):
-        outcomes[:, column], blind[:, column] = check.outcomes, check.blind
-    findings = [finding for check in checks.values() for finding in check.findings]
-    outlined = None if outline_all or len(traces) == 1 else {finding.trace_id for finding in findings}
-    verdicts = _verdicts(plan, traces, findings, outcomes, blind)
-    report = Report(
-        plan,
-        _trace_table(traces, verdicts, _reasons(traces, verdicts, outcomes, blind)),
-        outcomes,
-        blind,
-        findings,
-        suppressed=[pair for check in checks.values() for pair in check.suppressed],
-        errors={name: check.crash for name, check in checks.items() if check.crash},
-        unset={name for name, check in checks.items() if check.is_unset},
-        outlines=[Outline(traces, outlined)],
-    )
-    report.flagged_tasks = {one.trace_id: traces.attempt(traces[one.trace_id]).of for one in findings}
+    checks = [Check(configured, traces) for configured in plan.rules]
+    grid = result_grid(traces, checks)
+    findings = [finding for check in checks for finding in check.findings]
+    flagged = {one.trace_id: traces.attempt(traces[one.trace_id]).of for one in findings}
     chats = ((trace.trace_id, trace.conversation) for trace in traces)
-    report.sessions = {trace_id: (chat.session_id, chat.digest) for trace_id, chat in chats if chat.session_id}
-    return report
+    return Report(
+        plan,
+        _trace_table(traces, _verdicts(plan, traces, findings, grid), grid),
+        grid,
+        {check.configured.name for check in checks if check.why_unset is not None and not check.set_for},
+        findings,
+        [pair for check in checks for pair in check.suppressed],
+        [Outline(traces, None if outline_all or len(traces) == 1 else flagged)],
+        flagged,
+        {trace_id: (chat.session_id, chat.digest) for trace_id, chat in chats if chat.session_id},
+        errors={check.configured.name: crash for check in checks for crash in islice(check.hits.crashed.values(), 1)},
+    )
 
 
-def _verdicts(
-    plan: Plan, traces: Traces, findings: list[Finding], outcomes: npt.NDArray[np.object_], blind: npt.NDArray[np.bool_]
-) -> list[str]:
+def _verdicts(plan: Plan, traces: Traces, findings: list[Finding], grid: ResultGrid) -> list[str]:
     severities: dict[str, set[str]] = {}
     for finding in findings:
         if not finding.record_only:
             severities.setdefault(finding.trace_id, set()).add(finding.severity)
-    deciding = outcomes[:, [not one.record_only and one.severity is not Severity.INFO for one in plan.rules]]
+    deciding = grid.codes[:, [not one.record_only and one.severity is not Severity.INFO for one in plan.rules]]
+    is_checked, is_blind = (np.any(cells, axis=1).tolist() for cells in (deciding <= CLEAN_CODE, grid.blind))
     return [
-        verdict(severities.get(trace.trace_id, ()), checked=CLEAN in row or HIT in row, blind=any(blinded))
-        for trace, row, blinded in zip(traces, deciding.tolist(), blind.tolist(), strict=True)
+        verdict(severities.get(trace.trace_id, ()), checked=checked, blind=blind)
+        for trace, checked, blind in zip(traces, is_checked, is_blind, strict=True)
     ]
 
 
-def _reasons(
-    traces: Traces, verdicts: list[str], outcomes: npt.NDArray[np.object_], blind: npt.NDArray[np.bool_]
-) -> list[str]:
-    """Why each trace is unchecked, if it is."""
-    return [
-        redact(trace.gap or next(iter(outcomes[place][blind[place]]), "no error or warning rule could check it"))
-        if found == UNCHECKED
-        else ""
-        for place, (trace, found) in enumerate(zip(traces, verdicts, strict=True))
-    ]
+def _trace_table(traces: Traces, verdicts: list[str], grid: ResultGrid) -> pd.DataFrame:
+    def why_unchecked(place: int, trace: Trace) -> str:
+        reasons = (grid.labels[code] for code in grid.codes[place][grid.blind[place]])
+        return redact(trace.gap or next(reasons, "no error or warning rule could check it"))
 
-
-def _trace_table(traces: Traces, verdicts: list[str], reasons: list[str]) -> pd.DataFrame:
-    table = traces.runs[_TRACE_COLUMNS].assign(
-        name=text_column([redact(trace.name) for trace in traces]),
-        task=text_column([traces.attempt(trace).task for trace in traces]),
-        reason=text_column(reasons),
-        session=_ids([trace.conversation.session_id for trace in traces]),
-        user=_ids([trace.conversation.user_id for trace in traces]),
-    )
-    table.insert(1, "verdict", text_column(verdicts))
-    return table
+    reasons = [why_unchecked(at, trace) if verdicts[at] == UNCHECKED else "" for at, trace in enumerate(traces)]
+    columns = {
+        "trace_id": text_column([trace.trace_id for trace in traces]),
+        "verdict": text_column(verdicts),
+        "span_id": text_column([trace.span_id for trace in traces]),
+        "name": text_column(list(map(cache(redact), (trace.name for trace in traces)))),
+        **run_totals(traces.tree, list(traces)),
+        "conventions": text_column([trace.conventions for trace in traces]),
+        "task": text_column([traces.attempt(trace).task for trace in traces]),
+        "reason": text_column(reasons),
+        "session": _ids([trace.conversation.session_id for trace in traces]),
+        "user": _ids([trace.conversation.user_id for trace in traces]),
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
 def _ids(values: list[str]) -> Any:

@@ -1,21 +1,21 @@
 """The story of a trace: its first failure and what followed, its critical path, and where its tokens went."""
 
 import math
+import pickle
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..model.failures import Failure
 from ..model.records import Trace
+from ..model.tree import headline
 from ..names_in_text import first_few
 from ..privacy import quote
 from .traces import Traces
 
-_SPAN_COLUMNS = ["span_id", "position", "parent", "name", "kind", "tool", "model", "start", "end", "seconds", "error"]
 _FAILURE_COLUMNS = ["trace_id", "position", "tool", "error", "attempts", "recovery", "recovered_by", "told"]
 _WORK = {"LLM", "TOOL", "RETRIEVER", "RERANKER", "EMBEDDING", "GUARDRAIL"}
 _MOST_NAMED = 4
@@ -148,54 +148,42 @@ class Story:
 class Outline:
     """The little of a batch that its stories need, kept after the batch's text is gone."""
 
-    def __init__(self, traces: Traces, flagged: set[str] | None) -> None:
+    def __init__(self, traces: Traces, flagged: Collection[str] | None) -> None:
         """Keeps the `flagged` traces and those with a failure, or all of them if that is None."""
-        self._failures: dict[str, list[dict[str, Any]]] = {}
-        self._errors: dict[int, str] = {}  # of tool calls, by position
-        self._places: dict[str, tuple[int, int]] = {}  # each trace's rows in `_spans`
-        spans = traces.spans
-        keep, tokens = np.zeros(len(spans), dtype=bool), np.full(len(spans), np.nan)
-        size = 0
+        kept = {}
         for trace in traces:
-            if failures := [_facts_of(failure, trace) for failure in traces.failures_of(trace) if failure.failed]:
-                self._failures[trace.trace_id] = failures
+            failures = [_facts_of(failure, trace) for failure in traces.failures_of(trace) if failure.failed]
             if failures or flagged is None or trace.trace_id in flagged:
-                keep[trace.start : trace.stop] = True
-                self._errors.update((call.position, call.error) for call in trace.tool_calls if call.failed)
-                for llm in trace.llm_calls:
-                    tokens[llm.position] = llm.tokens
-                self._places[trace.trace_id] = (size, size := size + trace.stop - trace.start)
-        self._spans = spans[[*_SPAN_COLUMNS, "duplicate"]].assign(tokens=tokens)[keep]
-
-    @property
-    def trace_ids(self) -> Collection[str]:
-        return self._places.keys()
+                kept[trace.trace_id] = _node_columns(traces, trace), failures
+        self.trace_ids = list(kept)
+        # Where most traces have a finding, these would be the largest part of a report. Packed, they take a sixth.
+        self._packed = zlib.compress(pickle.dumps(kept), 1)
 
     def story(self, trace_id: str) -> Story:
-        start, stop = self._places[trace_id]
-        cells = {name: column[start:stop] for name, column in self._columns.items()}
-        first = cells["position"][0]
-        nodes = [
-            Node(
-                cells["span_id"][at],
-                max(cells["parent"][at] - first, -1),
-                cells["tool"][at] or cells["model"][at] or cells["name"][at],
-                cells["kind"][at],
-                cells["start"][at],
-                cells["end"][at],
-                cells["seconds"][at],
-                cells["tokens"][at],
-                self._errors.get(first + at, "") if cells["kind"][at] == "TOOL" else cells["error"][at],
-                cells["duplicate"][at],
-            )
-            for at in range(stop - start)
-        ]
-        return Story(nodes, self._failures.get(trace_id, []))
+        columns, failures = self._unpacked[trace_id]
+        return Story(list(map(Node, *columns)), failures)
 
     @cached_property
-    def _columns(self) -> dict[str, list[Any]]:
-        times = {name: self._spans[name].to_numpy(dtype="datetime64[us]").view(np.int64) for name in ("start", "end")}
-        return {name: times.get(name, self._spans[name]).tolist() for name in self._spans.columns}
+    def _unpacked(self) -> Any:
+        return pickle.loads(zlib.decompress(self._packed))
+
+
+def _node_columns(traces: Traces, trace: Trace) -> tuple[list[Any], ...]:
+    """Each field of `Node`, for the trace's spans."""
+    tree, first, own = traces.tree, trace.start, slice(trace.start, trace.stop)
+    kinds, labels, raised = tree.kind[own].tolist(), tree.span_names[own], traces.errors.raised
+    errors = [headline(raised[at]) if at in raised and kind != "TOOL" else "" for at, kind in enumerate(kinds, first)]
+    tokens, duplicate = [math.nan] * len(kinds), [kind in ("LLM", "TOOL") for kind in kinds]
+    for llm in trace.llm_calls:
+        at = llm.position - first
+        labels[at], tokens[at], duplicate[at] = llm.model or labels[at], llm.tokens, False
+    for call in trace.tool_calls:
+        if call.has_span:
+            at = call.position - first
+            labels[at], errors[at], duplicate[at] = call.tool or labels[at], call.error if call.failed else "", False
+    parents = [max(parent - first, -1) for parent in tree.parent[own].tolist()]
+    times = (column[own].tolist() for column in (tree.start, tree.end, tree.seconds))
+    return tree.span_ids[own], parents, labels, kinds, *times, tokens, errors, duplicate
 
 
 def _facts_of(failure: Failure, trace: Trace) -> dict[str, Any]:

@@ -1,16 +1,23 @@
-"""Records as dataframes."""
+"""Records and spans as dataframes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, Literal, get_origin
+from itertools import compress
+from typing import Any, Literal, TypeVar, get_origin
 
 import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from ..model.records import Trace
+from ..model.tree import SpanErrors, SpanTree, headline
+from ..spans import names
 from ..spans.frame import TEXT
 from ..values import encodable
+
+_Record = TypeVar("_Record")
 
 
 def text_column(values: Sequence[str]) -> Any:
@@ -21,11 +28,86 @@ def text_column(values: Sequence[str]) -> Any:
     return TEXT.__from_arrow__(cells)
 
 
+def matching(records: Sequence[_Record], texts: Sequence[str], pattern: str) -> Iterator[_Record]:
+    """The records whose text has a match. Arrow's RE2 tries a pattern of many branches far faster than `re` does."""
+    return compress(records, pc.match_substring_regex(pa.array(text_column(texts)), pattern).to_pylist())
+
+
 def table(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pd.DataFrame:
-    return pd.DataFrame(columns_of(records, kind), copy=False)
+    return pd.DataFrame(_columns(records, kind), copy=False)
 
 
-def columns_of(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> dict[str, Any]:
+def runs_table(tree: SpanTree, traces: list[Trace]) -> pd.DataFrame:
+    columns = _columns(traces, Trace) | run_totals(tree, traces)
+    del columns["stop"]
+    columns["position"] = tree.bounds[:-1]
+    columns["model"] = text_column([trace.model for trace in traces])
+    columns["task"] = text_column([trace.task for trace in traces])
+    return pd.DataFrame(columns, copy=False)
+
+
+def run_totals(tree: SpanTree, traces: list[Trace]) -> dict[str, Any]:
+    """The columns that `Traces.runs` and `Report.traces` share."""
+    rows = tree.rows[tree.roots]
+    llm_calls = np.array([len(trace.llm_calls) for trace in traces], dtype=int)
+    owners = np.repeat(np.arange(len(traces)), llm_calls)
+
+    def total(figures: list[float]) -> Any:
+        """NaN for a trace none of whose calls has the figure."""
+        values = np.array(figures, dtype=float)
+        known = np.bincount(owners, ~np.isnan(values), len(traces))
+        return np.where(known, np.bincount(owners, np.nan_to_num(values), len(traces)), np.nan)
+
+    return {
+        "start": _times(tree.start[tree.bounds[:-1]]),
+        "seconds": tree.trace_seconds,
+        "spans": np.diff(tree.bounds),
+        "tool_calls": np.array([len(trace.tool_calls) for trace in traces], dtype=int),
+        "llm_calls": llm_calls,
+        "tokens": total([llm.tokens for trace in traces for llm in trace.llm_calls]),
+        "cost": total([llm.cost for trace in traces for llm in trace.llm_calls]),
+        "source": text_column([source or "" for source in tree.frame.cells(names.SOURCE).texts(rows)]),
+        "line": tree.frame.cells(names.LINE).numbers(rows),
+    }
+
+
+def spans_table(tree: SpanTree, raised: SpanErrors, traces: list[Trace]) -> pd.DataFrame:
+    errors, tools, models = ([""] * tree.size for _ in range(3))
+    for position, error in raised.raised.items():
+        errors[position] = headline(error)
+    duplicate = tree.of_kind("LLM", "TOOL")
+    for trace in traces:
+        for llm in trace.llm_calls:
+            models[llm.position], duplicate[llm.position] = llm.model, False
+        for call in trace.tool_calls:
+            if call.has_span:
+                tools[call.position], duplicate[call.position] = call.tool, False
+    columns = {
+        "trace_id": text_column(tree.trace_ids).take(tree.trace),
+        "span_id": tree.span_id,
+        "trace": tree.trace,
+        "parent_id": tree.parent_id,
+        "position": np.arange(tree.size),
+        "parent": tree.parent,
+        "name": tree.name,
+        "kind": text_column(tree.kind),
+        "tool": text_column(tools),
+        "model": text_column(models),
+        "start": _times(tree.start),
+        "end": _times(tree.end),
+        "seconds": tree.seconds,
+        "error": text_column(errors),
+        "depth": tree.depth,
+        "children": tree.children,
+        "orphan": tree.orphan,
+        "in_cycle": tree.in_cycle,
+        "duplicate": duplicate,
+        "has_llm_below": tree.has_below(tree.of_kind("LLM")),
+    }
+    return pd.DataFrame(columns)
+
+
+def _columns(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> dict[str, Any]:
     """A column for each text, number and flag of `kind`, and `record` for the record itself."""
     columns = {}
     fields = dict(zip(kind.__struct_fields__, zip(*map(msgspec.structs.astuple, records), strict=True), strict=False))
@@ -39,3 +121,7 @@ def columns_of(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) ->
 def _scalar_fields(kind: type[msgspec.Struct]) -> list[tuple[str, type]]:
     fields = [(one.name, str if get_origin(one.type) is Literal else one.type) for one in msgspec.structs.fields(kind)]
     return [(name, dtype) for name, dtype in fields if dtype in (str, int, float, bool)]
+
+
+def _times(micros: Any) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(micros.view("datetime64[us]"), tz="UTC")

@@ -1,168 +1,229 @@
-"""`Traces`: the tables that rules read."""
+"""`Traces`: all that the model works out about one batch of whole traces, as rules read it."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from ..coding.records import Action
+from ..coding.records import Action, Edit, TestRun
+from ..coding.replay import may_code, plain_action
 from ..coding.steps import Step, steps_of
 from ..coding.work import Work
 from ..model import progress
-from ..model.failures import Failure
-from ..model.graph_nodes import Node
-from ..model.needs import Needs
-from ..model.records import ToolCall, Trace
-from ..model.sessions import Recall, Summaries
-from ..model.tasks import Attempt, trace_attribute
+from ..model.conversation import Conversations
+from ..model.failures import Failure, Failures
+from ..model.needs import COST, TOKENS, Needs
+from ..model.prompts import Prompts
+from ..model.records import LlmCall, Message, Retrieval, ToolCall, Trace
+from ..model.sessions import Recall, converse
+from ..model.targets import Targets
+from ..model.tasks import Attempt, attempts, trace_attribute
+from ..model.tree import GraphNode, SpanErrors, SpanTree
 from ..spans.fields import groups_read
-from ..spans.frame import Attribute
+from ..spans.frame import Attribute, SpanFrame
 from ..values import without_nulls
-from .batch import Batch
 from .config import Config
+from .tables import runs_table, spans_table, table
+
+_Part = TypeVar("_Part")
+_Record = TypeVar("_Record", ToolCall, LlmCall, Retrieval, Trace)
+_FIELDS: dict[type, str] = {ToolCall: "tool_calls", LlmCall: "llm_calls", Retrieval: "retrievals"}
+
+
+def _shared(build: Callable[["Traces"], _Part]) -> Callable[["Traces"], _Part]:
+    """Built on first use, and shared by every rule's view."""
+
+    @wraps(build)
+    def get(traces: "Traces") -> _Part:
+        if build not in traces._parts:
+            traces._parts[build] = build(traces)
+        return traces._parts[build]  # type: ignore[no-any-return]
+
+    return get
 
 
 class Traces:
     """A batch of whole traces, as tables. `docs/writing-rules.md` lists their columns.
 
     A rule's view leaves out the rows that lack what the rule needs. Each row's `record` is the same thing as an object.
+    A table takes about a millisecond to build however small it is, so the rules that run by default read `records`.
     """
 
     def __init__(self, spans: pd.DataFrame, settings: Config | None = None, recall: Recall | None = None) -> None:
         self.settings = settings or Config()
-        self._batch = Batch(spans, self.settings, recall)
+        self.tree = SpanTree(SpanFrame(spans))
+        self.errors = SpanErrors(self.tree, self.settings.words)
         self._frame = spans
+        self._prompts = Prompts(self.tree)
+        self._traces = Conversations(self.tree, self.errors, self._prompts, self.settings).traces()
+        # A summary of each trace that has a session, and of those that it is judged with.
+        self.sessions = converse(self.tree, self._prompts, self._traces, recall)
+        self._by_id = {trace.trace_id: trace for trace in self._traces}
+        self._targets = Targets(self.settings.words)
+        self._parts: dict[object, Any] = {}
         self._needs = 0
-        self._groups: set[str] | None = None  # the attributes that a read from Phoenix would have for this rule
+        self._attributes: tuple[str, ...] | None = None  # those that the rule has declared
 
     def having(self, needs: Needs, attributes: Sequence[str] = ()) -> "Traces":
         view = copy.copy(self)
-        view._needs = int(needs)
-        view._groups = {*(self._groups or groups_read()), *(key.partition(".")[0] for key in attributes)}
+        view._needs, view._attributes = int(needs), (*(self._attributes or ()), *attributes)
         return view
 
     def halves(self) -> list["Traces"]:
         """The same traces, as two batches."""
-        tree = self._batch.tree
-        parts = np.split(tree.rows, [tree.bounds[len(self) // 2]])
+        parts = np.split(self.tree.rows, [self.tree.bounds[len(self) // 2]])
         return [
             Traces(self._frame.iloc[rows], self.settings, lambda own: {key: self.sessions[key] for key in own})
             for rows in parts
         ]
 
-    @property
-    def sessions(self) -> Summaries:
-        """A summary of each trace that has a session, and of those that it is judged with."""
-        return self._batch.sessions
-
     def __len__(self) -> int:
-        return len(self._batch.traces)
+        return len(self._traces)
 
     def __iter__(self) -> Iterator[Trace]:
-        return iter(self._batch.traces)
+        return iter(self._traces)
 
     def __contains__(self, trace_id: object) -> bool:
-        return trace_id in self._batch.by_id
+        return trace_id in self._by_id
 
     def __getitem__(self, trace_id: str) -> Trace:
-        return self._batch.by_id[trace_id]
+        return self._by_id[trace_id]
+
+    def records(self, kind: type[_Record]) -> list[_Record]:
+        """The `record` column of that kind's table, without the table."""
+        needs = self._needs
+        return [record for record in self._all(kind) if not (record.absent | record.lost) & needs]
+
+    def _all(self, kind: type) -> list[Any]:
+        if kind is not Trace and kind not in self._parts:
+            self._parts[kind] = [record for trace in self for record in getattr(trace, _FIELDS[kind])]
+        return self._parts.get(kind, self._traces)  # type: ignore[no-any-return]
+
+    def _table(self, name: str, build: Callable[[], pd.DataFrame], needs: int = 0) -> pd.DataFrame:
+        """Less the rows that lack any of `needs`."""
+        if name not in self._parts:
+            self._parts[name] = build()
+        if (name, needs) not in self._parts:
+            rows = self._parts[name]
+            is_intact = (rows["absent"].to_numpy() | rows["lost"].to_numpy()) & needs == 0 if needs else True
+            self._parts[name, needs] = rows if np.all(is_intact) else rows[is_intact]
+        return self._parts[name, needs].copy(deep=False)
 
     @property
     def spans(self) -> pd.DataFrame:
-        return self._batch.spans.copy(deep=False)
+        return self._table("spans", lambda: spans_table(self.tree, self.errors, self._traces))
 
     @property
     def runs(self) -> pd.DataFrame:
         # Tokens and cost that are known for only some calls still prove that a budget was passed.
-        return self._batch.intact("runs", self._needs & ~int(Needs.TOKENS | Needs.COST))
+        return self._table("runs", lambda: runs_table(self.tree, self._traces), self._needs & ~(TOKENS | COST))
 
     @property
     def tool_calls(self) -> pd.DataFrame:
-        return self._batch.intact("tool_calls", self._needs)
+        return self._table("tool_calls", lambda: table(self._all(ToolCall), ToolCall), self._needs)
 
     @property
     def llm_calls(self) -> pd.DataFrame:
-        return self._batch.intact("llm_calls", self._needs)
+        return self._table("llm_calls", lambda: table(self._all(LlmCall), LlmCall), self._needs)
 
     @property
     def retrievals(self) -> pd.DataFrame:
-        return self._batch.intact("retrievals", self._needs)
+        return self._table("retrievals", lambda: table(self._all(Retrieval), Retrieval), self._needs)
 
     @property
     def messages(self) -> pd.DataFrame:
-        return self._batch.messages.copy(deep=False)
+        return self._table("messages", lambda: table([one for trace in self for one in trace.messages], Message))
 
     @property
     def failures(self) -> pd.DataFrame:
-        return self._batch.failures.copy(deep=False)
+        found = (failure for trace in self for failure in self.failures_of(trace))
+        return self._table("failures", lambda: table(list(found), Failure))
 
     @property
     def actions(self) -> pd.DataFrame:
-        return self._batch.intact("actions", self._needs)
+        found = (action for trace in self for action in self.actions_of(trace))
+        return self._table("actions", lambda: table(list(found), Action), self._needs)
 
     @property
     def edits(self) -> pd.DataFrame:
-        return self._batch.intact("edits", self._needs)
+        found = (edit for work in self._work().values() for edit in work.edits)
+        return self._table("edits", lambda: table(list(found), Edit), self._needs)
 
     @property
     def test_runs(self) -> pd.DataFrame:
-        return self._batch.intact("test_runs", self._needs)
+        found = (run for work in self._work().values() for run in work.test_runs)
+        return self._table("test_runs", lambda: table(list(found), TestRun), self._needs)
 
     @property
     def work(self) -> list[Work]:
         """The runs that read, edit or test code."""
-        return [work for work in self._batch.work.values() if work.is_coding]
-
-    def steps(self, trace: Trace) -> list[Step]:
-        """The trace's tool calls, cut into steps of one intent."""
-        return steps_of(trace, self._batch.actions_of(trace), self._batch.tree.compactions, self.settings.words)
-
-    def actions_of(self, trace: Trace) -> list[Action]:
-        """What each of the trace's tool calls was for."""
-        return self._batch.actions_of(trace)
-
-    def failures_of(self, trace: Trace) -> list[Failure]:
-        return self._batch.failures_by_trace[trace.trace_id]
+        return [work for work in self._work().values() if work.is_coding]
 
     def work_of(self, trace: Trace) -> Work | None:
         """What the trace did with files and commands, if it used any."""
-        return self._batch.work.get(trace.trace_id)
+        return self._work().get(trace.trace_id)
 
-    def nodes(self, trace: Trace) -> list[Node]:
-        """Each visit to a node of the agent's graph, in order."""
-        return self._batch.nodes.get(trace.trace_id, [])
+    @_shared
+    def _work(self) -> dict[str, Work]:
+        reader, tool_names = self.settings.reader, self.settings.names
+        return {one.trace_id: Work(one, reader, tool_names) for one in self if may_code(one)}
+
+    def steps(self, trace: Trace) -> list[Step]:
+        """The trace's tool calls, cut into steps of one intent."""
+        return steps_of(trace, self.actions_of(trace), self.tree.compactions, self.settings.words)
+
+    def actions_of(self, trace: Trace) -> list[Action]:
+        """What each of the trace's tool calls was for."""
+        work = self.work_of(trace)
+        return work.actions if work else [plain_action(call, self.settings.names) for call in trace.tool_calls]
+
+    def failures_of(self, trace: Trace) -> list[Failure]:
+        return self._failures()[trace.trace_id]
+
+    @_shared
+    def _failures(self) -> dict[str, list[Failure]]:
+        failures = Failures(self.settings, self._targets)
+        return {trace.trace_id: failures.of(trace) for trace in self}
 
     def attempt(self, trace: Trace) -> Attempt:
         """The `task` that the trace is a run of, and whether it `passed`, if that is known."""
-        return self._batch.attempts[trace.trace_id]
+        return self._attempts()[trace.trace_id]
+
+    @_shared
+    def _attempts(self) -> dict[str, Attempt]:
+        return attempts(self.tree, self._traces, self.settings.tasks, self.settings.outcomes)
+
+    def nodes(self, trace: Trace) -> list[GraphNode]:
+        """Each visit to a node of the agent's graph, in order."""
+        return self.tree.graph_nodes.get(trace.trace_id, [])
 
     def trace_attribute(self, key: str) -> list[Any]:
         """An attribute of whole traces, such as `metadata.prompt_version`: one value for each, in order."""
         self._declared(key)
-        return trace_attribute(self._batch.tree, self._batch.traces, key)
+        return trace_attribute(self.tree, self._traces, key)
 
     def attribute(self, key: str, rows: pd.DataFrame) -> pd.Series:
         """A span attribute, for each row of any table. The rule must list a key of its own in `attributes`."""
-        tree = self._batch.tree
-        values = self._declared(key).take(tree.rows[rows.position.to_numpy()])
+        values = self._declared(key).take(self.tree.rows[rows.position.to_numpy()])
         return pd.Series([without_nulls(value) for value in values], index=rows.index, dtype=object)
 
     def has(self, key: str, rows: pd.DataFrame) -> pd.Series:
         """Whether each row's span has that attribute, and it is not empty."""
-        tree = self._batch.tree
-        found = self._declared(key).has_content(tree.rows[rows.position.to_numpy()])
-        return pd.Series(found, index=rows.index)
+        return pd.Series(self._declared(key).has_content(self.tree.rows[rows.position.to_numpy()]), index=rows.index)
 
     def _declared(self, key: str) -> Attribute:
-        if self._groups is not None and key.partition(".")[0] not in self._groups:
+        """Phoenix is asked for whole groups of attributes, such as all of `shop` for `shop.tier`."""
+        fetched = {one.partition(".")[0] for one in (*groups_read(), *(self._attributes or ()))}
+        if self._attributes is not None and key.partition(".")[0] not in fetched:
             raise LookupError(f"list {key} in @rule(..., attributes=[...]), or it will not be fetched from Phoenix")
-        return self._batch.tree.frame.attribute(key)
+        return self.tree.frame.attribute(key)
 
     def prompt(self, position: int) -> Sequence[str]:
         """The text of every message that the LLM call at `position` was given."""
-        return [message.text for message in self._batch.prompts.whole(position)]
+        return [message.text for message in self._prompts.whole(position)]
 
     def system_prompt(self, trace: Trace) -> str | None:
         """That of the main agent's first LLM call. None if the trace does not show it."""
@@ -170,20 +231,20 @@ class Traces:
 
     def offered_tools(self, position: int) -> dict[str, str | None]:
         """The tools offered to the LLM call at `position`, each with its JSON schema. Empty if none are recorded."""
-        return self._batch.prompts.offered(position)
+        return self._prompts.offered(position)
 
     def schema(self, call: ToolCall) -> str | None:
         """The JSON schema of the call's tool, if the trace records it."""
-        offered = self.offered_tools(call.asked_at).get(call.tool) if call.asked_at >= 0 else None
-        return offered or self._batch.prompts.own_schema(call.position)
+        offered = self._prompts.offered(call.asked_at).get(call.tool) if call.asked_at >= 0 else None
+        return offered or self._prompts.own_schemas.get(call.position)
 
     def target(self, call: ToolCall) -> dict[str, str]:
         """The arguments that say what the call acts on, as opposed to how, how much or why."""
-        return self._batch.targets.of(call)
+        return self._targets.of(call)
 
     def is_id(self, key: str) -> bool:
         """An argument of that name holds an id."""
-        return self._batch.targets.is_id(key)
+        return self._targets.is_id(key)
 
     def state_after(self, call: ToolCall) -> str:
         """What the call showed, less clocks and request ids. Two calls with equal states made no progress."""

@@ -9,7 +9,7 @@ from .needs import ARGUMENTS, OUTCOMES, RESULTS
 from .outcomes import FINE, Outcome, Outcomes
 from .records import ToolCall
 from .settings import Settings, ToolSettings
-from .span_errors import headline
+from .tree import headline
 
 # Failures announce themselves early, so this much of a cut result tells how the call went.
 _ENOUGH_TO_TELL = 200

@@ -20,9 +20,8 @@ from .prompts import Prompts
 from .records import LlmCall, Retrieval, ToolCall, Trace, position_of
 from .retrievals import retrievals
 from .settings import Settings
-from .span_errors import SpanErrors
 from .tool_calls import ToolSpans
-from .tree import SpanTree
+from .tree import SpanErrors, SpanTree
 
 _Placed = TypeVar("_Placed", ToolCall, LlmCall, Retrieval)
 
@@ -45,7 +44,6 @@ class Conversations:
         endings = Endings(tree, self._errors, self._prompts, self._settings)
         coverage = Coverage(tree, self._prompts)
         tool_names = self._settings.names
-        timed = np.logical_and.reduceat(tree.timed, tree.bounds[:-1]) if tree.size else tree.timed
         traces = []
         for trace_id, root, (start, stop), tools, llms, searches, closing, is_timed in zip(
             tree.trace_ids,
@@ -55,7 +53,7 @@ class Conversations:
             _by_trace(llm_calls(tree, self._errors, self._settings), bounds),
             _by_trace(retrievals(tree, self._errors), bounds),
             tree.frame.attribute(names.CLOSING_MESSAGE).take(root_rows),
-            timed.tolist(),
+            np.isfinite(tree.trace_seconds).tolist(),
             strict=True,
         ):
             trace = Trace(trace_id, tree.span_ids[root], tree.span_names[root], start, stop, tools, llms, searches)

@@ -13,8 +13,7 @@ from .needs import ARGUMENTS, MESSAGES
 from .prompts import Prompts
 from .records import LlmCall, Message, ToolCall, Trace, position_of
 from .settings import Settings
-from .span_errors import SpanErrors, headline
-from .tree import SpanTree
+from .tree import SpanErrors, SpanTree, headline
 
 _has_failed = attrgetter("failed")
 

@@ -17,8 +17,7 @@ from ..values import as_text
 from .needs import COST, MESSAGES, TOKENS
 from .records import LlmCall, position_of
 from .settings import Settings
-from .span_errors import SpanErrors, headline
-from .tree import SpanTree
+from .tree import SpanErrors, SpanTree, headline
 
 
 def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[LlmCall]:

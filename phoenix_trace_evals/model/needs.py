@@ -1,6 +1,7 @@
 """Kinds of data that a rule can need and a trace can lack."""
 
 from enum import IntFlag, auto
+from functools import cache
 
 
 class Needs(IntFlag):
@@ -36,6 +37,7 @@ _WORDS = {
 UNREACHED = "the session's earlier turns are not all at hand"
 
 
+@cache
 def why_not_checked(absent: int, lost: int) -> str:
     """`absent` is what the trace never recorded; `lost` is what it shows to be masked, cut or missing."""
     if lost == EARLIER_TURNS:

@@ -59,12 +59,9 @@ class Prompts:
     def forced_tool(self, position: int) -> str | None:
         return forced_name(self._tree.fields["forced_tool"].at(self._rows[position]))
 
-    def own_schema(self, position: int) -> str | None:
-        """The schema on a tool's span."""
-        return self._own_schemas.get(position)
-
     @cached_property
-    def _own_schemas(self) -> dict[int, str | None]:
+    def own_schemas(self) -> dict[int, str | None]:
+        """The schema on each tool's span, by position."""
         tree = self._tree
         positions = np.flatnonzero(tree.of_kind("TOOL"))
         recorded = tree.fields["schema"].texts(tree.rows[positions])

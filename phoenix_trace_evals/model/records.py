@@ -1,6 +1,7 @@
 """What happened in a trace, one record a thing. `Traces` gives the same as tables."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -51,6 +52,10 @@ class ToolCall(msgspec.Struct, gc=False):
     lost: int = 0
 
     @property
+    def has_span(self) -> bool:
+        return self.position != self.asked_at
+
+    @property
     def succeeded(self) -> bool:
         return not (self.failed or self.paused or (self.absent | self.lost) & OUTCOMES)
 
@@ -82,6 +87,11 @@ class LlmCall(msgspec.Struct, gc=False):
     absent: int = 0
     lost: int = 0
     turn: int = 0
+
+    def asking_for(self, request: Request) -> ToolCall:
+        """The call, before any result is known. With no span of its own, it stands on this one's."""
+        place = self.trace_id, self.span_id, self.position
+        return ToolCall(*place, request.tool, request.id, asked_at=self.position, unanswered=True)
 
 
 class Message(msgspec.Struct, gc=False):
@@ -195,6 +205,11 @@ class Trace(msgspec.Struct, gc=False):
     @property
     def task(self) -> str:
         return self.user_messages[0] if self.user_messages else ""
+
+    @property
+    def model(self) -> str:
+        """The one that made the most calls."""
+        return Counter(call.model for call in self.llm_calls).most_common(1)[0][0] if self.llm_calls else ""
 
     @property
     def hidden(self) -> int:

@@ -7,8 +7,7 @@ from ..conventions.results import is_masked
 from ..values import items_of
 from .needs import RETRIEVALS
 from .records import Retrieval
-from .span_errors import SpanErrors
-from .tree import SpanTree
+from .tree import SpanErrors, SpanTree
 
 
 def retrievals(tree: SpanTree, errors: SpanErrors) -> list[Retrieval]:

@@ -10,8 +10,7 @@ from ..spans.frame import Rows, SpanFrame
 from .call_reader import CallReader
 from .needs import ARGUMENTS
 from .records import ToolCall
-from .span_errors import SpanErrors
-from .tree import SpanTree
+from .tree import SpanErrors, SpanTree
 
 _SEPARATORS = re.compile(r"[\W_]+")
 

@@ -1,6 +1,8 @@
-"""The span tree of a batch, in an order that does not depend on the order of its rows."""
+"""The span tree of a batch, in an order that does not depend on the order of its rows, and its spans' errors."""
 
+import re
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -8,10 +10,24 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..language.vocabulary import Vocabulary
 from ..spans import names
 from ..spans.fields import Fields
 from ..spans.frame import Mask, Rows, SpanFrame
 from ..spans.times import NO_TIME, micros
+from ..values import as_text, dig, items_of
+
+_LONGEST_HEADLINE = 2000
+_PREFIX = re.compile(r"(?:<tool_use_error>|(?:error|错误)\s*[:：]\s*)+", re.IGNORECASE)
+_CONSTRUCTOR = re.compile(r"""([\w.]+)\((["'])(.*)\2\)""")
+
+
+class GraphNode(NamedTuple):
+    """One visit to a node of an agent's graph."""
+
+    span_id: str
+    name: str
+    id: str
 
 
 class SpanTree:
@@ -87,6 +103,15 @@ class SpanTree:
         return np.lexsort((rank, self.trace))[self.bounds[:-1]]
 
     @cached_property
+    def trace_seconds(self) -> npt.NDArray[np.float64]:
+        """How long each trace took. NaN if the times of any of its spans are missing or made up."""
+        if not self.size:
+            return self.seconds
+        firsts = self.bounds[:-1]
+        seconds = (np.maximum.reduceat(self.end, firsts) - self.start[firsts]) / 1e6
+        return np.where(np.logical_and.reduceat(self.timed, firsts), seconds, np.nan)
+
+    @cached_property
     def delegated(self) -> Mask:
         """Spans that work for the main agent: a subagent called as a tool, a summary of its context, a guardrail."""
         delegated: Mask = self.nearest_above(self.of_kind("TOOL") | self.has(names.COMPACTION)) >= 0
@@ -95,6 +120,25 @@ class SpanTree:
             # Some guardrails wrap the agent's own calls. Then the trace has no others.
             delegated |= checking & np.isin(self.trace, self.trace[self.of_kind("LLM") & ~checking & ~delegated])
         return delegated
+
+    @cached_property
+    def graph_nodes(self) -> dict[str, list[GraphNode]]:
+        """By trace. A span inside a visit to the same node is part of it. Names like `__start__` are internal."""
+        marked = self.fields["node"].present()[self.rows]
+        positions = np.flatnonzero(marked)
+        rows = self.rows[positions]
+        labels, ids, visits = (self.fields[key].texts(rows) for key in ("node", "node_id", "node_visit"))
+        named = dict(zip(positions.tolist(), labels, strict=True))
+        above = self.nearest_above(marked)[positions].tolist()
+        found: dict[str, list[GraphNode]] = {}
+        seen = set()
+        for (position, name), node_id, visit, outer in zip(named.items(), ids, visits, above, strict=True):
+            trace_id = self.trace_ids[self.trace[position]]
+            is_new = named.get(outer) != name if visit is None else (trace_id, name, visit) not in seen
+            seen.add((trace_id, name, visit))
+            if name and is_new and not name.startswith("__"):
+                found.setdefault(trace_id, []).append(GraphNode(self.span_ids[position], name, node_id or name))
+        return found
 
     def of_kind(self, *kinds: str) -> Mask:
         return self.fields.of_kind(*kinds)[self.rows]
@@ -141,3 +185,49 @@ def _depths(parent: Rows) -> tuple[Rows, Mask]:
         # Whatever is still climbing has gone all the way round its cycle.
         heads = np.unique(first[jump[jump >= 0]])
         parent[heads], cut[heads] = -1, True
+
+
+def headline(error: str) -> str:
+    """An error in one line, without its traceback."""
+    before, marker, traceback = error.partition("Traceback (most recent call last)")
+    if marker and before.rstrip()[-1:] in ("", ":"):  # what comes first only introduces it
+        before = traceback.strip().rpartition("\n")[2]
+    line = before.strip()
+    if prefix := _PREFIX.match(line):
+        line = line[prefix.end() :] or line
+    line = line.lstrip().partition("\n")[0][:_LONGEST_HEADLINE].strip().removesuffix("</tool_use_error>")
+    found = _CONSTRUCTOR.fullmatch(line)
+    return f"{found[1]}: {found[3]}" if found else line or "no reason recorded"
+
+
+class SpanErrors:
+    """`raised` maps a span's position to its error, which may be empty."""
+
+    def __init__(self, tree: SpanTree, vocabulary: Vocabulary) -> None:
+        frame = tree.frame
+        unexplained = tree.fields.unexplained[tree.rows]
+        positions = np.flatnonzero(tree.errored | unexplained)
+        rows = tree.rows[positions]
+        events = frame.cells(names.EVENTS)
+        pauses = vocabulary.entry("pauses")
+        self.raised: dict[int, str] = {}
+        self.paused: set[int] = set()
+        for position, row, message in zip(
+            positions.tolist(), rows.tolist(), frame.cells(names.STATUS_MESSAGE).texts(rows), strict=True
+        ):
+            error = (message or "") if tree.errored[position] else None
+            for event in items_of(events.at(row)) if unexplained[position] else ():
+                if dig(event, "name") == names.EXCEPTION_EVENT:
+                    details = dig(event, "attributes")
+                    kind, text = (as_text(dig(details, key)) for key in (names.EXCEPTION_TYPE, names.EXCEPTION_MESSAGE))
+                    if not error or any(pause in kind for pause in pauses):
+                        error = text if kind.rpartition(".")[2] in text else f"{kind}: {text}"
+            if error is None:
+                continue
+            error = error or as_text(tree.fields["error"].at(row))
+            # JavaScript puts the message first and the stack after it. Python's traceback also names earlier errors.
+            own = error.partition("Traceback (most recent call last)")[0]
+            if any(pause in error[:80] or f"\n{pause}: " in own for pause in pauses):
+                self.paused.add(position)
+            else:
+                self.raised[position] = error

@@ -111,4 +111,4 @@ class SampledReport(Report):
     def _uniform(self) -> Report:
         kept = self.traces.scored.to_numpy(dtype=bool)
         traces = self.traces[kept].reset_index(drop=True)
-        return Report(self.plan, traces, self.outcomes[kept], self.blind[kept], [], [], {}, self.unset, [])
+        return Report(self.plan, traces, self.grid.rows(kept), self.unset)
