@@ -101,7 +101,7 @@ def structured(value: Any) -> Any:
     if not isinstance(value, str):
         return value.tolist() if isinstance(value, np.ndarray) else value
     text = value.lstrip()
-    if not text or text[0] not in "{[" or has_too_many(text):
+    if not text.startswith(("{", "[")) or (len(text) > MOST_VALUES and has_too_many(text)):
         return value
     try:
         return from_json(text, "keys")
@@ -140,7 +140,7 @@ def dig(value: Any, key: str) -> Any:
         return None
     found = value.get(key)
     if found is None:
-        for head, rest in _splits(key):
+        for head, rest in splits(key):
             if (inner := value.get(head)) is not None:
                 found = dig(inner if type(inner) is dict else structured(inner), rest)
                 if found is not None:
@@ -149,7 +149,8 @@ def dig(value: Any, key: str) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _splits(key: str) -> list[tuple[str, str]]:
+def splits(key: str) -> list[tuple[str, str]]:
+    """Each way to cut a key at one of its dots."""
     return [(key[:at], key[at + 1 :]) for at, character in enumerate(key) if character == "."]
 
 

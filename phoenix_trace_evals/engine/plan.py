@@ -178,7 +178,7 @@ def _add_learned(baseline: Baseline, rule: Rule, own: Options, scoped: dict[str,
 
 
 def _options_by_name(rule: Rule, table: object, where: str, folder: Path) -> dict[str, Options]:
-    entries = convert(table, dict[str, Options], where)
+    entries = {} if table == {} else convert(table, dict[str, Options], where)
     return {name: _options(rule, entry, f"{where}.{name}", folder) for name, entry in entries.items()}
 
 

@@ -84,12 +84,12 @@ def spans_table(tree: SpanTree, raised: SpanErrors, traces: list[Trace]) -> pd.D
                 tools[call.position], duplicate[call.position] = call.tool, False
     columns = {
         "trace_id": text_column(tree.trace_ids).take(tree.trace),
-        "span_id": tree.span_id,
+        "span_id": text_column(tree.span_ids),
         "trace": tree.trace,
-        "parent_id": tree.parent_id,
+        "parent_id": tree.frame.text(names.PARENT_ID).array.take(tree.rows),
         "position": np.arange(tree.size),
         "parent": tree.parent,
-        "name": tree.name,
+        "name": text_column(tree.span_names),
         "kind": text_column(tree.kind),
         "tool": text_column(tools),
         "model": text_column(models),

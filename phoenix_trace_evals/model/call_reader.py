@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from ..conventions.chat import ChatMessage, Request
 from ..conventions.results import at_a_limit, is_masked, unwrap_arguments, unwrap_result
 from ..values import beginning_of, canonical
@@ -26,6 +28,7 @@ _EXIT_CODE = re.compile(r"exit(?:ed)?[ _](?:with )?(?:code|status)|returncode|no
 class CallReader:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._read: dict[object, ToolCall] = {}
         self._outcomes = Outcomes(settings.words)
 
     def arguments(self, call: ToolCall, text: str | None) -> None:
@@ -76,10 +79,15 @@ class CallReader:
         self, trace_id: str, span_id: str, position: int, request: Request, result: ChatMessage | None
     ) -> ToolCall:
         """A call that has no span of its own."""
-        call = ToolCall(trace_id, span_id, position, request.tool, request.id)
-        call.requested, call.asked_at, call.unanswered = request.arguments, position, result is None
-        self.arguments(call, request.arguments)
-        self.result(call, result.text if result else None, "" if result and result.is_error else None)
+        # Each turn of a chat repeats the calls of all the turns before it.
+        key = request.tool, request.arguments, result and result.text, result and result.is_error
+        if (call := self._read.get(key)) is None:
+            call = self._read[key] = ToolCall("", "", -1, request.tool)
+            call.requested, call.unanswered = request.arguments, result is None
+            self.arguments(call, request.arguments)
+            self.result(call, result.text if result else None, "" if result and result.is_error else None)
+        call = replace(call, trace_id=trace_id, span_id=span_id, call_id=request.id)
+        call.position = call.asked_at = position
         return call
 
     def _outcome(self, call: ToolCall, configured: ToolSettings, *, is_cut: bool) -> Outcome:

@@ -8,19 +8,19 @@ from typing import TypeVar
 import numpy as np
 
 from ..conventions.chat import Request, Unanswered, is_masked
+from ..conventions.documents import documents_in, scores_of
 from ..conventions.runs import task_in
 from ..spans import names
+from ..values import items_of
 from .call_reader import CallReader
 from .coverage import Coverage
 from .endings import Endings
 from .llm_calls import llm_calls
-from .needs import MESSAGES, OUTCOMES, PROMPTS, TIMES
-from .pairing import Pairing
+from .needs import MESSAGES, OUTCOMES, PROMPTS, RETRIEVALS, TIMES
 from .prompts import Prompts
 from .records import LlmCall, Retrieval, ToolCall, Trace, position_of
-from .retrievals import retrievals
 from .settings import Settings
-from .tool_calls import ToolSpans
+from .tool_calls import Pairing, ToolSpans
 from .tree import SpanErrors, SpanTree
 
 _Placed = TypeVar("_Placed", ToolCall, LlmCall, Retrieval)
@@ -51,7 +51,7 @@ class Conversations:
             itertools.pairwise(bounds),
             _by_trace(list(spans.calls.values()), bounds),
             _by_trace(llm_calls(tree, self._errors, self._settings), bounds),
-            _by_trace(retrievals(tree, self._errors), bounds),
+            _by_trace(_retrievals(tree, self._errors), bounds),
             tree.frame.attribute(names.CLOSING_MESSAGE).take(root_rows),
             np.isfinite(tree.trace_seconds).tolist(),
             strict=True,
@@ -176,3 +176,28 @@ def _number_calls(trace: Trace, turns: list[int]) -> None:
         call.repeat = seen[call.signature] = seen.get(call.signature, -1) + 1
         call.writes_before = writes + call.turn
         writes += call.role not in ("read", "think")
+
+
+def _retrievals(tree: SpanTree, errors: SpanErrors) -> list[Retrieval]:
+    is_retriever = tree.of_kind("RETRIEVER")
+    # A retriever that wraps others (an ensemble, a compressor) gives what the agent saw.
+    positions = np.flatnonzero(is_retriever & (tree.nearest_above(is_retriever) < 0))
+    rows = tree.rows[positions]
+    found = []
+    for position, query, listed, output in zip(
+        positions.tolist(),
+        tree.fields["input"].texts(rows),
+        tree.fields["documents"].take(rows),
+        tree.fields["output"].texts(rows),
+        strict=True,
+    ):
+        documents = items_of(listed) or documents_in(output)
+        # No documents leave no attribute, so only a span that records its query can be known to have found none.
+        is_unknown = position in errors.raised or (not documents and (query is None or documents is None))
+        is_hidden = not documents and (is_masked(query) or is_masked(output))
+        documents = documents or []
+        place = tree.trace_ids[tree.trace[position]], tree.span_ids[position], position, tree.span_names[position]
+        search = Retrieval(*place, query or "", len(documents), scores_of(documents), documents)
+        search.absent, search.lost = RETRIEVALS if is_unknown else 0, RETRIEVALS if is_hidden else 0
+        found.append(search)
+    return found

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -35,16 +36,16 @@ class Coverage:
     def settle(self, trace: Trace, root: int) -> None:
         _sum_gaps(trace)
         is_transcript = trace.trace_id[:16] == trace.span_id  # as the builder of transcripts makes their ids
-        conventions = (_TRANSCRIPT,) if is_transcript else self._conventions.get(trace.trace_id, ())
+        conventions = (_TRANSCRIPT,) if is_transcript else self._conventions[trace.trace_id]
         trace.conventions = _named(conventions)
-        written = list(self._calls_as_text(trace))
-        if written:
+        if written := list(self._calls_as_text(trace)):
             answers = {message.turn: message for message in trace.messages if not message.tool}
             trace.written_calls = [one for one in answers.values() if any(text in one.text for text in written)]
         needs, gap = (
             self._not_understood(trace, conventions, has_written_call=bool(written))
             or self._left_out(trace, root, is_transcript=is_transcript)
             or _not_recorded(trace, conventions)
+            or _without_result(trace)
             or (0, "")
         )
         trace.unseen |= needs
@@ -144,10 +145,10 @@ class Coverage:
         marked = [(used, spans[tree.rows]) for used, spans in fields.used if spans is not None]
         marked.sort(key=lambda pair: pair[0].name == otel_genai.CONVENTION.name)
         marked.append((openinference.CONVENTION, ~tree.of_kind("UNKNOWN") & ~fields.marked[tree.rows]))
-        found: dict[str, tuple[Convention, ...]] = {}
+        found: dict[str, tuple[Convention, ...]] = dict.fromkeys(tree.trace_ids, ())
         for convention, spans in marked:
-            for number in np.unique(tree.trace[spans]).tolist():
-                found[tree.trace_ids[number]] = (*found.get(tree.trace_ids[number], ()), convention)
+            for trace_id in compress(tree.trace_ids, np.bincount(tree.trace[spans]).tolist()):
+                found[trace_id] += (convention,)
         return found
 
 
@@ -176,6 +177,14 @@ def _not_recorded(trace: Trace, conventions: tuple[Convention, ...]) -> tuple[in
     if any(call.unanswered and call.lost for call in trace.tool_calls):
         return 0, "the log has no result for one of its calls"
     return (0, f"tool arguments or results are not recorded: {advice}") if trace.lost & _ACTIONS else None
+
+
+def _without_result(trace: Trace) -> tuple[int, str] | None:
+    """Many tools return their errors, so a span that did not raise is no proof that the call worked."""
+    for call in trace.tool_calls if trace.absent & RESULTS else ():
+        if call.absent & RESULTS and call.role not in ("answer", "handoff", "think", "wait"):
+            return OUTCOMES, f"no result is recorded for {quote(call.tool, 60)}: give its span an output"
+    return None
 
 
 def _is_last(call: ToolCall, trace: Trace) -> bool:

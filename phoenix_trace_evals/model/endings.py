@@ -8,6 +8,7 @@ from ..conventions.messages.generic import mapping
 from ..conventions.results import at_a_limit
 from ..conventions.runs import OUTPUT_TOOLS, SCHEMA_NOUNS, answer_in, is_class_name, is_out_of_turns, is_prose
 from ..language.text import name_tokens, stem
+from ..privacy import quote
 from ..values import as_text, beginning_of, leaves, structured
 from .needs import ARGUMENTS, MESSAGES
 from .prompts import Prompts
@@ -49,6 +50,8 @@ class Endings:
             trace.error, trace.error_span_id = trace.answer, trace.answer_span_id
         elif self._raised and trace.ending != "paused" and not trace.answer:
             self._note_crash(trace, root)
+        if root in self._errors.logged and not trace.error:
+            self._note_logged(trace, headline(self._errors.logged[root]))
         if any(map(_has_failed, trace.llm_calls)):
             self._note_recoveries(trace, self._outputs[root])
 
@@ -106,6 +109,15 @@ class Endings:
         if crashed is not None:
             trace.error, trace.error_span_id = headline(raised[crashed]), tree.span_ids[crashed]
             trace.ending = "user" if trace.ending == "user" else "error"
+
+    @staticmethod
+    def _note_logged(trace: Trace, error: str) -> None:
+        """The root has an exception, but no error status and no output. Only a run that stops short surely crashed."""
+        if trace.ending in ("tool", "error") and trace.llm_calls:
+            trace.error, trace.error_span_id, trace.ending = error, trace.span_id, "error"
+        elif trace.ending != "paused":
+            trace.unseen |= MESSAGES
+            trace.gap = f"the root span has an exception ({quote(error, 60)}): set its status to ERROR, or its output"
 
     def _note_recoveries(self, trace: Trace, returned: str | None) -> None:
         """A later call takes a failed one's place only if it goes on with the same work, which a guardrail does not."""

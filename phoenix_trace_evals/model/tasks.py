@@ -1,5 +1,6 @@
 """Which task a run was an attempt at, and whether it passed."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -81,10 +82,14 @@ def trace_attribute(tree: SpanTree, traces: list[Trace], key: str) -> list[Any]:
 
 def _task_of(trace: Trace, task_id: Any) -> Task:
     if task_id is not None and task_id != "":
-        text = key_text(task_id)
-        name = redact(text)
-        return Task(name if name == text else f"{name} #{digest(text)}", text, has_id=True)
+        return _task_with(key_text(task_id))
     return task_named(trace.task)
+
+
+@lru_cache(maxsize=4096)
+def _task_with(task_id: str) -> Task:
+    name = redact(task_id)
+    return Task(name if name == task_id else f"{name} #{digest(task_id)}", task_id, has_id=True)
 
 
 def task_named(request: str) -> Task:

@@ -1,18 +1,28 @@
-"""One `ToolCall` for each real call that has a span."""
+"""One `ToolCall` for each real call: the tool spans, and the request of the model's that each carried out."""
 
+import itertools
 import re
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Iterator
 
 import numpy as np
 
+from ..conventions.chat import ChatMessage, Request, Unanswered, is_masked
 from ..conventions.spans.generic import tool_in_name
 from ..spans import names
 from ..spans.frame import Rows, SpanFrame
+from ..values import canonical, structured
 from .call_reader import CallReader
 from .needs import ARGUMENTS
-from .records import ToolCall
+from .prompts import Prompts
+from .records import LlmCall, ToolCall, Trace, position_of
+from .settings import Settings
 from .tree import SpanErrors, SpanTree
 
 _SEPARATORS = re.compile(r"[\W_]+")
+# Other calls, such as a guardrail's, may come between the one that asks for a tool and the one that sees its result.
+_MOST_CALLS_BETWEEN = 4
 
 
 class ToolSpans:
@@ -106,3 +116,126 @@ def same_tool(first: str, second: str) -> bool:
         return True
     short, long = sorted((f"_{_SEPARATORS.sub('_', name.lower())}_" for name in (first, second)), key=len)
     return long.endswith(short) or long in (f"{short}tool_", f"{short}use_", f"{short}run_")
+
+
+class Pairing:
+    def __init__(self, spans: ToolSpans, reader: CallReader, prompts: Prompts, settings: Settings) -> None:
+        self._spans = spans
+        self._reader = reader
+        self._prompts = prompts
+        self._names = settings.names
+
+    def settle(self, trace: Trace) -> None:
+        """Match each request to its span. One with no span is still a call if a later prompt has its result."""
+        spanless: list[ToolCall] = []
+        echoes: dict[int, str] = {}
+        for llm, following, spans in _matches(trace):
+            results = None
+            for place, span in enumerate(spans):
+                request, result = llm.requests[place], None
+                if following and not (span and self._spans.has_outcome(span)):
+                    results = (
+                        self._results(llm, trace.llm_calls[following : following + _MOST_CALLS_BETWEEN + 1])
+                        if results is None
+                        else results
+                    )
+                    result = results.get(place)
+                if span:
+                    self._adopt(span, request, llm)
+                    if result and not span.unanswered:
+                        echoes[span.position] = result.text
+                elif result or self._names[request.tool].role == "answer":
+                    spanless.append(self.spanless(llm, request, result))
+                else:
+                    trace.unanswered.append((llm, request))
+        for call in trace.tool_calls:
+            self._spans.finish(call, echoes.get(call.position))
+        for llm in trace.llm_calls:
+            for request, result in llm.hosted:
+                spanless.append(call := self.spanless(llm, request, result))
+                call.hosted, llm.replied_at = True, max(llm.replied_at, llm.position + 1)
+        if spanless:
+            trace.tool_calls = sorted(trace.tool_calls + spanless, key=position_of)
+
+    def spanless(self, llm: LlmCall, request: Request, result: ChatMessage | None) -> ToolCall:
+        call = self._reader.from_messages(llm.trace_id, llm.span_id, llm.position, request, result)
+        call.nested = llm.nested
+        return call
+
+    def _results(self, llm: LlmCall, following: list[LlmCall]) -> dict[int, ChatMessage]:
+        for later in (one for one in following if one.nested == llm.nested):
+            waiting = Unanswered()
+            waiting.ask(enumerate(llm.requests))
+            shown = [message for message in self._prompts.since_last_reply(later.position) if message.role == "tool"]
+            results = {place: result for result in shown if (place := waiting.answered_by(result)) is not None}
+            if results or later.requests:
+                return results
+        return {}
+
+    def _adopt(self, call: ToolCall, request: Request, llm: LlmCall) -> None:
+        """The model's own words name the arguments, where a span has them bare, cut or not at all."""
+        call.call_id = call.call_id or request.id
+        if call.tool != request.tool and same_tool(call.tool, request.tool):
+            call.tool = request.tool
+        if request.arguments is not None and not is_masked(request.arguments):
+            call.requested = request.arguments
+            if (call.absent | call.lost) & ARGUMENTS or not isinstance(call.args, dict) or "0" in call.args:
+                self._reader.arguments(call, request.arguments)
+        elif request.arguments is None and call.absent & ARGUMENTS:
+            # Where content is recorded at all, a call that shows no arguments had none.
+            given = self._prompts.since_last_reply(llm.position)
+            if self._spans.has_result(call) or any(one.text and not is_masked(one.text) for one in given):
+                self._reader.arguments(call, "{}")
+
+
+def _matches(trace: Trace) -> Iterator[tuple[LlmCall, int | None, list[ToolCall | None]]]:
+    """Each LLM call that asked for tools, the number of its agent's next one, and each request's span, if any."""
+    spans = trace.tool_calls
+    by_id: defaultdict[str, deque[ToolCall]] = defaultdict(deque)
+    by_tool: defaultdict[str, deque[ToolCall]] = defaultdict(deque)
+    for call in spans:
+        by_tool[call.tool].append(call)
+        if call.call_id:
+            by_id[call.call_id].append(call)
+    for number, llm in enumerate(trace.llm_calls):
+        if not llm.requests:
+            continue
+        following = _next_of_its_agent(trace.llm_calls, number)
+        limit = trace.llm_calls[following].position if following else trace.stop
+        calls = [
+            (request.id in by_id and _first_free(by_id[request.id], llm))
+            or _first_free(by_tool.get(request.tool), llm, request, limit)
+            for request in llm.requests
+        ]
+        if not all(calls):  # a span may spell the tool's name another way, as those of handoffs do
+            gap = spans[bisect_left(spans, llm.position, key=position_of) : bisect_left(spans, limit, key=position_of)]
+            renamed = deque(call for call in gap if call.nested == llm.nested)
+            calls = [call or _first_free(renamed, llm) for call in calls]
+        yield llm, following, calls
+
+
+def _next_of_its_agent(llms: list[LlmCall], number: int) -> int | None:
+    for later in range(number + 1, len(llms)):
+        if llms[later].nested == llms[number].nested:
+            return later
+    return None
+
+
+def _first_free(
+    calls: deque[ToolCall] | None, llm: LlmCall, request: Request | None = None, limit: int = 0
+) -> ToolCall | None:
+    """Take the first span after `llm` that no request has claimed. Of parallel calls, take the one that fits."""
+    while calls and (calls[0].asked_at >= 0 or calls[0].position < llm.position):
+        calls.popleft()
+    if not calls:
+        return None
+    call = calls[0]
+    if request and (len(llm.requests) > 1 or call.position > limit):
+        wanted = canonical(structured(request.arguments))
+        free = (other for other in itertools.islice(calls, 2 * len(llm.requests) + 8) if other.asked_at < 0)
+        fitting = next((other for other in free if other.arguments == wanted), None)
+        if fitting is None and call.position > limit:
+            return None
+        call = fitting or call
+    call.asked_at = llm.position
+    return call

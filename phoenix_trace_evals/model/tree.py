@@ -14,7 +14,7 @@ from ..language.vocabulary import Vocabulary
 from ..spans import names
 from ..spans.fields import Fields
 from ..spans.frame import Mask, Rows, SpanFrame
-from ..spans.times import NO_TIME, micros
+from ..spans.times import NO_TIME
 from ..values import as_text, dig, items_of
 
 _LONGEST_HEADLINE = 2000
@@ -36,25 +36,24 @@ class SpanTree:
     def __init__(self, frame: SpanFrame) -> None:
         self.frame = frame
         self.fields = Fields(frame)
-        trace_ids, span_ids = frame.ids(names.TRACE_ID), frame.ids(names.SPAN_ID)
-        parent_ids = frame.text(names.PARENT_ID)
-        start, end = (micros(frame.series(name), frame.size) for name in (names.START, names.END))
-        trace, sorted_ids = pd.factorize(trace_ids, sort=True)
-        self.trace_ids: list[str] = pa.array(sorted_ids).to_pylist()
-        codes, labels = pd.factorize(pd.concat([span_ids, parent_ids], ignore_index=True))
-        own, parents = (trace * len(labels) + half for half in np.split(codes, 2))
+        trace_ids, span_ids = (frame.arrow_text(frame.id_column(name)) for name in (names.TRACE_ID, names.SPAN_ID))
+        parent_ids, span_names, sources = map(frame.arrow_text, (names.PARENT_ID, names.NAME, names.SOURCE))
+        start, end = frame.times(names.START), frame.times(names.END)
+        distinct = trace_ids.unique().sort()
+        trace = pc.index_in(trace_ids, distinct).to_numpy().astype(np.intp)
+        self.trace_ids = _listed(distinct)
+        codes = pa.concat_arrays([span_ids, parent_ids]).dictionary_encode().indices.to_numpy().reshape(2, -1)
+        own, parents = codes + trace * codes.size
 
         # A span that was exported twice counts once, and the copy that ended last is the fuller one.
         keys = {"trace": trace, "start": start, "end": end, "id": span_ids}
-        span_names = frame.text(names.NAME)
-        ties = {"ok": ~frame.errored, "name": span_names, "parent": parent_ids, "source": frame.text(names.SOURCE)}
-        table = pa.table({name: pa.array(column) for name, column in (keys | ties).items()})
+        ties = {"ok": ~frame.errored, "name": span_names, "parent": parent_ids, "source": sources}
+        table = pa.table(keys | ties)
         rows = _sorted(table, ["trace", "-end", "start", "id", *ties])
         rows = rows[~pd.Index(own[rows]).duplicated()]
 
         parent = pd.Index(own[rows]).get_indexer(parents[rows])
-        has_parent_id = (parent_ids.str.strip("0") != "").to_numpy(dtype=bool)[rows]
-        orphan = has_parent_id & (parent < 0)
+        orphan = frame.has_parent[rows] & (parent < 0)
         depth, in_cycle = _depths(parent)
 
         table = table.select(list(keys)).take(rows).append_column("depth", pa.array(depth))
@@ -72,20 +71,11 @@ class SpanTree:
         self.bounds: Rows = np.searchsorted(self.trace, np.arange(len(self.trace_ids) + 1))
         self.kind = self.fields.kinds[self.rows]
         self.start, self.end = start[self.rows], end[self.rows]
-        self.span_id, self.parent_id, self.name = (
-            column.array.take(self.rows) for column in (span_ids, parent_ids, span_names)
-        )
+        self.name = span_names.take(self.rows)
+        self.span_ids, self.span_names = _listed(span_ids.take(self.rows)), _listed(self.name)
         self.errored: Mask = self.fields.errored[self.rows]
         self.timed: Mask = ~self.has(names.MADE_UP_TIMES) & (self.start != NO_TIME) & (self.end != NO_TIME)
         self.seconds: npt.NDArray[np.float64] = np.where(self.timed, (self.end - self.start) / 1e6, np.nan)
-
-    @cached_property
-    def span_ids(self) -> list[str]:
-        return pa.array(self.span_id).to_pylist()  # type: ignore[no-any-return]
-
-    @cached_property
-    def span_names(self) -> list[str]:
-        return pa.array(self.name).to_pylist()  # type: ignore[no-any-return]
 
     @cached_property
     def compactions(self) -> list[int]:
@@ -164,6 +154,10 @@ class SpanTree:
         return found[:-1]
 
 
+def _listed(texts: pa.Array) -> list[str]:
+    return texts.to_numpy(zero_copy_only=False).tolist()  # type: ignore[no-any-return]
+
+
 def _sorted(table: pa.Table, keys: list[str]) -> Rows:
     order = [(key.lstrip("-"), "descending" if key.startswith("-") else "ascending") for key in keys]
     return pc.sort_indices(table, sort_keys=order).to_numpy().astype(np.intp)  # type: ignore[no-any-return]
@@ -201,7 +195,10 @@ def headline(error: str) -> str:
 
 
 class SpanErrors:
-    """`raised` maps a span's position to its error, which may be empty."""
+    """`raised` maps a span's position to its error, which may be empty.
+
+    `logged` has the exceptions that a root with no output recorded without failing. It may have handled them.
+    """
 
     def __init__(self, tree: SpanTree, vocabulary: Vocabulary) -> None:
         frame = tree.frame
@@ -211,6 +208,7 @@ class SpanErrors:
         events = frame.cells(names.EVENTS)
         pauses = vocabulary.entry("pauses")
         self.raised: dict[int, str] = {}
+        self.logged: dict[int, str] = {}
         self.paused: set[int] = set()
         for position, row, message in zip(
             positions.tolist(), rows.tolist(), frame.cells(names.STATUS_MESSAGE).texts(rows), strict=True
@@ -229,5 +227,7 @@ class SpanErrors:
             own = error.partition("Traceback (most recent call last)")[0]
             if any(pause in error[:80] or f"\n{pause}: " in own for pause in pauses):
                 self.paused.add(position)
-            else:
+            elif tree.errored[position] or tree.kind[position] == "TOOL":
                 self.raised[position] = error
+            else:
+                self.logged[position] = error

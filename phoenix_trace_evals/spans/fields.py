@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import pandas as pd
 
 from ..conventions.definitions import SPAN_EVENTS, SPAN_KIND, SPAN_NAME, Computed, Convention, Source, installed
 from ..conventions.spans import COMMON, attribute_groups, conventions
+from ..conventions.spans.generic import is_request
 from . import names
 from .frame import Attribute, Derived, Mask, Rows, SpanFrame
 
@@ -40,7 +40,7 @@ class Fields:
         for convention in conventions():
             if not (marks := convention.sources("marks")):
                 self.used.append((convention, None))
-            elif (marked := self._first([self._source(mark) for mark in marks]).present()).any():
+            elif (signs := self._first([self._source(one) for one in marks])) and (marked := signs.present()).any():
                 self.used.append((convention, marked))
 
     def __getitem__(self, name: str) -> Attribute:
@@ -73,10 +73,10 @@ class Fields:
         def coded(kinds: Iterable[str | None]) -> Rows:
             return np.array([labels.setdefault((kind or "UNKNOWN").upper(), len(labels)) for kind in kinds], np.intp)
 
-        places, declared = pd.factorize(self._frame.text(names.KIND))
-        codes = coded(declared)[places]
+        declared = self._frame.arrow_text(names.KIND).dictionary_encode()
+        codes = coded(declared.dictionary.to_pylist())[declared.indices.to_numpy()]
         rows = np.flatnonzero((codes == labels["UNKNOWN"]) | self.marked)
-        codes[rows] = coded(self["kind"].texts(rows))
+        codes[rows] = coded(self["kind"].texts(rows) if len(rows) else ())
         # LangChain gives kind AGENT to a tool with "agent" in its name.
         codes[self["tool"].present(codes <= labels["AGENT"])] = labels["TOOL"]
         return codes, labels
@@ -93,10 +93,15 @@ class Fields:
 
     @cached_property
     def unexplained(self) -> Mask:
-        """Spans whose outcome only their events can tell."""
-        is_tool = self.of_kind("TOOL")
-        is_wordless: Mask = np.asarray(self._frame.text(names.STATUS_MESSAGE) == "")
-        return (is_tool & ~self["output"].present(is_tool)) | (self.errored & is_wordless)
+        """Spans whose outcome only their events can tell: a tool or a run with no output, and an error with no text."""
+        frame = self._frame
+        is_run = ~frame.has_parent & self.of_kind("AGENT", "CHAIN", "UNKNOWN")
+        silent = is_run | self.of_kind("TOOL")
+        silent &= ~self["output"].present(silent)
+        # A web request's span has no output, and its instrumentor does set the status.
+        roots = np.flatnonzero(silent & is_run)
+        silent[roots] = [not is_request(name or "") for name in frame.cells(names.NAME).texts(roots)]
+        return silent | (self.errored & frame.is_blank(names.STATUS_MESSAGE))
 
     @property
     def sparse(self) -> Mask:

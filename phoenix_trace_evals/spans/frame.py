@@ -1,7 +1,6 @@
 """Read access to any Phoenix span dataframe, however its attributes are laid out."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +8,12 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..errors import SourceError
-from ..values import as_text, dig, encodable, fold, structured
+from ..values import as_text, dig, encodable, fold, splits, structured
 from . import names
+from .times import micros
 
 Rows = npt.NDArray[np.intp]
 Mask = npt.NDArray[np.bool_]
@@ -20,6 +21,8 @@ Mask = npt.NDArray[np.bool_]
 # pandas 3's own type for text, on pandas 2 too. It is stored in Arrow, and its comparisons give plain booleans.
 TEXT = pd.StringDtype("pyarrow_numpy") if pd.__version__.startswith("2.2") else pd.StringDtype("pyarrow", np.nan)
 
+_STRING = pa.large_string()
+_EMPTY, _ERROR = pa.scalar("", _STRING), pa.scalar("ERROR", _STRING)
 _ID_SPELLINGS = {names.TRACE_ID: (names.TRACE_ID, "trace_id"), names.SPAN_ID: (names.SPAN_ID, "span_id")}
 
 
@@ -43,7 +46,9 @@ class _Column:
             taken = cells[rows]
             taken[~self.filled[rows]] = None
             return [encodable(cell) if type(cell) is str and not cell.isascii() else cell for cell in taken.tolist()]
-        return cells.take(rows).to_pylist()  # type: ignore[no-any-return]
+        taken = cells.take(rows)
+        # For text, the way through NumPy is several times quicker.
+        return taken.to_numpy(False).tolist() if cells.type == _STRING else taken.to_pylist()  # type: ignore[no-any-return]
 
     def at(self, row: int) -> Any:
         if not self.filled[row]:
@@ -152,36 +157,57 @@ class SpanFrame:
         for place, label in enumerate(frame.columns.tolist()):
             self._places.setdefault(str(label), place)
         self._columns: dict[str, _Column] = {}
+        self._texts: dict[str, pa.Array] = {}
+        self._times: dict[str, npt.NDArray[np.int64]] = {}
         self._attributes: dict[tuple[str, ...], Attribute] = {}
 
     def series(self, name: str) -> pd.Series | None:
         if name in self._places:
-            return self._numbered[self._places[name]].rename(name)
+            series = self._numbered[self._places[name]]
+            series.name = name
+            return series
         if name in self._index.names:
             return pd.Series(self._index.get_level_values(name), name=name)
         return None
 
     def text(self, name: str) -> pd.Series:
         """A plain column as Arrow text, empty where it is missing."""
-        series = self.series(name)
-        if series is None:
-            return pd.Series(pa.repeat("", self.size), dtype=TEXT)
-        if series.dtype == object:
-            if pd.api.types.infer_dtype(series) == "string":
-                with suppress(UnicodeEncodeError):
-                    return series.astype(TEXT).fillna("")
-            series = pd.Series(Attribute([self._column(name)], self.size).texts(np.arange(self.size)), dtype=object)
-        return series.astype(TEXT).fillna("")
+        return pd.Series(TEXT.__from_arrow__(self.arrow_text(name)), name=name, copy=False)
+
+    def arrow_text(self, name: str) -> pa.Array:
+        if name not in self._texts:
+            series = self.series(name)
+            cells = pa.nulls(self.size, _STRING) if series is None else _as_arrow_text(series)
+            cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+            self._texts[name] = cells.fill_null(_EMPTY) if cells.null_count else cells
+        return self._texts[name]
 
     def ids(self, name: str) -> pd.Series:
+        return self.text(self.id_column(name))
+
+    def id_column(self, name: str) -> str:
+        """The label under which every span has that id."""
         labels = (label for label in _ID_SPELLINGS[name] if label in self._places or label in self._index.names)
         spelling = next(labels, None)
         if spelling is None and self.size:
             raise SourceError(f"not a span dataframe: it has no {name} column")
-        ids = self.text(spelling or name)
-        if (blank := int((ids == "").sum())) > 0:
+        if blank := self.is_blank(spelling or name).sum():
             raise SourceError(f"{name} is empty in {blank} of {self.size} spans")
-        return ids
+        return spelling or name
+
+    def is_blank(self, name: str) -> Mask:
+        return np.asarray(pc.binary_length(self.arrow_text(name)).to_numpy() == 0)
+
+    def times(self, name: str) -> npt.NDArray[np.int64]:
+        """In microseconds."""
+        if name not in self._times:
+            self._times[name] = micros(self.series(name), self.size)
+        return self._times[name]
+
+    @cached_property
+    def has_parent(self) -> Mask:
+        """Some exporters give a root a parent id of zeros."""
+        return np.asarray(pc.binary_length(pc.ascii_ltrim(self.arrow_text(names.PARENT_ID), "0")).to_numpy() > 0)
 
     def cells(self, name: str) -> Attribute:
         return Attribute([self._column(name)] if name in self._places else [], self.size)
@@ -194,7 +220,16 @@ class SpanFrame:
 
     @cached_property
     def errored(self) -> Mask:
-        return np.asarray(self.text(names.STATUS).str.upper() == "ERROR")
+        return np.asarray(pc.equal(pc.ascii_upper(self.arrow_text(names.STATUS)), _ERROR))
+
+    @cached_property
+    def _under(self) -> dict[str, list[str]]:
+        """The labels that go on from each dotted beginning."""
+        under: dict[str, list[str]] = {}
+        for label in self._places:
+            for head, _ in splits(label):
+                under.setdefault(head, []).append(label)
+        return under
 
     def _column(self, label: str) -> _Column:
         if label not in self._columns:
@@ -205,12 +240,9 @@ class SpanFrame:
         full = names.PREFIX + key
         # A frame from `SpanQuery().select(...)` has the keys without the prefix.
         carriers: list[_Column | Derived] = [self._column(label) for label in (full, key) if label in self._places]
-        parts = full.split(".")
-        for cut in range(len(parts) - 1, 0, -1):
-            if (label := ".".join(parts[:cut])) in self._places:
-                carriers.append(self._inside(self._column(label), ".".join(parts[cut:])))
-        inner = full + "."
-        if longer := [label for label in self._places if label.startswith(inner)]:
+        holders = [(head, rest) for head, rest in reversed(splits(full)) if head in self._places]
+        carriers += [self._inside(self._column(head), rest) for head, rest in holders]
+        if longer := self._under.get(full):
             carriers.append(self._spread({label[len(full) :]: self._column(label) for label in longer}))
         return carriers
 
@@ -225,3 +257,12 @@ class SpanFrame:
             return found[""] if "" in found else {tail[1:]: value for tail, value in found.items()}
 
         return Derived(list(columns.values()), gather)
+
+
+def _as_arrow_text(series: pd.Series) -> Any:
+    if series.dtype != object:
+        return pa.array(series.array if series.dtype == TEXT else series.astype(TEXT).array, _STRING)
+    try:
+        return pa.array(series, _STRING)
+    except (pa.ArrowException, UnicodeEncodeError):
+        return pa.array(Attribute([_Column(series)], len(series)).texts(np.arange(len(series))), _STRING)

@@ -24,12 +24,14 @@ _RESULT = regex(
 _NAMED = regex(r"^(?:\[?(?:functions\.)?(?=[\w.-]{1,80}\()|<(?=[\w.-]{1,80}>))([\w.-]+)", re.MULTILINE)
 _CODE_SPAN = regex(r"`[^`\n]{1,300}`")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "action_input", "tool_input", "input")
-_SIGNS = ("<", "{", "(", "[TOOL_", "Action", "to=functions")
 
 
 def holds_call(text: str, offered: Callable[[], Collection[str]]) -> bool:
     """`offered` gives the names of the agent's tools. Markup that the text only quotes as code is no call."""
-    if not any(map(text.__contains__, _SIGNS)):
+    # One character is found many times faster than a word, so each search waits for a character that it needs.
+    has_markup = "<" in text or "{" in text or "`" in text or ("[" in text and "[TOOL_" in text)
+    has_markup = has_markup or (":" in text and "Action" in text) or ("=" in text and "to=" in text)
+    if not (has_markup or ("(" in text and offered())):
         return False
     pieces = text.split("```")
     blocks = [block.partition("\n")[2].strip() for block in pieces[1::2]]
@@ -37,7 +39,8 @@ def holds_call(text: str, offered: Callable[[], Collection[str]]) -> bool:
     if "```tool_code" in text or ("Action" in prose and _REACT.search(prose)):
         return True
     unquoted = _CODE_SPAN.sub("", prose) if "`" in prose else prose
-    if _MARKUP.search(unquoted) or (("[TOOL_" in prose or "to=" in prose) and _MARKER.search(unquoted)):
+    has_marker = ("[TOOL_" in prose or "to=" in prose) and _MARKER.search(unquoted)
+    if has_marker or ("<" in prose and _MARKUP.search(unquoted)):
         return True
     if not (tools := offered()):
         return _called_in_json(prose) is not None or (not blocks and _called_in_json(_from_brace(prose)) is not None)
