@@ -12,6 +12,8 @@ import jiter
 import msgspec
 import numpy as np
 
+from .patterns import regex
+
 # Parsed, a value takes up to about 60 bytes, however short its text is. docs/formats.md states this limit.
 MOST_VALUES = 40_000_000
 # Folding copies the rest of a key at each of its levels.
@@ -24,6 +26,9 @@ _NUMBERED = re.compile(r"\.([0-9]{1,6})\.")
 _HALF_A_PAIR = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 _NESTED = (dict, list)
 _LITERAL_STARTS = ("{'", "[{'", "['", "[[", "[(")
+# A string, which is left alone; an object with no literal form; or the space that pydantic puts between fields.
+_REPR_TOKEN = regex(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|(<[^<>]{1,200}>)|(?<!,) (?=\w{1,80}=)""", re.DOTALL)
+_FIELD = regex(r"\w+=")
 
 
 def _plain(value: Any) -> Any:
@@ -118,6 +123,32 @@ def _literal(text: str) -> Any:
             return jiter.from_json(json_bytes(ast.literal_eval(text)))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
+
+
+def fields_in(text: str) -> Any:
+    """`Name(a=1)` and `a=1 b=2` as dicts, or else None. The text is parsed, and never run."""
+    if len(text) > _LONGEST_LITERAL:
+        return None
+    source = _REPR_TOKEN.sub(lambda found: found[1] or ("None" if found[2] else ", "), text)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _literal_of(ast.parse(f"_({source})" if _FIELD.match(source) else source, mode="eval").body)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def _literal_of(node: ast.expr) -> Any:
+    if isinstance(node, ast.Call):
+        return {keyword.arg: _literal_of(keyword.value) for keyword in node.keywords} or ast.unparse(node)
+    if isinstance(node, ast.List | ast.Tuple):
+        return [_literal_of(item) for item in node.elts]
+    if isinstance(node, ast.Dict):
+        return {
+            str(_literal_of(key)): _literal_of(value) for key, value in zip(node.keys, node.values, strict=True) if key
+        }
+    if isinstance(node, ast.Constant) and isinstance(node.value, str | int | float | None):
+        return node.value
+    return ast.unparse(node)
 
 
 def beginning_of(text: str) -> Any:

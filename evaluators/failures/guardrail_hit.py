@@ -15,7 +15,7 @@ from phoenix_trace_evals import (
     rule,
     undecided,
 )
-from phoenix_trace_evals.conventions.results import is_masked
+from phoenix_trace_evals.conventions.chat import is_masked
 from phoenix_trace_evals.values import leaves
 
 _TRIPPED_KEY = re.compile(r"(is_?|tripwire_?)?(triggered|tripped|blocked|flagged|violated|violation|unsafe)", re.I)

@@ -1,13 +1,12 @@
 """The three kinds of convention, and those that installed packages add. `docs/formats.md` shows how to write one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import entry_points
 from types import ModuleType
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from ..errors import ConfigError
+from .. import plugins
 from .chat import ChatMessage, Request, Thought
 
 ENTRY_POINTS = "phoenix_trace_evals.conventions"
@@ -27,7 +26,7 @@ def computed(function: Callable[..., Any], *keys: str) -> Computed:
 
 
 Source = str | Computed
-Sources = Source | list[Source]
+Sources = Source | Sequence[Source]
 Finish = Literal["", "cut", "filtered", "error"]
 Part = str | Thought | Request | ChatMessage
 # It may also give the part again, in another known format. None says that it cannot be read.
@@ -41,37 +40,37 @@ class Convention:
     name: str
     marks: Sources  # it applies to the spans that have any of these; with none, to every span
     advice: str = ""  # how to make it record messages
-    kind: Sources = field(default_factory=list)  # one of OpenInference's span kinds
-    input: Sources = field(default_factory=list)  # an agent's task, a tool's arguments or a retriever's query
-    output: Sources = field(default_factory=list)  # an agent's answer or a tool's result
-    error: Sources = field(default_factory=list)  # of a span that failed, even if its status is not ERROR
-    succeeded: Sources = field(default_factory=list)  # of a span that did its job, although its status is ERROR
-    tool: Sources = field(default_factory=list)  # the span's name serves if there is none
-    call_id: Sources = field(default_factory=list)
-    schema: Sources = field(default_factory=list)  # the tool's JSON schema
-    model: Sources = field(default_factory=list)
-    prompt: Sources = field(default_factory=list)  # a `Prompt`, or messages or a request in any known format
-    system: Sources = field(default_factory=list)  # a system prompt that is not among the messages
-    offered: Sources = field(default_factory=list)  # the definitions of the tools on offer
-    forced_tool: Sources = field(default_factory=list)  # the request's `tool_choice`
-    reply: Sources = field(default_factory=list)  # a `Reply`, or text or a response in any known format
-    finish_reason: Sources = field(default_factory=list)
-    prompt_tokens: Sources = field(default_factory=list)  # cached ones included
-    cached_tokens: Sources = field(default_factory=list)
-    cache_write_tokens: Sources = field(default_factory=list)
-    completion_tokens: Sources = field(default_factory=list)
-    tokens: Sources = field(default_factory=list)
-    cost: Sources = field(default_factory=list)  # in dollars
-    documents: Sources = field(default_factory=list)
-    session: Sources = field(default_factory=list)
-    user: Sources = field(default_factory=list)
-    node: Sources = field(default_factory=list)  # the name of the graph's node that the span is in
-    node_id: Sources = field(default_factory=list)
-    node_visit: Sources = field(default_factory=list)  # differs between two visits to one node
+    kind: Sources = ()  # one of OpenInference's span kinds
+    input: Sources = ()  # an agent's task, a tool's arguments or a retriever's query
+    output: Sources = ()  # an agent's answer or a tool's result
+    error: Sources = ()  # of a span that failed, even if its status is not ERROR
+    succeeded: Sources = ()  # of a span that did its job, although its status is ERROR
+    tool: Sources = ()  # the span's name serves if there is none
+    call_id: Sources = ()
+    schema: Sources = ()  # the tool's JSON schema
+    model: Sources = ()
+    prompt: Sources = ()  # a `Prompt`, or messages or a request in any known format
+    system: Sources = ()  # a system prompt that is not among the messages
+    offered: Sources = ()  # the definitions of the tools on offer
+    forced_tool: Sources = ()  # the request's `tool_choice`
+    reply: Sources = ()  # a `Reply`, or text or a response in any known format
+    finish_reason: Sources = ()
+    prompt_tokens: Sources = ()  # cached ones included
+    cached_tokens: Sources = ()
+    cache_write_tokens: Sources = ()
+    completion_tokens: Sources = ()
+    tokens: Sources = ()
+    cost: Sources = ()  # in dollars
+    documents: Sources = ()
+    session: Sources = ()
+    user: Sources = ()
+    node: Sources = ()  # the name of the graph's node that the span is in
+    node_id: Sources = ()
+    node_visit: Sources = ()  # differs between two visits to one node
 
     def sources(self, name: str) -> list[Source]:
         given: Sources = getattr(self, name)
-        return given if isinstance(given, list) else [given]
+        return [given] if isinstance(given, str | Computed) else list(given)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,16 +110,12 @@ def installed(kind: type[_Kind]) -> list[_Kind]:
 
 @cache
 def _exported() -> list[object]:
+    return [value for _, values in plugins.load(ENTRY_POINTS, _conventions_in) for value in values]
+
+
+def _conventions_in(target: object) -> list[object]:
     """An entry point names a convention, or a module of them."""
-    found: list[object] = []
-    for entry in sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name):
-        try:
-            target = entry.load()
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise ConfigError(f"the conventions of {entry.value} do not load: {cause}") from error
-        values = vars(target).values() if isinstance(target, ModuleType) else [target]
-        if not (own := [value for value in values if isinstance(value, Convention | MessageFormat | Wrapper)]):
-            raise ConfigError(f"{entry.value} has no Convention, MessageFormat or Wrapper")
-        found += own
-    return found
+    values = vars(target).values() if isinstance(target, ModuleType) else [target]
+    if not (own := [value for value in values if isinstance(value, Convention | MessageFormat | Wrapper)]):
+        raise TypeError("it has no Convention, MessageFormat or Wrapper")
+    return list(own)

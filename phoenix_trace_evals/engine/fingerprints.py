@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..conventions.definitions import ENTRY_POINTS as CONVENTIONS
+from ..plugins import entry_points
 from .imports import PACKAGE, Module, imported_by, with_their_imports
 
 _LAYERS = ("privacy", "language", "conventions", "spans", "model", "coding", "engine")
@@ -30,7 +31,7 @@ def own_digest() -> str:
     files |= {f"rules/{path.relative_to(rules).as_posix()}": path for path in rules.rglob("*")}
     wanted = (name for name, path in files.items() if path.suffix in _SUFFIXES and not path.name.startswith("."))
     ours = [f"{name} {_file_digest(files[name])}" for name in wanted if not name.startswith("rules/judge/")]
-    added = [entry.module for entry in metadata.entry_points(group=CONVENTIONS)]
+    added = [entry.module for entry in entry_points(CONVENTIONS)]
     return _digest([*ours, *(_module_digest(one) for name in added for one in with_their_imports([name], name))])
 
 

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 
+from .. import plugins
 from ..errors import ConfigError
 from .imports import imported_by
 from .rule import Rule
@@ -34,13 +34,7 @@ def known_rules(files: Iterable[Path] = ()) -> dict[str, Rule]:
 
 @cache
 def _installed() -> list[Rule]:
-    rules: list[Rule] = []
-    for entry in entry_points(group=ENTRY_POINTS):
-        try:
-            rules += _rules_in(entry.load())
-        except Exception as error:
-            raise ConfigError(f"the rules of {entry.value} do not load: {type(error).__name__}: {error}") from error
-    return rules
+    return [rule for _, rules in plugins.load(ENTRY_POINTS, lambda one: list(_rules_in(one))) for rule in rules]
 
 
 def _rules_in(target: object) -> Iterator[Rule]:

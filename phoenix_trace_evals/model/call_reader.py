@@ -4,8 +4,8 @@ import re
 
 from msgspec.structs import replace
 
-from ..conventions.chat import ChatMessage, Request
-from ..conventions.results import at_a_limit, is_masked, unwrap_arguments, unwrap_result
+from ..conventions.chat import ChatMessage, Request, is_masked
+from ..conventions.results import at_a_limit, unwrap_arguments, unwrap_result
 from ..values import beginning_of, canonical
 from .needs import ARGUMENTS, OUTCOMES, RESULTS
 from .outcomes import FINE, Outcome, Outcomes

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..conventions.chat import Request, Unanswered, is_masked
-from ..conventions.documents import documents_in, scores_of
+from ..conventions.results import documents_in, scores_of
 from ..conventions.runs import task_in
 from ..spans import names
 from ..values import items_of

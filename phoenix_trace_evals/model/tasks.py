@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ..conventions.results import is_masked
+from ..conventions.chat import is_masked
 from ..names_in_text import fits
 from ..privacy import digest, digest_in, distinct_name, redact
 from ..spans import names

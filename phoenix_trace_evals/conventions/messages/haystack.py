@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from ...values import as_text, items_of, structured
+from ...values import as_text, fields_in, items_of, structured
 from ..chat import MASKED, ChatMessage, Prompt, request_of, result_of
-from ..results.reprs import fields_in
 from .generic import mapping
 
 _MESSAGE = "ChatMessage(_role=<ChatRole."

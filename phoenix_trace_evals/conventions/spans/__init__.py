@@ -5,14 +5,12 @@ from functools import cache
 from ..definitions import SPAN_EVENTS, SPAN_KIND, SPAN_NAME, Computed, Convention, installed
 from . import (
     any_agent,
-    crewai,
     generic,
     google_adk,
     langfuse,
     mlflow,
     openinference,
     openllmetry,
-    otel_events,
     otel_genai,
     pydantic_ai,
     spring_ai,
@@ -23,15 +21,16 @@ from . import (
 # Phoenix adds OpenInference attributes to `gen_ai` spans, and loses tool results on the way, so those come later.
 # Events come later still, because they are fetched only for spans whose attributes have no content.
 _IN_ORDER = (
-    *(vercel_ai, mlflow, langfuse, spring_ai, any_agent, google_adk, openllmetry, pydantic_ai, otel_genai),
-    *(crewai, openinference, strands, otel_events, generic),
+    *(one.CONVENTION for one in (vercel_ai, mlflow, langfuse, spring_ai, any_agent, google_adk, openllmetry)),
+    *(pydantic_ai.CONVENTION, otel_genai.CONVENTION, openinference.CREWAI, openinference.CONVENTION),
+    *(strands.CONVENTION, otel_genai.IN_EVENTS, generic.CONVENTION),
 )
 COMMON = (openinference.CONVENTION, otel_genai.CONVENTION, generic.CONVENTION)
 
 
 @cache
 def conventions() -> list[Convention]:
-    return [*installed(Convention), *(module.CONVENTION for module in _IN_ORDER)]
+    return [*installed(Convention), *_IN_ORDER]
 
 
 @cache

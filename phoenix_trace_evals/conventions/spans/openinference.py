@@ -92,6 +92,10 @@ def _arguments(parameters: Any) -> str | None:
     return None if is_schema else canonical(value)
 
 
+def _task(tasks: Any) -> str | None:
+    return "\n".join(as_text(dig(task, "description")) for task in items_of(tasks)) or None
+
+
 CONVENTION = Convention(
     "OpenInference",
     marks=[],
@@ -134,3 +138,5 @@ CONVENTION = Convention(
     node_id=Span.GRAPH_NODE_ID,
     node_visit=["metadata.langgraph_checkpoint_ns", "metadata.langgraph_step"],
 )
+# Its instrumentor for CrewAI records the task in an attribute of its own.
+CREWAI = Convention(CONVENTION.name, marks="crew_tasks", advice=CONVENTION.advice, input=computed(_task, "crew_tasks"))

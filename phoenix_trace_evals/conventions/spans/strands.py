@@ -6,8 +6,7 @@ from ...values import dig
 from ..definitions import SPAN_EVENTS, Convention, computed
 from ..messages import prompt_in
 from ..messages.bedrock import result_text
-from .otel_events import bodies, detail
-from .otel_genai import INPUT
+from .otel_genai import INPUT, bodies, detail
 
 
 def _arguments(tool: Any, events: Any) -> Any:

@@ -1,19 +1,22 @@
-"""A tool's arguments and result, out of the wrappers that frameworks put around them."""
+"""A tool's arguments and result, out of their wrappers, and the documents that a retriever returned."""
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
+from openinference.semconv.trace import DocumentAttributes
 
-from ...values import as_text, beginning_of, structured
-from ..chat import is_masked
-from ..definitions import Inside, Wrapper, installed
-from . import frameworks, generic, langchain, mcp, traceloop
-from .reprs import fields_in
+from ..values import as_text, beginning_of, dig, fields_in, structured
+from .chat import is_masked
+from .definitions import Inside, Wrapper, installed
+from .wrappers import WRAPPERS
 
-__all__ = ["at_a_limit", "is_masked", "unwrap_arguments", "unwrap_result"]
+__all__ = ["at_a_limit", "documents_in", "is_masked", "scores_of", "unwrap_arguments", "unwrap_result"]
 
 _DEEPEST_WRAPPING = 8
+_NUMBER = (float, int)
+_SCORE_KEYS = ("score", "relevance_score", "similarity", "distance", "_distance")
 
 
 class Unwrapped(msgspec.Struct, gc=False):
@@ -31,8 +34,7 @@ class _Known(NamedTuple):
 
 @cache
 def _known() -> _Known:
-    own = [langchain.WRAPPER, mcp.WRAPPER, traceloop.WRAPPER, *frameworks.WRAPPERS, generic.WRAPPER]
-    wrappers = [*installed(Wrapper), *own]
+    wrappers = [*installed(Wrapper), *WRAPPERS]
     keys = frozenset(key for wrapper in wrappers for key in wrapper.keys)
     return _Known(wrappers, keys, tuple(start for wrapper in wrappers for start in wrapper.reprs))
 
@@ -92,3 +94,30 @@ def unwrap_arguments(text: str) -> Any:
 def at_a_limit(text: str) -> bool:
     """Exporters cut values at a round length and leave no mark."""
     return len(text) >= 32 and (len(text) % 32 == 0 or len(text) % 50 == 0)
+
+
+def documents_in(output: str | None) -> list[Any] | None:
+    value = structured(output or "[]")
+    if isinstance(value, dict):
+        value = next((inner for inner in value.values() if isinstance(inner, list)), None)
+    return value if isinstance(value, list) else None
+
+
+def scores_of(documents: list[Any]) -> tuple[float, ...]:
+    """Empty, unless every document has one."""
+    scores = []
+    for document in documents:
+        score = dig(document, DocumentAttributes.DOCUMENT_SCORE)
+        if not isinstance(score, _NUMBER):
+            score = _other_score(document)
+        if math.isnan(score):
+            return ()
+        scores.append(float(score))
+    return tuple(scores)
+
+
+def _other_score(document: Any) -> float:
+    """LangChain's documents have no score of their own, so retrievers put one in the metadata."""
+    metadata = structured(dig(document, DocumentAttributes.DOCUMENT_METADATA))
+    candidates = dig(document, "score"), *(dig(metadata, key) for key in _SCORE_KEYS)
+    return next((value for value in candidates if isinstance(value, _NUMBER)), math.nan)
