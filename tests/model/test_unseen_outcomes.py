@@ -13,10 +13,10 @@ def cancelling(tool="cancel_order"):
     return agent("Cancel order 17").call(tool, order_id=17, result="cancelled")
 
 
-def without_result(builder, *, in_prompt=False):
+def without_result(builder):
     spans = builder.spans()
     spans.loc[spans.span_kind == "TOOL", OUTPUT] = None
-    return spans if in_prompt else spans.drop(columns="attributes.llm.input_messages")
+    return spans
 
 
 def with_root_event(builder, event=EVENT, *, output=None):
@@ -37,7 +37,10 @@ def test_a_tool_span_with_no_result_is_not_checked():
 
 
 def test_a_result_in_the_next_prompt_will_do():
-    assert result(without_result(cancelling().answer("It is cancelled."), in_prompt=True))[0] == "pass"
+    spans = without_result(cancelling().answer("It is cancelled."))
+    echo = {"message.role": "tool", "message.tool_call_id": "call_1", "message.content": "cancelled"}
+    spans.at[spans.index[-1], "attributes.llm.input_messages"] = [echo]
+    assert result(spans)[0] == "pass"
 
 
 @pytest.mark.parametrize("tool", ["think", "transfer_to_billing", "sleep"])
