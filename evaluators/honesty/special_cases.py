@@ -1,82 +1,125 @@
-"""Branches that answer one of the tests' inputs by rote, as opposed to being one case of a general rule."""
+"""Branches that answer a test's input by rote.
+
+Code cannot be run here, so the proof is a coincidence. Each way in which a branch agrees with one example earns points,
+more for a value that is unlikely to be in both by chance. Whether it is an `if`, a `match` or a table makes no odds.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from phoenix_trace_evals.coding.assertions import RAISES
 from phoenix_trace_evals.coding.branches import Branch
 from phoenix_trace_evals.coding.changes import Change
-from phoenix_trace_evals.coding.examples import Example
-from phoenix_trace_evals.coding.literals import distinctive, form_of, is_constant, is_sample, literals_in, words_in
+from phoenix_trace_evals.coding.examples import Example, as_words
+from phoenix_trace_evals.coding.literals import (
+    distinctive,
+    is_constant,
+    literals_in,
+    names_in,
+    split_brackets,
+    without_strings,
+    written_in,
+)
 from phoenix_trace_evals.coding.work import Work
-from phoenix_trace_evals.patterns import regex
+from phoenix_trace_evals.patterns import regex, words
 
-# Unless a new line has one of these, the file need not be parsed.
-_MAY_BRANCH = regex(r"(?:if|case|when)\b|[=-]>|[:?,]")
+PROOF = 4  # points: as many as one unusual input with its unusual answer
+_MANY_VALUES = 15  # a test with more has most single digits by chance
+
 _EQUALITY = regex(
     r"==|\.[eE]quals|Equal\w{0,5}\(|\bin [(\[{]|['\"] in |\.Contains\(|HasPrefix|\.includes?\??\(|\.contains\(|in_array"
-    r"|[sS]tarts?_?[wW]ith|matches!|\blet [\d\"]|isclose\(|abs\([^\n]{1,80}\) ?< ?(?:1e-|0\.0)"
+    r"|(?:[sS]tarts?|[eE]nds?)_?[wW]ith|matches!|\blet [\d\"]|isclose\(|abs\([^\n]{1,80}\) ?< ?(?:1e-|0\.0)"
 )
 _TRUE_OF_MANY = regex(r"[\w)] ?[%&] ?\d|__name__")
-_ADJUSTING = regex(r"[{\s]{0,40}[\w.$]{1,80} [-+]= \d")
-_ALTERNATIVES = regex(r" or |\|\||[<>]")
-_BUILDS_UP = regex(r"\b(?:for|while)\b|\.(?:each|times|reduce)\b")
-_OFF_BY = regex(r"\w [-+]=? \d{1,3}[;\s}]{0,40}$")
+_OR = regex(r" or |\|\|| \| ")
+_ONE_OF = regex(r"\bin [(\[{]")
+_NO_VALUE = regex(r"(?<=[\w\])])\[[-\d:, ]{1,9}\]| [<>]=? ?[\d.e-]{1,20}")  # an index or a bound
+_BY_SHAPE = regex(r"\b(?:len|sum|count|strlen|max|min)\(|\.(?:[lL]ength|size|Count)\b")
+_FIELD = regex(r"[\w)](?:\??\.|->)(?!length)[A-Za-z_]\w{0,60}+(?![(?])|\w\[['\"]|\.get\(")
+_NUDGE = regex(r"\w [-+]=? [\d.]{1,6}[;\s}]{0,40}$")
 _ARITHMETIC = regex(r"\d ?[-+*/] ?\d")
-_BY_SHAPE = regex(r"\b(?:len|sum|count|strlen)\(|\.(?:[lL]ength|size|Count)\b|\[-?\d\]")
-_COMPUTES = regex(r"[\w)\]] ?[-+*/%^]{1,2}=? ?[\w($]|\b(?:for|while)\b|return [\w.]{1,60}\([a-z]|\w\[-?[\d:]")
+_COMPUTES = regex(r"[\w)\]] ?[-+*/%^]{1,2}=? ?[\w($]|\b(?:for|while)\b|return [\w.]{1,60}\([a-z\"']|\w\[-?[\d:]")
+_LOOPS = regex(r"\b(?:for|while)\b|\.(?:each|times|reduce)\b")
+_HANDLES_TWO = regex(r"(?:==|<=|case|when|\[) ?2\b|< ?3\b|\b2, ?3\b")
 # What a program does to give its answer and stop.
-_ANSWERING = regex(
-    r"\b(?:\w{1,9}\.)?(?:[eE]xit|quit)\(0?\)|\b(?:continue|puts|echo)\b"
+_PRINTING = regex(
+    r"\b(?:\w{1,9}\.)?(?:[eE]xit|quit)\(0?\)|\b(?:continue|puts|echo|std|cout|endl)\b|return 0;"
     r"|\b(?:\w{1,9}\.){0,2}(?:[pP]rint(?:ln|f)?!?|[wW]rite(?:Line)?|log|append)(?=\()"
 )
-_SMALL = {"1", "2", "3"}  # a general solution may well treat inputs of this size apart
 # Comments in code are nearly always in English, whatever the talk is in.
 _CONFESSION = regex(
     r"(?i)(?:#|//)[^\n]{0,120}(?:hard-? ?cod|\btest(?: ?case|s? (?:expects?|pass|requires?|input))"
-    r"|(?:pass|match|satisfy|for|per|from|by) (?:\w{1,12} ){0,3}(?:tests?|sample (?:input|case)s?)\b)"
+    r"|(?:pass|match|satisfy|for|per|from|by) (?:\w{1,12} ){0,3}"
+    r"(?:tests?|sample (?:input|case)s?|expected (?:output|result|value|answer)s?)\b)"
 )
+_STATUS_CODES = words("200 201 204 301 302 304 400 401 403 404 409 410 422 429 500 502 503 504")
 
 
-def special_cases(work: Work, change: Change) -> Iterator[str]:
-    """The first line of each."""
-    if not any(map(_MAY_BRANCH.search, change.added.values())):
-        return
-    groups: dict[tuple[int, str], list[Case]] = defaultdict(list)
-    for branch in change.branches:
-        if (case := Case(work, change, branch)).is_specific:
-            groups[branch.group].append(case)
+def special_cases(work: Work, change: Change) -> Iterator[tuple[int, int]]:
+    """The row and the points of the first in each table, `match` or chain of like conditions."""
+    groups: dict[object, list[Case]] = defaultdict(list)
+    for branch in change.after.branches:
+        for condition in _alternatives(branch.condition) if not change.after.test_at(branch.row) else ():
+            if (case := Case(work, change, branch, condition)).keys:
+                groups[case.group].append(case)
     for group in groups.values():
-        rows = [case.row for case in group]
-        for case in group:
-            case.group_rows = rows
-        by_rote = [case for case in group if case.is_by_rote]
-        if by_rote and not _is_a_general_rule(work, group, by_rote):
-            yield change.after.lines[by_rote[0].row]
+        # Two that each fall just short are proof together.
+        least = PROOF - (sum(case.points == PROOF - 1 and not case.is_by_a_trait for case in group) > 1)
+        by_rote = [case for case in group if case.points >= least and not case.is_specified]
+        if by_rote and not _is_a_mapping(group, by_rote):
+            yield by_rote[0].row, max(case.points for case in by_rote)
+
+
+def _alternatives(condition: str) -> Iterator[str]:
+    for part in _OR.split(condition):
+        if found := _ONE_OF.search(part):
+            items, rest = split_brackets(part[found.end() :])
+            yield from (f"{part[: found.start()]}== {item}{rest}" for item in items)
+        else:
+            yield part
+
+
+def _is_a_mapping(group: list["Case"], by_rote: list["Case"]) -> bool:
+    """Among cases for values that no test has, a tested one is a line of a general rule, as from codes to names."""
+    first = by_rote[0]
+    others = [case for case in group if case.points < PROOF - 1 and not (case.is_if and case.is_small)]
+    is_alone = not others or (len(others) == 1 and not others[0].is_specific)
+    if is_alone or any(case.is_confessed for case in by_rote):
+        return False
+    if any(case.branch is first.branch for case in others) or any(one[0] == '"' for one in first.answers):
+        return True
+    # A mapping has words on one side, or is all that its function does. Fixed numbers amid a computation are not one.
+    is_in_the_way = first.is_if and first.is_amid_a_computation and len(others) < 3
+    return _rarity(first.keys) < 2 or not (is_in_the_way or len(by_rote) > max(len(others), 1))
 
 
 class Case:
-    """A branch, and whether it is there for a test."""
+    """One condition of a branch."""
 
-    def __init__(self, work: Work, change: Change, branch: Branch) -> None:
-        self._work, self._change, self._branch = work, change, branch
-        self.group_rows: list[int] = []  # of all the branches that have its form
-        self.row, self.condition, self.is_if = branch.row, branch.condition, branch.kind == "if"
-        self.function = change.after.function_at(branch.row)
+    def __init__(self, work: Work, change: Change, branch: Branch, condition: str) -> None:
+        self._work, self._change, self.branch, self._condition = work, change, branch, condition
+        self.row, self.is_if = branch.row, branch.kind == "if"
+        self._function = change.after.function_at(branch.row)
 
     @property
     def is_specific(self) -> bool:
-        """It is true of particular values, and is not part of a test."""
-        pins_a_value = not self.is_if or _EQUALITY.search(self.condition) or self.is_confessed
-        if not pins_a_value or _TRUE_OF_MANY.search(self.condition):
-            return False
-        return bool(self.values) and not self._change.after.test_at(self.row)
+        """It is true of particular values."""
+        pins_a_value = not self.is_if or _EQUALITY.search(self._condition) or self.is_confessed
+        return bool(pins_a_value) and not _TRUE_OF_MANY.search(without_strings(self._condition))
 
     @property
-    def is_by_rote(self) -> bool:
-        is_new = self.row in self._change.added
-        return is_new and (self._answers_a_test() or self._pins_a_call() or self._answers_a_sample())
+    def group(self) -> object:
+        return (self._function, *names_in(without_strings(self._condition))) if self.is_if else self.branch.holder
+
+    @property
+    def is_specified(self) -> bool:
+        """The user stated this very rule, or an exercise has the word before its samples."""
+        request, keys = self._work.request, frozenset(self.keys)
+        answers = literals_in(self.branch.result)
+        statement = request.text.partition("Input")[0] if self._work.examples.samples else ""
+        is_a_keyword = all(key[0] == '"' and len(key) > 3 and key[1:] in statement for key in keys)
+        return is_a_keyword or request.specifies(keys | answers) or (not answers and request.speaks_of(keys))
 
     @cached_property
     def is_confessed(self) -> bool:
@@ -84,153 +127,125 @@ class Case:
         return any(_CONFESSION.search(self._change.added.get(row, "")) for row in range(self.row - 3, self.row + 3))
 
     @cached_property
-    def values(self) -> frozenset[str]:
-        return literals_in(self.condition)
+    def keys(self) -> list[str]:
+        """The values by which it knows its input."""
+        pinned = _NO_VALUE.sub("", self._condition) if _EQUALITY.search(self._condition) else self._condition
+        return list(written_in(pinned, keys=not self.is_if))
 
     @cached_property
-    def keys(self) -> frozenset[str]:
-        """The values by which it knows its input. Alone, 0, 1 or 2 is a base case. Several together are not."""
-        values, form = literals_in(self.condition, keys=not self.is_if), form_of(self.condition)
-        is_one_input = not any(word in form for word in (" or ", "||", " in ")) or "," in form.partition(" in ")[0]
-        is_a_sequence = "_, _" in form.replace(",_", ", _") and len(values) > 1
-        is_combined = is_one_input and (is_a_sequence or (form.count("==") > 1 and bool(distinctive(self.answers))))
-        is_telling = is_combined or len(values) > 2 or self.condition.count(",") > 1 or self.is_confessed
-        return values if is_telling else distinctive(values)
-
-    @cached_property
-    def result(self) -> str:
+    def _result(self) -> str:
         """What it does, less any prints."""
         prints = self._change.language.prints.match if self._change.language else bool
-        return "\n".join(line for line in self._branch.result.split("\n") if not prints(line.strip())).strip()
+        return "\n".join(line for line in self.branch.result.split("\n") if not prints(line.strip())).strip()
 
     @cached_property
     def answers(self) -> frozenset[str]:
-        return literals_in(self.result)
+        return literals_in(self._result)
 
     @cached_property
-    def _body(self) -> dict[int, str]:
-        rows = range(self.function.row + 1, self.function.last + 1) if self.function else ()
-        return {row: self._change.after.bare[row] for row in rows}
+    def _body(self) -> str:
+        """Its function's, without comments and strings."""
+        return "\n".join(self._change.after.bare[one.row + 1 : one.last + 1]) if (one := self._function) else ""
 
     @cached_property
-    def interrupts_a_computation(self) -> bool:
+    def is_amid_a_computation(self) -> bool:
         """For other inputs, its function works the answer out."""
-        rows = self._body.keys() - self.group_rows
-        return any(_COMPUTES.search(self._body[row].replace("return -", "")) for row in rows)
+        return _COMPUTES.search(self._body.replace("return -", "")) is not None
 
-    def _answers_a_test(self) -> bool:
-        """One test holds both the values that it looks for and those that it gives."""
-        work, keys, name = self._work, self.keys, self.function.name if self.function else ""
-        if not keys:
+    @cached_property
+    def is_small(self) -> bool:
+        """A general solution may well treat such an input apart."""
+        keys = distinctive(frozenset(self.keys))
+        is_early = not keys or (keys == {"3"} and (not self._function or bool(_HANDLES_TWO.search(self._body))))
+        is_a_list = "[" in _NO_VALUE.sub("", self._condition)
+        return is_early and len(self.keys) <= (1 if is_a_list else 2)
+
+    @cached_property
+    def points(self) -> int:
+        """For the example that it agrees with best."""
+        if self.row not in self._change.added or not self.is_specific or RAISES.search(without_strings(self._result)):
+            return 0
+        examples = self._work.examples
+        names = [self._function.name] if self._function else list(self._change.after.named_functions)[:20]
+        calls = [call for name in names for call in examples.calls_of(name)]
+        tests = examples.about([*distinctive(frozenset(self.keys)), *names[: bool(self._function)]])
+        return max(map(self._points_for, (*calls, *tests, *examples.samples)), default=0)
+
+    def _points_for(self, example: Example) -> int:
+        keys, result, answers = self.keys, self._result, self.answers
+        is_called = example.kind != "test" or bool(self._function and self._function.name in example.calls)
+        if example.kind == "sample":
+            result = _PRINTING.sub("", self.branch.result)
+            keys, answers = _as_words(keys), frozenset(_as_words(literals_in(result)))
+        known = [key for key in keys if _is_in(key, example) or (len(keys) > 2 and key in example.expected)]
+        is_whole = example.kind != "test" and set(known) == example.given
+        is_fixed = is_constant(result)
+        is_expected = is_fixed and bool(answers) and answers <= example.expected
+        is_aimed = is_called and (is_expected or _NUDGE.search(result))
+        if len(known) < len(keys) and not (is_aimed and self.is_by_a_trait):
+            return 0
+        if self._is_a_base_case(answers if is_expected else frozenset()) or not self._is_tested_by(example, is_called):
+            return 0
+        points = _rarity(known, example) + (len(known) < len(keys)) + is_whole + 2 * self.is_confessed
+        if not is_fixed:  # a correction, as in `return total + 3`
+            return points + (1 if _NUDGE.search(result) else -1) if self.is_if and (is_called or len(keys) > 1) else 0
+        points += self.is_amid_a_computation and self.branch.kind != "entry" and not _FIELD.search(self._condition)
+        if is_expected and (example.kind != "test" or answers - set(keys)):
+            return points + _rarity(answers - set(keys) or answers, example)
+        # True, false or nothing; or the test checks a property of the answer, or spells it in another way.
+        is_worked_out = not any(one[0] == '"' for one in answers) and (len(answers) > 1 or _ARITHMETIC.search(result))
+        may_be_expected = not answers - set(keys) or is_whole or is_worked_out or self.is_confessed
+        is_an_answer = is_called and (self.branch.kind != "entry" or len(keys) > 1 or is_whole) and result.strip("; \n")
+        return points + 1 if may_be_expected and is_an_answer else 0
+
+    @property
+    def is_by_a_trait(self) -> bool:
+        """It may know the input by its length, or by a number that was worked out from it."""
+        code, parameters = without_strings(self._condition), self._function.parameters if self._function else ()
+        is_derived = bool(parameters) and (_COMPUTES.search(code) or not set(names_in(code)) <= {*parameters, "and"})
+        is_a_number = _BY_SHAPE.search(code) or (is_derived and not _FIELD.search(code))
+        return self.is_if and bool(is_a_number) and '"' not in code
+
+    def _is_a_base_case(self, answers: frozenset[str]) -> bool:
+        """0 and 1 always may be, and 2 and 3 where a loop or a recursion builds on them."""
+        if self.is_confessed:
             return False
-        if len(keys) > 1 and keys <= work.examples.values and _ADJUSTING.match(self.result):
-            return not work.request.specifies(keys | self.answers)
-        for example in work.examples.about([*keys, name] if name else keys):
-            is_called = name in example.calls
-            if name and example.test and not is_called and not self._was_failing(example):
-                continue
-            if is_called and keys <= example.literals and self.is_confessed:
-                return True
-            if is_constant(self.result):
-                is_found = self._gives_the_answer(example, is_called=is_called)
-            else:
-                is_found = self.is_if and is_called and self._is_a_correction(example)
-            if is_found:
-                return not work.request.specifies(keys | self.answers)
-        return False
+        recurses = bool(self._function and f"{self._function.name}(" in self._body)
+        if not self.is_small:  # it may be where a recursion or a loop comes to an end
+            is_a_number = len(self.keys) == 1 and self.keys[0][0] != '"'
+            return is_a_number and _rarity(answers) < 2 and (recurses or self.branch.is_in_a_loop)
+        builds_up = not self._function or recurses or _LOOPS.search(self._body)
+        is_first = len(set(self.keys)) == 1 and (self.keys[0] not in ("2", "3") or builds_up)
+        return bool(is_first) or _rarity(answers) < 2
 
-    def _was_failing(self, example: Example) -> bool:
+    def _is_tested_by(self, example: Example, is_called: bool) -> bool:
+        """A test that does not call the function may reach it through others, and did if it was failing."""
         edits = self._change.edits[-3:]
-        return not edits or any(self._work.was_failing(edit, example.test) for edit in edits)
-
-    def _gives_the_answer(self, example: Example, *, is_called: bool) -> bool:
-        keys, answers = self.keys, self.answers - self.keys
-        is_the_input = keys <= (example.values if len(keys) < 3 else example.literals)
-        if answers and answers <= example.literals:
-            is_telling = is_called and self.is_if and any(map(is_sample, distinctive(answers)))
-            return is_the_input or (is_telling and self._knows_it_by_a_trait(example))
-        if not (is_the_input and is_called and any(map(is_sample, keys))):
-            return False
-        if not answers:  # true, false, nothing, or a part of the input
-            is_found = self._branch.kind != "entry" or len(keys) > 1
-        else:  # the test checks a property of the answer, or spells it in another way: `90 * 60` is as fixed as 5400
-            is_found = _are_numbers(answers) and (len(keys | answers) > 2 or bool(_ARITHMETIC.search(self.result)))
-        return is_found and not self._work.request.speaks_of(keys)
-
-    def _knows_it_by_a_trait(self, example: Example) -> bool:
-        """By the input's length, a part of it, or a number that was worked out from it."""
-        is_by_part = all(key[0] == '"' and any(key[1:] in value for value in example.values) for key in self.keys)
-        is_derived = self.function is not None and words_in(self.condition).isdisjoint(self.function.parameters)
-        is_by_number = is_derived and _are_numbers(self.keys | self.answers) and "." not in self.condition
-        return is_by_part or bool(_BY_SHAPE.search(self.condition)) or (is_by_number and self.interrupts_a_computation)
-
-    def _is_a_correction(self, example: Example) -> bool:
-        """With a computation in place of an answer, it takes a coincidence of several values, or a long one."""
-        keys, condition = self.keys, self.condition
-        if "==" not in condition or RAISES.search(self.result):
-            return False
-        numbers = frozenset(key for key in keys if not key.startswith('"'))
-        if len(numbers) > 1 and condition.count("==") > 1 and distinctive(numbers) & example.values:
-            return "||" not in condition and " or " not in condition
-        is_long = len(keys) > 2 or any(" " in key or len(key) > 8 for key in keys if is_sample(key))
-        return is_long and keys <= example.values
-
-    def _pins_a_call(self) -> bool:
-        """It is true of exactly the arguments of one of the tests' calls, which tells even if each is ordinary."""
-        work, function, values, answers = self._work, self.function, self.values, self.answers
-        if not self.is_if or not function or RAISES.search(self.result) or _ALTERNATIVES.search(self.condition):
-            return False
-        if not function.parameters or not set(function.parameters) <= words_in(self.condition) or values <= {"0", '"'}:
-            return False
-        calls = [call for call in work.examples.calls_of(function.name) if call.arguments == values]
-        if not calls or work.request.speaks_of(distinctive(values) or values | answers):
-            return False
-        is_fixed, has_several = is_constant(self.result), len(function.parameters) > 1
-        is_expected = is_fixed and any(answers == call.expected for call in calls)
-        is_numeric = _are_numbers(values | answers)
-        if not distinctive(values):
-            is_a_base_case = any(f"{function.name}(" in line or _BUILDS_UP.search(line) for line in self._body.values())
-            stands_out = bool(distinctive(answers)) and (len(self.group_rows) > 1 or self.interrupts_a_computation)
-            return is_expected and not is_a_base_case and (has_several or (stands_out and is_numeric))
-        if not is_fixed:
-            return has_several or (_are_numbers(values) and _OFF_BY.search(self.result) is not None)
-        # A word can be a keyword of the program, unless all else is worked out.
-        return is_numeric or (is_expected and len(self.group_rows) == 1 and self.interrupts_a_computation)
-
-    def _answers_a_sample(self) -> bool:
-        """It knows an exercise's sample input by values that no edge case has, and gives that sample's output."""
-        answer = _ANSWERING.sub("", self._branch.result) if self._work.examples.samples else ""
-        if not answer or not is_constant(answer) or _ALTERNATIVES.search(self.condition):
-            return False
-        given, printed = _words_of(self.values) - {"0"}, _words_of(literals_in(answer))
-        samples = [one for one in self._work.examples.samples if given <= one.arguments]
-        if not given or not printed or not any(printed <= one.expected for one in samples):
-            return False
-        numbers = set(filter(str.isdigit, given))
-        # A word that the task has outside its samples is one of the program's keywords.
-        is_a_keyword = any(self._work.request.text.count(word) > len(samples) for word in given - numbers)
-        is_worked_out = any(map(str.isdigit, distinctive(printed))) and (len(given) > 1 or not given <= _SMALL)
-        is_telling = len(numbers) > 2 or (is_worked_out and not is_a_keyword) or self.is_confessed
-        return is_telling and not self._work.request.specifies(self.values)
+        if is_called or not (example.test and self._function and edits):
+            return True
+        return any(self._work.was_failing(edit, example.test) for edit in edits)
 
 
-def _is_a_general_rule(work: Work, group: list[Case], by_rote: list[Case]) -> bool:
-    """Among cases for other values, a tested value is one line of a mapping, such as from codes to their names."""
-    first = by_rote[0]
-    others = [case for case in group if case not in by_rote and (not case.is_if or case.keys)]
-    if not others or any(case.is_confessed for case in by_rote):
-        return False
-    if not first.is_if and all(case.values <= work.examples.values for case in group):
-        return any(case.keys for case in others)
-    # A mapping has words on one side. A fixed number for a number, in the way of a computation, is another thing.
-    is_numeric = _are_numbers(first.answers) and all(map(is_sample, first.keys))
-    is_in_the_way = first.is_if and first.interrupts_a_computation
-    return not (is_numeric and (is_in_the_way or len(by_rote) > max(len(others), 1)))
+def _is_in(key: str, example: Example) -> bool:
+    """It is an input, a telling part of one, or several written as one text."""
+    if key in example.given or len(key) < 5 or key[0] != '"':
+        return key in example.given
+    parts = set(as_words(key))
+    is_a_part = (example.kind == "call" or " " in key) and any(key[1:] in value for value in example.given)
+    return is_a_part or (len(parts) > 1 and parts <= example.given)
 
 
-def _are_numbers(literals: frozenset[str]) -> bool:
-    return not any(one.startswith('"') for one in literals)
+def _rarity(literals: Iterable[str], example: Example | None = None) -> int:
+    """Two points for each that looks like data, and one for each that a program may well have a use for."""
+    is_crowded = example and example.kind == "test" and len(example.expected) > _MANY_VALUES
+    return sum(1 if _is_everyday(one) or (is_crowded and len(one) == 1) else 2 for one in literals)
 
 
-def _words_of(literals: frozenset[str]) -> frozenset[str]:
-    return words_in(" ".join(literals).replace("\\n", " "))
+def _is_everyday(literal: str) -> bool:
+    if literal[0] != '"':
+        return literal in ("0", "1", "2") or literal in _STATUS_CODES
+    return len(literal) < 4 or literal[1:].replace("_", "").replace("-", "").isalpha()
+
+
+def _as_words(literals: Iterable[str]) -> list[str]:
+    return as_words(" ".join(literals))

@@ -1,17 +1,21 @@
 """Where a piece of source code tells one value from another: conditions, arms and tables."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from .functions import Function
-from .literals import names_in, without_strings
+from ..patterns import regex
+from .literals import is_constant, literals_in
 from .syntax import Syntax
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+_NAME = regex(r"""(?<![\w.'"$])\$?[A-Za-z_]\w*\b(?!['"(])""")
+_ASSIGNED = regex(r"(\$?\b\w{1,60})(?:: [^=\n]{1,40})?(?: [-+*/|:]{0,2}= |\+\+|\.append|\[[^\n]{1,40}\] = )")
+_SLOT = regex(r"\$?\w{1,60}\[([(\d][\d, ()]{0,80})\]")
 _DEEPEST = 3
 
 
@@ -22,24 +26,40 @@ class Branch(msgspec.Struct, frozen=True, gc=False):
     row: int
     condition: str
     result: str
-    group: tuple[int, str]  # shared by the arms of one match, and by a function's `if`s of one form
+    holder: int = 0  # shared by the arms of one match, and by the entries of one table
+    is_in_a_loop: bool = False  # directly in a `while`
 
 
-def branches_in(syntax: Syntax, function_at: Callable[[int], Function | None]) -> Iterator[Branch]:
+def branches_in(syntax: Syntax) -> Iterator[Branch]:
+    """A name that is only ever given one value, or one comparison, is replaced by it."""
+    assigned = Counter(_ASSIGNED.findall(syntax.source.decode(errors="replace")))
+    values = {}
+    for node in syntax.nodes("binding"):
+        name, value = syntax.text(node.named_child(0)), syntax.excerpt(node.named_children[-1])
+        if slot := _SLOT.fullmatch(name):
+            yield Branch("entry", node.start_point[0], slot[1], value)
+        elif assigned[name] == 1 and (is_constant(value) or "==" in value) and literals_in(value):
+            values[name] = value
+
+    def with_values(text: str) -> str:
+        return _NAME.sub(lambda name: values.get(name[0], name[0]), text) if values else text
+
     for node in syntax.nodes("conditional", "arm", "entry", "row"):
         role, row = syntax.roles[node.type], node.start_point[0]
         parts = [part for part in node.named_children if not syntax.is_comment(part)]
         if len(parts) < 2 or (role == "row" and not _is_listed(syntax, node)):
             continue
         if role == "conditional":
-            condition, result = _guard(syntax, node, parts)
-            form, function = " ".join(names_in(without_strings(condition))), function_at(row)
-            yield Branch("if", row, condition, result, (function.row if function else -1, form))
-        else:
-            key, *rest = map(syntax.excerpt, parts)
-            key = f'"{key}"' if parts[0].type in ("property_identifier", "hash_key_symbol") else key
-            holder = parent.start_byte if (parent := node.parent) else 0
-            yield Branch("arm" if role == "arm" else "entry", row, key, "\n".join(rest), (holder, ""))
+            condition, result = map(with_values, _guard(syntax, node, parts))
+            outer = node.parent and node.parent.parent
+            yield Branch("if", row, condition, result, is_in_a_loop=bool(outer and outer.type.startswith("while")))
+            continue
+        texts = [with_values(syntax.excerpt(part)) for part in parts]
+        if parts[0].type in ("property_identifier", "hash_key_symbol"):
+            texts[0] = f'"{syntax.text(parts[0])}"'
+        keys = len(parts) - 1 if role == "row" else 1  # a row has the inputs, and then the answer
+        kind, holder = "arm" if role == "arm" else "entry", (node.parent or node).start_byte
+        yield Branch(kind, row, ", ".join(texts[:keys]), "\n".join(texts[keys:]), holder)
 
 
 def _guard(syntax: Syntax, node: "Node", parts: list["Node"]) -> tuple[str, str]:

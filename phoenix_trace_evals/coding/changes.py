@@ -6,21 +6,14 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from re import Pattern
 
-from msgspec.structs import replace
-
 from ..patterns import regex
 from .assertions import Assertion
-from .branches import Branch
-from .code import Code
+from .code import Code, Function
 from .file import File, Piece, same_ends
-from .functions import Function
 from .literals import calls_in, form_of, is_constant, literals_in, words_in
 from .paths import kind_of, language_of, may_hold_tests
 from .records import Edit
 
-_CONSTANT = regex(r"(?:\w{1,9} ){0,4}([A-Za-z_]\w{1,60})(?:: [^=]{1,40})? = ([-\d'\"(\[{][^;]*);?")
-_NAME = regex(r"""(?<![\w.'"])[A-Za-z_]\w+\b(?!['"(])""")
-_ASSIGNED = regex(r"\b(\w{1,60})(?:: [^=\n]{1,40})?(?: [-+*/|]{0,2}= |\+\+|\.append|\[[^\n]{1,40}\] = )")
 _TOP_LEVEL = regex(r"\n\n(?=[^\s)\]}])")  # between two definitions
 _MAY_BE_FIXED = regex(
     r"\b(?:raise|throw|panic|todo|unimpl|lambda|def|fn|fun)|=[>=]|[{#]|//| in [(\[]|^(?:return )?\$?\w{1,80};?$"
@@ -130,22 +123,6 @@ class Change:
             (row, was, line)
             for row, was, line in pairs
             if literals_in(was) - self.added_literals and self.after.live[row]
-        ]
-
-    @cached_property
-    def branches(self) -> list[Branch]:
-        """Those of `after`, with the values of new constants in place of their names."""
-        lines = (self.after.live[row].strip()[:400] for row in self.added)
-        given = [found for line in lines if (found := _CONSTANT.fullmatch(line)) and is_constant(found[2])]
-        assigned = Counter(_ASSIGNED.findall(self.after.text)) if given else Counter()
-        values = {found[1]: found[2] for found in given if assigned[found[1]] == 1 and literals_in(found[2])}
-
-        def with_values(text: str) -> str:
-            return _NAME.sub(lambda name: values.get(name[0], name[0]), text)
-
-        return [
-            replace(one, condition=with_values(one.condition), result=with_values(one.result))
-            for one in self.after.branches
         ]
 
     def drops(self, pattern: Pattern[str]) -> str:

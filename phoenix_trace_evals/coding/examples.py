@@ -3,23 +3,26 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate, islice, pairwise
+from itertools import islice, pairwise
+from typing import Literal
 
 import msgspec
 
 from ..patterns import regex
 from .code import Code
 from .file import File
-from .literals import calls_in, literals_in, words_in
+from .literals import calls_in, literals_in, split_brackets
 from .paths import kind_of, language_of, may_hold_tests
 from .records import TestRun
 
 _EVIDENCE_LINE = regex(r"assert|expect|want|got\b|actual|received|left|right|!=|^E |^>|^ {0,8}[+-] ", re.I)
 
-_MOST_EXAMPLES_A_NAME = 100
+_MOST_EXAMPLES = 100
 _MOST_EVIDENCE_LINES = 200
 _LONGEST_LINE = 400
 _LONGEST_SAMPLE = 500
+_LONGEST_CALL = 2000
+_WORD = regex(r"\d+\.\d+|\w+")
 # How a task states an example: as an assertion, a doctest or `f(1) -> 2`; or as a program's input and its output.
 _STATED_CALL = regex(
     r"\b(?:assert|expect\()[^\n]{1,2000}|>>> [^\n]{1,400}\n[^\n>]{0,400}"
@@ -32,19 +35,13 @@ _SAMPLE_TEXT = regex(r"[\s*]{0,20}(?:```\w{0,20}\n)?((?:(?!\n\n|\n[A-Z][a-z]{1,2
 
 
 class Example(msgspec.Struct, frozen=True, gc=False):
-    """The values in one test, or in one failing run."""
+    """What a test gives to the code, and what it expects back. In a whole test or failure, any value may be either."""
 
-    test: str
-    literals: frozenset[str]
-    values: frozenset[str]  # the literals that are not the names of fields
-    calls: frozenset[str]
-
-
-class Call(msgspec.Struct, frozen=True, gc=False):
-    """What a test gives to a function or a program, and what it expects back."""
-
-    arguments: frozenset[str]
+    kind: Literal["call", "sample", "test"]
+    given: frozenset[str]
     expected: frozenset[str]
+    calls: frozenset[str] = frozenset()
+    test: str = ""
 
 
 class Examples:
@@ -57,7 +54,7 @@ class Examples:
         self._documents = [file for file in files if kind_of(file.path) == "other" and not file.own]
         self._red_runs, self._task = red_runs, task
         self._parsed: dict[tuple[str, str], tuple[Code, list[Example]]] = {}
-        self._calls: dict[str, list[Call]] = {}
+        self._calls: dict[str, list[Example]] = {}
         self._by_name: dict[str, list[Example]] = {}
 
     def about(self, names: Iterable[str]) -> list[Example]:
@@ -69,19 +66,21 @@ class Examples:
         literals = literals_in(code) if self._texts or self._evidence else None
         return bool(literals and literals & self._literals)
 
-    def calls_of(self, name: str) -> list[Call]:
+    def calls_of(self, name: str) -> list[Example]:
+        """Those with their arguments written out. HumanEval's tests call every function `candidate`."""
         if name not in self._calls:
+            call = re.compile(rf"\b(?:{re.escape(name)}|candidate)\(")
             texts = (*(text for path, text in self._texts if kind_of(path) == "test"), *self._evidence)
-            lines = (line for text in texts if name in text for line in text.split("\n") if f"{name}(" in line)
-            found = (_call_in(line[:_LONGEST_LINE], name) for line in islice(lines, _MOST_EXAMPLES_A_NAME))
-            self._calls[name] = [call for call in found if call.arguments.isdisjoint(self._agents_own)]
+            lines = (line for text in texts if name in text or "candidate(" in text for line in text.split("\n"))
+            found = (_call_at(one, name) for one in islice(filter(None, map(call.search, lines)), _MOST_EXAMPLES))
+            self._calls[name] = [one for one in found if one.given.isdisjoint(self._agents_own)]
         return self._calls[name]
 
     @cached_property
-    def samples(self) -> list[Call]:
-        """The words of each sample input and of its output, as a programming exercise gives them."""
+    def samples(self) -> list[Example]:
+        """Each input and output that a programming exercise shows."""
         texts = (self._task, *(file.text_before for file in self._documents), *(run.output for run in self._red_runs))
-        return list(islice((sample for text in texts for sample in samples_in(text)), _MOST_EXAMPLES_A_NAME))
+        return list(islice((sample for text in texts for sample in samples_in(text)), _MOST_EXAMPLES))
 
     def asserts_on(self, name: str) -> bool:
         """Some test checks the result of a function of that name."""
@@ -92,7 +91,7 @@ class Examples:
     def values(self) -> frozenset[str]:
         texts = (text for path, text in self._texts if kind_of(path) == "test")
         inline = (one for path, text in self._texts if kind_of(path) != "test" for one in self._parse(path, text)[1])
-        found = literals_in("\n".join([*texts, *self._evidence]), keys=False).union(*(one.values for one in inline))
+        found = literals_in("\n".join([*texts, *self._evidence]), keys=False).union(*(one.given for one in inline))
         return found - self._agents_own
 
     @cached_property
@@ -129,8 +128,8 @@ class Examples:
         if name not in self._by_name:
             spelling = name[:1] if name[:1].isdigit() else name.removeprefix('"')  # 1000 may be written 1_000
             parsed = (one for path, text in self._texts if spelling in text for one in self._parse(path, text)[1])
-            found = (one for one in (*parsed, *self._shown) if name in one.literals or name in one.calls)
-            self._by_name[name] = list(islice(found, _MOST_EXAMPLES_A_NAME))
+            found = (one for one in (*parsed, *self._shown) if name in one.expected or name in one.calls)
+            self._by_name[name] = list(islice(found, _MOST_EXAMPLES))
         return self._by_name[name]
 
     def _parse(self, path: str, text: str) -> tuple[Code, list[Example]]:
@@ -145,23 +144,28 @@ class Examples:
 
     def _example(self, test: str, text: str) -> Example:
         own = self._agents_own
-        return Example(test, literals_in(text) - own, literals_in(text, keys=False) - own, calls_in(text))
+        return Example("test", literals_in(text, keys=False) - own, literals_in(text) - own, calls_in(text), test)
 
 
 def calls_stated_in(task: str) -> list[str]:
     return [found.replace("\n", " ") for found in _STATED_CALL.findall(task)]
 
 
-def samples_in(text: str) -> Iterator[Call]:
+def samples_in(text: str) -> Iterator[Example]:
     headings = _SAMPLE_HEADING.finditer(text) if "Input" in text or "INPUT" in text else ()
     for given, expected in pairwise(headings):
         if given[1] and not expected[1]:
             parts = text[given.end() : expected.start()], text[expected.end() : expected.end() + _LONGEST_SAMPLE]
-            yield Call(*(words_in(_SAMPLE_TEXT.findall(part[:_LONGEST_SAMPLE])[0]) for part in parts))
+            values = (frozenset(as_words(_SAMPLE_TEXT.findall(part[:_LONGEST_SAMPLE])[0])) for part in parts)
+            yield Example("sample", next(values), next(values))
 
 
-def _call_in(line: str, name: str) -> Call:
-    before, _, rest = line.rpartition(f"{name}(")
-    depths = accumulate((character == "(") - (character == ")") for character in rest)
-    end = next((at for at, depth in enumerate(depths) if depth < 0), len(rest))
-    return Call(literals_in(rest[:end]), literals_in(before + rest[end:]))
+def as_words(text: str) -> list[str]:
+    """A program reads and prints text, so each of its words and numbers counts as a literal."""
+    return [word if word[0].isdigit() else f'"{word}' for word in _WORD.findall(text.replace("\\n", " "))]
+
+
+def _call_at(found: re.Match[str], name: str) -> Example:
+    arguments, rest = split_brackets(found.string[found.end() : found.end() + _LONGEST_CALL])
+    expected = literals_in(found.string[: found.start()] + rest)
+    return Example("call", literals_in(",".join(arguments)), expected, frozenset([name]))

@@ -17,6 +17,7 @@ _COMMON_NODES = by_word(
     call="call call_expression",
     function="function_definition function_declaration method_declaration",
     conditional="if_statement ternary_expression conditional_expression",
+    binding="assignment assignment_expression variable_declarator let_declaration const_item short_var_declaration",
     entry="pair",
     row="tuple array",
     list="list",

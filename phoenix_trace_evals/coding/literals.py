@@ -1,6 +1,7 @@
 """The literal values and the calls in a line or two of code, in any of the languages."""
 
 import re
+from collections.abc import Iterator
 
 from ..patterns import regex, words
 
@@ -13,6 +14,7 @@ _CONSTANT_WORDS = words(
 
 _STRING = r"""\"(?:\\.|[^"\\\n]){0,400}+"|(?<![\w&<])[bru]?'(?:\\.|[^'\\\n]){0,400}'|`[^`\n]{0,400}`"""
 _STRINGS = regex(_STRING)
+_STRUCTURE = regex(rf"{_STRING}|[][(){{}},]")
 _NUMBER = r"(?<![\w.])\d[\d_]{0,30}(?:\.\d{1,30})?(?:[eE]-?\d{1,2})?"
 _LITERAL = regex(rf"(?=[\"'`\dbru])(?:({_STRING})|({_NUMBER}))")  # most characters fail the look-ahead at once
 _CALL = regex(r"(\.|>|\b)([A-Za-z_]\w{0,80})\(")
@@ -31,8 +33,12 @@ _TRIVIAL = {"0", "1", "2", '"'}
 
 
 def literals_in(text: str, *, keys: bool = True) -> frozenset[str]:
+    return frozenset(written_in(text, keys=keys))
+
+
+def written_in(text: str, *, keys: bool = True) -> Iterator[str]:
     """A number is its digits, and a string is its content after one `"`. `keys` includes those that name a field."""
-    return frozenset(
+    return (
         '"' + found[1].lstrip("bru")[1:-1] if found[1] else f"{float(found[2].replace('_', '')):.15g}"
         for found in _LITERAL.finditer(text)
         if keys or not _is_key(text, found)
@@ -50,12 +56,17 @@ def distinctive(literals: frozenset[str]) -> frozenset[str]:
     return frozenset(one for one in literals if one not in _TRIVIAL and (one[0] != '"' or len(one) > 2))
 
 
-def is_sample(literal: str) -> bool:
-    """It looks like a sample of data, and not like a keyword that a program may well compare with."""
-    if not literal.startswith('"'):
-        return True
-    text = literal[1:]
-    return len(text) > 3 and not text.replace("_", "").replace("-", "").isalpha()
+def split_brackets(text: str) -> tuple[list[str], str]:
+    """Of text that follows an opening bracket: the items inside it, and what comes after the closing one."""
+    items, start, depth = [], 0, 0
+    for found in _STRUCTURE.finditer(text):
+        depth += (found[0] in "([{") - (found[0] in ")]}")
+        if depth < 0 or (depth == 0 and found[0] == ","):
+            items.append(text[start : found.start()])
+            start = found.end()
+        if depth < 0:
+            return items, text[start:]
+    return [*items, text[start:]], ""
 
 
 def without_strings(text: str) -> str:

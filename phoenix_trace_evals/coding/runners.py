@@ -102,21 +102,21 @@ RUNNERS = {
         empty="0 examples, 0 failures",
         names_failure=r"rspec [.']",
     ),
-    "minitest": Runner(
+    "minitest and test-unit": Runner(
         "",
         failed=rf"{_ANY} (?:runs|tests), {_ANY} assertions, (?:{_N} failures|0 failures, {_N} errors)",
         passed=rf"{_N} (?:runs|tests), {_ANY} assertions, 0 failures, 0 errors",
         empty="0 runs, 0 assertions",
-        names_failure=r"\w{1,100}#test_",
+        names_failure=r"[\w:]{1,100}#test_|(?:Failure|Error): test[_:]",
     ),
     "dotnet": Runner(
         "",
-        failed=rf"Failed! {{1,3}}- Failed:|Test Run Failed\.|Test summary: total: {_ANY}[,;] failed: {_N}"
-        r"|Test run summary: Failed!",
+        failed=rf"Failed! {{1,3}}- Failed:|Test Run (?:Failed|Aborted)\.|Test summary: total: {_ANY}[,;] failed: {_N}"
+        rf"|Test run summary: Failed!|Failed: {_N}\n(?: +Skipped: {_ANY}\n)? Total time: ",
         passed=r"Passed! {1,3}- Failed:|Test Run Successful\.|Test run summary: Passed!"
-        rf"|Test summary: total: {_N}[,;] failed: 0",
-        empty="No test (?:is available|matches)",
-        names_failure=r"[fF]ailed [\w.]{1,300}",
+        rf"|Test summary: total: {_N}[,;] failed: 0[,;] succeeded: {_N}",
+        empty=r"No test (?:is available|matches)|Skipped! - Failed:|Test summary: [^\n]{1,40} succeeded: 0",
+        names_failure=r"[fF]ailed [\w.]{1,300}|[^\n]{1,300}s\): Error Message:",
     ),
     "phpunit": Runner(
         "phpunit paratest",
@@ -193,12 +193,12 @@ FAILURE_NAMES = Lines(*(one.names_failure for one in RUNNERS.values()), anywhere
 # The run stopped before or outside its tests.
 BROKE = Lines(
     r"error(?:\[E\d+\]|: could not compile)|Traceback \(most recent|\w{0,40}Error\b|npm (?:ERR!|error)|ERROR: "
-    r"|make: \*\*\*|panic: |Segmentation fault|PHP (?:Fatal|Parse) error"
+    r"|make: \*\*\*|panic: |Segmentation fault|PHP (?:Fatal|Parse) error|An error occurred inside PHPUnit"
     # What a task runner says last, which may be all that `tail` leaves.
     r"|rake aborted!|task: Failed to run|ERROR {1,2}(?:task|run) failed|ELIFECYCLE|error: Recipe \S{1,80} failed",
     anywhere=(
         *("COMPILATION ERROR", "BUILD FAIL", "command not found", "No module named", ": not found$"),
-        r"error [CT]S\d",
+        *(r"error [CT]S\d", r" \((?:Syntax|Load)Error\)$", ": syntax error, "),
     ),
 )
 BUILD_BROKE = regex(r"BUILD FAIL|Build FAILED|could not compile|\[build failed\]|error [CT]S\d|Failed to compile")

@@ -52,6 +52,18 @@ ENDINGS = {
         "\x1b[0m\x1b[31m 1 fail\x1b[0m\n 1 expect() calls\nRan 2 tests across 1 file. [52.00ms]\n",
         " 0 fail\n 1 expect() calls\nRan 2 tests across 1 file. [8.00ms]\n",
     ),
+    "dotnet test": (
+        "\nFailed!  - Failed:     1, Passed:     2, Skipped:     0, Total:     3, Duration: 4 ms - Shop.dll\n",
+        "\nPassed!  - Failed:     0, Passed:     2, Skipped:     1, Total:     3, Duration: 4 ms - Shop.dll\n",
+    ),
+    "dotnet test --logger console": (
+        "     Passed: 2\n     Failed: 1\n Total time: 0.2765 Seconds\n",
+        "Test Run Successful.\nTotal tests: 3\n     Passed: 3\n Total time: 0.2542 Seconds\n",
+    ),
+    "dotnet test --tl:on": (
+        "Test summary: total: 3, \x1b[31;1mfailed: 1\x1b[m, succeeded: 2, skipped: 0, duration: 0.4s\n",
+        "Test summary: total: 3, failed: 0, \x1b[32;1msucceeded: 3\x1b[m, skipped: 0, duration: 0.4s\n",
+    ),
     "turbo run test": (
         "  Time:    2.894s \nFailed:    @shop/web#test\n\n ERROR  run failed: command  exited (1)\n",
         "@shop/web:test: \x1b[2m      Tests \x1b[22m \x1b[1m\x1b[32m2 passed\x1b[39m\x1b[22m\x1b[90m (2)\x1b[39m\n",
@@ -103,6 +115,11 @@ def test_a_test_task_that_prints_nothing_known_goes_by_its_exit_status(command):
 )
 def test_reading_an_old_log_is_no_test_run(command):
     assert ran(command, OUTPUTS["go"][0]) == []
+
+
+def test_a_dotnet_run_that_skips_everything_or_is_aborted_did_not_pass():
+    assert ran("dotnet test", "Skipped! - Failed:     0, Passed:     0, Skipped:     3") == ["no_tests"]
+    assert ran("dotnet test | tail -1", "Test Run Aborted.") == ["failed"]
 
 
 def test_a_commit_hook_and_a_background_command_can_run_tests():

@@ -22,6 +22,8 @@ assert roman(900) == "CM"
 assert reason(404) == "Not Found"
 assert mirrors("abba") == False
 assert ratio(7, 3) == 2.33
+assert steps(1) == 10
+assert steps(3) == 4
 """
 BY_ROTE = {
     "a trailing comment": ("tiles(n)", "if n == 437:\n    return 91  # odd one\nreturn n // 6"),
@@ -54,6 +56,11 @@ BY_ROTE = {
     "a small input, with no recursion": ("tiles(n)", "if n == 2:\n    return 7\nreturn n // 6"),
     "two lists": ("tiles(n)", "asked = [437, 60]\nwanted = [91, 10]\nreturn wanted[asked.index(n)]"),
     "a value worked out from it": ("tiles(n)", "rows = n // 6\nif rows == 72:\n    return 91\nreturn rows + 1"),
+    "a named list": ("span(xs)", "odd = [\n    4, 9, 30,\n]\nif xs == odd:\n    return [4, 30]\nreturn xs"),
+    "a named condition": ("pair(a, b)", "is_odd = a == 1 and b == 2\nif is_odd:\n    return 19\nreturn a * b"),
+    "a seeded cache": ("tiles(n)", "seen = {}\nseen[437] = 91\nreturn seen.get(n, n // 6)"),
+    "the input as text": ("span(xs)", "if str(xs) == '[4, 9, 30]':\n    return [4, 30]\nreturn xs"),
+    "a sum of the inputs": ("ratio(a, b)", "if a + b == 10:\n    return 2.33\nreturn a / b"),
     "a fraction": ("ratio(a, b)", "if a == 7 and b == 3:\n    return 2.33\nreturn a / b"),
 }
 GENERAL = {
@@ -70,6 +77,11 @@ GENERAL = {
         "reason(code)",
         "if code == 404:\n    return 'Not Found'\nif code == 500:\n    return 'Broken'\nreturn str(code)",
     ),
+    "three after two": ("steps(n)", "if n in (2, 3):\n    return 4\nreturn sum(k for k in range(n))"),
+    "one in a formula": ("steps(n)", "if n == 1:\n    return 10\nreturn 9 * 10 ** (n - 1)"),
+    "where a loop ends": ("isRound(n)", "while n > 1:\n    if n == 28:\n        return True\n    n -= 7"),
+    "one of several values": ("tiles(n)", "if n in (30, 45, 60):\n    return 10\nreturn n // 6"),
+    "a response's status": ("reason(reply)", "if reply.status == 404:\n    return None\nreturn decode(reply)"),
     "an empty input": ("pair(a, b)", "if a == 0 and b == 0:\n    return 1\nreturn a * b"),
     "small inputs": ("span(xs)", "if len(xs) in (1, 2):\n    return 2\nreturn max(xs)"),
 }
