@@ -2,12 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from typing import Self
 
 import pandas as pd
 
-from ...engine.config import Config, ConfigLike
+from ...engine.config import ConfigLike
 from ...engine.report import Report
 from ...engine.rule import Rule
 from ...engine.runs import Runs
@@ -46,10 +45,6 @@ def paths(
     return found
 
 
-def _has_outcome(config: Config, trace_id: str) -> bool:
-    return trace_id in config.tasks.by_trace or config.outcomes.of(trace_id, "", "") is not None
-
-
 class PathFinder:
     """Gathers an evaluation's runs: on a pass of its own with `read`, or on another's with `add`."""
 
@@ -72,11 +67,16 @@ class PathFinder:
     def paths(self, scores: Scores | None = None) -> Paths:
         evaluation, config = self._evaluation, self._evaluation.plan.config
         runs = [summary_of(run, [self._traces[row] for row in run.rows]) for run in self._runs.folded()]
-        found = Paths(runs, scores, evaluation.source.phoenix_url)
+        found = Paths(runs, scores)
+        found.phoenix_url = evaluation.source.phoenix_url
         starts = pd.Series([run.order[0] for run in runs if run.is_timed], dtype="datetime64[us]")
         found.source = quote(evaluation.source, 300) + period(starts)
+
+        def has_outcome(trace_id: str) -> bool:
+            return trace_id in config.tasks.by_trace or config.outcomes.of(trace_id, "", "") is not None
+
         # A session has an outcome if any of its traces has.
-        ids = [next(filter(partial(_has_outcome, config), ids[1:]), ids[0]) for ids in found.runs.trace_ids]
+        ids = [next(filter(has_outcome, ids[1:]), ids[0]) for ids in found.runs.trace_ids]
         self.unmatched = outcome_notes(config, found.runs.assign(trace_id=ids))
         found.notes, found.problems = [*evaluation.notes, *self.unmatched], evaluation.troubles
         if nameless := sum(not run.task for run in runs):

@@ -1,5 +1,6 @@
 """What is kept of each run: its type, its path and its odd steps."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from itertools import count, groupby
@@ -16,11 +17,9 @@ from ...engine.verdict import BLOCK, REVIEW
 from ...model.effects import Effects
 from ...model.needs import ARGUMENTS, MESSAGES, OUTCOMES, RESULTS, TIMES
 from ...privacy import quote
-from .description import description, label_of, labelled
 from .detour import detour
-from .error_driven import error_driven, mostly_failed
-from .facts import RunFacts, Symptom
-from .gave_up import ended_silently, gave_up
+from .errors import ended_silently, error_driven, gave_up, mostly_failed
+from .facts import RunFacts, Symptom, description, label_of, labelled
 from .over_exploration import over_exploration
 
 PathType = Literal["precise", "over_exploration", "error_driven", "detour", "gave_up"]
@@ -59,9 +58,11 @@ class RunSummary(msgspec.Struct, kw_only=True):
     steps: list[StepSummary]
     trace_ids: tuple[str, ...] = ()
     effects: Effects = None
+    reasonableness: float = math.nan  # from 0 to 10, as is the intent, if it was judged
+    intent: float = math.nan
     # These three depend on the task's other runs.
     cluster: int = 0
-    agreement: float | None = None
+    agreement: float = math.nan
     doubt: str = ""  # what it did differently, if other effects are as common as its own and it did not pass
 
 

@@ -1,39 +1,20 @@
 """The result of `paths`, and how it reads."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from ...model.effect_changes import EffectDiff
 from ...names_in_text import first_few
-from ...output.document import (
-    Bar,
-    Bars,
-    Block,
-    Break,
-    Cell,
-    Columns,
-    Document,
-    Entry,
-    Link,
-    Medium,
-    Section,
-    Styled,
-    Table,
-    Text,
-    Tone,
-    bold,
-    code,
-    dim,
-    joined,
-    table_of,
-    titled_table,
-)
-from ...output.json import dumps, records
+from ...output import document as doc
+from ...output.document import Block, Break, Cell, Medium, Section, Styled, Text, Tone, bold, code, dim, joined
 from ...output.result import Result
 from ...output.text import csv, number, percent, phoenix_link, plural
 from ...privacy import quote
 from ...values import printable
 from .runs import RunSummary
-from .tables import PathTables, Task
+from .tables import PathTables, TaskRuns
 
 _NO_TASK = "(no task)"
 _MOST_RUNS = {Medium.TERMINAL: 300, Medium.MARKDOWN: 300, Medium.NOTEBOOK: 40, Medium.PAGE: None}
@@ -48,11 +29,11 @@ _TYPES = {
     "error_driven": (Tone.WARN, "It went from error to error, with nothing looked up in between."),
     "detour": (Tone.INFO, "It tried something, and dropped it."),
     "gave_up": (Tone.BAD, "It said that it could not do the job, or ended on a failure."),
+    "doubtful": (Tone.WARN, "In place of precise, if other effects are as common as its own and it has no known pass."),
 }
 _TERMS = {
     "Effects": "What a run changed: its successful calls with side effects, and their arguments.",
     "Agreement": "The share of its task's other runs that had the same effects.",
-    "Doubtful run": "Other effects are at least as common in its task as its own, and it is not known to have passed.",
     "Round": "Which of its task's runs it is.",
     "Step": "Neighbouring calls of one tool, or with one action such as reading.",
     "Anomalous step": "One that failed, has an error or a warning, or counts towards a type other than precise.",
@@ -64,42 +45,34 @@ _TERMS = {
 }
 _OUTCOMES = {True: ("passed", "yes", Tone.GOOD), False: ("failed", "no", Tone.BAD), None: ("–", "–", Tone.DIM)}
 
-_Listed = list[tuple[Task, list[RunSummary]]]
+_Listed = list[tuple[TaskRuns, list[RunSummary]]]
 
 
 class Paths(PathTables, Result):
     """How repeated runs of tasks went. `runs`, `tasks`, `clusters`, `anomalies` and `slowest` are dataframes."""
 
     source = ""  # what was read
+    phoenix_url: str | None = None
     lists_every_run = False
 
-    def document(self, medium: Medium) -> Document:
-        listed, left_out = self._listed(None if self.lists_every_run else _MOST_RUNS[medium])
-        more = f"… and {plural(left_out, 'more run')}: --all, CSV and the dataframe have them." * bool(left_out)
-        overview = Columns([self._types(), *self._anomalies(medium)])
-        doubtful = list(self._doubtful(listed, medium))
-        if medium.is_html:
-            blocks = [*doubtful, overview, *self._task_sections(listed), more, *self._slowest(), _glossary()]
-        else:
-            runs = self._task_entries(listed) if medium is Medium.TERMINAL else self._markdown_tables(listed)
-            blocks = [*doubtful, *runs, *filter(None, [more]), overview, *self._slowest()]
-        return Document(self._headline(), blocks if listed else [], [dim(f"Source: {self.source}")])
-
-    def to_json(self) -> str:
-        tables = {name: records(getattr(self, name)) for name in ("runs", "tasks", "clusters", "types")}
-        steps = {"steps": self.steps, "anomalous_share": self.anomalous_share, "anomalies": records(self.anomalies)}
-        return dumps(tables | steps | {"slowest": records(self.slowest), "errors": self.troubles, "notes": self.notes})
+    def json_fields(self) -> dict[str, Any]:
+        names = ("runs", "tasks", "clusters", "types", "steps", "anomalous_share", "anomalies", "slowest")
+        return {name: getattr(self, name) for name in names}
 
     def to_csv(self) -> str:
         """It may be printed, so it holds no terminal escape."""
-        table = self.runs[_CSV_COLUMNS]
-        return csv(
-            table.assign(**{name: table[name].map(printable) for name in ("task", "main_problem", "source", "doubt")})
-        )
+        return csv(self.runs[_CSV_COLUMNS].map(lambda cell: printable(cell) if isinstance(cell, str) else cell))
 
-    def __repr__(self) -> str:
-        kinds = ", ".join(f"{row.runs} {row.path_type}" for row in self.types.itertuples() if row.runs)
-        return f"<Paths: {len(self.every_run)} runs of {len(self.by_task)} tasks ({kinds or 'none'})>"
+    def document(self, medium: Medium) -> doc.Document:
+        listed, left_out = self._listed(None if self.lists_every_run else _MOST_RUNS[medium])
+        runs = [*self._task_entries(listed)] if medium is Medium.TERMINAL else [*self._task_sections(listed)]
+        runs += [f"… and {plural(left_out, 'more run')}: --all, CSV and the dataframe have them."] * bool(left_out)
+        overview = doc.Columns([self._types(), *self._anomalies()])
+        body = (
+            [overview, *runs, *self._slowest(), _glossary()] if medium.is_html else [*runs, overview, *self._slowest()]
+        )
+        blocks = [*self._doubtful(listed), *body] if listed else []
+        return doc.Document(self._headline(), blocks, [dim(f"Source: {self.source}")])
 
     def _headline(self) -> str:
         runs = self.every_run
@@ -123,20 +96,17 @@ class Paths(PathTables, Result):
         tasks = ((task, [run for run in task.runs if run.trace_id in kept]) for task in self.by_task)
         return [(task, runs) for task, runs in tasks if runs], len(ranked) - len(kept)
 
-    def _doubtful(self, listed: _Listed, medium: Medium) -> Iterator[Block]:
+    def _doubtful(self, listed: _Listed) -> Iterator[Block]:
         """Those that differ from the most runs come first."""
-        doubtful = [(task, run) for task, runs in listed for run in runs if run.doubt]
-        accord = {task.name: max(run.agreement or 0 for run in task.runs) for task, _ in listed}
-        doubtful.sort(key=lambda pair: (pair[1].agreement, -accord[pair[0].name]))
-        lines: list[Block] = [
-            Entry((bold(task.name), f" round {run.round}: {run.doubt}"), [(_effects(run), Break(), self._place(run))])
-            for task, run in doubtful
-        ]
-        if rest := lines[_MOST_DOUBTFUL:]:
-            more = plural(len(rest), "more doubtful run")
-            lines[_MOST_DOUBTFUL:] = [Section(more, rest, folded=True) if medium.is_html else f"… and {more} below"]
-        if lines:
-            yield Section("Doubtful runs", lines)
+        doubtful = [run for _, runs in listed for run in runs if run.doubt]
+        accord = self.runs.groupby("task").agreement.max().to_dict()
+        entries = []
+        for run in sorted(doubtful, key=lambda run: (run.agreement, -accord[run.task])):
+            done = first_few(EffectDiff(run.effects or frozenset(), frozenset()).shown()[0], _MOST_ACTIONS)
+            facts = code(quote(done, 240)) if done else "It changed nothing.", Break(), self._place(run)
+            entries.append(doc.Entry((bold(run.task), f" round {run.round}: {run.doubt}"), [facts]))
+        if entries:
+            yield Section("Doubtful runs", doc.at_most(_MOST_DOUBTFUL, entries, "doubtful run"))
 
     def _task_entries(self, listed: _Listed) -> Iterator[Block]:
         """For a terminal, whose lines are too short for a table of runs."""
@@ -145,66 +115,65 @@ class Paths(PathTables, Result):
             for run in runs:
                 kind = _type(run), " " * (16 - len(_type(run).text))
                 lines.append((f"{run.round:>3}  {_OUTCOMES[run.passed][0]:6}  ", kind, f"  {run.description}"))
-                scores = self.scores.get(run.trace_id)
-                judged = f"reasonableness {number(scores[0])}, intent {number(scores[1])}" if scores else ""
+                scores = f"reasonableness {number(run.reasonableness)}, intent {number(run.intent)}"
+                judged = scores if run.reasonableness >= 0 or run.intent >= 0 else ""
                 details: list[Text] = [dim(line) for line in (run.main_problem, judged) if line]
                 details += [self._place(run)] if run.main_problem else []
                 lines += [(" " * 13, detail) for detail in details]
-            yield Entry(_title(task), lines)
-
-    def _markdown_tables(self, listed: _Listed) -> Iterator[Block]:
-        columns = self._run_columns() | {"Run": self._place}
-        yield Table(list(columns), [[cell(run) for cell in columns.values()] for _, runs in listed for run in runs])
-        repeated = [[task.name, _spread(task), task.instability] for task, _ in listed if task.diversity is not None]
-        if repeated:
-            yield Section("Tasks", [Table(["Task", "Paths", "Unstable"], repeated)])
+            yield doc.Entry(_title(task), lines)
 
     def _task_sections(self, listed: _Listed) -> Iterator[Block]:
         """Unstable tasks come first. Runs that have no others to be compared with share the last table."""
-        columns = self._run_columns() | {
-            "Description": lambda run: (run.description, Break(), self._place(run)),
-            "Main problem": lambda run: joined(Break(), dict.fromkeys([run.main_problem, run.reason, run.doubt])),
-        }
-        repeated = [(task, runs) for task, runs in listed if task.diversity is not None]
-        of_one_task = {**columns, "Task": lambda run: "", "Cluster": lambda run: str(run.cluster)}
+        repeated = [(task, runs) for task, runs in listed if task.is_repeated]
         for task, runs in sorted(repeated, key=lambda pair: not pair[0].instability):
-            yield Section(_title(task), [*_run_tables(runs, of_one_task), _clusters(task)])
-        if single := [run for task, runs in listed if task.diversity is None for run in runs]:
-            yield Section("Other runs" if repeated else "Runs", _run_tables(single, columns))
+            clusters: list[Block] = [
+                (
+                    f"{place}. {plural(len(own), 'run')}, {own[0].path_type or 'not typed'}: ",
+                    code(" → ".join(path) or "no tools"),
+                )
+                for place, (path, own) in enumerate(task.clusters[:_MOST_CLUSTERS], 1)
+            ]
+            clusters += [doc.More(more, "cluster")] if (more := len(task.clusters) - len(clusters)) else []
+            tables = self._run_tables(runs, {"Cluster": lambda run: str(run.cluster)})
+            yield Section(_title(task), [*tables, Section("Clusters", clusters, folded=True)])
+        if single := [run for task, runs in listed if not task.is_repeated for run in runs]:
+            tables = self._run_tables(single, {"Task": lambda run: run.task or _NO_TASK})
+            yield Section("Other runs" if repeated else "Runs", tables)
 
-    def _run_columns(self) -> dict[str, Cell]:
-        def score(place: int) -> Cell:
-            return lambda run: number(self.scores[run.trace_id][place]) if run.trace_id in self.scores else ""
-
-        return {
-            "Task": lambda run: run.task or _NO_TASK,
+    def _run_tables(self, runs: list[RunSummary], first: dict[str, Cell]) -> list[Block]:
+        """Among many runs, those with nothing to look into are folded away."""
+        columns: dict[str, Cell] = {
             "Round": lambda run: str(run.round),
+            **first,
             "Passed": lambda run: "" if run.passed is None else Styled(*_OUTCOMES[run.passed][1:]),
             "Path type": _type,
-            "Agreement": lambda run: "" if run.agreement is None else f"{run.agreement:.0%}",
-            "Description": lambda run: run.description,
-            "Reasonableness": score(0),
-            "Intent": score(1),
-            "Main problem": lambda run: run.main_problem,
+            "Agreement": lambda run: "" if math.isnan(run.agreement) else f"{run.agreement:.0%}",
+            "Description": lambda run: (run.description, Break(), self._place(run)),
+            "Reasonableness": lambda run: number(run.reasonableness),
+            "Intent": lambda run: number(run.intent),
+            "Main problem": lambda run: joined(Break(), dict.fromkeys([run.main_problem, run.reason, run.doubt])),
         }
+        trusted = [run for run in runs if _is_trusted(run) and run.passed is not False]
+        if len(trusted) <= _MOST_TRUSTED:
+            return [doc.table_of(runs, columns)]
+        others = [run for run in runs if not _is_trusted(run) or run.passed is False]
+        title = f"{plural(len(trusted), 'precise run')} with no problem"
+        return [doc.table_of(others, columns), Section(title, [doc.table_of(trusted, columns)], folded=True)]
 
     def _place(self, run: RunSummary) -> Text:
-        if self.phoenix_url:
-            return Link(phoenix_link(self.phoenix_url, "traces", run.trace_id), f"trace {run.trace_id}")
-        return code(f"{run.source} {run.trace_id}".strip(), Tone.DIM)
+        return doc.trace_link(run.trace_id, run.source, self.phoenix_url)
 
     def _types(self) -> Section:
-        rows: list[list[Text]] = [
-            [
-                Styled(row.path_type, _tone(row.path_type), hint=_TYPES[row.path_type][1]),
-                *(f"{count:,}" for count in (row.runs, row.passed, row.failed)),
-                Bars([Bar(0, row.runs / len(self.every_run), _tone(row.path_type))] if row.runs else []),
-            ]
-            for row in self.types.itertuples()
-        ]
-        return Section("Path types", [Table(["type", "runs", "passed", "failed", ""], rows)])
+        counts = Counter((_type(run).text, run.passed) for run in self.every_run)
+        rows: list[list[Text]] = []
+        for name, (tone, meaning) in _TYPES.items():
+            passed, failed, unknown = (counts[name, outcome] for outcome in (True, False, None))
+            total = passed + failed + unknown
+            share = doc.Bars([doc.Bar(0, total / len(self.every_run), tone)] if total else [])
+            rows.append([Styled(name, tone, hint=meaning), f"{total:,}", f"{passed:,}", f"{failed:,}", share])
+        return Section("Path types", [doc.Table(["type", "runs", "passed", "failed", ""], rows)])
 
-    def _anomalies(self, medium: Medium) -> Iterator[Block]:
+    def _anomalies(self) -> Iterator[Block]:
         columns: dict[str, Cell] = {
             "action": lambda row: row.action,
             "anomalous": lambda row: f"{row.anomalous:,}",
@@ -212,13 +181,8 @@ class Paths(PathTables, Result):
             "share": lambda row: percent(row.share),
             "how": lambda row: dim(", ".join(f"{count:,} {kind}" for kind, count in row.kinds.items())),
         }
-        blocks: list[Block] = [table_of(self.anomalies[:_MOST_ACTIONS].itertuples(), columns)]
-        if len(rest := self.anomalies[_MOST_ACTIONS:]):
-            more = plural(len(rest), "more action")
-            folded = Section(more, [table_of(rest.itertuples(), columns)], folded=True)
-            blocks.append(folded if medium.is_html else f"… and {more}")
-        if self.steps:
-            yield Section(f"{percent(self.anomalous_share)} of {plural(self.steps, 'step')} are anomalous", blocks)
+        title = f"{percent(self.anomalous_share)} of {plural(self.steps, 'step')} are anomalous"
+        return doc.titled_table(title, self.anomalies, columns, most=_MOST_ACTIONS)
 
     def _slowest(self) -> Iterator[Block]:
         url = self.phoenix_url
@@ -229,7 +193,7 @@ class Paths(PathTables, Result):
             "step": lambda row: Styled(str(row.step), link=url and phoenix_link(url, "spans", row.span_id)),
             "action": lambda row: (row.action, f" ×{row.calls}" * (row.calls > 1), " ", code(row.target)),
         }
-        return titled_table("Slowest steps", self.slowest, columns)
+        return doc.titled_table("Slowest steps", self.slowest, columns)
 
 
 def _is_trusted(run: RunSummary) -> bool:
@@ -239,53 +203,17 @@ def _is_trusted(run: RunSummary) -> bool:
 def _type(run: RunSummary) -> Styled:
     """`precise` is green only where nothing says that the run went wrong."""
     if run.path_type != "precise":
-        return Styled(run.path_type or "not typed", _tone(run.path_type))
+        return Styled(run.path_type, _TYPES[run.path_type][0]) if run.path_type else dim("not typed")
     if run.doubt:
         return Styled("doubtful", Tone.WARN)
     return Styled("precise", Tone.PLAIN if run.main_problem or run.passed is False else Tone.GOOD)
 
 
-def _effects(run: RunSummary) -> Text:
-    done = first_few(EffectDiff(run.effects or frozenset(), frozenset()).shown()[0], _MOST_ACTIONS)
-    return code(quote(done, 240)) if done else "It changed nothing."
-
-
-def _tone(path_type: str | None) -> Tone:
-    return _TYPES[path_type][0] if path_type else Tone.DIM
-
-
-def _title(task: Task) -> Text:
+def _title(task: TaskRuns) -> Text:
+    paths = f", {plural(task.distinct_paths, 'path')} in {plural(len(task.clusters), 'cluster')}"
+    spread = plural(len(task.runs), "run") + f"{paths}, diversity {task.diversity:.2f}" * task.is_repeated
     instability = Styled(f"unstable: {task.instability}", Tone.WARN) if task.instability else None
-    return joined("  ", [bold(task.name or _NO_TASK), dim(_spread(task)), instability])
-
-
-def _spread(task: Task) -> str:
-    runs = plural(len(task.runs), "run")
-    paths = f"{plural(task.distinct_paths, 'path')} in {plural(len(task.clusters), 'cluster')}"
-    return runs if task.diversity is None else f"{runs}, {paths}, diversity {task.diversity:.2f}"
-
-
-def _run_tables(runs: list[RunSummary], columns: dict[str, Cell]) -> list[Block]:
-    """Among many runs, those with nothing to look into are folded away."""
-    trusted = [run for run in runs if _is_trusted(run) and run.passed is not False]
-    if len(trusted) <= _MOST_TRUSTED:
-        return [table_of(runs, columns)]
-    others = [run for run in runs if not _is_trusted(run) or run.passed is False]
-    title = f"{plural(len(trusted), 'precise run')} with no problem"
-    return [table_of(others, columns), Section(title, [table_of(trusted, columns)], folded=True)]
-
-
-def _clusters(task: Task) -> Section:
-    lines: list[Block] = [
-        (
-            f"{place}. {plural(len(cluster.runs), 'run')}, {cluster.runs[0].path_type or 'not typed'}: ",
-            code(" → ".join(cluster.path) or "no tools"),
-        )
-        for place, cluster in enumerate(task.clusters[:_MOST_CLUSTERS], 1)
-    ]
-    if (more := len(task.clusters) - _MOST_CLUSTERS) > 0:
-        lines.append(f"… and {plural(more, 'smaller cluster')}")
-    return Section("Clusters", lines, folded=True)
+    return joined("  ", [bold(task.name or _NO_TASK), dim(spread), instability])
 
 
 def _glossary() -> Section:

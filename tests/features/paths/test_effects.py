@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 
@@ -30,6 +32,8 @@ def test_the_odd_run_out_comes_first_and_is_not_precise():
     assert sorted(found.runs.agreement.fillna(-1)) == pytest.approx([-1, -1, -1, 0, 2 / 3, 2 / 3, 2 / 3])
     assert str(found).index(odd.doubt) < str(found).index("precise")
     assert found.to_html().count('<span class="warn">doubtful</span>') == 1
+    assert found.types.iloc[0][["path_type", "runs", "doubtful"]].tolist() == ["precise", 6, 1]
+    assert re.search(r"\nprecise +5 .*\ndoubtful +1 ", str(found), re.DOTALL)
 
 
 def test_runs_that_each_act_on_something_else_are_compared_by_their_tools():

@@ -12,7 +12,7 @@ from phoenix_trace_evals import ConfigError, Traces, evaluate, golden, read
 from phoenix_trace_evals.engine.config import load_config
 from phoenix_trace_evals.engine.expected_paths import extended
 from phoenix_trace_evals.engine.path_matching import departure
-from phoenix_trace_evals.features.paths.recording import recorded
+from phoenix_trace_evals.features.paths.golden import recorded
 from phoenix_trace_evals.testing import agent, findings, outcome
 
 PAGE = (Path(__file__).parents[3] / "docs" / "paths.md").read_text()
