@@ -91,7 +91,7 @@ class Part(NamedTuple):
                 yield from _read(file, listed, ids)
             except SourceError as error:
                 summary.errors[real] = str(error)
-                if not keep_going and (listed.is_named or str(error) != UNKNOWN_FORMAT):
+                if not keep_going and (listed.is_named or not str(error).endswith(UNKNOWN_FORMAT)):
                     raise SourceError(f"{listed.name}: {error}") from None
 
 
@@ -190,8 +190,8 @@ class FileSource(Source):
     def _conclude(self, given: _Argument, summary: ReadSummary) -> None:
         passed_over, notes = [], []
         for real in given.new_files:
-            name, error = self._files[real].name, summary.errors.get(real)
-            if error == UNKNOWN_FORMAT and not self._files[real].is_named:
+            name, error = self._files[real].name, summary.errors.get(real, "")
+            if error.endswith(UNKNOWN_FORMAT) and not self._files[real].is_named:
                 passed_over.append(name.removeprefix(given.name.rstrip("/") + "/").removeprefix(given.name + os.sep))
             elif error:
                 self._fail(f"{name}: {error}")

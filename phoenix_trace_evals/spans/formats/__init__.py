@@ -19,7 +19,6 @@ from . import (
     atif,
     claude_code,
     cline,
-    cline_sdk,
     codex,
     exports,
     gemini_cli,
@@ -46,7 +45,7 @@ UNKNOWN_FORMAT = f"not a known trace format. Known formats are {KNOWN}"
 # One JSON document holds spans: `recognises(document)`, and `spans(document)`, which yields rows.
 _SPANS = (otlp, jaeger)
 # One JSON document is a run: `recognises(document)`, and `transcript(document, file)`.
-_RUNS = (atif, swe_agent, mini_swe_agent, cline_sdk, cline, openhands, messages)
+_RUNS = (atif, swe_agent, mini_swe_agent, cline, openhands, messages)
 # A file's documents are events: `is_first_event(event)`, and `transcripts(events, file)`, which yields runs.
 _LOGS = (gemini_cli, claude_code, codex, cline, openhands)
 
@@ -88,7 +87,9 @@ def read_file(file: RunFile, ids: TraceIds) -> Iterator[Piece]:
         # A program may print any amount before its first span.
         printed = printed_spans(itertools.chain(top, filled), file.notes)
         if (first := next(printed, None)) is None:
-            raise SourceError(UNKNOWN_FORMAT)
+            start = next((line.number for line in top if line.text.startswith(("{", "["))), None)
+            cause = f"text stands above the JSON on line {start}, so it is " if start else ""
+            raise SourceError(cause + UNKNOWN_FORMAT)
         yield from exports.from_records(itertools.chain([first], printed))
 
 

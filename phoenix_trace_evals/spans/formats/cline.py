@@ -1,17 +1,33 @@
-"""Cline's `api_conversation_history.json`. Results are mostly user text, under a heading that names the tool."""
+"""Cline: the extension's `api_conversation_history.json`, and the `<session>.messages.json` of its SDK and CLI.
+
+In the first, results are mostly user text, under a heading that names the tool.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...conventions.chat import Request
+from ...conventions.chat import ChatMessage, Request
 from ...conventions.messages import content_text, from_provider
 from ...errors import SourceError
 from ...patterns import regex
-from ...values import as_text, dig, items_of, structured
+from ...values import as_text, dig, items_of, leaves, structured
 from ..transcript import Entry, Transcript, compaction
-from .entries import failed_reply, mapping, micros, request, result, said, split_tagged, total, user_turn
+from .entries import (
+    calls_of,
+    failed_reply,
+    mapping,
+    micros,
+    nest,
+    request,
+    result,
+    said,
+    split_tagged,
+    task_of,
+    total,
+    user_turn,
+)
 from .run_file import RunFile
 
 _HISTORY = "api_conversation_history.json"
@@ -40,6 +56,10 @@ _PARAMETER = regex(r"<(\w+)>")
 # A file's text may itself hold the tag that closes it.
 _VERBATIM = ("content", "diff")
 
+_SUBAGENT = regex(r'"agent": ?"(subagent|teammate)')
+_WRAPPED = regex(r"\s*<(user_input|user_command)\b[^>]*>(.*)</\1>\s*", re.DOTALL)
+_STARTS_AGENTS = ("spawn_agent", "team_run_task", "team_spawn_teammate")
+
 
 @dataclass(slots=True)
 class _ApiRequest:
@@ -58,6 +78,8 @@ class _ToolOutput(NamedTuple):
 
 
 def recognises(document: Any) -> bool:
+    if isinstance(document, dict):
+        return isinstance(document.get("messages"), list) and {"version", "updated_at"} <= document.keys()
     if not (isinstance(document, list) and document and mapping(document[0]).get("role") == "user"):
         return False
     opening = content_text(document[0].get("content"))
@@ -77,6 +99,11 @@ def transcripts(events: Iterable[Any], file: RunFile) -> Iterator[Transcript]:
 
 
 def transcript(document: Any, file: RunFile) -> Transcript:
+    if isinstance(document, dict):
+        run = _sdk_run(document)
+        if document.get("agent", "lead") == "lead":
+            _nest_sdk_agents(run, file)
+        return run
     path = (file.beside("ui_messages.json") or file.beside("claude_messages.json")) if file.name == _HISTORY else None
     if path:
         file.claim(path)
@@ -249,3 +276,63 @@ def _arguments(body: str) -> dict[str, str]:
         arguments[found[1]] = value.strip("\r\n") if found[1] in _VERBATIM else value.strip()
         at = end + len(closing)
     return arguments
+
+
+def _sdk_run(document: dict[str, Any]) -> Transcript:
+    role = document.get("agent", "lead")
+    run = Transcript("cline" if role == "lead" else str(role), session=document.get("sessionId"))
+    if document.get("system_prompt"):
+        run.entries.append(said("system", document["system_prompt"]))
+    for raw in document["messages"]:
+        time, kind = micros(raw.get("ts")), dig(raw, "metadata.kind")
+        for message in from_provider(raw):
+            if kind == "compaction_summary":
+                run.entries.append(compaction(message.text, time))
+            elif message.role == "assistant":
+                run.entries.append(_sdk_reply(message, raw, time))
+            elif message.role == "tool":
+                run.entries.append(_sdk_result(message, time))
+            elif kind or message.text.startswith("[SYSTEM]"):
+                run.entries.append(said("system", message.text, time))
+            else:
+                text = message.text.replace("\n[file]", "")
+                wrapped = _WRAPPED.fullmatch(text)
+                blocks = raw["content"] if isinstance(raw["content"], list) else []
+                attached = [f"{one.get('path')}\n{one.get('content')}" for one in blocks if one.get("type") == "file"]
+                run.entries += user_turn(wrapped[2].strip() if wrapped else text, "\n".join(attached), time)
+    return run
+
+
+def _sdk_reply(message: ChatMessage, raw: dict[str, Any], time: int | None) -> Entry:
+    metrics = mapping(raw.get("metrics"))
+    # Its input count includes the cached tokens.
+    reply = Entry(message, time, dig(raw, "modelInfo.id"), metrics.get("inputTokens"), metrics.get("outputTokens"))
+    reply.cached_tokens, reply.cost = metrics.get("cacheReadTokens"), metrics.get("cost")
+    return reply
+
+
+def _sdk_result(message: ChatMessage, time: int | None) -> Entry:
+    """A tool reports on each file or command that it was given."""
+    reports = structured(message.text)
+    reports = reports if isinstance(reports, list) else [reports]
+    failed = message.is_error or (bool(reports) and all(mapping(one).get("success") is False for one in reports))
+    # The log does not show whether a person had to approve the call.
+    return result(message.call_id, message.text, time, failed=failed, timed=False)
+
+
+def _nest_sdk_agents(run: Transcript, file: RunFile) -> None:
+    """A subagent's file does not name the call that started it, but its task is one of that call's arguments."""
+    starts = {
+        value.strip(): (entry, call.id)
+        for entry, call in calls_of(run)
+        if call.tool in _STARTS_AGENTS
+        for _, value in leaves(structured(call.arguments))
+        if isinstance(value, str)
+    }
+    if not starts:
+        return
+    by_role = file.index("*.messages.json*", _SUBAGENT)
+    for path in sorted(path for paths in by_role.values() for path in paths):
+        document = mapping(file.extra(path))
+        if recognises(document) and task_of(subagent := _sdk_run(document)).strip() in starts and file.claim(path):
+            nest(*starts[task_of(subagent).strip()], subagent)

@@ -64,7 +64,7 @@ def _id(text: str | None, digits: int) -> str:
 
 
 def _pairs(pairs: Any) -> dict[str, Any]:
-    found = {pair["key"]: pair.get("value") for pair in pairs or ()}
+    found = {str(pair["key"]): pair.get("value") for pair in pairs or ()}
     if SpanAttributes.TAG_TAGS in found:  # Jaeger has no lists, and stores them as JSON
         found[SpanAttributes.TAG_TAGS] = structured(found[SpanAttributes.TAG_TAGS])
     return found

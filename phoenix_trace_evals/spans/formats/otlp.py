@@ -9,7 +9,7 @@ from openinference.semconv.trace import SpanAttributes
 
 from ...errors import SourceError
 from ...privacy import quote
-from ...values import as_text, fold
+from ...values import fold
 from .. import names
 from ..rows import Row, check_times, status_of
 
@@ -92,7 +92,7 @@ def whole_number(owner: dict[str, Any], *keys: str) -> int | None:
             try:
                 return int(value)
             except (ValueError, TypeError, OverflowError):
-                raise SourceError(f"{key} is {quote(as_text(value), 40)!r}, which is not a whole number") from None
+                raise SourceError(f"{key} is {quote(str(value), 40)!r}, which is not a whole number") from None
     return None
 
 
@@ -115,7 +115,7 @@ def _id(text: str | None) -> str:
 
 def _attributes(owner: dict[str, Any]) -> dict[str, Any]:
     pairs = owner.get("attributes") or ()
-    return pairs if isinstance(pairs, dict) else {pair["key"]: _value(pair.get("value")) for pair in pairs}
+    return pairs if isinstance(pairs, dict) else {str(pair["key"]): _value(pair.get("value")) for pair in pairs}
 
 
 def _value(typed: dict[str, Any] | None) -> Any:

@@ -131,7 +131,7 @@ def test_another_archive_than_gzip_is_named(spans, tmp_path, packing, name):
 
 def test_json_under_a_title_is_not_taken_for_a_csv(spans, tmp_path):
     (tmp_path / "spans").write_text("Spans\n" + spans.to_json(orient="records", lines=True, **ISO))
-    with pytest.raises(SourceError, match="not a known trace format"):
+    with pytest.raises(SourceError, match="text stands above the JSON on line 2, so it is not a known trace format"):
         list(read(tmp_path / "spans"))
 
 

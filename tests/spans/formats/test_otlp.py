@@ -66,3 +66,10 @@ def test_every_spelling_gives_the_same_trace(tmp_path, way):
         ["false_success", f"{3:016x}"],
         ["unrecovered_error", f"{2:016x}"],
     ]
+
+
+def test_an_events_key_that_is_not_text_is_read_as_text(write, spans_of):
+    event = {"name": "gen_ai.choice", "attributes": [{"key": 7, "value": {"stringValue": "Hello"}}]}
+    path = write("spans.json", export([span(1, "chat", {"gen_ai.operation.name": "chat"}) | {"events": [event]}]))
+    assert spans_of(path).root["events"][0]["attributes"] == {"7": "Hello"}
+    assert len(evaluate(path, config={}).traces) == 1
