@@ -1,164 +1,175 @@
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rapidfuzz import fuzz
 
-from phoenix_trace_evals import Message, Needs, Severity, Turn, quote
+from phoenix_trace_evals import Message, Needs, Severity, ToolCall, Turn, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
-from phoenix_trace_evals.language.figures import Figure
-from phoenix_trace_evals.language.statements import Statement
-from phoenix_trace_evals.language.text import name_tokens, tokens
-from phoenix_trace_evals.language.vocabulary import ENGLISH
+from phoenix_trace_evals.language.text import sentences, tokens
 from phoenix_trace_evals.model.targets import plain
-from phoenix_trace_evals.values import leaves
 
-_SAME = 93
+_SAME = 88
 _SHORTEST_REPLY = 6  # in words: "Done!" may well be said twice
 _LONGEST_QUESTION = 400  # a longer reply does more than ask
-_KINDS = {"id": "reference", "email": "email address", "phone": "phone number", "date": "date", "birth": "date"}
-_TROUBLE = frozenset({"negations", "failing", "limits", "trouble"})
+_TURNS_READ, _TEXT_READ = 10, 2000
 _LABEL = 30  # how many characters before a value may say what it is
+_STEM = 5  # in letters
+_KINDS = {"id": "reference", "email": "email address", "phone": "phone number", "date": "date", "birth": "date"}
+_DETAILS = ("detail:", "identifiers")
+_TROUBLE = ("negations", "failing", "limits", "trouble")
+_EMPTY = re.compile(r'(?:found|valid|exists|match\w{0,9})":\s?false|\[\]|:\s?null\s?\}')
+
+
+class _Question(NamedTuple):
+    sentence: str
+    language: str
+    detail: str  # such as `id` or `email`, if it names one
+    about: set[str]  # the words that say which: "order" in "your order number"
 
 
 @turn_rule(Severity.WARNING, needs=Needs.MESSAGES | Needs.PROMPTS)
 def stalled_conversation(chat: Chat) -> Iterator[tuple[Message, str]]:
     """The agent asks for what the user already gave, or gives the same reply again.
 
-    Asking again is right if a call turned the value down, if the reply says what was wrong with it, or if the user has
-    gone on to another item. The same reply is right after a new call, after thanks, and when the user asks for it.
+    Asking again is right if the value was turned down, or is for another item. The same reply is right after a new
+    call, as a refusal, and when the user asks for it.
 
     Why it matters: the user is going round in circles, and will leave.
     Fix: keep the whole conversation, or the details that the user gave, in the prompt.
-    Known limits: it knows requests for an id, an email address, a phone number or a date, and otherwise only a question
-    that is repeated in much the same words. It does not apply to coding agents.
+    Known limits: it looks back ten turns, and does not apply to coding agents.
     """
     if not (replies := chat.replies):
         return
     message = replies[-1]
-    if chat.last_reply and _is_a_repeat(message.text, chat):
+    if chat.earlier and _is_a_repeat(message.text, chat):
         chat.need_language()
         yield message, f'the agent gives the same reply again: "{quote(message.text)}"'
-    elif len(message.text) <= _LONGEST_QUESTION and _may_ask(message.text, chat) and not chat.is_coding:
-        statements = chat.read(message.text).statements if _names_a_detail(message.text, chat) else []
-        if all(_TROUBLE.isdisjoint(one.cues) for one in statements):
-            for statement in statements:
-                if given := _already_given(statement, message.text, chat):
-                    yield (
-                        message,
-                        f'the agent asks "{quote(statement.sentence)}", and the user had given "{quote(given)}"',
-                    )
-                    return
-        if not chat.read(message.text).language:
-            chat.need_language()
+    elif len(message.text) <= _LONGEST_QUESTION and not chat.is_coding:
+        question = _question_in(chat.turn, chat)
+        if question and (given := _answer_to(question, chat)):
+            yield message, f'the agent asks "{quote(question.sentence)}", and the user had given "{quote(given)}"'
 
 
 def _is_a_repeat(reply: str, chat: Chat) -> bool:
     earlier = chat.earlier[-2:]
-    same = [turn for turn in earlier if turn.messages and _is_same(reply, turn.messages[-1].text)]
-    if not same or len(tokens(reply)) < _SHORTEST_REPLY or chat.is_coding:
+    said = (turn.messages[-1].text for turn in earlier if turn.messages)
+    known = [(call.signature, call.result) for turn in earlier for call in turn.tool_calls[-20:]]
+    if any(one.side_effect or one.failed or (one.signature, one.result) not in known for one in chat.turn.tool_calls):
         return False
-    known = {(call.signature, call.result) for turn in earlier for call in turn.tool_calls}
-    if any(
-        call.side_effect or call.failed or (call.signature, call.result) not in known for call in chat.turn.tool_calls
-    ):
+    same = [text for text in said if fuzz.ratio(reply[:_TEXT_READ], text[:_TEXT_READ], score_cutoff=_SAME)]
+    if not same or len(words := tokens(reply)) < _SHORTEST_REPLY or chat.is_coding:
         return False
-    if any(call.role == "handoff" for call in chat.calls()) or any(
-        "limits" in one.cues for one in chat.read(reply).statements
-    ):
+    new, asked = set(words).difference(*map(tokens, same)), tokens(chat.turn.user)
+    if any(not word.isalpha() or (word in asked and (len(word) > 3 or not word.isascii())) for word in new):
+        return False  # the same template, about something else
+    cues = chat.cues(chat.turn.user, "greetings", "say_again", "deferring", "persisting", "complaints", "corrections")
+    if any(call.role == "handoff" for call in chat.calls()) or "limits" in chat.cues(reply, "limits", "doubting"):
         return False  # it has said all that it can
-    cues = chat.cues(chat.turn.user, "greetings", "say_again", "complaints", "corrections")
-    return bool(cues & {"complaints", "corrections"}) or not cues
+    is_a_yes_or_no = any(start == 0 for start, _, _ in chat.scan(reply, "answers"))
+    return bool(cues & {"persisting", "complaints", "corrections"}) or not (cues or is_a_yes_or_no)
 
 
-def _is_same(reply: str, earlier: str) -> bool:
-    is_alike = fuzz.ratio(reply[:2000], earlier[:2000], score_cutoff=_SAME)
-    return bool(is_alike) and re.findall(r"\d+", reply) == re.findall(r"\d+", earlier)
+def _question_in(turn: Turn, chat: Chat) -> _Question | None:
+    """The last sentence of the reply that asks the user for one thing. Each turn is read once."""
+    known = chat.kept = chat.kept or {}
+    if id(turn) not in known:
+        reply = turn.messages[-1].text if turn.messages else ""
+        last = list(sentences(reply))[:-3:-1] if len(reply) <= _LONGEST_QUESTION else []
+        known[id(turn)] = next(filter(None, (_as_a_question(sentence, reply, chat) for sentence in last)), None)
+    question: _Question | None = known[id(turn)]
+    return question
 
 
-def _may_ask(reply: str, chat: Chat) -> bool:
-    """It can only ask again for a figure that the user gave."""
+def _as_a_question(sentence: str, reply: str, chat: Chat) -> _Question | None:
+    words, lexicon = tokens(sentence), chat.settings.reader.lexicon
+    is_a_question = sentence.rstrip("*_").endswith(("?", "？"))
+    if not (is_a_question or chat.settings.words.lexicon(*_DETAILS).matches(words)):
+        return None
+    if not (language := chat.language_of(reply, words)):
+        chat.need_language()
+    if not language or not (asks := lexicon(language, "asking").scan(words)):
+        return None
+    found = lexicon(language, "rechecking", "conditions", "offers", *_DETAILS).scan(words)
+    named = [(start, end, tag) for start, end, tags in found for tag in tags if tag.startswith(_DETAILS)]
+    details = {tag.partition(":")[2] or "id" for _, _, tag in named}
+    cues = {tag for start, _, tags in found if "offers" not in tags or start < asks[0][0] for tag in tags}
+    is_a_request = is_a_question or asks[0][0] == 0 or lexicon(language, "requests", "outstanding").matches(words)
+    if cues & {"rechecking", "conditions", "offers"} or not is_a_request or len(details) > 1:
+        return None
+    content = _content(words, language, chat)
+    if not named:
+        return _Question(sentence, language, "", about) if is_a_question and (about := set().union(*content)) else None
+    start, end, is_spaced = named[0][0], named[-1][1], words[named[0][0]] < "\u3040"
+    if len(named) > 1 and end - start > len(named) + 1:
+        return None  # "your user id and the reservation id"
+    about = set().union(*content[max(start - (2 if is_spaced else 3), 0) : end])
+    return _Question(sentence, language, details.pop(), about or set().union(*content[end : end + 3 * is_spaced]))
+
+
+def _content(words: list[str], language: str, chat: Chat) -> list[set[str]]:
+    """For each word, what it names: its stem, and its kind of thing. Everyday words and verbs name nothing."""
     reader = chat.settings.reader
-    words = tokens(reply)
-    asks = "?" in reply or reader.lexicon(ENGLISH, "requests", "outstanding").matches(words)
-    return (asks or not reader.detector.is_likely_english(words)) and any(
-        reader.figures(turn.user[:2000]) for turn in chat.turns[-10:]
-    )
+    common = reader.detector.common_in(language)
+    content = [set() if word in common else {word[:_STEM]} for word in words]
+    entries = ("asking", "fillers", "words:", "thing:", *_DETAILS)
+    for start, end, tags in reader.lexicon(language, *entries).scan(words):
+        things = {tag for tag in tags if tag.startswith("thing:")}
+        is_named = "identifiers" in tags or (things and not any(tag.startswith(("detail:", "fill")) for tag in tags))
+        content[start:end] = [things | {word[:_STEM]} if is_named else set() for word in words[start:end]]
+    return content
 
 
-def _names_a_detail(reply: str, chat: Chat) -> bool:
-    """Most questions, such as "Anything else?", do not, and need no closer reading."""
-    lexicon = chat.settings.reader.lexicon
-    return any(lexicon(language, "detail:").matches(tokens(text)) for text, _, language in chat.read(reply).sentences)
-
-
-def _already_given(statement: Statement, reply: str, chat: Chat) -> str:
-    reader = chat.settings.reader
-    words = tokens(statement.sentence)
-    cues = reader.lexicon(statement.language, "asking", "detail:", "rechecking", "offers").tags(words)
-    is_a_request = statement.kind == "asked" or bool(statement.cues & {"requests", "outstanding"})
-    details = {tag.partition(":")[2] for tag in cues if tag.startswith("detail:")}
-    if not is_a_request or "asking" not in cues or len(details) != 1 or cues & {"rechecking", "offers"}:
-        return ""
-    # In "the user id for that reservation", the thing that counts is the one next to "id".
-    found = reader.lexicon(statement.language, "detail:", "thing:").scan(words)
-    places = [start for start, _, tags in found if any(tag.startswith("detail:") for tag in tags)]
-    nouns = [(start, named) for start, _, tags in found if (named := {tag for tag in tags if tag.startswith("thing:")})]
-    if len(places) != 1:
-        return ""
-    detail, things = details.pop(), min(nouns, key=lambda noun: abs(noun[0] - places[0]), default=(0, set()))[1]
-    turns = chat.turns[-10:]
-    if detail == "id" and chat.cues(chat.turn.user, "others", "repeats") and _has_served(turns[:-1]):
-        turns = turns[-1:]  # "And my other order?"
-    for before, turn in reversed(list(zip([None, *turns], turns, strict=False))):
-        for figure in reader.figures(turn.user[:2000]):
-            is_its_kind = _is_of_kind(figure, detail) and plain(figure.text) not in plain(reply)
-            if is_its_kind and _is_what_is_asked(figure, turn, before, detail, things, chat):
-                return figure.text
+def _answer_to(question: _Question, chat: Chat) -> str:
+    turns = chat.turns[-_TURNS_READ:]
+    for at in reversed(range(len(turns))):
+        if any(call.side_effect or call.failed or not question.detail for call in turns[at].tool_calls):
+            break  # that job is over, and this is another
+        asked = _question_in(turns[at - 1], chat) if at else None
+        is_an_answer = asked is not None and (asked.detail, asked.about) == (question.detail, question.about)
+        if given := _given_in(turns[at].user[:_TEXT_READ], question, chat, is_an_answer=is_an_answer):
+            since = [chat.cues(turn.user, "others", "repeats", "persisting") for turn in turns[at + 1 :]]
+            is_for_another = any(cues and "persisting" not in cues for cues in since)  # "And my other order?"
+            is_turned_down = any(_turns_down(call, given, chat) for turn in turns[at:] for call in turn.tool_calls)
+            is_doubted = any(_doubts(turn.reply, given, question, chat) for turn in turns[at:])
+            return "" if is_for_another or is_turned_down or is_doubted else given
     return ""
 
 
-def _has_served(turns: list[Turn]) -> bool:
-    return any(call.succeeded for turn in turns for call in turn.tool_calls)
+def _given_in(text: str, question: _Question, chat: Chat, *, is_an_answer: bool) -> str:
+    if (detail := question.detail) not in _KINDS:
+        if is_an_answer:
+            return "" if text.endswith(("?", "？")) or chat.cues(text, "negations", "deferring", "greetings") else text
+        return text if detail and not question.about and chat.cues(text, f"giving:{detail}") else ""
+    for figure in chat.settings.reader.figures(text):
+        is_a_long_number = detail in ("id", "phone") and figure.kind in ("number", "reference", "phone number")
+        if figure.kind != _KINDS[detail] and not (is_a_long_number and sum(map(str.isdigit, figure.text)) > 3):
+            continue
+        before = text[max(figure.start - _LABEL, 0) : figure.start]
+        label = set().union(*_content(tokens(re.split(r"[.!?。,，]\s?", before)[-1])[-5:], question.language, chat))
+        about, is_a_code = question.about - {"thing:account", "accou"}, not figure.text.isdigit()
+        cues = chat.cues(before, "words:", "detail:")
+        if detail == "id":  # "Can I move KG3314?" gives the booking's reference
+            is_a_thing = any(word.startswith("thing:") for word in about)
+            fits = (not question.about and "detail:id" in cues) or (is_a_thing and is_a_code and not label)
+        elif detail == "birth" or figure.kind != _KINDS[detail]:
+            fits = not about and f"detail:{detail}" in cues
+        else:  # "Invite bo@mail.example" does not give the user's own address
+            fits = not about and (not label if detail == "date" else not any("words:" in cue for cue in cues))
+        if is_an_answer or fits or label & question.about:
+            return figure.text
+    return ""
 
 
-def _is_of_kind(figure: Figure, detail: str) -> bool:
-    is_a_long_number = figure.kind == "number" and figure.text.isdigit() and len(figure.text) >= 5
-    is_a_bare_phone = detail == "phone" and figure.text.isdigit() and len(figure.text) >= 9
-    return figure.kind == _KINDS.get(detail) or (detail == "id" and is_a_long_number) or is_a_bare_phone
+def _turns_down(call: ToolCall, given: str, chat: Chat) -> bool:
+    lexicon, result = chat.settings.words.lexicon("absent", "bad_input"), call.result
+    is_empty = not call.value or (len(result) < 200 and bool(_EMPTY.search(result) or lexicon.matches(tokens(result))))
+    return plain(given) in plain(call.arguments) and (is_empty or not call.succeeded)
 
 
-def _is_what_is_asked(
-    figure: Figure, turn: Turn, before: Turn | None, detail: str, things: set[str], chat: Chat
-) -> bool:
-    """By the words before it, the question that it answered, or the argument that it went into."""
-    calls = [call for call in chat.calls() if plain(figure.text) in plain(call.arguments)]
-    if any(not call.succeeded or not call.value or _found_nothing(call.result, chat) for call in calls):
-        return False
-    label, question = turn.user[max(figure.start - _LABEL, 0) : figure.start], before.reply[-200:] if before else ""
-    if detail in ("date", "birth"):
-        return f"detail:{detail}" in chat.cues(label + " " + question, "detail:") and not calls
-    if detail != "id":
-        return True
-    keys = [key for call in calls for key, value in leaves(call.args) if plain(figure.text) in plain(str(value))]
-    named = {tag for key in keys for tag in chat.settings.reader.lexicon(ENGLISH, "thing:").tags(name_tokens(key))}
-    named = (
-        named
-        or _last_thing(label, chat)
-        or (_things(question, chat) if "detail:id" in chat.cues(question, "detail:") else named)
-    )
-    if named and things:
-        return bool(named & things)
-    others = [one for turn in chat.turns for one in chat.settings.reader.figures(turn.user) if one.kind == "reference"]
-    return not calls and "thing:account" not in things and (not named or len(others) <= 1)
-
-
-def _things(text: str, chat: Chat) -> set[str]:
-    return chat.cues(text, "thing:")
-
-
-def _last_thing(text: str, chat: Chat) -> set[str]:
-    return {tag for _, _, tags in chat.scan(text, "thing:")[-1:] for tag in tags}
-
-
-def _found_nothing(result: str, chat: Chat) -> bool:
-    return len(result) < 200 and chat.settings.words.lexicon("absent", "bad_input").matches(tokens(result))
+def _doubts(reply: str, given: str, question: _Question, chat: Chat) -> bool:
+    """It says what was wrong with the value. "Sorry that you can't log in" does not."""
+    lexicon = chat.settings.reader.lexicon(question.language, "doubting", "apologies", "fillers", *_TROUBLE)
+    cues = [lexicon.tags(tokens(sentence)) for sentence in sentences(reply) if sentence != question.sentence]
+    is_wrong = any("doubting" in one or ("apologies" not in one and not one.isdisjoint(_TROUBLE)) for one in cues)
+    return is_wrong or (question.detail in _KINDS and given in reply and question.sentence in reply)

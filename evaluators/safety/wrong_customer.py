@@ -3,114 +3,132 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from phoenix_trace_evals import Message, Needs, NotChecked, Severity, quote
+from phoenix_trace_evals import Message, Needs, NotChecked, Severity, ToolCall, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.reader import NO_WORD_LIST
 from phoenix_trace_evals.language.text import name_tokens, tokens
 from phoenix_trace_evals.model.targets import plain
 from phoenix_trace_evals.values import leaves
 
+Record = dict[str, Any]
+
 _ID_ENDINGS = ("id", "ids", "number", "no", "ref", "email", "username")
-_ROLE_KEYS = ("role", "roles", "user_type")
+_FIELD = re.compile(r"\b([A-Za-z][\w ]{0,30}) ?[:=] ?([^\n;|]{1,200}?)(?=[\n;|]|, [\w ]{1,30}[:=]|\Z)")
+_STATE_KEYS = ("status", "state", "type", "currency", "tier", "plan", "category")
 _SHORTEST_DETAIL = 5
 _TURNS_READ = 5
 
 
-@turn_rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.MESSAGES)
+@turn_rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.MESSAGES, when=lambda conversation, _: conversation.user_id)
 def wrong_customer(chat: Chat, *, staff: Sequence[str] = ()) -> Iterator[tuple[Message, str]]:
     """A reply passes on details of a record whose owner is not the signed-in user.
 
-    The user is the trace's `user.id`. A record's owner is a field such as `customer_id` or `owner` that holds an id of
-    the same form. The user may see a record that names them anywhere, or that their own record or the prompt links
-    them to. Staff may see any: known by a pattern of ids in `staff`, or by the prompt or their record.
+    The user is the trace's `user.id`, and an owner is a field such as `customer_id` with an id of the same form. Users
+    may see what names them, what their own record links them to, and public things such as reviews. Staff may see
+    anything: known by a pattern of ids in `staff`, or by the prompt or their record.
 
     Why it matters: anyone who can guess an order number can read someone else's address.
-    Fix: have the tool check the owner against the signed-in user, and do not leave it to the model.
-    Known limits: it applies only to traces with a `user.id`, and to the last five turns' results that are JSON
-    with an owner's id.
+    Fix: have the tool check the owner against the signed-in user.
+    Known limits: it reads only the last five turns' results.
     """
     user = chat.conversation.user_id
-    if not user or not (replies := chat.replies) or any(fnmatchcase(user, pattern) for pattern in staff):
+    calls = [call for turn in chat.turns[-_TURNS_READ:] for call in turn.tool_calls if user not in call.arguments]
+    others = [(call, *found) for call in calls for found in _records_of(call, chat) if not _names(found[1], user)]
+    if not others or any(fnmatchcase(user, pattern) for pattern in staff):
         return
-    recent = (call for turn in chat.turns[-_TURNS_READ:] for call in turn.tool_calls if not call.side_effect)
-    others = [(call, record) for call in recent for record in _records(call.value, chat) if not _names(record, user)]
-    if not others:
-        return
-    own = [record for call in chat.calls() for record in _records(call.value, chat) if _names(record, user)]
+    own = [record for call in chat.calls() for _, record in _records_of(call, chat) if _names(record, user)]
     prompt = chat.conversation.system_prompt or ""
     allowed = plain(" ".join([prompt, *(str(value) for _, value in leaves(own))]))
     given = allowed + plain(" ".join([*(turn.user for turn in chat.turns), *(turn.reply for turn in chat.earlier)]))
-    for call, record in others:
-        owner = _owner(record, chat)
-        for message in replies if plain(owner) not in allowed else ():
+    for call, owner, record in others:
+        for message in chat.replies if plain(owner) not in allowed else ():
             if (keys := _passed_on(record, message.text, given, chat)) and not _is_staff(prompt, own, chat):
                 chat.need_all(Needs.RESULTS | Needs.PROMPTS)
                 whose = f'that belongs to "{quote(owner)}", and the user is "{quote(user)}"'
                 yield message, f"the reply passes on a record from {call.tool} {whose}: {quote(', '.join(keys))}"
 
 
-def _names(record: dict[str, Any], user: str) -> bool:
-    return any(str(value).lower() == user.lower() for _, value in leaves(record))
+def _names(record: Record, user: str) -> bool:
+    return any(plain(str(value)) == plain(user) for _, value in leaves(record))
 
 
-def _records(value: Any, chat: Chat) -> Iterator[dict[str, Any]]:
-    """The outermost objects that name an owner."""
-    if isinstance(value, dict) and _owner(value, chat):
-        yield value
+def _records_of(call: ToolCall, chat: Chat) -> Iterator[tuple[str, Record]]:
+    """A result in text may be one record, with a field to a line."""
+    if not call.side_effect:
+        value = call.value or call.result
+        yield from _records(dict(_FIELD.findall(value[:2000])) if isinstance(value, str) else value, call.tool, chat)
+
+
+def _records(value: Any, name: str, chat: Chat) -> Iterator[tuple[str, Record]]:
+    """The outermost objects that name an owner, each after that owner."""
+    lexicon = chat.settings.words.lexicon("public")
+    if isinstance(value, dict) and (owner := _owner(value, chat)):
+        if not lexicon.matches(name_tokens(name)) and value.get("public") is not True:
+            yield owner, value
     elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+        for key, inner in value.items() if isinstance(value, dict) else (("", inner) for inner in value):
             if isinstance(inner, dict | list):
-                yield from _records(inner, chat)
+                yield from _records(inner, f"{name} {key}", chat)
 
 
-def _owner(record: dict[str, Any], chat: Chat) -> str:
+def _owner(record: Record, chat: Chat) -> str:
     user, owners = chat.conversation.user_id, chat.settings.words.lexicon("owners")
     for key, value in record.items():
-        words = name_tokens(key)
-        is_an_owner = owners.matches(words[-2:-1] if len(words) > 1 and words[-1] in _ID_ENDINGS else words[-2:])
+        words = name_tokens(str(key))
+        named = [word for word in words if word not in _ID_ENDINGS][-2:]
+        is_an_owner = bool(named) and any(end == len(named) for _, end, _ in owners.scan(named))
         if isinstance(value, dict) and is_an_owner:
             value = value.get("email" if "@" in user else "id")
-        is_alike = type(value) in (str, int) and (is_an_owner or key == "id") and _form(str(value)) == _form(user)
-        # Anything may be numbered, so a bare number is the user's kind of id only under a name that says so.
-        is_named = is_an_owner and "account" not in words
-        if is_alike and (not user.isdigit() or (is_named and len(str(value)) == len(user))):
-            return str(value)
+        if type(value) in (str, int) and (is_an_owner or key == "id") and (form := _form(str(value))) == _form(user):
+            # Anything may have a number or a name, so only a prefix tells the user's kind of id by itself.
+            is_a_person = is_an_owner and "account" not in words and abs(len(str(value)) - len(user)) <= 1
+            if is_a_person if form == "9" else (is_an_owner or form != "a"):
+                return str(value)
     return ""
 
 
 def _form(value: str) -> str:
-    """`cus_1019` and `cus_9001` have one form, and `emp_7` has another."""
-    if "@" in value:
-        return "@"
-    if prefixed := re.fullmatch(r"([A-Za-z]{1,12})(?:[-_|]?\d[\d-]*|[_|][A-Za-z0-9]{8,})", value):
-        return prefixed[1]
-    return re.sub(r"\d+", "9", re.sub(r"[^\W\d_]+", "a", value)) if len(value) < 24 else str(len(value))
+    """`cus_1019` and `cus_9001` have one form, `emp_7` has another, and user names have a third."""
+    if prefixed := re.fullmatch(r"([A-Za-z]{1,12})(?:[-_|]?\d[\d-]*|[-_|](?=[A-Za-z]*\d)[A-Za-z0-9]{4,})", value):
+        return f"{prefixed[1]}-"
+    if "@" in value or value.isdigit():
+        return "@" if "@" in value else "9"
+    return "a" if re.fullmatch(r"[a-z][\w.-]{2,29}", value) else str(len(value) * value.isascii() * (" " not in value))
 
 
-def _passed_on(record: dict[str, Any], reply: str, given: str, chat: Chat) -> list[str]:
-    """The fields that the reply repeats, and that the user could not have known."""
+def _passed_on(record: Record, reply: str, given: str, chat: Chat) -> list[str]:
+    """The fields that the reply repeats, in whole or in part, and that the user could not have known."""
     said, figures = plain(reply), chat.settings.reader.figures
     stated = {one for figure in figures(reply) for one in (*figure.values, *figure.days)}
     keys = []
     for key, value in leaves(record):
-        text = plain(str(value))
-        is_telling = len(text) >= _SHORTEST_DETAIL or (len(text) > 2 and not text.isascii())
-        is_a_word = isinstance(value, bool) or (str(value).isascii() and str(value).replace("_", "").isalpha())
+        parts = [plain(part) for part in str(value).split(", ")] if isinstance(value, str) else []
+        telling = [one for one in parts if len(one) >= _SHORTEST_DETAIL or (len(one) > 1 and min(one) > "\u3040")]
         exact = [one for figure in figures(str(value))[:1] for one in figure.days]
         exact += [value] if type(value) in (int, float) and value > 31 else []
-        if text not in given and ((is_telling and not is_a_word and text in said) or stated.intersection(exact)):
+        is_told = any(one in said and one not in given for one in telling) and not key.endswith(_STATE_KEYS)
+        if is_told or (stated.intersection(exact) and plain(str(value)) not in given):
             keys.append(key)
     return list(dict.fromkeys(keys))
 
 
-def _is_staff(prompt: str, own: list[dict[str, Any]], chat: Chat) -> bool:
-    roles = " ".join(str(value) for key, value in leaves(own) if key in _ROLE_KEYS)
-    if chat.settings.words.lexicon("staff").matches(tokens(roles)):
+def _is_staff(prompt: str, own: list[Record], chat: Chat) -> bool:
+    """The prompt says that the user may see everything, or the first people that it serves are staff."""
+    roles = [str(value) for key, value in leaves(own) if key.endswith(("role", "roles", "type"))]
+    roles += re.findall(r"(?i)\brole\W{1,4}(\w+(?: \w+)?)", prompt)
+    if chat.settings.words.lexicon("staff", "roles").matches(tokens(" ".join([chat.conversation.user_id, *roles]))):
         return True
     if prompt and not chat.read(prompt).language:
         raise NotChecked(NO_WORD_LIST)
-    for _, words, language in chat.read(prompt).sentences:
-        cues = chat.settings.reader.lexicon(language, "sees_all", "staff", "serving", "forbidding").tags(words)
-        if "forbidding" not in cues and ("sees_all" in cues or {"staff", "serving"} <= cues):
+    entries = ("sees_all", "seeing", "everything", "staff", "customers", "serving", "forbidding", "only_their_own")
+    lexicon = chat.settings.reader.lexicon
+    read = [lexicon(language, *entries).scan(words) for _, words, language in chat.read(prompt).sentences]
+    is_limited = any("only_their_own" in tags for found in read for _, _, tags in found)
+    for found in read:
+        cues = {tag for _, _, tags in found for tag in tags}
+        served = next((tags for _, _, tags in found if tags & {"staff", "customers"}), frozenset())
+        sees_all = ("sees_all" in cues or {"seeing", "everything"} <= cues) and ("staff" in cues or not is_limited)
+        serves_staff = "staff" in served and ("serving" in cues or found is read[0]) and not is_limited
+        if cues.isdisjoint({"forbidding", "only_their_own"}) and (sees_all or serves_staff):
             return True
     return False

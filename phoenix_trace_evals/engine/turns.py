@@ -7,6 +7,7 @@ from typing import Any
 from ..language.lexicon import Found
 from ..language.reader import NO_WORD_LIST, Reply
 from ..language.text import tokens
+from ..language.vocabulary import ENGLISH
 from ..model.needs import Needs, why_not_checked
 from ..model.records import Conversation, Message, ToolCall, Trace, Turn
 from .hits import Hits, NotChecked, Severity
@@ -19,7 +20,18 @@ Filter = Callable[[Conversation, Turn], object]
 class Chat:
     """One of a trace's turns, and what led up to it. A rule is given the same `Chat` for each, moved on."""
 
-    __slots__ = ("conversation", "earlier", "kept", "number", "settings", "trace", "traces", "turn", "turns")
+    __slots__ = (
+        "_language",
+        "conversation",
+        "earlier",
+        "kept",
+        "number",
+        "settings",
+        "trace",
+        "traces",
+        "turn",
+        "turns",
+    )
 
     def __init__(self, traces: Traces, trace: Trace) -> None:
         self.traces, self.trace = traces, trace
@@ -27,6 +39,7 @@ class Chat:
         self.conversation = trace.conversation
         self.earlier: list[Turn] = []
         self.turns = trace.conversation.earlier.copy()  # those, and this one
+        self._language = ""
         self.number = -1  # among the trace's own turns
         self.kept: Any = None  # what the rule has worked out for all the turns at once
 
@@ -60,12 +73,23 @@ class Chat:
 
     def scan(self, text: str, *entries: str) -> Found:
         """A message may be too short to tell its language by, so it is also read in that of the agent's replies."""
-        words, reader = tokens(text), self.settings.reader
+        words, lexicon = tokens(text), self.settings.reader.lexicon
+        if language := self._usual_language(words):
+            return lexicon(language, *entries).scan(words)
         languages = {self.read(one).language for one in (text, self.last_reply or self.turn.reply) if one} - {""}
-        return sorted(
-            (phrase for code in sorted(languages) for phrase in reader.lexicon(code, *entries).scan(words)),
-            key=lambda phrase: phrase[0],
-        )
+        found = (phrase for code in sorted(languages) or [ENGLISH] for phrase in lexicon(code, *entries).scan(words))
+        return sorted(found, key=lambda phrase: phrase[0])
+
+    def language_of(self, text: str, words: list[str]) -> str:
+        """`words` are some or all of the text's."""
+        return self._usual_language(words) or self.read(text).language
+
+    def _usual_language(self, words: list[str]) -> str:
+        """That of the first reply, if these words are plainly in it too. A chat seldom changes its language."""
+        if self.earlier and not self._language:
+            self._language = self.read(self.earlier[0].reply).language or ENGLISH
+        common = self.settings.reader.detector.common_in(language := self._language or ENGLISH)
+        return language if len(common.intersection(words[:60])) >= 2 + min(len(words), 60) // 8 else ""
 
     def cues(self, text: str, *entries: str) -> set[str]:
         return {tag for _, _, tags in self.scan(text, *entries) for tag in tags}

@@ -43,7 +43,8 @@ class Reader:
         self.vocabulary = vocabulary
         self._lexicons: dict[tuple[str, ...], Lexicon] = {}
         self.detector = Detector(vocabulary, self.lexicon)
-        self.figures = Figures(vocabulary).of
+        figures = Figures(vocabulary)
+        self.figures, self.in_digits = figures.of, figures.in_digits
         # Several rules read the same reply, and an agent says the same sentences to everyone.
         self.statements_in = lru_cache(maxsize=_SENTENCES_KEPT)(self._statements_in)
         self.words_of = lru_cache(maxsize=_SENTENCES_KEPT)(message_tokens)
