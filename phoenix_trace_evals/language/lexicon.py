@@ -19,10 +19,10 @@ _LONGEST_WORD = 40
 class _Node:
     """A place in the tree of phrases: the tags of the phrase that ends here, and the words that may follow."""
 
-    __slots__ = ("beginnings", "tags", "words")
+    __slots__ = ("beginnings", "labels", "tags", "words")
 
     def __init__(self) -> None:
-        self.tags = _NO_TAGS
+        self.tags = self.labels = _NO_TAGS
         self.words: dict[str, _Node] = {}
         self.beginnings: dict[str, _Node] = {}
 
@@ -34,7 +34,7 @@ class _Node:
         return nodes
 
 
-_Opening = tuple[Tags, list[_Node]] | None
+_Opening = tuple[Tags, Tags, list[_Node]] | None  # a word's tags and labels, and the longer phrases that it may begin
 
 
 class _Openings(dict[str, _Opening]):
@@ -54,11 +54,13 @@ class Lexicon:
     """Tagged phrases. `cancel*` stands for every word that begins so, and `*ed` or `ge*t` for every word of that shape.
 
     Where phrases overlap the longest wins, so `no problem` hides `problem`, and a whole word wins over a beginning.
-    A shape adds its tag to any word that is not listed whole.
+    A shape adds its tag to any word that is not listed whole. The phrases of `labels` hide nothing: they only add their
+    tag to whatever their first word is.
     """
 
-    def __init__(self, tagged: Mapping[str, Iterable[str]]) -> None:
+    def __init__(self, tagged: Mapping[str, Iterable[str]], labels: Tags = _NO_TAGS) -> None:
         self._tagged = tagged
+        self._labels = labels
         self._look_up = _Openings(self._opened_by).__getitem__
 
     @cached_property
@@ -71,7 +73,10 @@ class Lexicon:
                     for word, is_a_beginning in _steps(part):
                         branches = node.beginnings if is_a_beginning else node.words
                         node = branches.get(word) or branches.setdefault(word, _Node())
-                node.tags |= {tag}
+                if tag in self._labels:
+                    node.labels |= {tag}
+                else:
+                    node.tags |= {tag}
         return root
 
     @cached_property
@@ -87,19 +92,19 @@ class Lexicon:
     def scan(self, words: Sequence[str]) -> Found:
         found = []
         end, openings = 0, list(map(self._look_up, words))
-        for start, (tags, nodes) in zip(compress(count(), openings), filter(None, openings), strict=True):
+        for start, (tags, labels, nodes) in zip(compress(count(), openings), filter(None, openings), strict=True):
             if start < end:
                 continue
             stop = at = start + 1
             while nodes and at < len(words):
                 word, at = words[at], at + 1
                 nodes = nodes[0].after(word) if len(nodes) == 1 else [one for node in nodes for one in node.after(word)]
-                for node in nodes:
+                for node in reversed(nodes):
+                    labels = labels | node.labels if node.labels else labels
                     if node.tags:
                         tags, stop = node.tags, at
-                        break
-            if tags:
-                found.append((start, end := stop, tags))
+            if tags or labels:
+                found.append((start, end := stop, tags | labels if labels else tags))
         return found
 
     def matches(self, words: Sequence[str]) -> bool:
@@ -119,14 +124,14 @@ class Lexicon:
         return found[0][2] if found and found[0][:2] == (0, len(words)) else _NO_TAGS
 
     def _opened_by(self, word: str) -> _Opening:
-        """A word's own tags, and the longer phrases that it may begin."""
         nodes = self._root.after(word) or self._root.after(word.removesuffix("'s"))
         tags = next((node.tags for node in nodes if node.tags), _NO_TAGS)
         is_listed = word in self._root.words and self._root.words[word].tags
         if not is_listed and word.isalpha() and len(word) <= _LONGEST_WORD:
             tags |= {tag for tag, shape in self._shapes.items() if shape.match(word)}
+        labels = _NO_TAGS.union(*(node.labels for node in nodes))
         nodes = [node for node in nodes if node.words or node.beginnings]
-        return (tags, nodes) if tags or nodes else None
+        return (tags, labels, nodes) if tags or labels or nodes else None
 
 
 def _is_a_shape(phrase: str) -> bool:

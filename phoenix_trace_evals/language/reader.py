@@ -18,12 +18,14 @@ _CUES = (
     *("negations", "failing", "limits", "trouble", "apologies", "unchanged", "outstanding", "systems", "harmless"),
     *("modals", "promises", "requests", "conditions", "hearsay", "earlier", "already", "retries", "totals", "others"),
     *("joins", "ands", "question_words", "offers", "alternatives", "referrals", "checked"),
-    *("contrasts", "small_print", "delays", "courtesies", "finalities"),
+    *("contrasts", "small_print", "delays", "courtesies", "finalities", "begun", "results", "hours"),
     *("errors", "caveats", "regrets", "exceptions", "redness", "doing", "passing", "done:", "words:", "thing:"),
 )
+# These qualify a phrase without changing what it is: "noch nicht" is `outstanding`, and still a negation.
+_LABELS = frozenset({"begun", "results", "outstanding", "hours"})
 # A run of words with one of these says something, and is more than a subject, a label or a greeting.
 _PREDICATES = HEDGES | {"own", "just", "auxiliaries", "done", "done_markers", "trouble", "conditions", "hearsay"}
-_PREDICATES |= {"finalities"}
+_PREDICATES |= {"finalities", "results"}
 _MISGIVINGS = HEDGES | {"trouble", "outstanding", "apologies"}
 _LIST_ITEM = ("-", "*", "•", "|", *"0123456789")
 _QUOTATION_READ = 300
@@ -53,7 +55,8 @@ class Reader:
     def lexicon(self, language: str, *entries: str) -> Lexicon:
         """Those entries of one language, or else the cues by which its clauses are read."""
         if (key := (language, *entries)) not in self._lexicons:
-            self._lexicons[key] = Lexicon(only(self.vocabulary.of_language(language), entries or _CUES))
+            listed = only(self.vocabulary.of_language(language), entries or _CUES)
+            self._lexicons[key] = Lexicon(listed, frozenset() if entries else _LABELS)
         return self._lexicons[key]
 
     def _statements_in(self, sentence: str, language: str) -> list[Statement]:
@@ -75,6 +78,8 @@ class Reader:
             statement = Statement(sentence, part, language, cues | {"questions"} if number >= asks_from else cues)
             statement.is_a_contrast = _is_a_contrast(clauses, number)
             read_clause(statement, cued, verb_last=verb_last)
+            if statement.kind != "done":
+                statement.other_words = _other_words(part, cued, self.detector.common_in(language))
             if statements and "conditions" in statement.cues and _is_a_rule(statements[-1]):
                 statements[-1].kind = "other"
             statements.append(statement)
@@ -169,8 +174,15 @@ class Reply:
 def _tells_anything(tags: frozenset[str]) -> bool:
     """Without such a cue, a sentence is of the kind `other`. Most lines of a long answer are."""
     return is_past(tags) or not tags.isdisjoint(
-        HEDGES | {"done_markers", "trouble", "implied", "conditions", "contrasts"}
+        HEDGES | {"done_markers", "trouble", "implied", "conditions", "contrasts", "results"}
     )
+
+
+def _other_words(words: list[str], found: Found, common: frozenset[str]) -> float:
+    """Where each character is a token, it takes two to make a word."""
+    listed = {at for start, end, _ in found for at in range(start, end)}
+    others = (word for at, word in enumerate(words) if at not in listed and word not in common and word.isalpha())
+    return sum(1 if word < "\u3040" else 0.5 for word in others)
 
 
 def _opens_a_list(sentence: str) -> bool:

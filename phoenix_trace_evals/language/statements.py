@@ -25,6 +25,7 @@ _OTHER_VERBS = _GENERAL | {"not_actions"}
 _KIND_OF_HEDGE: dict[str, Kind] = {"promises": "promised", "requests": "asked", "modals": "other"}
 _GOVERNING = HEDGES - {"unchanged"}
 _MARKER_REACH = 8  # in cues
+_MARKER_GAP = 3  # in characters
 _RECENT = frozenset({"own", "just", "done_markers"})
 
 
@@ -39,11 +40,21 @@ class Statement(msgspec.Struct, gc=False):
     general: bool = False  # one of them says so without saying what: "done", "went through"
     just_done: bool = False  # "I've sent it" or "it has now been sent", where "it was sent" may be old news
     is_a_contrast: bool = False  # "but..."
+    other_words: float = 0  # how many of its words its language's file does not list
     details: list["Statement"] = []  # the list or the summary that follows it
 
     @property
     def text(self) -> str:
         return " ".join(self.words)
+
+    @property
+    def is_bare(self) -> bool:
+        """It names next to nothing that we do not know, as in "that didn't work"."""
+        return self.other_words <= 1
+
+    @property
+    def general_verb(self) -> bool:
+        return not _GENERAL.isdisjoint(self.cues)
 
     @property
     def topics(self) -> set[str]:
@@ -122,9 +133,14 @@ def _verb_marked_at(at: int, found: Found, *, verb_last: bool) -> Found:
     nearest = min(
         verbs, key=lambda one: (verb_last and one[0] > start, max(one[0] - end, start - one[1])), default=None
     )
-    if nearest is None:
+    # In 发送的时候卡壳了, "it stalled while sending", the marker belongs to a verb that we do not know.
+    if nearest is None or _unlisted_between(nearest[1], start, found) > _MARKER_GAP:
         return [(start, end, own_tags)]
     return [] if "not_actions" in nearest[2] else [(min(start, nearest[0]), max(end, nearest[1]), nearest[2])]
+
+
+def _unlisted_between(start: int, end: int, found: Found) -> int:
+    return end - start - sum(stop - at for at, stop, _ in found if start <= at < end)
 
 
 def _unhedged(verbs: Found, found: Found, inherited: Tags, *, verb_last: bool) -> Found:
@@ -170,7 +186,8 @@ def _kind_without_a_claim(verbs: Found, found: Found, cues: set[str], *, verb_la
     governing = frozenset().union(*(hedges if verb_last else hedges[:1]))
     if "earlier" in cues and "own" not in cues:
         return "other"
-    if "failing" in governing or {"negations", "done_markers"} <= cues:
+    is_foretold = verb_last and "promises" in cues and cues.isdisjoint({"done_markers", "just", "own"})
+    if ("failing" in governing and not is_foretold) or {"negations", "done_markers"} <= cues:
         return "failed"
     if "limits" in governing or {"negations", "modals"} <= governing:
         # "I can't cancel it" and "Unable to cancel" are failures, where "it cannot be changed" is a rule.
