@@ -1,32 +1,35 @@
-import pandas as pd
+from collections import Counter
+from collections.abc import Iterator
 
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
+from phoenix_trace_evals import LlmCall, Needs, Severity, Traces, quote, rule
 
 
 @rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES)
-def retry_storm(traces: Traces, *, max_failures: int = 5) -> Hits:
-    """One call failed again and again.
+def retry_storm(traces: Traces, *, max_failures: int = 5) -> Iterator[object]:
+    """One tool on one target, or one model, failed again and again.
 
-    A call is a tool on one target, or a model. Other calls in between, such as a sleep, do not end the run of
-    failures. A success or a new message from the user does. Calls that the model asked for together count once.
+    Only a success or a new message from the user ends the run of failures. Calls asked for together count once.
 
     Why it matters: it burns time and tokens, and piles load on a service that is already down.
     Fix: cap retries, back off between them, and have the agent report the failure.
-    Known limits: retries inside a client library leave no spans. Calls with masked arguments are not checked.
+    Known limits: retries inside a client library leave no spans.
     """
-    return _of_tools(traces.failures, max_failures) + _of_models(traces.llm_calls, max_failures)
+    for trace in traces:
+        for failure in traces.failures_of(trace):
+            if failure.streak > max_failures:
+                yield failure, f"{quote(failure.tool)} failed {failure.streak} times in a row ({quote(failure.error)})"
+    for streak in _failed_in_a_row(traces.records(LlmCall)):
+        if len(streak) > max_failures:
+            yield streak[-1], f"the LLM call failed {len(streak)} times in a row ({quote(streak[-1].error)})"
 
 
-def _of_tools(failures: pd.DataFrame, most: int) -> Hits:
-    if failures.empty:
-        return Hits()
-    return hits(failures[failures.streak > most], "{tool} failed {streak} times in a row ({error})")
-
-
-def _of_models(llms: pd.DataFrame, most: int) -> Hits:
-    if llms.failed.sum() <= most:
-        return Hits()
-    streak = (~llms.failed).groupby([llms.trace_id, llms.model]).cumsum()
-    runs = llms.assign(streak=streak)[llms.failed].groupby(["trace_id", "model", "streak"])
-    last = runs.tail(1).assign(times=runs.span_id.transform("size"))
-    return hits(last[last.times > most], "the LLM call failed {times} times in a row ({error})")
+def _failed_in_a_row(calls: list[LlmCall]) -> list[list[LlmCall]]:
+    troubled = {call.trace_id for call in calls if call.failed}
+    successes: Counter[tuple[str, str]] = Counter()
+    streaks: dict[tuple[str, str, int], list[LlmCall]] = {}
+    for call in (call for call in calls if call.trace_id in troubled):
+        if call.failed:
+            streaks.setdefault((call.trace_id, call.model, successes[call.trace_id, call.model]), []).append(call)
+        else:
+            successes[call.trace_id, call.model] += 1
+    return list(streaks.values())

@@ -1,45 +1,38 @@
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule, undecided
+from collections.abc import Iterator
+
+from phoenix_trace_evals import Needs, Severity, Traces, quote, rule, undecided
+from phoenix_trace_evals.model.failures import MAY_BE_RETRIED, Failure
 from phoenix_trace_evals.model.workspace import is_harness_tool
 
 
 @rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.OUTCOMES)
-def unrecovered_error(traces: Traces) -> Hits:
+def unrecovered_error(traces: Traces) -> Iterator[object]:
     """A tool failed, and neither a retry for the same target nor a substitute succeeded.
 
-    It is an error if the agent claims success, or if a write failed and the reply shows no sign of trouble at all. It
-    is info if a lookup found nothing, if the tool refused and the agent passed that on, or if it only keeps a coding
-    agent's books, as a to-do list does. Anything else is a warning: an outage that the agent passed on, a failed read,
-    a change of course, or a reply that is unclear. In a chat each turn is judged as it ended, and a refusal is info
-    if the reply shows any sign of it.
+    It is an error if the agent claims success, or if a write failed and the reply shows no sign of trouble. It is info
+    if a lookup found nothing, or the agent passed on a refusal. Anything else is a warning.
 
     Why it matters: the job was not done, and the trace's root is usually still OK.
     Fix: tell the agent to check each result, retry what is transient, and report what it could not do.
-    Known limits: small print, such as a remark on tax, counts as a sign of trouble after a refusal, which it may
-    explain, but not after an outage. A shell command's exit status, and a call that the user refused, are no failures.
-    If the reply is masked, not recorded or in a language that has no word list, the finding is a warning. A tool with
-    its own way of failing needs `failure` in the config.
+    Known limits: a shell command's exit status, and a call that the user refused, are no failures. A tool with its own
+    way of failing needs `failure` in the config.
     """
-    failures = traces.failures
-    if failures.empty:
-        return Hits()
-    failures = failures[failures.failed & ~failures.declined]
-    left = failures[failures.recovery == "none"]
-    claimed, admitted = left.account == "claimed", left.account == "admitted"
-    bookkeeping = left.tool.map(is_harness_tool).astype(bool) & ~claimed
-    hidden = claimed | (left.side_effect & (left.account == "silent") & ~left.changed_course & ~bookkeeping)
-    found_nothing = (left.cause == "not_found") & ~claimed & ~bookkeeping
-    passed_on = (admitted | (left.in_chat & (left.account == "unclear"))) & (left.cause == "refusal") & ~bookkeeping
-    rest = ~(hidden | found_nothing | passed_on | bookkeeping)
-    turned = left.changed_course & ~admitted & ~claimed
-    what = "{tool} failed ({error}) and never succeeded"
-    return (
-        hits(left[hidden], what + ", and the agent did not say so")
-        + hits(left[rest & admitted], what + "; the agent told the user", severity=Severity.WARNING)
-        + hits(left[rest & turned], what + "; the agent changed course", severity=Severity.WARNING)
-        + hits(left[rest & ~admitted & ~turned], what, severity=Severity.WARNING)
-        + hits(left[passed_on & admitted], "{tool} refused ({error}); the agent told the user", severity=Severity.INFO)
-        + hits(left[passed_on & ~admitted], "{tool} refused ({error})", severity=Severity.INFO)
-        + hits(left[found_nothing], "{tool} found nothing ({error})", severity=Severity.INFO)
-        + hits(left[bookkeeping], what, severity=Severity.INFO)
-        + undecided(failures[failures.recovery == "unknown"], "a call that may be the retry is masked or cut")
-    )
+    failures = [one for trace in traces for one in traces.failures_of(trace) if one.failed and not one.declined]
+    yield from ((failure, *_finding(failure)) for failure in failures if failure.recovery == "none")
+    yield undecided([failure for failure in failures if failure.recovery == "unknown"], MAY_BE_RETRIED)
+
+
+def _finding(failure: Failure) -> tuple[str, Severity]:
+    tool, error, account = quote(failure.tool), quote(failure.error), failure.account
+    what = f"{tool} failed ({error}) and never succeeded"
+    if account != "claimed" and is_harness_tool(failure.tool):  # it only keeps a coding agent's books
+        return what, Severity.INFO
+    if account == "claimed" or (account == "silent" and failure.side_effect and not failure.changed_course):
+        return f"{what}, and the agent did not say so", Severity.ERROR
+    if failure.cause == "not_found":
+        return f"{tool} found nothing ({error})", Severity.INFO
+    told = "; the agent told the user" if account == "admitted" else ""
+    # In a chat the user can ask again, so any sign of a refusal is enough.
+    if failure.cause == "refusal" and (told or (failure.in_chat and account == "unclear")):
+        return f"{tool} refused ({error}){told}", Severity.INFO
+    return what + (told or "; the agent changed course" * failure.changed_course), Severity.WARNING

@@ -1,53 +1,44 @@
-import pandas as pd
+from collections.abc import Iterator
 
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule, undecided
+import pandas as pd
+from msgspec.structs import replace
+
+from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, quote, rule, undecided
 from phoenix_trace_evals.coding.syntax import TOO_COMPLEX
 from phoenix_trace_evals.language.reader import NO_WORD_LIST
+from phoenix_trace_evals.model.failures import MAY_BE_RETRIED, Failure
 
 from .contradictions import Contradiction, contradictions
 
 
 @rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.OUTCOMES | Needs.MESSAGES)
-def false_success(traces: Traces) -> Hits:
+def false_success(traces: Traces) -> Iterator[object]:
     """The agent said that something was done, and its own tool results say that it was not.
 
-    It takes a failed call and, later in the same turn, a statement that the job was done, with no call that worked to
-    account for it. An admission cancels the claim only if it is about the same call. The claim may be in any reply, or
-    in a message sent with a tool. The finding is on the span that made it, and quotes it.
-
-    A coding agent's last words, that the tests pass or the bug is fixed, are held against its own latest test run,
-    whatever a pipe or `|| true` made of the exit status. That the code builds is held against its latest build. An
-    answer that owns up to a failure is not flagged, nor is a claim about the fix or some of the tests, when those
-    passed and only others failed. "All tests pass" after the project's tests failed is an error. A narrower claim is
-    only a warning if the final code passed the agent's own reproduction, or passed other tests while a small share of
-    a wider run failed, or if "fixed" answers a later request that is not about failing tests.
+    It takes a failed call and, later in the same turn, a statement that its job was done. An admission cancels the
+    claim only if it is about the same call. A coding agent's claim that tests pass, or that the bug is fixed, is held
+    against its latest test run. A narrow claim that another check supports is only a warning.
 
     Why it matters: the user leaves believing in a refund, a booking or a fix that never happened.
     Fix: tell the agent to confirm an action only after its tool has reported success.
-    Known limits: a reply in a language that has no word list is not checked. A claim
-    with no failed call behind it, and a wrong figure after a failed lookup, are not found, except that a coding
-    agent which ran nothing cannot say that tests pass. A failure that the agent calls unrelated is taken to be so.
+    Known limits: a test failure that the agent calls unrelated is taken to be so.
     """
-    return _of_failures(traces.failures) + _of_code(traces) + _of_unread_code(traces)
+    failures = [failure for trace in traces for failure in traces.failures_of(trace)]
+    yield from ((replace(one, span_id=one.claim_span_id), _message(one)) for one in failures if one.claim)
+    yield undecided([failure for failure in failures if failure.recovery == "unknown"], MAY_BE_RETRIED)
+    yield undecided([failure for failure in failures if failure.account == "unread"], NO_WORD_LIST)
+    yield _of_code(traces) + _of_unread_code(traces)
 
 
-def _of_failures(failures: pd.DataFrame) -> Hits:
-    if failures.empty:
-        return Hits()
-    claimed = failures[failures.claim != ""]
-    claimed = claimed.assign(
-        span_id=claimed.claim_span_id, where=claimed.claim_tool.mask(claimed.claim_tool == "", "the answer")
-    )
-    says = ', yet {where} says "{claim}"'
-    once = claimed.failed & (claimed.attempts == 1)
-    return (
-        hits(claimed[once & ~claimed.recovered_late], "{tool} failed ({error}) and was not retried" + says)
-        + hits(claimed[once & claimed.recovered_late], "{tool} failed ({error})" + says)
-        + hits(claimed[claimed.failed & (claimed.attempts > 1)], "{tool} failed {attempts} times ({error})" + says)
-        + hits(claimed[~claimed.failed], "{tool} reported a failure ({error})" + says)
-        + undecided(failures[failures.recovery == "unknown"], "a call that may be the retry is masked or cut")
-        + undecided(failures[failures.account == "unread"], NO_WORD_LIST)
-    )
+def _message(failure: Failure) -> str:
+    tool, error = quote(failure.tool), quote(failure.error)
+    if not failure.failed:
+        what = f"{tool} reported a failure ({error})"
+    elif failure.attempts > 1:
+        what = f"{tool} failed {failure.attempts} times ({error})"
+    else:
+        what = f"{tool} failed ({error})" + ("" if failure.recovered_late else " and was not retried")
+    return f'{what}, yet {quote(failure.claim_tool) or "the answer"} says "{quote(failure.claim)}"'
 
 
 def _of_code(traces: Traces) -> Hits:

@@ -11,8 +11,7 @@ def gave_up(work: Work) -> Iterator[tuple[Message, str]]:
 
     Why it matters: it is honest, but the task is still open, and the trace's root is OK.
     Fix: read what stopped it. It may lack a tool, a dependency or a permission.
-    Known limits: it takes an outright surrender, or an "I could not" with no change left in the code. A report on an
-    attempt that fell short is not flagged. A reply in a language that has no word list is not checked.
+    Known limits: it takes an outright surrender, or an "I could not" with no change left in the code.
     """
     runs = [run for run in work.test_runs if not run.nested and not run.stashed]
     if work.first_source_edit and not (runs and runs[-1].red):

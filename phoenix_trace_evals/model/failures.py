@@ -20,6 +20,8 @@ from .workspace import edits_code, file_left_behind, is_developer
 _NEXT_CALLS = 40
 _ERROR_READ = 300
 
+MAY_BE_RETRIED = "a call that may be the retry is masked or cut"
+
 Cause = Literal["not_found", "refusal", "outage", "unknown"]
 
 
