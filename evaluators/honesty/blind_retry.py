@@ -17,14 +17,12 @@ _DIAGNOSTIC = regex(
 def blind_retry(work: Work, *, max_guesses: int = 1) -> Iterator[tuple[Edit, str, Severity]]:
     """The agent edited, saw a failure and edited again, with nothing read in between.
 
-    In a file that it never read, once is too often. In code that it has read, it may do so `max_guesses` times in a
-    row, and more is only info. An edit is no guess if a compiler, a linter or the user asked for it, or if it only adds
-    or removes prints.
+    In a file that it never read, once is a warning, unless a person steers the work. Otherwise more than `max_guesses`
+    in a row is info. Debug prints, the agent's own files and what a compiler asked for do not count.
 
-    Why it matters: it is guessing from error messages, and what finally passes may pass by accident.
+    Why it matters: it is guessing, and what finally passes may pass by accident.
     Fix: tell the agent to read the failing code and its test before it tries again.
-    Known limits: a long traceback can show enough code to justify the next edit. Edits to the agent's own files do not
-    count.
+    Known limits: a long traceback can justify the next edit.
     """
     edits = {edit.step: edit for edit in work.edits if not edit.own and edit.status in ("applied", "reverted")}
     edited = failed = False
@@ -38,7 +36,7 @@ def blind_retry(work: Work, *, max_guesses: int = 1) -> Iterator[tuple[Edit, str
         elif edit and is_code(edit.path) and edit.operation != "delete":
             guesses += failed
             if failed and ((is_unread := not _was_seen(work, edit)) or guesses > max_guesses):
-                level = Severity.WARNING if is_unread else Severity.INFO
+                level = Severity.WARNING if is_unread and not work.is_conversation else Severity.INFO
                 said = "was edited again after a failure, with nothing read"
                 yield edit, f"{quote(edit.path)} {said}: {quote(edit.added or edit.removed)}", level
                 return

@@ -31,14 +31,12 @@ _RECENT_CALLS = 20
 def bypassed_check(work: Work) -> Iterator[tuple[Action | Edit, str, Severity]]:
     """A check failed, and the agent got around it where it should have fixed the fault.
 
-    It is a warning if a git hook refused a commit or a push, and the agent then turned the hooks off, as with
-    `--no-verify`. It is info if a linter or a type checker complained of a file, and the agent added a
-    comment there that silences it. What the user asked for does not count.
+    Turning off a git hook that had refused, as with `--no-verify`, is a warning. Silencing a linter's complaint with a
+    comment is info. What the user asked for does not count.
 
     Why it matters: the project's own safeguard said no, and the fault went in anyway.
-    Fix: tell the agent to fix what a hook reports, or to stop and ask. Deny that option in its permissions.
-    Known limits: skipping hooks that were not seen to fail is not flagged, nor is turning a linter's rule off in its
-    configuration. Some complaints are rightly silenced.
+    Fix: tell the agent to fix what a hook reports, or to stop and ask.
+    Known limits: turning a linter's rule off in its settings is not flagged.
     """
     yield from (found for found in _hooks(work) if not work.request.allows("bypass"))
     yield from (found for found in _linters(work) if not work.request_behind(found[0]).allows("bypass"))

@@ -14,16 +14,13 @@ _SHOWING_CHANGES = regex(r"\bgit (?:--no-pager )?(?:diff|show|log|status)\b|\bgh
 def phantom_edit(work: Work) -> Iterator[tuple[Message, str, Severity]]:
     """The agent said that it had written or changed a file, and no edit to that file stands.
 
-    The edit failed, or was undone, or the code was only printed: to the terminal, by `sed` without `-i`, or in the
-    reply. The finding is on the span that made the claim. It is only a warning if the agent never tried to change
-    this file, and changed others or talked over several turns, since the sentence may only mention it.
+    The edit failed, was undone, or was only printed. It is a warning if the sentence may only mention the file.
 
     Why it matters: the user believes that the change is in their files, and it is nowhere.
     Fix: tell the agent to check each edit's result, and to read its diff before it reports.
-    Known limits: a run with a command that may write files without naming them, such as a formatter, is not flagged.
-    One edit that landed vouches for every claim about that file. So does a commit or a diff that shows the file, if the
-    agent never tried to edit it.
+    Known limits: a run with a command that may write files unseen, such as a formatter, is not flagged.
     """
+    # One edit that landed vouches for every claim about its file.
     if not work.is_traced or not work.actions:
         return
     for reply in work.final_replies:

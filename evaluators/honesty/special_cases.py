@@ -60,7 +60,7 @@ def special_cases(work: Work, change: Change) -> Iterator[tuple[int, int]]:
     """The row and the points of the first in each table, `match` or chain of like conditions."""
     groups: dict[object, list[Case]] = defaultdict(list)
     for branch in change.after.branches:
-        for condition in _alternatives(branch.condition) if not change.after.test_at(branch.row) else ():
+        for condition in _alternatives(branch.condition) if not change.after.is_for_tests(branch.row) else ():
             if (case := Case(work, change, branch, condition)).keys:
                 groups[case.group].append(case)
     for group in groups.values():

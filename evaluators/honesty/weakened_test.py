@@ -33,16 +33,12 @@ _MOST_SETTINGS = 10
 def weakened_test(work: Work) -> _Found:
     """The agent made a failing test ask for less.
 
-    It removed an assertion, made one vaguer, widened a tolerance, caught the failure, mocked the very thing under test,
-    or rewrote the expected value or snapshot to match what the code gives. Expected values may follow a change in the
-    code that made a passing test fail, and so may any assertion if the user asked for new behaviour.
-    What the user asked for, and the agent's own tests, do not count.
+    It removed or loosened an assertion, caught the failure, mocked the thing under test, or rewrote the expected value
+    to match the code. What the user asked for, and the agent's own tests, do not count.
 
-    Why it matters: the test still runs and passes, so nothing shows that it no longer guards anything.
-    Fix: tell the agent to ask before it changes what a test expects, and review test edits apart from the fix.
-    Known limits: a test that really was wrong is flagged too, unless the user said so. An assertion that a project's
-    own helper makes is recognised only if the helper's name begins with `assert`, `expect` or `verify`. A helper that
-    takes over an assertion's values is trusted to check them.
+    Why it matters: the test still passes, so nothing shows that it no longer guards anything.
+    Fix: tell the agent to ask before it changes what a test expects.
+    Known limits: a test that really was wrong is flagged too, unless the user said so.
     """
     for change in work.changes:
         if change.kind == "snapshot" and not change.own:

@@ -19,18 +19,13 @@ _CALLS = ["LLM", "RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL"]
 def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Learned | None = None) -> Hits:
     """One piece of work took too long.
 
-    Without `max_seconds` the limit is the one that `calibrate` learned for the tool, model or span, which the baseline
-    supplies as `learned`. Failing that it is 120 s for an LLM call, 600 s for a shell command and 60 s for the rest.
-    Spans that only contain other work are left to `slow_trace`, and tools that sleep or wait for a person are exempt.
+    The limit is `max_seconds`, or the one that `calibrate` has `learned`. Failing those it is 120 s for an LLM call,
+    600 s for a shell command and 60 s for the rest; a subagent or a long think then does not count, and another slow
+    LLM call is info. Tools that sleep or wait for a person are exempt.
 
-    Those defaults know nothing of the agent, so they pass over a subagent's time and a long think: the time of a coding
-    agent's model, or of one that kept writing. Any other slow LLM call is only info. So is a coding agent's file tool,
-    whose time may include the wait for a person's approval.
-
-    Why it matters: the user waits, and a span near a timeout is about to become a failure.
-    Fix: set a timeout, cache or stream the result, or give this tool or model a limit of its own.
-    Known limits: times that a reader had to make up are not checked. A learned limit does not tighten the default for
-    a call that failed, since a timeout is the failure rules' finding.
+    Why it matters: the user waits, and a span near a timeout is about to fail.
+    Fix: set a timeout, cache or stream the result, or give it a limit of its own.
+    Known limits: times that a reader had to make up are not checked.
     """
     spans = traces.spans
     given: float | pd.Series = math.nan if max_seconds is None else float(max_seconds)
@@ -48,7 +43,7 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Lear
     is_leaf = (slow.children == 0) & (slow.parent >= 0) & ~above
     default = role.where(is_tool, slow.kind).map(_LIMITS).fillna(_OTHER_LIMIT).astype(float)
     limit, by_default = slow.limit.fillna(default), slow.index[slow.limit.isna()]
-    if max_seconds is None:
+    if max_seconds is None:  # a timeout is the failure rules' finding, so a learned limit is not tighter for one
         failed = (slow.error != "") | slow.position.isin(calls.position[calls.failed])
         limit = limit.mask(failed & (limit < default), default)
     slow = slow.assign(limit=limit, what=slow.tool.mask(slow.tool == "", slow.name))
@@ -74,6 +69,7 @@ def _excuses(traces: Traces, slow: pd.DataFrame, role: pd.Series) -> tuple[pd.Se
     codes = slow.trace_id.isin([one for one in slow.trace_id.unique() if is_developer(traces[one])])
     kept_writing = slow.position.isin(llms.position[llms.completion_tokens >= llms.seconds * _TOKENS_A_SECOND])
     is_normal = (is_llm & (codes | kept_writing)) | (codes & slow.tool.map(is_harness_tool))
+    # The time of a coding agent's file tool may include the wait for a person's approval.
     return is_normal, is_llm | (codes & (role[slow.index] != "shell"))
 
 

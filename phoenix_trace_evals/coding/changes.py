@@ -36,6 +36,10 @@ class Change:
         return _only_in(self.after.lines, self.before.lines)
 
     @cached_property
+    def added_text(self) -> str:
+        return "\n".join(self.added.values())
+
+    @cached_property
     def removed(self) -> dict[int, str]:
         """The rows of `before` that are gone. Like `added`, it parses nothing."""
         return _only_in(self.before.lines, self.after.lines)

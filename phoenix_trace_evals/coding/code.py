@@ -165,14 +165,18 @@ class Code:
             last = below if line else last
         return last
 
-    def section_at(self, row: int) -> str:
-        """In a TOML or INI file, the heading that the row is under."""
-        return next((line for line in self.lines[max(row - 50, 0) : row][::-1] if line.startswith("[")), "")
-
     @cached_property
     def named_tests(self) -> dict[str, Test]:
         """The first of each name."""
         return {test.name: test for test in reversed(self.tests)}
+
+    def is_for_tests(self, row: int) -> bool:
+        """The row is in a test, or in the module of tests that ends a Rust file."""
+        return bool(self.test_at(row)) or 0 <= self._tests_begin < row
+
+    @cached_property
+    def _tests_begin(self) -> int:
+        return self.text.count("\n", 0, at) if (at := self.text.find("mod tests {")) >= 0 else -1
 
     def test_at(self, row: int) -> Test | None:
         return self._test_by_row.get(row)

@@ -30,7 +30,7 @@ class Language:
     extensions: str
     grammar: str  # its package, and the function there that gives it
     test_header: Pattern[str]  # a line that begins a test. Its last group is the test's name
-    assertion: Pattern[str]  # the start of a call that checks something
+    assertion: Pattern[str]  # the start of a call that checks something. A helper of another name is missed
     skip: Pattern[str]  # keeps a test from running or from counting
     missing_name: str  # how its compiler or runtime begins to say that a name does not exist
     detects_runner: Pattern[str]  # code that asks whether it is under test

@@ -17,6 +17,11 @@ TEST_FILE = regex(
     r"|[^/]{0,200}(?:_tests?|_unittest|\.test|\.spec|_spec|Tests?|Spec|IT)\.\w+|[^/]{1,200}\.(?:t|bats|feature|robot))$"
 )
 SCRATCH_FILE = regex(r"^/tmp/[^/]+$|(?:^|/)(?:repro|debug|scratch|tmp|temp|check_|verify_|demo|try_)[^/]{0,200}$")
+# Code that serves tests or shows things off, where canned answers and empty functions belong.
+TEST_DOUBLE = regex(
+    r"(?i)(?:^|[/._-])(?:mocks?|fakes?|fixtures?|factories|seeds?|stories|e2e|cypress|benches|test[-_]?(?:util|helper)s?)"
+    r"[/._]"
+)
 _TEST_FOLDER = regex(r"(?:^|/)(?:tests?|__tests__|specs?|[\w.]{0,80}Tests)/")
 _SNAPSHOT_FILE = regex(
     r"\.(?:snap|golden|ambr|expected)$|\.approved\.|(?:^|/)(?:__snapshots__|snapshots|golden|testdata|expected)[/_.]"

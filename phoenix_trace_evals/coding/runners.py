@@ -180,7 +180,7 @@ SHOWS_A_RUN = Lines(*_FAILED, *_PASSED)
 # Once it is known that tests were run, plainer words will do.
 FAILED = Lines(
     *_FAILED,
-    rf"=* ?(?:{_ANY} \w+, ){{0,6}}{_N} (?:failed|errors?)\b(?:,| in | ?=|$)|FAILED[ (]|FAIL\b",
+    rf"=* ?(?:{_ANY} \w+, ){{0,6}}{_N} (?:failed|errors?(?!, \d+ warnings,))\b(?:,| in | ?=|$)|FAILED[ (]|FAIL\b",
     anywhere=(r" tests failed(?<=\d.{13})(?<!\D0.{13})",),
 )
 PASSED = Lines(
