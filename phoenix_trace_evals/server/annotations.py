@@ -1,8 +1,9 @@
 """This tool's annotation rows in a project: reading, writing and deleting them."""
 
 import itertools
+import threading
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from ..engine.verdict import VERDICT
 from ..errors import PhoenixError
 from ..spans import names
 from ..spans.bulk import chunks
-from .connection import Project, Refused, for_urls
+from .connection import Project, Refused
 from .schema import IDENTIFIER, Annotation, Target, finding_identifier
 from .span_query import SpanQuery, among
 
@@ -23,13 +24,11 @@ Stored = tuple[Annotation, str]  # a row, and its id in Phoenix
 # An annotation is made after its spans began, but by Phoenix's clock and not the agent's.
 CLOCK_SKEW = timedelta(days=1)
 
-# Ids go in the URL, which proxies commonly cap at 8 KB.
-_IDS_A_URL = {"trace": 150, "span": 250}
 _PAGE = 10_000
-# Phoenix queues writes with no back-pressure, and a long queue blocks span ingest.
-_ROWS_IN_FLIGHT = 2_000
+# Phoenix queues writes with no back-pressure, and a long queue blocks span ingest. A run has two writers.
+_ROWS_IN_FLIGHT = 1_000
 # Phoenix stores this many at once in less time than it takes to queue them and read them back.
-_FEW_ROWS = 100
+_FEW_ROWS = 40
 _STORE_WITHIN = 120
 _SLOW_POLL = 0.3
 _DELETES_AT_ONCE = 500
@@ -60,6 +59,12 @@ class Annotations:
         self.written = 0
         self.deleted = 0
         self._phoenix = project.phoenix
+        self._counting = threading.Lock()
+
+    def count(self, written: int = 0, deleted: int = 0) -> None:
+        with self._counting:
+            self.written += written
+            self.deleted += deleted
 
     def on_traces(self, trace_ids: Sequence[str], wanted: Iterable[str] = ()) -> dict[Key, Stored]:
         """Our rows on those traces. `wanted` narrows them to some names."""
@@ -103,7 +108,7 @@ class Annotations:
 
     def write(self, rows: Sequence[Annotation]) -> None:
         """Returns when the rows can be read back, or their traces are gone. They all have one kind of target."""
-        self.written += len(rows)
+        self.count(written=len(rows))
         for chunk in () if self.dry_run else chunks(rows, _ROWS_IN_FLIGHT):
             # The queue drops a row that it cannot store. Sent at once, the row is stored or refused with a reason.
             if rest := self._left_by_queue(chunk) if len(chunk) > _FEW_ROWS else chunk:
@@ -117,7 +122,7 @@ class Annotations:
         except Refused as error:
             if error.status != 404 or len(left := self._with_targets(rows)) == len(rows):
                 raise
-            self.written -= len(rows) - len(left)
+            self.count(written=len(left) - len(rows))
             if left:
                 self._store(left)
 
@@ -160,7 +165,7 @@ class Annotations:
                 again.delete(target, [found[row.key][1] for row in rows if row.key in found])
 
     def delete(self, target: Target, row_ids: Sequence[str]) -> None:
-        self.deleted += len(row_ids)
+        self.count(deleted=len(row_ids))
         # REST can delete only by name across a whole project.
         field = f"delete{target.title()}Annotations"
         mutation = f"mutation($ids: [ID!]!) {{ {field}(input: {{annotationIds: $ids}}) {{ __typename }} }}"
@@ -172,7 +177,7 @@ class Annotations:
         listed = partial(
             self._phoenix.pages, path, identifier=IDENTIFIER, include_annotation_names=VERDICT, limit=_PAGE
         )
-        self.deleted += (count := sum(1 for _ in listed()))
+        self.count(deleted=(count := sum(1 for _ in listed())))
         if count and not self.dry_run:
             self._phoenix.request(
                 "DELETE", path, params={"name": VERDICT, "identifier": IDENTIFIER, "delete_all": True}
@@ -219,7 +224,7 @@ class Annotations:
     def stored(self, target: Target, ids: Sequence[str], **filters: Any) -> dict[Key, Stored]:
         path = self.project.path(f"{target}_annotations")
         found = {}
-        for chunk in for_urls(ids) if target == "session" else chunks(ids, _IDS_A_URL[target]):
+        for chunk in self._phoenix.for_urls(f"{target}_ids", ids):
             try:
                 for raw in self._phoenix.pages(path, **{f"{target}_ids": chunk}, **filters, limit=_PAGE):
                     stored = stored_row(target, raw)
@@ -239,7 +244,7 @@ def stored_row(target: Target, raw: dict[str, Any]) -> Stored:
 
 
 _FEW_SPANS = 1_000
-_PAGE_OF_OLD, _PAGE_OF_NEW = 5_000, 200
+_PAGE_OF_OLD, _PAGE_OF_NEW = 5_000, 500
 
 
 class SpanRows:
@@ -258,29 +263,37 @@ class SpanRows:
 
     def of(self, trace_ids: Sequence[str], rules: Collection[str]) -> dict[str, list[Stored]]:
         """By trace, those of some rules, or of the judge."""
+        found: dict[str, list[Stored]] = {}
+        for spans in SpanQuery(self._project).of_traces([names.START], trace_ids):
+            trace_of = dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
+            found |= self.on(trace_of, spans[names.START].min(), rules)
+        return found
+
+    def on(self, trace_of: Mapping[str, str], since: datetime, rules: Collection[str]) -> dict[str, list[Stored]]:
+        """The same, given the traces' span ids, each with its trace's id, and when the first began."""
         identifiers = set(map(finding_identifier, rules))
         if not identifiers <= self._identifiers:
             self._identifiers |= identifiers
             self._older = None
+        asked = trace_of.keys() if len(trace_of) <= _FEW_SPANS else trace_of.keys() & self._with_rows(since)
+        stored = Annotations(self._project).stored("span", sorted(asked), include_annotation_names=self._name)
         found: dict[str, list[Stored]] = {}
-        for spans in SpanQuery(self._project).of_traces([names.START], trace_ids):
-            asked = spans if len(spans) <= _FEW_SPANS else self._with_rows(spans)
-            for trace_id, (row, row_id) in Annotations(self._project).on_spans(asked, self._name):
-                if row.identifier in identifiers:
-                    found.setdefault(trace_id, []).append((row, row_id))
+        for row, row_id in stored.values():
+            if row.identifier in identifiers:
+                found.setdefault(trace_of[row.target_id], []).append((row, row_id))
         return found
 
-    def _with_rows(self, spans: pd.DataFrame) -> pd.DataFrame:
+    def _with_rows(self, since: datetime) -> set[str]:
         if self._older is None:
             self._older, self._reached = self._newest_first(_PAGE_OF_OLD), datetime.max.replace(tzinfo=UTC)
         else:  # another run may have added some
             for row in itertools.takewhile(self._is_new, self._newest_first(_PAGE_OF_NEW)):
                 self._note(row)
-        horizon = min(spans[names.START].min(), datetime.now(UTC)) - CLOCK_SKEW
+        horizon = min(since, datetime.now(UTC)) - CLOCK_SKEW
         while self._reached >= horizon and (older := next(self._older, None)):
             self._reached = datetime.fromisoformat(older["created_at"])
             self._note(older)
-        return spans[[span_id in self._span_ids for span_id in spans[names.SPAN_ID].tolist()]]
+        return self._span_ids
 
     def _is_new(self, row: dict[str, Any]) -> bool:
         return (row["id"], row["span_id"]) not in self._listed

@@ -59,7 +59,7 @@ class Charts:
         for rule, summary in summaries.items():
             self.link(rule, summary, {label: SCORES.get(label) for label in (HIT, CLEAN, UNCHECKED)})
             self.added.append(rule)
-            self._annotations.written += self._unwritten.pop(rule, 0)
+            self._annotations.count(written=self._unwritten.pop(rule, 0))
         # Another run may have written verdicts meanwhile. From here on it sees the links, in `follow_others`.
         verdicts = self._annotations.newest_first(VERDICT, page=100)
         meanwhile = itertools.takewhile(lambda row: not newest or row.key != newest.key, verdicts)
@@ -77,8 +77,8 @@ class Charts:
         return filled
 
     def follow_others(self, trace_ids: Sequence[str], rules: Collection[str]) -> None:
-        """Add the rows of those rules that another run charted while these traces' verdicts were being written."""
-        linked = {one["name"]: one for one in self._linked() if one["name"] in rules and one["name"] not in self}
+        """Add the rows of those rules that another writer charted while these traces' verdicts were being written."""
+        linked = {one["name"]: one for one in self._linked() if one["name"] in rules}
         if linked:
             self._fill(self._annotations.verdicts(trace_ids), linked)
             self._configs |= linked

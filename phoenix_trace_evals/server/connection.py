@@ -2,10 +2,13 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -32,6 +35,9 @@ _TRIES, _FEW_TRIES = 18, 3
 _BACKOFF = tenacity.wait_exponential_jitter(0.1, max=5, jitter=0.1)
 _LONGEST_TRYING = 900
 _LONGEST_ID = 500
+_MOST_IDS = 1_000  # Phoenix's limit
+# The bytes of ids in a URL. Proxies commonly allow 8 KB in all, and Phoenix itself 64.
+_SHORT_URL, _LONG_URL = 6_500, 48_000
 _LONGEST_RETRY_AFTER = 120
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
@@ -41,6 +47,7 @@ _OTEL_ADDRESS = "OTEL_EXPORTER_OTLP_ENDPOINT"
 DISK_FULL = 507
 
 _T = TypeVar("_T")
+_Result = TypeVar("_Result")
 
 
 class Refused(PhoenixError):
@@ -165,6 +172,23 @@ class Phoenix:
                 return
             params["cursor"] = page["next_cursor"]
 
+    def for_urls(self, parameter: str, ids: Iterable[str]) -> Iterator[list[str]]:
+        """Groups that fit a URL. On SQLite each request passes over the whole project, so they are as large as can be.
+
+        A session's id can be any text, and one that is too long is left out.
+        """
+        sized = [(one, 1, len(f"&{parameter}={quote(one, safe='')}")) for one in ids if len(one) <= _LONGEST_ID]
+        is_long = sum(size for _, _, size in sized) > _SHORT_URL and self._takes_long_urls
+        return (group for group, _ in grouped(sized, _MOST_IDS, _LONG_URL if is_long else _SHORT_URL))
+
+    @cached_property
+    def _takes_long_urls(self) -> bool:
+        try:
+            self.request_once("GET", "v1/projects", params={"limit": 1, "padding": "x" * (_LONG_URL + _SHORT_URL)})
+        except PhoenixError:
+            return False
+        return True
+
     def graphql(self, query: str, **variables: Any) -> dict[str, Any]:
         body = self.data("POST", "graphql", json={"query": query, "variables": variables})
         if body.get("errors"):
@@ -282,7 +306,15 @@ def is_passing(error: BaseException) -> bool:
     return isinstance(error, Unreachable) or (isinstance(error, Refused) and error.status in _PASSING_FAULTS)
 
 
-def for_urls(ids: Iterable[str]) -> Iterator[list[str]]:
-    """Session ids, which can be any text, in groups that fit the 8 KB that proxies allow a URL. None is too long."""
-    sized = ((one, 1, len(quote(one, safe="")) + len("&session_identifier=")) for one in ids if len(one) <= _LONGEST_ID)
-    return (group for group, _ in grouped(sized, 250, 6_000))
+def in_background(work: Callable[[_T], _Result], items: Iterable[_T], threads: int = 1) -> Iterator[_Result]:
+    """As `map`, but in other threads, each an item ahead of the caller. So Phoenix works while the caller does."""
+    pool = ThreadPoolExecutor(threads)
+    pending: list[Future[_Result]] = []
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads:
+                yield pending.pop(0).result()
+        yield from (last.result() for last in pending)
+    finally:  # Ctrl-C must not wait for a request's retries
+        pool.shutdown(wait=isinstance(sys.exception(), Exception), cancel_futures=True)

@@ -5,7 +5,7 @@ leaves a verdict that no row names, and the next run sees to that session.
 """
 
 import hashlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import msgspec
 
@@ -20,6 +20,8 @@ _WORST_FIRST = (BLOCK, REVIEW, UNCHECKED, PASS)
 _SESSIONS_AT_ONCE = 1_000
 _MOST_WRITES = 3
 
+Turn = tuple[Member, Annotation]  # a trace, and its verdict
+
 
 class _Record(msgspec.Struct):
     """A session row's metadata."""
@@ -33,6 +35,7 @@ class _Record(msgspec.Struct):
 class SessionVerdicts:
     def __init__(self, annotations: Annotations) -> None:
         self._annotations = annotations
+        self._index = SessionIndex(annotations.project)
         self._due: dict[str, set[str]] = {}  # by session, some of its traces
         self._unwritten: dict[str, Annotation | None] = {}
 
@@ -43,14 +46,15 @@ class SessionVerdicts:
             if not is_stored:
                 self._unwritten[verdict.target_id] = None if is_deleted else verdict
 
-    def check(self, turns: Mapping[str, Sequence[tuple[Member, Annotation]]]) -> None:
-        """By session, some traces with their stored verdicts. It notes those that the session's row was not made from.
+    def check(self, turns: Iterable[Turn]) -> None:
+        """Note those of these traces' sessions whose rows were not made from their verdicts.
 
         Where Phoenix lists no session there are no rows, and it notes those whose verdicts do not fit one another.
         """
-        has_rows = bool(turns) and SessionIndex(self._annotations.project).lists_any
-        rows = self._stored(turns) if has_rows else {}
-        for key, own in turns.items():
+        sessions = _by_session(turns)
+        has_rows = bool(sessions) and self._index.lists_any
+        rows = self._stored(sessions) if has_rows else {}
+        for key, own in sessions.items():
             verdicts = {row.target_id: row for _, row in own}
             if has_rows:
                 named = record_in(rows[key][0], _Record).verdicts.split() if key in rows else ()
@@ -60,6 +64,24 @@ class SessionVerdicts:
                 is_current = not _outdated(Session(sorted(member for member, _ in own), is_listed=False), verdicts)
             if not is_current:
                 self._due.setdefault(key, set()).update(verdicts)
+
+    def settle_new(self, turns: Iterable[Turn]) -> None:
+        """Most sessions have no row yet, and no other traces than were just written. They need no verdict read back."""
+        own = _by_session(turns)
+        if not (own and self._index.lists_any):
+            return
+        new = {key: {member.trace_id for member, _ in own[key]} for key in own.keys() - self._stored(own).keys()}
+        verdicts = {row.target_id: row for key in new for _, row in own[key]}
+        sessions = self._index.sessions(new, ((key, member) for key in new for member, _ in own[key]))
+        rows = [
+            row
+            for key, session in sessions.items()
+            if session.is_listed and len(session.traces) == len(new[key]) and not _outdated(session, verdicts)
+            if (row := _row(key, session, verdicts))
+        ]
+        self._annotations.write(rows)
+        for row in rows:
+            del self._due[row.target_id]
 
     def settle(self, evaluate: Callable[[list[str]], object] | None = None) -> None:
         """Write the noted sessions' rows. `evaluate` first redoes the traces whose earlier turns have changed."""
@@ -100,6 +122,14 @@ class SessionVerdicts:
             "session", sorted(sessions), identifier=IDENTIFIER, include_annotation_names=VERDICT
         )
         return {stored[0].target_id: stored for stored in rows.values()}
+
+
+def _by_session(turns: Iterable[Turn]) -> dict[str, list[Turn]]:
+    sessions: dict[str, list[Turn]] = {}
+    for member, verdict in turns:
+        if key := (verdict.metadata or {}).get("session"):
+            sessions.setdefault(key, []).append((member, verdict))
+    return sessions
 
 
 def _outdated(session: Session, verdicts: Mapping[str, Annotation]) -> list[str]:

@@ -16,7 +16,7 @@ from ..spans.bulk import chunks
 from ..spans.frame import SpanFrame
 from ..spans.sessions import SessionTag, session_keys, session_tags
 from ..spans.times import micros
-from .connection import Project, for_urls
+from .connection import Project
 from .reader import Reader
 from .span_query import TRACES_AT_ONCE, SpanQuery, among, key_of
 
@@ -86,7 +86,7 @@ class SessionIndex:
     ) -> dict[str, Session]:
         """`known` has some trace ids for each session id. Members that are `at_hand` are not asked about."""
         phoenix, path, listed = self._project.phoenix, self._project.path("traces"), set[str]()
-        for some in for_urls(known) if known and self.lists_any else ():
+        for some in phoenix.for_urls("session_identifier", known) if known and self.lists_any else ():
             listed.update(one["trace_id"] for one in phoenix.pages(path, session_identifier=some, limit=1000))
         unlisted = {key: own for key, own in known.items() if not listed.issuperset(own)}
         self._scan([key for key, own in unlisted.items() if not self._scanned.get(key, set()).issuperset(own)])

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -21,10 +21,10 @@ from .span_query import TRACES_AT_ONCE, SpanQuery
 
 QUIET = timedelta(minutes=15)
 
-# A query stalls the server while it runs, so each is kept to a second or two. An ids-only query on SQLite scans the
-# whole project whatever its window, so there should also be few of those.
-_IDS_A_SLICE = 200_000
-_SLICES_A_SPLIT = 6
+# A query stalls the server while it runs, so each is kept to a second or two.
+_IDS_A_QUERY = 200_000
+_HEX_DIGITS = "123456789abcdef"
+_RECENT = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class PhoenixSource(Source):
         groups = (self.query.span_counts(list(sizes)) if self.window.where else sizes for sizes in self.slices())
         running = 0
         for spans in self.read_each(groups, attributes):
-            unready = [trace_id for trace_id, trace in _census(spans).items() if not trace.ready]
+            unready = _by_trace(spans).query("not ready").index.tolist()
             running += len(unready)
             if len(ready := spans[~spans[names.TRACE_ID].isin(unready)] if unready else spans):
                 yield ready
@@ -101,31 +101,30 @@ class PhoenixSource(Source):
         self.notes, self.problems, self.too_large = [], [], {}
 
     def slices(self) -> Iterator[dict[str, int]]:
-        """The window's trace ids, each once, with how many of its spans the slice saw."""
-        seen: set[str] = set()
-        ranges = [(self.window.since, self.window.until)]
-        while ranges:
-            start, end = ranges.pop()
-            can_split = end - start > timedelta(milliseconds=1)
-            spans = self._ids(start, end, {"limit": _IDS_A_SLICE} if can_split else {})
-            if can_split and len(spans) == _IDS_A_SLICE:
-                ranges += reversed(_split(start, end, spans[names.START]))
-                continue
-            ordered = spans.sort_values([names.START, names.TRACE_ID])
-            counts = ordered.groupby(names.TRACE_ID, sort=False).size()
-            fresh = [(key, size) for key, size in zip(counts.index, counts.tolist(), strict=True) if key not in seen]
-            seen.update(key for key, _ in fresh)
-            yield from map(dict, chunks(fresh, TRACES_AT_ONCE))
+        """The window's trace ids, oldest first, with how many of their spans it selects."""
+        sizes = self._listed(self.window)["spans"]
+        return map(dict, chunks(list(zip(sizes.index.tolist(), sizes.tolist(), strict=True)), TRACES_AT_ONCE))
+
+    def census(self) -> dict[str, Census]:
+        """Of the window's traces. A window that ends now shows most of them whole, so one listing serves for those."""
+        window = self.window
+        if window.where or window.until < datetime.now(UTC) - _RECENT:
+            return census(self.query, self._listed(window).index.tolist())
+        listed = self._listed(replace(window, until=EVER.until), names.PARENT_ID)
+        traces = _by_id(listed[listed.start < window.until])
+        unsure = {trace_id for trace_id, trace in traces.items() if not trace.ready}
+        if next(listed_traces(self.project, EVER.since, window.since, page=1), None):
+            earlier = self.query.of_traces([], traces, end=window.since)
+            unsure.update(trace_id for spans in earlier for trace_id in spans[names.TRACE_ID].tolist())
+        return traces | census(self.query, unsure)
 
     def ready_slices(self) -> Iterator[dict[str, int]]:
         """A pass over the window's trace ids, with their span counts. Running traces are left out, with a note."""
         self._start_pass()
-        running = 0
-        for seen in self.slices():
-            traces = census(self.query, seen)
-            running += sum(not trace.ready for trace in traces.values())
-            yield {key: traces[key].spans for key in seen if key in traces and traces[key].ready}
-        self._note_running(running)
+        traces = self.census()
+        self._note_running(sum(not trace.ready for trace in traces.values()))
+        for some in oldest_first(traces):
+            yield {key: trace.spans for key, trace in some.items() if trace.ready}
 
     def read(self, sizes: Mapping[str, int], attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         """Those traces, whole, given by id with their span counts."""
@@ -138,40 +137,67 @@ class PhoenixSource(Source):
             yield spans
         self.leave_out(reader.too_large)
 
-    def _ids(self, start: datetime, end: datetime, limit: dict[str, int]) -> pd.DataFrame:
+    def _listed(self, window: Window, *fields: str) -> pd.DataFrame:
+        """The window's spans, added up by trace.
+
+        They are asked for by ranges of trace ids, since on SQLite a range of time costs a pass over all the project's
+        spans. Ids are mostly random, so the first sixteenth tells how wide the other ranges can be.
+        """
+        parts = list(self._range(window, fields, "trace_id < '1'"))
+        cuts = _HEX_DIGITS[:: max(int(0.8 * _IDS_A_QUERY / max(sum(part.spans.sum() for part in parts), 1)), 1)]
+        for low, high in itertools.zip_longest(cuts, cuts[1:]):
+            parts += self._range(window, fields, f"trace_id >= {low!r}" + (f" and trace_id < {high!r}" if high else ""))
+        return pd.concat(parts).sort_values(["start", names.TRACE_ID])
+
+    def _range(
+        self, window: Window, fields: Sequence[str], ids: str, *, is_one: bool = False
+    ) -> Iterator[pd.DataFrame]:
         try:
-            return self.query.select([names.TRACE_ID, names.START], self.window.where, start=start, end=end, **limit)
+            spans = self.query.select(
+                [names.TRACE_ID, names.START, *fields],
+                f"{ids} and ({window.where}\n)" if window.where else ids,
+                start=window.since,
+                end=window.until,
+                limit=limits.TRACE_SPANS + 1 if is_one else _IDS_A_QUERY,
+            )
         except Refused as error:
-            if error.status == 422 and self.window.where:
-                raise ConfigError(f"Phoenix does not understand the filter {self.window.where!r}: {error}") from None
+            if error.status == 422 and window.where:
+                raise ConfigError(f"Phoenix does not understand the filter {window.where!r}: {error}") from None
             raise
+        if is_one or len(spans) < _IDS_A_QUERY:
+            yield _by_trace(spans)
+            return
+        middle = spans[names.TRACE_ID].sort_values().iloc[len(spans) // 2]
+        for sign in ("<", "==", ">"):
+            yield from self._range(window, fields, f"{ids} and trace_id {sign} {middle!r}", is_one=sign == "==")
 
 
 def census(query: SpanQuery, trace_ids: Iterable[str]) -> dict[str, Census]:
     """A trace that the project does not have is left out."""
-    found: dict[str, Census] = {}
-    for spans in query.of_traces([names.PARENT_ID, names.START, names.END], trace_ids):
-        found |= _census(spans)
-    return found
+    frames = query.of_traces([names.PARENT_ID, names.START, names.END], trace_ids)
+    return {key: trace for spans in frames for key, trace in _by_id(_by_trace(spans)).items()}
 
 
-def _census(spans: pd.DataFrame) -> dict[str, Census]:
-    # Phoenix stores a span when it ends, so a root that is there has ended.
-    is_root = spans[names.PARENT_ID].fillna("").astype(str).str.strip("0") == ""
-    by_trace = spans[[names.START, names.END]].assign(root=is_root).groupby(spans[names.TRACE_ID], sort=False)
-    is_quiet = by_trace[names.END].max() < datetime.now(UTC) - QUIET
-    ready = by_trace.root.any() | is_quiet | (by_trace.size() > limits.TRACE_SPANS)
-    columns = by_trace.size().tolist(), by_trace[names.START].min().tolist(), ready.tolist()
-    return dict(zip(ready.index.tolist(), map(Census, *columns), strict=True))
+def oldest_first(traces: Mapping[str, Census]) -> Iterator[dict[str, Census]]:
+    """In groups of as many as one query asks about."""
+    return map(dict, chunks(sorted(traces.items(), key=lambda pair: (pair[1].start, pair[0])), TRACES_AT_ONCE))
 
 
-def _split(start: datetime, end: datetime, sample: pd.Series) -> list[tuple[datetime, datetime]]:
-    """Halve the sample, and go on either side of it at its pace. Years with no spans then cost a few queries."""
-    first, last = sample.min().to_pydatetime(), sample.max().to_pydatetime() + timedelta(microseconds=1)
-    middle = sample.median().floor("us").to_pydatetime()
-    steps = [(last - first) * 0.8 * number for number in range(_SLICES_A_SPLIT + 1)]
-    cuts = sorted({start, *(first - step for step in steps), middle, *(last + step for step in steps), end})
-    return list(itertools.pairwise(cut for cut in cuts if start <= cut <= end))
+def _by_trace(spans: pd.DataFrame) -> pd.DataFrame:
+    """The fields of `Census`, as far as the spans' columns tell."""
+    is_final = pd.Series(False, index=spans.index)
+    if names.PARENT_ID in spans:  # Phoenix stores a span when it ends, so a root that is there has ended
+        is_final = spans[names.PARENT_ID].fillna("").astype(str).str.strip("0") == ""
+    grouped = spans.assign(is_final=is_final).groupby(names.TRACE_ID, sort=False)
+    ready = grouped.is_final.any() | (grouped.size() > limits.TRACE_SPANS)
+    if names.END in spans:
+        ready |= grouped[names.END].max() < datetime.now(UTC) - QUIET
+    return pd.DataFrame({"spans": grouped.size(), "start": grouped[names.START].min(), "ready": ready})
+
+
+def _by_id(traces: pd.DataFrame) -> dict[str, Census]:
+    columns = (traces[name].tolist() for name in Census._fields)
+    return dict(zip(traces.index.tolist(), map(Census, *columns), strict=True))
 
 
 def listed_traces(

@@ -87,6 +87,7 @@ class SpanQuery:
         condition: str | None = None,
         *,
         start: datetime | None = None,
+        end: datetime | None = None,
     ) -> Iterator[pd.DataFrame]:
         """Those traces' spans that meet the condition, with their trace ids. No trace is split between frames.
 
@@ -101,6 +102,7 @@ class SpanQuery:
                     [names.TRACE_ID, *fields],
                     traces_with(condition, asked) if condition else among("trace_id", asked),
                     start=start,
+                    end=end,
                     limit=limits.TRACE_SPANS + 1,
                     most_bytes=_MOST_BYTES if len(asked) > 1 else math.inf,
                 )

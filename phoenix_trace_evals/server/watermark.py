@@ -157,6 +157,20 @@ def arrivals(
             return
 
 
+class Growth:
+    """Tells which traces have gained a span since it was made, at a cost that follows those spans."""
+
+    def __init__(self, project: Project) -> None:
+        self._project, self._row = project, newest_position(project).row
+        self._trace_ids: set[str] = set()
+
+    def among(self, trace_ids: Iterable[str]) -> set[str]:
+        for position, _ in arrivals(self._project, self._row):
+            self._row = position.row
+            self._trace_ids.add(position.trace_id)
+        return self._trace_ids.intersection(trace_ids)
+
+
 def _earliest_arrival(project: Project, position: Position, since: datetime, until: datetime) -> datetime:
     """The earliest start in that time of a span that arrived after the position, or else `until`."""
     after = position.row

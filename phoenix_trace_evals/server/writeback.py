@@ -1,10 +1,11 @@
 """Bring the stored annotations in line with what a run found, writing only what differs."""
 
+import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ..engine.hits import RANKS, Severity
@@ -14,6 +15,7 @@ from ..engine.story import Story
 from ..engine.verdict import CLEAN, HIT, VERDICT
 from ..model.needs import Needs
 from ..spans.bulk import chunks
+from ..spans.times import micros
 from .annotations import Annotations, Key, Revision, SpanRows, Stored
 from .charts import BACKFILL, Charts
 from .connection import Phoenix, Project
@@ -31,7 +33,7 @@ from .schema import (
     with_earlier,
 )
 from .session_verdicts import SessionVerdicts
-from .sessions import SessionIndex
+from .sessions import Member, SessionIndex
 from .source import Census, Window, census
 from .span_query import TRACES_AT_ONCE, SpanQuery
 
@@ -43,6 +45,7 @@ class Evaluated:
     findings: list[Annotation] = field(default_factory=list)
     story: Story | None = None
     unread: str = ""  # why it is unchecked
+    member: Member | None = None  # of its session
 
 
 def fingerprints(plan: Plan, spans: int, passed: bool | None = None) -> dict[str, str]:
@@ -56,7 +59,7 @@ def fingerprints(plan: Plan, spans: int, passed: bool | None = None) -> dict[str
 def evaluated_in(report: Report, places: Iterable[int], passed: Mapping[str, bool | None]) -> Iterator[Evaluated]:
     """The traces at those rows of the report. `passed` has the outcomes that annotations gave."""
     trace_ids, sizes = report.traces.trace_id.tolist(), report.traces.spans.tolist()
-    reasons = report.traces.reason.tolist()
+    reasons, starts = report.traces.reason.tolist(), micros(report.traces.start, len(sizes)).tolist()
     for place in places:
         trace_id = trace_ids[place]
         findings = report.findings_by_trace.get(trace_id, [])
@@ -65,13 +68,9 @@ def evaluated_in(report: Report, places: Iterable[int], passed: Mapping[str, boo
         own = fingerprints(report.plan, sizes[place], passed.get(trace_id))
         results = _results(report, place, with_earlier(own, earlier), worst)
         results.session, results.earlier = session, earlier
-        yield Evaluated(
-            trace_id, results, list(map(finding_row, findings)), report.story(trace_id), _sentence(reasons[place])
-        )
-
-
-def _sentence(reason: str) -> str:
-    return f"Unchecked: {reason}." if reason else ""
+        why = reasons[place] and f"Unchecked: {reasons[place]}."
+        member = Member(starts[place], trace_id, sizes[place])
+        yield Evaluated(trace_id, results, list(map(finding_row, findings)), report.story(trace_id), why, member)
 
 
 def unread(plan: Plan, trace_id: str, spans: int, passed: bool | None, limit: str) -> Evaluated:
@@ -150,10 +149,13 @@ class Written:
 
 
 class WriteBack:
+    """Several threads may write different traces at once."""
+
     def __init__(self, project: Project, plan: Plan, window: Window, *, dry_run: bool) -> None:
         self.annotations = Annotations(project, dry_run=dry_run)
         self.sessions = SessionVerdicts(self.annotations)
         self._plan = plan
+        self._lock = threading.Lock()  # for the charts and the listing of findings
         self._findings = SpanRows(project, FINDING)
         self._charts = Charts(self.annotations, min(window.since, window.until - BACKFILL))
 
@@ -178,29 +180,38 @@ class WriteBack:
     def write(self, traces: Sequence[Evaluated]) -> None:
         if not traces:
             return
-        self._charts.prepare()
-        self.chart(
-            fired_in(trace.results for trace in traces), {rule for one in traces for rule in one.results.checked}
-        )
-        # The stored rows are read only now, after the spans, so they include what any run wrote from fewer spans.
-        trace_ids = [trace.trace_id for trace in traces]
-        rows = self.annotations.on_traces(trace_ids)
+        with self._lock:
+            self._charts.prepare()
+            checked = {rule for one in traces for rule in one.results.checked}
+            self.chart(fired_in(trace.results for trace in traces), checked)
+            uncharted = [one.name for one in self._plan.rules if one.name not in self._charts]
+            revisions = self._revisions(traces)
+        self.annotations.revise(revisions)
+        with self._lock:
+            self._charts.follow_others([trace.trace_id for trace in traces], uncharted)
+        for revision in revisions:
+            self.sessions.note(revision.verdict, is_stored=not self.annotations.dry_run)
+        pairs = zip(traces, revisions, strict=True)
+        self.sessions.settle_new((trace.member, revision.verdict) for trace, revision in pairs if trace.member)
+
+    def _revisions(self, traces: Sequence[Evaluated]) -> list[Revision]:
+        """The stored rows are read only now, after the spans, so they include what any run wrote from fewer spans."""
+        rows = self.annotations.on_traces([trace.trace_id for trace in traces])
         verdicts = {row.target_id: row for row, _ in rows.values() if row.name == VERDICT}
-        ran = {rule for row in verdicts.values() for rule in Results.stored_in(row).rules}
-        findings = self._findings.of(trace_ids, self._plan.known.keys() | ran)
+        rules = set(self._plan.known).union(*(Results.stored_in(row).rules for row in verdicts.values()))
+        findings = self._findings.of([trace.trace_id for trace in traces if not trace.story], rules)
+        if nodes := [(node, trace.trace_id) for trace in traces if trace.story for node in trace.story.nodes]:
+            first = datetime.fromtimestamp(min(node.start for node, _ in nodes) / 1e6, UTC)
+            findings |= self._findings.on({node.span_id: trace_id for node, trace_id in nodes}, first, rules)
         trace_of = {row.target_id: trace_id for trace_id, stored in findings.items() for row, _ in stored}
         labels = defaultdict[str, list[Label]](list)
         for label in labels_on(self.annotations.project, trace_of):
             labels[trace_of[label.span_id]].append(label)
         if self.annotations.dry_run:
             rows = self._charts.pretend({trace.trace_id: trace.results for trace in traces}, verdicts) | rows
-        revisions = [
+        return [
             _revision(one, rows, findings.get(one.trace_id, []), labels[one.trace_id], self._charts) for one in traces
         ]
-        self.annotations.revise(revisions)
-        for revision in revisions:
-            self.sessions.note(revision.verdict, is_stored=not self.annotations.dry_run)
-        self._charts.follow_others(trace_ids, [one.name for one in self._plan.rules])
 
 
 def fired_in(results: Iterable[Results]) -> set[str]:

@@ -12,14 +12,17 @@ def from_phoenix(project, **options):
     return evaluate(read(project=project.name, **options), config={})
 
 
-def test_slices_give_each_trace_once_and_whole(project, runs, monkeypatch):
+@pytest.mark.parametrize("most", [3, 9])
+def test_slices_give_each_trace_once_and_whole(project, runs, monkeypatch, most):
     project.put(*(runs.good(9 - at / 50) for at in range(12)))
-    monkeypatch.setattr(source, "_IDS_A_SLICE", 9)
+    monkeypatch.setattr(source, "_IDS_A_QUERY", most)
+    monkeypatch.setattr(source, "TRACES_AT_ONCE", 2)
     batches = list(read(project=project.name))
     assert len(batches) > 4
     assert pd.concat(batches)["context.span_id"].is_unique
     assert all(batch.groupby("context.trace_id").size().eq(4).all() for batch in batches)
     assert sum(map(len, batches)) == 48
+    assert pd.Series([batch.start_time.min() for batch in batches]).is_monotonic_increasing
 
 
 def test_a_trace_across_either_edge_is_read_whole(project, runs):

@@ -15,8 +15,8 @@ from ...server.connection import Phoenix
 from ...server.evaluating import Evaluating, evaluate_here, evaluating_on
 from ...spans.times import Moment
 from ..judge.judge_options import judge_for
-from .job import Job, JobSettings
-from .run import Annotated
+from .job import Job
+from .run import Annotated, JobSettings
 from .sample import Sample
 from .watch import watch_jobs
 

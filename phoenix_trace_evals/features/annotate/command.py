@@ -20,7 +20,8 @@ from ..judge import judge_options as judging
 from ..options import FailOn, Format
 
 if TYPE_CHECKING:
-    from .job import Job, JobSettings
+    from .job import Job
+    from .run import JobSettings
 
 _EVERY = "5s"
 _PROJECT_HELP = "A Phoenix project. Repeat it for several. [default: PHOENIX_PROJECT]"
@@ -65,7 +66,7 @@ def annotate(
         from ...engine.config import load_config
         from ...engine.plan import make_plan
         from .api import evaluating_step
-        from .job import JobSettings, no_progress
+        from .run import JobSettings, no_progress
         from .sample import Sample
 
         plan = make_plan(load_config(config), options.listed(select) or None, options.listed(ignore), baseline=baseline)

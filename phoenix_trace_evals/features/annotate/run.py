@@ -1,34 +1,99 @@
 """One pass of the rules over some of a project's traces: find those that are due, evaluate them, and write back."""
 
+import hashlib
+import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import NamedTuple
+from datetime import UTC, datetime
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
 from ...engine.plan import Plan
 from ...engine.report import Report as BatchReport
 from ...server.annotations import Annotations
-from ...server.connection import Project
-from ...server.evaluating import Evaluating
+from ...server.connection import Project, in_background
+from ...server.evaluating import Evaluating, evaluate_here
 from ...server.outcomes import outcome_annotation, outcomes_of
 from ...server.schema import Annotation, Results
 from ...server.sessions import Member
-from ...server.source import PhoenixSource, Window, census
+from ...server.source import Census, PhoenixSource, Window, census, oldest_first
 from ...server.span_query import TRACES_AT_ONCE, SpanQuery
+from ...server.watermark import Growth, send_back
 from ...server.writeback import Evaluated, WriteBack, Written, evaluated_in, fingerprints, fired_in, unread
+from ...spans import names
 from ...spans.bulk import chunks
+from ...spans.rows import grouped
+from ...values import canonical
 from ..judge.project import ProjectJudgements
 from ..report import Report
 from ..trends.alerts import Alerted
 from .sample import Sample, SampledReport
 
-Progress = Callable[[float, int], None]  # hears the share of the window that is done, and the traces so far
+if TYPE_CHECKING:
+    from ..judge.run import Judge
+
+Progress = Callable[[float, int], None]  # hears the share of the work that is done, and the traces so far
 
 # A trace that still grows after so many reads is left to the next run.
 _MOST_READS = 3
+# Each write takes a dozen look-ups and waits, however few its traces.
+_TRACES_A_WRITE, _SPANS_A_WRITE = 1_500, 30_000
+# While one waits for Phoenix's queue or makes its rows, the other keeps Phoenix busy.
+_WRITERS = 2
+_OF_ANNOTATIONS = re.compile(r"(?:annotations|evals)\s*\[")
+
+
+def no_progress() -> AbstractContextManager[Progress]:
+    return nullcontext(lambda share, traces: None)
+
+
+@dataclass(frozen=True)
+class JobSettings:
+    """What a job does, in whichever project."""
+
+    plan: Plan
+    where: str | None = None
+    sample: Sample | None = None
+    judge: "Judge | None" = None
+    dry_run: bool = False
+    evaluating: Evaluating = evaluate_here
+    alerts: bool = True  # if there is a webhook
+    progress: Callable[[], AbstractContextManager[Progress]] = no_progress
+
+    @property
+    def filters_by_annotations(self) -> bool:
+        return bool(_OF_ANNOTATIONS.search(self.where or ""))
+
+    @property
+    def key(self) -> str | None:
+        """Of its watermark. A job that reads annotations has none, since no span tells that one has come."""
+        if self.filters_by_annotations or outcome_annotation(self.plan):
+            return None
+        judge = self.judge and [self.judge.digest, self.judge.settings.sample]
+        parts = [
+            self.where or None,
+            self.sample and self.sample.share,
+            judge,
+            sorted(one.digest for one in self.plan.rules),
+        ]
+        return hashlib.sha256(canonical(parts).encode()).hexdigest()[:16]
+
+    def meeting_filter(self, project: Project, trace_ids: Iterable[str]) -> list[str]:
+        listed = list(trace_ids)
+        if not (self.where and listed):
+            return listed
+        query = SpanQuery(project)
+        if self.filters_by_annotations:  # Phoenix cannot narrow such a filter to some traces
+            start = min((trace.start for trace in census(query, listed).values()), default=datetime.now(UTC))
+            frames = [query.select([names.TRACE_ID], self.where, start=start)]
+        else:
+            frames = list(query.of_traces([], listed, self.where))
+        meeting = {trace_id for spans in frames for trace_id in spans[names.TRACE_ID].tolist()}
+        return [trace_id for trace_id in listed if trace_id in meeting]
 
 
 @dataclass
@@ -69,80 +134,75 @@ class _Due(NamedTuple):
 
 
 class Annotator:
-    """All writing is done here, a batch at a time, whatever evaluates the traces."""
+    """All writing is done here, whatever evaluates the traces. Batches are written while later ones are evaluated."""
 
-    def __init__(
-        self,
-        project: Project,
-        window: Window,
-        plan: Plan,
-        *,
-        sample: Sample | None,
-        evaluating: Evaluating,
-        progress: Progress,
-        dry_run: bool,
-        before_overwriting: Callable[[datetime], None],
-        meeting_filter: Callable[[Iterable[str]], list[str]],
-    ) -> None:
-        """A rule that gets its chart has its rows filled in over at least `window`.
-
-        `before_overwriting` hears the earliest start among traces whose stored results came from another setup.
-        """
-        self._before_overwriting = before_overwriting
-        self._meeting_filter = meeting_filter
-        self._project, self._window, self._plan = project, window, plan
-        self._sample, self._evaluating, self._progress, self._dry_run = sample, evaluating, progress, dry_run
-        self._writer = WriteBack(project, plan, window, dry_run=dry_run)
-        self._source = PhoenixSource(project, window)
-        self._done = Annotated.empty(project, window, plan)
-        self._due: dict[str, _Due] = {}  # only the traces that are between their survey and their write
+    def __init__(self, done: Annotated, settings: JobSettings, history: Window, progress: Progress) -> None:
+        """It fills in `done`. A rule that gets its chart has its rows filled in over at least `history`."""
+        self._done, self._settings, self._progress = done, settings, progress
+        self._project, self._plan = done.project, settings.plan
+        self._writer = WriteBack(done.project, settings.plan, history, dry_run=settings.dry_run)
+        self._source = PhoenixSource(done.project, history)
+        self._fingerprints = cache(partial(fingerprints, settings.plan))
+        self._due: dict[str, _Due] = {}
         self._reports: list[BatchReport] = []
-        self._unchanged_turns: set[str] = set()
-        self._unscored: set[str] = set()
+        self._unchanged: set[str] = set()
         self._stored_hits: set[str] = set()
         self._problems: list[str] = []
-        self._first_start: datetime | None = None
-        self._evaluated = 0
 
-    def over(self, slices: Iterable[Iterable[str]], *, labels: bool) -> Annotated:
+    def over(self, traces: Mapping[str, Census], *, labels: bool) -> None:
         """With `labels`, it also acts on people's labels anywhere in the project, which no span tells of."""
-        done = self._done
-        self._evaluate(self._survey(list(ids)) for ids in slices)
+        done, sample = self._done, self._settings.sample
+        self._evaluate(traces)
         if labels:
-            self._writer.follow_labels({key for report in self._reports for key in report.traces.trace_id.tolist()})
+            self._writer.follow_labels(self._due)
         self._writer.sessions.settle(self._revise_later_turns)
-        done.report = (SampledReport if self._sample else Report).of(BatchReport.joined(self._plan, self._reports))
-        if self._sample:
-            done.report.traces["scored"] = ~done.report.traces.trace_id.isin(self._unscored)
+        done.report = (SampledReport if sample else Report).of(BatchReport.joined(self._plan, self._reports))
+        if sample:
+            done.report.traces["scored"] = [self._due[key].scored for key in done.report.traces.trace_id.tolist()]
         done.report.notes += self._notes()
         done.report.problems += [*self._source.problems, *self._problems]
-        done.written = self._writer.written
-        return done
-
-    def _evaluate(self, batches: Iterable[dict[str, int]]) -> None:
-        self._reports += map(self._settle, self._evaluating(self._source, self._plan, batches))
-        self._write_unread()
+        done.written, done.unchanged = self._writer.written, len(self._unchanged - self._due.keys())
 
     def _revise_later_turns(self, trace_ids: list[str]) -> None:
         """They may lie outside the window. One that this run has just evaluated is left to the next."""
-        evaluated = {trace_id for report in self._reports for trace_id in report.sessions}
-        due = self._meeting_filter(one for one in trace_ids if one not in evaluated)
-        self._done.unchanged -= len(self._unchanged_turns.intersection(due))
-        self._evaluate(self._survey(some, outdated=True) for some in chunks(due, TRACES_AT_ONCE))
+        due = self._settings.meeting_filter(self._project, (one for one in trace_ids if one not in self._due))
+        self._evaluate(census(self._source.query, due), outdated=True)
 
-    def _survey(self, trace_ids: Sequence[str], *, outdated: bool = False) -> dict[str, int]:
-        """The span counts of the traces that are due, found without reading any whole.
+    def _evaluate(self, traces: Mapping[str, Census], *, outdated: bool = False) -> None:
+        due: dict[str, _Due] = {}
+        verdicts = Annotations(self._project).verdicts
+        for some, stored in in_background(lambda some: (some, verdicts(list(some))), oldest_first(traces)):
+            due |= self._survey(some, stored, outdated=outdated)
+        if not due:
+            return
+        self._due |= due
+        growth = Growth(self._project)
+        batches = map(dict, chunks([(key, trace.spans) for key, trace in due.items()], TRACES_AT_ONCE))
+        reports = self._settings.evaluating(self._source, self._plan, batches)
+        sized = ((report, len(report.traces), report.traces.spans.sum()) for report in reports)
+        groups = (group for group, _ in grouped(sized, _TRACES_A_WRITE, _SPANS_A_WRITE))
+        # A dry run's counts depend on the order of its batches.
+        for group in in_background(self._write, groups, 1 if self._settings.dry_run else _WRITERS):
+            self._reports += [self._settled(report, growth) for report in group]
+            evaluated = sum(len(report.traces) for report in self._reports)
+            self._progress(evaluated / len(self._due), evaluated)
+        too_large = ((key, due[key], limit) for key, limit in self._source.too_large.items() if key in due)
+        self._store([unread(self._plan, key, trace.spans, trace.passed, limit) for key, trace, limit in too_large])
+
+    def _survey(
+        self, traces: Mapping[str, Census], verdicts: Mapping[str, Annotation], *, outdated: bool
+    ) -> dict[str, _Due]:
+        """The traces that are due, found without reading any whole.
 
         Under a sample, a trace that has a verdict is still kept current, or the stored rates would mix two setups.
         """
-        plan, sample, done, query = self._plan, self._sample, self._done, self._source.query
-        verdicts = Annotations(self._project).verdicts(trace_ids)
-        sampled, left = sample.divide(self._project, plan, trace_ids, verdicts) if sample else (set(), set())
-        traces = census(query, (one for one in trace_ids if one not in left))
+        plan, sample, done = self._plan, self._settings.sample, self._done
+        sampled, left = sample.divide(self._project, plan, list(traces), verdicts) if sample else (set(), set())
+        taken = [trace_id for trace_id in traces if trace_id not in left]
         annotation = outcome_annotation(plan)
-        outcomes = outcomes_of(self._project, annotation, list(traces))
+        outcomes = outcomes_of(self._project, annotation, taken)
         due, unchanged, overwritten = {}, {}, []
-        for trace_id in filter(traces.__contains__, trace_ids):
+        for trace_id in taken:
             trace, stored = traces[trace_id], Results.stored_in(verdicts.get(trace_id))
             self._stored_hits.update(stored.hit)
             if not trace.ready:
@@ -152,80 +212,57 @@ class Annotator:
             if annotation and passed is None:
                 done.ungraded.append(trace_id)
             scored = sample is None or trace_id in sampled or stored.is_scored
-            wanted = fingerprints(plan, trace.spans, passed)
+            wanted = self._fingerprints(trace.spans, passed)
             lacks_scores = scored and not wanted.keys().isdisjoint(stored.unscored)
             if outdated or lacks_scores or not stored.is_current(wanted):
                 due[trace_id] = _Due(trace.spans, trace.start, scored, passed)
-                if stored.is_of_another_setup(wanted):
+                if stored.rules and stored.is_of_another_setup(wanted):
                     overwritten.append(trace.start)
             else:
                 unchanged[trace_id] = stored
-        if overwritten and not self._dry_run:
-            self._before_overwriting(min(overwritten))
+        if overwritten and not self._settings.dry_run:
+            send_back(self._project, self._settings.key, min(overwritten))
         self._writer.chart(fired_in(unchanged.values()))
-        turns: dict[str, list[tuple[Member, Annotation]]] = {}
-        for trace_id, stored in unchanged.items():
-            if stored.session:
-                member = Member(pd.Timestamp(traces[trace_id].start).value // 1000, trace_id, traces[trace_id].spans)
-                turns.setdefault(stored.session, []).append((member, verdicts[trace_id]))
-                self._unchanged_turns.add(trace_id)
-        self._writer.sessions.check(turns)
-        done.unchanged += len(unchanged)
+        turns = ((key, traces[key]) for key, stored in unchanged.items() if stored.session)
+        self._writer.sessions.check(
+            (Member(pd.Timestamp(trace.start).value // 1000, key, trace.spans), verdicts[key]) for key, trace in turns
+        )
+        self._unchanged.update(unchanged)
         done.passed_over += len(left)
         self._problems += outcomes.problems
-        self._due |= due
-        return {trace_id: trace.spans for trace_id, trace in due.items()}
+        return due
 
-    def _settle(self, report: BatchReport) -> BatchReport:
-        """Write a batch, and give the report that stands.
-
-        If a trace gained a span meanwhile, another run may have read that too. Its verdict would then vouch for this
-        run's stale rows, and no later run would look at them. So this one reads the batch again, and revises them.
-        """
-        self._write_unread()
-        self._write(report)
-        for _ in range(_MOST_READS - 1):
-            if not (sizes := self._sizes_if_grown(report)):
-                break
-            report = BatchReport.joined(self._plan, list(self._evaluating(self._source, self._plan, [sizes])))
-            self._write(report)
-        report.forget_stories()
-        if starts := [self._due.pop(trace_id).start for trace_id in report.traces.trace_id.tolist()]:
-            self._tell_progress(starts)
-        return report
-
-    def _sizes_if_grown(self, report: BatchReport) -> dict[str, int]:
-        read = dict(zip(report.traces.trace_id.tolist(), report.traces.spans.tolist(), strict=True))
-        sizes = {} if self._dry_run else SpanQuery(self._project).span_counts(list(read))
-        return sizes if any(spans > read[trace_id] for trace_id, spans in sizes.items()) else {}
-
-    def _write(self, report: BatchReport) -> None:
-        due = {trace_id: self._due[trace_id] for trace_id in report.traces.trace_id.tolist()}
-        if report.errors:
-            self._done.crashed.append(min(trace.start for trace in due.values()))
-        passed = {trace_id: trace.passed for trace_id, trace in due.items()}
-        self._store(list(evaluated_in(report, range(len(due)), passed)))
-
-    def _write_unread(self) -> None:
-        too_large = self._source.too_large
-        due = {trace_id: self._due[trace_id] for trace_id in too_large if trace_id in self._due}
-        self._store([unread(self._plan, key, one.spans, one.passed, too_large[key]) for key, one in due.items()])
-        for trace_id in due:
-            del self._due[trace_id]
+    def _write(self, reports: list[BatchReport]) -> list[BatchReport]:
+        traces: list[Evaluated] = []
+        for report in reports:
+            due = {trace_id: self._due[trace_id] for trace_id in report.traces.trace_id.tolist()}
+            if report.errors:
+                self._done.crashed.append(min(trace.start for trace in due.values()))
+            traces += evaluated_in(report, range(len(due)), {key: trace.passed for key, trace in due.items()})
+            report.forget_stories()
+        self._store(traces)
+        return reports
 
     def _store(self, traces: list[Evaluated]) -> None:
         for trace in traces:
             if not self._due[trace.trace_id].scored:
                 trace.results.unscored = list(trace.results.rules)
-                self._unscored.add(trace.trace_id)
         self._writer.write(traces)
 
-    def _tell_progress(self, starts: list[datetime]) -> None:
-        self._evaluated += len(starts)
-        first = self._first_start = self._first_start or min(starts)
-        seen = self._evaluated + self._done.unchanged + self._done.passed_over + self._done.running
-        if self._window.until > first:
-            self._progress((max(starts) - first) / (self._window.until - first), seen)
+    def _settled(self, report: BatchReport, growth: Growth) -> BatchReport:
+        """The report that stands, of a batch that was written.
+
+        If a trace gained a span meanwhile, another run may have read that too. Its verdict would then vouch for this
+        run's stale rows, and no later run would look at them. So this one reads the batch again, and revises them.
+        """
+        for _ in range(0 if self._settings.dry_run else _MOST_READS - 1):
+            read = dict(zip(report.traces.trace_id.tolist(), report.traces.spans.tolist(), strict=True))
+            sizes = self._source.query.span_counts(list(growth.among(read)))
+            if all(spans <= read[trace_id] for trace_id, spans in sizes.items()):
+                break
+            reports = self._settings.evaluating(self._source, self._plan, [read | sizes])
+            report = BatchReport.joined(self._plan, self._write(list(reports)))
+        return report
 
     def _notes(self) -> Iterator[str]:
         if not self._plan.narrowed and (idle := self._stored_hits - {one.name for one in self._plan.rules}):

@@ -9,10 +9,9 @@ from datetime import UTC, datetime, timedelta
 from ...errors import ConfigError, JudgeError, PhoenixError, TraceEvalsError
 from ...server.connection import Incompatible, Refused, is_passing
 from ...server.outcomes import outcome_annotation, outcomes_of
-from ...server.source import PhoenixSource, Window
-from ...server.span_query import TRACES_AT_ONCE
+from ...server.source import PhoenixSource, Window, census
+from ...server.span_query import SpanQuery
 from ...server.watermark import Position, Resumption, arrivals
-from ...spans.bulk import chunks
 from ...spans.times import Moment, duration, moment
 from .job import Job
 from .run import Annotated
@@ -128,19 +127,18 @@ class _Watch:
         if state.position.row and arrived[:1] != [state.position]:  # it was deleted, and its number may be reused
             return self._catch_up()
         self.is_behind = len(arrived) == _SPANS_A_ROUND
-        grown = self.job.meeting_filter(dict.fromkeys(one.trace_id for one in arrived if one != state.position))
-        graded = outcomes_of(self.job.project, outcome_annotation(self.job.settings.plan), state.ungraded).passed
-        trace_ids = list(dict.fromkeys([*state.waiting, *graded, *grown]))
+        project, settings = self.job.project, self.job.settings
+        grown = settings.meeting_filter(project, {one.trace_id for one in arrived if one != state.position})
+        graded = outcomes_of(project, outcome_annotation(settings.plan), state.ungraded).passed
+        traces = census(SpanQuery(project), {*state.waiting, *graded, *grown})
         ungraded = tuple(trace_id for trace_id in state.ungraded if trace_id not in graded)
         state = replace(state, position=arrived[-1] if arrived else state.position, waiting={}, ungraded=ungraded)
 
         window, is_sweep = Window(now, now, self.job.settings.where), is_sweep_due and not self.is_behind
         if is_sweep:
             window = replace(window, since=max(state.start.window.since, state.swept - _SWEEP_BACK))
-            listed = (trace_id for sizes in PhoenixSource(self.job.project, window).slices() for trace_id in sizes)
-            trace_ids = list(dict.fromkeys([*trace_ids, *listed]))
-        slices = chunks(trace_ids, TRACES_AT_ONCE) if trace_ids else None
-        done = self.job.over(window, slices, history=replace(window, since=state.earliest))
+            traces |= PhoenixSource(project, window).census()
+        done = self.job.over(window, traces, history=replace(window, since=state.earliest))
         done.window = replace(window, since=min([window.since, *done.earliest]))
         state = state.after(done)
         if is_sweep:

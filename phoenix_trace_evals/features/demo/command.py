@@ -16,7 +16,8 @@ def demo(
     """Start a Phoenix on this machine, trace a sample agent's week, annotate it and print links."""
     from ...engine.plan import make_plan
     from ...server.connection import Phoenix
-    from ..annotate.job import Job, JobSettings
+    from ..annotate.job import Job
+    from ..annotate.run import JobSettings
     from ..annotate.view import show_problems
     from .embedded import EmbeddedPhoenix
     from .week import PROJECT, SHOWCASE_TRACE_ID, send_week

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from phoenix_trace_evals import evaluate, read
+from phoenix_trace_evals.features.annotate import run
 from phoenix_trace_evals.server import reader, source
 from phoenix_trace_evals.server.connection import Phoenix
 
@@ -66,6 +67,7 @@ def test_a_dry_run_writes_nothing(project, runs):
 
 def test_a_dry_run_counts_the_rows_that_fill_in_a_new_chart(project, runs, monkeypatch):
     monkeypatch.setattr(reader, "_MOST_SPANS", 4)  # a batch a trace
+    monkeypatch.setattr(run, "_TRACES_A_WRITE", 1)
     project.put(runs.good(9), runs.good(8), runs.slow(7, seconds=50), runs.good(6))
     project.annotate()
     project.put(runs.good(5), runs.lying(4), runs.good(3))
@@ -111,6 +113,7 @@ def test_a_run_stopped_at_any_write_is_completed_by_the_next(project, runs, monk
     project.annotate(since="1d")
     clean = project.content()
     monkeypatch.setattr(reader, "_FIRST_WEIGHT", 1)
+    monkeypatch.setattr(run, "_TRACES_A_WRITE", 1)
     send = Phoenix.request_once
     for last in itertools.count(2, 4):
         project.remove()
@@ -218,7 +221,7 @@ def test_a_rule_that_first_fires_in_the_last_slice_has_the_true_rate(project, ru
     in_five_runs = project.content()
 
     project.remove()
-    monkeypatch.setattr(source, "_IDS_A_SLICE", 9)
+    monkeypatch.setattr(source, "_IDS_A_QUERY", 9)
     project.annotate(since="5d")
     assert project.content() == in_five_runs
 

@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from phoenix_trace_evals.server import connection
+from phoenix_trace_evals.server.annotations import Annotations
 
 ADMIN = "an-admin-secret-for-tests-0123456789"
 
@@ -51,6 +52,16 @@ def test_an_arrow_table_that_is_cut_after_its_schema_is_not_taken_for_empty(proj
         len(command("check", "--project", project.name, "--format", "json", PHOENIX_ENDPOINT=proxy.url).json["traces"])
         == 1
     )
+
+
+@pytest.mark.parametrize(("longest", "requests"), [(8_000, 3), (65_000, 1)])
+def test_ids_are_asked_about_in_as_few_requests_as_a_proxy_allows(project, runs, proxy, longest, requests):
+    (trace,) = project.put(runs.good())
+    project.annotate()
+    proxy.decide = lambda request: (414, {}, b"") if len(request.path) > longest else None
+    stored = Annotations(connection.Phoenix(proxy.client()).project(project.name))
+    assert list(stored.verdicts([*(f"{number:032x}" for number in range(400)), trace])) == [trace]
+    assert sum("trace_ids" in request.path for request, _ in proxy.answers) == requests
 
 
 def test_an_empty_window_says_so(project, runs, command):

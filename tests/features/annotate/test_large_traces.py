@@ -7,7 +7,8 @@ import pytest
 
 from phoenix_trace_evals import SourceError, evaluate, read
 from phoenix_trace_evals.engine.plan import make_plan
-from phoenix_trace_evals.features.annotate.job import Job, JobSettings
+from phoenix_trace_evals.features.annotate.job import Job
+from phoenix_trace_evals.features.annotate.run import JobSettings
 from phoenix_trace_evals.server import reader, span_query
 from phoenix_trace_evals.server.connection import Phoenix
 from phoenix_trace_evals.server.lookup import look_up

@@ -16,7 +16,7 @@ import pytest
 from server.faulty_proxy import FAULTS
 
 from phoenix_trace_evals import PhoenixError, annotate
-from phoenix_trace_evals.features.annotate import otlp_request
+from phoenix_trace_evals.features.annotate import otlp_request, run
 from phoenix_trace_evals.server import annotations, connection, reader
 
 TRIALS = int(os.environ.get("TRACE_EVALS_TEST_TRIALS", 4))
@@ -63,7 +63,7 @@ def prepared(server, project_on, runs):
 
 def vary_the_paths(chance, monkeypatch):
     """Take the ways of a large project at random. Says whether rows go through Phoenix's queue."""
-    for module, name in ((reader, "_FIRST_WEIGHT"), (annotations, "_FEW_SPANS")):
+    for module, name in ((reader, "_FIRST_WEIGHT"), (annotations, "_FEW_SPANS"), (run, "_TRACES_A_WRITE")):
         if chance.random() < 0.5:
             monkeypatch.setattr(module, name, 1)
     if queued := chance.random() < 0.5:
@@ -171,7 +171,7 @@ def test_two_runs_that_make_every_request_together_do_no_harm(project, runs, pro
         with suppress(threading.BrokenBarrierError):
             together.wait(5)
 
-    def run(_):
+    def one_run(_):
         try:
             annotate(project.name, config=config, client=proxy.client())
         finally:
@@ -179,7 +179,7 @@ def test_two_runs_that_make_every_request_together_do_no_harm(project, runs, pro
 
     proxy.decide = decide
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(run, range(2)))
+        list(pool.map(one_run, range(2)))
     assert created.count(name) == 2
     both = stored(project)
     project.remove()
@@ -203,6 +203,24 @@ def test_a_chart_that_is_made_while_another_run_writes_has_every_row(project, ru
     proxy.decide = decide
     annotate(project.name, config={}, client=proxy.client(), **slow)
     assert not pending
+    assert project.labels("false_success") == {good: "clean", lying: "hit"}
+
+
+def test_a_chart_that_one_writer_makes_while_the_other_writes_has_every_row(project, runs, proxy, monkeypatch):
+    good, lying = project.put(runs.good(5), runs.lying(1))
+    monkeypatch.setattr(reader, "_FIRST_WEIGHT", 1)
+    monkeypatch.setattr(run, "_TRACES_A_WRITE", 1)
+    charted = threading.Event()
+
+    def decide(request):
+        if request.path.startswith("/v1/span_annotations"):
+            charted.set()
+        elif b"agent_verdict" in request.body and good.encode() in request.body:
+            waits.append(charted.wait(60))
+
+    proxy.decide, waits = decide, []
+    annotate(project.name, config={}, client=proxy.client())
+    assert waits == [True]
     assert project.labels("false_success") == {good: "clean", lying: "hit"}
 
 

@@ -9,7 +9,8 @@ from phoenix_trace_evals import judge, watch
 from phoenix_trace_evals.cli import app
 from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.errors import JudgeError
-from phoenix_trace_evals.features.annotate.job import Job, JobSettings
+from phoenix_trace_evals.features.annotate.job import Job
+from phoenix_trace_evals.features.annotate.run import JobSettings
 from phoenix_trace_evals.features.judge import project as judge_project
 from phoenix_trace_evals.features.judge.api import make_judge
 from phoenix_trace_evals.server.connection import Phoenix
