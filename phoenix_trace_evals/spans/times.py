@@ -14,6 +14,7 @@ from ..privacy import quote
 
 Moment = str | datetime | timedelta
 
+_UTC_MICROS = pd.DatetimeTZDtype("us", UTC)
 _AGO = re.compile(r"\d+(\.\d+)? ?(w|d|h|m|s|weeks?|days?|hours?|hrs?|min|mins|minutes?|secs?|seconds?)", re.IGNORECASE)
 _UNITS = {"w": "weeks", "d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 # An epoch number's size gives its unit: each of these is early 1973 in that unit.
@@ -50,19 +51,22 @@ def timestamps(column: pd.Series) -> pd.Series:
         column = _parsed(column)
     elif isinstance(column.dtype, pd.ArrowDtype):  # which pandas would convert one cell at a time
         column = pa.array(column.array).to_pandas(date_as_object=False).set_axis(column.index).rename(column.name)
+    if column.dtype == _UTC_MICROS:
+        return column
     return pd.to_datetime(column, utc=True, cache=False).dt.as_unit("us")
 
 
 def _parsed(column: pd.Series) -> pd.Series:
     given = column.dropna()
     if given.empty:
-        return pd.Series(pd.NaT, index=column.index, dtype="datetime64[us, UTC]")
+        return pd.Series(pd.NaT, index=column.index, dtype=_UTC_MICROS)
     is_number = re.fullmatch(r"[\d.]{9,30}", str(given.iloc[0]))
     parsed = _from_epoch(column) if is_number else _in_range(column, "ISO8601")
+    if parsed.count() == len(given):
+        return parsed
     unread = column[parsed.isna() & column.notna()].astype(object).map(str).str.strip()
-    if len(unread := unread[unread != ""]):
-        parsed = parsed.fillna(_from_local_formats(unread))
-    return parsed
+    unread = unread[unread != ""]
+    return parsed.fillna(_from_local_formats(unread)) if len(unread) else parsed
 
 
 def _from_epoch(column: pd.Series) -> pd.Series:

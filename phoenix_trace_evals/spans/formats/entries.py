@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...conventions.chat import ChatMessage, Request, merged
+from ...conventions.messages.generic import mapping as mapping
 from ...values import as_text, items_of
 from ..transcript import Entry, Step, Transcript
 
@@ -36,10 +37,6 @@ def micros(stamp: Any) -> int | None:
     except ValueError:
         return None  # a scrubbed log: its spans are marked as having made-up times
     return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1e6)
-
-
-def mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def without_none(**facts: Any) -> dict[str, Any]:

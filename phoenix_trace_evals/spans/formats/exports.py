@@ -105,7 +105,9 @@ def _plain_ids(ids: pd.Series) -> pd.Series:
 def _mangled(ids: pd.Series) -> pd.Series:
     """Among OpenTelemetry's ids, a shorter number has lost its leading zeros. Other ids may be any whole numbers."""
     is_otel = ids.str.fullmatch(_OTEL_ID)
-    odd = ids[~is_otel]
+    odd = ids[~is_otel & (ids != "")]
+    if odd.empty:
+        return odd
     odd = odd[odd.str.strip("0") != ""]
     return odd[odd.str.fullmatch(f"{_MANGLED_ID}|[0-9]+" if is_otel.sum() > len(odd) else _MANGLED_ID)]
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from importlib.metadata import entry_points
 from typing import IO, Any
 
-from ...errors import ConfigError, SourceError
+from ... import plugins
+from ...errors import SourceError
 from ...privacy import quote
 from .entries import mapping
 
@@ -17,13 +17,7 @@ NOT_READ = "which is not read. Convert it to ATIF or to a list of OpenAI message
 @cache
 def installed() -> dict[str, Any]:
     """Each has `recognises` and `read`, and may have `SUFFIXES`."""
-    formats = {}
-    for entry in sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name):
-        try:
-            formats[entry.name] = entry.load()
-        except Exception as error:
-            raise ConfigError(f"the format {entry.value} does not load: {type(error).__name__}: {error}") from error
-    return formats
+    return dict(plugins.load(ENTRY_POINTS))
 
 
 def suffixes() -> list[str]:

@@ -37,5 +37,5 @@ def test_the_manuals_format(install, write, spans_of):
 
 def test_a_format_that_does_not_load_is_named(install, write):
     install("import acme_missing")
-    with pytest.raises(ConfigError, match="the format acme_chat does not load: ModuleNotFoundError"):
+    with pytest.raises(ConfigError, match="the plugin acme_chat does not load: ModuleNotFoundError"):
         list(read(write("run.json", [{"role": "user", "content": "Hi"}])))
