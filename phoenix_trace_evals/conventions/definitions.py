@@ -18,6 +18,7 @@ SPAN_NAME, SPAN_KIND, SPAN_EVENTS = "@name", "@kind", "@events"
 class Computed(NamedTuple):
     function: Callable[..., Any]
     keys: tuple[str, ...]
+    only_with_others: bool = False  # without the other attributes, it gives the first as it is
 
 
 def computed(function: Callable[..., Any], *keys: str) -> Computed:

@@ -103,7 +103,8 @@ class Report(Caveats):
         keys = pa.table({name: pa.array(traces[name].array) for name in ("start", "trace_id")})
         order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
         grid = ResultGrid.stacked([one.grid for one in reports]).rows(order)
-        whole = cls(plan, traces.take(order).reset_index(drop=True), grid, set(reports[0].unset))
+        whole = cls(plan, traces.take(order), grid, set(reports[0].unset))
+        whole.traces.index = pd.RangeIndex(len(order))
         for one in reports:
             whole.unset &= one.unset
             whole.errors = one.errors | whole.errors

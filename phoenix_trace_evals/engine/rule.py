@@ -53,7 +53,7 @@ class Rule:
     def name(self) -> str:
         return self.function.__name__
 
-    @property
+    @functools.cached_property
     def family(self) -> str:
         """The folder that it is in."""
         parts = self.function.__module__.split(".")

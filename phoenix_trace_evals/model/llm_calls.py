@@ -1,47 +1,47 @@
 """One `LlmCall` for each real call to a model."""
 
 import math
-from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
 
-from ..conventions.chat import NOT_A_CALL, Reply, is_masked
+from ..conventions.chat import NOT_A_CALL, is_masked
 from ..conventions.definitions import Finish
 from ..conventions.messages import finish_of, reply_in
 from ..conventions.spans.generic import first_item
 from ..spans import names
-from ..spans.fields import Fields
-from ..spans.frame import Mask, Rows
 from ..values import as_text
 from .needs import COST, MESSAGES, TOKENS
-from .records import LlmCall, position_of
+from .records import LlmCall
 from .settings import Settings
 from .tree import SpanErrors, SpanTree, headline
+
+_USAGE = ("prompt_tokens", "completion_tokens", "tokens", "cost")
 
 
 def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[LlmCall]:
     positions = np.flatnonzero(tree.of_kind("LLM"))
     rows = tree.rows[positions]
     fields = tree.fields
-    usages, is_floor = _usages(fields, rows)
-
-    calls: dict[int, LlmCall] = {}
-    for position, trace, model, reply, reason, nested, seconds, usage in zip(
+    prompt, completion, given, cost = (fields[name].numbers(rows) for name in _USAGE)
+    summed = np.where(np.isnan(prompt), completion, prompt + np.nan_to_num(completion))
+    made = map(
+        LlmCall,
+        map(tree.trace_ids.__getitem__, tree.trace[positions].tolist()),
+        map(tree.span_ids.__getitem__, positions.tolist()),
         positions.tolist(),
-        tree.trace[positions].tolist(),
-        fields["model"].texts(rows),
-        fields.read("reply", reply_in).take(rows),
-        fields["finish_reason"].texts(rows),
-        tree.delegated[positions].tolist(),
-        tree.seconds[positions].tolist(),
-        usages,
-        strict=True,
-    ):
+        [model or "" for model in fields["model"].texts(rows)],
+        *(column.tolist() for column in (tree.seconds[positions], tree.delegated[positions], prompt, completion)),
+        np.where(np.isnan(given), summed, given).tolist(),
+        cost.tolist(),
+    )
+    calls: dict[int, LlmCall] = {}
+    replies, reasons = fields.read("reply", reply_in).take(rows), fields["finish_reason"].texts(rows)
+    for call, reply, reason in zip(made, replies, reasons, strict=True):
         if reply is NOT_A_CALL:
             continue
-        call = LlmCall(tree.trace_ids[trace], tree.span_ids[position], position, model or "", seconds, nested, *usage)
-        call.replied_at = position
+        call.replied_at = position = call.position
+        calls[position] = call
         if reason := reason or (reply and reply.finish_reason):
             call.finish_reason, call.finish = _finish(reason)
         if position in errors.raised:
@@ -49,23 +49,18 @@ def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[Ll
         elif call.finish == "error":
             call.failed, call.error = True, f"finish reason {call.finish_reason}"
         if reply:
-            _note_reply(call, reply)
+            call.requests, call.hosted, call.unread = reply.requests, reply.hosted, reply.unread
+            call.text, call.lost = ("", MESSAGES) if reply.text and is_masked(reply.text) else (reply.text, 0)
         elif not call.failed and fields["reply"].at(tree.rows[position]) is None:
             call.absent = MESSAGES
         elif not call.failed:
             call.lost, call.unread = MESSAGES, "a reply that is cut short or of an unknown shape"
-        calls[position] = call
 
     found = _each_once(calls, tree, errors)
     _place_replies(calls, tree)
-    if settings.prices:
+    if settings.prices or tree.frame.attribute(names.PHOENIX_COST):
         _price(found, tree, settings)
-    if worked_out := tree.frame.attribute(names.PHOENIX_COST):
-        for call, cost in zip(
-            found, worked_out.numbers(tree.rows[list(map(position_of, found))]).tolist(), strict=True
-        ):
-            call.cost = cost if math.isnan(call.cost) else call.cost
-    uncounted = set(positions[is_floor].tolist())
+    uncounted = set(positions[np.isnan(given) & np.isnan(prompt) & ~np.isnan(completion)].tolist())  # only a floor
     for call in found:
         if not call.failed:
             is_counted = not math.isnan(call.tokens) and call.position not in uncounted
@@ -79,31 +74,16 @@ def _finish(recorded: str) -> tuple[str, Finish]:
     return reason, finish_of(reason)
 
 
-def _note_reply(call: LlmCall, reply: Reply) -> None:
-    call.requests, call.hosted, call.unread = reply.requests, reply.hosted, reply.unread
-    if is_masked(reply.text):
-        call.lost = MESSAGES
-    else:
-        call.text = reply.text
-
-
-def _usages(fields: Fields, rows: Rows) -> tuple[Iterator[tuple[float, float, float, float]], Mask]:
-    """Each span's prompt, completion and total tokens and its cost, and the totals that lack the prompt's share."""
-    prompt, completion, given, cost = (
-        fields[name].numbers(rows) for name in ("prompt_tokens", "completion_tokens", "tokens", "cost")
-    )
-    summed = np.where(np.isnan(prompt), completion, prompt + np.nan_to_num(completion))
-    total = np.where(np.isnan(given), summed, given)
-    usages = zip(prompt.tolist(), completion.tolist(), total.tolist(), cost.tolist(), strict=True)
-    return usages, np.isnan(given) & np.isnan(prompt) & ~np.isnan(total)
-
-
 def _price(calls: list[LlmCall], tree: SpanTree, settings: Settings) -> None:
+    """A cost that the span records comes first, then the config's prices, then what Phoenix worked out."""
     rows = tree.rows[[call.position for call in calls]]
     reads, writes = (np.nan_to_num(tree.fields[name].numbers(rows)) for name in ("cached_tokens", "cache_write_tokens"))
-    for call, read, written in zip(calls, reads.tolist(), writes.tolist(), strict=True):
+    worked_out = tree.frame.attribute(names.PHOENIX_COST).numbers(rows)
+    for call, read, written, cost in zip(calls, reads.tolist(), writes.tolist(), worked_out.tolist(), strict=True):
         if math.isnan(call.cost) and (price := settings.price(call.model)):
             call.cost = price.of(call.prompt_tokens, call.completion_tokens, read, written)
+        if math.isnan(call.cost):
+            call.cost = cost
 
 
 def _place_replies(calls: dict[int, LlmCall], tree: SpanTree) -> None:
@@ -159,11 +139,8 @@ def _complete(call: LlmCall, twin: LlmCall) -> None:
         call.text, call.requests, call.hosted = twin.text, twin.requests, twin.hosted
         call.absent, call.lost, call.unread = twin.absent, twin.lost, twin.unread
     if math.isnan(call.tokens):
-        call.prompt_tokens, call.completion_tokens, call.tokens = (
-            twin.prompt_tokens,
-            twin.completion_tokens,
-            twin.tokens,
-        )
+        call.prompt_tokens, call.completion_tokens = twin.prompt_tokens, twin.completion_tokens
+        call.tokens = twin.tokens
         twin.tokens = twin.prompt_tokens = twin.completion_tokens = math.nan
     if math.isnan(call.cost):
         call.cost, twin.cost = twin.cost, math.nan

@@ -1,6 +1,7 @@
 """One `ToolCall` for each real call: the tool spans, and the request of the model's that each carried out."""
 
 import itertools
+import math
 import re
 from bisect import bisect_left
 from collections import defaultdict, deque
@@ -11,7 +12,7 @@ import numpy as np
 from ..conventions.chat import ChatMessage, Request, Unanswered, is_masked
 from ..conventions.spans.generic import tool_in_name
 from ..spans import names
-from ..spans.frame import Rows, SpanFrame
+from ..spans.frame import Rows
 from ..values import canonical, structured
 from .call_reader import CallReader
 from .needs import ARGUMENTS
@@ -42,10 +43,12 @@ class ToolSpans:
         self.calls: dict[int, ToolCall] = {}
         recorded_as: dict[int, ToolCall] = {}  # by the position of each span that records a call again
         by_id: dict[tuple[str, str], ToolCall] = {}
-        for position, tool, call_id, given, output, unanswered, outer, trace, seconds in zip(
+        for position, tool, call_id, given, output, unanswered, code, shortened, outer, trace, seconds in zip(
             positions.tolist(),
             *(fields[name].texts(rows) for name in ("tool", "call_id", "input", "output")),
             frame.attribute(names.NO_RESULT).take(rows),
+            frame.attribute(names.EXIT_CODE).numbers(rows).tolist(),
+            frame.attribute(names.CUT_RESULT).take(rows),
             above[positions].tolist(),
             tree.trace[positions].tolist(),
             tree.seconds[positions].tolist(),
@@ -54,7 +57,8 @@ class ToolSpans:
             tool = tool or tool_in_name(tree.span_names[position])
             call = ToolCall(tree.trace_ids[trace], tree.span_ids[position], position, tool, call_id or "")
             call.seconds, call.nested, call.unanswered = seconds, outer >= 0, unanswered is not None
-            call.paused = position in errors.paused
+            call.paused, call.shortened = position in errors.paused, shortened not in (None, "")
+            call.exit_code = None if math.isnan(code) else int(code)
             reader.arguments(call, given)
             raised = errors.raised.get(position, raised_below.get(position))
             twin = self.calls.get(outer) or recorded_as.get(outer) or by_id.get((call.trace_id, call.call_id))
@@ -67,17 +71,6 @@ class ToolSpans:
                 by_id[call.trace_id, call_id] = call
             self.calls[position] = call
             self._recorded[position] = (output, raised)
-        self._read_marks(frame, positions, rows)
-
-    def _read_marks(self, frame: SpanFrame, positions: Rows, rows: Rows) -> None:
-        codes = frame.attribute(names.EXIT_CODE).numbers(rows)
-        known = ~np.isnan(codes)
-        for position, code in zip(positions[known].tolist(), codes[known].tolist(), strict=True):
-            if position in self.calls:
-                self.calls[position].exit_code = int(code)
-        for position in positions[frame.attribute(names.CUT_RESULT).has_content(rows)].tolist():
-            if position in self.calls:
-                self.calls[position].shortened = True
 
     def finish(self, call: ToolCall, echoed: str | None = None) -> None:
         """`echoed` is the result as the next prompt repeated it, for a span that did not record its own."""
@@ -134,11 +127,8 @@ class Pairing:
             for place, span in enumerate(spans):
                 request, result = llm.requests[place], None
                 if following and not (span and self._spans.has_outcome(span)):
-                    results = (
-                        self._results(llm, trace.llm_calls[following : following + _MOST_CALLS_BETWEEN + 1])
-                        if results is None
-                        else results
-                    )
+                    if results is None:
+                        results = self._results(llm, trace.llm_calls[following : following + _MOST_CALLS_BETWEEN + 1])
                     result = results.get(place)
                 if span:
                     self._adopt(span, request, llm)

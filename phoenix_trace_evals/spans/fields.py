@@ -128,9 +128,11 @@ class Fields:
         return self.unexplained | bare
 
     def _source(self, source: Source, among: Mask | None = None) -> Attribute:
-        function, keys = source if isinstance(source, Computed) else (None, (source,))
+        function, keys, only_with_others = source if isinstance(source, Computed) else (None, (source,), False)
         if not (leading := self._attribute(keys[0])):
             return leading
+        if only_with_others and not any(map(self._attribute, keys[1:])):
+            function, keys = None, keys[:1]
         filled = leading.filled if among is None else leading.filled & among
         if function is None and (among is None or np.array_equal(filled, leading.filled)):
             return leading

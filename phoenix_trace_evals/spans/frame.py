@@ -128,6 +128,8 @@ class Attribute:
         return None
 
     def has_content(self, rows: Rows) -> Mask:
+        if not self.carriers:
+            return np.zeros(len(rows), dtype=bool)
         return np.array([one != "" if type(one) is str else one is not None for one in self.take(rows)], dtype=bool)
 
     def present(self, among: Mask | None = None) -> Mask:
@@ -151,8 +153,8 @@ class SpanFrame:
     def __init__(self, frame: pd.DataFrame) -> None:
         self.size = len(frame)
         self._index = frame.index
-        self._numbered = frame.copy(deep=False)  # labels of rows and of columns may repeat
-        self._numbered.index, self._numbered.columns = map(pd.RangeIndex, frame.shape)
+        self._frame = frame
+        self._numbers = pd.RangeIndex(self.size)
         self._places: dict[str, int] = {}
         for place, label in enumerate(frame.columns.tolist()):
             self._places.setdefault(str(label), place)
@@ -163,8 +165,8 @@ class SpanFrame:
 
     def series(self, name: str) -> pd.Series | None:
         if name in self._places:
-            series = self._numbered[self._places[name]]
-            series.name = name
+            series = self._frame.iloc[:, self._places[name]]  # labels of rows and of columns may repeat
+            series.index, series.name = self._numbers, name
             return series
         if name in self._index.names:
             return pd.Series(self._index.get_level_values(name), name=name)

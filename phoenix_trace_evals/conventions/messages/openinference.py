@@ -69,8 +69,10 @@ def _texts_in(parts: Any) -> Iterator[str]:
 
 
 def _request(call: Any) -> Request:
+    if type(call) is dict and _CALL_TOOL in call and "tool_call" not in call:  # as a stock dataframe has it
+        return request_of(call.get(_CALL_ID), call[_CALL_TOOL], call.get(_CALL_ARGUMENTS))
     nested = call.get("tool_call") if type(call) is dict else None
-    if type(nested) is dict and type(function := nested.get("function")) is dict:  # as Phoenix gives it
+    if type(nested) is dict and type(function := nested.get("function")) is dict:  # as a projected read has it
         return request_of(nested.get("id"), function.get("name"), function.get("arguments"))
     return request_of(dig(call, _CALL_ID), dig(call, _CALL_TOOL), dig(call, _CALL_ARGUMENTS))
 

@@ -10,7 +10,7 @@ from openinference.semconv.trace import ToolCallAttributes
 
 from ...values import as_text, canonical, dig, items_of, structured, without_nulls
 from ..chat import MASKED, NOT_A_CALL, ChatMessage, Prompt, Reply, is_masked, merged, reply_of, result_of
-from ..definitions import SPAN_KIND, SPAN_NAME, Convention, computed
+from ..definitions import SPAN_KIND, SPAN_NAME, Computed, Convention, computed
 from ..messages import anthropic, haystack, openai, prompt_in, reply_in
 from ..messages.generic import mapping, result
 from ..messages.openinference import from_openinference
@@ -102,7 +102,7 @@ CONVENTION = Convention(
     advice="unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the like",
     kind=[computed(_kind, SPAN_KIND), computed(_kind, Span.OPENINFERENCE_SPAN_KIND)],
     input=[Span.INPUT_VALUE, computed(_arguments, Span.TOOL_PARAMETERS)],
-    output=computed(_output, Span.OUTPUT_VALUE, *_RESPONSE),
+    output=Computed(_output, (Span.OUTPUT_VALUE, *_RESPONSE), only_with_others=True),
     succeeded=computed(_handed_off, Span.OUTPUT_VALUE, SPAN_NAME),
     tool=Span.TOOL_NAME,
     call_id=[Span.TOOL_ID, ToolCallAttributes.TOOL_CALL_ID],
