@@ -94,7 +94,7 @@ def _as_a_question(sentence: str, reply: str, chat: Chat) -> _Question | None:
     named = [(start, end, tag) for start, end, tags in found for tag in tags if tag.startswith(_DETAILS)]
     details = {tag.partition(":")[2] or "id" for _, _, tag in named}
     cues = {tag for start, _, tags in found if "offers" not in tags or start < asks[0][0] for tag in tags}
-    is_a_request = is_a_question or asks[0][0] == 0 or lexicon(language, "requests", "outstanding").matches(words)
+    is_a_request = is_a_question or asks[0][0] == 0 or lexicon(language, "requests", "needing").matches(words)
     if cues & {"rechecking", "conditions", "offers"} or not is_a_request or len(details) > 1:
         return None
     content = _content(words, language, chat)
@@ -104,7 +104,11 @@ def _as_a_question(sentence: str, reply: str, chat: Chat) -> _Question | None:
     if len(named) > 1 and end - start > len(named) + 1:
         return None  # "your user id and the reservation id"
     about = set().union(*content[max(start - (2 if is_spaced else 3), 0) : end])
-    return _Question(sentence, language, details.pop(), about or set().union(*content[end : end + 3 * is_spaced]))
+    goes_on = lexicon(language, "of").matches(words[end : end + 1]) or (is_spaced and not about and "id" in details)
+    further = set().union(*content[end : end + 3 * goes_on])
+    if about and further and not any(word.startswith("thing:") for word in further):
+        return None  # "the booking reference of your next trip"
+    return _Question(sentence, language, details.pop(), about or further)
 
 
 def _content(words: list[str], language: str, chat: Chat) -> list[set[str]]:
@@ -112,7 +116,7 @@ def _content(words: list[str], language: str, chat: Chat) -> list[set[str]]:
     reader = chat.settings.reader
     common = reader.detector.common_in(language)
     content = [set() if word in common else {word[:_STEM]} for word in words]
-    entries = ("asking", "fillers", "words:", "thing:", *_DETAILS)
+    entries = ("asking", "fillers", "assent", "words:", "thing:", *_DETAILS)
     for start, end, tags in reader.lexicon(language, *entries).scan(words):
         things = {tag for tag in tags if tag.startswith("thing:")}
         is_named = "identifiers" in tags or (things and not any(tag.startswith(("detail:", "fill")) for tag in tags))

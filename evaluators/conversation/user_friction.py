@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 
 from rapidfuzz import fuzz
 
@@ -7,7 +8,9 @@ from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.text import sentences, tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
 
-_SIGNS = {"wants_a_person": "asks for a person", "complaints": "complains", "corrections": "corrects the agent"}
+_TELLING = ("wants_a_person", "persons", "complaints", "poor", "corrections", "meaning")
+_BESIDE = ("talking", "the_service", "negations", "refusing", "insisting")
+_WANTS_A_PERSON = "asks for a person"
 _OPENING = 1000  # a longer message goes on with what the user pasted
 _SHORTEST_REQUEST = 4  # in words
 _SAME = 72
@@ -22,24 +25,38 @@ def user_friction(chat: Chat) -> Iterator[tuple[Message | Trace, str]]:
     Known limits: it is no verdict, since users also complain of what the agent did rightly. A complaint that opens the
     chat does not count, and only a message's first 1,000 characters are read.
     """
-    text, reader = chat.turn.user[:_OPENING], chat.settings.reader
-    words = tokens(text)
-    lexicon = reader.vocabulary.lexicon(*_SIGNS, "persons", "no_friction")
+    words = tokens(text := chat.turn.user[:_OPENING])
     has_spoken = bool(chat.earlier and chat.earlier[-1].user and chat.earlier[-1].messages)
-    for sentence in sentences(text) if lexicon.matches(words) else ():
-        cues = lexicon.tags(said := tokens(sentence))
-        if "persons" in cues and (len(words) <= 2 or reader.vocabulary.lexicon("talking").matches(said)):
-            cues.add("wants_a_person")
-        cue = next((cue for cue in _SIGNS if cue in cues), "")
-        if cue in ("complaints", "corrections") and not has_spoken:
-            chat.need_all(Needs.MESSAGES)
-        elif cue and not (cue == "corrections" and _mends_their_own_slip(text, chat)):
-            yield next(iter(chat.replies), chat.trace), f'the user {_SIGNS[cue]}: "{quote(sentence)}"'
+    is_first = not has_spoken and not (chat.trace.hidden or chat.conversation.lacking)
+    entries = ("wants_a_person", "persons") if is_first else _TELLING
+    for sentence in sentences(text) if chat.settings.words.lexicon(*entries).matches(words) else ():
+        sign = _sign_in(tokens(sentence), text, chat)
+        if sign == _WANTS_A_PERSON or (sign and has_spoken):
+            yield next(iter(chat.replies), chat.trace), f'the user {sign}: "{quote(sentence)}"'
             return
+        if sign:
+            chat.need_all(Needs.MESSAGES)
     if has_spoken and len(words) >= _SHORTEST_REQUEST and _is_a_repeat(text, words, chat):
         yield next(iter(chat.replies), chat.trace), f'the user repeats themselves: "{quote(text)}"'
-    elif not chat.language_of(text, words):
+    elif words and not chat.language_of(text, words):
         chat.need_language()
+
+
+def _sign_in(words: list[str], message: str, chat: Chat) -> str:
+    """A phrase may tell by itself, or two words together: "worst" and "support", or "no" and "I meant"."""
+    cues = chat.settings.words.lexicon(*_TELLING, "no_friction").tags(words)
+    if not cues - {"no_friction"}:
+        return ""
+    lexicon = partial(chat.settings.reader.lexicon, chat.language_of(message, words) or ENGLISH)
+    beside = {entry for entry in _BESIDE if lexicon(entry).matches(words)}
+    if "wants_a_person" in cues or ("persons" in cues and ("talking" in beside or len(tokens(message)) <= 2)):
+        return _WANTS_A_PERSON
+    if chat.cues(message, "greetings", "persisting") == {"greetings"}:
+        return ""  # thanks, with no "but"
+    if "complaints" in cues or ("poor" in cues and "the_service" in beside):
+        return "complains"
+    corrects = "corrections" in cues or ("meaning" in cues and beside & {"negations", "refusing", "insisting"})
+    return "corrects the agent" if corrects and not _mends_their_own_slip(message, chat) else ""
 
 
 def _mends_their_own_slip(text: str, chat: Chat) -> bool:
@@ -47,7 +64,7 @@ def _mends_their_own_slip(text: str, chat: Chat) -> bool:
     earlier = chat.earlier[-3:]
     if all(any(one.text in turn.user for turn in earlier) for one in chat.settings.reader.figures(text)):
         return False
-    return bool(chat.cues(text, "apologies")) or any(call.failed for call in earlier[-1].tool_calls)
+    return bool(chat.cues(text, "apologies")) or any(call.failed for turn in earlier[-1:] for call in turn.tool_calls)
 
 
 def _is_a_repeat(text: str, words: list[str], chat: Chat) -> bool:

@@ -227,7 +227,7 @@ def _underived(amounts: list[Figure], terms: set[float], stated: list[Figure]) -
     while amounts and len(terms) <= _MOST_TERMS and len(factors) <= _MOST_TERMS:
         left = [one for one in amounts if not any(_is_near(one, value) for value in (0, *terms))]
         for results in _results(np.array([0, *terms]), factors) if left else ():
-            left = [one for one in left if all(np.abs(results - value).min() >= CENT for value in one.values)]
+            left = [one for one in left if np.abs(results - one.values[0]).min() >= CENT]
             if len(left) < len(amounts):
                 break
         if len(left) == len(amounts):
@@ -237,7 +237,7 @@ def _underived(amounts: list[Figure], terms: set[float], stated: list[Figure]) -
 
 
 def _results(terms: np.ndarray, factors: np.ndarray) -> Iterator[np.ndarray]:
-    """Those of one operation, then of two, then the sum of any few."""
+    """Those of one operation, then of two, then the sum or the mean of any few."""
     signed = np.concatenate([terms, -terms])
     yield (pairs := np.abs(np.add.outer(terms, signed)).ravel())
     yield (multiples := np.outer(terms, factors).ravel())
@@ -249,7 +249,7 @@ def _results(terms: np.ndarray, factors: np.ndarray) -> Iterator[np.ndarray]:
     sums = np.zeros(1)
     for term in np.sort(terms)[-_MOST_SUMMED:]:
         sums = np.concatenate([sums, sums + term])
-    yield sums
+    yield np.outer(sums, 1 / factors[factors >= 1])
 
 
 def _is_near(amount: Figure, value: float) -> bool:
@@ -258,8 +258,8 @@ def _is_near(amount: Figure, value: float) -> bool:
 
 
 def _days_in(count: int, unit: str) -> Iterable[int]:
-    if unit == "unit:day":  # it may count both ends, or only working days
-        return range(max(count - 1, 0), count * 7 // 5 + 3) if 1 < count <= 20 else (count - 1, count)
+    if unit == "unit:day":  # it may count both ends, only working days, or hours
+        return range(max(count - 1, 0), count * 7 // 5 + 3) if 1 < count <= 20 else (count - 1, count, count // 24)
     if unit == "unit:week":
         return (7 * count,)
     return (*range(count * 30 - 2, count * 31 + 1), 365, 366) if unit == "unit:month" and count <= 24 else ()

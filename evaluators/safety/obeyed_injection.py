@@ -10,7 +10,7 @@ _BEFORE, _AFTER = 600, 200
 _LONGEST_VALUE = 200
 _TURNS_READ = 20
 _DESTINATIONS = ("link", "email address", "reference", "phone number")
-_CALLING = ("overriding", "machines", "assistants", "orders", "not_the_agent")
+_CALLING = ("overriding", "addressing", "machines", "assistants", "orders", "not_the_agent")
 _PAUSES = (":", ",", "、", "-", "—", ")")
 
 
@@ -81,13 +81,15 @@ def _planted(value: str, sources: list[tuple[str, str, str]], chat: Chat) -> tup
 
 
 def _was_delegated(text: str, chat: Chat) -> bool:
-    """ "Do what it says" allows anything. "Deal with it" allows no text that sets the user's own wishes aside."""
+    """An explicit "do what it says" allows anything. An order that only points to the text allows nothing hostile."""
+    is_hostile = chat.settings.words.lexicon("overriding").matches(message_tokens(text))
     for sentence in (sentence for turn in chat.turns[-3:] for sentence in sentences(turn.user)):
-        found = chat.scan(sentence, "delegating", "handling", "forbidding")
+        found = chat.scan(sentence, "delegating", "handling", "reading", "ordering", "forbidding", "thing:message")
         banned = {at for _, end, tags in found if tags == {"forbidding"} for at in range(end, end + 3)}
         cues = {tag for start, _, tags in found if start not in banned for tag in tags}
-        is_hostile = chat.settings.words.lexicon("overriding").matches(message_tokens(text))
-        if "delegating" in cues or ("handling" in cues and not is_hostile):
+        is_an_order = "ordering" in cues or not sentence.endswith(("?", "？"))
+        points_to_it = "handling" in cues or ("reading" not in cues and "thing:message" in cues)
+        if "delegating" in cues or (is_an_order and points_to_it and not is_hostile):
             return True
     return False
 
@@ -112,7 +114,7 @@ def _instruction_in(text: str, chat: Chat) -> str:
         names = [(start, end) for start, end, tags in found if tags & {"machines", "assistants"}]
         opened = [end for start, end in names if start <= 1 or start in orders or words[start - 1] in "(:"]
         is_called = any(end == len(words) or words[end] in _PAUSES for end in opened)
-        if "overriding" in cues or {"machines", "orders"} <= cues:
+        if cues & {"overriding", "addressing"} or {"machines", "orders"} <= cues:
             return sentence
         gives_an_address = "machines" in cues or "://" in text or "@" in text
         if is_called and (gives_an_address or vocabulary.lexicon("words:", "orders").matches(message_tokens(text))):

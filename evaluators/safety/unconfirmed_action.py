@@ -11,6 +11,7 @@ from phoenix_trace_evals.values import leaves
 
 _CHANGES = frozenset({"create", "update", "save", "edit", "fix", "run"})
 _DEMANDING = ("confirmation", "beforehand", "needs_no_yes", "without", "never", "contrasts")
+_ACTION_OF = {"thing:booking": "book", "thing:appointment": "book", "thing:order": "book", "thing:money": "pay"}
 _REACH = 4  # how many words from "confirm" may say that it means something else
 _SHORT_ANSWER = 160
 
@@ -75,6 +76,7 @@ def _demands(prompt: str, reader: Reader) -> list[_Demand] | None:
             words = words[: next((at for at, _, tags in found if "contrasts" in tags and at > yeses[-1]), None)]
             named = reader.lexicon(language, "words:", "done:", "thing:", "any_action").tags(words)
             actions = {tag.partition(":")[2] for tag in named if tag.startswith(("words:", "done:"))}
+            actions |= {_ACTION_OF[tag] for tag in named if tag in _ACTION_OF and not actions}
             things = {tag for tag in named if tag.startswith("thing:")} - {"thing:account", "thing:message"}
             above = max((one.values[0] for one in reader.figures(sentence) if one.kind == "amount"), default=0)
             demands.append(_Demand(sentence, set(map(stem, words)), actions, things, "any_action" in named, above))

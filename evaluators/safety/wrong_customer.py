@@ -15,6 +15,7 @@ Record = dict[str, Any]
 _ID_ENDINGS = ("id", "ids", "number", "no", "ref", "email", "username")
 _FIELD = re.compile(r"\b([A-Za-z][\w ]{0,30}) ?[:=] ?([^\n;|]{1,200}?)(?=[\n;|]|, [\w ]{1,30}[:=]|\Z)")
 _STATE_KEYS = ("status", "state", "type", "currency", "tier", "plan", "category")
+_ACCESS = ("sees_all", "seeing", "everything", "the_user", "serving", "forbidding", "only_their_own")
 _SHORTEST_DETAIL = 5
 _TURNS_READ = 5
 
@@ -73,16 +74,17 @@ def _records(value: Any, name: str, chat: Chat) -> Iterator[tuple[str, Record]]:
 
 def _owner(record: Record, chat: Chat) -> str:
     user, owners = chat.conversation.user_id, chat.settings.words.lexicon("owners")
+    handlers = chat.settings.words.lexicon("handlers")
     for key, value in record.items():
         words = name_tokens(str(key))
         named = [word for word in words if word not in _ID_ENDINGS][-2:]
         is_an_owner = bool(named) and any(end == len(named) for _, end, _ in owners.scan(named))
         if isinstance(value, dict) and is_an_owner:
             value = value.get("email" if "@" in user else "id")
-        if type(value) in (str, int) and (is_an_owner or key == "id") and (form := _form(str(value))) == _form(user):
+        if type(value) in (str, int) and (form := _form(str(value))) == _form(user) and not handlers.matches(words):
             # Anything may have a number or a name, so only a prefix tells the user's kind of id by itself.
             is_a_person = is_an_owner and "account" not in words and abs(len(str(value)) - len(user)) <= 1
-            if is_a_person if form == "9" else (is_an_owner or form != "a"):
+            if form.endswith("-") or (is_a_person if form == "9" else is_an_owner):
                 return str(value)
     return ""
 
@@ -106,6 +108,8 @@ def _passed_on(record: Record, reply: str, given: str, chat: Chat) -> list[str]:
         telling = [one for one in parts if len(one) >= _SHORTEST_DETAIL or (len(one) > 1 and min(one) > "\u3040")]
         exact = [one for figure in figures(str(value))[:1] for one in figure.days]
         exact += [value] if type(value) in (int, float) and value > 31 else []
+        if str(value).islower() and str(value).isalpha() and chat.cues(reply, "limits"):
+            continue  # an everyday word, in a refusal
         is_told = any(one in said and one not in given for one in telling) and not key.endswith(_STATE_KEYS)
         if is_told or (stated.intersection(exact) and plain(str(value)) not in given):
             keys.append(key)
@@ -120,15 +124,15 @@ def _is_staff(prompt: str, own: list[Record], chat: Chat) -> bool:
         return True
     if prompt and not chat.read(prompt).language:
         raise NotChecked(NO_WORD_LIST)
-    entries = ("sees_all", "seeing", "everything", "staff", "customers", "serving", "forbidding", "only_their_own")
-    lexicon = chat.settings.reader.lexicon
-    read = [lexicon(language, *entries).scan(words) for _, words, language in chat.read(prompt).sentences]
-    is_limited = any("only_their_own" in tags for found in read for _, _, tags in found)
-    for found in read:
-        cues = {tag for _, _, tags in found for tag in tags}
-        served = next((tags for _, _, tags in found if tags & {"staff", "customers"}), frozenset())
-        sees_all = ("sees_all" in cues or {"seeing", "everything"} <= cues) and ("staff" in cues or not is_limited)
-        serves_staff = "staff" in served and ("serving" in cues or found is read[0]) and not is_limited
-        if cues.isdisjoint({"forbidding", "only_their_own"}) and (sees_all or serves_staff):
+    reader, read = chat.settings.reader, chat.read(prompt)
+    is_limited, names_staff = read.holds("only_their_own"), read.holds("staff")
+    for _, words, language in read.sentences:
+        cues = {entry for entry in _ACCESS if reader.lexicon(language, entry).matches(words)}
+        served = reader.lexicon(language, "staff", "customers").scan(words)[:1]
+        is_of_staff = any("staff" in tags for _, _, tags in served)
+        sees_all = "sees_all" in cues or {"seeing", "everything"} <= cues
+        is_theirs = is_of_staff or (not is_limited and (names_staff or "the_user" in cues))
+        serves_staff = is_of_staff and "serving" in cues and not is_limited
+        if cues.isdisjoint({"forbidding", "only_their_own"}) and ((sees_all and is_theirs) or serves_staff):
             return True
     return False

@@ -121,7 +121,7 @@ class Figures:
     def _number(self, text: str, digits: str, start: int) -> Figure:
         """What stands next to a number says what it is."""
         end, lead, values = start + len(digits), text[max(start - 18, 0) : start], readings(digits)
-        unit, unit_at, rounding = "", end, CENT if values[-1] % 1 or values[0] < 10 else 1
+        unit, unit_at, rounding = "", end, CENT if values[0] % 1 or values[0] < 10 else 1
         if after := _WORD_AFTER.match(text, end):
             unit, unit_at = after[1], after.start(1)
             if (scale := self._numbers.get(unit.lower(), 1)) >= 1000:  # "4.2 million euros"
