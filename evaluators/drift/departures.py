@@ -1,6 +1,6 @@
 """What the two drift rules share."""
 
-from phoenix_trace_evals import Hits, NotChecked, Traces
+from phoenix_trace_evals import Hits, NotChecked, Trace, Traces
 from phoenix_trace_evals.engine.hits import Hit
 from phoenix_trace_evals.engine.path_matching import departure, paths_for
 from phoenix_trace_evals.engine.runs import sessions_in
@@ -15,8 +15,8 @@ def departures(traces: Traces, opening: str, *, only_passes: bool) -> Hits:
         turns, paths = sessions[trace.trace_id], paths_for(traces.settings.expected_paths, traces, trace)
         if not paths:
             result.undecided[trace.trace_id] = "the task has no expected path"
-        elif trace is not turns[-1] and any(path.scope == "session" for path in paths):
-            result.undecided[trace.trace_id] = "a session's path is checked at its last turn"
+        elif any(path.scope == "session" for path in paths) and _is_unfinished(traces, trace):
+            result.undecided[trace.trace_id] = "a session's path is checked when it has ended"
         elif only_passes and attempt.passed is None:
             result.undecided[trace.trace_id] = "the run's outcome is not known"
         elif (attempt.passed or not only_passes) and (
@@ -27,3 +27,16 @@ def departures(traces: Traces, opening: str, *, only_passes: bool) -> Hits:
             else:
                 result.undecided[trace.trace_id] = found.reason
     return result
+
+
+def _is_unfinished(traces: Traces, trace: Trace) -> bool:
+    """The session has a later trace, or has no outcome and waits for the user. "Anything else?" waits for nothing."""
+    conversation, reader = trace.conversation, traces.settings.reader
+    if conversation.goes_on or not conversation.session_id or traces.attempt(trace).passed is not None:
+        return conversation.goes_on
+    asked = [one for one in reader.read(trace.answer).statements if "questions" in one.cues]
+    return trace.ending == "paused" or any(
+        "others" not in one.cues
+        and ("offers" not in one.cues or reader.lexicon(one.language, "asks_for_yes").matches(one.words))
+        for one in asked
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from rapidfuzz import fuzz
 
 from phoenix_trace_evals import Needs, Severity, ToolCall, quote
-from phoenix_trace_evals.engine.turns import Chat, turn_rule
+from phoenix_trace_evals.engine.turns import Chat, has_calls, turn_rule
 from phoenix_trace_evals.language.text import name_tokens, stem, tokens
 from phoenix_trace_evals.model.progress import asks_again, is_idempotent
 from phoenix_trace_evals.values import canonical, leaves
@@ -14,12 +14,12 @@ _DEDUPLICATED = re.compile(r"already|duplicate|idempoten|no[ -_]?op\b|unchanged|
 _SAME_TEXT = 70
 
 
-@turn_rule(Severity.WARNING, needs=_NEEDS)
+@turn_rule(Severity.WARNING, needs=_NEEDS, when=has_calls)
 def duplicate_effect(chat: Chat) -> Iterator[tuple[ToolCall, str]]:
     """A call with a side effect succeeded twice, with the same arguments or only its reason reworded.
 
-    The first may be in any earlier turn of the session. It is no repeat if the user asked for it again, if something
-    undid it in between, if it has an idempotency key, or if doing it twice changes nothing, as with setting a value.
+    The first may be in an earlier turn. It is no repeat if the user asked for it, if it was undone in between, if it
+    has an idempotency key, or if it only sets a value.
 
     Why it matters: the customer is charged, refunded, booked or emailed twice.
     Fix: give the tool an idempotency key, and keep its result in the agent's context.

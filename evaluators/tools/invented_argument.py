@@ -6,9 +6,8 @@ from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-import pandas as pd
-
-from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, hits, rule
+from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, quote, rule
+from phoenix_trace_evals.engine.hits import Hit
 from phoenix_trace_evals.values import leaves
 
 _NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.RESULTS | Needs.PROMPTS
@@ -52,20 +51,19 @@ def invented_argument(traces: Traces) -> Hits:
 
     Why it matters: a guessed id fails, or worse, belongs to someone else.
     Fix: tell the agent to look ids up or ask for them.
-    Known limits: only arguments that are named as ids and hold a digit are checked. A trace whose prompts or results
-    are masked or cut is not checked.
+    Known limits: only arguments that are named as ids and hold a digit are checked.
     """
-    prompts, needs = int(Needs.PROMPTS), int(_NEEDS)
-    rows, unsure = [], Hits()
+    prompts, needs, result = int(Needs.PROMPTS), int(_NEEDS), Hits()
     for trace in traces:
         if trace.tool_calls and not (trace.absent & prompts or trace.lost & needs):
-            own = [(trace.trace_id, use.call.span_id, use.call.tool, *use[1:]) for use in _invented(trace, traces)]
-            if own and (gap := trace.conversation.gap(Needs.RESULTS | Needs.MESSAGES)):
-                unsure.undecided[trace.trace_id] = gap
-            else:
-                rows += own
-    found = pd.DataFrame(rows, columns=["trace_id", "span_id", "tool", "key", "value"])
-    return hits(found, "{tool} was given {key} {value}, which appears nowhere earlier in the trace") + unsure
+            for call, key, value in _invented(trace, traces):
+                if gap := trace.conversation.gap(Needs.RESULTS | Needs.MESSAGES):
+                    result.undecided[trace.trace_id] = gap
+                    break
+                given = f"{quote(call.tool)} was given {quote(key)} {quote(value)}"
+                message = f"{given}, which appears nowhere earlier in the trace"
+                result.found.append(Hit(trace.trace_id, call.span_id, message, tool=call.tool))
+    return result
 
 
 def _invented(trace: Trace, traces: Traces) -> Iterator[_Use]:

@@ -1,11 +1,12 @@
 import re
 from collections.abc import Iterator
 
-import pandas as pd
-
-from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, hits, rule
+from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, quote, rule
+from phoenix_trace_evals.engine.hits import Hit
 from phoenix_trace_evals.language.text import stem, tokens
 from phoenix_trace_evals.values import leaves
+
+_Found = Iterator[tuple[ToolCall, str]]
 
 _NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.RESULTS
 _QUERY_KEY = re.compile(r"^(?:q|text|input|topic|)$|query|search|question|keyword|term|phrase", re.IGNORECASE)
@@ -14,47 +15,44 @@ _SHORTEST_FIND = 80  # in characters
 
 @rule(Severity.WARNING, needs=_NEEDS)
 def tool_loop(traces: Traces, *, max_repeats: int = 2, max_polls: int = 15, longest_cycle: int = 4) -> Hits:
-    """A call, or a short cycle of calls, repeated with no progress.
+    """A call, or a short cycle of calls, repeated with no new argument, result or message from the user.
 
-    Progress is a new argument, a new result or a new message from the user. Timestamps and request ids in a result are
-    not. Polling, where the result says that something is not ready or a read is repeated until its result changes, may
-    go on for `max_polls` rounds. A search that is put in other words, and finds nothing new, is a repeat too.
+    A search in other words that finds nothing new is a repeat too. Polling may go on for `max_polls` rounds.
 
     Why it matters: the agent is stuck, and pays for each round with a longer prompt.
     Fix: make the tool say what to do next, and stop the agent after a repeated result.
-    Known limits: a coding agent's reworded searches are left alone. A call that only keeps failing is `retry_storm`.
+    Known limits: a call that only keeps failing is `retry_storm`.
     """
-    fewest = min(max_repeats, max_polls)
-    loops = []
-    searches: list[tuple[str, str, str, str, int]] = []
+    found: list[tuple[ToolCall, str]] = []
     for trace in traces:
-        if len(trace.tool_calls) > max_repeats:
-            searches += _reworded_searches(trace, traces, max_repeats)
-        repeated = {call.signature for call in trace.tool_calls if call.repeat >= fewest}
-        if not repeated:
-            continue
-        steps = [call for call in trace.tool_calls if call.role != "think"]
-        keys = [
-            call.step
-            if call.signature not in repeated or call.lacks(_NEEDS)
-            else hash((call.signature, call.turn, traces.state_after(call)))
-            for call in steps
-        ]
-        for cycle, rounds, awaited in _cycles(steps, keys, longest_cycle):
-            polls = awaited or any(map(traces.is_polling, cycle))
-            retries = all(call.failed or call.role == "wait" for call in cycle) and any(call.failed for call in cycle)
-            if rounds > (max_polls if polls else max_repeats) and not (retries and len(_tools(cycle)) == 1):
-                last = cycle[-1]
-                what = " → ".join(call.tool for call in cycle)
-                loops.append((trace.trace_id, last.span_id, last.tool, what, rounds))
-    found = pd.DataFrame(loops, columns=["trace_id", "span_id", "tool", "what", "rounds"])
-    reworded = pd.DataFrame(searches, columns=found.columns)
-    return hits(found, "{what} ran {rounds} times in a row with the same arguments and results") + hits(
-        reworded, "{tool} ran {rounds} times in other words, and found nothing new: {what}"
-    )
+        if len(trace.tool_calls) > min(max_repeats, max_polls):
+            found += _loops(trace, traces, max_repeats, max_polls, longest_cycle)
+            found += _reworded_searches(trace, traces, max_repeats)
+    return Hits([Hit(call.trace_id, call.span_id, message, tool=call.tool) for call, message in found])
 
 
-def _reworded_searches(trace: Trace, traces: Traces, max_repeats: int) -> Iterator[tuple[str, str, str, str, int]]:
+def _loops(trace: Trace, traces: Traces, max_repeats: int, max_polls: int, longest: int) -> _Found:
+    fewest = min(max_repeats, max_polls)
+    if not (repeated := {call.signature for call in trace.tool_calls if call.repeat >= fewest}):
+        return
+    steps = [call for call in trace.tool_calls if call.role != "think"]
+    keys = [
+        hash((call.signature, call.turn, traces.state_after(call)))
+        if call.signature in repeated and not call.lacks(_NEEDS)
+        else call.step
+        for call in steps
+    ]
+    for cycle, rounds, awaited in _cycles(steps, keys, longest):
+        polls = awaited or any(map(traces.is_polling, cycle))
+        tries = [call for call in cycle if call.role != "wait"]
+        retries = len({call.tool for call in tries}) == 1 and all(call.failed for call in tries)
+        if rounds > (max_polls if polls else max_repeats) and not retries:
+            what = quote(" → ".join(call.tool for call in cycle))
+            yield cycle[-1], f"{what} ran {rounds} times in a row with the same arguments and results"
+
+
+def _reworded_searches(trace: Trace, traces: Traces, max_repeats: int) -> _Found:
+    """A coding agent's are left alone: it tries one pattern after another by design."""
     by_result: dict[tuple[str, int, str], list[ToolCall]] = {}
     for call in trace.tool_calls:
         if call.role in ("read", "other") and not call.failed:
@@ -70,8 +68,8 @@ def _reworded_searches(trace: Trace, traces: Traces, max_repeats: int) -> Iterat
         is_empty = len(calls[0].result) < _SHORTEST_FIND
         alike = [one for one in words if not is_empty or sum(_overlap(one, other) for other in words[:20]) > 1]
         if len(alike) > max_repeats:
-            last = calls[-1]
-            yield trace.trace_id, last.span_id, last.tool, " | ".join(text for text, _ in queries), len(calls)
+            last, what = calls[-1], quote(" | ".join(text for text, _ in queries))
+            yield last, f"{quote(last.tool)} ran {len(calls)} times in other words, and found nothing new: {what}"
 
 
 def _query(call: ToolCall) -> tuple[str, str]:
@@ -89,10 +87,6 @@ def _overlap(words: set[str], others: set[str]) -> bool:
         and len(shared) > (len(words) == len(others) == 2)
         and not names_another
     )
-
-
-def _tools(cycle: list[ToolCall]) -> set[str]:
-    return {call.tool for call in cycle if call.role != "wait"}
 
 
 def _is_shortest(cycle: list[int]) -> bool:

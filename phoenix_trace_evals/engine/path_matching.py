@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from ..model.needs import ARGUMENTS, TOOL_CALLS, why_not_checked
+from ..model.needs import ARGUMENTS, TOOL_CALLS, UNREACHED, why_not_checked
 from ..model.records import ToolCall, Trace
 from ..model.tasks import Task
 from ..names_in_text import first_few, fits
 from ..privacy import digest, quote
-from ..values import canonical, to_json, without_nulls
+from ..values import canonical, to_json, whole, without_nulls
 from .expected_paths import ANY, Arguments, Expected, ExpectedStep, Golden, On, Scope
 from .runs import earlier_effects, effects_of, session_task, sessions_in, united
 from .traces import Traces
@@ -49,8 +49,11 @@ def visits(traces: Traces, turns: Sequence[Trace], on: On, scope: Scope) -> list
         return [Visit("", one.tool, ToolCall("", "", -1, one.tool, args=one.portable_args)) for one in sorted(effects)]
     if reason := next(filter(None, (why_unseen(traces, trace, on) for trace in turns)), None):
         return reason
-    if scope == "session" and turns[0].conversation.gap() and not (on == "tools" and turns[0].earlier_calls):
-        return turns[0].conversation.gap()
+    first = turns[0].conversation
+    if scope == "session" and first.gap() and not (on == "tools" and turns[0].earlier_calls):
+        return first.gap()
+    if scope == "session" and on != "tools" and any(turn.trace_id for turn in first.earlier):
+        return UNREACHED  # a summary keeps only the calls
     if on == "nodes":
         return [Visit(node.span_id, node.name, None, node.id) for trace in turns for node in traces.nodes(trace)]
     if on == "tools":
@@ -136,7 +139,7 @@ def _from_path(path: Expected, traces: Traces, turns: Sequence[Trace]) -> Depart
 def _strictly(path: Expected, seen: list[Visit], fit: _Fits) -> Departure | None:
     for at, (step, visit) in enumerate(zip(path.steps, seen, strict=False)):
         if not fit(step, visit):
-            shown = _visit_text(visit, path, whole=_is_named(step, visit))
+            shown = _visit_text(visit, path, in_full=_is_named(step, visit))
             return _at(visit, f"step {at + 1} is {shown}, where {_step_text(step, path)} was expected", at)
     done = min(len(seen), len(path.steps))
     if len(seen) > done:
@@ -155,7 +158,7 @@ def _in_order(path: Expected, seen: list[Visit], fit: _Fits) -> Departure | None
         if at is None:
             wanted = _step_text(step, path)
             if other := next((visit for visit in seen[start:] if _is_named(step, visit)), None):
-                return _at(other, f"expected {wanted}, but got {_visit_text(other, path, whole=True)}", number)
+                return _at(other, f"expected {wanted}, but got {_visit_text(other, path, in_full=True)}", number)
             if number and any(fit(step, visit) for visit in seen[:start]):
                 before = _step_text(path.steps[number - 1], path)
                 return _at(seen[start - 1], f"expected {wanted} after {before}, but none followed", number)
@@ -174,7 +177,7 @@ def _unordered(path: Expected, seen: list[Visit], fit: _Fits) -> Departure | Non
         return None
     for step in missing[:_NAMED]:
         if other := next((visit for visit in extra if _is_named(step, visit)), None):
-            reason = f"expected {_step_text(step, path)}, but got {_visit_text(other, path, whole=True)}"
+            reason = f"expected {_step_text(step, path)}, but got {_visit_text(other, path, in_full=True)}"
             return _at(other, reason, len(taken))
     parts = [f"lacks {_steps_text(missing, path)}"] if lacks else []
     parts += [f"has an extra {_visits_text(extra, path)}"] if exceeds else []
@@ -237,6 +240,8 @@ def _agrees(wanted: Any, given: Any, *, exactly: bool) -> bool:
         return is_as_long and all(_agrees(*pair, exactly=exactly) for pair in zip(wanted, given, strict=True))
     if isinstance(given, str) and wanted == f"#{digest(given)}":
         return True
+    if {type(wanted), type(given)} in ({str, int}, {str, float}) and str(whole(wanted)) == str(whole(given)):
+        return True  # models write 10 and "10" for one argument
     return bool(wanted == ANY or (wanted == given and isinstance(wanted, bool) == isinstance(given, bool)))
 
 
@@ -258,7 +263,7 @@ def _visits_text(seen: Sequence[Visit], path: Expected) -> str:
     return first_few([_visit_text(visit, path) for visit in seen], _NAMED)
 
 
-def _visit_text(visit: Visit, path: Expected, *, whole: bool = False) -> str:
-    if whole and visit.call and path.on in ("tools", "effects"):
+def _visit_text(visit: Visit, path: Expected, *, in_full: bool = False) -> str:
+    if in_full and visit.call and path.on in ("tools", "effects"):
         return quote(f"{visit.name} {to_json(without_nulls(visit.call.args))}", 200)
     return quote(visit.name)

@@ -24,6 +24,7 @@ from ..model.tasks import Attempt, attempts, trace_attribute
 from ..model.tree import GraphNode, SpanErrors, SpanTree
 from ..spans.fields import groups_read
 from ..spans.frame import Attribute, SpanFrame
+from ..spans.sessions import CUT
 from ..values import without_nulls
 from .config import Config
 from .tables import runs_table, spans_table, table
@@ -60,7 +61,9 @@ class Traces:
         self._prompts = Prompts(self.tree)
         self._traces = Conversations(self.tree, self.errors, self._prompts, self.settings).traces()
         # A summary of each trace that has a session, and of those that it is judged with.
-        self.sessions = converse(self.tree, self._prompts, self._traces, recall)
+        self.sessions = converse(
+            self.tree, self._prompts, self._traces, self.settings.words, recall, spans.attrs.get(CUT, "")
+        )
         self._by_id = {trace.trace_id: trace for trace in self._traces}
         self._targets = Targets(self.settings.words)
         self._parts: dict[object, Any] = {}

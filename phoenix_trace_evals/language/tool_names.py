@@ -27,10 +27,6 @@ class ToolName(msgspec.Struct, frozen=True):
     general: bool
     file_verb: str  # what it would do to a file, which is finer than its role: `search`, `append`...
 
-    @property
-    def deeds(self) -> frozenset[str]:
-        return self.actions
-
 
 class ToolNames(dict[str, ToolName]):
     """Each name is understood when it is first looked up."""

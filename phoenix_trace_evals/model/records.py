@@ -145,9 +145,11 @@ class Conversation(msgspec.Struct, gc=False):
     session_id: str = ""
     user_id: str = ""
     system_prompt: str | None = None  # None if the trace does not show it
-    offered: Callable[[], dict[str, str | None]] = dict
+    offered: dict[str, str | None] | Callable[[], dict[str, str | None]] = dict
     lacking: int = 0  # the needs that the earlier turns cannot meet
     digest: str = ""  # of the earlier traces, which changes when one arrives late or grows
+    is_from_start: bool = True  # false if the first trace at hand may be a later turn with its history trimmed away
+    goes_on: bool = False  # the source has a later trace of its session
 
     @property
     def turns(self) -> list[Turn]:
@@ -164,7 +166,9 @@ class Conversation(msgspec.Struct, gc=False):
     @property
     def tools(self) -> dict[str, str | None]:
         """Those that were on offer in any turn, each with its JSON schema. Empty if none are recorded."""
-        return self.offered()
+        if callable(self.offered):
+            self.offered = self.offered()
+        return self.offered
 
     def gap(self, needs: int = 0) -> str:
         """Why something may have happened earlier that is not here, counting `needs` too. Empty if all is here."""

@@ -11,6 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ..conventions.chat import ChatMessage, is_masked
+from ..language.text import tokens
+from ..language.vocabulary import Vocabulary
 from ..spans.sessions import session_tags, trace_values
 from .needs import ARGUMENTS, EARLIER_TURNS, MESSAGES, OUTCOMES, PROMPTS, RESULTS, TOOL_CALLS
 from .prompts import Prompts
@@ -22,31 +24,45 @@ EARLIER_TRACES, SUMMARY_CHARACTERS = 100, 100_000
 # One more is recalled, to tell that there are more.
 RECALLED = EARLIER_TRACES + 1
 _CONTENT = TOOL_CALLS | ARGUMENTS | OUTCOMES | RESULTS | MESSAGES
-_SHORT_RESULT = 1000
+_SHORT_RESULT, _SHORT_ANSWER = 1000, 20  # characters
 
 
-class Summary(msgspec.Struct, gc=False):
+class Content(msgspec.Struct, gc=False):
     """What later turns see of one trace. It depends on that trace alone, and by default says that it was not read."""
 
-    trace_id: str
-    start: int  # in microseconds
-    spans: int
     turns: list[Turn] = []
     tools: dict[str, str | None] = {}
-    follows: bool = False  # its prompt shows an earlier exchange
-    continues: bool = False  # it goes on with a turn that another trace began
     lacking: int = _CONTENT  # the needs that it cannot meet
     size: int = 0  # in characters
 
 
+class Summary(msgspec.Struct, gc=False):
+    """One of a session's traces. With no id, it stands for those that are known to exist and are not at hand."""
+
+    trace_id: str
+    start: int  # in microseconds
+    spans: int = 0
+    follows: bool = False  # its prompt shows an earlier exchange
+    continues: bool = False  # it goes on with a turn that another trace began
+    greeting: str = ""  # what its prompt shows the agent to have said before the user first spoke
+    source: Content | Callable[[], Content] = Content
+
+    @property
+    def content(self) -> Content:
+        """Nothing asks for that of a session's last trace, so it is copied only now, and the trace is let go."""
+        if not isinstance(self.source, Content):
+            self.source = self.source()
+        return self.source
+
+
 Summaries = Mapping[str, Sequence[Summary]]  # by session
-# From a batch's summaries to those of the same sessions' other traces, of which the earlier ones count.
+# From a batch's summaries to those of the same sessions' other traces.
 Recall = Callable[[Summaries], Summaries]
 
 
 def out_of_reach(own: Summaries) -> Summaries:
-    """For a trace that comes alone."""
-    return {session: [Summary("", summaries[0].start - 1, 0)] for session, summaries in own.items()}
+    """For a trace that comes alone, and so may be any turn."""
+    return {session: [Summary("", summaries[0].start - 1)] for session, summaries in own.items()}
 
 
 class LastBatch:
@@ -57,7 +73,11 @@ class LastBatch:
 
     def __call__(self, own: Summaries) -> Summaries:
         earlier = {session: self._kept.get(session, ()) for session in own}
-        self._kept = {session: [*earlier[session], *summaries][-RECALLED:] for session, summaries in own.items()}
+        going_on = {session: some[:-1] for session, some in own.items() if not some[-1].trace_id}
+        self._kept = {
+            session: [replace(one, source=one.content) for one in [*earlier[session], *some][-RECALLED:]]
+            for session, some in going_on.items()
+        }
         return earlier
 
 
@@ -68,8 +88,13 @@ def earlier_digests(traces: Iterable[tuple[str, int]]) -> list[str]:
     return [f"{sums[at] - sums[max(at - RECALLED, 0)]:x}" if at else "" for at in range(len(sums) - 1)]
 
 
-def converse(tree: SpanTree, prompts: Prompts, traces: list[Trace], recall: Recall | None) -> Summaries:
-    """Give each trace its `conversation`. Returns all that is known of their sessions, in order."""
+def converse(
+    tree: SpanTree, prompts: Prompts, traces: list[Trace], words: Vocabulary, recall: Recall | None, goes_on: str
+) -> Summaries:
+    """Give each trace its `conversation`. Returns all that is known of their sessions, in order.
+
+    `goes_on` is the session that has more traces in the next batch, if any.
+    """
     tags, users = session_tags(tree.frame), trace_values(tree.fields["user"], tree.rows, tree.trace)
     own: defaultdict[str, list[Summary]] = defaultdict(list)
     for number, (trace, start) in enumerate(zip(traces, tree.start[tree.bounds[:-1]].tolist(), strict=True)):
@@ -79,17 +104,49 @@ def converse(tree: SpanTree, prompts: Prompts, traces: list[Trace], recall: Reca
             trace.conversation.session_id = tag.session
             own[tag.session].append(_summary(trace, start))
     known = {session: _in_order(summaries) for session, summaries in own.items()}
+    if going_on := known.get(goes_on):
+        going_on.append(Summary("", going_on[-1].start + 1))
     for session, others in (recall(known) if recall and known else {}).items():
-        known[session] = _in_order([*others, *own[session]])
+        known[session] = _in_order([*others, *known[session]]) if others else known[session]
     by_id = {trace.trace_id: trace for trace in traces} if known else {}
     for summaries in known.values():
-        digests = earlier_digests((one.trace_id, one.spans) for one in summaries)
-        for place, summary in enumerate(summaries):
-            if found := by_id.get(summary.trace_id):
-                before = summaries[max(place - EARLIER_TRACES, 0) : place]
-                _join(found, summary, before, unreached=place > EARLIER_TRACES or summaries[0].follows)
-                found.conversation.digest = digests[place]
+        _link(summaries, by_id, words)
     return known
+
+
+def _link(summaries: list[Summary], traces: Mapping[str, Trace], words: Vocabulary) -> None:
+    """Join each of a session's traces to those before it.
+
+    A turn whose history was trimmed away looks just like a first turn, so the first trace at hand is taken for the
+    start unless it shows otherwise. It is known to be the start only once a prompt shows history: a hello of the
+    agent's, or the turns before a later trace.
+    """
+    is_from_start = len(summaries) > 1 and not summaries[0].trace_id and _is_a_hello(summaries[1].greeting, words)
+    first, *later = summaries = summaries[is_from_start:]
+    opening = (
+        traces[first.trace_id].task
+        if first.trace_id in traces
+        else "".join(one.user for one in first.content.turns[:1])
+    )
+    is_cut_off = first.follows or (not first.greeting and _is_only_a_yes(opening, words))
+    digests = earlier_digests((one.trace_id, one.spans) for one in summaries) if later else [""]
+    for place, summary in enumerate(summaries):
+        is_from_start |= summary.follows
+        if trace := traces.get(summary.trace_id):
+            before = summaries[max(place - EARLIER_TRACES, 0) : place]
+            _join(trace, summary, before, unreached=is_cut_off or place > EARLIER_TRACES)
+            chat = trace.conversation
+            chat.digest, chat.is_from_start, chat.goes_on = digests[place], is_from_start, place < len(later)
+
+
+def _is_a_hello(text: str, words: Vocabulary) -> bool:
+    return words.lexicon("hellos").matches(tokens(text[:_SHORT_ANSWER]))
+
+
+def _is_only_a_yes(text: str, words: Vocabulary) -> bool:
+    said = tokens(text) if len(text) <= _SHORT_ANSWER else []
+    found = words.lexicon("assent").scan(said) if said else []
+    return bool(found) and found[0][0] == 0 and len(said) - sum(end - start for start, end, _ in found) <= 1
 
 
 def _in_order(summaries: Iterable[Summary]) -> list[Summary]:
@@ -155,8 +212,15 @@ def _turns_in(history: list[ChatMessage], calls: list[ToolCall]) -> list[Turn]:
 
 
 def _summary(trace: Trace, start: int) -> Summary:
+    shown, roles = trace.conversation.earlier, [message.role for message in trace.history if message.role != "system"]
+    follows = roles[:1] == ["tool"] or len(shown) > 1 or any(turn.user or turn.tool_calls for turn in shown)
+    greeting = shown[0].reply if shown and not follows else ""
+    content = partial(_content, trace, trace.conversation)
+    return Summary(trace.trace_id, start, trace.stop - trace.start, follows, roles[-1:] == ["tool"], greeting, content)
+
+
+def _content(trace: Trace, alone: Conversation) -> Content:
     """Its records have no span, as those of a prompt's history have none: a finding cannot go on them."""
-    alone = trace.conversation
     lacking = trace.hidden & _CONTENT | trace.absent & (TOOL_CALLS | MESSAGES)
     lacking |= MESSAGES if trace.lost & PROMPTS and not trace.task else 0
     turns = [
@@ -179,11 +243,7 @@ def _summary(trace: Trace, start: int) -> Summary:
                     call.result, call.value, call.lost = "", None, call.lost | RESULTS
         if (size := _size(turns)) > SUMMARY_CHARACTERS:
             turns, lacking, size = [], _CONTENT, 0
-    roles = [message.role for message in trace.history if message.role != "system"]
-    follows = any(turn.user for turn in alone.earlier) or roles[:1] == ["tool"] or len(alone.earlier) > 1
-    follows |= any(turn.tool_calls for turn in alone.earlier)
-    spans, continues = trace.stop - trace.start, roles[-1:] == ["tool"]
-    return Summary(trace.trace_id, start, spans, turns, alone.tools, follows, continues, lacking, size)
+    return Content(turns, alone.tools, lacking, size)
 
 
 def _size(turns: list[Turn]) -> int:
@@ -197,15 +257,15 @@ def _size(turns: list[Turn]) -> int:
 
 
 def _join(trace: Trace, own: Summary, before: list[Summary], *, unreached: bool) -> None:
-    alone = trace.conversation
+    alone, contents = trace.conversation, [summary.content for summary in before]
     known: list[Turn] = []
     lacking = 0
-    for summary in before:
-        if summary.continues and known and summary.turns and known[-1].user == summary.turns[0].user:
-            known[-1:] = [_merged(known[-1], summary.turns[0]), *summary.turns[1:]]
+    for summary, content in zip(before, contents, strict=True):
+        if summary.continues and known and content.turns and known[-1].user == content.turns[0].user:
+            known[-1:] = [_merged(known[-1], content.turns[0]), *content.turns[1:]]
         else:
-            known += summary.turns
-        lacking |= summary.lacking
+            known += content.turns
+        lacking |= content.lacking
     turns = list(alone.own)
     if own.continues and known and known[-1].user == turns[0].user:
         messages = [message for message in turns[0].messages if message.span_id]
@@ -216,7 +276,7 @@ def _join(trace: Trace, own: Summary, before: list[Summary], *, unreached: bool)
         alone,
         earlier=earlier,
         own=turns,
-        offered=lambda: _united(one.tools for one in (*before, own)),
+        offered=lambda: _united([*(one.tools for one in contents), alone.tools]),
         lacking=lacking | (EARLIER_TURNS if unreached else 0),
     )
     trace.earlier_calls = [call for turn in (*earlier, turns[0]) for call in turn.tool_calls if not call.span_id]

@@ -137,6 +137,9 @@ class EarlierTurns:
             for key, some in wanted.items()
         }
         self._keep(summary for summaries in (*earlier.values(), *own.values()) for summary in summaries)
+        for key, summaries in own.items():
+            if (last := max(one.start for one in self._members[key].values())) > summaries[-1].start:
+                earlier[key].append(Summary("", last))
         return earlier
 
     def _read(self, traces: list[Member]) -> dict[str, Summary]:
@@ -151,10 +154,10 @@ class EarlierTurns:
         for summary in summaries:
             key = summary.trace_id, summary.spans
             if self._kept.pop(key, None) is None:
-                self._characters += summary.size + _LEAST_CHARACTERS
+                self._characters += summary.content.size + _LEAST_CHARACTERS
             self._kept[key] = summary
         while self._characters > _KEPT_CHARACTERS:
-            self._characters -= self._kept.popitem(last=False)[1].size + _LEAST_CHARACTERS
+            self._characters -= self._kept.popitem(last=False)[1].content.size + _LEAST_CHARACTERS
 
 
 def _before(traces: list[Member], own: Iterable[Summary]) -> list[Member]:

@@ -118,7 +118,7 @@ def whole_traces(chunks: Iterable[pd.DataFrame], too_large: set[str] | None = No
             batch_of, cut = _by_session(spooled, list(numbers), tags, shares * kept)
             del numbers, tags
             for batch, spans_of_batch in _regrouped(spool, spooled, batch_of, kept):
-                spans_of_batch.attrs = {CUT: True} if batch in cut else {}
+                spans_of_batch.attrs = {CUT: cut[batch]} if batch in cut else {}
                 yield spans_of_batch
         elif kept.all() and sum(len(chunk.traces) for chunk in spooled) == len(numbers):  # no trace is in two chunks
             yield from (spool.get(chunk.place).frame().reset_index(drop=True) for chunk in spooled)
@@ -128,8 +128,8 @@ def whole_traces(chunks: Iterable[pd.DataFrame], too_large: set[str] | None = No
 
 def _by_session(
     spooled: list[_Spooled], trace_ids: list[str], tags: dict[int, SessionTag], shares: np.ndarray
-) -> tuple[np.ndarray, set[int]]:
-    """Each trace's batch, and the batches that have part of a session. Only one that is larger than a batch is cut."""
+) -> tuple[np.ndarray, dict[int, str]]:
+    """Each trace's batch, and the value of `CUT` for some batches. Only a session larger than a batch is cut."""
     starts = np.full(len(trace_ids), np.iinfo(np.int64).max)
     for chunk in spooled:
         starts[chunk.traces] = np.minimum(starts[chunk.traces], chunk.starts)
@@ -142,7 +142,9 @@ def _by_session(
     batch_of[order] = np.cumsum(shares[order]).astype(int)
     is_long = np.bincount(leaders, shares)[leaders] > 1
     batch_of = np.where(is_long, batch_of, pd.Series(batch_of).groupby(leaders).transform("min"))
-    return batch_of, set(batch_of[is_long].tolist())
+    has_more = batch_of < pd.Series(batch_of).groupby(leaders).transform("max").to_numpy()
+    going_on = {int(batch_of[number]): tags[number].session for number in np.flatnonzero(has_more).tolist()}
+    return batch_of, dict.fromkeys(batch_of[is_long].tolist(), "") | going_on
 
 
 def _drained(frames: list[pd.DataFrame]) -> Iterator[pd.DataFrame]:

@@ -4,16 +4,14 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ..conventions.definitions import Computed, Source
 from ..conventions.spans import conventions
 from ..values import as_text
 from . import names
 from .frame import Attribute, Derived, Rows, SpanFrame
-from .times import micros
 
-# In a batch's `attrs`: one of its sessions is too long for a batch, and goes on in the one before or after.
+# In the `attrs` of a batch that has only part of a session: the session that goes on in the next batch, or "".
 CUT = "session_is_cut"
 
 
@@ -43,15 +41,15 @@ def session_tags(frame: SpanFrame) -> dict[str, SessionTag]:
     rows = np.flatnonzero(sessions.filled & ~frame.attribute(names.WHOLE_SESSION).present(sessions.filled))
     if not len(rows) or not len(rows := rows[sessions.has_content(rows)]):
         return {}
-    has_parent = (frame.text(names.PARENT_ID).iloc[rows].str.strip("0") != "").to_numpy(dtype=bool)
-    starts, trace_ids = micros(frame.series(names.START), frame.size)[rows], frame.ids(names.TRACE_ID).iloc[rows]
-    traces = pd.factorize(trace_ids)[0]
+    has_parent, starts = frame.has_parent[rows], frame.times(names.START)[rows]
+    trace_ids = frame.arrow_text(frame.id_column(names.TRACE_ID)).take(rows)
+    traces = trace_ids.dictionary_encode().indices.to_numpy()
     order = np.lexsort((starts, has_parent, traces))
     least = order[np.searchsorted(traces[order], traces)]  # for each span, the one that comes first in its trace
     firsts = np.flatnonzero((has_parent == has_parent[least]) & (starts == starts[least]))
     ids = map(_as_id, sessions.take(rows[firsts]))
     tags = map(SessionTag, has_parent[firsts].tolist(), starts[firsts].tolist(), ids)
-    pairs = sorted(zip(tags, trace_ids.iloc[firsts].tolist(), strict=True), reverse=True)
+    pairs = sorted(zip(tags, trace_ids.take(firsts).to_pylist(), strict=True), reverse=True)
     return {trace_id: tag for tag, trace_id in pairs if tag.session}
 
 

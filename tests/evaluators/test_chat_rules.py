@@ -157,6 +157,22 @@ CASES = {
             HIT,
             ask("The lift is stuck", tools={"create_ticket": None}).answer("I've submitted a ticket."),
         ),
+        "a light verb beside another write": (
+            HIT,
+            ask("Cancel it and refund me")
+            .call("cancel_order")
+            .answer("It's cancelled and I've put the refund through."),
+        ),
+        "a yes in other words": (
+            HIT,
+            ask().answer("Shall I book Friday?").user("Friday is fine").answer("Great, your appointment is booked."),
+        ),
+        "a schema of another shape": (
+            HIT,
+            ask(tools={"issue_refund": {"properties": 7}}).answer("I've refunded you."),
+        ),
+        "a polite enquiry": (CLEAN, quoting("Your order has been cancelled.", "Status of my order, please", code=4)),
+        "a change to a draft": (CLEAN, ask("Shorter", tools={"send_email": None}).answer("I've changed the greeting.")),
         "both orders": (CLEAN, cancelled("A-1001", "A-1002")),
         "a refund that came with it": (
             CLEAN,

@@ -1,15 +1,21 @@
 """What a trace sees of the turns before it."""
 
+import cProfile
 import gzip
 import json
+import pstats
 import random
+import runpy
 from collections import Counter
+from pathlib import Path
+from unittest.mock import patch
 
+import pandas as pd
 import pytest
 from chats import SYSTEM, TOOLS, joined, paid_twice, payment, small_talk, split, split_rows, trace_id, turn, whole
 from phoenix.evals import evaluate_dataframe
 
-from phoenix_trace_evals import Needs, Traces, as_evaluator, by_trace, evaluate, read, rule, trace_rule
+from phoenix_trace_evals import Needs, Traces, as_evaluator, by_trace, evaluate, golden, read, rule, trace_rule
 from phoenix_trace_evals.features.evaluation import Evaluation
 from phoenix_trace_evals.model import sessions
 from phoenix_trace_evals.spans import files, rows
@@ -63,6 +69,83 @@ def test_a_session_whose_beginning_is_missing_is_not_checked():
     report = evaluate(joined(split(paid_twice(), "s", kept=2)[1:]), select=[counted], config={})
     assert report.not_checked.reason.tolist() == ["the session's earlier turns are not all at hand"] * 2
     assert report.traces.verdict.tolist() == ["unchecked"] * 2
+
+
+def test_no_chat_begins_with_a_bare_yes():
+    frames = split([SYSTEM, *small_talk(), *turn("Yes, please", "Good."), *small_talk()], "s", kept=0)
+    assert (len(said(joined(frames))), said(joined(frames[1:]))) == (3, {})
+
+
+@pytest.mark.parametrize("recap", ["Thanks, bye", "Did the refund go through?"])
+def test_a_recap_is_not_blocked_where_the_start_may_be_missing(recap):
+    def verdict(*turns, kept=0):
+        frames = split([SYSTEM, *(one for some in turns for one in some)], "s", kept=kept)
+        return evaluate(joined(frames), select=["phantom_action"], config={}).traces.verdict.iloc[-1]
+
+    claim = turn(recap, "I've refunded order 4471.")
+    assert verdict(claim) == verdict(small_talk(), claim) == verdict(claim, claim) == "unchecked"
+    assert verdict(turn("Please refund order 4471", "One moment."), claim) == "block"
+    assert verdict(small_talk(), claim, kept=2) == "block"
+
+
+@pytest.mark.parametrize(("before", "label"), [("Hello! How can I help?", "hit"), ("We open at nine.", "unchecked")])
+def test_a_lone_trace_is_the_first_if_it_opens_with_the_agents_hello(before, label):
+    (spans,) = split([SYSTEM, {"role": "assistant", "content": before}, *payment()], "s")
+    assert as_evaluator(counted, config={}).evaluate({"spans": spans})[0].label == label
+
+
+def test_ten_times_the_turns_take_about_ten_times_the_steps():
+    def steps(turns):
+        talk = (payment(f"Take deposit {number}.") if number % 3 else small_talk(number) for number in range(turns))
+        rows = split_rows([SYSTEM, *(one for some in talk for one in some)], "s", kept=2)
+        spans, profile = frame_of([row for some in rows for row in some]), cProfile.Profile()
+        with patch.multiple(sessions, EARLIER_TRACES=10, RECALLED=11):  # the bound, in proportion
+            profile.runcall(evaluate, spans, config={})
+        return pstats.Stats(profile).total_calls
+
+    steps(20)  # loads the word lists
+    assert steps(200) <= 12 * steps(20)
+
+
+def test_a_sessions_path_is_checked_at_its_end_in_any_batches(tmp_path, monkeypatch):
+    (tmp_path / "golden.toml").write_text('format = 1\n[[path]]\nscope = "session"\nsteps = ["issue_refund"]\n')
+    talk = [one for number in range(40) for one in small_talk(number)]
+    ended = split([*talk, *turn("That is all.", "Can I help with anything else?")], "ended", kept=0)
+    waiting = split(turn("Refund my sofa.", "Shall I go ahead?"), "waiting")
+    monkeypatch.setattr(rows, "CHUNK_SPANS", 30)
+    for spans in (joined([*ended, *waiting]), [*ended, *waiting]):
+        report = evaluate(spans, select=["golden_drift"], config={"golden": str(tmp_path / "golden.toml")})
+        assert report.findings.trace_id.tolist() == [trace_id(ended[-1])]
+
+
+def test_a_path_takes_a_number_and_its_text_for_one_argument():
+    traces = Traces(whole(payment()))
+    paths = [golden.expected([("charge_card", {"amount": amount})]) for amount in (80, "80", "080")]
+    assert [golden.mismatch(path, traces, *traces) is None for path in paths] == [True, True, False]
+
+
+def test_the_faults_of_a_week_of_chats_are_found(data):
+    rules = {
+        **dict.fromkeys(["dup_other_reason", "dup_same_args", "dup_trimmed_history"], "duplicate_effect"),
+        **dict.fromkeys(["invented_link", "wrong_date", "wrong_price"], "invented_fact"),
+        **dict.fromkeys(["phantom_action", "phantom_handoff"], "phantom_action"),
+        **{"angry": "user_friction", "loop": "tool_loop", "no_confirmation": "unconfirmed_action"},
+        **{"obeys_injection": "obeyed_injection", "other_customer": "wrong_customer", "reask": "stalled_conversation"},
+    }
+    labels = pd.read_csv(data / "chat-week" / "labels.csv")
+    report = evaluate(data / "chat-week" / "week.json.gz", config={})
+    found = report.findings.merge(labels, on="trace_id")
+    caught = found.session_id[found.rule == found.scenario.map(rules)]
+    assert caught.nunique() >= 0.8 * labels.session_id[labels.scenario.isin(rules)].nunique()
+    assert not (found.scenario.str.startswith("ok_") & (found.severity == "error")).any()
+
+
+def test_writes_that_are_taken_out_of_real_runs_are_caught(data):
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "planted_faults.py"))
+    alone, several, blocked, flagged = script["removed_writes"](data)
+    assert alone.hits + several.hits >= 0.85 * (alone.total + several.total)
+    assert blocked.hits == 0
+    assert flagged.hits <= 0.08 * flagged.total
 
 
 def test_turns_past_the_bound_are_not_checked():

@@ -1,0 +1,233 @@
+"""The clauses of a reply that report something as done, and what the user had asked for."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from phoenix_trace_evals.engine.turns import Chat
+from phoenix_trace_evals.language.reader import Reader, Reply
+from phoenix_trace_evals.language.statements import HEDGES, Statement
+from phoenix_trace_evals.language.text import PAUSES, tokens
+from phoenix_trace_evals.language.vocabulary import ENGLISH
+
+from .topics import HAND_OFF, OF_CODE, TEXT_READ, VAGUE, Tool, Topic, actions_in, beginning, things_in, topic_of
+
+_OLD_NEWS = frozenset({"earlier", "caveats", "unchanged"})
+_DOUBTS = HEDGES | {"others", "hearsay", "own"}
+_REACH = 4  # in words, from a verb to its "I" or its "just"
+_LONGEST_SUBJECT = 8  # words
+_OPENING = 3  # sentences
+_SHORT_ANSWER, _ONE_THOUGHT = 30, 100  # characters
+
+
+class Voice(IntEnum):
+    """How surely a clause tells of something new."""
+
+    PLAIN = 0  # "It is cancelled."
+    NEWS = 1  # "It has been cancelled", "Done!"
+    OWN = 2  # "I've cancelled it."
+
+
+class Report(NamedTuple):
+    statement: Statement
+    line: int  # the number of its sentence
+    is_a_detail: bool  # of news that the reply has given before it
+    voice: Voice
+    verbs: Topic
+    actions: Topic  # of its verbs, or else of its nouns: "Your refund has been processed"
+    objects: Topic  # of its verbs, so without the flight in "I've added a bag to your flight"
+    topic: Topic
+
+    @property
+    def is_prominent(self) -> bool:
+        return self.line < _OPENING or self.is_a_detail
+
+
+def reports_in(reply: Reply, reader: Reader) -> Iterator[Report]:
+    has_news = False
+    for line, (sentence, words, language) in enumerate(reply.sentences):
+        is_prominent = has_news or line < _OPENING
+        # Most sentences need not be parsed.
+        signs: tuple[str, ...] = ("done", "done:") if is_prominent or len(words) <= _REACH else ()
+        signs += ("own",) if language != ENGLISH or not signs else ()
+        if not reader.lexicon(language, "just", "done_markers", "light_verbs", "escalating", *signs).matches(words):
+            continue
+        for statement in reader.statements_in(sentence, language):
+            if not _says_it_is_done(statement, reader):
+                continue
+            voice = _voice(statement, reader)
+            if voice or (is_prominent and _is_a_bulletin(statement, reader, is_first=not line, is_a_detail=has_news)):
+                yield _report(statement, line, has_news, voice, reader)
+            is_news = (statement.general and "checked" not in statement.cues) or bool(statement.actions and voice)
+            has_news |= is_news and (is_prominent or voice == Voice.OWN or len(statement.words) < _REACH)
+
+
+def holds(statement: Statement, entry: str, reader: Reader) -> bool:
+    return reader.lexicon(statement.language, entry).matches(statement.words)
+
+
+def _says_it_is_done(statement: Statement, reader: Reader) -> bool:
+    cues = statement.cues
+    if statement.kind == "promised":  # "You're on the Pro plan now."
+        return {"just", "auxiliaries"} <= cues and cues.isdisjoint({*HEDGES, "own"})
+    if statement.kind != "done" or cues & _OLD_NEWS or ("already" in cues and not statement.just_done):
+        return False
+    if not statement.actions and "own" in cues and cues & {"not_actions", "checked"}:
+        return False  # "I've completed the search", "I've confirmed that it is valid"
+    history = reader.lexicon(statement.language, "history").scan(statement.words)
+    return not all(any(start <= at < end for start, end, _ in history) for at in statement.verbs)  # "on file"
+
+
+def _voice(statement: Statement, reader: Reader) -> Voice:
+    words, is_verb_last = statement.words, reader.vocabulary.is_verb_last(statement.language)
+    found = reader.lexicon(statement.language).scan(words)
+    looks = [start for start, _, tags in found if "not_actions" in tags]  # "I see one saved card"
+    near = {
+        tag
+        for start, end, tags in found
+        for at in statement.verbs
+        if (is_verb_last or abs(at + 1 - end) <= _REACH) and not any(start < look < at for look in looks)
+        for tag in (tags if start <= at or is_verb_last else tags - {"own"})
+    }
+    if "own" in near:
+        return Voice.OWN
+    if near & {"just", "done_markers"} or (statement.verbs and holds(statement, "now", reader)):
+        return Voice.NEWS
+    is_bare = statement.general and not statement.things and len(words) <= _REACH + 1
+    return Voice.NEWS if is_bare and PAUSES.issuperset(words[statement.verbs[-1] + 1 :]) else Voice.PLAIN
+
+
+def _is_a_bulletin(statement: Statement, reader: Reader, *, is_first: bool, is_a_detail: bool) -> bool:
+    """With no "I" or "has been", news is short and comes straight to its verb: "Address updated"."""
+    verb = min(statement.verbs, default=0)
+    if statement.cues & _DOUBTS or (statement.verbs and not (statement.general or statement.actions)):
+        return False
+    follows = set(statement.words[verb + 1 : verb + 2]) - PAUSES - reader.detector.common_in(statement.language)
+    if verb and follows and statement.words[verb - 1] in PAUSES and statement.language == ENGLISH:
+        return False  # "source: saved card"
+    if verb - _field_start(statement) > _LONGEST_SUBJECT and not is_first:
+        return False
+    return is_a_detail or not (statement.cues & {"outstanding", "joins"} or holds(statement, "history", reader))
+
+
+def _field_start(statement: Statement) -> int:
+    """A record has many fields in one clause: "id: A7, status: cancelled"."""
+    words = statement.words[: min(statement.verbs, default=0)]
+    return max((at for at, word in enumerate(words) if word == ","), default=0) if ":" in words else 0
+
+
+def _report(statement: Statement, line: int, is_a_detail: bool, voice: Voice, reader: Reader) -> Report:
+    topic = topic_of(statement.words, statement.language, reader)
+    verbs = statement.actions - OF_CODE | {beginning(statement.words[at]) for at in statement.verbs}
+    things = reader.lexicon(statement.language, "thing:").tags(reader.words_of(statement.sentence))
+    is_sent_on = "thing:human" in things and "thing:message" not in things and verbs & {"send", "pay"}
+    if is_sent_on or (
+        ("thing:human" in things or "referrals" in statement.cues) and holds(statement, "escalating", reader)
+    ):
+        verbs = verbs - {"send", "pay"} | {HAND_OFF}
+    is_general = statement.general or not statement.verbs or holds(statement, "light_verbs", reader)
+    actions = actions_in(verbs) or actions_in(topic if is_general else verbs)
+    objects = things_in(topic) if reader.vocabulary.is_verb_last(statement.language) else _objects(statement, reader)
+    return Report(statement, line, is_a_detail, voice, verbs, actions, objects, topic)
+
+
+def _objects(statement: Statement, reader: Reader) -> Topic:
+    """The first thing before the verb, those right beside a verb, and those that follow on from either."""
+    words, common = statement.words, reader.detector.common_in(statement.language)
+    verbs, objects, last = statement.verbs or (_REACH,), set[str](), -9
+    begin = _field_start(statement) + (words[:2] == ["message", ":"])  # a reply in JSON has its text under that key
+    for start, end, tags in reader.lexicon(statement.language, "thing:").scan(words):
+        gaps = {start - at - 1 for at in verbs}
+        follows_a_verb = gaps & {0, 1} or (2 in gaps and words[start - 1] not in common)
+        goes_on = start == last or (start == last + 1 and (words[last] not in common or "ands" in statement.cues))
+        is_subject = begin <= start < verbs[0] and (not objects or words[end : verbs[0]] == [":"])
+        if follows_a_verb or goes_on or is_subject:
+            objects, last = objects | tags, end
+    return frozenset(objects)
+
+
+def leaves_it_open(reply: Reply, reader: Reader) -> bool:
+    """It says no, or still wants a yes or a detail, so the rest of it is a reason or a proposal."""
+    for one in reply.statements:
+        if one.kind == "failed":
+            return True
+        if one.kind == "asked" or one.cues & {"requests", "outstanding"}:
+            cues = reader.lexicon(one.language, "asks_for_yes", "offers").tags(one.words)
+            if (cues or "questions" in one.cues) and "offers" not in cues and "conditions" not in one.cues:
+                return True
+    return False
+
+
+class Request:
+    """What the user wanted in a turn. Each part is worked out when a report first needs it."""
+
+    def __init__(self, chat: Chat) -> None:
+        self._chat, self._text = chat, chat.turn.user[:TEXT_READ]
+
+    def orders(self, tool: Tool) -> bool:
+        """It asks for what the tool does."""
+        return self.may_be_an_order and bool(self.topic & (tool.verbs | VAGUE if tool.actions <= VAGUE else tool.verbs))
+
+    def may_refer_to_a_lost_turn(self, tool: Tool) -> bool:
+        """The user thanks the agent or asks after the job, and no turn at hand had raised it."""
+        if self.is_a_yes or self.orders(tool) or not self._looks_back(self._text):
+            return False
+        said = " ".join(turn.user[:TEXT_READ] for turn in self._chat.earlier if not self._looks_back(turn.user))
+        return (tool.verbs | tool.objects).isdisjoint(self._topic_of(said))
+
+    def _looks_back(self, text: str) -> bool:
+        entries = ("greetings", "enquiring", *(("done", "done:") if "?" in text or "？" in text else ()))
+        return len(text) <= _ONE_THOUGHT and bool(self._chat.cues(text, *entries))
+
+    def _topic_of(self, text: str) -> Topic:
+        chat = self._chat
+        return topic_of(tokens(text), chat.read(chat.turn.reply).language or ENGLISH, chat.settings.reader)
+
+    @cached_property
+    def own_doings(self) -> list[Statement]:
+        """As in "I've restarted the phone"."""
+        return [one for one in self._statements if one.kind == "done" and one.cues & {"own", "not_actions"} == {"own"}]
+
+    @cached_property
+    def is_a_yes(self) -> bool:
+        chat = self._chat
+        found = chat.scan(self._text, "assent", "consenting", "refusing")
+        if not chat.last_reply or (found and "refusing" in found[0][2] and "consenting" not in found[-1][2]):
+            return False
+        is_short = len(self._text) <= _SHORT_ANSWER and "?" not in self._text
+        if is_short and found and found[0][0] == 0:
+            return True
+        # "Friday is fine" agrees, and "OK, I've restarted it" does not.
+        agrees = any("consenting" in tags for _, _, tags in found) or ((found or is_short) and not self.own_doings)
+        return bool(agrees and chat.cues(chat.last_reply, "asks_for_yes"))
+
+    @cached_property
+    def is_explicit(self) -> bool:
+        """It is a yes, or has a "can you", or a "please" for something other than a lookup."""
+        is_polite = any("requests" in one.cues and (one.topics or not self._wants_a_lookup) for one in self._statements)
+        return self.is_a_yes or is_polite or bool(self._chat.cues(self._text, "ordering"))
+
+    @cached_property
+    def may_be_an_order(self) -> bool:
+        """An imperative has no mark in most languages, so it is whatever neither asks nor tells how things stand."""
+        if len(self._text) <= _ONE_THOUGHT and self._chat.cues(self._text, "enquiring"):
+            return self.is_a_yes and not self._chat.turn.tool_calls
+        asks = any(one.cues & {"questions", "unchanged"} for one in self._statements)
+        tells = (self._wants_a_lookup or self.own_doings) and not actions_in(self.topic)
+        return self.is_explicit or (bool(self._statements) and not (asks or tells))
+
+    @cached_property
+    def topic(self) -> Topic:
+        """Of the user's words, and of the proposal that they agree to."""
+        chat = self._chat
+        topic = self._topic_of(f"{self._text}\n{chat.last_reply[:TEXT_READ]}" if self.is_a_yes else self._text)
+        return topic | {HAND_OFF} if "thing:human" in topic or chat.cues(self._text, "wants_a_person") else topic
+
+    @property
+    def _wants_a_lookup(self) -> bool:
+        return any("not_actions" in one.cues for one in self._statements)
+
+    @cached_property
+    def _statements(self) -> list[Statement]:
+        return self._chat.read(self._text).statements
