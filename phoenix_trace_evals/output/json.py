@@ -32,7 +32,7 @@ def json_lines(report: Report, extra: Mapping[str, Any] | None = None, gate: Gat
     }
     yield "{"
     yield from table_lines("traces", _traces(report))
-    yield from table_lines("findings", records(report.findings))
+    yield from table_lines("findings", map(msgspec.structs.asdict, report.ordered_findings))
     yield dumps(rest).removeprefix("{\n")
 
 

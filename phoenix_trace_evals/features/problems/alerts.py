@@ -1,7 +1,5 @@
 """Alerts that tell of new and returned problems, besides the incidents of `trends`."""
 
-from collections.abc import Iterator
-from datetime import datetime
 from functools import partial
 
 from ...engine.hits import Severity
@@ -10,38 +8,34 @@ from ...engine.verdict import VERDICT
 from ...privacy import stand_in
 from ...server.connection import Project
 from ...server.source import PhoenixSource, Window
-from ..trends.alerts import Alerted, alert_project
+from ..trends.alerts import RECENT, Alerted, alert_project
+from ..trends.anomalies import Onset
 from ..trends.counts import EXAMPLES, in_zone
-from ..trends.incidents import RECENT, Onset
-from ..trends.traits import Shared
+from ..trends.traits import Lead
 from ..trends.webhook import Webhook
-from .problem import Problem, explain, grouped, ranked
+from .problem import GONE, NEW, RETURNED, Problem, explain, grouped, ranked
 from .sources import HISTORY, stored
-from .status import GONE, NEW, RETURNED
 from .view import reach
 
 
 def alert_of(project: Project, plan: Plan, webhook: Webhook | None, *, dry_run: bool) -> Alerted:
-    problems = ranked(grouped(stored(PhoenixSource(project, Window.of(HISTORY)), plan)))
-    return alert_project(project, plan, webhook, onsets=list(_onsets(problems)), dry_run=dry_run)
+    found = stored(PhoenixSource(project, Window.of(HISTORY)), plan)
+    onsets = [onset for problem in ranked(grouped(found)) if (onset := _onset(problem))]
+    return alert_project(project, plan, webhook, onsets=onsets, dry_run=dry_run)
 
 
-def _onsets(problems: list[Problem]) -> Iterator[Onset]:
-    for problem in problems:
-        (status, began), now = problem.status, problem.found.now
-        # What began just after last night's run is a little over a day old tonight.
-        if began and now and (status == RETURNED or (status != GONE and now - began <= RECENT)):
-            yield from _onset(problem, RETURNED if status == RETURNED else NEW, began)
-
-
-def _onset(problem: Problem, status: str, began: datetime) -> Iterator[Onset]:
-    """Nothing, unless it has had an error or a warning since it began."""
+def _onset(problem: Problem) -> Onset | None:
+    """If it is new or has returned, and has had an error or a warning since."""
+    (status, began), now = problem.status, problem.found.now
+    # What began just after last night's run is a little over a day old tonight.
+    if not (began and now) or status == GONE or (status != RETURNED and now - began > RECENT):
+        return None
     traces = problem.traces[problem.traces.start >= began]
     starts = traces.start
     findings = (one for one in problem.findings if one.severity != Severity.INFO and not one.record_only)
     deciding = [one for one in findings if one.trace_id in starts]
     if not deciding:
-        return
+        return None
     hits = {rule: starts[list({one.trace_id for one in deciding if one.rule == rule})] for rule in problem.rules}
     hits[VERDICT] = starts[list({one.trace_id for one in deciding})]
     # Its title may quote a user.
@@ -49,9 +43,18 @@ def _onset(problem: Problem, status: str, began: datetime) -> Iterator[Onset]:
     what = f"{problem.severity}{tool} ({', '.join(problem.rules)})"
     sentence = f"{what}: {reach(traces)} since {in_zone(began, None):%Y-%m-%d %H:%M %Z}"
     examples, last = list(traces.index[:EXAMPLES]), starts.max().to_pydatetime()
-    yield Onset(problem.id, began, last, status, sentence, examples, partial(_leads, problem), hits)
+    return Onset(
+        problem.id,
+        began,
+        last,
+        RETURNED if status == RETURNED else NEW,
+        sentence,
+        examples,
+        partial(_leads, problem),
+        hits,
+    )
 
 
-def _leads(problem: Problem) -> list[Shared]:
+def _leads(problem: Problem) -> list[Lead]:
     explain([problem], problem.found)
     return problem.leads or []

@@ -1,10 +1,16 @@
-"""`problems`."""
+"""`problems`: listing them, and muting one in the config."""
 
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
-from ...engine.config import ConfigLike
+import msgspec
+import tomlkit
+from tomlkit.items import Array
+
+from ...engine.config import FILE_NAME, TABLE_NAMES, ConfigLike, Suppression
 from ...engine.plan import make_plan
 from ...engine.report import Report
 from ...engine.rule import Rule
@@ -14,7 +20,9 @@ from ...output.document import Document
 from ...server.source import PhoenixSource
 from ...spans.source import Source
 from ...spans.times import Moment
+from ...toml_files import faults_in, text_in, write_whole
 from ..evaluation import Evaluation, Spans, as_source, read, warn_of
+from .causes import cause_of
 from .problem import Problem, explain, grouped, ranked
 from .sources import HISTORY, Found, evaluated, of_reports, stored
 from .view import TOP, Problems
@@ -41,9 +49,7 @@ def problems(
     A Phoenix project gives what `annotate` stored, by default in the last 30 days. Anything else is evaluated.
     """
     if spans is None:
-        spans = read(
-            project=project, since=HISTORY if since is None else since, until=until, where=where, client=client
-        )
+        spans = read(project=project, since=since or HISTORY, until=until, where=where, client=client)
     elif any(option is not None for option in (project, since, until, where)):
         raise ConfigError("project, since, until and where are for reading Phoenix: give them or files, not both")
     result = listed(findings_in(as_source(spans), config, select, ignore), id)
@@ -69,7 +75,7 @@ def listed(found: Found, problem_id: str | None = None) -> Problems:
         causes = [with_id(problem_id, grouped(found))] if problem_id else grouped(found)
         standing = ranked(causes)
         explain(standing[: _EXPLAINED_FROM_PHOENIX if found.phoenix_url else None], found)
-    return Problems(found, causes, standing, missed=missed.result(), in_full=bool(problem_id))
+    return Problems(found, causes, standing, missed.result(), in_full=bool(problem_id))
 
 
 def top(report: Report, source: PhoenixSource, *, is_stored: bool) -> Document:
@@ -77,7 +83,7 @@ def top(report: Report, source: PhoenixSource, *, is_stored: bool) -> Document:
     found = stored(source, report.plan) if is_stored else of_reports(report.plan, [report], source)
     standing = ranked(grouped(found))
     explain(standing[:TOP], found)
-    return Problems(found, [], standing, missed={}).summary(source.project.name)
+    return Problems(found, [], standing, {}, in_full=False).summary(source.project.name)
 
 
 def with_id(problem_id: str, problems: Sequence[Problem]) -> Problem:
@@ -85,3 +91,49 @@ def with_id(problem_id: str, problems: Sequence[Problem]) -> Problem:
         if problem.id == problem_id.strip().lower():
             return problem
     raise ConfigError(f"no problem here has the id {problem_id!r}: it may be muted, or older than --since")
+
+
+def mute(problem: Problem, others: Sequence[Problem], reason: str) -> tuple[Path, str]:
+    """Gives the config's file, and what was added to it."""
+    plan = problem.found.plan
+    path = plan.config.file or Path(FILE_NAME)
+    if foreign := sorted({one.rule for one in problem.every_finding} - plan.known.keys()):
+        raise ConfigError(f"this config has no rule {foreign[0]}: give the one that annotate uses, with --config")
+    added = [_entry(one) for one in _suppressions(problem, others, reason)]
+    with faults_in(path):
+        document = tomlkit.parse(text_in(path) if path.exists() else "")
+        tools = document.get("tool", {})
+        table: Any = next((tools[name] for name in TABLE_NAMES if name in tools), document)
+        if "suppress" not in table:
+            table["suppress"] = tomlkit.aot()
+        for entry in added:
+            table["suppress"].append(entry if isinstance(table["suppress"], Array) else _set_apart(entry))
+        newline = "\r\n" if path.exists() and b"\r\n" in path.read_bytes() else "\n"
+    write_whole(path, tomlkit.dumps(document).replace("\n", newline))
+    return path, tomlkit.dumps({"suppress": added})
+
+
+def _suppressions(problem: Problem, others: Sequence[Problem], reason: str) -> list[Suppression]:
+    """One for each rule and wording. A consequence that is also a problem by itself is left to that problem."""
+    elsewhere = {one.id for one in others} - {problem.id}
+    found: dict[tuple[str, str], Suppression] = {}
+    for finding in problem.every_finding:
+        own = cause_of(finding)
+        if own.id not in elsewhere:
+            # A cascade's finding belongs to the later call, and its message begins with the earlier one.
+            is_its_tool = finding.message.startswith(f"{finding.tool} ") and finding.rule != "error_cascade"
+            tool = re.sub(r"[*?[]", r"[\g<0>]", finding.tool) if is_its_tool else None
+            found[finding.rule, own.regex] = Suppression(finding.rule, reason, tool, message=own.regex)
+    return [found[key] for key in sorted(found)]
+
+
+def _entry(suppression: Suppression) -> dict[str, Any]:
+    fields = {name: value for name, value in msgspec.structs.asdict(suppression).items() if value is not None}
+    is_plain = fields["message"].isprintable() and "'" not in fields["message"]
+    return fields | {"message": tomlkit.string(fields["message"], literal=is_plain), "reason": fields.pop("reason")}
+
+
+def _set_apart(entry: dict[str, Any]) -> Any:
+    table = tomlkit.item(entry)
+    table.trivia.indent = "\n"
+    return table

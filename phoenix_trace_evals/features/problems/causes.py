@@ -35,13 +35,7 @@ _STUCK = ("tool_loop", "retry_storm")
 _WASTE = (*_STUCK, "tool_overuse")
 # What an incident sets off besides its own finding. These rules go with a failure on their span, and those in the
 # two tables with the first of their sources that the trace has.
-_WITH_A_FAILURE = (
-    "bad_arguments",
-    "invented_argument",
-    "placeholder_arg",
-    "unknown_tool",
-    "slow_span",
-)
+_WITH_A_FAILURE = ("bad_arguments", "invented_argument", "placeholder_arg", "unknown_tool", "slow_span")
 _OF_THE_SAME_TOOL = {
     "tool_loop": ("duplicate_effect", "retry_storm"),
     "redundant_call": ("duplicate_effect", *_STUCK),

@@ -37,8 +37,7 @@ def problems(
 
     from ...values import to_json
     from ..evaluation import read, with_outcomes
-    from . import mute as muting
-    from .api import findings_in, listed, with_id
+    from . import api
     from .problem import grouped
     from .sources import HISTORY
 
@@ -54,11 +53,11 @@ def problems(
     if annotation:
         settings = replace(settings, tasks=replace(settings.tasks, annotation=annotation))
     chosen, progress = options.listed(select) or None, partial(counted, doing="Checking")
-    found = findings_in(source, settings, chosen, options.listed(ignore), progress)
+    found = api.findings_in(source, settings, chosen, options.listed(ignore), progress)
     if mute:
         causes = grouped(found)
-        path, added = muting.mute(with_id(ids[0], causes), causes, reason.strip())
+        path, added = api.mute(api.with_id(ids[0], causes), causes, reason.strip())
         text = [f"Added to {path}:", "", *added.splitlines()]
         show(to_json({"muted": ids[0], "config": str(path), "added": added}) if output is Format.JSON else text)
     else:
-        present(listed(found, next(iter(ids), None)), output, html=html)
+        present(api.listed(found, next(iter(ids), None)), output, html=html)

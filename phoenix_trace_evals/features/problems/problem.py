@@ -1,11 +1,13 @@
 """A problem is the findings that have one cause."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from ...engine.docstrings import paragraphs
@@ -13,13 +15,19 @@ from ...engine.hits import RANKS
 from ...engine.plan import Plan
 from ...engine.report import Finding
 from ...server.review_labels import RIGHT, WRONG, opinions
+from ..trends.alerts import GONE_AFTER
 from ..trends.counts import DAY
 from ..trends.scan import raised
-from ..trends.traits import Shared, shared
+from ..trends.traits import Lead, leads
 from .causes import Cause, cause_of, causes
 from .sources import Found
-from .status import ONGOING, status_of
 
+NEW, RETURNED, ONGOING, GONE = STATUSES = ("new", "returned", "ongoing", "gone")
+
+_HALF_A_DAY = timedelta(hours=12)
+_BY_CHANCE = 0.05
+_USUAL_DAYS = 1.5
+_DAYS_SAMPLED = 9
 _FEWEST_COMPARED = 3
 _FALSE_SPIKES_A_DAY = 0.01
 _EARLIER = timedelta(days=7)
@@ -32,7 +40,7 @@ class Problem:
     every_finding: list[Finding] = field(default_factory=list)  # newest first, also from before the window
     marks: Counter[str] = field(default_factory=Counter)
     wrong: set[Finding] = field(default_factory=set)
-    leads: list[Shared] | None = None  # None if nobody looked
+    leads: list[Lead] | None = None  # None if nobody looked
 
     @property
     def id(self) -> str:
@@ -94,9 +102,17 @@ class Problem:
     @cached_property
     def status(self) -> tuple[str, datetime | None]:
         """With the time at which it began, or last came back."""
-        if self.times.empty or self.found.now is None:
+        seen, traffic, now = self.times, self.found.starts, self.found.now
+        if seen.empty or now is None:
             return ONGOING, None
-        return status_of(self.times, self.found.starts, self.found.now)
+        began = 0
+        for back in np.flatnonzero(seen.diff() >= GONE_AFTER).tolist():
+            if _had_gone(seen.iloc[began:back], traffic, seen.iloc[back]):
+                began = back
+        since = seen.iloc[began].to_pydatetime()
+        if now - seen.iloc[-1] >= GONE_AFTER and _had_gone(seen.iloc[began:], traffic, now):
+            return GONE, since
+        return RETURNED if began else NEW if now - since <= DAY else ONGOING, since
 
 
 def grouped(found: Found) -> list[Problem]:
@@ -147,7 +163,7 @@ def explain(problems: Sequence[Problem], found: Found) -> None:
         known = {(name, problem.tool or "") for name in ("tool", "failed tool")}
         hits = [tuple(trait for trait in one if trait not in known) for one in read[0]]
         is_sample = sum(map(len, read)) < sum(map(len, groups[at : at + 3]))
-        problem.leads = shared(hits, *read[1:], is_sample=is_sample) if len(hits) >= _FEWEST_COMPARED else []
+        problem.leads = leads(hits, *read[1:], is_sample=is_sample) if len(hits) >= _FEWEST_COMPARED else []
 
 
 def fix_of(rule: str, plan: Plan) -> str:
@@ -157,6 +173,21 @@ def fix_of(rule: str, plan: Plan) -> str:
 def distinct(ids: pd.Series) -> int:
     """Of sessions or users."""
     return len(set(ids.tolist()) - {""})
+
+
+def _had_gone(seen: pd.Series, traffic: pd.Series, until: datetime) -> bool:
+    """Enough traces came between its last one and `until` to have shown it."""
+
+    def between(start: datetime, end: datetime) -> int:
+        return int(traffic.searchsorted(end, "right") - traffic.searchsorted(start, "right"))
+
+    first, last = seen.iloc[0], seen.iloc[-1]
+    before, since = between(first - _HALF_A_DAY, last), between(last, until)
+    # A weekend's few traces may be of another kind, however common the problem was on working days.
+    days = seen.iloc[:: math.ceil(len(seen) / _DAYS_SAMPLED)]
+    usual_day = np.median([between(time - _HALF_A_DAY, time + _HALF_A_DAY) for time in days])
+    # At a steady rate, this is the chance that all its traces would fall among the earlier ones.
+    return bool(since >= _USUAL_DAYS * usual_day and (before / (before + since)) ** len(seen) < _BY_CHANCE)
 
 
 def _latest_rise(problem: Problem) -> tuple[datetime | None, datetime | None]:

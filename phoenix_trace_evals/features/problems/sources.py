@@ -30,8 +30,8 @@ from ...spans.files import FileSource
 from ...spans.frame import SpanFrame
 from ...spans.sessions import trace_values
 from ...spans.source import Source
+from ..trends.api import is_undated
 from ..trends.counts import DAY, HOUR, Buckets, Traits, floor, in_zone
-from ..trends.evaluated import is_undated
 from ..trends.stored import stored_traits
 from ..trends.traits import traits_of
 from .causes import cause_of

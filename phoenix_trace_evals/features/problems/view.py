@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -11,37 +11,16 @@ from typing import Any
 import pandas as pd
 
 from ...errors import crashes
-from ...output.document import (
-    Block,
-    Cell,
-    Chart,
-    Columns,
-    Document,
-    Entry,
-    Link,
-    Medium,
-    Point,
-    Section,
-    Styled,
-    Text,
-    Tone,
-    bold,
-    code,
-    dim,
-    joined,
-    table_of,
-    tone_of,
-)
-from ...output.json import dumps
+from ...output import document as doc
+from ...output.document import Block, Entry, Medium, Section, Styled, Text, Tone, bold, code, dim, joined
 from ...output.result import Result
-from ...output.text import phoenix_link, plural
+from ...output.text import plural, where_is
 from ...privacy import quote
 from ...server.review_labels import OPINIONS, RIGHT, WRONG
 from ..trends.counts import EXAMPLES, spelled
 from ..trends.view import lead_blocks, when
-from .problem import Problem, distinct
+from .problem import GONE, NEW, RETURNED, STATUSES, Problem, distinct
 from .sources import Found
-from .status import GONE, NEW, RETURNED, STATUSES
 
 TOP, _CARDS, _ROWS, _MOST_CARDS = 5, 10, 20, 200
 _LEADS_IN_A_LIST, _LISTED_IN_FULL = 2, 10
@@ -60,13 +39,7 @@ class Problems(Result):
     """
 
     def __init__(
-        self,
-        found: Found,
-        causes: Sequence[Problem],
-        standing: Sequence[Problem],
-        *,
-        missed: Mapping[str, str],
-        in_full: bool = False,
+        self, found: Found, causes: list[Problem], standing: list[Problem], missed: dict[str, str], in_full: bool
     ) -> None:
         self.notes, self.errors = list(found.notes), found.errors
         self._found, self._standing, self._missed, self._in_full = found, standing, missed, in_full
@@ -83,32 +56,32 @@ class Problems(Result):
         """trace_id, start, reason, where. The newest first."""
         traces = self._found.traces
         starts = traces.start[traces.index.isin(list(self._missed))].iloc[::-1]
-        rows = [(key, start, self._missed[key], self._place(key)) for key, start in starts.items()]
+        rows = [
+            (key, start, self._missed[key], where_is(key, traces.source[key], self._found.phoenix_url))
+            for key, start in starts.items()
+        ]
         return pd.DataFrame(rows, columns=["trace_id", "start", "reason", "where"])
 
     @property
     def troubles(self) -> list[str]:
         return [*self._found.problems, *crashes(self.errors)]
 
-    def to_json(self) -> str:
-        document = {
+    def json_fields(self) -> dict[str, Any]:
+        return {
             "source": quote(self._found.title, 300),
             "traces": self.traces,
             "findings": sum(len(one.findings) for one in self._standing),
             "problems": list(map(self._row, self._standing)),
             "mostly_wrong": self.mostly_wrong,
-            "missed": [one | {"start": _iso(one["start"])} for one in self.missed.to_dict("records")],
-            "errors": self.troubles,
-            "notes": self.notes,
+            "missed": self.missed,
         }
-        return dumps(document)
 
-    def document(self, medium: Medium) -> Document:
+    def document(self, medium: Medium) -> doc.Document:
         starts = self._found.traces.start[self._found.traces.in_window].dropna()
         now = self._found.now
         period = f" from {self._when(starts.iloc[0])} to {self._when(now)} {now:%Z}" if now and len(starts) else ""
         source = bold(quote(self._found.title, 300)), f": {plural(self.traces, 'evaluated trace')}{period}"
-        return Document(self._headline(), self._blocks(medium), [source])
+        return doc.Document(self._headline(), self._blocks(medium), [source])
 
     def _headline(self) -> str:
         if not self.traces:
@@ -117,29 +90,26 @@ class Problems(Result):
         parts = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
         return f"{plural(len(self._standing), 'problem')}: {parts}" if parts else "No problems"
 
-    def summary(self, project: str) -> Document:
+    def summary(self, project: str) -> doc.Document:
         """The top few, for a terminal."""
         blocks: list[Block] = [self._entry(one, Medium.TERMINAL) for one in self._standing[:TOP]]
-        return Document(f"{self._headline()}. In full: {command_for(project)}" if blocks else "", blocks)
+        return doc.Document(f"{self._headline()}. In full: {command_for(project)}" if blocks else "", blocks)
 
     def _blocks(self, medium: Medium) -> Iterator[Block]:
-        shown = _CARDS if medium.is_html else TOP
-        if medium.is_html and len(self._standing) > 1:  # a card takes much of the first screen
-            yield _table(self._standing[:TOP])
-        yield from (self._entry(one, medium) for one in self._standing[:shown])
-        if rest := self._standing[shown:]:
-            most = _MOST_CARDS if medium.is_html else _ROWS
-            blocks = [self._entry(one, medium) for one in rest[:most]] if medium.is_html else [_table(rest[:most])]
-            more = [f"… and {len(rest) - most:,} more; JSON has them all"] * (len(rest) > most)
-            yield Section(f"{len(rest):,} more", [*blocks, *more], folded=True)
+        listed = self._standing[: _MOST_CARDS if medium.is_html else TOP + _ROWS]
+        if medium.is_html:
+            yield from [_table(listed[:TOP])] if len(listed) > 1 else []  # a card takes much of the first screen
+            yield from doc.at_most(_CARDS, [self._entry(one, medium) for one in listed], "problem")
+        else:
+            yield from (self._entry(one, medium) for one in listed[:TOP])
+            yield from [_table(listed[TOP:])] if listed[TOP:] else []
+        if more := len(self._standing) - len(listed):
+            yield doc.More(more, "problem")
         if self._doubted:
             yield Section("Mostly marked wrong", list(map(mute_advice, self._doubted)))
-        if self._missed:
-            columns: dict[str, Cell] = {"": lambda row: row.reason, "trace": lambda row: self._example(row.trace_id)}
-            most = _MOST_CARDS if medium.is_html else TOP
-            more = [f"… and {len(self._missed) - most:,} more; JSON has them all"] * (len(self._missed) > most)
-            title = f"What the rules missed: {plural(len(self._missed), 'trace')} marked bad, and passed"
-            yield Section(title, [table_of(self.missed.head(most).itertuples(), columns), *more])
+        title = f"What the rules missed: {plural(len(self._missed), 'trace')} marked bad, and passed"
+        columns: dict[str, doc.Cell] = {"": lambda row: row.reason, "trace": lambda row: self._example(row.trace_id)}
+        yield from doc.titled_table(title, self.missed, columns, most=_MOST_CARDS if medium.is_html else TOP)
 
     def _entry(self, problem: Problem, medium: Medium) -> Entry:
         title = _head(problem), " ", bold(quote(problem.title, _LONGEST_TITLE))
@@ -157,7 +127,7 @@ class Problems(Result):
         if medium.is_html:
             examples = [(dim("Examples: "), joined(", ", links))] if self._found.phoenix_url else links
             about = Entry(facts, [rules, *details, *examples])
-            return Entry(title, [Columns([about, *course]), *self._findings(problem)])
+            return Entry(title, [doc.Columns([about, *course]), *self._findings(problem)])
         lines = [joined(" ", [facts, *course, rules]), *details]  # type: ignore[list-item]
         return Entry(title, [*lines, *(links[:1] if is_brief else self._findings(problem))])
 
@@ -167,11 +137,8 @@ class Problems(Result):
         if marks := ", ".join(f"{problem.marks[name]:,} {name}" for name in OPINIONS if problem.marks[name]):
             yield dim("Marked: "), marks
         for key in self._examples(problem):
-            found = [
-                (dim(f"{one.rule} "), quote(one.message, _LONGEST_TITLE))
-                for one in problem.findings
-                if one.trace_id == key
-            ]
+            own = (one for one in problem.findings if one.trace_id == key)
+            found = [(dim(f"{one.rule} "), quote(one.message, _LONGEST_TITLE)) for one in own]
             start = problem.traces.start[key]
             yield Entry(joined(" ", ["" if pd.isna(start) else self._when(start), self._example(key)]), found)
         if (more := len(problem.traces) - _LISTED_IN_FULL) > 0:
@@ -200,24 +167,20 @@ class Problems(Result):
         back = f", back since {self._when(began)}" if began and status == RETURNED else ""
         return (f"at {first}" if first == last else f"from {first} to {last}") + back
 
-    def _chart(self, problem: Problem) -> Chart:
+    def _chart(self, problem: Problem) -> doc.Chart:
         points = [
-            Point(hits if traces else math.nan, label=when(time), hint=f"{when(time)}: {hits:,} of {traces:,} traces")
+            doc.Point(
+                hits if traces else math.nan, label=when(time), hint=f"{when(time)}: {hits:,} of {traces:,} traces"
+            )
             for time, hits, traces in _course(problem)
         ]
-        return Chart(f"Its traces, every {spelled(self._found.buckets.step)}", points, is_rate=False)
+        return doc.Chart(f"Its traces, every {spelled(self._found.buckets.step)}", points, is_rate=False)
 
     def _when(self, time: datetime) -> str:
         return f"{time.astimezone(self._found.buckets.start.tzinfo):%Y-%m-%d %H:%M}"
 
-    def _place(self, trace_id: str) -> str:
-        if url := self._found.phoenix_url:
-            return phoenix_link(url, "traces", trace_id)
-        return f"{self._found.traces.source[trace_id]} trace {trace_id}".strip()
-
     def _example(self, trace_id: str) -> Text:
-        place = self._place(trace_id)
-        return Link(place, trace_id[:8]) if self._found.phoenix_url else code(place, Tone.DIM)
+        return doc.trace_link(trace_id, self._found.traces.source[trace_id], self._found.phoenix_url)
 
 
 def command_for(project: str) -> str:
@@ -243,19 +206,18 @@ def _course(problem: Problem) -> Iterator[tuple[datetime, int, int]]:
 
 def _head(problem: Problem) -> Text:
     status = problem.status[0]
-    labels = [(problem.severity, tone_of(problem.severity)), (status, _TONES.get(status, Tone.DIM))]
-    return joined(
-        " ", [*(Styled(text, tone, bold=True, badge=True) for text, tone in labels), code(problem.id, Tone.DIM)]
-    )
+    labels = [(problem.severity, doc.tone_of(problem.severity)), (status, _TONES.get(status, Tone.DIM))]
+    badges = [Styled(text, tone, bold=True, badge=True) for text, tone in labels]
+    return joined(" ", [*badges, code(problem.id, Tone.DIM)])
 
 
 def _table(problems: Sequence[Problem]) -> Block:
-    columns: dict[str, Cell] = {
+    columns: dict[str, doc.Cell] = {
         "problem": lambda one: (_head(one), " ", quote(one.title, 80)),
         "traces": lambda one: f"{len(one.traces):,}",
         "users": lambda one: f"{users:,}" if (users := distinct(one.traces.user)) else "",
     }
-    return table_of(problems, columns)
+    return doc.table_of(problems, columns)
 
 
 def _iso(time: Any) -> str | None:

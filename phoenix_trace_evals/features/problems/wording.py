@@ -34,12 +34,18 @@ _VALUE = (
     r"|(?<![A-Za-z\d_.-])[$€£#]?[A-Za-z_.-]*\d(?:[A-Za-z\d_-]|[.,:](?=[A-Za-z\d]))*"  # a number or an id
     r"|(?<![\w-])[\w-]*…"  # a word that was cut
 )
-_PEOPLE = "|".join(rf"(?<=\b[{one[0].upper()}{one[0]}]{one[1:]} )" for one in ("user", "customer", "member", "account"))
-# Details with no digit in them: random ids, months, logins, proper names, and what was looked for.
+# A name follows a word for a person: in capitals, or as a login that the error goes on to say something of.
+_PERSON = re.compile(
+    r"(\b(?i:user(?:name)?|account|login|customer|client|member|subscriber|contact|person|owner|author|assignee|guest"
+    r"|passenger|travell?er|patient|student|employee|driver|tenant|recipient|sender|payee|(?:card)?holder):? )"
+    r"(?:(?!Not )[A-ZÀ-Ý][A-Z'’]{0,2}[a-zà-ÿ][\w'’-]*(?: (?!Not )[A-ZÀ-Ý][\w'’-]*){0,3}(?= [a-z])"
+    r"|(?!(?:is|was|has) )[a-z][\w.-]*(?= (?:not found|does not|is|was|has|may|cannot)\b))"
+)
+# Details with no digit in them: random ids, months, proper names, and what was looked for.
 _NAME = (
     r"\b(?:[a-z]{2,8}_(?=[a-z]*[A-Z])[A-Za-z]{8,}|(?=(?:[a-z]{0,3}[A-Z]){4})(?=[A-Z]*[a-z])[A-Za-z]{8,})\b"
     r"|\b(?:January|February|March|April|May|June|July|August|September|October|November|December)\b"
-    rf"|(?:{_PEOPLE})(?!(?:is|was|has) )[a-z][\w.-]*(?= (?:not found|does not|is|was|has|may|cannot)\b)|"
+    r"|^[A-ZÀ-Ý][a-zà-ÿ]+(?: [A-ZÀ-Ý][a-zà-ÿ]+)+(?= (?:does not|is|was|has|may|cannot)\b)|"
     r"(?<=[a-z] )[A-ZÀ-Ý][a-zà-ÿ]+(?: [A-ZÀ-Ý][a-zà-ÿ]+)*\b|(?<=[a-z] )[A-Z]{3,}\b"
     r"|(?<=\w )[A-Za-z]+[._-][\w.-]+(?=(?: was| is)? not found| does not exist)|\b[a-f]{8,}\b"
     r"|(?:(?<=found for )|(?<=results for )|(?<=match for )|(?<=matching )|(?<=named ))[^:;]+"
@@ -57,7 +63,9 @@ _GAPS = re.compile(rf"{GAP}(?:[\s,]*{GAP})+")
 
 def error_pattern(error: str) -> str:
     """`Order A-17 not found` gives `Order … not found`."""
-    return _pattern(error, _IN_JSON if error.startswith("{") else _IN_ERROR)
+    if error.startswith("{"):
+        return _pattern(error, _IN_JSON)
+    return _pattern(_PERSON.sub(rf"\1{GAP}", error[:_LONGEST]), _IN_ERROR)
 
 
 def message_pattern(message: str) -> str:

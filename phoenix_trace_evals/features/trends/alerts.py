@@ -1,21 +1,47 @@
-"""Alerts: post a project's new incidents to a webhook, once each."""
+"""Posting a project's incidents to a webhook, once each, and the record in Phoenix of what has been told.
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+A record is an annotation on the trace that was newest at the time. With no label and no score, it is in no chart.
+"""
+
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any, Literal
+
+import msgspec
 
 from ...engine.config import ConfigLike
 from ...engine.config_tables import WEBHOOK_VARIABLE
 from ...engine.plan import Plan, make_plan
+from ...engine.verdict import VERDICT
 from ...errors import ConfigError
+from ...server.annotations import Annotations
 from ...server.connection import Phoenix, Project
+from ...server.schema import FORMAT, IDENTIFIER, Annotation, record_in
+from ...server.source import EVER, listed_traces
+from .anomalies import Anomaly, Breach, Onset, Silence, Spike, explain
 from .api import find_trends
-from .hit_rates import Anomaly
-from .incidents import RECENT, AlertLog, Onset, alarming, alerting_turn, incidents, is_accounted_for, untold
-from .spikes import Spike, explain
+from .scan import is_raised
 from .view import Trends
 from .webhook import Webhook, alert_message
+
+# A nightly job must still hear of what ended just after its last run.
+RECENT = timedelta(hours=36)
+# A spike's ends move a little as traces arrive, and a rate that is back within hours never recovered.
+_SLACK = timedelta(hours=6)
+_LEAST_HITS_ALONGSIDE = 2
+GONE_AFTER = timedelta(days=3)  # the least absence after which a problem can return
+
+ALERT = "trace_evals_alert"
+_CLAIM = "trace_evals_alert_claim_"
+_EXPLANATION = "Not about this trace: a run is sending an alert."
+# A claim older than this is a killed run's, or one whose webhook is down. An alert twice is better than none.
+_LONGEST_TURN = 30
+_PAUSE = 0.25
 
 
 @dataclass
@@ -57,16 +83,15 @@ def alert_project(
     if not (anomalies or onsets):
         return Alerted([], 0)
     with alerting_turn(project) if webhook and not dry_run else nullcontext():
-        log = AlertLog(project)
+        log = _AlertLog(project)
         fresh = untold([*onsets, *anomalies], log.told)
-        news = [one for one in fresh if not is_accounted_for(one, onsets)]
+        news = [one for one in fresh if not _is_accounted_for(one, onsets)]
         if webhook and not dry_run:
             log.add(incidents(fresh, found), found.until)
             if news:
                 explain([one for one in news if isinstance(one, Spike) and not one.examples], found.counts)
-                webhook.post(
-                    alert_message(news, found, project.link("metrics", found.counts.buckets.start, found.until))
-                )
+                charts = project.link("metrics", found.counts.buckets.start, found.until)
+                webhook.post(alert_message(news, found, charts))
             log.save()
     return Alerted(news, len(onsets) + len(anomalies) - len(news))
 
@@ -76,3 +101,131 @@ def outcome(done: Alerted, *, dry_run: bool) -> str:
         return "No alert: an earlier one told of this." if done.told_before else "No alert: nothing recent needs one."
     told = ", ".join(f"{getattr(one, 'rule', '')} {one.kind}".strip() for one in done.news)
     return f"{'Would send' if dry_run else 'Sent'} an alert: {told}."
+
+
+class Incident(msgspec.Struct):
+    """Something that an alert told of. `alongside` is for a rule that was rising with it, though not yet surely."""
+
+    kind: Literal["spike", "limit", "silence", "alongside", "problem"]
+    rule: str
+    since: datetime
+    until: datetime
+
+    @classmethod
+    def of(cls, anomaly: Anomaly | Onset) -> "Incident":
+        if isinstance(anomaly, Silence):
+            return cls(anomaly.kind, "", anomaly.time, anomaly.time)
+        return cls(anomaly.kind, anomaly.rule, anomaly.time, anomaly.until)
+
+    def covers(self, other: "Incident") -> bool:
+        if "silence" in (self.kind, other.kind):
+            return self == other
+        if "problem" in (self.kind, other.kind):  # its start moves if a trace comes late, or a finding is withdrawn
+            return (self.kind, self.rule) == (other.kind, other.rule) and other.since <= self.until + GONE_AFTER
+        if other.since > self.until + _SLACK or self.since > other.until + _SLACK:
+            return False
+        if other.kind == "limit":
+            return self.rule == other.rule and self.kind != "alongside"
+        if self.kind == "limit" and other.since > self.since + _SLACK:  # a jump on top of a rate that was too high
+            return False
+        return other.rule in (self.rule, VERDICT)
+
+
+def alarming(trends: Trends, *, spikes: bool) -> list[Anomaly]:
+    recent = (one for one in trends.anomalies if trends.until - one.until <= RECENT)
+    return [one for one in recent if not isinstance(one, Spike) or (spikes and one.decides)]
+
+
+def _is_accounted_for(anomaly: Anomaly | Onset, onsets: Sequence[Onset]) -> bool:
+    """It is a spike, and most of its rise is the traces of those problems."""
+    if not isinstance(anomaly, Spike):
+        return False
+    starts = (one.hits[anomaly.rule] for one in onsets if anomaly.rule in one.hits)
+    theirs = sum(times.between(anomaly.time, anomaly.until, "left").sum() for times in starts)
+    return bool(2 * theirs >= anomaly.hits - anomaly.usual_rate * anomaly.checked)
+
+
+def untold(found: Sequence[Anomaly | Onset], told: Sequence[Incident]) -> list[Anomaly | Onset]:
+    """Those that no alert has covered. A told incident that goes on is lengthened, so that it stays one."""
+    news = []
+    for anomaly in found:
+        incident = Incident.of(anomaly)
+        covering = [one for one in told if one.covers(incident)]
+        for one in covering:
+            if one.rule == incident.rule and (one.kind == "limit") == (incident.kind == "limit"):
+                one.until = max(one.until, incident.until)
+        if not covering:
+            news.append(anomaly)
+    return news
+
+
+def incidents(news: Sequence[Anomaly | Onset], trends: Trends) -> Iterator[Incident]:
+    """What an alert of `news` has told."""
+    yield from map(Incident.of, news)
+    times = trends.counts.buckets.times
+    named = {one.rule for one in news if isinstance(one, Spike)}
+    for since, until in {(one.time, one.until) for one in news if isinstance(one, Spike | Breach)}:
+        inside, before = (times >= since) & (times < until), times < since
+        for series in trends.counts.series:
+            hits, checked = series.hits[inside].sum(), series.checked[inside].sum()
+            usual = series.hits[before].sum(), series.checked[before].sum()
+            is_rising = hits >= _LEAST_HITS_ALONGSIDE and usual[1] and is_raised(hits, checked, *usual)
+            if is_rising and series.rule not in named:
+                yield Incident("alongside", series.rule, since, until)
+
+
+class _Record(msgspec.Struct):
+    format: int = FORMAT
+    incidents: list[Incident] = []
+
+
+class _AlertLog:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._annotations = Annotations(project)
+        self._stored = {row.target_id: row for row in self._annotations.newest_first(ALERT)}
+        self._records = {trace_id: record_in(row, _Record) for trace_id, row in self._stored.items()}
+
+    @property
+    def told(self) -> list[Incident]:
+        return [incident for record in self._records.values() for incident in record.incidents]
+
+    def add(self, incidents: Iterable[Incident], until: datetime) -> None:
+        for trace_id, _ in islice(listed_traces(self._project, EVER.since, until, page=1), 1):
+            self._records.setdefault(trace_id, _Record()).incidents.extend(incidents)
+
+    def save(self) -> None:
+        """Store what was added, and what has changed in `told`."""
+        rows = [_row(trace_id, record) for trace_id, record in self._records.items() if record.incidents]
+        self._annotations.write([row for row in rows if row != self._stored.get(row.target_id)])
+
+
+def _row(trace_id: str, record: _Record) -> Annotation:
+    told = sorted({f"{one.rule} {one.kind}".strip() for one in record.incidents if one.kind != "alongside"})
+    explanation = f"Not about this trace: it was the newest when an alert was sent ({', '.join(told)})."
+    return Annotation("trace", trace_id, ALERT, IDENTIFIER, None, None, explanation, msgspec.to_builtins(record))
+
+
+@contextmanager
+def alerting_turn(project: Project) -> Iterator[None]:
+    """Runs that alert for one project take turns, so that each finds what the one before it has told.
+
+    Phoenix has no lock. So a run adds a claim to the project's oldest trace, and waits for the claims before it.
+    """
+    annotations, name = Annotations(project), _CLAIM + uuid.uuid4().hex
+    oldest = list(dict(islice(listed_traces(project, EVER.since, datetime.now(UTC), page=1, newest_first=False), 1)))
+    about = None, None, _EXPLANATION, {"time": time.time()}
+    annotations.write([Annotation("trace", trace_id, name, IDENTIFIER, *about) for trace_id in oldest])
+    try:
+        while _is_behind_another(name, annotations, oldest):
+            time.sleep(_PAUSE)
+        yield
+    finally:
+        stored = annotations.on_traces(oldest, [name]).values()
+        annotations.delete("trace", [row_id for _, row_id in stored])
+
+
+def _is_behind_another(name: str, annotations: Annotations, on: list[str]) -> bool:
+    claims = [row for row, _ in annotations.on_traces(on).values() if row.name.startswith(_CLAIM)]
+    live = [row.name for row in claims if abs(time.time() - (row.metadata or {}).get("time", 0)) < _LONGEST_TURN]
+    return name in live[:-1]  # Phoenix lists the newest first

@@ -21,7 +21,7 @@ from ...server.annotations import Annotations
 from ...server.connection import Project
 from ...server.schema import IDENTIFIER
 from ...server.source import listed_traces
-from . import silence
+from .anomalies import LOOK_BACK
 from .counts import DAY, HOUR, MINUTE, Buckets, Floats, Series, floor
 
 _SCALES = {DAY: "DAY", HOUR: "HOUR", MINUTE: "MINUTE"}
@@ -51,7 +51,7 @@ class ChartData:
         scale = next(scale for scale in _SCALES if not buckets.step % scale)
         self._bins = Buckets(buckets.start, buckets.start, buckets.until, scale)
         self._pool = ThreadPoolExecutor(_AT_ONCE)
-        start = floor(min(buckets.start, buckets.until - silence.LOOK_BACK), HOUR)
+        start = floor(min(buckets.start, buckets.until - LOOK_BACK), HOUR)
         self._hours = Buckets(start, start, buckets.until, HOUR)
         self._finest = self._bins if scale < HOUR else self._hours  # in which traces are counted
         self._traces = {

@@ -131,7 +131,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Change:
+class ConfigChange:
     """The rules' code, options or baseline differ before `time` and after `until`. The buckets between are mixed."""
 
     time: datetime
@@ -142,7 +142,7 @@ class Change:
 class TraceSampler(Protocol):
     """The traces behind the counts."""
 
-    def changes(self, near: Sequence[int]) -> list[Change]:
+    def changes(self, near: Sequence[int]) -> list[ConfigChange]:
         """The changes of config. One that was soon undone may be missed, unless it is in a bucket of `near`."""
 
     def sample(self, rule: str, since: datetime, until: datetime, count: int, *, hit: bool) -> list[str]:

@@ -17,17 +17,17 @@ from ...engine.verdict import VERDICT
 from ...errors import ConfigError
 from ...server.annotations import Annotations
 from ...server.connection import Project
-from ...server.schema import Results
+from ...server.schema import Results, setup_in
 from ...server.source import PhoenixSource, Window, census, listed_traces
+from .anomalies import find_silence
 from .chart_series import ChartData
-from .counts import HOUR, Buckets, Change, Counts, Series, Traits
-from .setups import Setups
-from .silence import find_silence
+from .counts import HOUR, Buckets, ConfigChange, Counts, Series, Traits
 from .traits import traits_of
 from .view import Trends
 
 _TIMES_SAMPLED = 3
 _TRACES_SEARCHED = 400
+_MOST_PROBES, _TRACES_A_PROBE = 80, 3
 _PAGE, _MOST_PAGES = 100, 20
 _SPANS_A_GROUP, _LEAST_TRACES_A_GROUP = 600, 8
 
@@ -45,7 +45,7 @@ def stored_trends(project: Project, buckets: Buckets, plan: Plan, *, exact: bool
     if trim and traces[buckets.shown].any():
         buckets = replace(buckets, since=max(buckets.since, buckets.time(np.flatnonzero(traces)[0])))
     sampler = _StoredSampler(project, buckets, plan, stored, hourly)
-    newest = sampler.newest_verdict()
+    newest = sampler.probe(sampler.last_probe) or Results()
     series = [one.described_by(plan) for one in stored if one.rule in wanted]
     for one in series:
         if one.rule in newest.silent:
@@ -65,15 +65,53 @@ class _StoredSampler:
         self._project = project
         self._plan = plan
         self._source = PhoenixSource(project, Window(buckets.start, buckets.until))
-        self._setups = Setups(project, buckets)
+        self._buckets = buckets
+        self._probed: dict[int, Results | None] = {}
         ours = [one.checked for one in series if one.rule == VERDICT or one.rule in plan.known]
         self._evaluated: list[int] = np.flatnonzero(np.sum(ours, axis=0)).tolist()
+        self.last_probe = 2 * len(self._evaluated) - 1
 
-    def newest_verdict(self) -> Results:
-        return (self._setups.verdict(self._evaluated[-1], last=True) if self._evaluated else None) or Results()
+    def probe(self, number: int) -> Results | None:
+        """The first or the last verdict of an evaluated bucket. Probes are numbered in order of time, two a bucket."""
+        if number not in self._probed and self._evaluated:
+            place, is_last = self._evaluated[number // 2], bool(number % 2)
+            times = self._buckets.time(place), self._buckets.time(place + 1)
+            condition = f"trace_annotations[{VERDICT!r}].label is not None"
+            listed = listed_traces(self._project, *times, condition, page=_TRACES_A_PROBE, newest_first=is_last)
+            ids = [trace_id for trace_id, _ in itertools.islice(listed, _TRACES_A_PROBE)]
+            rows = Annotations(self._project).verdicts(ids)
+            self._probed[number] = next((Results.stored_in(rows[key]) for key in ids if key in rows), None)
+        return self._probed.get(number)
 
-    def changes(self, near: Sequence[int]) -> list[Change]:
-        return self._setups.changes(self._evaluated, near)
+    def changes(self, near: Sequence[int]) -> list[ConfigChange]:
+        """Probe the ends of the window and of those buckets, and halve each range whose fingerprints differ."""
+        if not (evaluated := self._evaluated):
+            return []
+
+        def touched(before: int, after: int) -> list[str]:
+            return _touched(self.probe(before), self.probe(after))
+
+        suspects = np.searchsorted(evaluated, near).tolist()[-_MOST_PROBES // 8 :]
+        probes = sorted({0, self.last_probe, *(2 * place + end for place in suspects for end in (0, 1))})
+        # The newest first, since that is where alerts come from, should the probes run out.
+        waiting = list(itertools.pairwise(probes))
+        found: dict[tuple[int, int], set[str]] = {}
+        while waiting:
+            before, after = waiting.pop()
+            if not (rules := touched(before, after)):
+                continue
+            if after - before > 1 and len(self._probed) < _MOST_PROBES:
+                middle = (before + after) // 2
+                halves = [(before, middle), (middle, after)]
+                # A verdict in the middle that has no fingerprints hides the change from both halves.
+                if {rule for half in halves for rule in touched(*half)} >= set(rules):
+                    waiting += halves
+                    continue
+            # The first bucket that may have the new setup, and the first that has only that.
+            first_new, first_pure = evaluated[(before + 1) // 2], evaluated[after // 2] + after % 2
+            found.setdefault((first_new, first_pure), set()).update(rules)
+        time = self._buckets.time
+        return [ConfigChange(time(start), time(end), sorted(rules)) for (start, end), rules in sorted(found.items())]
 
     def sample(self, rule: str, since: datetime, until: datetime, count: int, *, hit: bool) -> list[str]:
         """From before each of several times, since neighbouring traces are often one user's or one batch's."""
@@ -126,6 +164,20 @@ def _newest_scored(project: Project, since: datetime, until: datetime, rule: str
         if len(found) >= count or not page:
             break
     return found[:count]
+
+
+def _touched(before: Results | None, after: Results | None) -> list[str]:
+    """The rules whose setup differs, and the verdict if what it is made from does."""
+    if before is None or after is None:
+        return []
+    old, new = (
+        {rule: setup_in(fingerprint) for rule, fingerprint in (one.checked | one.unchecked).items()}
+        for one in (before, after)
+    )
+    changed = {rule for rule in old.keys() & new.keys() if old[rule] and new[rule] and old[rule] != new[rule]}
+    counting = {rule for one in (before, after) for rule in one.rules if rule not in one.silent}
+    came_or_went = old.keys() ^ new.keys()
+    return [*changed, VERDICT] if counting & (changed | came_or_went) else list(changed)
 
 
 def _refuse_limits_with_no_series(plan: Plan) -> None:

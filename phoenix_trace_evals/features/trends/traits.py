@@ -30,7 +30,7 @@ _NAMES_A_TIME = re.compile(r"(?:^|[._])(?:date|day|time|timestamp|at)$", re.IGNO
 
 
 @dataclass(frozen=True)
-class Shared:
+class Lead:
     """The shares of a spike's hits, of the clean traces of its time, and of earlier clean traces, that have a trait."""
 
     attribute: str
@@ -50,9 +50,7 @@ def traits_of(traces: Traces) -> dict[str, Traits]:
     }
 
 
-def shared(
-    hits: Sequence[Traits], clean: Sequence[Traits], earlier: Sequence[Traits], *, is_sample: bool
-) -> list[Shared]:
+def leads(hits: Sequence[Traits], clean: Sequence[Traits], earlier: Sequence[Traits], *, is_sample: bool) -> list[Lead]:
     """What most hits have, and clearly fewer clean traces of the same or an earlier time.
 
     What is new is always kept. If the clean traces of the same time have it too, it comes last.
@@ -71,13 +69,13 @@ def shared(
             for counts, size in groups
         ):
             of_clean, of_earlier = (counts[trait] / size if size else None for counts, size in groups)
-            found.append(Shared(*trait, share, of_clean, of_earlier, sampled))
+            found.append(Lead(*trait, share, of_clean, of_earlier, sampled))
     failed = {one.value for one in found if one.attribute == "failed tool"}
     kept = sorted((one for one in found if one.attribute != "tool" or one.value not in failed), key=_order)[:_MOST_TOLD]
     return sorted(kept, key=lambda one: one.clean is not None and one.hits - one.clean < _LEAST_GAP)
 
 
-def _order(one: Shared) -> tuple[bool, float, str, str]:
+def _order(one: Lead) -> tuple[bool, float, str, str]:
     others = [share for share in (one.clean, one.earlier) if share is not None]
     is_new = one.earlier is not None and (one.clean is None or one.clean - one.earlier >= _LEAST_GAP)
     return not is_new, float(np.mean(others)) - one.hits, one.attribute, one.value

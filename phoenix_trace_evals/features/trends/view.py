@@ -3,75 +3,111 @@
 import math
 from collections.abc import Iterator
 from datetime import datetime, time
+from functools import cached_property
 from typing import Any
 
 import msgspec
 import numpy as np
 import pandas as pd
 
+from ...engine.plan import Plan
 from ...engine.verdict import VERDICT
 from ...names_in_text import first_few
-from ...output.document import (
-    Block,
-    Cell,
-    Chart,
-    Columns,
-    Document,
-    Entry,
-    Link,
-    Medium,
-    Point,
-    Table,
-    Text,
-    Tone,
-    bold,
-    code,
-    dim,
-    joined,
-    table_of,
-)
-from ...output.json import dumps, records
+from ...output import document as doc
+from ...output.document import Block, Chart, Entry, Medium, Point, Text, Tone, bold, code, dim, joined
 from ...output.result import Result
-from ...output.text import csv, percent, phoenix_link, plural
+from ...output.text import csv, percent, plural, where_is
 from ...privacy import quote
-from .counts import Change
-from .hit_rates import CHECKED, NO_TRACES, Anomaly, HitRates
-from .limits import Breach
-from .silence import Silence
-from .spikes import Spike
-from .traits import Shared
+from ...rates import interval
+from .anomalies import MOST_EXPLAINED, Anomaly, Breach, Silence, Spike, explain, find_breaches, find_spikes
+from .counts import ConfigChange, Counts, spelled
+from .traits import Lead
+
+CHECKED, NO_TRACES, NOT_EVALUATED, NOT_CHECKED = "checked", "no traces", "not evaluated", "not checked"
 
 _RULES_NAMED = 4
 _WIDEST_SPARKLINE = 60
+_SPARKLINE_KEY = "▁ no hits, █ the peak, · no traces, ? not checked"
 _PLOT_KEY = (
     "Blue: the hit rate and its 95% interval. Red: a spike. Grey: traces that were not evaluated, or not checked by "
     "the rule. Blank: no traces. Dashed: a change of config."
 )
 
 
-class Trends(HitRates, Result):
+class Trends(Result):
     """Each rule's hit rate over time, as the dataframes `rules` and `buckets`, and what stands out.
 
     `spikes`, `breaches` (of the config's limits) and `changes` (of the config) are lists. `silence` is set if the
     project has stopped sending traces.
     """
 
-    alert_sent = False
+    def __init__(self, counts: Counts, plan: Plan, title: str, phoenix_url: str | None = None) -> None:
+        super().__init__()
+        self.counts, self.title, self.phoenix_url = counts, title, phoenix_url
+        self.since, self.until, self.every = counts.buckets.since, counts.buckets.until, spelled(counts.buckets.step)
+        self.traces = int(counts.traces[counts.buckets.shown].sum())
+        self.spikes, changes = find_spikes(counts)
+        self.changes = [change for change in changes if change.until >= self.since]
+        self.breaches = [one for series in counts.series for one in find_breaches(series, counts, plan.config.alerts)]
+        self.silence: Silence | None = None
+        self.sources: dict[str, str] = {}  # trace id: the file that an example is in
+        self.alert_sent = False
 
-    def document(self, medium: Medium) -> Document:
-        period = f"from {when(self.since)} to {when(self.until)} {self.until:%Z}"
-        source = bold(quote(self.title, 300)), f": {plural(self.traces, 'trace')} {period}, every {self.every}"
-        events: list[Block] = [self._anomaly(one, medium) for one in self.anomalies]
-        events += [(bold("config", Tone.WARN), f" {_changed(one)}") for one in self.changes]
-        quiet = [dim(f"no hits: {', '.join(self.never_hit)}")] if self.never_hit else []
-        blocks = [*events, *self._plots(), *quiet] if medium.is_html else [*self._sparklines(), *quiet, *events]
-        return Document(self._headline(), blocks, [source])
+    def explain(self) -> None:
+        explain(self.spikes, self.counts)
+        if len(self.spikes) > MOST_EXPLAINED:
+            self.notes.append(f"only the first {MOST_EXPLAINED} spikes are explained: --select names the rules to see")
 
-    def to_json(self) -> str:
+    @property
+    def anomalies(self) -> list[Anomaly]:
+        return [*([self.silence] if self.silence else []), *self.spikes, *self.breaches]
+
+    @cached_property
+    def buckets(self) -> pd.DataFrame:
+        """time, rule, traces, checked, hits, rate, low, high, status, estimated, spike. A gap has no rate."""
+        counts, shown = self.counts, self.counts.buckets.shown
+        series, times = sorted(counts.series, key=lambda one: one.rule), counts.buckets.times[shown]
+        hits, checked, estimated = (
+            np.array([getattr(one, name)[shown] for one in series]).reshape(len(series), len(times)).T
+            for name in ("hits", "checked", "estimated")
+        )
+        traces = counts.traces[shown, None]
+        states = [checked > 0, traces == 0, ~checked.any(axis=1, keepdims=True)]
+        table = pd.DataFrame(
+            {
+                "time": times.repeat(len(series)),
+                "rule": [one.rule for one in series] * len(times),
+                "traces": traces.repeat(len(series)).astype(int),
+                **_rates(hits.ravel(), checked.ravel()),
+                "status": np.select(states, [CHECKED, NO_TRACES, NOT_EVALUATED], NOT_CHECKED).ravel(),
+                "estimated": estimated.ravel().astype(bool),
+                "spike": False,
+            }
+        )
+        for spike in self.spikes:
+            table.loc[(table.rule == spike.rule) & table.time.between(spike.time, spike.until, "left"), "spike"] = True
+        return table
+
+    @cached_property
+    def rules(self) -> pd.DataFrame:
+        """rule, severity, record_only, checked, hits, rate, low, high, estimated, over the whole window."""
+        shown, spiking = self.counts.buckets.shown, {spike.rule for spike in self.spikes}
+        series = sorted(
+            self.counts.series,
+            key=lambda one: (one.rule != VERDICT, one.rule not in spiking, -one.hits[shown].sum(), one.rule),
+        )
+        sums = (np.array([getattr(one, name)[shown].sum() for one in series]) for name in ("hits", "checked"))
+        about = {name: [getattr(one, name) for one in series] for name in ("rule", "severity", "record_only")}
+        return pd.DataFrame(about | _rates(*sums) | {"estimated": [bool(one.estimated[shown].any()) for one in series]})
+
+    def where_is(self, trace_id: str) -> str:
+        return where_is(trace_id, self.sources.get(trace_id, ""), self.phoenix_url)
+
+    def json_fields(self) -> dict[str, Any]:
         def linked(one: Any) -> dict[str, Any]:
-            return _timed(one) | {"examples": [{"trace_id": key, "where": example(key, self)} for key in one.examples]}
+            return _timed(one) | {"examples": [{"trace_id": key, "where": self.where_is(key)} for key in one.examples]}
 
-        document = {
+        return {
             "source": self.title,
             "since": self.since.isoformat(),
             "until": self.until.isoformat(),
@@ -81,19 +117,43 @@ class Trends(HitRates, Result):
             "breaches": list(map(linked, self.breaches)),
             "silence": self.silence and _timed(self.silence),
             "changes": list(map(_timed, self.changes)),
-            "rules": records(self.rules),
-            "buckets": records(_with_iso_times(self.buckets)),
-            "errors": self.troubles,
-            "notes": self.notes,
+            "rules": self.rules,
+            "buckets": _with_iso_times(self.buckets),
             "alert_sent": self.alert_sent,
         }
-        return dumps(document)
 
     def to_csv(self) -> str:
         return csv(_with_iso_times(self.buckets))
 
-    def __repr__(self) -> str:
-        return f"<Trends: {self.traces} traces, {len(self.rules)} series every {self.every}, {self._headline()}>"
+    def document(self, medium: Medium) -> doc.Document:
+        period = f"from {when(self.since)} to {when(self.until)} {self.until:%Z}"
+        source = bold(quote(self.title, 300)), f": {plural(self.traces, 'trace')} {period}, every {self.every}"
+        events: list[Block] = [self._anomaly(one, medium) for one in self.anomalies]
+        events += [(bold("config", Tone.WARN), f" {_changed(one)}") for one in self.changes]
+        never_hit = self.rules.rule[(self.rules.hits == 0) & (self.rules.checked > 0)]
+        quiet = [dim(f"no hits: {', '.join(never_hit)}")] if len(never_hit) else []
+        fired = [(rule, self._buckets_of(rule.rule)) for rule in self.rules[self.rules.hits > 0].itertuples()]
+        rates = ([*self._plots(fired)] if medium.is_html else [*_sparklines(fired)]) if fired else []
+        blocks = [*events, *rates, *quiet] if medium.is_html else [*rates, *quiet, *events]
+        return doc.Document(self._headline(), blocks, [source])
+
+    def sentence(self, anomaly: Anomaly) -> str:
+        start, zone = when(anomaly.time), f"{anomaly.time:%Z}"
+        if isinstance(anomaly, Silence):
+            usual = f", where about {anomaly.expected:,} are usual" if anomaly.expected else ""
+            return f"no traces since {start} {zone}{usual}"
+        period = f"from {start} to {when(anomaly.until)}" if anomaly.until < self.until else f"since {start}"
+        rows = self._buckets_of(anomaly.rule)
+        estimated = rows.estimated[rows.time.between(anomaly.time, anomaly.until, "left")].any()
+        counts = f"{percent(anomaly.rate)} of traces ({_fraction(anomaly.hits, anomaly.checked, estimated)})"
+        if isinstance(anomaly, Breach):
+            limit = percent(anomaly.limit)
+            return f"{anomaly.rule} passed its limit of {limit} {period} {zone}, and hit {counts} at worst"
+        usual = f"against the usual {percent(anomaly.usual_rate)}" if anomaly.usual_rate else "and none at other times"
+        return f"{anomaly.rule} hit {counts} {period} {zone}, {usual}"
+
+    def _buckets_of(self, rule: str) -> pd.DataFrame:
+        return self.buckets[self.buckets.rule == rule]
 
     def _headline(self) -> str:
         parts = ["traces have stopped"] if self.silence else []
@@ -106,125 +166,84 @@ class Trends(HitRates, Result):
         is_quiet = isinstance(anomaly, Spike) and not anomaly.decides
         label = bold(anomaly.kind, Tone.INFO if is_quiet else Tone.BAD)
         leads = anomaly.shared if isinstance(anomaly, Spike) else []
-        examples = [self._example(key) for key in getattr(anomaly, "examples", ())]
+        keys = getattr(anomaly, "examples", ())
+        examples = [doc.trace_link(key, self.sources.get(key, ""), self.phoenix_url) for key in keys]
         links = [(dim("Examples: "), joined(", ", examples))] if examples and medium.is_html else examples
         details = [*lead_blocks(leads, medium), *links]
-        return Entry((label, f" {sentence(anomaly, self)}", dim(" (never alerts)") if is_quiet else ""), details)
+        return Entry((label, f" {self.sentence(anomaly)}", dim(" (never alerts)") if is_quiet else ""), details)
 
-    def _example(self, trace_id: str) -> Text:
-        place = example(trace_id, self)
-        return Link(place, trace_id[:8]) if self.phoenix_url else code(place, Tone.DIM)
-
-    def _plots(self) -> Iterator[Block]:
+    def _plots(self, fired: list[tuple[Any, pd.DataFrame]]) -> Iterator[Block]:
         plots = []
-        for rule in self.rules[self.rules.hits > 0].itertuples():
-            counts = _fraction(rule.hits, rule.checked, estimated=rule.estimated) + ", record-only" * rule.record_only
+        for rule, buckets in fired:
             changes = [one for one in self.changes if rule.rule in one.rules]
             events = [((one.time - self.since) / self.counts.buckets.step, _changed(one)) for one in changes]
-            points = list(map(_point, self.buckets_of(rule.rule).itertuples()))
-            chart = Chart(f"The hit rate of {rule.rule} over time", points, events)
+            chart = Chart(f"The hit rate of {rule.rule} over time", list(map(_point, buckets.itertuples())), events)
+            counts = _fraction(rule.hits, rule.checked, rule.estimated) + ", record-only" * rule.record_only
             plots.append(Entry((bold(rule.rule), f" {percent(rule.rate)} ", dim(counts)), [chart]))
-        if plots:
-            yield Columns(plots)
-            yield dim(_PLOT_KEY)
+        yield doc.Columns(plots)
+        yield dim(_PLOT_KEY)
 
-    def _sparklines(self) -> Iterator[Block]:
-        fired = list(self.rules[self.rules.hits > 0].itertuples())
-        together = math.ceil(self.buckets.time.nunique() / _WIDEST_SPARKLINE)
-        points = {rule.rule: _merged(self.buckets_of(rule.rule), together) for rule in fired}
-        columns: dict[str, Cell] = {
-            "rule": lambda rule: (rule.rule, dim(" (record-only)") if rule.record_only else ""),
-            "rate over time": lambda rule: Chart(rule.rule, points[rule.rule]),
-            "peak": lambda rule: percent(np.nanmax([point.value for point in points[rule.rule]])),
-            "rate": lambda rule: percent(rule.rate),
-            "95% interval": lambda rule: f"{percent(rule.low)}–{percent(rule.high)}",
-            "hits": lambda rule: _count(rule.hits, estimated=rule.estimated),
-            "checked": lambda rule: _count(rule.checked, estimated=rule.estimated),
-        }
-        key = "▁ no hits, █ the peak, · no traces, ? not checked" + f"; a character is {together} buckets" * (
-            together > 1
-        )
-        if fired:
-            yield table_of(fired, columns)
-            yield dim(key)
+
+def _sparklines(fired: list[tuple[Any, pd.DataFrame]]) -> Iterator[Block]:
+    together = math.ceil(len(fired[0][1]) / _WIDEST_SPARKLINE)
+    rows: list[list[Text]] = []
+    for rule, buckets in fired:
+        counts = buckets[["hits", "checked", "spike"]].assign(busy=buckets.status != NO_TRACES)
+        merged = counts.groupby(np.arange(len(buckets)) // together).sum().eval("rate = hits / checked")
+        points = [Point(one.rate, is_unknown=one.busy > 0, is_spike=one.spike > 0) for one in merged.itertuples()]
+        name, chart = (rule.rule, dim(" (record-only)") if rule.record_only else ""), Chart(rule.rule, points)
+        rates = percent(chart.peak), percent(rule.rate), f"{percent(rule.low)}–{percent(rule.high)}"
+        rows.append([name, chart, *rates, _fraction(rule.hits, rule.checked, rule.estimated)])
+    yield doc.Table(["rule", "rate over time", "peak", "rate", "95% interval", "hits"], rows)
+    yield dim(_SPARKLINE_KEY + f"; a character is {together} buckets" * (together > 1))
 
 
 def when(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d}" if moment.time() == time() else f"{moment:%Y-%m-%d %H:%M}"
 
 
-def sentence(anomaly: Anomaly, trends: HitRates) -> str:
-    start, zone = when(anomaly.time), f"{anomaly.time:%Z}"
-    if isinstance(anomaly, Silence):
-        usual = f", where about {anomaly.expected:,} are usual" if anomaly.expected else ""
-        return f"no traces since {start} {zone}{usual}"
-    period = f"from {start} to {when(anomaly.until)}" if anomaly.until < trends.until else f"since {start}"
-    rows = trends.buckets_of(anomaly.rule)
-    estimated = rows.estimated[rows.time.between(anomaly.time, anomaly.until, "left")].any()
-    counts = f"{percent(anomaly.rate)} of traces ({_fraction(anomaly.hits, anomaly.checked, estimated=estimated)})"
-    if isinstance(anomaly, Breach):
-        limit = percent(anomaly.limit)
-        return f"{anomaly.rule} passed its limit of {limit} {period} {zone}, and hit {counts} at worst"
-    usual = f"against the usual {percent(anomaly.usual_rate)}" if anomaly.usual_rate else "and none at other times"
-    return f"{anomaly.rule} hit {counts} {period} {zone}, {usual}"
-
-
-def shares(lead: Shared) -> str:
+def shares(lead: Lead) -> str:
     names = ("hits", "clean traces then", "earlier") if lead.sampled else ("of hits", "of clean traces then", "earlier")
     parts = [f"{share} {name}" for share, name in zip(_shares(lead), names, strict=True) if share]
     return "in a sample, " * bool(lead.sampled) + ", ".join(parts)
 
 
-def example(trace_id: str, trends: HitRates) -> str:
-    """Where to find a trace."""
-    if trends.phoenix_url:
-        return phoenix_link(trends.phoenix_url, "traces", trace_id)
-    return f"{trends.sources.get(trace_id, '')} trace {trace_id}".strip()
-
-
-def _shares(lead: Shared) -> list[str]:
+def _shares(lead: Lead) -> list[str]:
     """A sample gives counts, since its percentages would look exact."""
     sizes = zip((lead.hits, lead.clean, lead.earlier), lead.sampled or (0, 0, 0), strict=True)
     return ["" if one is None else f"{round(one * size)} of {size}" if size else f"{one:.0%}" for one, size in sizes]
 
 
-def lead_blocks(leads: list[Shared], medium: Medium) -> list[Block]:
+def lead_blocks(leads: list[Lead], medium: Medium) -> list[Block]:
     if not (medium.is_html and leads):
         return [(bold(one.attribute), f" = {one.value} ", dim(f"({shares(one)})")) for one in leads]
     title = "What sets the hits apart" + ", in a sample" * any(one.sampled for one in leads)
     rows: list[list[Text]] = [[(f"{one.attribute} = ", code(one.value)), *_shares(one)] for one in leads]
-    return [Table([title, "hits", "clean, same time", "clean, earlier"], rows)]
+    return [doc.Table([title, "hits", "clean, same time", "clean, earlier"], rows)]
 
 
-def _changed(change: Change) -> str:
+def _changed(change: ConfigChange) -> str:
     rules = [rule for rule in change.rules if rule != VERDICT] or ["the set of rules"]
     first, last = when(change.time), when(change.until)
     period = f"between {first} and {last}" if change.until > change.time else f"at {first}"
     return f"{first_few(rules, _RULES_NAMED)} changed {period} {change.time:%Z}"
 
 
-def _count(traces: int, *, estimated: bool) -> str:
-    return f"~{traces:,}" if estimated else f"{traces:,}"
-
-
-def _fraction(hits: int, checked: int, *, estimated: bool) -> str:
-    return f"{_count(hits, estimated=estimated)} of {_count(checked, estimated=estimated)}"
+def _fraction(hits: int, checked: int, is_estimated: bool) -> str:
+    return f"~{hits:,} of ~{checked:,}" if is_estimated else f"{hits:,} of {checked:,}"
 
 
 def _point(bucket: Any) -> Point:
-    counts, label = _fraction(bucket.hits, bucket.checked, estimated=bucket.estimated), when(bucket.time)
+    counts, label = _fraction(bucket.hits, bucket.checked, bucket.estimated), when(bucket.time)
     hint = f"{label}: {percent(bucket.rate)}, {counts} ({percent(bucket.low)} to {percent(bucket.high)})"
     is_unknown = bucket.status not in (CHECKED, NO_TRACES)
     return Point(bucket.rate, bucket.low, bucket.high, is_unknown, bucket.spike, label, hint)
 
 
-def _merged(buckets: pd.DataFrame, together: int) -> list[Point]:
-    """A point for every so many buckets."""
-    counts = buckets[["hits", "checked", "spike"]].assign(busy=buckets.status != NO_TRACES)
-    return [
-        Point(row.hits / row.checked, is_spike=row.spike > 0) if row.checked else Point(math.nan, is_unknown=row.busy)
-        for row in counts.groupby(np.arange(len(buckets)) // together).sum().itertuples()
-    ]
+def _rates(hits: np.ndarray, checked: np.ndarray) -> dict[str, np.ndarray]:
+    low, high = interval(hits, checked)
+    rate = hits / np.where(checked > 0, checked, np.nan)
+    return {"checked": checked.astype(int), "hits": hits.round().astype(int), "rate": rate, "low": low, "high": high}
 
 
 def _with_iso_times(table: pd.DataFrame) -> pd.DataFrame:

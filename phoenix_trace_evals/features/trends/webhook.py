@@ -13,10 +13,8 @@ import tenacity
 from ...errors import ConfigError, TraceEvalsError
 from ...privacy import quote, stand_in
 from ...values import to_json
-from .hit_rates import Anomaly
-from .incidents import Onset
-from .silence import Silence
-from .view import Trends, example, sentence, shares
+from .anomalies import Anomaly, Onset, Silence
+from .view import Trends, shares
 
 _MOST_TOLD_IN_FULL = 4
 # Other leads, such as metadata, a span's name or a prompt, may be in a user's own words.
@@ -38,7 +36,7 @@ def alert_message(news: Sequence[Anomaly | Onset], trends: Trends, charts_url: s
         if isinstance(anomaly, Onset):
             lines.append(f"*{anomaly.status.capitalize()} problem* {_code(anomaly.rule)}: {_inert(anomaly.sentence)}")
         else:
-            lines.append(f"*{anomaly.kind.capitalize()}*: {_inert(sentence(anomaly, trends))}")
+            lines.append(f"*{anomaly.kind.capitalize()}*: {_inert(trends.sentence(anomaly))}")
         lines += _details(anomaly, trends) if number < _MOST_TOLD_IN_FULL else ()
     lines.append(_link(charts_url, "Charts in Phoenix"))
     return {"text": "\n".join(lines), "unfurl_links": False, "unfurl_media": False}
@@ -51,7 +49,7 @@ def _details(anomaly: Anomaly | Onset, trends: Trends) -> Iterator[str]:
         trait = f"{shared.attribute} = {_DOMAIN.sub(_broken, value)}"
         yield f"• {_code(trait)}: {shares(shared)}"
     if not isinstance(anomaly, Silence) and anomaly.examples:
-        links = (_link(example(key, trends), str(number)) for number, key in enumerate(anomaly.examples, 1))
+        links = (_link(trends.where_is(key), str(number)) for number, key in enumerate(anomaly.examples, 1))
         yield f"• Examples: {', '.join(links)}"
 
 

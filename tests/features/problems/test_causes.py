@@ -28,6 +28,12 @@ KINDS = [
     ["Order 404 not found", "Order A-17 not found", "order 502 not found", "Order QWERTY not found"],
     ["User jane_doe not found", "User [email] not found", "User 'Jo Li' not found", "User Ana Ruiz not found"],
     ["user bob is locked", "user anna_k is locked", "User 17 is locked"],
+    ["passenger bob has no seat", "passenger Jean-Luc O'Neil has no seat", "Passenger McAdam has no seat"],
+    ["Ana Ruiz has no booking", "Jo Li has no booking"],
+    ["Account Locked"],
+    ["Account Closed"],
+    ["payment method is unknown"],
+    ["payment intent is unknown"],
     ["customer cus_NffrFeUfNV is deleted", "customer cus_Ab3dE9 is deleted"],
     ["invalid token xKqPzLmWv", "invalid token QQbnRtyUe", "invalid token tok_visaDebitab"],
     ["rejected: AccessDeniedException"],
@@ -127,3 +133,20 @@ def test_a_traceback_is_known_by_its_exception(opening):
     for error in ("ValueError: bad amount", "ZeroDivisionError: division by zero"):
         run = agent("Pay it").call("pay_bill", error=stack + error).answer("Goodbye.")
         assert [f"({error})" in title for title in problems(run.spans(), config={}).problems.title] == [True]
+
+
+def test_the_rules_word_a_failure_in_the_way_that_causes_are_read():
+    """Phoenix stores only a finding's message, so a rule that is reworded must not leave its failure's problem."""
+    error = "ConnectionError: payments-api returned 502 Bad Gateway"
+
+    def failing(times):
+        run = agent("Refund order A-1")
+        for _ in range(times):
+            run.call("issue_refund", order="A-1", error=error)
+        return run
+
+    runs = [failing(1).answer("I have refunded it."), failing(6).answer("Sorry, that failed.")]
+    runs.append(failing(1).call("send_receipt", refund_id="null").answer("Goodbye."))
+    rules = ["error_cascade", "false_success", "retry_storm", "unrecovered_error"]
+    found = problems((run.spans() for run in runs), config={}, select=rules).problems
+    assert [(one.id, sorted(one.rules)) for one in found.itertuples()] == [("0c865de6", rules)]

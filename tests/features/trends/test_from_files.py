@@ -13,7 +13,7 @@ import pytest
 
 from phoenix_trace_evals import ConfigError, SourceError, Traces, evaluate, trends
 from phoenix_trace_evals.engine.config import load_config
-from phoenix_trace_evals.features.trends.incidents import alarming, incidents, untold
+from phoenix_trace_evals.features.trends.alerts import alarming, incidents, untold
 from phoenix_trace_evals.features.trends.traits import traits_of
 from phoenix_trace_evals.features.trends.webhook import alert_message
 from phoenix_trace_evals.testing import agent

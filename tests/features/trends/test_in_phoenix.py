@@ -20,8 +20,8 @@ from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.features.annotate.remove import remove
 from phoenix_trace_evals.features.annotate.upload import upload
 from phoenix_trace_evals.features.demo.week import trace_week
+from phoenix_trace_evals.features.trends import alerts, webhook
 from phoenix_trace_evals.features.trends import chart_series as series
-from phoenix_trace_evals.features.trends import incidents, webhook
 from phoenix_trace_evals.features.trends.alerts import alert_project
 from phoenix_trace_evals.features.trends.api import find_trends
 from phoenix_trace_evals.server.annotations import Annotations
@@ -170,9 +170,9 @@ def test_runs_that_look_at_once_send_one_alert(project, hook, monkeypatch):
     target, plan = Phoenix(project.client).project(project.name), make_plan({"alerts": {"silence": "1h"}})
     found = find_trends(target, plan, "1d")
     with monkeypatch.context() as killed_long_ago:
-        killed_long_ago.setattr(incidents, "time", SimpleNamespace(time=lambda: 0))
+        killed_long_ago.setattr(alerts, "time", SimpleNamespace(time=lambda: 0))
         killed_long_ago.setattr(Annotations, "delete", lambda *_: None)
-        with incidents.alerting_turn(target):
+        with alerts.alerting_turn(target):
             pass
     stale = set(project.rows())
 

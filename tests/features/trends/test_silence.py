@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from phoenix_trace_evals.features.trends.silence import find_silence
+from phoenix_trace_evals.features.trends.anomalies import find_silence
 
 HOURS = pd.date_range(datetime(2026, 3, 2, tzinfo=UTC), periods=28 * 24, freq="h")  # from a Monday
 DAYTIME, WEEKDAY = HOURS.hour.isin(range(9, 18)), HOURS.day_of_week < 5

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
+from phoenix_trace_evals.features.trends.anomalies import find_spikes
 from phoenix_trace_evals.features.trends.chart_series import checked_behind
-from phoenix_trace_evals.features.trends.counts import Buckets, Change, Counts, Series
+from phoenix_trace_evals.features.trends.counts import Buckets, ConfigChange, Counts, Series
 from phoenix_trace_evals.features.trends.scan import chance
-from phoenix_trace_evals.features.trends.spikes import find_spikes
 
 START = datetime(2026, 3, 2, tzinfo=UTC)
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
@@ -96,7 +96,7 @@ def test_shapes(checked, hits, expected):
 
 def test_a_change_of_config_excuses_only_the_rules_that_it_touched():
     step_up = [5] * 10 + [20, 40, 40, 40]
-    change = Change(START + 10 * DAY, START + 11 * DAY, ["0"])
+    change = ConfigChange(START + 10 * DAY, START + 11 * DAY, ["0"])
     assert [rule for rule, *_ in spikes(100, step_up, step_up, changes=[change])] == [1]
     assert spikes(100, [*step_up, 40, 95], changes=[change]) == [(0, 15, 15)]
 
