@@ -82,6 +82,8 @@ def _options(
 def main() -> None:
     # NumPy starts a thread for each core as it is imported, and nothing here multiplies large matrices.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator holds on to about 50 MB that it no longer uses.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     _skip_phoenix_server_import()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:

@@ -9,8 +9,7 @@ import msgspec
 
 from ..errors import ConfigError
 from ..toml_files import faults_in, require_format, table_in
-from .config import Config, config_file_in, convert, refuse_unknown
-from .discovery import folders_upwards, refuse_untrusted
+from .config import Config, config_file_in, convert, folders_upwards, refuse_unknown, refuse_untrusted
 
 FILE_NAME = "trace-evals.baseline.toml"
 FORMAT = 1

@@ -1,5 +1,6 @@
 """Running each rule over one batch of whole traces, and what it made of each trace."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -105,7 +106,7 @@ class Check:
             trace_id=first.trace_id,
             span_id=first.span_id,
             message=message,
-            tool=redact(first.tool),
+            tool=sys.intern(redact(first.tool)),
             record_only=configured.record_only,
             path=self._path_named(first, message) if first.tool else "",
         )

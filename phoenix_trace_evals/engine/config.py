@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+import stat
+import sys
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
@@ -18,7 +20,6 @@ from ..model.tasks import Task
 from ..toml_files import faults_in, table_in, text_in
 from ..values import canonical
 from .config_tables import AlertsSettings, GateSettings, JudgeSettings
-from .discovery import folders_upwards, refuse_untrusted
 from .expected_paths import Expected, Golden, load
 
 FILE_NAME = "trace-evals.toml"
@@ -33,6 +34,7 @@ _VOCABULARY_TABLES = {
     "languages": dict[str, dict[str, Any]],
     "verb_last": bool,
 }
+_ROOT_USER = 0
 
 
 class Suppression(msgspec.Struct, frozen=True):
@@ -184,3 +186,49 @@ def _check_vocabulary(table: dict[str, Any], known: set[str]) -> None:
     refuse_unknown(table, known, "vocabulary entry")
     for name, entry in table.items():
         convert(entry, _VOCABULARY_TABLES.get(name, Words), name)
+
+
+def repository_root() -> Path | None:
+    """Of the checkout that the current folder is in."""
+    names = (".git", ".hg", ".jj")
+    return next((folder for folder in _here_and_above() if any((folder / name).exists() for name in names)), None)
+
+
+def folders_upwards() -> list[Path]:
+    """From the current folder to its repository's root."""
+    root = repository_root()
+    return [folder for folder in _here_and_above() if root is None or folder.is_relative_to(root)]
+
+
+def refuse_untrusted(path: Path, option: str) -> None:
+    """A config runs Python and says where the judge's key goes, so one that someone else planted must not be used.
+
+    It must be the user's own or root's, and nobody else may write it. Windows has no such owners and modes.
+    """
+    if sys.platform == "win32":
+        return
+    file, link = path.stat(), path.lstat()
+    if not {file.st_uid, link.st_uid} <= {os.geteuid(), _ROOT_USER}:
+        raise ConfigError(f"not used, because another user owns it. If you trust it, name it with {option}")
+    if file.st_mode & stat.S_IWOTH or (file.st_mode & stat.S_IWGRP and not _is_own_group(file.st_gid)):
+        raise ConfigError(f"not used, because others can write it. Run `chmod go-w` on it, or name it with {option}")
+
+
+def _here_and_above() -> list[Path]:
+    here = Path.cwd()
+    return [folder for folder in (here, *here.parents) if os.access(folder, os.X_OK)]
+
+
+def _is_own_group(group_id: int) -> bool:
+    """Ubuntu and Fedora give each user a group of one, and make new files writable by it.
+
+    Root's group is not such a one: containers put every user in it.
+    """
+    import grp
+    import pwd
+
+    try:
+        user, group = pwd.getpwuid(os.geteuid()), grp.getgrgid(group_id)
+    except KeyError:
+        return False
+    return user.pw_uid != _ROOT_USER and {group.gr_name, *group.gr_mem} == {user.pw_name}

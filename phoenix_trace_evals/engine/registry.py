@@ -12,7 +12,7 @@ from types import ModuleType
 
 from .. import plugins
 from ..errors import ConfigError
-from .imports import imported_by
+from .fingerprints import imported_by
 from .rule import Rule
 
 ENTRY_POINTS = "phoenix_trace_evals.evaluators"

@@ -24,7 +24,7 @@ from ..spans.source import Source
 from ..spans.times import duration
 from .hits import RANKS
 from .plan import Plan
-from .story import Outline, Story
+from .story import Compressed, Outline, Story
 from .tables import table
 from .verdict import CLEAN, HIT
 
@@ -91,9 +91,8 @@ class Report(Caveats):
     _findings: list[Finding] = field(default_factory=list)
     _suppressed: list[tuple[Finding, str]] = field(default_factory=list)
     _outlines: list[Outline] = field(default_factory=list)
-    flagged_tasks: dict[str, Task] = field(default_factory=dict)  # of each trace that has a finding
-    # By trace: its session, and the digest of its earlier traces.
-    sessions: dict[str, tuple[str, str]] = field(default_factory=dict)
+    _tasks: list[Compressed[dict[str, Task]]] = field(default_factory=list)
+    _sessions: list[Compressed[dict[str, tuple[str, str]]]] = field(default_factory=list)
 
     @classmethod
     def joined(cls, plan: Plan, reports: Sequence["Report"], source: Source | None = None) -> "Report":
@@ -111,8 +110,8 @@ class Report(Caveats):
             whole._findings += one._findings
             whole._suppressed += one._suppressed
             whole._outlines += one._outlines
-            whole.flagged_tasks |= one.flagged_tasks
-            whole.sessions |= one.sessions
+            whole._tasks += one._tasks
+            whole._sessions += one._sessions
         if source is not None:
             whole.problems, whole.notes = list(source.problems), list(source.notes)
         return whole
@@ -122,6 +121,16 @@ class Report(Caveats):
         traces = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _EMPTY_TRACES.items()})
         shape = (0, len(plan.rules))
         return cls(plan, traces, ResultGrid(np.empty(shape, np.uint8), [HIT, CLEAN], np.empty(shape, bool)))
+
+    @cached_property
+    def flagged_tasks(self) -> dict[str, Task]:
+        """Of each trace that has a finding."""
+        return {trace_id: task for some in self._tasks for trace_id, task in some.value().items()}
+
+    @cached_property
+    def sessions(self) -> dict[str, tuple[str, str]]:
+        """By trace: its session, and the digest of its earlier traces."""
+        return {trace_id: session for some in self._sessions for trace_id, session in some.value().items()}
 
     @cached_property
     def outcomes(self) -> npt.NDArray[np.object_]:

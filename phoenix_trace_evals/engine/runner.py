@@ -18,7 +18,7 @@ from .config import Config
 from .hits import Severity
 from .plan import Plan
 from .report import CLEAN_CODE, Finding, Report, ResultGrid
-from .story import Outline
+from .story import Compressed, Outline
 from .tables import run_totals, text_column
 from .traces import Traces
 from .verdict import UNCHECKED, verdict
@@ -73,8 +73,8 @@ def run_batch(plan: Plan, traces: Traces, *, outline_all: bool) -> Report:
         findings,
         [pair for check in checks for pair in check.suppressed],
         [Outline(traces, None if outline_all or len(traces) == 1 else flagged)],
-        flagged,
-        {trace_id: (chat.session_id, chat.digest) for trace_id, chat in chats if chat.session_id},
+        [Compressed(flagged)],
+        [Compressed({trace_id: (chat.session_id, chat.digest) for trace_id, chat in chats if chat.session_id})],
         errors={check.configured.name: crash for check in checks for crash in islice(check.hits.crashed.values(), 1)},
     )
 

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..model.failures import Failure
 from ..model.records import Trace
@@ -18,6 +18,7 @@ from .traces import Traces
 
 _FAILURE_COLUMNS = ["trace_id", "position", "tool", "error", "attempts", "recovery", "recovered_by", "told"]
 _WORK = {"LLM", "TOOL", "RETRIEVER", "RERANKER", "EMBEDDING", "GUARDRAIL"}
+_Value = TypeVar("_Value")
 _MOST_NAMED = 4
 _CLOCK_SLACK = 500  # microseconds by which spans that follow each other can overlap
 
@@ -145,6 +146,16 @@ class Story:
         yield "Tokens", f"{by_model.total():,} in {len(calls)} LLM call{'s' * (len(calls) > 1)} ({shares}){top}"
 
 
+class Compressed(Generic[_Value]):
+    """What a report keeps of each trace, and seldom needs. As Python objects it would take six times the memory."""
+
+    def __init__(self, value: _Value) -> None:
+        self._bytes = zlib.compress(pickle.dumps(value), 1)
+
+    def value(self) -> _Value:
+        return pickle.loads(zlib.decompress(self._bytes))  # type: ignore[no-any-return]
+
+
 class Outline:
     """The little of a batch that its stories need, kept after the batch's text is gone."""
 
@@ -156,8 +167,7 @@ class Outline:
             if failures or flagged is None or trace.trace_id in flagged:
                 kept[trace.trace_id] = _node_columns(traces, trace), failures
         self.trace_ids = list(kept)
-        # Where most traces have a finding, these would be the largest part of a report. Packed, they take a sixth.
-        self._packed = zlib.compress(pickle.dumps(kept), 1)
+        self._kept = Compressed(kept)
 
     def story(self, trace_id: str) -> Story:
         columns, failures = self._unpacked[trace_id]
@@ -165,7 +175,7 @@ class Outline:
 
     @cached_property
     def _unpacked(self) -> Any:
-        return pickle.loads(zlib.decompress(self._packed))
+        return self._kept.value()
 
 
 def _node_columns(traces: Traces, trace: Trace) -> tuple[list[Any], ...]:

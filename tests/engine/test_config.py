@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from phoenix_trace_evals import ConfigError, Severity, evaluate, golden, trace_rule
-from phoenix_trace_evals.engine.accepted import Accepted
 from phoenix_trace_evals.engine.baseline import read_baseline
 from phoenix_trace_evals.engine.config import load_config
+from phoenix_trace_evals.engine.gate import Accepted
 from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.testing import agent
 

@@ -16,7 +16,7 @@ import msgspec
 
 from ...errors import ConfigError
 from ..config import Config
-from ..imports import imported_by
+from ..fingerprints import imported_by
 from ..plan import Plan
 from ..registry import known_rules
 from ..rule import Rule

@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...engine.accepted import Accepted, Entry, with_entries
-from ...engine.gate import Gate, Policy
+from ...engine.gate import Accepted, Entry, Gate, Policy, with_entries
 from ...engine.workers.evaluating import ProgressBar, no_progress_bar
 from ...errors import ConfigError
 from ...output.text import plural

@@ -12,9 +12,8 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from ...engine.accepted import Entry
-from ...engine.discovery import repository_root
-from ...engine.gate import Gate
+from ...engine.config import repository_root
+from ...engine.gate import Entry, Gate
 from ...engine.hits import RANKS
 from ...engine.report import Finding
 from ...output.json import dumps, table_lines

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phoenix_trace_evals import ConfigError, evaluate
-from phoenix_trace_evals.engine.accepted import Entry, with_entries
+from phoenix_trace_evals.engine.gate import Entry, with_entries
 from phoenix_trace_evals.engine.report import Finding
 from phoenix_trace_evals.features.check import sarif
 from phoenix_trace_evals.features.check.command import lines_of
