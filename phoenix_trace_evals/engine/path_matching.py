@@ -10,7 +10,7 @@ from ..model.tasks import Task
 from ..names_in_text import first_few, fits
 from ..privacy import digest, quote
 from ..values import canonical, to_json, whole, without_nulls
-from .expected_paths import ANY, Arguments, Expected, ExpectedStep, Golden, On, Scope
+from .expected_paths import ANY, Expected, ExpectedStep, Golden, On, Scope
 from .runs import earlier_effects, effects_of, session_task, sessions_in, united
 from .traces import Traces
 
@@ -126,12 +126,12 @@ def _from_path(path: Expected, traces: Traces, turns: Sequence[Trace]) -> Depart
     if isinstance(seen, str):
         return Departure(seen, trace.span_id, certain=False)
     compare = {"strict": _strictly, "in_order": _in_order}.get(path.mode, _unordered)
-    found = compare(path, seen, lambda step, visit: _fits(step, visit, path.arguments, if_hidden=True))
+    found = compare(path, seen, lambda step, visit: _fits(step, visit, path, if_hidden=True))
     if found:
         is_own = found.span_id and (len(turns) == 1 or any(call.span_id == found.span_id for call in trace.tool_calls))
         return found if is_own else found._replace(span_id=trace.span_id)
     hides = any(visit.call and visit.call.lacks(ARGUMENTS) for visit in seen)
-    if hides and compare(path, seen, lambda step, visit: _fits(step, visit, path.arguments, if_hidden=False)):
+    if hides and compare(path, seen, lambda step, visit: _fits(step, visit, path, if_hidden=False)):
         return Departure("tool arguments are masked, cut or missing", trace.span_id, certain=False)
     return None
 
@@ -213,35 +213,36 @@ def _is_named(step: ExpectedStep, visit: Visit) -> bool:
     return fits(step.name, visit.name) or step.name == visit.alias
 
 
-def _fits(step: ExpectedStep, visit: Visit, arguments: Arguments, *, if_hidden: bool) -> bool:
+def _fits(step: ExpectedStep, visit: Visit, path: Expected, *, if_hidden: bool) -> bool:
     if not _is_named(step, visit):
         return False
-    if step.arguments is None or arguments == "ignore" or visit.call is None:
+    if step.arguments is None or path.arguments == "ignore" or visit.call is None:
         return True
     if visit.call.lacks(ARGUMENTS):
         return if_hidden
     given = visit.call.args
     if not isinstance(given, dict) and len(step.arguments) == 1:  # some frameworks record a lone argument bare
         given = dict.fromkeys(step.arguments, given)
-    return _agrees(step.arguments, given, exactly=arguments == "exact")
+    return _agrees(step.arguments, given, path=path)
 
 
-def _agrees(wanted: Any, given: Any, *, exactly: bool) -> bool:
+def _agrees(wanted: Any, given: Any, *, path: Expected) -> bool:
     """An argument that is null counts as left out."""
+    is_exact = path.arguments == "exact"
     if isinstance(wanted, dict):
-        if not isinstance(given, dict) or (exactly and any(given[key] is not None for key in given.keys() - wanted)):
+        if not isinstance(given, dict) or (is_exact and any(given[key] is not None for key in given.keys() - wanted)):
             return False
         return all(
-            (key in given or value is None) and _agrees(value, given.get(key), exactly=exactly)
+            (key in given or value is None) and _agrees(value, given.get(key), path=path)
             for key, value in wanted.items()
         )
     if isinstance(wanted, list):
         is_as_long = isinstance(given, list) and len(given) == len(wanted)
-        return is_as_long and all(_agrees(*pair, exactly=exactly) for pair in zip(wanted, given, strict=True))
+        return is_as_long and all(_agrees(*pair, path=path) for pair in zip(wanted, given, strict=True))
     if isinstance(given, str) and wanted == f"#{digest(given)}":
         return True
-    if {type(wanted), type(given)} in ({str, int}, {str, float}) and str(whole(wanted)) == str(whole(given)):
-        return True  # models write 10 and "10" for one argument
+    if path.on == "effects" and {type(wanted), type(given)} in ({str, int}, {str, float}):
+        return wanted == ANY or str(whole(wanted)) == str(whole(given))  # 10 and "10" have the same effect
     return bool(wanted == ANY or (wanted == given and isinstance(wanted, bool) == isinstance(given, bool)))
 
 

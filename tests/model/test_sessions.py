@@ -118,9 +118,9 @@ def test_a_sessions_path_is_checked_at_its_end_in_any_batches(tmp_path, monkeypa
         assert report.findings.trace_id.tolist() == [trace_id(ended[-1])]
 
 
-def test_a_path_takes_a_number_and_its_text_for_one_argument():
+def test_a_number_and_its_text_are_one_effect():
     traces = Traces(whole(payment()))
-    paths = [golden.expected([("charge_card", {"amount": amount})]) for amount in (80, "80", "080")]
+    paths = [golden.expected([("charge_card", {"amount": amount})], on="effects") for amount in (80, "80", "080")]
     assert [golden.mismatch(path, traces, *traces) is None for path in paths] == [True, True, False]
 
 
