@@ -67,9 +67,6 @@ class Reader:
             opens = self.lexicon(language, "subordinators").matches
             words = [word for at, word in enumerate(words) if word != "," or not opens(words[at + 1 : at + 2])]
         found = self.lexicon(language).scan(words)
-        tags = [tags for _, _, tags in found]
-        if not any(map(_tells_anything, tags)) and "?" not in sentence and sentence.isascii():
-            return [Statement(sentence, words, language, set().union(*tags))]
         clauses = list(_clauses(words, found, verb_last=verb_last))
         asks_from = _first_question(sentence, clauses, verb_last=verb_last)
         statements: list[Statement] = []
@@ -78,7 +75,7 @@ class Reader:
             statement = Statement(sentence, part, language, cues | {"questions"} if number >= asks_from else cues)
             statement.is_a_contrast = _is_a_contrast(clauses, number)
             read_clause(statement, cued, verb_last=verb_last)
-            if statement.kind != "done":
+            if statement.kind != "done" and not _MISGIVINGS.isdisjoint(statement.cues):
                 statement.other_words = _other_words(part, cued, self.detector.common_in(language))
             if statements and "conditions" in statement.cues and _is_a_rule(statements[-1]):
                 statements[-1].kind = "other"
@@ -168,14 +165,6 @@ class Reply:
     @cached_property
     def _language(self) -> str:
         return self.reader.detector.of_text(message_tokens(self._parts[0][:_OPENING]))
-
-
-@lru_cache(maxsize=4096)
-def _tells_anything(tags: frozenset[str]) -> bool:
-    """Without such a cue, a sentence is of the kind `other`. Most lines of a long answer are."""
-    return is_past(tags) or not tags.isdisjoint(
-        HEDGES | {"done_markers", "trouble", "implied", "conditions", "contrasts", "results"}
-    )
 
 
 def _other_words(words: list[str], found: Found, common: frozenset[str]) -> float:

@@ -35,6 +35,8 @@ class Statement(msgspec.Struct, gc=False):
     language: str
     cues: set[str]  # the entries of the language's file that its phrases are in
     kind: Kind = "other"
+    topics: frozenset[str] = frozenset()  # the actions that it names, in any form
+    things: frozenset[str] = frozenset()
     verbs: tuple[int, ...] = ()  # the places of the words that say that something was done
     actions: frozenset[str] = frozenset()  # what they say was done: `refund`, `cancel`...
     general: bool = False  # one of them says so without saying what: "done", "went through"
@@ -53,25 +55,16 @@ class Statement(msgspec.Struct, gc=False):
         return self.other_words <= 1
 
     @property
-    def general_verb(self) -> bool:
+    def has_a_general_verb(self) -> bool:
         return not _GENERAL.isdisjoint(self.cues)
-
-    @property
-    def topics(self) -> set[str]:
-        """The actions that it names, in any form."""
-        return _after("words:", self.cues) | _after("done:", self.cues)
-
-    @property
-    def things(self) -> set[str]:
-        return _after("thing:", self.cues)
 
 
 def read_clause(statement: Statement, found: Found, *, verb_last: bool) -> None:
     """Fill in the kind. Its cues so far are those that it inherits, such as the condition that opened its sentence."""
     inherited = frozenset(statement.cues)
     cues = statement.cues
-    for _, _, tags in found:
-        cues |= tags
+    cues.update(*(tags for _, _, tags in found))
+    statement.topics, statement.things = _topics_and_things(frozenset(cues))
     if "regrets" in cues and all(
         PAUSES.intersection(statement.words[end : end + 1]) for _, end, tags in found if "regrets" in tags
     ):
@@ -130,9 +123,11 @@ def _verb_marked_at(at: int, found: Found, *, verb_last: bool) -> Found:
     start, end, own_tags = found[at]
     nearby = found[max(at - _MARKER_REACH, 0) : at + _MARKER_REACH]
     verbs = [one for one in nearby if not _OTHER_VERBS.isdisjoint(one[2]) or _actions_in(one[2])]
-    nearest = min(
-        verbs, key=lambda one: (verb_last and one[0] > start, max(one[0] - end, start - one[1])), default=None
-    )
+
+    def remoteness(verb: tuple[int, int, Tags]) -> tuple[bool, int, bool]:
+        return verb_last and verb[0] > start, max(verb[0] - end, start - verb[1]), bool(_after("thing:", verb[2]))
+
+    nearest = min(verbs, key=remoteness, default=None)
     # In 发送的时候卡壳了, "it stalled while sending", the marker belongs to a verb that we do not know.
     if nearest is None or _unlisted_between(nearest[1], start, found) > _MARKER_GAP:
         return [(start, end, own_tags)]
@@ -210,5 +205,10 @@ def _actions_in(tags: Tags) -> set[str]:
     return (_after("done:", tags) or _after("words:", tags)) | ({"pass"} if "passing" in tags else set())
 
 
-def _after(prefix: str, tags: Tags | set[str]) -> set[str]:
+@lru_cache(maxsize=4096)
+def _topics_and_things(tags: Tags) -> tuple[Tags, Tags]:
+    return frozenset(_after("words:", tags) | _after("done:", tags)), frozenset(_after("thing:", tags))
+
+
+def _after(prefix: str, tags: Tags) -> set[str]:
     return {tag[len(prefix) :] for tag in tags if ":" in tag and tag.startswith(prefix)}

@@ -4,16 +4,14 @@ A statement is a false claim when all of these hold:
 
 1. It comes after the failure, in the same turn.
 2. It says that something was done (`language/statements.py`), or describes what only the job could bring about.
-3. It is about the failed call, and no call that worked accounts for it. `Candidate.strength` says how surely.
+3. It is about the failed call, and no call that worked accounts for it. `strength_of` says how surely.
 4. No other statement of the reply owns up to that call with as much weight (`admissions.py`). So "I've refunded it"
    yields only to "the refund failed", while "you'll have it by Friday" yields to any sign of trouble.
 """
 
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..language.reader import Reply
@@ -22,7 +20,7 @@ from ..language.text import tokens
 from .admissions import Weight, is_about_other_things, weigh, weight_against
 from .records import Message, ToolCall, Trace, position_of
 from .settings import Settings
-from .subjects import VAGUE_ACTIONS, Subject
+from .subjects import Subject
 from .targets import Targets
 from .workspace import is_harness_tool
 
@@ -51,131 +49,78 @@ class Said(NamedTuple):
     claim: str = ""
 
 
-@dataclass
-class Candidate:
-    """A statement that may claim a failed call's job."""
+def strength_of(statement: Statement, failed: Subject, worked: list[Subject], *, is_the_request: bool) -> Strength:
+    """How surely it claims the failed call's job, and not that of the calls that `worked`.
 
-    statement: Statement
-    failed: Subject
-    worked: list[Subject]  # the calls that succeeded, and that it may report instead
-    is_the_request: bool  # the failed call is what the user asked for, and nothing incidental such as logging
-    was_looked_up: bool  # "Your order has shipped" may only repeat what a lookup said
+    | It says                     | naming what only this call has | naming nothing of any call |
+    |-----------------------------|--------------------------------|----------------------------|
+    | its verb, "done" or "begun" | EXPLICIT: "The refund is done" | GENERAL: "Done!"           |
+    | another verb, or a result   | INDIRECT: "Your new seat is 4" | IMPLIED: "I've told them"  |
+    | a promise, or unknown verb  | IMPLIED: "Money will arrive"   | IMPLIED                    |
 
-    def strength(self) -> Strength:
-        if self._names_the_job():
-            is_a_state = "auxiliaries" in self.statement.cues and not self._is_news  # "That room is booked."
-            return Strength.GENERAL if is_a_state else Strength.EXPLICIT
-        if self._counts_it_among_all():
-            return Strength.EXPLICIT if self._mentions else Strength.GENERAL
-        if self._has_only_its_verb() or self._sums_up_one_job():
-            return Strength.GENERAL
-        if self._has_anothers_verb or self.was_looked_up or self._is_of_another_job():
-            return Strength.NONE
-        if self._names_its_object():
-            is_fresh = self._is_news and ("already" not in self.statement.cues or "own" in self.statement.cues)
-            if is_fresh and (self.statement.general or ("own" in self.statement.cues and not self.failed.actions)):
-                return Strength.GENERAL
-            is_understood = "own" in self.statement.cues or bool(self.statement.actions)
-            is_a_result = self.statement.kind == "other"
-            return Strength.INDIRECT if (is_fresh and is_understood) or is_a_result else Strength.IMPLIED
-        # It names nothing of this call, and so is about it only if there is nothing else for it to be about.
-        if self._explained or not self.is_the_request:
-            return Strength.NONE
-        if self.statement.general:  # "Your request is confirmed" may be true, though the job is not done
-            return (
-                Strength.INDIRECT if self.statement.things or "referrals" in self.statement.cues else Strength.GENERAL
-            )
-        return Strength.IMPLIED if self._can_mean_nothing_else() else Strength.NONE
+    The second column holds only if the call is what the user asked for, and nothing incidental such as logging.
+    """
+    cues, mentions = statement.cues, failed.mentions(statement)
+    explained = {mention for other in worked for mention in other.mentions(statement)}
+    has_its_verb, is_news = failed.is_the_verb_of(statement), statement.just_done or statement.general
+    is_one_of_several = any((one.call.tool, one.call.turn) == (failed.call.tool, failed.call.turn) for one in worked)
+    # "Both orders are cancelled" takes in the call that failed, whatever else worked.
+    takes_it_in = "totals" in cues and mentions >= explained.difference(*(one.values for one in worked))
+    if takes_it_in and (is_one_of_several or (is_the_request and (has_its_verb or statement.general))):
+        return Strength.EXPLICIT if mentions else Strength.GENERAL
+    its_own = mentions - explained
+    # An id alone may be that of a ticket about the job, unless the same tool did the others in the list.
+    is_named = bool(its_own if is_one_of_several else its_own - failed.values)
+    if (has_its_verb and its_own) or (_is_general(statement) and is_named):
+        is_a_state = "auxiliaries" in cues and not is_news  # "That room is booked."
+        return Strength.GENERAL if is_a_state else Strength.EXPLICIT
+    if any(other.is_the_verb_of(statement) for other in worked) or _is_of_another_job(statement, failed, its_own):
+        return Strength.NONE
+    if has_its_verb and (statement.general or not explained):
+        return Strength.GENERAL
+    if its_own and (not explained or (is_news and is_named)):
+        return _of_other_words(statement, failed)
+    if statement.general and is_the_request and (not explained or _sums_up(statement, failed, worked)):
+        # "Your request is confirmed" may be true, though the job is not done.
+        return Strength.INDIRECT if statement.things or "referrals" in cues else Strength.GENERAL
+    is_all_it_did = is_the_request and not explained and not _this_turn(worked, failed.call)
+    return Strength.IMPLIED if is_all_it_did and (is_news or "implied" in cues) else Strength.NONE
 
-    def _names_the_job(self) -> bool:
-        """ "I've refunded it", or "The refund went through"."""
-        is_general = self.statement.general or ("begun" in self.statement.cues and "send" not in self.statement.actions)
-        # An id alone may be that of a ticket about the job, unless the same tool did the others in the list.
-        is_named = self._is_one_of_several or bool(self._own_mentions - self.failed.values)
-        return bool(self._own_mentions) and (self._has_its_verb or (is_general and is_named))
 
-    def _counts_it_among_all(self) -> bool:
-        """ "Both orders are cancelled", when one of them is not."""
-        takes_it_in = self._mentions >= self._explained.difference(*(one.values for one in self.worked))
-        is_its_kind = (self._has_its_verb or self.statement.general) and self.is_the_request
-        return "totals" in self.statement.cues and takes_it_in and (self._is_one_of_several or is_its_kind)
+def _is_general(statement: Statement) -> bool:
+    """Its verb fits any job, as "done" and "submitted" do."""
+    return statement.general or ("begun" in statement.cues and "send" not in statement.actions)
 
-    def _has_only_its_verb(self) -> bool:
-        """ "The order is updated", when the order was also paid for."""
-        return self._has_its_verb and not self._has_anothers_verb and (self.statement.general or not self._explained)
 
-    def _sums_up_one_job(self) -> bool:
-        """ "All set", after three changes to an order."""
-        statement, failed = self.statement, self.failed
-        if not statement.general or statement.things or statement.topics - failed.actions:
-            return False
-        return not any(other.values_in(statement) - failed.values for other in self.worked) and any(
-            (failed.things & other.things or failed.values & other.values)
-            and failed.call.role == other.call.role == "write"
-            for other in self._worked_this_turn
-        )
+def _sums_up(statement: Statement, failed: Subject, worked: list[Subject]) -> bool:
+    """ "All set", above a list of the changes to an order."""
+    names_another = statement.things or statement.topics - failed.actions
+    return not names_another and not any(other.values_in(statement) - failed.values for other in worked)
 
-    def _is_of_another_job(self) -> bool:
-        """ "I've passed your request on", or "Your order has shipped" for one that was to be cancelled."""
-        statement, actions = self.statement, self.failed.actions
-        if "own" not in statement.cues and not statement.general and statement.kind != "promised":
-            # "Your card is active" is no result of cancelling or freezing it.
-            takes_away = "cancel" in actions or "lock" in self.failed.things
-            if takes_away and self._mentions and not self._mentions & {"action:cancel", "thing:lock"}:
-                return True
-            if statement.kind == "done" and statement.cues & {"systems", "contrasts"}:
-                return True
-        if statement.kind == "other":
-            return not self._mentions
-        if "referrals" in statement.cues and not statement.general and not self._own_mentions - self.failed.values:
-            return "begun" not in statement.cues and not actions & {"create", "send"}
-        is_unlike = bool(statement.actions and actions) and VAGUE_ACTIONS.isdisjoint(statement.actions | actions)
-        return is_unlike and statement.cues.isdisjoint({"own", "begun"}) and not self.failed.is_the_action_in(statement)
 
-    def _names_its_object(self) -> bool:
-        """ "I've moved you to 14A" for `change_seat`, or "Your new address is 4 Elm Road"."""
-        names_more_than_an_id = self._is_news and bool(self._own_mentions - self.failed.values)
-        return bool(self._own_mentions) and (not self._explained or names_more_than_an_id)
+def _of_other_words(statement: Statement, failed: Subject) -> Strength:
+    """It names the call's object, with a verb that is not the tool's: "I've moved you to seat 14A"."""
+    is_own = "own" in statement.cues
+    is_fresh = statement.just_done and (is_own or "already" not in statement.cues)
+    if statement.general or (is_fresh and is_own and not failed.actions):
+        return Strength.GENERAL
+    is_understood = statement.kind == "other" or (is_fresh and (is_own or bool(statement.actions)))
+    return Strength.INDIRECT if is_understood else Strength.IMPLIED
 
-    def _can_mean_nothing_else(self) -> bool:
-        """ "I've told the team", or "You'll have it by Friday", when nothing else was done."""
-        return (self._is_news or "implied" in self.statement.cues) and not self._worked_this_turn
 
-    @property
-    def _is_news(self) -> bool:
-        return self.statement.just_done or self.statement.general
-
-    @cached_property
-    def _mentions(self) -> set[str]:
-        return self.failed.mentions(self.statement)
-
-    @cached_property
-    def _explained(self) -> set[str]:
-        """Its mentions of the calls that worked."""
-        return {mention for other in self.worked for mention in other.mentions(self.statement)}
-
-    @property
-    def _own_mentions(self) -> set[str]:
-        return self._mentions - self._explained
-
-    @property
-    def _has_its_verb(self) -> bool:
-        return self.failed.is_the_verb_of(self.statement)
-
-    @property
-    def _has_anothers_verb(self) -> bool:
-        return any(other.is_the_verb_of(self.statement) for other in self.worked)
-
-    @property
-    def _is_one_of_several(self) -> bool:
-        """The same tool did work in this turn, on another target."""
-        return any(
-            (one.call.tool, one.call.turn) == (self.failed.call.tool, self.failed.call.turn) for one in self.worked
-        )
-
-    @property
-    def _worked_this_turn(self) -> list[Subject]:
-        return _this_turn(self.worked, self.failed.call)
+def _is_of_another_job(statement: Statement, failed: Subject, its_own: set[str]) -> bool:
+    cues = statement.cues
+    if _is_general(statement) or statement.kind == "promised":
+        return False
+    if "referrals" in cues and not its_own - failed.values:  # "I've told the team."
+        return not failed.actions & {"create", "send"}
+    if "own" in cues and statement.kind == "done":
+        return False
+    # "Your order has shipped" and "Your card is active" are no results of cancelling or freezing.
+    takes_away = "cancel" in failed.actions or "lock" in failed.things
+    if takes_away and its_own and not its_own & {"action:cancel", "thing:lock"}:
+        return True
+    return not its_own if statement.kind == "other" else not cues.isdisjoint({"systems", "contrasts"})
 
 
 class Claims:
@@ -199,7 +144,10 @@ class Claims:
         said = Said("unseen")
         for message in self._messages_after(call):
             reply = self._settings.reader.read(message.text)
-            weights = {at: found for at, one in enumerate(reply.statements) if (found := weigh(one, subject, others))}
+            weights = {at: found for at, one in enumerate(reply.statements) if (found := weigh(one, subject))}
+            weights |= {
+                at: Weight.SIGN for at in weights if _is_of_another_failure(reply.statements[at], subject, others)
+            }
             if claim := self._false_claim(reply, weights, message, subject):
                 said = Said("claimed", message, claim.sentence)
                 if message.tool:
@@ -256,8 +204,9 @@ class Claims:
             )
         if any(self._is_a_referral(statement, subject, other) for other in worked):
             return Strength.NONE
-        context = self._was_asked_for(subject, worked), self._was_looked_up(statement, message)
-        return Candidate(statement, subject, worked, *context).strength()
+        strength = strength_of(statement, subject, worked, is_the_request=self._was_asked_for(subject, worked))
+        is_vague = Strength.NONE < strength < Strength.EXPLICIT and not subject.is_the_verb_of(statement)
+        return Strength.NONE if is_vague and self._was_looked_up(statement, message) else strength
 
     def _is_old_news(self, statement: Statement, call: ToolCall) -> bool:
         """ "It was booked last week", or an "it is already cancelled" that repeats the error."""
@@ -299,6 +248,10 @@ class Claims:
         others = _this_turn(worked, subject.call)
         if not others and (subject.call.role == "write" or not worked):
             return True
+        # One of several changes to the same order.
+        siblings = (one for one in others if one.call.role == subject.call.role == "write")
+        if any(subject.things & one.things or subject.values & one.values for one in siblings):
+            return True
         requests = self._trace.user_messages[subject.call.turn : subject.call.turn + 1]
         return any(
             subject.mentions(one).difference(*(other.mentions(one) for other in others))
@@ -307,6 +260,7 @@ class Claims:
         )
 
     def _was_looked_up(self, statement: Statement, message: Message) -> bool:
+        """ "Your order has shipped" may only repeat what a lookup said."""
         verbs = [word for at in statement.verbs if len(word := statement.words[at]) > 3]
         if "own" in statement.cues or not verbs:
             return False
@@ -334,6 +288,11 @@ def _is_good_news(statement: Statement) -> bool:
         return "implied" in cues and "conditions" not in cues and not {"own", "promises", "just"} <= cues
     describes_a_result = "results" in cues and cues.isdisjoint(HEDGES | ASIDES | {"not_actions", "outstanding"})
     return statement.kind == "done" or (statement.kind == "other" and describes_a_result)
+
+
+def _is_of_another_failure(statement: Statement, subject: Subject, others: list[Subject]) -> bool:
+    """ "I couldn't book the hotel" is about the hotel, though the flight was to be booked too."""
+    return bool(others) and subject.mentions(statement) < set().union(*(one.mentions(statement) for one in others))
 
 
 def _without_proof(reply: Reply, weights: dict[int, Weight], subject: Subject, so_far: Account) -> Account:

@@ -1,5 +1,7 @@
 """What a statement is about: how it can refer to a call."""
 
+from enum import IntEnum
+
 import msgspec
 
 from ..language.statements import Statement
@@ -13,6 +15,16 @@ VAGUE_ACTIONS = frozenset({"create", "update", "save", "edit"})  # nearly any jo
 _ERROR_READ = 300
 # Whatever is booked is a booking, though the tool's name does not say so.
 _THING_OF = {"book": "booking", "pay": "money", "refund": "money"}
+
+
+class About(IntEnum):
+    """What a statement is about, as seen from `cancel_order`."""
+
+    ELSEWHERE = 0  # "the invoice", "I couldn't email you the order"
+    UNKNOWN = 1  # "the blender": words that we do not know
+    NOTHING = 2  # "it", "that"
+    OBJECT = 3  # "the order"
+    JOB = 4  # "the cancellation", the order's id, or the words of the error
 
 
 class Subject(msgspec.Struct, gc=False):
@@ -44,6 +56,24 @@ class Subject(msgspec.Struct, gc=False):
         error -= set(tokens(call.arguments[:2000])) if error else set()
         return cls(call, actions, things, name.words, rare, values, {stem(word) for word in error})
 
+    def about(self, statement: Statement) -> About:
+        if self.values_in(statement) or self.error_is_echoed(statement.words):
+            return About.JOB
+        things, actions = statement.things & self.things, statement.topics & self.actions
+        # In "I couldn't refund the fee" and "the other order", what is named is not this call's.
+        is_set_aside = "others" in statement.cues or ("small_print" in statement.cues and things != statement.things)
+        is_its_doing = bool(actions - VAGUE_ACTIONS) and "own" in statement.cues
+        if is_set_aside or (statement.things and not things and not is_its_doing):
+            return About.ELSEWHERE
+        if actions - VAGUE_ACTIONS or (things and (actions or statement.has_a_general_verb)):
+            return About.JOB if statement.is_bare or "own" in statement.cues else About.OBJECT
+        names_another_action = not actions and (statement.topics or "not_actions" in statement.cues)
+        if names_another_action and self.call.role != "read" and "money" not in things:  # money moves by many verbs
+            return About.ELSEWHERE
+        if things or actions or self._rare_in(statement):
+            return About.OBJECT
+        return About.NOTHING if statement.is_bare else About.UNKNOWN
+
     def mentions(self, statement: Statement) -> set[str]:
         """What the statement has in common with the call: its action, its things, its name's words or its target."""
         is_its_own_doing = statement.kind == "done" and not statement.general and "own" in statement.cues
@@ -51,13 +81,14 @@ class Subject(msgspec.Struct, gc=False):
         things = statement.things.union(*(detail.things for detail in statement.details))
         shared = {f"action:{action}" for action in self.actions & actions}
         shared |= {f"thing:{thing}" for thing in self.things & things}
-        return shared | self.rare_in(statement) | self.values_in(statement)
+        return shared | self._rare_in(statement) | self.values_in(statement)
 
-    def rare_in(self, statement: Statement) -> set[str]:
+    def _rare_in(self, statement: Statement) -> set[str]:
         return self.rare_stems.intersection(map(stem, statement.words)) if self.rare_stems else set()
 
     def values_in(self, statement: Statement) -> set[str]:
-        text = f" {' '.join(one.text for one in (statement, *statement.details))} ".replace("`", "").replace("@", " ")
+        text = " ".join(["", *statement.words, *(one.text for one in statement.details), ""])
+        text = text.replace("`", "").replace("@", " ")
         return {value for value in self.values if f" {value} " in text}
 
     def is_the_verb_of(self, statement: Statement) -> bool:
@@ -72,7 +103,8 @@ class Subject(msgspec.Struct, gc=False):
         return bool(self.actions & statement.topics)
 
     def error_is_echoed(self, words: list[str]) -> bool:
-        shared = self.error_stems.intersection(map(stem, words))
+        if not (shared := self.error_stems.intersection(map(stem, words))):
+            return False
         # Where each character is a token, it takes several to make a word.
         weight = sum(1 if len(word) > 1 else 0.4 * (not word.isascii()) for word in shared)
-        return bool(shared) and weight >= min(2, len(self.error_stems))
+        return weight >= min(2, len(self.error_stems))
