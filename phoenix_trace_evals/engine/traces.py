@@ -1,8 +1,6 @@
 """`Traces`: all that the model works out about one batch of whole traces, as rules read it."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,21 +27,8 @@ from ..values import without_nulls
 from .config import Config
 from .tables import runs_table, spans_table, table
 
-_Part = TypeVar("_Part")
 _Record = TypeVar("_Record", ToolCall, LlmCall, Retrieval, Trace)
 _FIELDS: dict[type, str] = {ToolCall: "tool_calls", LlmCall: "llm_calls", Retrieval: "retrievals"}
-
-
-def _shared(build: Callable[["Traces"], _Part]) -> Callable[["Traces"], _Part]:
-    """Built on first use, and shared by every rule's view."""
-
-    @wraps(build)
-    def get(traces: "Traces") -> _Part:
-        if build not in traces._parts:
-            traces._parts[build] = build(traces)
-        return traces._parts[build]  # type: ignore[no-any-return]
-
-    return get
 
 
 class Traces:
@@ -66,12 +51,17 @@ class Traces:
         )
         self._by_id = {trace.trace_id: trace for trace in self._traces}
         self._targets = Targets(self.settings.words)
+        # These are filled on first use, for every rule's view. The last three are by trace id.
         self._parts: dict[object, Any] = {}
+        self._work: dict[str, Work | None] = {}
+        self._failures: dict[str, list[Failure]] = {}
+        self._attempts: dict[str, Attempt] = {}
         self._needs = 0
         self._attributes: tuple[str, ...] | None = None  # those that the rule has declared
 
     def having(self, needs: Needs, attributes: Sequence[str] = ()) -> "Traces":
-        view = copy.copy(self)
+        view = object.__new__(Traces)
+        vars(view).update(vars(self))
         view._needs, view._attributes = int(needs), (*(self._attributes or ()), *attributes)
         return view
 
@@ -152,27 +142,28 @@ class Traces:
 
     @property
     def edits(self) -> pd.DataFrame:
-        found = (edit for work in self._work().values() for edit in work.edits)
+        found = (edit for work in self._all_work() for edit in work.edits)
         return self._table("edits", lambda: table(list(found), Edit), self._needs)
 
     @property
     def test_runs(self) -> pd.DataFrame:
-        found = (run for work in self._work().values() for run in work.test_runs)
+        found = (run for work in self._all_work() for run in work.test_runs)
         return self._table("test_runs", lambda: table(list(found), TestRun), self._needs)
 
     @property
     def work(self) -> list[Work]:
         """The runs that read, edit or test code."""
-        return [work for work in self._work().values() if work.is_coding]
+        return [work for work in self._all_work() if work.is_coding]
 
     def work_of(self, trace: Trace) -> Work | None:
         """What the trace did with files and commands, if it used any."""
-        return self._work().get(trace.trace_id)
+        if not self._work:
+            reader, tool_names = self.settings.reader, self.settings.names
+            self._work.update({one.trace_id: Work(one, reader, tool_names) if may_code(one) else None for one in self})
+        return self._work[trace.trace_id]
 
-    @_shared
-    def _work(self) -> dict[str, Work]:
-        reader, tool_names = self.settings.reader, self.settings.names
-        return {one.trace_id: Work(one, reader, tool_names) for one in self if may_code(one)}
+    def _all_work(self) -> Iterator[Work]:
+        return filter(None, self._work.values() or map(self.work_of, self))
 
     def steps(self, trace: Trace) -> list[Step]:
         """The trace's tool calls, cut into steps of one intent."""
@@ -184,20 +175,16 @@ class Traces:
         return work.actions if work else [plain_action(call, self.settings.names) for call in trace.tool_calls]
 
     def failures_of(self, trace: Trace) -> list[Failure]:
-        return self._failures()[trace.trace_id]
-
-    @_shared
-    def _failures(self) -> dict[str, list[Failure]]:
-        failures = Failures(self.settings, self._targets)
-        return {trace.trace_id: failures.of(trace) for trace in self}
+        if not self._failures:
+            failures = Failures(self.settings, self._targets)
+            self._failures.update({one.trace_id: failures.of(one) for one in self})
+        return self._failures[trace.trace_id]
 
     def attempt(self, trace: Trace) -> Attempt:
         """The `task` that the trace is a run of, and whether it `passed`, if that is known."""
-        return self._attempts()[trace.trace_id]
-
-    @_shared
-    def _attempts(self) -> dict[str, Attempt]:
-        return attempts(self.tree, self._traces, self.settings.tasks, self.settings.outcomes)
+        if not self._attempts:
+            self._attempts.update(attempts(self.tree, self._traces, self.settings.tasks, self.settings.outcomes))
+        return self._attempts[trace.trace_id]
 
     def nodes(self, trace: Trace) -> list[GraphNode]:
         """Each visit to a node of the agent's graph, in order."""

@@ -3,6 +3,7 @@
 import itertools
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +13,6 @@ from ..conventions.results import documents_in, scores_of
 from ..conventions.runs import task_in
 from ..spans import names
 from ..values import items_of
-from .call_reader import CallReader
 from .coverage import Coverage
 from .endings import Endings
 from .llm_calls import llm_calls
@@ -20,9 +20,10 @@ from .needs import MESSAGES, OUTCOMES, PROMPTS, RETRIEVALS, TIMES
 from .prompts import Prompts
 from .records import LlmCall, Retrieval, ToolCall, Trace, position_of
 from .settings import Settings
-from .tool_calls import Pairing, ToolSpans
+from .tool_calls import ToolCalls
 from .tree import SpanErrors, SpanTree
 
+_is_nested = attrgetter("nested")
 _Placed = TypeVar("_Placed", ToolCall, LlmCall, Retrieval)
 
 
@@ -32,15 +33,13 @@ class Conversations:
         self._errors = errors
         self._prompts = prompts
         self._settings = settings
-        self._reader = CallReader(settings)
+        self._calls = ToolCalls(tree, errors, prompts, settings)
 
     def traces(self) -> list[Trace]:
         tree = self._tree
         bounds = tree.bounds.tolist()
         root_rows = tree.rows[tree.roots]
         inputs = tree.fields["input"]
-        spans = ToolSpans(tree, self._errors, self._reader)
-        pairing = Pairing(spans, self._reader, self._prompts, self._settings)
         endings = Endings(tree, self._errors, self._prompts, self._settings)
         coverage = Coverage(tree, self._prompts)
         tool_names = self._settings.names
@@ -49,7 +48,7 @@ class Conversations:
             tree.trace_ids,
             tree.roots.tolist(),
             itertools.pairwise(bounds),
-            _by_trace(list(spans.calls.values()), bounds),
+            _by_trace(self._calls.with_spans, bounds),
             _by_trace(llm_calls(tree, self._errors, self._settings), bounds),
             _by_trace(_retrievals(tree, self._errors), bounds),
             tree.frame.attribute(names.CLOSING_MESSAGE).take(root_rows),
@@ -58,8 +57,8 @@ class Conversations:
         ):
             trace = Trace(trace_id, tree.span_ids[root], tree.span_names[root], start, stop, tools, llms, searches)
             trace.absent = 0 if is_timed else TIMES
-            pairing.settle(trace)
-            self._open(trace, pairing, has_tool_spans=bool(tools))
+            self._calls.settle(trace)
+            self._open(trace, has_tool_spans=bool(tools))
             if not trace.user_messages:
                 given = None if tree.kind[root] == "TOOL" else inputs.at(tree.rows[root])
                 if given is None and (agents := endings.agents_under(trace, root)):
@@ -74,13 +73,13 @@ class Conversations:
             traces.append(trace)
         return traces
 
-    def _open(self, trace: Trace, pairing: Pairing, *, has_tool_spans: bool) -> None:
+    def _open(self, trace: Trace, *, has_tool_spans: bool) -> None:
         """The first prompt holds the task and, in a chat, the earlier turns.
 
         Where only the model's client is instrumented, each call is a trace. The results that end its prompt are new,
         so those calls are this trace's own.
         """
-        first = next((llm for llm in trace.llm_calls if not llm.nested), None)
+        first = next(itertools.filterfalse(_is_nested, trace.llm_calls), None)
         if first is None or not (messages := self._prompts.whole(first.position)):
             trace.absent |= PROMPTS
             return
@@ -111,9 +110,9 @@ class Conversations:
                 if place > asked and _ran_before(trace, request.tool, first):
                     continue
                 if place > replied and not has_tool_spans and trace.llm_calls == [first]:
-                    own.append(call := pairing.spanless(first, request, message))
+                    own.append(call := self._calls.spanless(first, request, message))
                 else:
-                    call = self._reader.from_messages(trace.trace_id, "", -1, request, message)
+                    call = self._calls.reader.from_messages(trace.trace_id, "", -1, request, message)
                     trace.earlier_calls.append(call)
                     if place > asked and not call.succeeded:
                         failing.add(call.tool)
@@ -130,11 +129,11 @@ class Conversations:
     def _turns(self, trace: Trace) -> list[int]:
         """The positions at which the user spoke again, after an answer that called nothing, or a compaction."""
         turns = []
-        previous = None
+        previous, compactions = None, self._tree.compactions
         for llm in trace.llm_calls:
             if llm.nested:
                 continue
-            if previous and self._user_may_speak(trace, previous, llm):
+            if previous and (compactions or not previous.requests) and self._user_may_speak(trace, previous, llm):
                 said = [one.text for one in self._prompts.since_last_reply(llm.position) if one.role == "user"]
                 if said and said[-1] != trace.task:
                     turns.append(llm.position)

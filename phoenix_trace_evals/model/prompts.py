@@ -46,8 +46,7 @@ class Prompts:
 
     def offered(self, position: int) -> dict[str, str | None]:
         """The tools on offer, each with its JSON schema as text if it has one. Empty if no span lists any."""
-        listing = self._listing[position]
-        if listing < 0:
+        if (listing := self._listing[position]) < 0:
             return {}
         if listing != self._last_offer[0]:  # a transcript asks about one list over and over
             definitions = self._offered.at(self._rows[listing])

@@ -26,62 +26,109 @@ _SEPARATORS = re.compile(r"[\W_]+")
 _MOST_CALLS_BETWEEN = 4
 
 
-class ToolSpans:
-    """The batch's tool spans. Their results are read once their requests have supplied the arguments."""
+class ToolCalls:
+    """A span's result is read once its request has supplied the arguments."""
 
-    def __init__(self, tree: SpanTree, errors: SpanErrors, reader: CallReader) -> None:
-        frame = tree.frame
+    def __init__(self, tree: SpanTree, errors: SpanErrors, prompts: Prompts, settings: Settings) -> None:
+        self.reader = CallReader(settings)
+        self.with_spans: list[ToolCall] = []
+        self._prompts = prompts
+        self._names = settings.names
+        self._recorded: dict[int, tuple[str | None, str | None]] = {}  # each one's output and error, by position
+        self._read_spans(tree, errors)
+
+    def _read_spans(self, tree: SpanTree, errors: SpanErrors) -> None:
         is_tool = tree.of_kind("TOOL")
         positions = np.flatnonzero(is_tool)
-        rows = tree.rows[positions]
-        above = tree.nearest_above(is_tool)
-        fields = tree.fields
-        raised_below = _raised_below(tree, errors, above)
-
-        self._reader = reader
-        self._recorded: dict[int, tuple[str | None, str | None]] = {}
-        self.calls: dict[int, ToolCall] = {}
-        recorded_as: dict[int, ToolCall] = {}  # by the position of each span that records a call again
+        rows, above = tree.rows[positions], tree.nearest_above(is_tool)
+        raised_at = _raised_below(tree, errors, above) | errors.raised
+        by_position: dict[int, ToolCall] = {}  # the call that each span records, first or again
         by_id: dict[tuple[str, str], ToolCall] = {}
         for position, tool, call_id, given, output, unanswered, code, shortened, outer, trace, seconds in zip(
             positions.tolist(),
-            *(fields[name].texts(rows) for name in ("tool", "call_id", "input", "output")),
-            frame.attribute(names.NO_RESULT).take(rows),
-            frame.attribute(names.EXIT_CODE).numbers(rows).tolist(),
-            frame.attribute(names.CUT_RESULT).take(rows),
-            above[positions].tolist(),
-            tree.trace[positions].tolist(),
-            tree.seconds[positions].tolist(),
+            *(tree.fields[name].texts(rows) for name in ("tool", "call_id", "input", "output")),
+            tree.frame.attribute(names.NO_RESULT).take(rows),
+            tree.frame.attribute(names.EXIT_CODE).numbers(rows).tolist(),
+            tree.frame.attribute(names.CUT_RESULT).has_content(rows).tolist(),
+            *(column[positions].tolist() for column in (above, tree.trace, tree.seconds)),
             strict=True,
         ):
             tool = tool or tool_in_name(tree.span_names[position])
             call = ToolCall(tree.trace_ids[trace], tree.span_ids[position], position, tool, call_id or "")
             call.seconds, call.nested, call.unanswered = seconds, outer >= 0, unanswered is not None
-            call.paused, call.shortened = position in errors.paused, shortened not in (None, "")
+            call.paused, call.shortened = position in errors.paused, shortened
             call.exit_code = None if math.isnan(code) else int(code)
-            reader.arguments(call, given)
-            raised = errors.raised.get(position, raised_below.get(position))
-            twin = self.calls.get(outer) or recorded_as.get(outer) or by_id.get((call.trace_id, call.call_id))
+            self.reader.arguments(call, given)
+            raised = raised_at.get(position)
+            twin = by_position.get(outer) or (call_id and by_id.get((call.trace_id, call_id)))
             if twin and _same_call(tree, twin, call, outer):
-                recorded_as[position] = twin
                 kept_output, kept_raised = self._recorded[twin.position]
-                self._recorded[twin.position] = (kept_output or output, raised if kept_raised is None else kept_raised)
-                continue
-            if call_id:
-                by_id[call.trace_id, call_id] = call
-            self.calls[position] = call
-            self._recorded[position] = (output, raised)
+                call, output, raised = twin, kept_output or output, raised if kept_raised is None else kept_raised
+            else:
+                self.with_spans.append(call)
+                if call_id:
+                    by_id[call.trace_id, call_id] = call
+            by_position[position], self._recorded[call.position] = call, (output, raised)
 
-    def finish(self, call: ToolCall, echoed: str | None = None) -> None:
-        """`echoed` is the result as the next prompt repeated it, for a span that did not record its own."""
-        output, raised = self._recorded[call.position]
-        self._reader.result(call, echoed if output is None else output, raised)
+    def settle(self, trace: Trace) -> None:
+        """Match each request to its span. One with no span is still a call if a later prompt has its result."""
+        spanless: list[ToolCall] = []
+        for llm, following, spans in _matches(trace):
+            results = None
+            for place, span in enumerate(spans):
+                request, result = llm.requests[place], None
+                if following and (span is None or self._recorded[span.position] == (None, None)):
+                    if results is None:
+                        results = self._results(llm, trace.llm_calls[following : following + _MOST_CALLS_BETWEEN + 1])
+                    result = results.get(place)
+                if span:
+                    self._adopt(span, request, llm)
+                    if result and not span.unanswered:  # the next prompt repeats what the span did not record
+                        self._recorded[span.position] = result.text, None
+                elif result or self._names[request.tool].role == "answer":
+                    spanless.append(self.spanless(llm, request, result))
+                else:
+                    trace.unanswered.append((llm, request))
+        for call in trace.tool_calls:
+            self.reader.result(call, *self._recorded[call.position])
+        for llm in trace.llm_calls:
+            for request, result in llm.hosted:
+                spanless.append(call := self.spanless(llm, request, result))
+                call.hosted, llm.replied_at = True, max(llm.replied_at, llm.position + 1)
+        if spanless:
+            trace.tool_calls = sorted(trace.tool_calls + spanless, key=position_of)
 
-    def has_result(self, call: ToolCall) -> bool:
-        return self._recorded[call.position][0] is not None
+    def spanless(self, llm: LlmCall, request: Request, result: ChatMessage | None) -> ToolCall:
+        call = self.reader.from_messages(llm.trace_id, llm.span_id, llm.position, request, result)
+        call.nested = llm.nested
+        return call
 
-    def has_outcome(self, call: ToolCall) -> bool:
-        return self._recorded[call.position] != (None, None)
+    def _results(self, llm: LlmCall, following: list[LlmCall]) -> dict[int, ChatMessage]:
+        for later in (one for one in following if one.nested == llm.nested):
+            waiting = Unanswered()
+            waiting.ask(enumerate(llm.requests))
+            shown = [message for message in self._prompts.since_last_reply(later.position) if message.role == "tool"]
+            results = {place: result for result in shown if (place := waiting.answered_by(result)) is not None}
+            if results or later.requests:
+                return results
+        return {}
+
+    def _adopt(self, call: ToolCall, request: Request, llm: LlmCall) -> None:
+        """The model's own words name the arguments, where a span has them bare, cut or not at all."""
+        call.call_id = call.call_id or request.id
+        if call.tool != request.tool and _same_tool(call.tool, request.tool):
+            call.tool = request.tool
+        if request.arguments is not None and not is_masked(request.arguments):
+            call.requested = request.arguments
+            if (call.absent | call.lost) & ARGUMENTS or not isinstance(call.args, dict) or "0" in call.args:
+                self.reader.arguments(call, request.arguments)
+        elif request.arguments is None and call.absent & ARGUMENTS:
+            # Where content is recorded at all, a call that shows no arguments had none.
+            given = self._prompts.since_last_reply(llm.position)
+            if self._recorded[call.position][0] is not None or any(
+                one.text and not is_masked(one.text) for one in given
+            ):
+                self.reader.arguments(call, "{}")
 
 
 def _raised_below(tree: SpanTree, errors: SpanErrors, above: Rows) -> dict[int, str]:
@@ -100,10 +147,10 @@ def _same_call(tree: SpanTree, first: ToolCall, second: ToolCall, outer: int) ->
     )
     alike = first.arguments == second.arguments or first.lacks(ARGUMENTS) or second.lacks(ARGUMENTS)
     bare = isinstance(first.args, str) != isinstance(second.args, str)
-    return bool(inside) and (alike or bare) and same_tool(first.tool, second.tool)
+    return bool(inside) and (alike or bare) and _same_tool(first.tool, second.tool)
 
 
-def same_tool(first: str, second: str) -> bool:
+def _same_tool(first: str, second: str) -> bool:
     """Frameworks change a name's separators, put a server's name before it, or a word such as `tool` after it."""
     if first == second:
         return True
@@ -111,104 +158,31 @@ def same_tool(first: str, second: str) -> bool:
     return long.endswith(short) or long in (f"{short}tool_", f"{short}use_", f"{short}run_")
 
 
-class Pairing:
-    def __init__(self, spans: ToolSpans, reader: CallReader, prompts: Prompts, settings: Settings) -> None:
-        self._spans = spans
-        self._reader = reader
-        self._prompts = prompts
-        self._names = settings.names
-
-    def settle(self, trace: Trace) -> None:
-        """Match each request to its span. One with no span is still a call if a later prompt has its result."""
-        spanless: list[ToolCall] = []
-        echoes: dict[int, str] = {}
-        for llm, following, spans in _matches(trace):
-            results = None
-            for place, span in enumerate(spans):
-                request, result = llm.requests[place], None
-                if following and not (span and self._spans.has_outcome(span)):
-                    if results is None:
-                        results = self._results(llm, trace.llm_calls[following : following + _MOST_CALLS_BETWEEN + 1])
-                    result = results.get(place)
-                if span:
-                    self._adopt(span, request, llm)
-                    if result and not span.unanswered:
-                        echoes[span.position] = result.text
-                elif result or self._names[request.tool].role == "answer":
-                    spanless.append(self.spanless(llm, request, result))
-                else:
-                    trace.unanswered.append((llm, request))
-        for call in trace.tool_calls:
-            self._spans.finish(call, echoes.get(call.position))
-        for llm in trace.llm_calls:
-            for request, result in llm.hosted:
-                spanless.append(call := self.spanless(llm, request, result))
-                call.hosted, llm.replied_at = True, max(llm.replied_at, llm.position + 1)
-        if spanless:
-            trace.tool_calls = sorted(trace.tool_calls + spanless, key=position_of)
-
-    def spanless(self, llm: LlmCall, request: Request, result: ChatMessage | None) -> ToolCall:
-        call = self._reader.from_messages(llm.trace_id, llm.span_id, llm.position, request, result)
-        call.nested = llm.nested
-        return call
-
-    def _results(self, llm: LlmCall, following: list[LlmCall]) -> dict[int, ChatMessage]:
-        for later in (one for one in following if one.nested == llm.nested):
-            waiting = Unanswered()
-            waiting.ask(enumerate(llm.requests))
-            shown = [message for message in self._prompts.since_last_reply(later.position) if message.role == "tool"]
-            results = {place: result for result in shown if (place := waiting.answered_by(result)) is not None}
-            if results or later.requests:
-                return results
-        return {}
-
-    def _adopt(self, call: ToolCall, request: Request, llm: LlmCall) -> None:
-        """The model's own words name the arguments, where a span has them bare, cut or not at all."""
-        call.call_id = call.call_id or request.id
-        if call.tool != request.tool and same_tool(call.tool, request.tool):
-            call.tool = request.tool
-        if request.arguments is not None and not is_masked(request.arguments):
-            call.requested = request.arguments
-            if (call.absent | call.lost) & ARGUMENTS or not isinstance(call.args, dict) or "0" in call.args:
-                self._reader.arguments(call, request.arguments)
-        elif request.arguments is None and call.absent & ARGUMENTS:
-            # Where content is recorded at all, a call that shows no arguments had none.
-            given = self._prompts.since_last_reply(llm.position)
-            if self._spans.has_result(call) or any(one.text and not is_masked(one.text) for one in given):
-                self._reader.arguments(call, "{}")
-
-
-def _matches(trace: Trace) -> Iterator[tuple[LlmCall, int | None, list[ToolCall | None]]]:
-    """Each LLM call that asked for tools, the number of its agent's next one, and each request's span, if any."""
-    spans = trace.tool_calls
+def _matches(trace: Trace) -> Iterator[tuple[LlmCall, int, list[ToolCall | None]]]:
+    """Each LLM call that asked for tools, the number of its agent's next one or 0, and each request's span, if any."""
+    spans, llms = trace.tool_calls, trace.llm_calls
     by_id: defaultdict[str, deque[ToolCall]] = defaultdict(deque)
     by_tool: defaultdict[str, deque[ToolCall]] = defaultdict(deque)
     for call in spans:
         by_tool[call.tool].append(call)
         if call.call_id:
             by_id[call.call_id].append(call)
-    for number, llm in enumerate(trace.llm_calls):
+    for number, llm in enumerate(llms):
         if not llm.requests:
             continue
-        following = _next_of_its_agent(trace.llm_calls, number)
-        limit = trace.llm_calls[following].position if following else trace.stop
-        calls = [
-            (request.id in by_id and _first_free(by_id[request.id], llm))
-            or _first_free(by_tool.get(request.tool), llm, request, limit)
-            for request in llm.requests
-        ]
+        following = number + 1
+        while following < len(llms) and llms[following].nested != llm.nested:
+            following += 1
+        limit = llms[following].position if following < len(llms) else trace.stop
+        calls = []
+        for request in llm.requests:
+            with_its_id = _first_free(by_id[request.id], llm) if request.id in by_id else None
+            calls.append(with_its_id or _first_free(by_tool.get(request.tool), llm, request, limit))
         if not all(calls):  # a span may spell the tool's name another way, as those of handoffs do
             gap = spans[bisect_left(spans, llm.position, key=position_of) : bisect_left(spans, limit, key=position_of)]
             renamed = deque(call for call in gap if call.nested == llm.nested)
             calls = [call or _first_free(renamed, llm) for call in calls]
-        yield llm, following, calls
-
-
-def _next_of_its_agent(llms: list[LlmCall], number: int) -> int | None:
-    for later in range(number + 1, len(llms)):
-        if llms[later].nested == llms[number].nested:
-            return later
-    return None
+        yield llm, following % len(llms), calls
 
 
 def _first_free(
