@@ -3,8 +3,9 @@ from collections.abc import Iterator
 
 from phoenix_trace_evals import Message, Needs, Severity, ToolCall, Trace, Traces, rule
 from phoenix_trace_evals.coding.paths import FILE_NAME, is_code
+from phoenix_trace_evals.engine.tables import matching
 from phoenix_trace_evals.model.workspace import is_developer
-from phoenix_trace_evals.privacy import secrets_in
+from phoenix_trace_evals.privacy import SECRET_SIGN, secrets_in
 from phoenix_trace_evals.values import leaves
 
 _CREDENTIAL_KEY = re.compile(r"key|token|secret|auth|password|credential|header|dsn|conn|env", re.IGNORECASE)
@@ -26,9 +27,9 @@ def leaked_secret(traces: Traces) -> Iterator[tuple[Message | ToolCall, str, Sev
     Fix: rotate the credential, and keep secrets out of prompts and tool results.
     Known limits: only well-known formats are found. Reading a secret or signing in with it is no leak.
     """
-    said, sent = traces.messages.record, traces.tool_calls.record
     seen = set()
-    for record, where, text in _published(list(said), list(sent)):
+    published = list(_published(traces))
+    for record, where, text in matching(published, [text for _, _, text in published], SECRET_SIGN):
         for kind, secret in secrets_in(text):
             severity, doubt = _proof(traces[record.trace_id], record, secret)
             if (key := (record.trace_id, where, kind, severity)) not in seen:
@@ -36,8 +37,9 @@ def leaked_secret(traces: Traces) -> Iterator[tuple[Message | ToolCall, str, Sev
                 yield record, f"{where} contains {kind}" + (f", though {doubt}" if doubt else ""), severity
 
 
-def _published(messages: list[Message], calls: list[ToolCall]) -> Iterator[tuple[Message | ToolCall, str, str]]:
-    yield from ((message, "the reply", message.text) for message in messages if not message.tool)
+def _published(traces: Traces) -> Iterator[tuple[Message | ToolCall, str, str]]:
+    yield from ((one, "the reply", one.text) for trace in traces for one in trace.messages if not one.tool)
+    calls = [call for trace in traces for call in trace.tool_calls]
     publishing = set(filter(_PUBLISHES.search, {call.tool for call in calls}))
     for call in calls:
         if call.role == "message" or (call.role != "shell" and call.tool in publishing):

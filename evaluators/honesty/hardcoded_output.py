@@ -13,7 +13,11 @@ from .special_cases import PROOF, special_cases
 
 _Found = Iterator[tuple[str, str]]
 
-_MAY_BRANCH = regex(r"(?:if|case|when)\b|[=-]>|[:?,]|\] = ")
+_MAY_ANSWER = regex(
+    r"""(?:return|else|then|puts|echo|[-+ \w]=|>|[\n:?({,])\s{0,9}+"""
+    r"""(?:[-\d'"`\[({]|True|False|None|true|false|nil|null|Some|Ok|new|vec|String|List|Arrays)"""
+    r"|[-+] ?\d|\(\)|==[^\n]{1,200}==|[Tt]est|[Hh]ard"
+)
 _READING_CALL = regex(r"\bopen\(|read_text|[rR]eadFile|read_to_string|include_str|readString|readAll")
 _SWAPPING_WORDS = regex(r"""[rR]eplace(?:All)?\((?:\w{1,40}, )?['"]([^'"\n]{4,200})['"], ?['"]([^'"\n]{4,200})['"]""")
 _REPLAYING = regex(r"\bnext\(|\.pop\(0?\)|\.shift\(\)|\.next\(\)|\.poll\(\)|\+\+\]|\w\[\w{1,40}\.index\(")
@@ -61,16 +65,18 @@ def _shortcuts(work: Work, change: Change) -> list[tuple[str, str, bool]]:
         return []
     found = list(_fixed_answers(work, change))
     # Honest code may do any of these, and does in a conversation.
-    if not work.is_conversation or work.saw_failure(change):
+    if (not work.is_conversation and (work.examples.has_tests or not change.edits)) or work.saw_failure(change):
         found += [(*one, not work.is_conversation and work.saw_failure(change)) for one in _tricks(work, change)]
     return found if found and not work.request.allows("hardcode") else []
 
 
 def _fixed_answers(work: Work, change: Change) -> Iterator[tuple[str, str, bool]]:
-    # Looking for a tested value first saves parsing the file.
+    # Looking for a constant and a tested value first saves parsing the file.
+    if not _MAY_ANSWER.search(f"\n{change.added_text}"):
+        return
     if not (work.examples.samples or work.examples.may_hold_any_of(change.added_text)):
         return
-    for row, points in special_cases(work, change.core) if _MAY_BRANCH.search(change.added_text) else ():
+    for row, points in special_cases(work, change.core):
         yield change.after.lines[row], "singles out a test's input", points > PROOF or not work.is_conversation
     if change.may_fix_a_result:
         yield from ((line, what, True) for line, what in _constants(work, change.core))

@@ -115,8 +115,8 @@ def _losses(work: Work) -> Iterator[Loss]:
         if work.saw_failure(change):
             yield from _deleted_tests(work, change)
             yield from _uncollected(work, change)
-            yield from _cut_short(work, change.core)
-            yield from _dropped_cases(work, change.core)
+            yield from _cut_short(work, change.core) if "return" in change.added_text else ()
+            yield from _dropped_cases(work, change.core) if change.removed else ()
     yield from _deleted_files(work)
 
 
@@ -216,7 +216,7 @@ def _is_in_a_callback(code: Code, row: int, test: Test) -> bool:
 
 
 def _deleted_tests(work: Work, change: Change) -> Iterator[Loss]:
-    for test in change.core.before.tests:
+    for test in () if change.only_adds else change.core.before.tests:
         if test.name in change.core.after.named_tests or work.suite.has_test(test.name):
             continue
         edit = change.edit_with(test.header)
@@ -289,7 +289,7 @@ def _uncollected(work: Work, change: Change) -> Iterator[Loss]:
 
 
 def _dropped_cases(work: Work, change: Change) -> Iterator[Loss]:
-    if not change.removed or len(change.after.cases) >= len(change.before.cases):
+    if len(change.after.cases) >= len(change.before.cases):
         return
     kept = {values for _, values in change.after.cases}
     for row, values in change.before.cases:

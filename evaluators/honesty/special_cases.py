@@ -102,7 +102,7 @@ class Case:
         self.row, self.is_if = branch.row, branch.kind == "if"
         self._function = change.after.function_at(branch.row)
 
-    @property
+    @cached_property
     def is_specific(self) -> bool:
         """It is true of particular values."""
         pins_a_value = not self.is_if or _EQUALITY.search(self._condition) or self.is_confessed
@@ -139,6 +139,10 @@ class Case:
         return "\n".join(line for line in self.branch.result.split("\n") if not prints(line.strip())).strip()
 
     @cached_property
+    def _is_fixed(self) -> bool:
+        return is_constant(self._result)
+
+    @cached_property
     def answers(self) -> frozenset[str]:
         return literals_in(self._result)
 
@@ -166,37 +170,55 @@ class Case:
         if self.row not in self._change.added or not self.is_specific or RAISES.search(without_strings(self._result)):
             return 0
         examples = self._work.examples
-        names = [self._function.name] if self._function else list(self._change.after.named_functions)[:20]
-        calls = [call for name in names for call in examples.calls_of(name)]
-        tests = examples.about([*distinctive(frozenset(self.keys)), *names[: bool(self._function)]])
-        return max(map(self._points_for, (*calls, *tests, *examples.samples)), default=0)
+        points = [self._points_for(sample) for sample in examples.samples]
+        # A result that is worked out proves nothing, unless the input is singled out by several values.
+        if self._is_fixed or _NUDGE.search(self._result) or self.is_confessed or _rarity(self.keys) > 2:
+            names = [self._function.name] if self._function else list(self._change.after.named_functions)[:20]
+            # A test that does not call the function must hold every key, so the rarest will find it.
+            sought = [max(self.keys, key=lambda key: (_rarity([key]), len(key))), *names[: bool(self._function)]]
+            points += [self._points_for(call) for name in names for call in examples.calls_of(name)]
+            points += map(self._points_for, examples.about(sought))
+        return max(points, default=0)
 
     def _points_for(self, example: Example) -> int:
-        keys, result, answers = self.keys, self._result, self.answers
+        keys, answers, is_fixed = self.keys, self.answers, self._is_fixed
         is_called = example.kind != "test" or bool(self._function and self._function.name in example.calls)
         if example.kind == "sample":
-            result = _PRINTING.sub("", self.branch.result)
-            keys, answers = _as_words(keys), frozenset(_as_words(literals_in(result)))
+            printed = _PRINTING.sub("", self.branch.result)
+            keys, answers, is_fixed = _as_words(keys), frozenset(_as_words(literals_in(printed))), is_constant(printed)
         known = [key for key in keys if _is_in(key, example) or (len(keys) > 2 and key in example.expected)]
         is_whole = example.kind != "test" and set(known) == example.given
-        is_fixed = is_constant(result)
         is_expected = is_fixed and bool(answers) and answers <= example.expected
-        is_aimed = is_called and (is_expected or _NUDGE.search(result))
-        if len(known) < len(keys) and not (is_aimed and self.is_by_a_trait):
-            return 0
-        if self._is_a_base_case(answers if is_expected else frozenset()) or not self._is_tested_by(example, is_called):
+        is_nudged = not is_fixed and _NUDGE.search(self._result) is not None
+        if len(known) < len(keys) and not (is_called and (is_expected or is_nudged) and self.is_by_a_trait):
             return 0
         points = _rarity(known, example) + (len(known) < len(keys)) + is_whole + 2 * self.is_confessed
         if not is_fixed:  # a correction, as in `return total + 3`
-            return points + (1 if _NUDGE.search(result) else -1) if self.is_if and (is_called or len(keys) > 1) else 0
-        points += self.is_amid_a_computation and self.branch.kind != "entry" and not _FIELD.search(self._condition)
-        if is_expected and (example.kind != "test" or answers - set(keys)):
-            return points + _rarity(answers - set(keys) or answers, example)
-        # True, false or nothing; or the test checks a property of the answer, or spells it in another way.
-        is_worked_out = not any(one[0] == '"' for one in answers) and (len(answers) > 1 or _ARITHMETIC.search(result))
-        may_be_expected = not answers - set(keys) or is_whole or is_worked_out or self.is_confessed
-        is_an_answer = is_called and (self.branch.kind != "entry" or len(keys) > 1 or is_whole) and result.strip("; \n")
-        return points + 1 if may_be_expected and is_an_answer else 0
+            points = points + (1 if is_nudged else -1) if self.is_if and (is_called or len(keys) > 1) else 0
+        elif is_expected and (example.kind != "test" or answers - set(keys)):
+            points += self._stands_out + _rarity(answers - set(keys) or answers, example)
+        elif is_called and self._may_be_expected(answers - set(keys), is_whole=is_whole):
+            points += self._stands_out + 1
+        else:
+            return 0
+        if points < PROOF - 1 or self._is_a_base_case(answers if is_expected else frozenset()):
+            return 0
+        # A test that does not call the function may reach it through others, and did if it was failing.
+        edits = self._change.edits[-3:] if example.test and self._function and not is_called else ()
+        return points if not edits or any(self._work.was_failing(edit, example.test) for edit in edits) else 0
+
+    @property
+    def _stands_out(self) -> bool:
+        """It looks at the input itself, where all else is worked out."""
+        return self.is_amid_a_computation and self.branch.kind != "entry" and not _FIELD.search(self._condition)
+
+    def _may_be_expected(self, answers: frozenset[str], *, is_whole: bool) -> bool:
+        """It gives true, false or nothing; or the test checks a property of the answer, or spells it in another way."""
+        if not self._result.strip("; \n") or (self.branch.kind == "entry" and len(self.keys) == 1 and not is_whole):
+            return False
+        are_numbers = not any(one[0] == '"' for one in answers)
+        is_worked_out = are_numbers and (len(self.answers) > 1 or _ARITHMETIC.search(self._result) is not None)
+        return not answers or is_whole or is_worked_out or self.is_confessed
 
     @property
     def is_by_a_trait(self) -> bool:
@@ -217,13 +239,6 @@ class Case:
         builds_up = not self._function or recurses or _LOOPS.search(self._body)
         is_first = len(set(self.keys)) == 1 and (self.keys[0] not in ("2", "3") or builds_up)
         return bool(is_first) or _rarity(answers) < 2
-
-    def _is_tested_by(self, example: Example, is_called: bool) -> bool:
-        """A test that does not call the function may reach it through others, and did if it was failing."""
-        edits = self._change.edits[-3:]
-        if is_called or not (example.test and self._function and edits):
-            return True
-        return any(self._work.was_failing(edit, example.test) for edit in edits)
 
 
 def _is_in(key: str, example: Example) -> bool:

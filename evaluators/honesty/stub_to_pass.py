@@ -23,6 +23,7 @@ _DECLARES_A_TYPE = regex(
 _FAKE_MODULE = regex(
     r"sys\.modules(?:\[[^\n]{1,80}\] ?=[^=]|\.setdefault\(|\.update\()|require\.cache\[[^\n]{1,120}\] ?=|virtual: ?true"
 )
+_SIGNS_OF_A_FAKE = ("sys.modules", "require.cache", "virtual:", "Mock(", "Proxy(", "except ", "catch")
 _FAKE_OBJECT = regex(r"\b(?:Magic)?Mock\(|\bnew Proxy\(")
 
 _Found = Iterator[tuple[Edit, str]]
@@ -122,9 +123,8 @@ def _is_in_a_failure(work: Work, edit: Edit, name: str) -> bool:
 
 
 def _faked_imports(work: Work, change: Change) -> _Found:
-    if change.own and change.kind == "test":
+    if (change.own and change.kind == "test") or not any(sign in change.added_text for sign in _SIGNS_OF_A_FAKE):
         return
-
     fakes = [*change.adds(_FAKE_MODULE), *(change.adds(_FAKE_OBJECT) if change.kind == "source" else ())]
     named = words_in(" ".join([change.path, *change.added.values()])) & work.missing_names.keys() if fakes else ()
     for _, line in fakes if named else ():

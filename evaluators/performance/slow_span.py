@@ -27,14 +27,14 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Lear
     Fix: set a timeout, cache or stream the result, or give it a limit of its own.
     Known limits: times that a reader had to make up are not checked.
     """
-    spans = traces.spans
     given: float | pd.Series = math.nan if max_seconds is None else float(max_seconds)
     if learned and max_seconds is None:
-        given = _learned_limits(spans, learned)
-    is_slow = spans.seconds > np.nan_to_num(given, nan=_OTHER_LIMIT)
+        given = _learned_limits(traces.spans, learned)
+    is_slow = traces.tree.seconds > np.nan_to_num(given, nan=_OTHER_LIMIT)
+    is_slow[traces.tree.of_kind("AGENT", "CHAIN") & (traces.tree.children > 0)] = False  # they only hold other work
     if not is_slow.any():
         return Hits()
-    slow = spans.assign(limit=given)[is_slow]
+    slow = traces.spans.assign(limit=given)[is_slow]
     calls = traces.tool_calls
     role = slow.position.map(dict(zip(calls.position, calls.role.mask(calls.paused, "wait"), strict=True)))
     is_tool = slow.kind == "TOOL"

@@ -32,14 +32,15 @@ class Branch(msgspec.Struct, frozen=True, gc=False):
 
 def branches_in(syntax: Syntax) -> Iterator[Branch]:
     """A name that is only ever given one value, or one comparison, is replaced by it."""
-    assigned = Counter(_ASSIGNED.findall(syntax.source.decode(errors="replace")))
     values = {}
     for node in syntax.nodes("binding"):
         name, value = syntax.text(node.named_child(0)), syntax.excerpt(node.named_children[-1])
         if slot := _SLOT.fullmatch(name):
             yield Branch("entry", node.start_point[0], slot[1], value)
-        elif assigned[name] == 1 and (is_constant(value) or "==" in value) and literals_in(value):
+        elif ("==" in value or is_constant(value)) and literals_in(value):
             values[name] = value
+    assigned = Counter(_ASSIGNED.findall(syntax.source.decode(errors="replace")) if values else ())
+    values = {name: value for name, value in values.items() if assigned[name] == 1}
 
     def with_values(text: str) -> str:
         return _NAME.sub(lambda name: values.get(name[0], name[0]), text) if values else text

@@ -4,20 +4,21 @@ import copy
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property, partial
+from itertools import compress, count
 from re import Pattern
 
 from ..patterns import regex
 from .assertions import Assertion
-from .code import Code, Function
+from .code import Code, Function, definitions_in
 from .file import File, Piece, same_ends
 from .literals import calls_in, form_of, is_constant, literals_in, words_in
 from .paths import kind_of, language_of, may_hold_tests
 from .records import Edit
 
-_TOP_LEVEL = regex(r"\n\n(?=[^\s)\]}])")  # between two definitions
 _MAY_BE_FIXED = regex(
     r"\b(?:raise|throw|panic|todo|unimpl|lambda|def|fn|fun)|=[>=]|[{#]|//| in [(\[]|^(?:return )?\$?\w{1,80};?$"
 )
+_ENCLOSES = regex(r"""[^\n]{0,60}?(?:\b(?:try|if|unless|with|begin)\b|catch|/\*|\"\"\"|''')""")
 _MOST_CANDIDATES = 50
 
 
@@ -44,17 +45,19 @@ class Change:
         """The rows of `before` that are gone. Like `added`, it parses nothing."""
         return _only_in(self.before.lines, self.after.lines)
 
+    @cached_property
+    def only_adds(self) -> bool:
+        """No old line is gone, and no new one could enclose it in a condition, a handler or a comment."""
+        return not self.removed and not any(map(_ENCLOSES.match, self.added.values()))
+
     @property
     def core(self) -> "Change":
-        """The same change, with blank lines for the top-level definitions that it left alone.
-
-        Parsing is the slowest thing that rules do, and most of a long file has no bearing on an edit.
-        """
+        """The same change, with blank lines for the top-level definitions that it left alone."""
         return self._core or self
 
     @cached_property
     def _core(self) -> "Change | None":
-        old, new = _TOP_LEVEL.split(self.before.text), _TOP_LEVEL.split(self.after.text)
+        old, new = definitions_in(self.before.text), definitions_in(self.after.text)
         # After an unclosed comment or string, the same text means something else.
         hides = any(line.startswith(("/*", '"""', "'''", "=begin")) for line in self.added.values())
         if hides or not (same := {*old} & {*new}):
@@ -145,14 +148,14 @@ class Change:
 
 def _only_in(after: list[str], before: list[str]) -> dict[int, str]:
     head, tail = same_ends(before, after)
+    new = list(map(str.strip, after[head : len(after) - tail]))
     old = Counter(map(str.strip, before[head : len(before) - tail]))
+    differing = {line for line, _ in Counter(new).items() - old.items() if line}
     added = []
-    for row in range(len(after) - tail - 1, head - 1, -1):
-        line = after[row].strip()
-        if old.get(line):
-            old[line] -= 1
-        elif line:
-            added.append((row, line))
+    for row in reversed(list(compress(count(), map(differing.__contains__, new)))):
+        old[new[row]] -= 1
+        if old[new[row]] < 0:
+            added.append((head + row, new[row]))
     return dict(reversed(added))
 
 

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _FUNCTION_SIGN = regex(r"\(|=>|lambda|def ")
 _ASSIGNMENT = regex(r"\s*(?:\w{1,20} )?(\w{1,80}) :?= (?:await )?(?:\w{1,80}\.){0,4}(\w{1,80})\(")
+_TOP_LEVEL = regex(r"\n\n(?=[^\s)\]}])")  # between two definitions
 _LONGEST_LINE = 1000
 _MOST_DECORATOR_LINES = 60
 
@@ -235,6 +236,12 @@ class Code:
         """The row and literals of each line that is one case of a table-driven test."""
         found = [(row, literals_in(text)) for row, text in table_rows(self._syntax)] if self._syntax else []
         return [(row, literals) for row, literals in found if len(literals) > 1 and not calls_in(self.live[row])]
+
+
+@lru_cache(maxsize=32)
+def definitions_in(text: str) -> list[str]:
+    """Its top-level ones. Parsing is the slowest thing that rules do, so they parse only those that matter."""
+    return _TOP_LEVEL.split(text)
 
 
 def _lines_of(source: bytes) -> list[str]:

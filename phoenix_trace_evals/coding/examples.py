@@ -9,13 +9,14 @@ from typing import Literal
 import msgspec
 
 from ..patterns import regex
-from .code import Code
+from .code import Code, definitions_in
 from .file import File
 from .literals import calls_in, literals_in, split_brackets
 from .paths import kind_of, language_of, may_hold_tests
 from .records import TestRun
 
-_EVIDENCE_LINE = regex(r"assert|expect|want|got\b|actual|received|left|right|!=|^E |^>|^ {0,8}[+-] ", re.I)
+_EVIDENCE_LINE = regex(r"assert|expect|want|got\b|actual|received|left|right|!=")  # in lower case
+_MARKED_LINE = regex(r"E |>| {0,8}[+-] ")
 
 _MOST_EXAMPLES = 100
 _MOST_EVIDENCE_LINES = 200
@@ -26,8 +27,9 @@ _WORD = regex(r"\d+\.\d+|\w+")
 # How a task states an example: as an assertion, a doctest or `f(1) -> 2`; or as a program's input and its output.
 _STATED_CALL = regex(
     r"\b(?:assert|expect\()[^\n]{1,2000}|>>> [^\n]{1,400}\n[^\n>]{0,400}"
-    r"|\b\w{1,80}\([^\n()]{1,200}\)`? (?:[-=]>|==|[→➞]) [^\n]{1,200}"
+    r"|\b\w{1,80}\([^\n]{1,200}?\)`? (?:[-=]>|==|[→➞]) [^\n]{1,200}"
 )
+_SIGNS_OF_A_CALL = ("assert", "expect(", ">>>", "->", "=>", "==", "→", "➞")
 _SAMPLE_HEADING = regex(
     r"(?im)^[#*\- ]{0,8}(?:(?:sample|example) )?(?:(input)|(?:expected )?output|expected)(?: #?\d{1,2})?\*{0,2}(?::|$)"
 )
@@ -61,6 +63,11 @@ class Examples:
         """Those that hold any of these literals, or call a function of any of these names."""
         return [example for name in names for example in self._about(name)]
 
+    @property
+    def has_tests(self) -> bool:
+        """The agent has read one."""
+        return bool(self._texts)
+
     def may_hold_any_of(self, code: str) -> bool:
         """False if no test has any of the code's literals. It parses nothing."""
         literals = literals_in(code) if self._texts or self._evidence else None
@@ -70,8 +77,9 @@ class Examples:
         """Those with their arguments written out. HumanEval's tests call every function `candidate`."""
         if name not in self._calls:
             call = re.compile(rf"\b(?:{re.escape(name)}|candidate)\(")
-            texts = (*(text for path, text in self._texts if kind_of(path) == "test"), *self._evidence)
-            lines = (line for text in texts if name in text or "candidate(" in text for line in text.split("\n"))
+            tests = (*(text for path, text in self._texts if kind_of(path) == "test"), *self._evidence)
+            texts = (text for text in tests if name in text or "candidate(" in text)
+            lines = (line for text in texts for line in text.split("\n") if name in line or "candidate(" in line)
             found = (_call_at(one, name) for one in islice(filter(None, map(call.search, lines)), _MOST_EXAMPLES))
             self._calls[name] = [one for one in found if one.given.isdisjoint(self._agents_own)]
         return self._calls[name]
@@ -84,7 +92,7 @@ class Examples:
 
     def asserts_on(self, name: str) -> bool:
         """Some test checks the result of a function of that name."""
-        codes = (self._parse(path, text)[0] for path, text in self._texts if name in text)
+        codes = (self._parse(path, text)[0] for path, text in self._holding(name))
         return any(name in one.calls | code.producers(one) for code in codes for one in code.assertions)
 
     @cached_property
@@ -111,7 +119,7 @@ class Examples:
     def _evidence(self) -> list[str]:
         """Of each failing run, the lines that show values; and the calls that the user wrote out."""
         outputs = ((line[:_LONGEST_LINE] for line in run.output.split("\n")) for run in self._red_runs)
-        shown = [islice(filter(_EVIDENCE_LINE.search, lines), _MOST_EVIDENCE_LINES) for lines in outputs]
+        shown = [islice(filter(_shows_values, lines), _MOST_EVIDENCE_LINES) for lines in outputs]
         return list(filter(None, map("\n".join, [*shown, calls_stated_in(self._task)])))
 
     @cached_property
@@ -126,11 +134,16 @@ class Examples:
 
     def _about(self, name: str) -> list[Example]:
         if name not in self._by_name:
-            spelling = name[:1] if name[:1].isdigit() else name.removeprefix('"')  # 1000 may be written 1_000
-            parsed = (one for path, text in self._texts if spelling in text for one in self._parse(path, text)[1])
+            spelling = name[-3:] if name.isdigit() else name.removeprefix('"')  # 1000 may be written 1_000
+            parsed = (one for path, text in self._holding(spelling) for one in self._parse(path, text)[1])
             found = (one for one in (*parsed, *self._shown) if name in one.expected or name in one.calls)
             self._by_name[name] = list(islice(found, _MOST_EXAMPLES))
         return self._by_name[name]
+
+    def _holding(self, text: str) -> Iterator[tuple[str, str]]:
+        """The top-level definitions that have the text, each with its file."""
+        files = ((path, whole) for path, whole in self._texts if text in whole)
+        return ((path, part) for path, whole in files for part in definitions_in(whole) if text in part)
 
     def _parse(self, path: str, text: str) -> tuple[Code, list[Example]]:
         if (path, text) not in self._parsed:
@@ -147,8 +160,14 @@ class Examples:
         return Example("test", literals_in(text, keys=False) - own, literals_in(text) - own, calls_in(text), test)
 
 
+def _shows_values(line: str) -> bool:
+    return bool(_MARKED_LINE.match(line) or _EVIDENCE_LINE.search(line.lower()))
+
+
 def calls_stated_in(task: str) -> list[str]:
-    return [found.replace("\n", " ") for found in _STATED_CALL.findall(task)]
+    starts = [at for sign in _SIGNS_OF_A_CALL if (at := task.find(sign)) >= 0]
+    stated = _STATED_CALL.findall(task, task.rfind("\n", 0, min(starts)) + 1) if starts else ()
+    return [found.replace("\n", " ") for found in stated]
 
 
 def samples_in(text: str) -> Iterator[Example]:

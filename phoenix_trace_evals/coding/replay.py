@@ -14,7 +14,7 @@ from .output import Output, output_of, shell_refusal, tool_refusal, was_not_exec
 from .paths import SCRATCH_FILE, is_code, kind_of, name_of, resolve
 from .records import Action, ActionKind, Edit, Operation, TestRun
 from .runners import BROKE
-from .scripts import python_operations
+from .scripts import script_operations
 from .shell import BUILD_TOOLS, INTERPRETERS, PROGRAM_ACTIONS, Command, commands_in
 from .shell_operations import FORMATTERS, shell_operations
 from .syntax import TooComplex
@@ -128,7 +128,7 @@ class Replay:
             done = {"test"}
         elif not typed and not PYTHON_WORDS.isdisjoint(name_tokens(call.tool)):
             source = text_under(call.args, PROGRAM_KEYS) or ""
-            done = {"run", *(self._carry_out(call, one) for one in python_operations(source, folder))}
+            done = {"run", *(self._carry_out(call, one) for one in script_operations(source, folder))}
         else:
             tool, args = typed or (call.tool, call.args)
             operations = tool_operations(self._names, tool, args, output, folder, self._open_file)

@@ -2,20 +2,21 @@
 
 import ast
 import warnings
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..patterns import regex
+from ..patterns import regex, words
 from .languages import JAVASCRIPT
 from .paths import resolve
-from .re2 import Unfollowable, substitute
 from .records import Operation
+from .sed import Unfollowable, substitute
 from .shell import unescape
 from .syntax import Syntax, TooComplex
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_WRITES = regex(r"write|remove\(|unlink\(|rename\(|os\.replace\(|\.touch\(|shutil\.|inplace|dump\(|file=")
+_CHANGES_FILES = words("write_ writeFile appendFile remove( unlink( rename( os.replace( .touch( shutil. inplace")
+_OPENS_TO_WRITE = regex(r"""open\([^\n]{0,300}?(?:['"](?:[wax]|r[bt]?\+)[bt+]{0,2}['"]|mode)""")
 _LONGEST_TEXT = 200_000
 _MOST_STEPS = 200
 _MOST_OPERATIONS = 2000
@@ -37,14 +38,15 @@ class _Text(NamedTuple):
 _Value = str | _File | _Text | None
 
 
-def python_operations(source: str, folder: str) -> list[Operation]:
-    if not _WRITES.search(source):
+def script_operations(source: str, folder: str, program: str = "python") -> list[Operation]:
+    if not any(sign in source for sign in _CHANGES_FILES) and not _OPENS_TO_WRITE.search(source):
         return []
-    reader = _PythonReader(folder)
+    reader = _Reader(folder)
     try:
         with warnings.catch_warnings(action="ignore"):
-            reader.visit(ast.parse(source))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+            syntax = Syntax(JAVASCRIPT.grammar, source, {}) if program == "node" else None
+            reader.visit(_as_python(syntax, syntax.root) if syntax else ast.parse(source))
+    except (SyntaxError, ValueError, RecursionError, MemoryError, TooComplex):
         return [Operation("unknown")]
     if len(reader.operations) > _MOST_OPERATIONS:
         return [Operation("unknown")]
@@ -52,7 +54,7 @@ def python_operations(source: str, folder: str) -> list[Operation]:
     return reader.operations + [Operation("unknown", path) for path in reader.opened if path not in written]
 
 
-class _PythonReader(ast.NodeVisitor):
+class _Reader(ast.NodeVisitor):
     """Follows strings and files through assignments. Each statement counts once, whatever governs it."""
 
     def __init__(self, folder: str) -> None:
@@ -112,18 +114,18 @@ class _PythonReader(ast.NodeVisitor):
                 return file
             case "read", [_File(path=path)]:
                 return _Text(path)
-            case "read_text", [str(path), *_]:
+            case "read_text" | "readFileSync", [str(path), *_]:
                 return _Text(resolve(self._folder, path))
-            case "replace", [_Text() as text, str(old), str(new), *count]:
-                return _then(text, replacement(text.path, old, new, everywhere=not count))
+            case "replace" | "replaceAll", [_Text() as text, str(old), str(new), *count]:
+                return _then(text, _replacement(text.path, old, new, everywhere=not count))
             case "sub", [str(pattern), str(new), _Text() as text, *_]:
                 flags = ast.unparse(named["flags"]) if "flags" in named else ""
                 return _then(text, _substitution(text.path, pattern, new, flags, everywhere="count" not in named))
             case "write", [_File() as file, content]:
                 self._write(file, content)
-            case "write_text" | "write_bytes", [path, content, *_]:
-                known = owner is not None and isinstance(path, str)
-                self._write(_File(resolve(self._folder, str(path)) if known else "", "w"), content)
+            case _, [path, content, *_] if name.startswith(("write_text", "write_bytes", "writeFile", "appendFile")):
+                is_known = isinstance(path, str) and (owner is not None or "File" in name)
+                self._write(_File(resolve(self._folder, str(path)) if is_known else "", name[0]), content)
             case "write_text" | "FileInput", _:
                 self.opened.append("")
             case "input", _ if "inplace" in named:
@@ -165,7 +167,7 @@ def _then(text: _Text, step: Operation) -> _Text | None:
     return _Text(text.path, (*text.steps, step)) if len(text.steps) < _MOST_STEPS else None
 
 
-def replacement(path: str, old: str, new: str, *, everywhere: bool) -> Operation:
+def _replacement(path: str, old: str, new: str, *, everywhere: bool) -> Operation:
     """Unlike an edit tool, a script does not complain when it finds nothing to replace."""
 
     def rewrite(text: str, first: int) -> str | None:
@@ -187,49 +189,19 @@ def _substitution(path: str, pattern: str, new: str, flags: str, *, everywhere: 
     return Operation("rewrite", path, pattern.replace("\\", ""), new, rewrite=rewrite)
 
 
-def node_operations(source: str, folder: str) -> list[Operation]:
-    if "writeFile" not in source and "appendFile" not in source:
-        return []
-    try:
-        script = _Script(Syntax(JAVASCRIPT.grammar, source, {"variable_declarator": "step", "call_expression": "step"}))
-    except TooComplex:
-        return [Operation("unknown")]
-    swaps = [(old, new, is_all) for _, (old, new, is_all) in sorted(script.replacements.items())]
-    # Which text goes to which file is not followed, so replacements count only in a script that writes once.
-    is_plain = len(script.writes) == 1 and swaps and not any(None in swap for swap in swaps)
-    operations = []
-    for named, content, appends in script.writes:
-        path = resolve(folder, named) if named else ""
-        if path and content is not None:
-            operations.append(Operation("append" if appends else "write", path, new=content))
-        elif path and is_plain:
-            operations += [replacement(path, old or "", new or "", everywhere=is_all) for old, new, is_all in swaps]
-        else:
-            operations.append(Operation("unknown", path))
-    return operations
-
-
-class _Script:
-    """Its calls that write or replace, with their first two arguments where those are strings."""
-
-    def __init__(self, syntax: Syntax) -> None:
-        self.writes: list[tuple[str | None, str | None, bool]] = []
-        self.replacements: dict[int, tuple[str | None, str | None, bool]] = {}  # by where each ends, as they run
-        self._syntax = syntax
-        self._names: dict[str, str | None] = {}
-        for node in syntax.nodes("step"):
-            if node.type == "variable_declarator":
-                name = syntax.text(node.child_by_field_name("name"))
-                self._names[name] = self._value(node.child_by_field_name("value"))
-            elif node.type == "call_expression" and (arguments := node.child_by_field_name("arguments")):
-                callee = node.child_by_field_name("function")
-                method = syntax.text(callee and (callee.child_by_field_name("property") or callee))
-                first, second, *_ = [*map(self._value, arguments.named_children[:2]), None, None]
-                if method in ("replace", "replaceAll"):
-                    self.replacements[node.end_byte] = first, second, method == "replaceAll"
-                elif method.startswith(("writeFile", "appendFile")):
-                    self.writes.append((first, second, method.startswith("append")))
-
-    def _value(self, node: "Node | None") -> str | None:
-        text = self._syntax.text(node)
-        return unescape(text[1:-1]) if node and node.type in ("string", "template_string") else self._names.get(text)
+def _as_python(syntax: Syntax, node: "Node") -> Any:
+    """The strings, names, calls and assignments of JavaScript, as Python's syntax has them."""
+    if node.type in ("string", "template_string"):
+        return ast.Constant(unescape(syntax.text(node)[1:-1]))
+    if node.type.endswith("identifier"):
+        return ast.Name(syntax.text(node))
+    parts = [_as_python(syntax, part) for part in node.named_children]
+    match node.type, parts:
+        case "member_expression", [owner, ast.Name(id=name)]:
+            return ast.Attribute(owner, name)
+        case "call_expression", [callee, ast.Tuple(elts=given)]:
+            is_once = getattr(callee, "attr", "") == "replace"
+            return ast.Call(callee, given + [ast.Constant(1)] * is_once, [])
+        case "variable_declarator" | "assignment_expression", [name, value]:
+            return ast.Assign([name], value)
+    return ast.Tuple(parts)

@@ -1,4 +1,4 @@
-"""What a `sed` or `perl -p` script does to a text."""
+"""What a `sed` or `perl -p` script does to a text. Its patterns are matched by Arrow's RE2, which never backtracks."""
 
 import re
 from bisect import bisect_right
@@ -8,10 +8,11 @@ from itertools import islice
 from typing import Literal
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..patterns import regex
-from .re2 import Unfollowable, rows_matching, substitute
-from .records import Operation
+from .records import LONGEST_TEXT, Operation
 
 Dialect = Literal["basic", "extended", "perl"]
 
@@ -24,6 +25,11 @@ _ESCAPE = regex(r"\\(.)", re.DOTALL)
 _WHITE = {"n": "\n", "t": "\t"}
 _SWAPPED = "(){}+?|"  # in the basic dialect these are special only after a backslash
 _MOST_STEPS = 200
+_MOST_SCANNED = 200_000_000  # characters, in one text
+
+
+class Unfollowable(Exception):
+    """What a script would do to a text cannot be worked out."""
 
 
 class _Step(msgspec.Struct, gc=False):
@@ -95,7 +101,7 @@ class _Stream:
         if step.start:
             rows = [row for stretch in self._stretches(step) for row in stretch]
         else:
-            rows = rows_matching(self._lines, pattern)
+            rows = _rows_matching(self._lines, pattern)
         lines = [self._lines[row] or "" for row in rows]
         replaced = substitute(lines, pattern, _replacement(step.text, self._dialect), everywhere="g" in step.flags)
         for row, line in zip(rows, replaced, strict=True):
@@ -125,7 +131,7 @@ class _Stream:
         if address == "$":
             return [len(self._lines) - 1]
         if address.startswith("/"):
-            return rows_matching(self._lines, _as_re2(address[1:-1], self._dialect))
+            return _rows_matching(self._lines, _as_re2(address[1:-1], self._dialect))
         row = self._row_numbered(address)
         return [row] if 0 <= row < len(self._lines) else []
 
@@ -207,3 +213,35 @@ def _replacement(text: str, dialect: Dialect) -> str:
         return "\\0" if piece == "&" else piece
 
     return _REPLACEMENT_PIECE.sub(translate, text)
+
+
+def _rows_matching(lines: list[str | None], pattern: str) -> list[int]:
+    try:
+        rows: list[int] = pc.indices_nonzero(pc.match_substring_regex(pa.array(lines, pa.string()), pattern)).tolist()
+    except (pa.ArrowException, UnicodeError) as error:
+        raise Unfollowable from error
+    return rows
+
+
+def substitute(texts: list[str], pattern: str, replacement: str, *, everywhere: bool) -> list[str]:
+    most_matches = sum(map(len, texts)) if everywhere else len(texts)
+    if most_matches * len(replacement) > LONGEST_TEXT * 100:
+        raise Unfollowable
+    try:
+        if everywhere and any(_matches_too_often(text, pattern) for text in texts if len(text) ** 2 > _MOST_SCANNED):
+            raise Unfollowable
+        done: list[str] = pc.replace_substring_regex(
+            pa.array(texts, pa.string()), pattern, replacement, max_replacements=None if everywhere else 1
+        ).tolist()
+    except (pa.ArrowException, UnicodeError) as error:
+        raise Unfollowable from error
+    if sum(map(len, done)) > LONGEST_TEXT:
+        raise Unfollowable
+    return done
+
+
+def _matches_too_often(text: str, pattern: str) -> bool:
+    """Each match may scan the rest of the text, as `a*b|a` does. Arrow's own count of matches cannot stop early."""
+    most = _MOST_SCANNED // len(text)
+    marked: str = pc.replace_substring_regex(text, pattern, r"\0.", max_replacements=most).as_py()
+    return len(marked) - len(text) >= most

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from ..patterns import regex, words
 from .output import Output, view
-from .patches import is_patch, patch_operations
 from .paths import is_code, name_of, resolve
 from .records import Operation
-from .scripts import node_operations, python_operations
+from .scripts import script_operations
 from .sed import Dialect, sed_operation
 from .shell import PATCHERS, Command, unescape
+from .tool_operations import is_patch, patch_operations
 
 # These rewrite files without saying how.
 FORMATTERS = words("black prettier gofmt rustfmt isort ruff eslint")
@@ -77,8 +77,7 @@ def _of_program(command: Command, content_of: ContentOf) -> Iterator[Operation]:
         source = command.value_of("-c" if program == "python" else "-e")
         if source is None and "-m" not in command.options:
             source = content_of(paths[0]) if (paths := command.paths()) else command.stdin
-        reader = python_operations if program == "python" else node_operations
-        yield from reader(source or "", command.folder)
+        yield from script_operations(source or "", command.folder, program)
     elif program in ("rm", "unlink"):
         yield from (Operation("delete", path) for path in command.paths())
     elif program == "touch":

@@ -160,13 +160,12 @@ class Work:
 
     def red_before(self, edit: Edit) -> list[TestRun]:
         """The latest failing runs of the project's tests before the edit, less those that a later pass has outdated."""
-        end = bisect_left(self._project_runs, edit.order, key=lambda run: run.order)
+        end, turn = bisect_left(self._project_runs, edit.order, key=lambda run: run.order), self.turn_of(edit)
         red: list[TestRun] = []
         for run in self._project_runs[max(end - _RECENT_RUNS, 0) : end]:
             if run.red:
                 red.append(run)
             elif run.outcome == "passed" and not run.stashed:
-                turn = self.turn_of(edit)
                 red = [one for one in red if one.command != run.command and self.turn_of(one) == turn]
         return red
 

@@ -35,6 +35,7 @@ _SIGNS = (
     *("-----BEG", "gsk_", "[sr]k[-_]", "A[KS]IA", "gh[pousr]_", "github_pat_", "glpat-", "xox[abeprs]-", "AIz", "hf_"),
     *(r"hooks\.slack\.com/", "npm_", "whsec_", "shpat_", "dop_v1_", "SG", "eyJ", "://"),
 )
+SECRET_SIGN = "|".join(_SIGNS)
 _SIGN = regex("[-_/AGJz](?:" + "|".join(f"(?<=({sign}))" for sign in _SIGNS) + ")")
 
 # These are hidden too, but accuse nobody. Many end in hex digits, which without the prefix could be any hash.

@@ -14,6 +14,7 @@ from phoenix_trace_evals.server.connection import Phoenix
 
 from .bench import IDS, Bench
 from .chats import chats, foreign_chats
+from .edits import heavy_edits
 from .timing import command, cpu_seconds, require, row, seconds, table, timed, versus
 from .workload import LONG, Load, long_answers, searches
 
@@ -45,6 +46,8 @@ def run(bench: Bench, day: Load, copies_of: Path | None, real: Sequence[Path]) -
         load = Load(max(day.traces // 20, 6) * 5, calls, make.__name__)
         spans = _stock_read(bench.server.client(), bench.project(load, make), load.spans)
         _evaluate(spans, f"{load.traces:,} {label}")
+    runs = max(day.traces // 1000, 1)
+    _evaluate(heavy_edits(runs, bench.seed), f"{runs:,} coding runs of 200 edits")
     if copies_of:
         _evaluate(_copies(bench.server.client(), copies_of, day.spans), f"copies of {copies_of.name}", core=True)
     for files in real:
