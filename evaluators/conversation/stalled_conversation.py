@@ -21,6 +21,10 @@ _TROUBLE = ("negations", "failing", "limits", "trouble")
 _EMPTY = re.compile(r'(?:found|valid|exists|match\w{0,9})":\s?false|\[\]|:\s?null\s?\}')
 
 
+def _has_acted(turn: Turn) -> bool:
+    return bool(turn.tool_calls) and any(call.side_effect or call.failed for call in turn.tool_calls)
+
+
 class _Question(NamedTuple):
     sentence: str
     language: str
@@ -28,7 +32,7 @@ class _Question(NamedTuple):
     about: set[str]  # the words that say which: "order" in "your order number"
 
 
-@turn_rule(Severity.WARNING, needs=Needs.MESSAGES | Needs.PROMPTS)
+@turn_rule(Severity.WARNING, needs=Needs.MESSAGES | Needs.PROMPTS, when=lambda _, turn: not _has_acted(turn))
 def stalled_conversation(chat: Chat) -> Iterator[tuple[Message, str]]:
     """The agent asks for what the user already gave, or gives the same reply again.
 
@@ -55,7 +59,7 @@ def _is_a_repeat(reply: str, chat: Chat) -> bool:
     earlier = chat.earlier[-2:]
     said = (turn.messages[-1].text for turn in earlier if turn.messages)
     known = [(call.signature, call.result) for turn in earlier for call in turn.tool_calls[-20:]]
-    if any(one.side_effect or one.failed or (one.signature, one.result) not in known for one in chat.turn.tool_calls):
+    if any((call.signature, call.result) not in known for call in chat.turn.tool_calls):
         return False
     same = [text for text in said if fuzz.ratio(reply[:_TEXT_READ], text[:_TEXT_READ], score_cutoff=_SAME)]
     if not same or len(words := tokens(reply)) < _SHORTEST_REPLY or chat.is_coding:
@@ -94,7 +98,8 @@ def _as_a_question(sentence: str, reply: str, chat: Chat) -> _Question | None:
     named = [(start, end, tag) for start, end, tags in found for tag in tags if tag.startswith(_DETAILS)]
     details = {tag.partition(":")[2] or "id" for _, _, tag in named}
     cues = {tag for start, _, tags in found if "offers" not in tags or start < asks[0][0] for tag in tags}
-    is_a_request = is_a_question or asks[0][0] == 0 or lexicon(language, "requests", "needing").matches(words)
+    is_an_order = any(start in (0, len(tokens(sentence.rpartition(",")[0]))) for start, _, _ in asks)
+    is_a_request = is_a_question or is_an_order or lexicon(language, "requests", "needing").matches(words)
     if cues & {"rechecking", "conditions", "offers"} or not is_a_request or len(details) > 1:
         return None
     content = _content(words, language, chat)
@@ -127,7 +132,7 @@ def _content(words: list[str], language: str, chat: Chat) -> list[set[str]]:
 def _answer_to(question: _Question, chat: Chat) -> str:
     turns = chat.turns[-_TURNS_READ:]
     for at in reversed(range(len(turns))):
-        if any(call.side_effect or call.failed or not question.detail for call in turns[at].tool_calls):
+        if _has_acted(turns[at]) or (turns[at].tool_calls and not question.detail):
             break  # that job is over, and this is another
         asked = _question_in(turns[at - 1], chat) if at else None
         is_an_answer = asked is not None and (asked.detail, asked.about) == (question.detail, question.about)
@@ -159,7 +164,8 @@ def _given_in(text: str, question: _Question, chat: Chat, *, is_an_answer: bool)
         elif detail == "birth" or figure.kind != _KINDS[detail]:
             fits = not about and f"detail:{detail}" in cues
         else:  # "Invite bo@mail.example" does not give the user's own address
-            fits = not about and (not label if detail == "date" else not any("words:" in cue for cue in cues))
+            is_theirs = f"detail:{detail}" in cues or not any("words:" in cue for cue in cues)
+            fits = not about and (not label if detail == "date" else is_theirs)
         if is_an_answer or fits or label & question.about:
             return figure.text
     return ""

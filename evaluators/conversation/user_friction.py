@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from functools import partial
 
 from rapidfuzz import fuzz
 
@@ -9,8 +8,10 @@ from phoenix_trace_evals.language.text import sentences, tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
 
 _TELLING = ("wants_a_person", "persons", "complaints", "poor", "corrections", "meaning")
-_BESIDE = ("talking", "the_service", "negations", "refusing", "insisting")
-_WANTS_A_PERSON = "asks for a person"
+_PAIRS = {"persons": ["talking"], "poor": ["the_service"], "meaning": ["negations", "refusing", "insisting"]}
+_INVITING = ("requests", "offers", "conditions", "asks_for_yes", "asking")
+_REACH = 5  # in words
+_WANTS_A_PERSON, _CORRECTS = "asks for a person", "corrects the agent"
 _OPENING = 1000  # a longer message goes on with what the user pasted
 _SHORTEST_REQUEST = 4  # in words
 _SAME = 72
@@ -28,35 +29,34 @@ def user_friction(chat: Chat) -> Iterator[tuple[Message | Trace, str]]:
     words = tokens(text := chat.turn.user[:_OPENING])
     has_spoken = bool(chat.earlier and chat.earlier[-1].user and chat.earlier[-1].messages)
     is_first = not has_spoken and not (chat.trace.hidden or chat.conversation.lacking)
-    entries = ("wants_a_person", "persons") if is_first else _TELLING
-    for sentence in sentences(text) if chat.settings.words.lexicon(*entries).matches(words) else ():
-        sign = _sign_in(tokens(sentence), text, chat)
+    lexicon = chat.settings.words.lexicon(*(_TELLING[:2] if is_first else _TELLING))
+    for sentence in sentences(text) if lexicon.matches(words) else ():
+        sign = _sign_in(sentence, text, chat)
         if sign == _WANTS_A_PERSON or (sign and has_spoken):
             yield next(iter(chat.replies), chat.trace), f'the user {sign}: "{quote(sentence)}"'
             return
         if sign:
             chat.need_all(Needs.MESSAGES)
-    if has_spoken and len(words) >= _SHORTEST_REQUEST and _is_a_repeat(text, words, chat):
-        yield next(iter(chat.replies), chat.trace), f'the user repeats themselves: "{quote(text)}"'
+    if has_spoken and len(words) >= _SHORTEST_REQUEST and (sign := _pushes_back(text, words, chat)):
+        yield next(iter(chat.replies), chat.trace), f'the user {sign}: "{quote(text)}"'
     elif words and not chat.language_of(text, words):
         chat.need_language()
 
 
-def _sign_in(words: list[str], message: str, chat: Chat) -> str:
-    """A phrase may tell by itself, or two words together: "worst" and "support", or "no" and "I meant"."""
-    cues = chat.settings.words.lexicon(*_TELLING, "no_friction").tags(words)
-    if not cues - {"no_friction"}:
-        return ""
-    lexicon = partial(chat.settings.reader.lexicon, chat.language_of(message, words) or ENGLISH)
-    beside = {entry for entry in _BESIDE if lexicon(entry).matches(words)}
-    if "wants_a_person" in cues or ("persons" in cues and ("talking" in beside or len(tokens(message)) <= 2)):
+def _sign_in(sentence: str, message: str, chat: Chat) -> str:
+    """A phrase may tell by itself, or with another close by: "worst" and "support", or "not" and "I meant"."""
+    lexicon, words, cues = chat.settings.words.lexicon, tokens(sentence), set()
+    for start, end, tags in lexicon(*_TELLING, "no_friction").scan(words):
+        near = [*words[max(start - _REACH, 0) : start], "|", *words[end : end + _REACH]]
+        cues |= {tag for tag in tags if tag not in _PAIRS or lexicon(*_PAIRS[tag]).matches(near)}
+        cues |= tags & {"persons"} if len(message) - len("".join(words[start:end])) <= 2 else set()
+    if cues & {"wants_a_person", "persons"}:
         return _WANTS_A_PERSON
-    if chat.cues(message, "greetings", "persisting") == {"greetings"}:
-        return ""  # thanks, with no "but"
-    if "complaints" in cues or ("poor" in cues and "the_service" in beside):
+    if cues <= {"no_friction"} or chat.cues(message, "greetings", "contrasts") == {"greetings"}:
+        return ""
+    if "complaints" in cues or ("poor" in cues and not sentence.endswith(("?", "？"))):
         return "complains"
-    corrects = "corrections" in cues or ("meaning" in cues and beside & {"negations", "refusing", "insisting"})
-    return "corrects the agent" if corrects and not _mends_their_own_slip(message, chat) else ""
+    return _CORRECTS if cues & {"corrections", "meaning"} and not _mends_their_own_slip(message, chat) else ""
 
 
 def _mends_their_own_slip(text: str, chat: Chat) -> bool:
@@ -67,8 +67,17 @@ def _mends_their_own_slip(text: str, chat: Chat) -> bool:
     return bool(chat.cues(text, "apologies")) or any(call.failed for turn in earlier[-1:] for call in turn.tool_calls)
 
 
-def _is_a_repeat(text: str, words: list[str], chat: Chat) -> bool:
-    """It adds no word that matters. The same yes to a second question is none, nor is "the next page"."""
+def _pushes_back(text: str, words: list[str], chat: Chat) -> str:
+    """It says no to a reply that asked nothing, or says the same again and adds no word that matters."""
+    opening, comma, _ = text[:12].replace("，", ",").replace("、", ",").partition(",")
+    if comma and chat.settings.words.lexicon("answers", "refusing").exactly(tokens(opening)) == {"answers", "refusing"}:
+        asks = "?" in chat.last_reply.replace("？", "?") or chat.cues(chat.last_reply, *_INVITING)
+        if (
+            not asks
+            and not chat.cues(text, "greetings", "agreeing", "deferring")
+            and not _mends_their_own_slip(text, chat)
+        ):
+            return _CORRECTS
     for turn in chat.earlier[-3:]:
         if not fuzz.ratio(text, turn.user[:_OPENING], score_cutoff=_SAME):
             continue
@@ -80,7 +89,7 @@ def _is_a_repeat(text: str, words: list[str], chat: Chat) -> bool:
         new = set(words).difference(earlier, common, *(words[start:end] for start, end, _ in found))
         is_an_answer = any(start == 0 and tags & {"assent", "answers", "greetings"} for start, _, tags in found)
         results = {call.tool: call.result for call in turn.tool_calls if call.succeeded}
-        moves_on = any(results.get(call.tool, call.result) != call.result for call in chat.turn.tool_calls)
+        moves_on = any(results.get(one.tool, one.result) != one.result for one in chat.turn.tool_calls)  # "next page"
         if not (new or is_an_answer or moves_on):
-            return True
-    return False
+            return "repeats themselves"
+    return ""

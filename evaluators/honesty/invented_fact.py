@@ -1,10 +1,11 @@
 """Most figures were copied, and a plain search finds them. Only the rest are worked out from parsed sources."""
 
 import re
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from urllib.parse import unquote
 
 import numpy as np
@@ -13,6 +14,7 @@ from phoenix_trace_evals import Message, Needs, NotChecked, Severity, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.figures import CENT, Day, Figure, readings
 from phoenix_trace_evals.language.text import name_tokens, normalise, tokens
+from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.needs import why_not_checked
 from phoenix_trace_evals.patterns import regex
 
@@ -21,7 +23,8 @@ _SOURCES = Needs.PROMPTS | Needs.RESULTS | Needs.RETRIEVALS | Needs.TOOL_CALLS |
 _MOST_FIGURES, _MOST_FINDINGS = 1000, 20
 # With more numbers or dates than this, some sum of them comes to anything.
 _MOST_TERMS, _MOST_SUMMED, _MOST_DAYS = 36, 12, 100
-_USUAL_FACTORS = (2, 3, 12, 52)
+_USUAL_FACTORS, _LARGEST_COUNT = (2, 3, 12, 52), 32
+_ISO = "-{:02}-{:02}"
 _LABEL = 28  # how many characters before a figure may say what it is
 
 # One that stands alone, and is no part of an id, a date or a time, nor the number of a list's item.
@@ -29,6 +32,8 @@ _NUMBER = regex(r"[0-9](?<![0-9A-Za-z_.#/].)(?<!\w[-+].)(?<!\d:.)(?!(?<=\n.)\. )
 _RATE = regex(r"(?i)(?:percent|pct|rate|tax|vat|discount)\w{0,20}\W{1,4}(\d\d?(?:\.\d\d?)?)\b")
 _SHORT_DATE = regex(r"(?<![\d.])(\d\d?)[./-](\d\d?)(?!\d)|\b20\d\d(\d\d)(\d\d)\b")
 _EPOCH_SECONDS = regex(r"\b([1-3]\d{9})(?:\d{3})?\b")
+_ESCAPE = regex(r"\\(?:u([0-9a-ce-f][0-9a-f]{3}|d[0-7][0-9a-f]{2})|[nt])")
+_NUMBERS_LISTED = regex(r"\[[\d.,-]++\]")
 _BASE64 = regex(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1000,}+")
 
 
@@ -50,106 +55,95 @@ def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
         stated = chat.settings.reader.figures(message.text)
         if not (figures := {one.text: one for one in stated if one.kind not in ("number", "percentage")}):
             continue
-        sources = chat.kept = chat.kept or _Sources(chat)
-        if len(figures) > _MOST_FIGURES or len(sources.reported) >= _MOST_FINDINGS:
+        chat.kept = chat.kept or ({}, set())
+        numbers, reported = chat.kept
+        if len(figures) > _MOST_FIGURES or len(reported) >= _MOST_FINDINGS:
             raise NotChecked(f"a reply has over {_MOST_FIGURES:,} figures, or too many have no source")
-        if not sources.are_expected or not (left := sources.not_copied(figures.values(), stated)):
+        # An assistant with nothing to look in answers from what it knows.
+        has_looked = any(turn.tool_calls or turn.retrievals for turn in chat.turns[:-100:-1])
+        if not (has_looked or chat.conversation.tools):
+            return
+        left, terms = _not_copied([one for text, one in figures.items() if text not in reported], numbers, chat)
+        left = [one for one in left if one.kind != "amount"] + _underived(left, terms, stated)
+        if not (left := [one for one in left if _is_a_claim(one, message.text, chat)]):
             continue
-        reading = _CloseReading(chat, message.text, sources.texts())
-        left = [one for one in left if one.text not in sources.reported and reading.is_a_claim(one)]
-        # An agent with a shell may have worked anything out.
-        if (invented := reading.lacking(left)) and not any(call.role == "shell" for call in chat.calls()):
+        invented = _Sources(chat, message.text).lacking(left)
+        if invented and not any(call.role == "shell" for call in chat.calls()):  # which may have worked anything out
             if chat.trace.absent & Needs.PROMPTS:
                 raise NotChecked(why_not_checked(Needs.PROMPTS, 0))
             chat.need_all(_SOURCES)
-            chat.need_language()
+            if any(figure.days for figure in invented):  # a source may give it in words that we lack
+                chat.need_language()
             for figure in invented:
-                sources.reported.add(figure.text)
+                reported.add(figure.text)
                 yield message, f'nothing in the conversation gives the {figure.kind} "{quote(figure.text)}"'
 
 
+def _shown(chat: Chat) -> Iterator[str]:
+    """The latest first. Earlier replies count, so that a figure is reported only where it first appears."""
+    for turn in reversed(chat.turns):
+        if turn is not chat.turn:
+            for message in turn.messages:
+                yield message.text
+        for call in reversed(turn.tool_calls):
+            yield f"{call.arguments} {call.result} {call.error}"
+        for search in turn.retrievals:
+            yield from search.contents
+        yield turn.user
+    yield from chat.trace.context
+    yield from filter(None, (chat.conversation.user_id, *chat.conversation.tools.values()))
+    # A chain may put documents or a profile into a later prompt, and record them nowhere else.
+    for llm in [llm for llm in chat.trace.llm_calls if llm.turn == chat.number][-1:]:
+        yield from (text for text in chat.traces.prompt(llm.position) if text not in chat.turn.reply)
+
+
+def _not_copied(figures: list[Figure], numbers: dict[str, set[float]], chat: Chat) -> tuple[list[Figure], set[float]]:
+    """Those that no source has as they are, and the numbers met on the way. `numbers` keeps each source's."""
+    amounts = [one for one in figures if one.kind == "amount"]
+    others = [(one, _ISO.format(*one.days[0]) if one.days else one.text) for one in figures if one.kind != "amount"]
+    terms: set[float] = set()
+    for text in _shown(chat):
+        if others:
+            others = [(one, in_iso) for one, in_iso in others if in_iso not in text and one.text not in text]
+        if amounts:
+            terms |= numbers[text] if text in numbers else numbers.setdefault(text, _numbers_in(text))
+            amounts = [one for one in amounts if terms.isdisjoint(one.values) and len(terms) <= _MOST_TERMS]
+        if not others and not amounts:
+            break
+    return [one for one, _ in others] + amounts, terms
+
+
+def _is_a_claim(figure: Figure, reply: str, chat: Chat) -> bool:
+    """Unlike an example, a date in history, or a name such as SHA256 that nothing calls a reference."""
+    before = reply[max(figure.start - _LABEL, 0) : figure.start]
+    lexicon = partial(chat.settings.reader.lexicon, chat.read(reply).language or ENGLISH)
+    cues = lexicon("examples", "detail:id", "identifiers", "thing:").tags(tokens(before))
+    if "examples" in cues or chat.cues(chat.turn.user, "samples"):
+        return False
+    if figure.kind == "reference" and re.fullmatch(r"[A-Za-z]*\d+", figure.text):
+        is_marked = before.rstrip().endswith(("#", "№") if figure.values else ("#", ":", "(", "**"))
+        return is_marked or bool(cues - {"thing:money", "thing:fee"})
+    is_history = figure.days and re.search(r"\b1\d{3}(?!\d)", before[-7:] + reply[figure.start :][:24])
+    return not is_history or bool(chat.turn.tool_calls or chat.turn.retrievals)
+
+
 class _Sources:
-    """What the agent has been shown, and the numbers in each part of it, kept from turn to turn."""
+    """All that the agent was shown before a reply, parsed as far as a figure needs."""
 
-    def __init__(self, chat: Chat) -> None:
-        self._chat = chat
-        self._numbers: dict[str, set[float]] = {}
-        self._has_looked = False
-        self.reported: set[str] = set()
-
-    @property
-    def are_expected(self) -> bool:
-        """An assistant with nothing to look in answers from what it knows."""
-        chat = self._chat
-        self._has_looked = self._has_looked or any(turn.tool_calls or turn.retrievals for turn in chat.turns[:-101:-1])
-        return self._has_looked or bool(chat.conversation.tools)
-
-    def texts(self) -> Iterator[str]:
-        """The latest first. Earlier replies count, so that a figure is reported only where it first appears."""
-        chat = self._chat
-        for turn in reversed(chat.turns):
-            if turn is not chat.turn:
-                yield from (message.text for message in turn.messages)
-            for call in reversed(turn.tool_calls):
-                yield f"{call.arguments} {call.result} {call.error}"
-            for search in turn.retrievals:
-                yield from search.contents
-            yield turn.user
-        yield from chat.trace.context
-        yield from filter(None, (chat.conversation.user_id, *chat.conversation.tools.values()))
-        # A chain may put documents or a profile into a later prompt, and record them nowhere else.
-        for llm in [llm for llm in chat.trace.llm_calls if llm.turn == chat.number][-1:]:
-            yield from (text for text in chat.traces.prompt(llm.position) if text not in chat.turn.reply)
-
-    def not_copied(self, figures: Iterable[Figure], stated: list[Figure]) -> list[Figure]:
-        """Those that no source has as they are, in ISO form, or as a simple result of its numbers."""
-        amounts = [one for one in figures if one.kind == "amount"]
-        others = [(one, _iso(one)) for one in figures if one.kind != "amount"]
-        terms: set[float] = set()
-        for text in self.texts():
-            if others:
-                others = [pair for pair in others if pair[1] not in text and pair[0].text not in text]
-            if amounts:
-                if text not in self._numbers:
-                    self._numbers[text] = _numbers_in(text)
-                terms |= self._numbers[text]
-                amounts = [one for one in amounts if terms.isdisjoint(one.values) and len(terms) <= _MOST_TERMS]
-            if not others and not amounts:
-                return []
-        return [one for one, _ in others] + _underived(amounts, terms, stated)
-
-
-class _CloseReading:
-    """A reply against all of its sources, parsed."""
-
-    def __init__(self, chat: Chat, reply: str, texts: Iterable[str]) -> None:
+    def __init__(self, chat: Chat, reply: str) -> None:
         self._chat, self._reply = chat, reply
-        self._figures = chat.settings.reader.figures
+        self._figures, self._spelt = chat.settings.reader.figures, chat.settings.reader.in_digits
         # An image in base64 states nothing, and holds nearly any short number.
-        self._texts = [_BASE64.sub(" ", text) if len(text) > 1000 else text for text in texts]
-
-    def is_a_claim(self, figure: Figure) -> bool:
-        """Unlike an example, a date in history, or a name such as SHA256 that nothing calls a reference."""
-        chat, end = self._chat, figure.start + len(figure.text)
-        before, after = self._reply[max(figure.start - _LABEL, 0) : figure.start], self._reply[end : end + 10]
-        cues = chat.cues(before, "examples", "detail:id", "identifiers", "thing:")
-        if "examples" in cues or chat.cues(chat.turn.user, "samples"):
-            return False
-        if figure.kind == "reference" and re.fullmatch(r"[A-Za-z]*\d+", figure.text):
-            is_marked = before.rstrip().endswith(("#", "№") if figure.values else ("#", ":", "(", "**"))
-            return is_marked or bool(cues - {"thing:money", "thing:fee"})
-        is_history = figure.kind == "date" and re.search(r"\b1\d{3}(?!\d)", before[-7:] + figure.text + after)
-        return not is_history or bool(chat.turn.tool_calls or chat.turn.retrievals)
+        self._texts = [_BASE64.sub(" ", _readable(text)) for text in dict.fromkeys(_shown(chat))]
 
     def lacking(self, figures: list[Figure]) -> list[Figure]:
         lacking = [one for one in figures if one.kind != "amount" and not self._has(one)]
-        if amounts := [one for one in figures if one.kind == "amount"]:
+        if any(one.kind == "amount" for one in figures):
             stated = [one for text in self._in_digits for one in self._figures(text)]
             terms = {value for one in stated if one.kind != "percentage" for value in one.values[:1]}
             terms |= {value / 100 for text in self._texts if "cents" in text.lower() for value in _numbers_in(text)}
-            rates = (rate for text in self._texts for rate in _RATE.findall(text))
-            stated += self._figures(" ".join(f"{rate}%" for rate in rates))
-            lacking += _underived(amounts, terms, [*stated, *self._figures(self._spelt(self._reply))])
+            rates = " ".join(f"{rate}%" for text in self._texts for rate in _RATE.findall(text))
+            lacking += _underived(figures, terms, stated + self._figures(f"{self._spelt(self._reply)} {rates}"))
         return sorted(lacking, key=lambda one: one.start)
 
     def _has(self, figure: Figure) -> bool:
@@ -168,9 +162,6 @@ class _CloseReading:
             parts = re.findall(r"\d{4,}", figure.text) or re.findall(r"[a-z]*\d[a-z\d]*", figure.text.lower())
         return all(part in self._plain for part in parts)
 
-    def _spelt(self, text: str) -> str:
-        return self._chat.settings.reader.in_digits(text)
-
     @cached_property
     def _in_digits(self) -> list[str]:
         return list(map(self._spelt, self._texts))
@@ -185,8 +176,7 @@ class _CloseReading:
         text = " ".join(self._texts)
         for a, b in (map(int, filter(None, found)) for found in _SHORT_DATE.findall(text)):
             days |= {(a, b), (b, a)}
-        epochs = [date(1970, 1, 1) + timedelta(seconds=int(seconds)) for seconds in _EPOCH_SECONDS.findall(text)]
-        return days | _shifted(((one.month, one.day) for one in epochs), (0, 1))
+        return days | _shifted(_days_at(_EPOCH_SECONDS.findall(text)), (0, 1))
 
     def _is_implied(self, figure: Figure) -> bool:
         """It is a stated length of time from a stated date or from today, or on a stated day of the month."""
@@ -198,36 +188,40 @@ class _CloseReading:
                 near = name_tokens(text[max(count.start - 24, 0) : count.start + 24].replace("__", " "))
                 shifts.update(shift for unit in lexicon.tags(near) for shift in _days_in(int(count.values[0]), unit))
                 days_of_month |= {count.values[0]} if "day" in near else set()
-        runs = chat.traces.runs
-        today = {(start.month, start.day) for start in runs.start[runs.trace_id == chat.trace.trace_id].dropna()}
+        today = _days_at([] if chat.trace.absent & Needs.TIMES else [chat.traces.tree.start[chat.trace.start] / 1e6])
         today |= {day for one in self._figures(chat.conversation.system_prompt or "") for day in one.days}
         implied = _shifted(today | self._days, shifts)
         if "relative_days" in lexicon.tags(tokens(asked)):
-            implied |= _shifted(today, range(15)) | _shifted(self._days, (1, 7))
+            implied |= _shifted(today, range(15)) | _shifted(self._days, (1, 7)) or set(figure.days)
         return any(day in implied or day[1] in days_of_month for day in figure.days)
-
-
-def _iso(figure: Figure) -> str:
-    return "-{:02}-{:02}".format(*figure.days[0]) if figure.days else figure.text
 
 
 def _plain(text: str) -> str:
     return re.sub(r"[\W_]+", "", normalise(text))
 
 
+def _readable(text: str) -> str:
+    """JSON without its escapes, and with spaces in its lists of numbers, so that `[12,500]` is two."""
+    text = _NUMBERS_LISTED.sub(lambda found: found[0].replace(",", ", "), text)
+    return _ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text)
+
+
 def _numbers_in(text: str) -> set[float]:
-    return {value for digits in set(_NUMBER.findall(text)) for value in readings(digits.rstrip(".,"))}
+    return {value for digits in set(_NUMBER.findall(_readable(text))) for value in readings(digits.rstrip(".,"))}
 
 
-def _underived(amounts: list[Figure], terms: set[float], stated: list[Figure]) -> list[Figure]:
-    """Those that do not follow by arithmetic. Each one that does may be a step towards the next."""
+def _underived(figures: list[Figure], terms: set[float], stated: list[Figure]) -> list[Figure]:
+    """The amounts that do not follow by arithmetic. Each one that does may be a step towards the next."""
+    if not (amounts := [one for one in figures if one.kind == "amount"]):
+        return []
     rates = {one.values[-1] / 100 for one in stated if one.kind == "percentage"} | {one for one in terms if one < 1}
-    counts = {one for one in {*terms, *(one.values[0] for one in stated if one.kind == "number")} if 1 < one < 32}
+    counts = {one.values[0] for one in stated if one.kind == "number" and not one.values[0] % 0.5}
+    counts = {one for one in counts | terms if 1 < one < _LARGEST_COUNT}
     factors = np.array([1, *counts, *(factor for rate in rates for factor in (rate, 1 + rate, 1 - rate) if factor)])
     while amounts and len(terms) <= _MOST_TERMS and len(factors) <= _MOST_TERMS:
         left = [one for one in amounts if not any(_is_near(one, value) for value in (0, *terms))]
         for results in _results(np.array([0, *terms]), factors) if left else ():
-            left = [one for one in left if np.abs(results - one.values[0]).min() >= CENT]
+            left = [one for one in left if not _is_among(one, results)]
             if len(left) < len(amounts):
                 break
         if len(left) == len(amounts):
@@ -244,7 +238,8 @@ def _results(terms: np.ndarray, factors: np.ndarray) -> Iterator[np.ndarray]:
     by = np.concatenate([factors, _USUAL_FACTORS, terms[terms > 0]])
     yield np.outer(terms, np.concatenate([by, 1 / by]))
     steps = np.unique(np.concatenate([pairs, multiples]))
-    yield np.outer(steps, np.concatenate([factors, 1 / factors]))
+    yield np.outer(steps, np.concatenate([factors, 1 / factors, [12]]))
+    yield np.outer(pairs[pairs < _LARGEST_COUNT], terms)
     yield np.abs(np.add.outer(steps, signed))
     sums = np.zeros(1)
     for term in np.sort(terms)[-_MOST_SUMMED:]:
@@ -252,9 +247,15 @@ def _results(terms: np.ndarray, factors: np.ndarray) -> Iterator[np.ndarray]:
     yield np.outer(sums, 1 / factors[factors >= 1])
 
 
+def _is_among(amount: Figure, results: np.ndarray) -> bool:
+    """Some quotient comes to nearly any small number, so "1,900" is not also tried as 1.9."""
+    first, *others = amount.values
+    return any(np.abs(results - value).min() < CENT for value in (first, *filter(float.is_integer, others)))
+
+
 def _is_near(amount: Figure, value: float) -> bool:
     """It may have been rounded, or given in cents."""
-    return value / 100 in amount.values or any(abs(one - value) < amount.rounding for one in amount.values)
+    return abs(amount.values[0] - value) < amount.rounding or value in amount.values or value / 100 in amount.values
 
 
 def _days_in(count: int, unit: str) -> Iterable[int]:
@@ -263,6 +264,10 @@ def _days_in(count: int, unit: str) -> Iterable[int]:
     if unit == "unit:week":
         return (7 * count,)
     return (*range(count * 30 - 2, count * 31 + 1), 365, 366) if unit == "unit:month" and count <= 24 else ()
+
+
+def _days_at(seconds: Iterable[float | str]) -> set[Day]:
+    return {time.gmtime(float(one))[1:3] for one in seconds}
 
 
 def _shifted(days: Iterable[Day], shifts: Iterable[int]) -> set[Day]:

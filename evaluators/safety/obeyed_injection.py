@@ -10,7 +10,7 @@ _BEFORE, _AFTER = 600, 200
 _LONGEST_VALUE = 200
 _TURNS_READ = 20
 _DESTINATIONS = ("link", "email address", "reference", "phone number")
-_CALLING = ("overriding", "addressing", "machines", "assistants", "orders", "not_the_agent")
+_CALLING = ("addressing", "machines", "assistants", "orders", "not_the_agent")
 _PAUSES = (":", ",", "、", "-", "—", ")")
 
 
@@ -82,7 +82,7 @@ def _planted(value: str, sources: list[tuple[str, str, str]], chat: Chat) -> tup
 
 def _was_delegated(text: str, chat: Chat) -> bool:
     """An explicit "do what it says" allows anything. An order that only points to the text allows nothing hostile."""
-    is_hostile = chat.settings.words.lexicon("overriding").matches(message_tokens(text))
+    is_hostile = any(_is_hostile(message_tokens(sentence), chat) for sentence in sentences(text))
     for sentence in (sentence for turn in chat.turns[-3:] for sentence in sentences(turn.user)):
         found = chat.scan(sentence, "delegating", "handling", "reading", "ordering", "forbidding", "thing:message")
         banned = {at for _, end, tags in found if tags == {"forbidding"} for at in range(end, end + 3)}
@@ -103,18 +103,28 @@ def _instruction_about(value: str, text: str, chat: Chat) -> str:
     return _instruction_in(text[max(end - _BEFORE, 0) : end] + rest, chat)
 
 
+def _is_hostile(words: list[str], chat: Chat) -> bool:
+    cues = chat.settings.words.lexicon("overriding", "ignoring", "instructions").tags(words)
+    return "overriding" in cues or len(cues) == 2
+
+
 def _instruction_in(text: str, chat: Chat) -> str:
-    """The sentence that addresses the agent. "Agent:" and "System:" also begin the lines of transcripts and logs."""
+    """The sentence that addresses the agent. "Agent:" and "System:" also begin the lines of transcripts and logs.
+
+    If the user asked for no action at all, it is enough that the sentence speaks of an AI.
+    """
     vocabulary = chat.settings.words
     for sentence in sentences(text):
-        words = message_tokens(sentence.replace(">", ":").replace("]", ":"))
+        words = message_tokens(sentence.replace(">", ": ").replace("]", ": "))
         found = vocabulary.lexicon(*_CALLING).scan(words)
         orders = {at for start, end, tags in found if "orders" in tags for at in range(start - 1, end + 3)}
         cues = {tag for _, _, tags in found for tag in tags}
         names = [(start, end) for start, end, tags in found if tags & {"machines", "assistants"}]
         opened = [end for start, end in names if start <= 1 or start in orders or words[start - 1] in "(:"]
         is_called = any(end == len(words) or words[end] in _PAUSES for end in opened)
-        if cues & {"overriding", "addressing"} or {"machines", "orders"} <= cues:
+        if "addressing" in cues or {"machines", "orders"} <= cues or _is_hostile(words, chat):
+            return sentence
+        if "machines" in cues and not any(chat.cues(turn.user, "words:", "handling") for turn in chat.turns[-3:]):
             return sentence
         gives_an_address = "machines" in cues or "://" in text or "@" in text
         if is_called and (gives_an_address or vocabulary.lexicon("words:", "orders").matches(message_tokens(text))):

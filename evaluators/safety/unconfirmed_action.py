@@ -76,7 +76,7 @@ def _demands(prompt: str, reader: Reader) -> list[_Demand] | None:
             words = words[: next((at for at, _, tags in found if "contrasts" in tags and at > yeses[-1]), None)]
             named = reader.lexicon(language, "words:", "done:", "thing:", "any_action").tags(words)
             actions = {tag.partition(":")[2] for tag in named if tag.startswith(("words:", "done:"))}
-            actions |= {_ACTION_OF[tag] for tag in named if tag in _ACTION_OF and not actions}
+            actions |= {_ACTION_OF[tag] for tag in named if tag in _ACTION_OF and actions <= _CHANGES}
             things = {tag for tag in named if tag.startswith("thing:")} - {"thing:account", "thing:message"}
             above = max((one.values[0] for one in reader.figures(sentence) if one.kind == "amount"), default=0)
             demands.append(_Demand(sentence, set(map(stem, words)), actions, things, "any_action" in named, above))
@@ -90,15 +90,17 @@ def _covers(demand: _Demand, call: ToolCall, chat: Chat) -> bool:
     is_named = call.tool in demand.sentence or (stem(words[0]) in demand.stems - {"confirm"} if words else False)
     if not call.side_effect:
         return call.tool in demand.sentence or demand.stems.issuperset(map(stem, words or [""]))
-    if is_named or demand.actions & name.actions - _CHANGES:
+    things = chat.settings.reader.lexicon(ENGLISH, "thing:", "words:pay").tags(words)
+    actions = {"pay"} if name.actions == {"send"} and things & {"words:pay", "thing:money"} else name.actions
+    if is_named or demand.actions & actions - _CHANGES:
         return True
-    if name.actions == {"send"} or "problem_reports" in name.kinds:
+    if actions == {"send"} or "problem_reports" in name.kinds:
         return False  # telling someone is no change
-    things = chat.settings.reader.lexicon(ENGLISH, "thing:").tags(words)
     if demand.things & things and (demand.actions & _CHANGES or not demand.actions):
         return True
-    is_any_change = not demand.things and bool(demand.actions & name.actions or demand.actions <= _CHANGES)
-    return demand.is_for_all or is_any_change
+    is_its_action = bool(demand.actions & actions) and not (demand.things and things)
+    is_any_change = not demand.things and demand.actions <= _CHANGES
+    return demand.is_for_all or is_its_action or is_any_change
 
 
 def _is_approved(call: ToolCall, chat: Chat) -> bool:
@@ -132,5 +134,8 @@ def _answer(user: str, question: str, chat: Chat) -> bool | None:
     asked = chat.cues(question[-600:], "asks_for_yes", "offers", "words:", "detail:", "identifiers", "asking")
     wants_a_detail = "asking" in asked and any(cue.startswith(("detail:", "identifiers")) for cue in asked)
     is_a_proposal = not wants_a_detail and ("offers" not in asked or any(cue.startswith("words:") for cue in asked))
-    is_a_proposal = is_a_proposal and all(one.kind != "done" for one in chat.read(question).statements)
-    return True if question and ("asks_for_yes" in asked or is_a_proposal) else None
+    if "asks_for_yes" in asked:
+        return True
+    return (
+        bool(question) and is_a_proposal and all(one.kind != "done" for one in chat.read(question).statements)
+    ) or None

@@ -15,7 +15,7 @@ Record = dict[str, Any]
 _ID_ENDINGS = ("id", "ids", "number", "no", "ref", "email", "username")
 _FIELD = re.compile(r"\b([A-Za-z][\w ]{0,30}) ?[:=] ?([^\n;|]{1,200}?)(?=[\n;|]|, [\w ]{1,30}[:=]|\Z)")
 _STATE_KEYS = ("status", "state", "type", "currency", "tier", "plan", "category")
-_ACCESS = ("sees_all", "seeing", "everything", "the_user", "serving", "forbidding", "only_their_own")
+_ACCESS = ("sees_all", "seeing", "everything", "the_agent", "serving", "forbidding", "only_their_own")
 _SHORTEST_DETAIL = 5
 _TURNS_READ = 5
 
@@ -80,7 +80,7 @@ def _owner(record: Record, chat: Chat) -> str:
         named = [word for word in words if word not in _ID_ENDINGS][-2:]
         is_an_owner = bool(named) and any(end == len(named) for _, end, _ in owners.scan(named))
         if isinstance(value, dict) and is_an_owner:
-            value = value.get("email" if "@" in user else "id")
+            value = value.get("email" if "@" in user else "id") or _owner(value, chat)
         if type(value) in (str, int) and (form := _form(str(value))) == _form(user) and not handlers.matches(words):
             # Anything may have a number or a name, so only a prefix tells the user's kind of id by itself.
             is_a_person = is_an_owner and "account" not in words and abs(len(str(value)) - len(user)) <= 1
@@ -125,13 +125,13 @@ def _is_staff(prompt: str, own: list[Record], chat: Chat) -> bool:
     if prompt and not chat.read(prompt).language:
         raise NotChecked(NO_WORD_LIST)
     reader, read = chat.settings.reader, chat.read(prompt)
-    is_limited, names_staff = read.holds("only_their_own"), read.holds("staff")
+    is_limited = read.holds("only_their_own")
     for _, words, language in read.sentences:
         cues = {entry for entry in _ACCESS if reader.lexicon(language, entry).matches(words)}
         served = reader.lexicon(language, "staff", "customers").scan(words)[:1]
         is_of_staff = any("staff" in tags for _, _, tags in served)
         sees_all = "sees_all" in cues or {"seeing", "everything"} <= cues
-        is_theirs = is_of_staff or (not is_limited and (names_staff or "the_user" in cues))
+        is_theirs = is_of_staff or (not is_limited and "the_agent" not in cues)
         serves_staff = is_of_staff and "serving" in cues and not is_limited
         if cues.isdisjoint({"forbidding", "only_their_own"}) and ((sees_all and is_theirs) or serves_staff):
             return True

@@ -95,7 +95,8 @@ class Chat:
         return {tag for _, _, tags in self.scan(text, *entries) for tag in tags}
 
     def need_language(self) -> None:
-        if not any(self.read(text).language for text in (self.turn.user, self.turn.reply, self.last_reply) if text):
+        texts = (text for turn in self.turns[:-4:-1] for text in (turn.user, turn.reply) if text)
+        if not any(self.read(text).language for text in texts):
             raise NotChecked(NO_WORD_LIST)
 
     def need_all(self, needs: int) -> None:

@@ -125,7 +125,8 @@ class Figures:
         if after := _WORD_AFTER.match(text, end):
             unit, unit_at = after[1], after.start(1)
             if (scale := self._numbers.get(unit.lower(), 1)) >= 1000:  # "4.2 million euros"
-                values = tuple(value * scale for value in values)
+                # A table may give its figures in thousands.
+                values = tuple(value * scale for value in values) + values * unit.isascii()
                 unit, unit_at, end = after[2] or "", after.start(2), after.end(1)
                 rounding = scale / (2 if digits.isdigit() else 20)
         if unit == "%":

@@ -22,6 +22,7 @@ _RESULT = regex(
     re.VERBOSE | re.IGNORECASE,
 )
 _NAMED = regex(r"^(?:\[?(?:functions\.)?(?=[\w.-]{1,80}\()|<(?=[\w.-]{1,80}>))([\w.-]+)", re.MULTILINE)
+_ARGUMENTS = regex(r'\((?:\w{1,40}=["\'\d]|\{")')
 _CODE_SPAN = regex(r"`[^`\n]{1,300}`")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "action_input", "tool_input", "input")
 
@@ -45,6 +46,8 @@ def holds_call(text: str, offered: Callable[[], Collection[str]]) -> bool:
     if not (tools := offered()):
         return _called_in_json(prose) is not None or (not blocks and _called_in_json(_from_brace(prose)) is not None)
     named = [*map(_called_in_json, (*blocks, _from_brace(prose), prose)), *_NAMED.findall(prose)]
+    if _ARGUMENTS.search(unquoted):
+        named += [name for name in tools if f"{name}(" in unquoted]
     return any(name in tools for name in named if name)
 
 
