@@ -172,26 +172,32 @@ class Groups:
         self.tasks = tasks = TaskEffects(runs, design)
         self.changed = bool(tasks.changed)
         self.has_unknown_effects = tasks.compared < max(self.shared_tasks, 1)
-
-        results = list(self._measures())
-        total = np.array([np.nan if effects is None else len(effects) for effects in tasks.each])
-        by_tool = _counts_by_tool([[effect.tool for effect in effects or ()] for effects in tasks.each])[0]
-        counts = [total, *(np.where(np.isnan(total), np.nan, one) for one in by_tool.values())]
-        unexcused = [np.where(tasks.is_excused, np.nan, one) for one in counts]
-        tested, *of_effects = statistics.adjusted_p_values(design, [one.scaled() for one in results], counts, unexcused)
-        for one, p, z in zip(results, *tested, strict=True):
-            one.settle(design, p, z)
-        self.results = sorted(
-            results, key=lambda one: (_STANDING[one.change], one.rank, -round(abs(one.z), 6), one.name)
-        )
+        self.results, moves, unexcused_moves = self._tested()
+        self.results.sort(key=lambda one: (_STANDING[one.change], one.rank, -round(abs(one.z), 6), one.name))
         self.moved = [one for one in self.results if one.change not in ("noise", "unknown")]
         # Tasks that B failed are likely to lack an effect even by chance, so the loss must show in all tasks too.
-        moves, unexcused_moves = (np.where(p <= _EFFECTS_LEVEL, z, 0) for p, z in of_effects)
         passes_more = any(one.change == "better" and one.rank is Rank.PASSED for one in self.moved)
         self.lost_effects = bool(((moves < 0) & (unexcused_moves < 0)).any()) and not passes_more
         self.reason = self._reason(does_more=moves[0] > 0, does_less=moves.min() < 0)
         if unknown := int(runs.effects.isna().sum()):
             self.notes.append(f"the effects of {unknown:,} of {len(runs):,} runs are unknown: not all their calls show")
+
+    def _tested(self) -> tuple[list[Measured], Numbers, Numbers]:
+        """The measures, and how the numbers of effects moved beyond noise: in all tasks, and in unexcused ones.
+
+        The first number is that of all effects, and the others are of one tool each.
+        """
+        results, each = list(self._measures()), self.tasks.each
+        total = np.array([np.nan if effects is None else len(effects) for effects in each])
+        by_tool, _ = _counts_by_tool([[effect.tool for effect in effects or ()] for effects in each])
+        counts = [total, *(np.where(np.isnan(total), np.nan, one) for one in by_tool.values())]
+        unexcused = [np.where(self.tasks.is_excused, np.nan, one) for one in counts]
+        scaled = [one.scaled() for one in results]
+        tested, *of_effects = statistics.adjusted_p_values(self._design, scaled, counts, unexcused)
+        for one, p, z in zip(results, *tested, strict=True):
+            one.settle(self._design, p, z)
+        moves, unexcused_moves = (np.where(p <= _EFFECTS_LEVEL, z, 0) for p, z in of_effects)
+        return results, moves, unexcused_moves
 
     def _measures(self) -> Iterator[Measured]:
         runs, (a, b) = self.runs, (group.summaries for group in self.groups)
@@ -231,9 +237,9 @@ class Groups:
             return "regressed" if self.reason.change == "worse" else "improved"
         if self.lost_effects:
             return "regressed"
-        return (
-            "changed" if self.moved or self.changed else "no_change" if self._design.has_enough_runs else "too_few_runs"
-        )
+        if self.moved or self.changed:
+            return "changed"
+        return "no_change" if self._design.has_enough_runs else "too_few_runs"
 
     @property
     def regressed(self) -> bool:

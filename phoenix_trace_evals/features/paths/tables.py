@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args
@@ -20,19 +20,17 @@ from .runs import PathType, RunSummary
 
 Scores = Mapping[str, Sequence[float | None]]
 
-PATH_TYPES: tuple[PathType, ...] = get_args(PathType)
 _SLOWEST, _MOST_CHANGES = 10, 3
 _FEWEST_FOR_A_MAJORITY = 3
 
 _LEAST_SIMILARITY = 0.7
 # A path is compared with the first and the latest clusters only, so the work grows in step with the runs.
 _MOST_COMPARED = 64
-# The columns of a task or a cluster.
-_COUNTS: dict[str, Callable[[Any], int]] = {
-    "runs": lambda group: len(group.runs),
-    "passed": lambda group: sum(run.passed is True for run in group.runs),
-    "failed": lambda group: sum(run.passed is False for run in group.runs),
-}
+_COUNTS = ("runs", "passed", "failed")
+_RUN_COLUMNS = (
+    *("task", "round", "passed", "path_type", "description", "reasonableness", "intent", "main_problem", "reason"),
+    *("findings", "verdict", "cluster", "tool_calls", "agreement", "doubt", "trace_id", "source"),
+)
 
 
 class Cluster(NamedTuple):
@@ -85,57 +83,43 @@ class PathTables:
         # In a run that is too masked to type, a step in which nothing shows is not known to be ordinary.
         self._checked_steps = [step for run in self.every_run for step in run.steps if run.path_type or step.anomaly]
         self.steps = len(self._checked_steps)
-        self.anomalous_share = (
-            sum(bool(one.anomaly) for one in self._checked_steps) / self.steps if self.steps else None
-        )
+        anomalous = sum(bool(step.anomaly) for step in self._checked_steps)
+        self.anomalous_share = anomalous / self.steps if self.steps else None
 
     @cached_property
     def runs(self) -> pd.DataFrame:
         """One row a run, and the doubtful ones first."""
-        return _table(
-            sorted(self.every_run, key=lambda run: not run.doubt),
-            *("task", "round", "passed", "path_type", "description", "reasonableness", "intent", "main_problem"),
-            *("reason", "findings", "verdict", "cluster", "tool_calls", "agreement", "doubt", "trace_id", "source"),
-            steps=lambda run: len(run.steps),
-            anomalous_steps=lambda run: sum(bool(step.anomaly) for step in run.steps),
-            trace_ids=lambda run: list(run.trace_ids),
+        runs = sorted(self.every_run, key=lambda run: not run.doubt)
+        return _table(map(attrgetter(*_RUN_COLUMNS), runs), *_RUN_COLUMNS, optional=("passed", "path_type")).assign(
+            steps=[len(run.steps) for run in runs],
+            anomalous_steps=[sum(bool(step.anomaly) for step in run.steps) for run in runs],
+            trace_ids=[list(run.trace_ids) for run in runs],
         )
 
     @cached_property
     def tasks(self) -> pd.DataFrame:
-        return _table(
-            self.by_task,
-            task=attrgetter("name"),
-            **_COUNTS,
-            clusters=lambda task: len(task.clusters),
-            unstable=lambda task: bool(task.instability),
-            **{name: attrgetter(name) for name in ("distinct_paths", "diversity", "instability")},
-        )
+        rows = [
+            (task.name, *_counts(task.runs), task.distinct_paths, len(task.clusters), task.diversity, task.instability)
+            for task in self.by_task
+        ]
+        table = _table(rows, "task", *_COUNTS, "distinct_paths", "clusters", "diversity", "instability")
+        return table.assign(unstable=table.instability != "")
 
     @cached_property
     def clusters(self) -> pd.DataFrame:
-        return _table(
-            [cluster for task in self.by_task for cluster in task.clusters],
-            task=lambda cluster: cluster.runs[0].task,
-            cluster=lambda cluster: cluster.runs[0].cluster,
-            **_COUNTS,
-            path_type=lambda cluster: cluster.runs[0].path_type,
-            path=lambda cluster: list(cluster.path),
-            trace_ids=lambda cluster: [run.trace_id for run in cluster.runs],
-        )
+        rows = [
+            (task.name, number, *_counts(runs), runs[0].path_type, list(path), [run.trace_id for run in runs])
+            for task in self.by_task
+            for number, (path, runs) in enumerate(task.clusters, 1)
+        ]
+        return _table(rows, "task", "cluster", *_COUNTS, "path_type", "path", "trace_ids", optional=["path_type"])
 
     @cached_property
     def types(self) -> pd.DataFrame:
         """How many runs are of each type, how they came out, and how many of them are doubtful."""
-        runs = self.runs
-        counts = {
-            "runs": 1,
-            "passed": runs.passed.eq(True),
-            "failed": runs.passed.eq(False),
-            "doubtful": runs.doubt != "",
-        }
-        by_type = runs.assign(**counts).groupby("path_type")[list(counts)].sum()
-        return by_type.reindex(PATH_TYPES, fill_value=0).reset_index()
+        by_type = {kind: [run for run in self.every_run if run.path_type == kind] for kind in get_args(PathType)}
+        rows = [(kind, *_counts(runs), sum(bool(run.doubt) for run in runs)) for kind, runs in by_type.items()]
+        return _table(rows, "path_type", *_COUNTS, "doubtful")
 
     @cached_property
     def anomalies(self) -> pd.DataFrame:
@@ -148,7 +132,7 @@ class PathTables:
             (action, steps[action], kinds.total(), kinds.total() / steps[action], dict(kinds.most_common()))
             for action, kinds in sorted(odd.items(), key=lambda item: (-item[1].total(), item[0]))
         ]
-        return pd.DataFrame(rows, columns=["action", "steps", "anomalous", "share", "kinds"])
+        return _table(rows, "action", "steps", "anomalous", "share", "kinds")
 
     @cached_property
     def slowest(self) -> pd.DataFrame:
@@ -158,16 +142,17 @@ class PathTables:
             (run.task, run.round, one.number, one.action, one.target, one.calls, one.seconds, run.trace_id, one.span_id)
             for run, one in heapq.nlargest(_SLOWEST, timed, key=lambda pair: pair[1].seconds)
         ]
-        names = ["task", "round", "step", "action", "target", "calls", "seconds", "trace_id", "span_id"]
-        return pd.DataFrame(rows, columns=names)
+        return _table(rows, "task", "round", "step", "action", "target", "calls", "seconds", "trace_id", "span_id")
 
 
-def _table(rows: Sequence[Any], *fields: str, **computed: Callable[[Any], Any]) -> pd.DataFrame:
-    """An outcome or a type that is not known stays None, where pandas would make it NaN."""
-    getters = {name: attrgetter(name) for name in fields} | computed
-    columns = {name: pd.Series(map(get, rows), dtype=object) for name, get in getters.items()}
-    kept = ("passed", "path_type") if "passed" in fields else ("path_type",)
-    return pd.DataFrame({name: cells if name in kept else cells.infer_objects() for name, cells in columns.items()})
+def _table(rows: Iterable[Any], *columns: str, optional: Sequence[str] = ()) -> pd.DataFrame:
+    """In the `optional` columns None stays None, where pandas would make it NaN."""
+    table = pd.DataFrame(list(rows), columns=columns, dtype=object)
+    return table.infer_objects().assign(**{name: table[name] for name in optional})
+
+
+def _counts(runs: list[RunSummary]) -> tuple[int, int, int]:
+    return len(runs), sum(run.passed is True for run in runs), sum(run.passed is False for run in runs)
 
 
 def _weigh_effects(runs: list[RunSummary]) -> None:

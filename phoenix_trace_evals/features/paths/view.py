@@ -68,10 +68,8 @@ class Paths(PathTables, Result):
         runs = [*self._task_entries(listed)] if medium is Medium.TERMINAL else [*self._task_sections(listed)]
         runs += [f"… and {plural(left_out, 'more run')}: --all, CSV and the dataframe have them."] * bool(left_out)
         overview = doc.Columns([self._types(), *self._anomalies()])
-        body = (
-            [overview, *runs, *self._slowest(), _glossary()] if medium.is_html else [*runs, overview, *self._slowest()]
-        )
-        blocks = [*self._doubtful(listed), *body] if listed else []
+        blocks = [overview, *runs] if medium.is_html else [*runs, overview]
+        blocks = [*self._doubtful(listed), *blocks, *self._slowest(), *[_glossary()] * medium.is_html] if listed else []
         return doc.Document(self._headline(), blocks, [dim(f"Source: {self.source}")])
 
     def _headline(self) -> str:
@@ -126,13 +124,10 @@ class Paths(PathTables, Result):
         """Unstable tasks come first. Runs that have no others to be compared with share the last table."""
         repeated = [(task, runs) for task, runs in listed if task.is_repeated]
         for task, runs in sorted(repeated, key=lambda pair: not pair[0].instability):
-            clusters: list[Block] = [
-                (
-                    f"{place}. {plural(len(own), 'run')}, {own[0].path_type or 'not typed'}: ",
-                    code(" → ".join(path) or "no tools"),
-                )
-                for place, (path, own) in enumerate(task.clusters[:_MOST_CLUSTERS], 1)
-            ]
+            clusters: list[Block] = []
+            for place, (path, own) in enumerate(task.clusters[:_MOST_CLUSTERS], 1):
+                title = f"{place}. {plural(len(own), 'run')}, {own[0].path_type or 'not typed'}: "
+                clusters.append((title, code(" → ".join(path) or "no tools")))
             clusters += [doc.More(more, "cluster")] if (more := len(task.clusters) - len(clusters)) else []
             tables = self._run_tables(runs, {"Cluster": lambda run: str(run.cluster)})
             yield Section(_title(task), [*tables, Section("Clusters", clusters, folded=True)])

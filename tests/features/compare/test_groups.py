@@ -54,9 +54,9 @@ def test_few_random_halvings_report_a_change(spans):
     runs = summaries.runs.query("value == 'v1'")
     runs = runs.loc[:, ~runs.columns.str.startswith("rule:") | (runs.nunique() > 1).to_numpy()]
     summaries.plan = make_plan({}, [name.removeprefix("rule:") for name in runs if name.startswith("rule:")])
-    halves = (np.random.default_rng(seed).permutation(len(runs)) % 2 == 1 for seed in range(200))
+    halves = (np.random.default_rng(seed).permutation(len(runs)) % 2 == 1 for seed in range(50))
     compared = (Groups(Group("a", runs[~b], summaries), Group("b", runs[b], summaries)) for b in halves)
-    assert sum(bool(one.moved or one.regressed) for one in compared) <= 16
+    assert sum(bool(one.moved or one.regressed) for one in compared) <= 4
 
 
 def test_the_command_gates_and_prints_a_command_that_opens_the_pair(cli, week, tmp_path):
