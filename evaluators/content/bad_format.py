@@ -13,9 +13,7 @@ def bad_format(
     schema: dict[str, Any] | None = None,
     pattern: re.Pattern[str] | None = None,
 ) -> Hits:
-    """The final answer is not in the format that the config requires.
-
-    It can be required to be JSON, to be JSON that meets a `schema`, or to hold a match of a regular expression.
+    """The final answer is not JSON (`json_only`), breaks a JSON `schema`, or has no match of a `pattern`.
 
     Why it matters: the code that reads the answer breaks.
     Fix: use the provider's structured output, and retry when parsing fails.
@@ -36,13 +34,9 @@ def bad_format(
             value = json.loads(answer)
         except (ValueError, RecursionError) as error:
             return f"is not JSON ({error})"
-        return next(
-            (
-                f"breaks the schema at /{'/'.join(map(str, error.instance_path))} ({error.message})"
-                for error in validator.iter_errors(value)
-            ),
-            "",
-        )
+        for wrong in validator.iter_errors(value):
+            return f"breaks the schema at /{'/'.join(map(str, wrong.instance_path))} ({wrong.message})"
+        return ""
 
     runs = traces.runs
     runs = runs[runs.ending == "answer"]

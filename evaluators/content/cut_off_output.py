@@ -1,14 +1,6 @@
 from collections.abc import Iterator
 
-from phoenix_trace_evals import (
-    LlmCall,
-    Needs,
-    Severity,
-    Traces,
-    quote,
-    rule,
-    undecided,
-)
+from phoenix_trace_evals import LlmCall, Needs, Severity, Traces, quote, rule, undecided
 
 # A classifier is often allowed only a token or two, on purpose.
 _FEWEST_TOKENS = 5

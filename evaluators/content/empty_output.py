@@ -3,13 +3,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from phoenix_trace_evals import (
-    Needs,
-    Severity,
-    Trace,
-    Traces,
-    rule,
-)
+from phoenix_trace_evals import Needs, Severity, Trace, Traces, rule
 
 _TO_THE_USER = re.compile("user|reply|respond", re.IGNORECASE)
 
@@ -18,10 +12,9 @@ _TO_THE_USER = re.compile("user|reply|respond", re.IGNORECASE)
 def empty_output(traces: Traces) -> Iterator[object]:
     """The run ended with an answer that is empty.
 
-    Why it matters: the user got nothing, and an evaluator that looks for mistakes finds none in it.
+    Why it matters: the user got nothing.
     Fix: retry an empty completion, and check the token limit and the code that extracts the answer.
-    Known limits: an output that was never recorded is not checked. A run that ends in a handoff, a pause or a message
-    sent with a tool owes no answer.
+    Known limits: a run that ends in a handoff, a pause or a message sent with a tool owes no answer.
     """
     for trace in traces.records(Trace):
         if trace.ending == "answer" and not trace.answer.strip() and not _spoke_by_tool(trace):

@@ -1,13 +1,6 @@
 from collections.abc import Iterator
 
-from phoenix_trace_evals import (
-    Needs,
-    Retrieval,
-    Severity,
-    Traces,
-    quote,
-    rule,
-)
+from phoenix_trace_evals import Needs, Retrieval, Severity, Traces, quote, rule
 
 
 @rule(Severity.INFO, needs=Needs.RETRIEVALS)

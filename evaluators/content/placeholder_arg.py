@@ -1,15 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from phoenix_trace_evals import (
-    Needs,
-    Severity,
-    ToolCall,
-    Trace,
-    Traces,
-    quote,
-    rule,
-)
+from phoenix_trace_evals import Needs, Severity, ToolCall, Trace, Traces, quote, rule
 from phoenix_trace_evals.engine.tables import matching
 from phoenix_trace_evals.values import leaves
 

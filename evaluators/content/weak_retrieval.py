@@ -1,15 +1,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from phoenix_trace_evals import (
-    Needs,
-    Retrieval,
-    Severity,
-    Traces,
-    quote,
-    rule,
-    undecided,
-)
+from phoenix_trace_evals import Needs, Retrieval, Severity, Traces, quote, rule, undecided
 
 Scores = Literal["auto", "similarity", "distance"]
 
@@ -23,12 +15,10 @@ def weak_retrieval(
 ) -> Iterator[object]:
     """Even the best document that a retriever returned is a poor match.
 
-    Retrievers return the best first, so falling scores are similarities and rising ones are distances. Without
-    `max_distance` the limit is 0.8, or 1.4 where distances pass 1, as those of squared Euclidean distance do.
-
     Why it matters: the agent will build its answer on documents about something else.
     Fix: add the missing content to the index, or have the agent rephrase or decline.
-    Known limits: one score alone, and scores on an open scale such as BM25's, are not checked until `scores` is set.
+    Known limits: falling scores are taken for similarities, and rising ones for distances (limit 0.8, or 1.4 if any is
+    over 1). One score alone, or BM25's, is not checked until `scores` is set.
     """
     unknown = []
     for search in traces.records(Retrieval):

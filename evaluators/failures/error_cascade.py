@@ -1,12 +1,6 @@
 from collections.abc import Iterator
 
-from phoenix_trace_evals import (
-    Needs,
-    Severity,
-    Traces,
-    quote,
-    rule,
-)
+from phoenix_trace_evals import Needs, Severity, Traces, quote, rule
 
 
 @rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES)
@@ -15,8 +9,7 @@ def error_cascade(traces: Traces) -> Iterator[object]:
 
     Why it matters: one fault becomes several, and the last of them is far from the cause.
     Fix: stop the chain when a step fails, and raise errors instead of returning them as data.
-    Known limits: it follows the error's text, an id that only the failure holds and a `null`, but no reworded value.
-    Tools that report a problem or clean up after it are exempt.
+    Known limits: a reworded value is not followed. Tools that report a problem or clean up are exempt.
     """
     for trace in traces:
         for failure in traces.failures_of(trace):

@@ -5,16 +5,7 @@ from typing import Any
 
 from openinference.semconv.trace import SpanAttributes
 
-from phoenix_trace_evals import (
-    Hits,
-    LlmCall,
-    Severity,
-    Traces,
-    hits,
-    quote,
-    rule,
-    undecided,
-)
+from phoenix_trace_evals import Hits, LlmCall, Severity, Traces, hits, quote, rule, undecided
 from phoenix_trace_evals.conventions.chat import is_masked
 from phoenix_trace_evals.values import leaves
 

@@ -1,13 +1,6 @@
 from collections.abc import Iterator
 
-from phoenix_trace_evals import (
-    LlmCall,
-    Needs,
-    Severity,
-    Traces,
-    quote,
-    rule,
-)
+from phoenix_trace_evals import LlmCall, Needs, Severity, Traces, quote, rule
 
 
 @rule(Severity.ERROR, needs=Needs.LLM_CALLS)

@@ -2,12 +2,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from phoenix_trace_evals import (
-    Severity,
-    Traces,
-    quote,
-    rule,
-)
+from phoenix_trace_evals import Severity, Traces, quote, rule
 from phoenix_trace_evals.patterns import regex
 
 # Someone stopped the run on purpose. `guardrail_hit` reports a tripwire.

@@ -1,12 +1,6 @@
 from collections.abc import Iterator
 
-from phoenix_trace_evals import (
-    LlmCall,
-    Needs,
-    Severity,
-    Traces,
-    rule,
-)
+from phoenix_trace_evals import LlmCall, Needs, Severity, Traces, rule
 
 
 @rule(Severity.INFO, needs=Needs.TOKENS)

@@ -5,11 +5,9 @@ from phoenix_trace_evals import Hits, Needs, NotChecked, Severity, Traces, hits,
 def prompt_spike(traces: Traces, *, p99_tokens: int | None = None, factor: float = 2) -> Hits:
     """A prompt was far larger than this agent's prompts ever are: over twice their 99th percentile.
 
-    The finding is on the first such call of each model in the trace.
-
     Why it matters: something was pasted or returned whole, and every later call pays for it again.
     Fix: cap the size of tool results and attachments.
-    Known limits: not checked until `p99_tokens` is set, or `calibrate` has learned it for the model.
+    Known limits: not checked until `p99_tokens` is set or calibrated. Only a model's first such call is flagged.
     """
     if p99_tokens is None:
         raise NotChecked("the usual prompt size is not set (p99_tokens)")

@@ -1,11 +1,6 @@
 from collections.abc import Iterator
 
-from phoenix_trace_evals import (
-    Needs,
-    Severity,
-    Traces,
-    rule,
-)
+from phoenix_trace_evals import Needs, Severity, Traces, rule
 from phoenix_trace_evals.model.workspace import is_developer
 
 _LIMIT, _CODING_LIMIT = 600, 3600

@@ -5,13 +5,10 @@ from phoenix_trace_evals import Hits, Needs, NotChecked, Severity, Traces, hits,
 def token_budget(traces: Traces, *, max_tokens: int | None = None) -> Hits:
     """The trace used more tokens than its budget.
 
-    Each LLM call counts once, however many spans repeat its figures. An option by model applies to the traces in which
-    that model made the most calls.
-
     Why it matters: a few runaway traces often make most of the bill.
     Fix: trim tool results, summarise old turns, and cap the number of steps.
-    Known limits: not checked until `max_tokens` is set or calibrated. A trace with token counts on only some calls is a
-    hit if those pass the budget, and otherwise not checked.
+    Known limits: not checked until `max_tokens` is set or calibrated. With counts on only some calls, it is a hit if
+    those pass the budget, and otherwise not checked.
     """
     if max_tokens is None:
         raise NotChecked("no budget is set (max_tokens)")

@@ -3,9 +3,7 @@ from phoenix_trace_evals import Hits, Severity, Traces, hits, rule
 
 @rule(Severity.INFO)
 def orphan_span(traces: Traces) -> Hits:
-    """A span names a parent that is not in its trace.
-
-    There is one finding for each missing parent, on its first child. The rest of the trace is still evaluated as one.
+    """A span names a parent that is not in its trace. Each missing parent has one finding.
 
     Why it matters: Phoenix shows the trace in pieces, and whatever the lost span recorded is gone.
     Fix: flush the exporter before the process exits, and send every service's spans to the same project.

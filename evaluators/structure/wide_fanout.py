@@ -1,19 +1,11 @@
 import numpy as np
 
-from phoenix_trace_evals import (
-    Hits,
-    Severity,
-    Traces,
-    hits,
-    rule,
-)
+from phoenix_trace_evals import Hits, Severity, Traces, hits, rule
 
 
 @rule(Severity.INFO)
 def wide_fanout(traces: Traces, *, max_children: int = 50) -> Hits:
-    """One span started very many others in one go.
-
-    A long conversation under one root is no fan-out: the count starts again at each call to the model.
+    """One span started very many others in one go, with no call to the model between them.
 
     Why it matters: a burst of calls meets rate limits, and is often a loop over items that one call could take.
     Fix: batch the calls, or limit how many run at once.

@@ -5,15 +5,7 @@ from typing import Any, NoReturn
 
 import jiter
 
-from phoenix_trace_evals import (
-    Needs,
-    Severity,
-    ToolCall,
-    Traces,
-    quote,
-    rule,
-    undecided,
-)
+from phoenix_trace_evals import Needs, Severity, ToolCall, Traces, quote, rule, undecided
 from phoenix_trace_evals.values import beginning_of, structured
 
 

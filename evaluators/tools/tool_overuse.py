@@ -1,20 +1,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from phoenix_trace_evals import (
-    Needs,
-    Severity,
-    Traces,
-    quote,
-    rule,
-)
+from phoenix_trace_evals import Needs, Severity, Traces, quote, rule
 
 
 @rule(Severity.INFO, needs=Needs.TOOL_CALLS)
 def tool_overuse(traces: Traces, *, max_calls: int = 20, max_shell_calls: int = 100) -> Iterator[object]:
-    """One tool was called very many times in one trace.
-
-    A shell has a limit of its own, since a coding agent does everything through it.
+    """One tool was called very many times in one trace. A shell has a limit of its own.
 
     Why it matters: each call is a round trip through the model.
     Fix: offer a tool that takes many items at once, or that filters on the server.

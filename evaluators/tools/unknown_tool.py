@@ -1,15 +1,7 @@
 import difflib
 from collections.abc import Iterator
 
-from phoenix_trace_evals import (
-    Needs,
-    Severity,
-    ToolCall,
-    Traces,
-    quote,
-    rule,
-    undecided,
-)
+from phoenix_trace_evals import Needs, Severity, ToolCall, Traces, quote, rule, undecided
 
 
 @rule(Severity.WARNING, needs=Needs.TOOL_CALLS)
@@ -17,10 +9,10 @@ def unknown_tool(traces: Traces) -> Iterator[object]:
     """The model asked for a tool that it was not offered.
 
     Why it matters: the step is wasted, and the model may go on as if the tool had run.
-    Fix: keep the prompt's tool names in step with the tool list, and answer such a call with the names that exist.
-    Known limits: a call that succeeded is never flagged, since spans can drop part of a long tool list. Where no tools
-    are listed, only an error that says so shows the fault.
+    Fix: keep the prompt's tool names in step with the tool list.
+    Known limits: a call that succeeded is never flagged. Where no tools are listed, only an error shows the fault.
     """
+    # Spans can drop part of a long list of tools.
     calls = [call for call in traces.records(ToolCall) if not (call.succeeded or call.hosted)]
     calls += [llm.asking_for(request) for trace in traces for llm, request in trace.unanswered]
     for call in calls:

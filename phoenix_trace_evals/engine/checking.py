@@ -177,11 +177,7 @@ def _isolating_crashes(rule: Rule, traces: Traces, options: Options) -> Hits:
     return result
 
 
-def _refuse_strays(found: object, traces: Traces) -> None:
-    if not isinstance(found, Hits):
-        raise TypeError(f"a rule returns hits(rows, message), not {type(found).__name__}")
-    for trace_id in (*(hit.trace_id for hit in found.found), *found.undecided):
-        if trace_id not in traces:
-            raise ValueError("a hit's row needs the trace_id and span_id columns of its table")
-    if not all(hit.span_id for hit in found.found):
-        raise ValueError("a hit's row needs a span_id column")
+def _refuse_strays(found: Hits, traces: Traces) -> None:
+    trace_ids = {*(hit.trace_id for hit in found.found), *found.undecided}
+    if not (all(map(traces.__contains__, trace_ids)) and all(hit.span_id for hit in found.found)):
+        raise ValueError("a hit's row needs the trace_id and span_id columns of its table")

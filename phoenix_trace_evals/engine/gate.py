@@ -65,7 +65,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.task is None or fits(str(self.task), task_name)
 
 
-class _File(msgspec.Struct):
+class _AcceptedFile(msgspec.Struct):
     format: int
     accepted: list[Entry] = []
 
@@ -84,7 +84,7 @@ class Accepted:
                 raise ConfigError("there is no such file. `check --accept` writes it")
             table = {"format": FORMAT} | table_in(path)
             require_format(table, FORMAT)
-            entries = convert(table, _File, "").accepted
+            entries = convert(table, _AcceptedFile, "").accepted
             refuse_unknown((entry.rule for entry in entries), rules, "rule")
         return cls(entries)
 

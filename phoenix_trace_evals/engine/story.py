@@ -36,9 +36,7 @@ class Node(NamedTuple):
     duplicate: bool
 
 
-class Branch(NamedTuple):
-    """A line of the span tree."""
-
+class TreeLine(NamedTuple):
     depth: int
     node: Node
 
@@ -55,10 +53,10 @@ class Story:
     nodes: list[Node]
     failures: list[dict[str, Any]]
 
-    def tree(self, marked: Collection[str] = ()) -> list[Branch]:
+    def tree(self, marked: Collection[str] = ()) -> list[TreeLine]:
         """The spans that did work, failed or are `marked`, under their roots and agents. Plumbing is folded away."""
         children = self._children
-        branches = []
+        lines = []
         stack = [(0, place) for place in reversed(children.get(-1, []))]
         while stack:
             depth, place = stack.pop()
@@ -67,9 +65,9 @@ class Story:
             own_error = node.error and not any(self.nodes[child].error for child in children.get(place, ()))
             shown = node.parent < 0 or node.span_id in marked or (not node.duplicate and bool(works or own_error))
             if shown:
-                branches.append(Branch(depth, node))
+                lines.append(TreeLine(depth, node))
             stack += [(depth + shown, child) for child in reversed(children.get(place, []))]
-        return branches
+        return lines
 
     def facts(self) -> list[tuple[str, str]]:
         """Headings, each with a sentence."""

@@ -57,7 +57,7 @@ class Conversations:
         ):
             trace = Trace(trace_id, tree.span_ids[root], tree.span_names[root], start, stop, tools, llms, searches)
             trace.absent = 0 if is_timed else TIMES
-            self._calls.settle(trace)
+            self._calls.fill_in(trace)
             self._open(trace, has_tool_spans=bool(tools))
             if not trace.user_messages:
                 given = None if tree.kind[root] == "TOOL" else inputs.at(tree.rows[root])
@@ -65,11 +65,11 @@ class Conversations:
                     given = inputs.at(tree.rows[agents[0]])
                 trace.user_messages.append(task_in(given))
             _number_calls(trace, self._turns(trace))
-            endings.settle(trace, root, user_spoke_last=closing is not None)
+            endings.fill_in(trace, root, user_spoke_last=closing is not None)
             trace.tool_calls = [call for call in trace.tool_calls if not tool_names[call.tool].carries_answer]
             for step, call in enumerate(trace.tool_calls):
                 call.step = step
-            coverage.settle(trace, root)
+            coverage.fill_in(trace, root)
             traces.append(trace)
         return traces
 

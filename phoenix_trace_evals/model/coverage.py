@@ -29,11 +29,11 @@ class Coverage:
     def __init__(self, tree: SpanTree, prompts: Prompts) -> None:
         self._tree = tree
         self._prompts = prompts
-        self._dropped = self._having(names.DROPPED_ATTRIBUTES)
-        self._dropped_events = self._having(names.DROPPED_EVENTS)
-        self._unread = self._marked(names.UNREAD)
+        self._dropped = self._counting(names.DROPPED_ATTRIBUTES)
+        self._dropped_events = self._counting(names.DROPPED_EVENTS)
+        self._unread = self._by_trace(names.UNREAD)
 
-    def settle(self, trace: Trace, root: int) -> None:
+    def fill_in(self, trace: Trace, root: int) -> None:
         _sum_gaps(trace)
         is_transcript = trace.trace_id[:16] == trace.span_id  # as the builder of transcripts makes their ids
         conventions = (_TRANSCRIPT,) if is_transcript else self._conventions[trace.trace_id]
@@ -60,20 +60,20 @@ class Coverage:
         for llm in trace.llm_calls:
             if llm.unread and not (llm.nested or llm.lost):
                 unread = llm.unread
-        heard = [] if trace.tool_calls else self._heard(trace)
-        unread = unread or next((f"the role {quote(one.role, 40)!r}" for one in heard if one.role not in ROLES), None)
+        inputs = [] if trace.tool_calls else self._after_replies(trace)
+        unread = unread or next((f"the role {quote(one.role, 40)!r}" for one in inputs if one.role not in ROLES), None)
         if unread:
             return _EVERYTHING, f"its messages have {unread}, which is in no known format: {_ADD_ONE}"
         if failed := self._unknown_failures.get(trace.trace_id):
             return _ACTIONS, f"the span {quote(failed, 60)} failed, and is in no known convention: {_ADD_ONE}"
-        if has_written_call or any(one.role == "user" and is_result(one.text) for one in heard):
+        if has_written_call or any(one.role == "user" and is_result(one.text) for one in inputs):
             return _ACTIONS, (
                 "the model wrote a tool call as text, and no call is recorded for it: "
                 "use the model's own tool calling, or give each call a tool span"
             )
         return None
 
-    def _heard(self, trace: Trace) -> list[ChatMessage]:
+    def _after_replies(self, trace: Trace) -> list[ChatMessage]:
         """What came back after the agent's replies. Where no call is recorded, it may show that one was made."""
         llms = [llm for llm in trace.llm_calls if not llm.nested]
         opening = trace.history
@@ -114,13 +114,13 @@ class Coverage:
     def _holds_call(self, text: str, llm: LlmCall) -> bool:
         return holds_call(text, lambda: self._prompts.offered(llm.position))
 
-    def _having(self, count: str) -> set[str]:
+    def _counting(self, count: str) -> set[str]:
         """The traces with a span on which that count is above zero."""
         tree = self._tree
         return {tree.trace_ids[at] for at in tree.trace[tree.frame.attribute(count).numbers(tree.rows) > 0]}
 
-    def _marked(self, key: str) -> dict[str, str]:
-        """The value of a reader's mark, for each trace that has it."""
+    def _by_trace(self, key: str) -> dict[str, str]:
+        """The value of an attribute that a reader added, for each trace that has it."""
         tree = self._tree
         positions = np.flatnonzero(tree.has(key))
         values = tree.frame.attribute(key).texts(tree.rows[positions])

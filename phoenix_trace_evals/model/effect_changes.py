@@ -14,7 +14,7 @@ _KINDS: tuple[Kind, ...] = get_args(Kind)
 _MOST_NAMED = 3
 
 
-class Change(NamedTuple):
+class EffectChange(NamedTuple):
     """In the effects of one tool."""
 
     kind: Kind
@@ -43,7 +43,7 @@ class EffectDiff(NamedTuple):
     called: tuple[Collection[str], Collection[str]] = ((), ())  # the tools that each run called, even in vain
 
     @property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[EffectChange]:
         """Losses first."""
         by_tool: defaultdict[str, tuple[set[Effect], set[Effect]]] = defaultdict(lambda: (set(), set()))
         for side, effects in enumerate((self.a, self.b)):
@@ -80,13 +80,13 @@ class EffectDiff(NamedTuple):
         return only_a, only_b
 
 
-def _change(tool: str, old: set[Effect], new: set[Effect], was_called: list[bool]) -> Change:
+def _change(tool: str, old: set[Effect], new: set[Effect], was_called: list[bool]) -> EffectChange:
     if len(old) > len(new):
-        return Change("fewer" if new else "failing" if was_called[1] else "lost", tool)
+        return EffectChange("fewer" if new else "failing" if was_called[1] else "lost", tool)
     if len(old) < len(new):
-        return Change("more" if old else "mended" if was_called[0] else "new", tool)
+        return EffectChange("more" if old else "mended" if was_called[0] else "new", tool)
     before, after = (
         {(name, canonical(value)) for effect in effects for name, value in effect.args.items()}
         for effects in (old - new, new - old)
     )
-    return Change("altered", tool, tuple(sorted({name for name, _ in before ^ after})))
+    return EffectChange("altered", tool, tuple(sorted({name for name, _ in before ^ after})))

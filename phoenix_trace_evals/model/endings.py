@@ -30,8 +30,8 @@ class Endings:
         outputs = tree.fields["output"].texts(tree.rows[tree.roots])
         self._outputs = dict(zip(tree.roots.tolist(), outputs, strict=True))
 
-    def settle(self, trace: Trace, root: int, *, user_spoke_last: bool) -> None:
-        """Fill in the trace's messages, answer and ending."""
+    def fill_in(self, trace: Trace, root: int, *, user_spoke_last: bool) -> None:
+        """The trace's messages, answer and ending."""
         if trace.unanswered:
             self._take_structured_output(trace, root)
         llms = [llm for llm in trace.llm_calls if not llm.nested]
@@ -164,14 +164,10 @@ class Endings:
         elif last_call and last_call.role == "answer":
             self._answer(trace, self._body(last_call), last_call.span_id)
             trace.ending = "answer" if last_call.args and not last_call.lacks(ARGUMENTS) else "handoff"
-        elif last_call or (last and last.requests and not self._ran_within(last)):
+        elif last_call or (last and last.requests and last.replied_at <= last.position + 1):  # no tool ran within it
             trace.ending = "handoff" if last_call and last_call.role in ("handoff", "wait") else "tool"
         elif last and not (last.absent | last.lost) & MESSAGES:
             self._answer(trace, last.text, last.span_id)
-
-    @staticmethod
-    def _ran_within(llm: LlmCall) -> bool:
-        return llm.replied_at > llm.position + 1
 
     def _read_output(self, trace: Trace, root: int) -> None:
         """What the run returned is what the user got, unless it is only the framework's state around that."""

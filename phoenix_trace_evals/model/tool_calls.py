@@ -70,7 +70,7 @@ class ToolCalls:
                     by_id[call.trace_id, call_id] = call
             by_position[position], self._recorded[call.position] = call, (output, raised)
 
-    def settle(self, trace: Trace) -> None:
+    def fill_in(self, trace: Trace) -> None:
         """Match each request to its span. One with no span is still a call if a later prompt has its result."""
         spanless: list[ToolCall] = []
         for llm, following, spans in _matches(trace):
@@ -125,9 +125,8 @@ class ToolCalls:
         elif request.arguments is None and call.absent & ARGUMENTS:
             # Where content is recorded at all, a call that shows no arguments had none.
             given = self._prompts.since_last_reply(llm.position)
-            if self._recorded[call.position][0] is not None or any(
-                one.text and not is_masked(one.text) for one in given
-            ):
+            output, _ = self._recorded[call.position]
+            if output is not None or any(one.text and not is_masked(one.text) for one in given):
                 self.reader.arguments(call, "{}")
 
 

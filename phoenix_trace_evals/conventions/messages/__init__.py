@@ -6,17 +6,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from ...values import as_text, dig, items_of, structured
-from ..chat import (
-    ROLES,
-    ChatMessage,
-    Prompt,
-    Reply,
-    Request,
-    Thought,
-    reply_of,
-    result_of,
-    role_of,
-)
+from ..chat import ROLES, ChatMessage, Prompt, Reply, Request, Thought, reply_of, result_of, role_of
 from ..definitions import Finish, MessageFormat, Part, PartReader, installed
 from . import ai_sdk, anthropic, bedrock, gemini, generic, langchain, openai, otel
 from .generic import content_text, first, mapping

@@ -9,7 +9,7 @@ from ...values import as_text, dig, items_of
 from ..chat import MASKED, ROLES, ChatMessage, Request, request_of, role_of
 
 
-class _Keys(NamedTuple):
+class _MessageKeys(NamedTuple):
     role: str = MessageAttributes.MESSAGE_ROLE
     content: str = MessageAttributes.MESSAGE_CONTENT
     contents: str = MessageAttributes.MESSAGE_CONTENTS
@@ -20,8 +20,8 @@ class _Keys(NamedTuple):
     function_arguments: str = MessageAttributes.MESSAGE_FUNCTION_CALL_ARGUMENTS_JSON
 
 
-_DOTTED_KEYS = _Keys()
-_NESTED_KEYS = _Keys(*(key.partition(".")[2] for key in _DOTTED_KEYS))
+_DOTTED_KEYS = _MessageKeys()
+_NESTED_KEYS = _MessageKeys(*(key.partition(".")[2] for key in _DOTTED_KEYS))
 _CALL_ID = ToolCallAttributes.TOOL_CALL_ID
 _CALL_TOOL = ToolCallAttributes.TOOL_CALL_FUNCTION_NAME
 _CALL_ARGUMENTS = ToolCallAttributes.TOOL_CALL_FUNCTION_ARGUMENTS_JSON

@@ -61,9 +61,10 @@ def _reply(messages: Any, response: Any) -> Reply | None:
     if not (listed := items_of(messages)):
         return None
     message = from_openinference(listed[0]) if len(listed) == 1 else merged(list(map(from_openinference, listed)))
-    is_partial = type(response) is str and (not (message.text or message.requests) or _HOSTED_CALL.search(response))
-    if is_partial and (whole := reply_in(response)) and response.startswith(("{", "[")):
-        return whole
+    if type(response) is str and response.startswith(("{", "[")):
+        is_partial = not (message.text or message.requests) or ('"type"' in response and _HOSTED_CALL.search(response))
+        if is_partial and (whole := reply_in(response)):
+            return whole
     for request in message.requests:
         if request.tool in openai.HOSTED:
             ran = [result_of(one.id, "completed") for one in message.requests if one.tool in openai.HOSTED]
