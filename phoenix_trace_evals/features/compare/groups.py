@@ -124,13 +124,13 @@ class TaskEffects:
         self.compared = 0  # the shared tasks whose effects are known in both groups
         self.is_alike = ~design.shared  # of each run: it has its task's commonest effects, and both groups have them
         self.is_excused = ~design.shared  # of each run: its task is not shared, or most of B's runs of it passed
-        passed = runs.passed.to_numpy() == 1
-        for task, rows in runs[design.shared].groupby("task").groups.items():
-            a, b = ([row for row in rows.tolist() if design.in_b[row] == in_b] for in_b in (False, True))
+        passed = (runs.passed == 1).tolist()
+        for task, rows in runs.groupby(runs.task.where(design.shared)).indices.items():
+            a, b = rows[~design.in_b[rows]].tolist(), rows[design.in_b[rows]].tolist()
             for row, effects in zip(a + b, comparable([self.each[row] for row in a + b]), strict=True):
                 self.each[row] = effects
             self._compare(task, a, b)
-            self.is_excused[a + b] = 2 * passed[b].sum() > len(b)
+            self.is_excused[rows] = 2 * sum(passed[row] for row in b) > len(b)
         kinds = Counter(one.kind for one in self.changed)
         self.changed.sort(key=lambda one: (not one.diff.is_loss, -kinds[one.kind], one.kind, natural_key(one.task)))
 
