@@ -37,6 +37,7 @@ _LONGEST_LABEL = 5  # in words: "Order #W549" under "Your returns are submitted.
 
 NO_WORD_LIST = "it is in a language that has no word list"
 
+Sentence = tuple[str, list[str], str]  # its text, words and language
 Clause = tuple[list[str], Found]
 
 
@@ -70,10 +71,13 @@ class Reader:
         clauses = list(_clauses(words, found, verb_last=verb_last))
         asks_from = _first_question(sentence, clauses, verb_last=verb_last)
         statements: list[Statement] = []
+        ends_in_a_but = False
         for number, (part, cued) in enumerate(clauses):
             cues = _inherited(statements[-1], cued) if statements else set()
             statement = Statement(sentence, part, language, cues | {"questions"} if number >= asks_from else cues)
-            statement.is_a_contrast = _is_a_contrast(clauses, number)
+            # In Japanese and Korean, a "but" ends the clause before its own.
+            buts = {_closes(part, end) for _, end, tags in cued if "contrasts" in tags}
+            statement.is_a_contrast, ends_in_a_but = ends_in_a_but or False in buts, True in buts
             read_clause(statement, cued, verb_last=verb_last)
             if statement.kind != "done" and not _MISGIVINGS.isdisjoint(statement.cues):
                 statement.other_words = _other_words(part, cued, self.detector.common_in(language))
@@ -101,18 +105,9 @@ class Reply:
         return bool(self.language) and all(language != OTHER for _, _, language in self.sentences)
 
     @cached_property
-    def sentences(self) -> list[tuple[str, list[str], str]]:
-        """Each of the writer's own, with its words and its language."""
-        months = self.reader.lexicon(self._language, "after_ordinals")
-        joined: list[tuple[str, list[str]]] = []
-        for sentence in sentences(self._parts[0]):
-            if not (words := self.reader.words_of(sentence)):
-                continue
-            if joined and joined[-1][0][-2:-1].isdigit() and months.matches(words[:1]):  # "am 3. Mai"
-                before, earlier = joined.pop()
-                sentence, words = f"{before} {sentence}", earlier + words
-            joined.append((sentence, words))
-        return [(text, words, self.reader.detector.of_sentence(words, self._language)) for text, words in joined]
+    def sentences(self) -> list[Sentence]:
+        """Each of the writer's own."""
+        return list(self._each_sentence())
 
     @cached_property
     def statements(self) -> list[Statement]:
@@ -154,9 +149,21 @@ class Reply:
         """One of its own sentences has a phrase of that entry."""
         return any(self._holding((entry,)))
 
-    def _holding(self, entries: tuple[str, ...]) -> Iterator[tuple[str, list[str], str]]:
-        tests = {code: self.reader.lexicon(code, *entries).matches for code in {one[2] for one in self.sentences}}
-        return (sentence for sentence in self.sentences if tests[sentence[2]](sentence[1]))
+    def _holding(self, entries: tuple[str, ...]) -> Iterator[Sentence]:
+        return (one for one in self._each_sentence() if self.reader.lexicon(one[2], *entries).matches(one[1]))
+
+    def _each_sentence(self) -> Iterator[Sentence]:
+        for text in self._texts:
+            if words := self.reader.words_of(text):
+                yield text, words, self.reader.detector.of_sentence(words, self._language)
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        months, texts = self.reader.lexicon(self._language, "after_ordinals"), [""]
+        for text in sentences(self._parts[0]):
+            goes_on = texts[-1][-2:-1].isdigit() and months.matches(self.reader.words_of(text)[:1])  # "am 3. Mai"
+            texts.append(f"{texts.pop()} {text}" if goes_on else text)
+        return texts
 
     @cached_property
     def _parts(self) -> tuple[str, list[str]]:
@@ -208,26 +215,17 @@ def _begins_a_clause(found: Found, at: int) -> bool:
     return following[0][0] > found[at][1] or not is_past(following[0][2])
 
 
-def _is_a_contrast(clauses: list[Clause], number: int) -> bool:
-    """It has a "but". In Japanese and Korean that ends the clause before it."""
-
-    def buts_at_the_end(words: list[str], found: Found) -> set[bool]:
-        return {
-            PAUSES.issuperset(words[end:]) and words[end - 1] >= "\u3040"
-            for _, end, tags in found
-            if "contrasts" in tags
-        }
-
-    return False in buts_at_the_end(*clauses[number]) or (number > 0 and True in buts_at_the_end(*clauses[number - 1]))
+def _closes(words: list[str], end: int) -> bool:
+    """The phrase that ends there is a particle at the end of its clause."""
+    return words[end - 1] >= "\u3040" and PAUSES.issuperset(words[end:])
 
 
 def _first_question(sentence: str, clauses: list[Clause], *, verb_last: bool) -> int:
     """The clause at which a question begins: in "Done, anything else?" the first is none."""
     has_mark = sentence.rstrip("*_\"'”’)").endswith(("?", "？"))
-    for number, (words, found) in enumerate(clauses):
+    for number, (words, found) in enumerate(clauses if has_mark or verb_last else ()):
         for start, end, tags in found[:1] + found[-1:]:
-            is_a_particle = verb_last and end == len(words) and words[-1] >= "\u3040"
-            if "question_words" in tags and ((has_mark and start == 0) or is_a_particle):
+            if "question_words" in tags and ((has_mark and start == 0) or (verb_last and _closes(words, end))):
                 return number
     return len(clauses) - has_mark
 

@@ -14,7 +14,9 @@ from ..values import structured
 # and their words are phrases.
 _SYLLABLES = "\u3040-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
 _CONTRACTION = r"(?:'(?:s|t|ve|ll|d|re|m)\b|)"
-_ASCII_TOKEN = re.compile(rf"[a-z0-9]+{_CONTRACTION}")
+# ASCII text is split at all but letters, digits and a contraction's apostrophe, which is thrice as quick as a pattern.
+_QUOTE_MARK = re.compile(r"'(?:(?<![a-z0-9]')|(?!(?:s|t|ve|ll|d|re|m)\b))")
+_SPACED = [code if chr(code).isalnum() or chr(code) == "'" else ord(" ") for code in range(128)]
 _TOKEN = regex(rf"[^\W_{_SYLLABLES}]+{_CONTRACTION}|[^\W_]")
 # In a message, `code` and names such as test_done.py stay whole, so that no part of them is read as a word.
 _IN_MESSAGE = r"`[^`]{{1,200}}`|{0}+(?:[_./@:]+{0}+)*{1}|[,:](?!\d)|[;|()]|(?<= )-+(?= )"
@@ -52,7 +54,7 @@ def normalise(text: str) -> str:
 
 def tokens(text: str) -> list[str]:
     text = normalise(text)
-    return (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text)
+    return _QUOTE_MARK.sub(" ", text).translate(_SPACED).split() if text.isascii() else _TOKEN.findall(text)
 
 
 def message_tokens(text: str) -> list[str]:

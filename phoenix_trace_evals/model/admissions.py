@@ -59,7 +59,7 @@ def weigh(statement: Statement, subject: Subject) -> Weight:
         is_apt = "book" in subject.actions if "hours" in cues else "apologies" in cues
         return SIGN if not subject.broke_down and (is_apt or subject.mentions(statement)) else NONE
     # The trouble of what carries out a call is the call's.
-    if "systems" in cues and statement.kind == "failed" and not cues.isdisjoint(_AMISS):
+    if "systems" in cues and (news == "failure" or (news == "trouble" and "trouble" in cues and about)):
         return ADMISSION
     if news == "rule" and about < About.JOB and not cues.isdisjoint({"caveats", "implied"}):
         return NONE
@@ -102,7 +102,8 @@ def _bad_news(statement: Statement, subject: Subject) -> str:
     if "earlier" in cues and ("own" not in cues or "regrets" in cues):
         return ""
     if "hearsay" in cues or "regrets" in cues:
-        return "regret" if is_denied or cues & {"failing", "errors"} else ""
+        may_be_it = {"hearsay", "trouble"} <= cues or {"errors", "systems"} <= cues
+        return "regret" if is_denied or "failing" in cues else "rule" if may_be_it else ""
     if statement.kind == "failed":
         if "failing" in cues or "errors" in cues:
             return "failure"

@@ -110,7 +110,7 @@ class Failures:
         lacks_messages, final_turn = (trace.absent | trace.lost) & MESSAGES, len(trace.user_messages) - 1
         for number, (failure, last) in enumerate(zip(failures, lasts, strict=True)):
             nearby = lasts[max(number - _NEXT_CALLS, 0) : number + _NEXT_CALLS]
-            said = claims.about(last, nearby, broke_down=failure.cause == "outage")
+            said = claims.about(last, nearby, failure.cause)
             # Among many edits, only a sentence that names the file is about this one.
             if editors and (name := file_left_behind(last, editors)) and name not in said.claim:
                 failure.changed_course = True
