@@ -184,7 +184,7 @@ def with_outcomes(
 
 def _annotated(source: Source, name: str) -> dict[str, bool] | None:
     """None for a source that is not Phoenix."""
-    from ..server.outcomes import annotated_outcomes
+    from ..server.feedback import annotated_outcomes
     from ..server.source import PhoenixSource
 
     return annotated_outcomes(source.project, name, source.window) if isinstance(source, PhoenixSource) else None

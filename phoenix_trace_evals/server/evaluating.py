@@ -10,7 +10,7 @@ from ..engine.workers import Workers, to_send
 from ..spans import names
 from ..spans.rows import CHUNK_BYTES, grouped
 from .connection import Access, Project
-from .outcomes import knowing, outcome_annotation, outcomes_of
+from .feedback import knowing, outcome_annotation, outcomes_of
 from .source import EVER, PhoenixSource
 
 # From batches of trace ids, each with its span count, to their reports in the same order. A batch may give several.

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,14 +35,6 @@ from .source import EVER, PhoenixSource
 from .span_query import SpanQuery, among
 
 
-class RuleResult(NamedTuple):
-    """Of one rule on one trace."""
-
-    outcome: str
-    findings: Sequence[Finding] = ()
-    crash: str | None = None
-
-
 class SharedTraces:
     """Whole traces. The first row that asks for a rule's result pays for all of them, column-wise."""
 
@@ -51,26 +43,13 @@ class SharedTraces:
         self._source = source
         self._lock = threading.Lock()
         self._traces: dict[str, Traces] = {}
-        self._results: dict[tuple[str, str], dict[str, RuleResult]] = {}
         self._reports: dict[tuple[str, ...], Report] = {}
-
-    def results(self, plan: Plan) -> dict[str, RuleResult]:
-        (configured,) = plan.rules
-        with self._lock:
-            if (key := (configured.name, configured.digest)) not in self._results:
-                report = run_batch(plan, self._model(plan), outline_all=False)
-                crash = report.errors.get(configured.name)
-                self._results[key] = {
-                    trace_id: RuleResult(outcome, report.findings_by_trace.get(trace_id, ()), crash)
-                    for trace_id, outcome in zip(report.traces.trace_id.tolist(), report.outcomes[:, 0], strict=True)
-                }
-            return self._results[key]
 
     def evaluated(self, plan: Plan) -> tuple[Traces, Report]:
         """The traces, and what all of the plan's rules made of them."""
         with self._lock:
             traces = self._model(plan)
-            if (key := tuple(one.digest for one in plan.rules)) not in self._reports:
+            if (key := tuple(one.name + one.digest for one in plan.rules)) not in self._reports:
                 self._reports[key] = run_batch(plan, traces, outline_all=False)
             return traces, self._reports[key]
 
@@ -154,65 +133,53 @@ class TraceInput(BaseModel):
 class RuleEvaluator(Evaluator):
     """Gives one `Score`: 1 and `hit`, 0 and `clean`, or no number and `unchecked`."""
 
-    def __init__(self, plan: Plan, client: Any, wait: float) -> None:
-        super().__init__(name=plan.rules[0].name, kind="code", direction="minimize", input_schema=TraceInput)
+    def __init__(self, plan: Plan, client: Any, wait: float, name: str = "") -> None:
+        super().__init__(name=name or plan.rules[0].name, kind="code", direction="minimize", input_schema=TraceInput)
         self._plan = plan
         self._rows = RowReader(self.name, plan, client, wait)
+        self._places = lru_cache(maxsize=_ROWS_KEPT)(lambda report: pd.Index(report.traces.trace_id.tolist(), object))
 
     def _evaluate(self, eval_input: dict[str, Any]) -> list[Score]:
         found = self._rows.trace_in(eval_input)
-        result = RuleResult(found) if isinstance(found, str) else found.batch.results(self._plan)[found.trace_id]
-        if result.outcome == CRASHED:
-            raise TraceEvalsError(f"the rule {self.name} raised {result.crash}")
-        label = result.outcome if result.outcome in (HIT, CLEAN) else UNCHECKED
-        explanation = "\n".join(finding.message for finding in result.findings)
-        details: dict[str, Any] = {}
-        if result.findings:
-            details = {"severity": result.findings[0].severity, "span_ids": [one.span_id for one in result.findings]}
-        return [
-            Score(
-                name=self.name,
-                score=SCORES.get(label),
-                label=label,
-                explanation=f"Not checked: {result.outcome}" if label == UNCHECKED else explanation or None,
-                metadata=details,
-                kind="code",
-                direction="minimize",
-            )
-        ]
+        if isinstance(found, str):
+            return [self._score(UNCHECKED, found, [], {"rules": []} if self.name == VERDICT else {})]
+        _, report = found.batch.evaluated(self._plan)
+        place = self._places(report).get_loc(found.trace_id)
+        return [self._score_in(report, place, report.findings_by_trace.get(found.trace_id, []))]
 
+    def _score_in(self, report: Report, place: int, findings: list[Finding]) -> Score:
+        outcome = report.grid.labels[report.grid.codes[place, 0]]
+        if outcome == CRASHED:
+            raise TraceEvalsError(f"the rule {self.name} raised {report.errors.get(self.name)}")
+        details = {"severity": findings[0].severity, "span_ids": [one.span_id for one in findings]} if findings else {}
+        label = outcome if outcome in (HIT, CLEAN) else UNCHECKED
+        return self._score(label, outcome, [finding.message for finding in findings], details)
 
-class VerdictEvaluator(Evaluator):
-    """Gives one `Score` from all the rules: 1 and `block` or `review`, 0 and `pass`, or no number and `unchecked`."""
-
-    def __init__(self, plan: Plan, client: Any, wait: float) -> None:
-        super().__init__(name=VERDICT, kind="code", direction="minimize", input_schema=TraceInput)
-        self._plan = plan
-        self._rows = RowReader(self.name, plan, client, wait)
-        self._places = lru_cache(maxsize=_ROWS_KEPT)(lambda report: pd.Index(report.traces.trace_id))
-
-    def _evaluate(self, eval_input: dict[str, Any]) -> list[Score]:
-        found = self._rows.trace_in(eval_input)
-        label, findings, why = UNCHECKED, list[Finding](), found
-        if not isinstance(found, str):
-            _, report = found.batch.evaluated(self._plan)
-            place = self._places(report).get_loc(found.trace_id)
-            label, why = report.traces.verdict.iloc[place], report.traces.reason.iloc[place]
-            findings = report.findings_by_trace.get(found.trace_id, [])
-        lines = [f"Not checked: {why}"] if label == UNCHECKED else []
-        lines += [
-            f"{one.rule} ({'record-only' if one.record_only else one.severity}): {one.message}" for one in findings
-        ]
-        score = Score(
+    def _score(self, label: str, why: str, lines: list[str], metadata: dict[str, Any]) -> Score:
+        reason = [f"Not checked: {why}"] if label == UNCHECKED else []
+        return Score(
             name=self.name,
             score=SCORES.get(label),
             label=label,
-            explanation="\n".join(lines) or None,
-            metadata={"rules": list(dict.fromkeys(one.rule for one in findings))},
+            explanation="\n".join(reason + lines) or None,
+            metadata=metadata,
             kind="code",
             direction="minimize",
         )
-        return [score]
+
+
+class VerdictEvaluator(RuleEvaluator):
+    """Gives one `Score` from all the rules: 1 and `block` or `review`, 0 and `pass`, or no number and `unchecked`."""
+
+    def __init__(self, plan: Plan, client: Any, wait: float) -> None:
+        super().__init__(plan, client, wait, VERDICT)
+
+    def _score_in(self, report: Report, place: int, findings: list[Finding]) -> Score:
+        lines = [
+            f"{one.rule} ({'record-only' if one.record_only else one.severity}): {one.message}" for one in findings
+        ]
+        rules = list(dict.fromkeys(one.rule for one in findings))
+        return self._score(report.traces.verdict.iloc[place], report.traces.reason.iloc[place], lines, {"rules": rules})
 
 
 @lru_cache(maxsize=_ROWS_KEPT)

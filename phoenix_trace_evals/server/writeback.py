@@ -82,7 +82,8 @@ def unread(plan: Plan, trace_id: str, spans: int, passed: bool | None, limit: st
 
 def _results(report: Report, place: int, prints: Mapping[str, str], worst: Mapping[str, str]) -> Results:
     results = Results()
-    outcomes, blinded = report.outcomes[place].tolist(), report.blind[place].tolist()
+    outcomes = [report.grid.labels[code] for code in report.grid.codes[place].tolist()]
+    blinded = report.grid.blind[place].tolist()
     for configured, outcome, blind in zip(report.plan.rules, outcomes, blinded, strict=True):
         name = configured.name
         if blind:
@@ -154,6 +155,7 @@ class WriteBack:
     def __init__(self, project: Project, plan: Plan, window: Window, *, dry_run: bool) -> None:
         self.annotations = Annotations(project, dry_run=dry_run)
         self.sessions = SessionVerdicts(self.annotations)
+        self.withdrawn: set[tuple[str, str | None]] = set()  # the span and rule of each finding that is marked wrong
         self._plan = plan
         self._lock = threading.Lock()  # for the charts and the listing of findings
         self._findings = SpanRows(project, FINDING)
@@ -190,6 +192,7 @@ class WriteBack:
         with self._lock:
             self._charts.follow_others([trace.trace_id for trace in traces], uncharted)
         for revision in revisions:
+            self.withdrawn.update((row.target_id, row.label) for row in revision.rows if is_withdrawn(row))
             self.sessions.note(revision.verdict, is_stored=not self.annotations.dry_run)
         pairs = zip(traces, revisions, strict=True)
         self.sessions.settle_new((trace.member, revision.verdict) for trace, revision in pairs if trace.member)

@@ -6,13 +6,14 @@ import platform
 from collections.abc import Callable
 from pathlib import Path
 
-from . import atif, compare, growth, interfaces, judge, patterns, peers, trends
+from . import atif, compare, growth, interfaces, judge, patterns, peers, scale, trends
 from .bench import Bench
 from .workload import LONG, SHORT, Load
 
 _PARTS: dict[str, Callable[[Bench, argparse.Namespace], None]] = {
     "peers": lambda bench, given: peers.run(bench, Load(given.traces, given.calls), given.copies_of, given.real),
     "million": lambda bench, given: interfaces.million(bench, Load(given.traces, given.calls)),
+    "scale": lambda bench, given: scale.run(given.seed, Load(given.traces, given.calls)),
     "growth": lambda bench, given: growth.run(),
     "files": lambda bench, given: atif.run(bench, max(given.traces // 5, 10)),
     "compare": lambda bench, given: compare.run(),

@@ -65,7 +65,7 @@ def annotate(
             stack.enter_context(_until_stopped())
         from ...engine.config import load_config
         from ...engine.plan import make_plan
-        from .api import evaluating_step
+        from .job import evaluating_step
         from .run import JobSettings, no_progress
         from .sample import Sample
 

@@ -2,22 +2,79 @@
 
 import math
 import time
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
+from ...engine.config import ConfigLike
+from ...engine.plan import Plan, make_plan
+from ...engine.rule import Rule
 from ...errors import TraceEvalsError
-from ...server.connection import Project
+from ...server.connection import Phoenix, Project
+from ...server.evaluating import Evaluating, evaluate_here, evaluating_on
 from ...server.source import Census, PhoenixSource, Window
 from ...server.watermark import Resumption
 from ...spans.times import Moment
+from ..judge.judge_options import judge_for
 from ..judge.project import ProjectJudge
 from ..problems.alerts import alert_of
 from ..trends.webhook import Webhook
 from .run import Annotated, Annotator, JobSettings
+from .sample import Sample
 
 # Looking for incidents reads two weeks of chart data, which is too much for every round of a watch.
 _SECONDS_BETWEEN_ALERTS = 300
 _SECONDS_BETWEEN_LABELS = 60  # finding them takes a pass over the project
+
+
+def annotate(
+    project: str | None = None,
+    *,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    where: str | None = None,
+    config: ConfigLike = None,
+    select: Sequence[str | Rule] | None = None,
+    ignore: Sequence[str] = (),
+    client: Any = None,
+    dry_run: bool = False,
+    sample: float | None = None,
+    judge: bool | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Annotated:
+    """Evaluate a project's new and changed traces and write the results back, as `trace-evals annotate` does.
+
+    The judge runs if `judge` or else the config says so, and alerts are sent if there is a webhook. Whatever would
+    give the command exit status 2 after part of the job was done gives a warning, and is in `report.troubles`.
+    """
+    target = Phoenix(client).project(project)
+    plan = make_plan(config, select, ignore)
+    chosen = judge_for(plan, judge, dry_run=dry_run, quiet=True)
+    with evaluating_step(plan, workers, scheduler) as evaluating:
+        return warned(
+            Job(target, JobSettings(plan, where, Sample.of(sample), chosen, dry_run, evaluating)).run(since, until)
+        )
+
+
+@contextmanager
+def evaluating_step(plan: Plan, workers: int | None, scheduler: str | None) -> Iterator[Evaluating]:
+    """How the job reads and evaluates traces: in this process, or on a cluster."""
+    if workers is None and scheduler is None:
+        yield evaluate_here
+    else:
+        from ...engine.workers.evaluating import cluster
+
+        with cluster(plan, workers, scheduler) as running:
+            yield evaluating_on(running)
+
+
+def warned(done: Annotated) -> Annotated:
+    for trouble in done.report.troubles:
+        warnings.warn(trouble, RuntimeWarning, stacklevel=3)
+    return done
 
 
 class Job:

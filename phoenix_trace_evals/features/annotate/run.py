@@ -17,7 +17,7 @@ from ...engine.report import Report as BatchReport
 from ...server.annotations import Annotations
 from ...server.connection import Project, in_background
 from ...server.evaluating import Evaluating, evaluate_here
-from ...server.outcomes import outcome_annotation, outcomes_of
+from ...server.feedback import outcome_annotation, outcomes_of
 from ...server.schema import Annotation, Results
 from ...server.sessions import Member
 from ...server.source import Census, PhoenixSource, Window, census, oldest_first
@@ -157,6 +157,7 @@ class Annotator:
             self._writer.follow_labels(self._due)
         self._writer.sessions.settle(self._revise_later_turns)
         done.report = (SampledReport if sample else Report).of(BatchReport.joined(self._plan, self._reports))
+        done.report.suppress(lambda one: (one.span_id, one.rule) in self._writer.withdrawn, "marked wrong in Phoenix")
         if sample:
             done.report.traces["scored"] = [self._due[key].scored for key in done.report.traces.trace_id.tolist()]
         done.report.notes += self._notes()

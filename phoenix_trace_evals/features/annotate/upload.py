@@ -1,13 +1,20 @@
-"""Put exported runs into Phoenix, once, and make sure that they are stored."""
+"""Put exported runs into Phoenix as OTLP, once, and make sure that they are stored."""
 
 import hashlib
+import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
+import numpy as np
 import pandas as pd
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from openinference.semconv.resource import ResourceAttributes
+from openinference.semconv.trace import SpanAttributes
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from ...errors import PhoenixError, SourceError
 from ...privacy import quote
@@ -15,10 +22,12 @@ from ...server.connection import Phoenix, Project
 from ...server.span_query import SpanQuery, among, traces_with
 from ...spans import names
 from ...spans.bulk import chunks
+from ...spans.formats.entries import mapping
 from ...spans.frame import SpanFrame
 from ...spans.rows import grouped
 from ...spans.source import Source
-from . import otlp_request
+from ...spans.times import timestamps
+from ...values import as_text, dig, flatten, items_of, structured, without_nulls
 from .snapshots import are_from_logs, replace, snapshots
 
 # Phoenix stores about 125 spans a second, and loses its queue when it stops.
@@ -28,6 +37,19 @@ _STALLED_AFTER = 90
 _LOOKUPS_AT_ONCE = 25  # Phoenix allows fifty aliases in a query
 _HEX_DIGITS = {names.TRACE_ID: 32, names.SPAN_ID: 16, names.PARENT_ID: 16}
 _NEW_IDS = "Add --new-ids to upload copies under new ids"
+
+_STATUSES = {"OK": Status.STATUS_CODE_OK, "ERROR": Status.STATUS_CODE_ERROR}
+# Phoenix takes these as JSON text, and parses them itself.
+_JSON_KEYS = (SpanAttributes.METADATA, SpanAttributes.TOOL_PARAMETERS)
+# A CSV holds these lists as text.
+_LISTS = {
+    SpanAttributes.LLM_INPUT_MESSAGES,
+    SpanAttributes.LLM_OUTPUT_MESSAGES,
+    SpanAttributes.LLM_TOOLS,
+    SpanAttributes.RETRIEVAL_DOCUMENTS,
+    SpanAttributes.EMBEDDING_EMBEDDINGS,
+}
+_COUNTS = SpanAttributes.LLM_TOKEN_COUNT_TOTAL.rpartition(".")[0]
 
 
 @dataclass
@@ -69,7 +91,7 @@ def upload(
         others = snapshots(project, frame[frame.is_log], done.trace_ids)
         missing = _unstored(project, frame[~frame[names.TRACE_ID].isin(others.stale)])
         handled += len(frame) - len(missing)
-        sized = ((span, 1, span.ByteSize()) for span in otlp_request.encode(missing))
+        sized = ((span, 1, span.ByteSize()) for span in encode(missing))
         for spans, _ in grouped(sized, _SPANS_IN_FLIGHT, _BYTES_IN_FLIGHT):
             send_spans(project, spans)
             done.sent += len(spans)
@@ -166,7 +188,7 @@ def _refuse_taken(phoenix: Phoenix, project_name: str, frame: pd.DataFrame) -> N
 
 def send_spans(project: Project, spans: Sequence[Span]) -> None:
     """Returns when they can be read: Phoenix's 200 means only that it has queued them."""
-    body = otlp_request.request(project.name, spans)
+    body = otlp_request(project.name, spans)
     project.phoenix.request("POST", "v1/traces", content=body, headers={"content-type": "application/x-protobuf"})
     query = SpanQuery(project)
     waiting = {span.span_id.hex() for span in spans}
@@ -185,3 +207,89 @@ def send_spans(project: Project, spans: Sequence[Span]) -> None:
                 f"Phoenix accepted {len(waiting)} spans, such as {min(waiting)}, and has not stored them. Run the same "
                 f"command again if it was busy or restarted. If other traces have these ids: {_NEW_IDS.lower()}"
             )
+
+
+def encode(frame: pd.DataFrame) -> Iterator[Span]:
+    """The frame's ids must be hex."""
+    spans = SpanFrame(frame)
+    rows = np.arange(len(frame))
+    attributes: list[dict[str, Any]] = [{} for _ in rows]
+    # Attributes may share one column of dicts, as the rarest of a very wide file do.
+    for flat, rare in zip(attributes, spans.cells(names.ATTRIBUTES).take(rows), strict=True):
+        for key, value in mapping(without_nulls(structured(rare))).items():
+            _put(flat, key, value)
+    for label in map(str, frame.columns):
+        if label.startswith(names.PREFIX):
+            for flat, value in zip(attributes, spans.cells(label).take(rows), strict=True):
+                if value is not None:
+                    _put(flat, label.removeprefix(names.PREFIX), value)
+    plain = (names.TRACE_ID, names.SPAN_ID, names.PARENT_ID, names.NAME, names.KIND, names.STATUS, names.STATUS_MESSAGE)
+    for trace_id, span_id, parent_id, name, kind, status, message, start, end, events, flat in zip(
+        *(spans.text(label).tolist() for label in plain),
+        _nanos(frame[names.START]),
+        _nanos(frame[names.END].fillna(frame[names.START])),
+        spans.cells(names.EVENTS).take(rows),
+        attributes,
+        strict=True,
+    ):
+        if kind.upper() not in ("", "UNKNOWN"):
+            flat[SpanAttributes.OPENINFERENCE_SPAN_KIND] = kind.upper()
+        yield Span(
+            trace_id=bytes.fromhex(trace_id),
+            span_id=bytes.fromhex(span_id),
+            parent_span_id=bytes.fromhex(parent_id),
+            name=name,
+            start_time_unix_nano=start,
+            end_time_unix_nano=end,
+            status=Status(code=_STATUSES.get(status.upper(), Status.STATUS_CODE_UNSET), message=message),
+            attributes=_pairs(flat),
+            events=[_event(event, end) for event in items_of(events)],
+        )
+
+
+def otlp_request(project: str, spans: Sequence[Span]) -> bytes:
+    message = ExportTraceServiceRequest()
+    resource = message.resource_spans.add()
+    resource.resource.attributes.extend(_pairs({ResourceAttributes.PROJECT_NAME: project}))
+    resource.scope_spans.add().spans.extend(spans)
+    return bytes(message.SerializeToString())
+
+
+def _put(flat: dict[str, Any], key: str, value: Any) -> None:
+    if isinstance(value, str) and (key in _LISTS or key in _JSON_KEYS or ("." not in key and value.startswith("{'"))):
+        value = structured(value)
+    if key in _JSON_KEYS:
+        flat[key] = as_text(without_nulls(value))
+    elif key.startswith(_COUNTS) and isinstance(value, str | float):
+        count = pd.to_numeric(value, errors="coerce")
+        flat[key] = int(count) if math.isfinite(count) else value
+    else:
+        flatten(value, key, flat)
+
+
+def _event(event: Any, default_time: int) -> Span.Event:
+    flat: dict[str, Any] = {}
+    flatten(dig(event, "attributes"), "", flat)
+    time = dig(event, "timestamp")
+    nanos = default_time if time is None else _nanos(pd.Series([time], name="an event's timestamp"))[0]
+    return Span.Event(name=as_text(dig(event, "name")), time_unix_nano=nanos, attributes=_pairs(flat))
+
+
+def _nanos(times: pd.Series) -> list[int]:
+    return [micros * 1000 for micros in timestamps(times).to_numpy(dtype="datetime64[us]").view(np.int64).tolist()]
+
+
+def _pairs(flat: Mapping[str, Any]) -> list[KeyValue]:
+    return [KeyValue(key=key, value=_value(value)) for key, value in flat.items()]
+
+
+def _value(value: Any) -> AnyValue:
+    if isinstance(value, bool):
+        return AnyValue(bool_value=value)
+    if isinstance(value, int) and -(2**63) <= value < 2**63:
+        return AnyValue(int_value=value)
+    if isinstance(value, float):
+        return AnyValue(double_value=value)
+    if isinstance(value, list):
+        return AnyValue(array_value=ArrayValue(values=map(_value, value)))
+    return AnyValue(string_value=as_text(value))

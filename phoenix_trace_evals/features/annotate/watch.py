@@ -1,20 +1,27 @@
 """Annotate traces as they finish, round after round."""
 
 import itertools
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
+from ...engine.config import ConfigLike
+from ...engine.plan import make_plan
+from ...engine.rule import Rule
 from ...errors import ConfigError, JudgeError, PhoenixError, TraceEvalsError
-from ...server.connection import Incompatible, Refused, is_passing
-from ...server.outcomes import outcome_annotation, outcomes_of
+from ...server.connection import Incompatible, Phoenix, Refused, is_passing
+from ...server.feedback import outcome_annotation, outcomes_of
 from ...server.source import PhoenixSource, Window, census
 from ...server.span_query import SpanQuery
 from ...server.watermark import Position, Resumption, arrivals
 from ...spans.times import Moment, duration, moment
-from .job import Job
-from .run import Annotated
+from ..judge.judge_options import judge_for
+from .job import Job, warned
+from .run import Annotated, JobSettings
+from .sample import Sample
 
 # Several Phoenix replicas on one database can commit rows out of order, so recent traces are also listed by time.
 _SWEEP_EVERY = _SWEEP_BACK = timedelta(hours=1)
@@ -22,6 +29,31 @@ _SPANS_A_ROUND = 20_000
 # An outcome comes after its trace, and brings no span. So each round asks about the latest traces that lack one.
 _MOST_UNGRADED = 1_000
 _LONGEST_PAUSE = timedelta(days=1)
+
+
+def watch(
+    project: str | None = None,
+    *,
+    since: Moment | None = None,
+    where: str | None = None,
+    config: ConfigLike = None,
+    select: Sequence[str | Rule] | None = None,
+    ignore: Sequence[str] = (),
+    client: Any = None,
+    sample: float | None = None,
+    judge: bool | None = None,
+    every: str | timedelta = "5s",
+    stop: threading.Event | None = None,
+) -> Iterator[Annotated]:
+    """Annotate traces as they finish, as `trace-evals annotate --watch` does, for as long as you loop over this.
+
+    It yields each round's result, and ends after the round in which `stop` is set. Outages are logged as warnings.
+    """
+    target = Phoenix(client).project(project)
+    plan = make_plan(config, select, ignore)
+    job = Job(target, JobSettings(plan, where, Sample.of(sample), judge_for(plan, judge, quiet=True)))
+    for done in watch_jobs([job], since, every=every, tell=logging.getLogger("phoenix_trace_evals").warning, stop=stop):
+        yield warned(done)
 
 
 def watch_jobs(

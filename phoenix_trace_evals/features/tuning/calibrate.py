@@ -1,8 +1,10 @@
 """`calibrate`: thresholds from history, and the baseline file that holds them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import pandas as pd
@@ -15,12 +17,15 @@ from ...engine.rule import Rule
 from ...engine.tally import Progress, Tally
 from ...errors import ConfigError, SourceError, TraceEvalsError, crashes
 from ...model.settings import by_name
-from ...output.text import plural
+from ...names_in_text import first_few
+from ...output.document import Block, Code, Document, Medium, Section, titled_table
+from ...output.result import Result
+from ...output.text import dollars, number, percent, plural, seconds
 from ...privacy import quote, redact
 from ...spans.batching import Packed, Place, Spool, spooling
 from ...toml_files import write_whole
+from ...values import to_json
 from ..evaluation import PathLike, Spans, as_source
-from .calibrate_view import TOO_FEW, Calibration
 from .history import CALIBRATED, SPAN_SECONDS, STUCK_RULES, History, Measure, Samples
 
 FEWEST_TRACES = 30
@@ -31,6 +36,25 @@ _HEADER = """\
 # Only `value` counts. If you change it, or add a line such as `my_tool = 30`, the next calibration keeps that.
 format = {format}
 """
+
+_TOO_FEW = "too few traces"
+_UNITS = {"max_seconds": seconds, "max_cost": dollars}
+_MOST_THRESHOLDS, _MOST_NAMED = 60, 30
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Calibration(Result):
+    traces: int
+    thresholds: pd.DataFrame  # rule, option, scope, name, value, percentile, observed, traces, set_aside, edited
+    left_out: pd.DataFrame  # rule, option, scope, name, traces, reason
+    hit_rates: pd.DataFrame  # rule, and checked, hits and rate, each _before and _after
+    min_samples: int
+    path: Path
+    written: bool
+    in_use: bool  # the same config finds the file unaided
+
+    def document(self, medium: Medium) -> Document:
+        return Document(blocks=_blocks(self) if self.traces else ["No traces, so nothing was learned or written."])
 
 
 def calibrate(
@@ -63,7 +87,7 @@ def calibrate(
             history.add(traces, report)
         if source.problems:
             raise SourceError(f"nothing was learned, since part of the history is unreadable: {source.problems[0]}")
-        learned = LearnedThresholds(history, plan.known, min_samples, earlier.thresholds)
+        learned = _Learned(history, plan.known, min_samples, earlier.thresholds)
         if learned.has_learned:
             calibrated = make_plan(settings, sorted(CALIBRATED), baseline=Baseline(learned.thresholds))
             after = Tally(calibrated, source, progress, replay).finished()
@@ -78,7 +102,7 @@ def calibrate(
         traces=before.traces,
         thresholds=learned.threshold_table(),
         left_out=learned.left_out_table(),
-        hit_rates=hit_rate_table(running, before, after),
+        hit_rates=_hit_rate_table(running, before, after),
         min_samples=min_samples,
         path=path,
         written=written,
@@ -106,7 +130,7 @@ class _Replay:
         yield from self._latest
 
 
-class LearnedThresholds:
+class _Learned:
     """What a history teaches. Thresholds that a person set in the `earlier` baseline stay."""
 
     def __init__(
@@ -134,7 +158,7 @@ class LearnedThresholds:
         traces = samples.traces - (len(values) - len(usual))
         if floor is not None and measure.threshold(usual, traces).value <= floor:
             return
-        if reason := _unfit(key.name, is_shell=is_shell) or (TOO_FEW if traces < self._fewest else ""):
+        if reason := _unfit(key.name, is_shell=is_shell) or (_TOO_FEW if traces < self._fewest else ""):
             self._left_out.append((*key[:3], quote(key.name), traces, reason))
         else:
             self.thresholds[key] = measure.threshold(usual, traces)
@@ -162,7 +186,7 @@ class LearnedThresholds:
         return pd.DataFrame(sorted(self._left_out), columns=[*Key._fields, "traces", "reason"])
 
 
-def _overruled(plan: Plan, learned: LearnedThresholds) -> list[str]:
+def _overruled(plan: Plan, learned: _Learned) -> list[str]:
     rules = {one.name: one for one in plan.rules}
     notes = set()
     for rule, option, scope, name in learned.thresholds:
@@ -175,7 +199,7 @@ def _overruled(plan: Plan, learned: LearnedThresholds) -> list[str]:
     return sorted(notes)
 
 
-def hit_rate_table(rules: Sequence[str], before: Tally, after: Tally) -> pd.DataFrame:
+def _hit_rate_table(rules: Sequence[str], before: Tally, after: Tally) -> pd.DataFrame:
     table = pd.DataFrame({"rule": rules})
     for when, tally in (("before", before), ("after", after)):
         checked, hits = table.rule.map(tally.checked), table.rule.map(tally.hits)
@@ -208,3 +232,76 @@ def baseline_text(thresholds: Mapping[Key, Threshold], origin: str) -> str:
             entries.add(key.name, entry)
         lines.append(f"[rules.{'.'.join(table)}]\n{entries.as_string()}")
     return "\n".join(lines)
+
+
+def _blocks(done: Calibration) -> Iterator[Block]:
+    yield from _thresholds(done)
+    if len(done.left_out):
+        yield Section("Left out", list(_left_out(done)))
+    if not done.thresholds.edited.all():
+        yield from _hit_rates(done.hit_rates)
+    yield from _outcome(done)
+
+
+def _thresholds(done: Calibration) -> Iterator[Block]:
+    cells = {
+        "rule": lambda row: row.rule,
+        "for": lambda row: row.name,
+        "option": lambda row: row.option,
+        "value": lambda row: _UNITS.get(row.option, number)(row.value),
+        "from": _origin,
+        "traces": lambda row: number(row.traces),
+        "set aside": lambda row: number(row.set_aside) if row.set_aside else "",
+    }
+    aside = "Set aside: traces with a loop, and calls that failed, stalled or came in a bad spell."
+    title = f"Thresholds from {plural(done.traces, 'trace')}"
+    lines = [aside] if done.thresholds.set_aside.any() else []
+    yield from titled_table(title, done.thresholds, cells, *lines, most=_MOST_THRESHOLDS)
+
+
+def _hit_rates(rates: pd.DataFrame) -> Iterator[Block]:
+    cells = {
+        "rule": lambda row: row.rule,
+        "before": lambda row: _rate(row.hits_before, row.checked_before),
+        "after": lambda row: _rate(row.hits_after, row.checked_after),
+    }
+    is_checked = rates.checked_before + rates.checked_after > 0
+    idle = ", ".join(rates.rule[~is_checked])
+    lacking = idle and f"Not checked, for want of real times, token counts, prices or samples: {idle}"
+    yield from titled_table("Hit rates on these traces", rates[is_checked], cells, lacking)
+
+
+def _origin(row: Any) -> str:
+    observed = "" if pd.isna(row.observed) else f"P{row.percentile:.0f} {_UNITS.get(row.option, number)(row.observed)}"
+    return f"your edit ({observed or 'not learned'})" if row.edited else observed
+
+
+def _rate(hits: int, checked: int) -> str:
+    return f"{percent(hits / checked):>6} ({hits:,} of {checked:,})" if checked else "not checked"
+
+
+def _left_out(done: Calibration) -> Iterator[str]:
+    for (reason, rule), rows in done.left_out.groupby(["reason", "rule"]):
+        counts = rows.groupby("name").traces.max()
+        if reason == _TOO_FEW:
+            names = [f"{name} ({traces})" for name, traces in counts.items()]
+            yield f"{rule}, under {plural(done.min_samples, 'usable trace')}: {_some(names)}"
+        else:
+            yield f"{rule}, since {reason}" + (f": {_some(list(counts.index))}" if any(counts.index) else "")
+
+
+def _some(names: list[str]) -> str:
+    return first_few(names, _MOST_NAMED) + "; JSON and the dataframes have them all" * (len(names) > _MOST_NAMED)
+
+
+def _outcome(done: Calibration) -> Iterator[Block]:
+    path = done.path.relative_to(Path.cwd()) if done.path.is_relative_to(Path.cwd()) else done.path
+    if done.thresholds.edited.all():
+        yield f"Nothing was learned, so {path} was not written. Give more history, such as --since 14d."
+    elif not done.written:
+        yield f"Would write {plural(len(done.thresholds), 'threshold')} to {path}."
+    elif done.in_use:
+        yield f"Wrote {path}. From now on check and annotate use it, beneath your config's own options. Commit it."
+    else:
+        yield f"Wrote {path}. To use it, put this at the top of the config:"
+        yield Code(f"baseline = {to_json(str(done.path.resolve()))}", "toml")

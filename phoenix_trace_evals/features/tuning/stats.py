@@ -1,6 +1,8 @@
 """`stats`: latency, errors, tokens and cost, by tool, model and span kind."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,12 @@ from ...engine.plan import make_plan
 from ...engine.report import Report
 from ...engine.tally import Progress, Tally
 from ...engine.traces import Traces
+from ...output.document import Block, Cell, Document, Link, Medium, Section, Text, titled_table
+from ...output.result import Result
+from ...output.text import dollars, number, percent, phoenix_link, plural, seconds
 from ...privacy import quote
 from ..evaluation import Spans, as_source
 from .calls import COMPONENT_RULES, FAULTS, GAPS, NUMBERS, TOTALS, calls_of
-from .stats_view import LONG_TAIL, Stats
 from .timelines import SpanName, Timelines
 
 _LEAST_TAIL_SECONDS = 0.5
@@ -23,6 +27,31 @@ _PER_TRACE = ["seconds", "tokens", "cost", "llm_calls", "tool_calls"]
 _SPENDING = ["tokens", "cost", *GAPS]
 _USAGE = ["calls", "errors", "error_rate", "timed", *_QUANTILES, "seconds", *_SPENDING]
 _SCORE = ["calls", "scored", "score", "error_rate"]
+
+_LONG_TAIL = 5  # P99 over P50
+_MEASURES = {"seconds": ("time", seconds), "cost": ("cost", dollars)}
+_LONGEST_LIST = 10
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Stats(Result):
+    """`docs/tuning.md` lists the columns. Times are in seconds, and what the traces do not tell is NaN."""
+
+    traces: int
+    per_trace: pd.DataFrame
+    tools: pd.DataFrame
+    models: pd.DataFrame
+    kinds: pd.DataFrame
+    long_tails: pd.DataFrame
+    critical_paths: pd.DataFrame
+    first_failures: pd.DataFrame
+    recoveries: pd.DataFrame
+    tool_scores: pd.DataFrame
+    retrieval_scores: pd.DataFrame
+    phoenix_url: str | None = None
+
+    def document(self, medium: Medium) -> Document:
+        return Document(blocks=_blocks(self) if self.traces else ["No traces."])
 
 
 def stats(spans: Spans, *, config: ConfigLike = None, progress: Progress = iter) -> Stats:
@@ -61,8 +90,8 @@ class _Totals:
         self._known = self._known.add(groups.count(), fill_value=0)
         timed = calls[["code", "seconds", "trace_id", "span_id"]].dropna()
         self._times.append(timed.set_index("code").seconds)
-        for code, seconds, trace_id, span_id in timed.loc[timed.groupby("code").seconds.idxmax()].to_numpy().tolist():
-            self._slowest[code] = max((seconds, trace_id, span_id), self._slowest.get(code, (-1, "", "")))
+        for code, time, trace_id, span_id in timed.loc[timed.groupby("code").seconds.idxmax()].to_numpy().tolist():
+            self._slowest[code] = max((time, trace_id, span_id), self._slowest.get(code, (-1, "", "")))
         self._runs.append(_trace_totals(traces, calls))
         self._timelines.add(traces)
 
@@ -78,7 +107,7 @@ class _Totals:
 
         return Stats(
             traces=len(runs),
-            per_trace=_per_trace(runs),
+            per_trace=_quantiles_of(runs),
             tools=of_kind("TOOL", "tool", _USAGE),
             models=of_kind("LLM", "model", [*_USAGE, "prompt_tokens", "completion_tokens"]),
             kinds=self._kinds(pieces.kind, times),
@@ -100,7 +129,7 @@ class _Totals:
         return kinds.sort_values(["calls", "kind"], ascending=[False, True], ignore_index=True)
 
     def _long_tails(self, named: pd.DataFrame) -> pd.DataFrame:
-        is_long = (named.p99 >= LONG_TAIL * named.p50) & (named.p99 - named.p50 >= _LEAST_TAIL_SECONDS)
+        is_long = (named.p99 >= _LONG_TAIL * named.p50) & (named.p99 - named.p50 >= _LEAST_TAIL_SECONDS)
         is_work = (named.name != "") | (named.kind == "LLM")
         tails = named.loc[
             is_long & is_work & (named.timed >= _FEWEST_FOR_A_TAIL), ["kind", "name", "timed", "p50", "p99", "max"]
@@ -132,6 +161,128 @@ def _trace_totals(traces: Traces, calls: pd.DataFrame) -> pd.DataFrame:
     return totals.assign(seconds=totals.seconds.where(totals.seconds >= 0))
 
 
-def _per_trace(runs: pd.DataFrame) -> pd.DataFrame:
+def _quantiles_of(runs: pd.DataFrame) -> pd.DataFrame:
     quantiles = {name: runs.quantile(share) for name, share in _QUANTILES.items()}
     return pd.DataFrame({"traces": runs.count(), **quantiles}).reset_index(names="measure")
+
+
+def _blocks(stats: Stats) -> Iterator[Block]:
+    yield from _per_trace(stats)
+    usage = _usage()
+    asked = "Tokens and cost are those of the LLM calls that asked for the tool, or ran in it."
+    yield from titled_table(
+        "Tools", stats.tools, {"tool": lambda row: row.tool, **usage}, asked * int(stats.tools.tokens.notna().any())
+    )
+    yield from titled_table("Models", stats.models, {"model": lambda row: row.model or "(unnamed)", **usage})
+    yield from titled_table("Span kinds", stats.kinds, {"kind": lambda row: row.kind, **usage}, *_unknowns(stats))
+    yield from _time(stats)
+    yield from _failures(stats)
+    yield from _components(stats)
+
+
+def _per_trace(stats: Stats) -> Iterator[Block]:
+    def figure(column: str) -> Cell:
+        return lambda row: _MEASURES.get(row.measure, ("", number))[1](getattr(row, column))
+
+    cells = {
+        "a trace's": lambda row: _MEASURES.get(row.measure, (row.measure.replace("llm", "LLM").replace("_", " "),))[0],
+        "known in": lambda row: number(row.traces),
+        **{heading: figure(heading.lower()) for heading in ("P50", "P95", "P99", "max")},
+    }
+    yield from titled_table(plural(stats.traces, "trace"), stats.per_trace, cells)
+
+
+def _usage() -> dict[str, Cell]:
+    def at_least(text: str, total: float, gaps: int) -> str:
+        return f"{text}+" if gaps and pd.notna(total) else text
+
+    return {
+        "calls": lambda row: number(row.calls),
+        "errors": lambda row: percent(row.error_rate),
+        "P50": lambda row: seconds(row.p50),
+        "P95": lambda row: seconds(row.p95),
+        "P99": lambda row: seconds(row.p99),
+        "tokens": lambda row: at_least(number(row.tokens), row.tokens, row.uncounted),
+        "cost": lambda row: at_least(dollars(row.cost), row.cost, row.unpriced),
+    }
+
+
+def _unknowns(stats: Stats) -> Iterator[str]:
+    models = stats.models
+    if untimed := int((stats.kinds.calls - stats.kinds.timed).sum()):
+        yield f"Not in the percentiles, for want of real times: {plural(untimed, 'call')}."
+    if uncounted := int(models.uncounted.sum()):
+        yield f"No token counts: {plural(uncounted, 'LLM call')}."
+    if unpriced := int(models.unpriced.sum()):
+        yield f"No cost: {plural(unpriced, 'LLM call')}. [prices] in the config gives one to calls with token counts."
+    if any(
+        (rows.tokens.notna() & (rows.uncounted > 0) | rows.cost.notna() & (rows.unpriced > 0)).any()
+        for rows in (models, stats.tools, stats.kinds)
+    ):
+        yield "A total with a + lacks some calls."
+
+
+def _time(stats: Stats) -> Iterator[Block]:
+    def slowest(row: Any) -> Text:
+        name = f"trace {row.trace_id}"
+        return Link(phoenix_link(stats.phoenix_url, "spans", row.span_id), name) if stats.phoenix_url else name
+
+    tails = {
+        "P50": lambda row: seconds(row.p50),
+        "P99": lambda row: seconds(row.p99),
+        "max": lambda row: seconds(row.max),
+        "slowest": slowest,
+    }
+    title = f"Long tails: P99 is {_LONG_TAIL} times P50 or more"
+    yield from titled_table(title, stats.long_tails, {"what": _what, **tails}, most=_LONGEST_LIST)
+    paths = {
+        "share": lambda row: percent(row.share),
+        "time": lambda row: seconds(row.seconds),
+        "traces": lambda row: number(row.traces),
+    }
+    title = "Where critical paths spend their time"
+    yield from titled_table(title, stats.critical_paths, {"what": _what, **paths}, most=_LONGEST_LIST)
+
+
+def _failures(stats: Stats) -> Iterator[Block]:
+    first = stats.first_failures
+    if first.empty:
+        yield Section("First failures", ["No trace shows a failure."])
+        return
+    cells = {"what": _what, "traces": lambda row: number(row.traces), "median step": lambda row: number(row.step)}
+    ever = stats.recoveries[["failures", "recovered", "not_recovered", "unknown"]].sum()
+    title = f"First failures: {first.traces.sum():,} of {plural(stats.traces, 'trace')} had one"
+    total = f"Recovered from all failures, first or later: {_recovered(ever)}."
+    yield from titled_table(title, first, {**cells, "recovered": _recovered}, total, most=_LONGEST_LIST)
+
+
+def _components(stats: Stats) -> Iterator[Block]:
+    scored = {
+        "calls": lambda row: number(row.calls),
+        "score": lambda row: percent(row.score),
+        "failed": lambda row: percent(row.error_rate),
+    }
+    tools = {"bad arguments": lambda row: percent(row.bad_arguments), "repeated": lambda row: percent(row.repeated)}
+    searches = {
+        "empty": lambda row: percent(row.empty),
+        "weak": lambda row: percent(row.weak),
+        "mean documents": lambda row: number(row.documents),
+    }
+    for title, label, scores, faults in (
+        ("Tool calls", "tool", stats.tool_scores, tools),
+        ("Retrieval", "retriever", stats.retrieval_scores, searches),
+    ):
+        cells = {label: lambda row: row[1], **scored, **faults}
+        yield from titled_table(
+            f"{title}: the score is the share with no fault", scores.sort_values("score", kind="stable"), cells
+        )
+
+
+def _what(row: Any) -> str:
+    return f"{row.name or '(unnamed)'} [{row.kind.lower()}]" if row.kind else str(row.name)
+
+
+def _recovered(row: Any) -> str:
+    known = int(row.recovered + row.not_recovered)
+    parts = [f"{percent(row.recovered / known)} ({int(row.recovered):,} of {known:,})"] if known else []
+    return ", ".join(parts + [f"{int(row.unknown):,} unknown"] * bool(row.unknown))

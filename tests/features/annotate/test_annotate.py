@@ -92,6 +92,19 @@ def test_a_late_retry_withdraws_its_finding(project, runs):
     assert project.labels("false_success") == {trace: "clean"}
 
 
+def test_a_finding_that_is_marked_wrong_is_in_no_total_when_its_trace_is_evaluated_again(project, runs, command):
+    marked, other = project.put(runs.slow(2), runs.slow(1))
+    (span_id, _) = project.annotate(select=["slow_span"]).report.findings.span_id
+    mark = {"span_id": span_id, "name": "finding_review", "annotator_kind": "HUMAN", "result": {"label": "wrong"}}
+    project.http.post("v1/span_annotations?sync=true", json={"data": [mark]}).raise_for_status()
+    assert "2 traces: 1 review, 1 pass; 1 finding, 1 suppressed" in command("annotate", "-p", project.name).out
+    report = project.annotate(config={"rules": {"slow_span": {"max_seconds": 61}}}).report
+    assert dict(report.traces[["trace_id", "verdict"]].values) == project.labels("agent_verdict")
+    assert report.findings.trace_id.tolist() == [other]
+    assert report.suppressed[["trace_id", "reason"]].values.tolist() == [[marked, "marked wrong in Phoenix"]]
+    assert report.rules.set_index("rule").rate["slow_span"] == 0.5
+
+
 def test_a_running_trace_waits_for_its_root_or_for_silence(project, runs):
     running, abandoned = runs.lying(hours=0.01).spans(), runs.lying(hours=0.5).spans()
     young, old = project.put(running.iloc[1:], abandoned.iloc[1:])

@@ -9,8 +9,7 @@ import pytest
 
 import phoenix_trace_evals
 from phoenix_trace_evals import annotate, evaluate, read
-from phoenix_trace_evals.features.annotate import otlp_request
-from phoenix_trace_evals.features.annotate.upload import send_spans
+from phoenix_trace_evals.features.annotate.upload import encode, send_spans
 from phoenix_trace_evals.server import annotations, watermark
 from phoenix_trace_evals.server.connection import Phoenix
 
@@ -117,7 +116,7 @@ def test_a_late_trace_is_found_after_the_newest_spans_were_deleted(project, runs
 
 def test_a_trace_that_is_nested_too_deeply_is_named_and_passed(project, runs, command):
     good, lying = project.put(runs.good(3), runs.lying(1))
-    spans = list(otlp_request.encode(runs.good(2).spans()))
+    spans = list(encode(runs.good(2).spans()))
     spans[-1].attributes.add(key="metadata").value.string_value = '{"a":' * 220 + "1" + "}" * 220
     send_spans(Phoenix(project.client).project(project.name), spans)
     deep = spans[0].trace_id.hex()

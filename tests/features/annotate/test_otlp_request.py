@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from phoenix_trace_evals import read
-from phoenix_trace_evals.features.annotate.otlp_request import encode
+from phoenix_trace_evals.features.annotate.upload import encode
 
 
 def test_attributes_too_rare_for_a_column_of_their_own_are_sent():

@@ -16,7 +16,7 @@ import pytest
 from server.faulty_proxy import FAULTS
 
 from phoenix_trace_evals import PhoenixError, annotate
-from phoenix_trace_evals.features.annotate import otlp_request, run
+from phoenix_trace_evals.features.annotate import run, upload
 from phoenix_trace_evals.server import annotations, connection, reader
 
 TRIALS = int(os.environ.get("TRACE_EVALS_TEST_TRIALS", 4))
@@ -265,7 +265,7 @@ def test_spans_are_stored_while_we_write(project, project_on, server, runs, prox
             queued_rows.append(sum(posted) - len(project.get("trace_annotations", identifier="trace-evals", limit=999)))
             queued_traces.append(1 + len(posted) - len(live.get("traces")))
             posted.append(len(json.loads(request.body)["data"]))
-            body = otlp_request.request(live.name, list(otlp_request.encode(runs.good().spans())))
+            body = upload.otlp_request(live.name, list(upload.encode(runs.good().spans())))
             live.http.post("v1/traces", content=body, headers={"content-type": "application/x-protobuf"})
 
     proxy.decide = decide

@@ -13,7 +13,7 @@ import pytest
 
 from phoenix_trace_evals import ConfigError, PhoenixError
 from phoenix_trace_evals.features.annotate import watch as watching
-from phoenix_trace_evals.features.annotate.api import watch
+from phoenix_trace_evals.features.annotate.watch import watch
 from phoenix_trace_evals.server import connection, watermark
 
 

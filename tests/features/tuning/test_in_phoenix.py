@@ -131,7 +131,7 @@ def test_a_run_that_dies_or_repeats_a_request_leaves_no_duplicates(project, runs
         return reply
 
     with monkeypatch.context() as patch, pytest.raises(PhoenixError, match="killed"):
-        patch.setattr("phoenix_trace_evals.features.tuning.examples._EXAMPLES_AT_ONCE", 2)
+        patch.setattr("phoenix_trace_evals.features.tuning.dataset._EXAMPLES_AT_ONCE", 2)
         patch.setattr(Phoenix, "request_once", twice_and_die)
         collect(project)
     assert collect(project).added == 1
