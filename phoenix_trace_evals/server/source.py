@@ -1,6 +1,7 @@
 """A Phoenix project as a source of whole traces, oldest first."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -25,6 +26,7 @@ QUIET = timedelta(minutes=15)
 _IDS_A_QUERY = 200_000
 _HEX_DIGITS = "123456789abcdef"
 _RECENT = timedelta(hours=1)
+_OF_ANNOTATIONS = re.compile(r"(?:annotations|evals)\s*\[")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ class Window:
 
 
 EVER = Window(datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC))
+
+
+def names_annotations(where: str | None) -> bool:
+    """Phoenix ignores trace ids beside such a filter, and takes time for each pair of span and trace."""
+    return bool(_OF_ANNOTATIONS.search(where or ""))
 
 
 class Census(NamedTuple):
@@ -143,14 +150,16 @@ class PhoenixSource(Source):
         They are asked for by ranges of trace ids, since on SQLite a range of time costs a pass over all the project's
         spans. Ids are mostly random, so the first sixteenth tells how wide the other ranges can be.
         """
-        parts = list(self._range(window, fields, "trace_id < '1'"))
+        key = "span_id" if names_annotations(window.where) else "trace_id"
+        parts = list(self._range(window, fields, key, f"{key} < '1'"))
         cuts = _HEX_DIGITS[:: max(int(0.8 * _IDS_A_QUERY / max(sum(part.spans.sum() for part in parts), 1)), 1)]
         for low, high in itertools.zip_longest(cuts, cuts[1:]):
-            parts += self._range(window, fields, f"trace_id >= {low!r}" + (f" and trace_id < {high!r}" if high else ""))
-        return pd.concat(parts).sort_values(["start", names.TRACE_ID])
+            parts += self._range(window, fields, key, f"{key} >= {low!r}" + (f" and {key} < {high!r}" if high else ""))
+        traces = pd.concat(parts).groupby(names.TRACE_ID).agg({"spans": "sum", "start": "min", "ready": "any"})
+        return traces.sort_values(["start", names.TRACE_ID])
 
     def _range(
-        self, window: Window, fields: Sequence[str], ids: str, *, is_one: bool = False
+        self, window: Window, fields: Sequence[str], key: str, ids: str, *, is_one: bool = False
     ) -> Iterator[pd.DataFrame]:
         try:
             spans = self.query.select(
@@ -167,9 +176,9 @@ class PhoenixSource(Source):
         if is_one or len(spans) < _IDS_A_QUERY:
             yield _by_trace(spans)
             return
-        middle = spans[names.TRACE_ID].sort_values().iloc[len(spans) // 2]
+        middle = spans[f"context.{key}"].sort_values().iloc[len(spans) // 2]
         for sign in ("<", "==", ">"):
-            yield from self._range(window, fields, f"{ids} and trace_id {sign} {middle!r}", is_one=sign == "==")
+            yield from self._range(window, fields, key, f"{ids} and {key} {sign} {middle!r}", is_one=sign == "==")
 
 
 def census(query: SpanQuery, trace_ids: Iterable[str]) -> dict[str, Census]:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -147,9 +147,8 @@ class SpanQuery:
         if sparse.empty:
             return False
         has_one = " or ".join(f"{key_of(names.PREFIX + group)} is not None" for group in rare_groups())
-        condition, starts = f"{among(names.KIND, sparse[names.KIND].unique())} and ({has_one})", sparse[names.START]
-        end = starts.max() + timedelta(milliseconds=1)
-        return not self.select([names.NAME], condition, start=starts.min(), end=end, limit=1).empty
+        condition = f"{among(names.KIND, sparse[names.KIND].unique())} and ({has_one})"
+        return not self.select([names.NAME], traces_with(condition, sparse[names.TRACE_ID].unique()), limit=1).empty
 
     def _costs(self, frame: pd.DataFrame, fields: Fields) -> np.ndarray:
         """What Phoenix worked out for each LLM span that records no cost. Only GraphQL gives it."""

@@ -25,6 +25,23 @@ def test_slices_give_each_trace_once_and_whole(project, runs, monkeypatch, most)
     assert pd.Series([batch.start_time.min() for batch in batches]).is_monotonic_increasing
 
 
+def test_a_filter_on_annotations_counts_each_span_once(project, runs, monkeypatch):
+    *flagged, _ = project.put(runs.lying(3), runs.lying(2), runs.good(1))
+    project.annotate()
+    monkeypatch.setattr(source, "_IDS_A_QUERY", 2)
+    slices = read(project=project.name, where="annotations['finding'].label == 'unrecovered_error'").slices()
+    assert list(slices) == [dict.fromkeys(flagged, 1)]
+
+
+def test_a_census_has_the_spans_beyond_either_end_of_a_recent_window(project, runs):
+    def lasting(hours):
+        return runs.begin(hours).call("export", seconds=3600).answer("Here it is.")
+
+    *inside, _, _ = project.put(lasting(3), runs.good(1), lasting(0.75), runs.good(4), runs.good(0.25))
+    found = read(project=project.name, since="150m", until="30m").census()
+    assert {key: (trace.spans, trace.ready) for key, trace in found.items()} == dict.fromkeys(inside, (4, True))
+
+
 def test_a_trace_across_either_edge_is_read_whole(project, runs):
     project.put(runs.begin(3).call("cancel_order", order_id=1, error="down", seconds=3600).answer("It is cancelled."))
     for window in ({"since": "150m"}, {"since": "4h", "until": "150m"}):

@@ -1,7 +1,6 @@
 """One pass of the rules over some of a project's traces: find those that are due, evaluate them, and write back."""
 
 import hashlib
-import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -20,7 +19,7 @@ from ...server.evaluating import Evaluating, evaluate_here
 from ...server.feedback import outcome_annotation, outcomes_of
 from ...server.schema import Annotation, Results
 from ...server.sessions import Member
-from ...server.source import Census, PhoenixSource, Window, census, oldest_first
+from ...server.source import Census, PhoenixSource, Window, census, names_annotations, oldest_first
 from ...server.span_query import TRACES_AT_ONCE, SpanQuery
 from ...server.watermark import Growth, send_back
 from ...server.writeback import Evaluated, WriteBack, Written, evaluated_in, fingerprints, fired_in, unread
@@ -44,7 +43,6 @@ _MOST_READS = 3
 _TRACES_A_WRITE, _SPANS_A_WRITE = 1_500, 30_000
 # While one waits for Phoenix's queue or makes its rows, the other keeps Phoenix busy.
 _WRITERS = 2
-_OF_ANNOTATIONS = re.compile(r"(?:annotations|evals)\s*\[")
 
 
 def no_progress() -> AbstractContextManager[Progress]:
@@ -65,13 +63,9 @@ class JobSettings:
     progress: Callable[[], AbstractContextManager[Progress]] = no_progress
 
     @property
-    def filters_by_annotations(self) -> bool:
-        return bool(_OF_ANNOTATIONS.search(self.where or ""))
-
-    @property
     def key(self) -> str | None:
         """Of its watermark. A job that reads annotations has none, since no span tells that one has come."""
-        if self.filters_by_annotations or outcome_annotation(self.plan):
+        if names_annotations(self.where) or outcome_annotation(self.plan):
             return None
         judge = self.judge and [self.judge.digest, self.judge.settings.sample]
         parts = [
@@ -87,7 +81,7 @@ class JobSettings:
         if not (self.where and listed):
             return listed
         query = SpanQuery(project)
-        if self.filters_by_annotations:  # Phoenix cannot narrow such a filter to some traces
+        if names_annotations(self.where):
             start = min((trace.start for trace in census(query, listed).values()), default=datetime.now(UTC))
             frames = [query.select([names.TRACE_ID], self.where, start=start)]
         else:
