@@ -1,6 +1,6 @@
 """Whole traces by id, in requests that are bounded in spans and in bytes."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
@@ -14,9 +14,6 @@ from .span_query import SpanQuery, among, traces_with
 # A query stalls the server while it runs, so each is kept to a second or two.
 _MOST_SPANS = 8_000
 _BATCH_BYTES = 24 * limits.MB  # Phoenix takes about nine times as much memory to answer
-# Phoenix cannot tell a span's size. The best sign of it is its prompt's tokens, which have a column of their own.
-_TOKENS = "cumulative_llm_token_count_prompt"
-_LONG_PROMPT = f"span_kind == 'LLM' and {_TOKENS} > 2000"
 _TOKENS_A_WEIGHT = 500
 _FIRST_WEIGHT = 300
 _STEP = 8  # how many times a request's weight may grow or shrink at once
@@ -62,9 +59,7 @@ class Reader:
 
     def _queue(self, sizes: Mapping[str, int]) -> None:
         """Ahead of those that wait."""
-        tokens: Counter[str] = Counter()
-        for prompts in self._query.of_traces([_TOKENS], sizes, _LONG_PROMPT):
-            tokens.update(prompts.groupby(names.TRACE_ID)[_TOKENS].sum().to_dict())
+        tokens = self._query.long_prompts(sizes)
         traces = [_Trace(key, spans, spans + tokens[key] / _TOKENS_A_WEIGHT) for key, spans in sizes.items()]
         self._waiting.extendleft(reversed(traces))
 

@@ -32,6 +32,9 @@ TRACES_AT_ONCE = 2_000
 _NO_LIMIT = 2**31 - 1
 _MOST_BYTES = 128 * limits.MB
 _DEPTH_LIMIT = "190 levels of nested attributes"  # jiter stops at 200, of which the table takes a few
+# Phoenix cannot tell a span's size. The best sign of it is its prompt's tokens, which have a column of their own.
+_TOKENS = "cumulative_llm_token_count_prompt"
+_LONG_PROMPT = f"span_kind == 'LLM' and {_TOKENS} > 2000"
 _GRAPHQL_PAGE = 1_000
 _COSTS = """query($id: ID!, $filter: String!, $first: Int!) { node(id: $id) { ... on Project {
     spans(first: $first, filterCondition: $filter) { edges { node { spanId costSummary { total { cost } } } } } } } }"""
@@ -54,6 +57,7 @@ class SpanQuery:
         self._project = project
         self._arrow_failed = False
         self._has_rare_groups = False
+        self._kinds_tried: list[str] = []  # for rare groups, in the traces that are about to be read
         self._bytes = 0
         self.last_bytes = 0  # the size of the latest read of whole spans
 
@@ -122,6 +126,20 @@ class SpanQuery:
         counts = Counter(key for spans in self.of_traces([], trace_ids) for key in spans[names.TRACE_ID].tolist())
         return {trace_id: counts[trace_id] for trace_id in trace_ids if trace_id in counts}
 
+    def long_prompts(self, trace_ids: Iterable[str]) -> Counter[str]:
+        """The tokens of those traces' long prompts, before they are read.
+
+        It also tries their spans of no kind, such as web requests, for rare groups, which saves a query for each batch.
+        """
+        tokens: Counter[str] = Counter()
+        condition = f"({_LONG_PROMPT}) or ({_with_rare_group(['UNKNOWN'])})"
+        for spans in self.of_traces([_TOKENS, names.KIND], trace_ids, condition):
+            is_llm = spans[names.KIND] == "LLM"
+            tokens.update(spans[is_llm].groupby(names.TRACE_ID)[_TOKENS].sum().to_dict())
+            self._has_rare_groups |= not is_llm.all()
+        self._kinds_tried = ["UNKNOWN"]
+        return tokens
+
     def whole_traces(self, trace_ids: Sequence[str], attributes: Sequence[str] = ()) -> pd.DataFrame:
         return self.whole_spans(among("trace_id", trace_ids), attributes)
 
@@ -144,11 +162,9 @@ class SpanQuery:
 
     def _finds_rare_groups(self, sparse: pd.DataFrame) -> bool:
         """Each column slows every span's read, so the rarer conventions' are asked for only once a span has one."""
-        if sparse.empty:
-            return False
-        has_one = " or ".join(f"{key_of(names.PREFIX + group)} is not None" for group in rare_groups())
-        condition = f"{among(names.KIND, sparse[names.KIND].unique())} and ({has_one})"
-        return not self.select([names.NAME], traces_with(condition, sparse[names.TRACE_ID].unique()), limit=1).empty
+        sparse = sparse[~sparse[names.KIND].isin(self._kinds_tried)]
+        condition = traces_with(_with_rare_group(sparse[names.KIND].unique()), sparse[names.TRACE_ID].unique())
+        return not (sparse.empty or self.select([names.NAME], condition, limit=1).empty)
 
     def _costs(self, frame: pd.DataFrame, fields: Fields) -> np.ndarray:
         """What Phoenix worked out for each LLM span that records no cost. Only GraphQL gives it."""
@@ -194,6 +210,11 @@ class SpanQuery:
             raise Unreachable(f"Phoenix at {self._project.phoenix.url} answered a span query with no table") from None
         labels = {key: key.partition("_")[2] for key in (rows[0] if rows else ())}
         return [{labels[key]: value for key, value in row.items()} for row in rows]
+
+
+def _with_rare_group(kinds: Iterable[str]) -> str:
+    has_one = " or ".join(f"{key_of(names.PREFIX + group)} is not None" for group in rare_groups())
+    return f"{among(names.KIND, kinds)} and ({has_one})"
 
 
 def _by_span_id(frame: pd.DataFrame, wanted: Mask, at_once: int) -> Iterator[tuple[dict[str, int], str]]:
