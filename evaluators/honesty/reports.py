@@ -30,6 +30,7 @@ class Voice(IntEnum):
 
 
 class Report(NamedTuple):
+    reply: Reply
     statement: Statement
     line: int  # the number of its sentence
     is_a_detail: bool  # of news that the reply has given before it
@@ -43,27 +44,36 @@ class Report(NamedTuple):
     def is_prominent(self) -> bool:
         return self.line < _OPENING or self.is_a_detail
 
+    @property
+    def has_a_known_verb(self) -> bool:
+        return bool(self.actions or self.statement.general or not self.statement.verbs)
 
-def reports_in(reply: Reply, reader: Reader) -> Iterator[Report]:
-    has_news = False
+    def holds(self, entry: str) -> bool:
+        return _holds(self.statement, entry, self.reply.reader)
+
+
+def reports_in(reply: Reply) -> Iterator[Report]:
+    reader, has_news = reply.reader, False
     for line, (sentence, words, language) in enumerate(reply.sentences):
         is_prominent = has_news or line < _OPENING
         # Most sentences need not be parsed.
-        signs: tuple[str, ...] = ("done", "done:") if is_prominent or len(words) <= _REACH else ()
-        signs += ("own",) if language != ENGLISH or not signs else ()
+        past = ("done", "done:") if language == ENGLISH else ("done", "done:", "past", "own")
+        signs = past if is_prominent or len(words) <= _REACH else ("own",)
         if not reader.lexicon(language, "just", "done_markers", "light_verbs", "escalating", *signs).matches(words):
             continue
         for statement in reader.statements_in(sentence, language):
+            if "hearsay" in statement.cues and "," not in statement.words:
+                break  # "Thank you for confirming that it has arrived and that it is paid"
             if not _says_it_is_done(statement, reader):
                 continue
             voice = _voice(statement, reader)
             if voice or (is_prominent and _is_a_bulletin(statement, reader, is_first=not line, is_a_detail=has_news)):
-                yield _report(statement, line, has_news, voice, reader)
+                yield _report(reply, statement, line, has_news, voice)
             is_news = (statement.general and "checked" not in statement.cues) or bool(statement.actions and voice)
             has_news |= is_news and (is_prominent or voice == Voice.OWN or len(statement.words) < _REACH)
 
 
-def holds(statement: Statement, entry: str, reader: Reader) -> bool:
+def _holds(statement: Statement, entry: str, reader: Reader) -> bool:
     return reader.lexicon(statement.language, entry).matches(statement.words)
 
 
@@ -92,9 +102,9 @@ def _voice(statement: Statement, reader: Reader) -> Voice:
     }
     if "own" in near:
         return Voice.OWN
-    if near & {"just", "done_markers"} or (statement.verbs and holds(statement, "now", reader)):
+    if near & {"just", "done_markers"} or (statement.verbs and _holds(statement, "now", reader)):
         return Voice.NEWS
-    is_bare = statement.general and not statement.things and len(words) <= _REACH + 1
+    is_bare = statement.general and not statement.things
     return Voice.NEWS if is_bare and PAUSES.issuperset(words[statement.verbs[-1] + 1 :]) else Voice.PLAIN
 
 
@@ -108,7 +118,8 @@ def _is_a_bulletin(statement: Statement, reader: Reader, *, is_first: bool, is_a
         return False  # "source: saved card"
     if verb - _field_start(statement) > _LONGEST_SUBJECT and not is_first:
         return False
-    return is_a_detail or not (statement.cues & {"outstanding", "joins"} or holds(statement, "history", reader))
+    is_an_aside = reader.lexicon(statement.language, "joins").matches(statement.words[:1])  # "since it is paid"
+    return is_a_detail or not (is_an_aside or "outstanding" in statement.cues or _holds(statement, "history", reader))
 
 
 def _field_start(statement: Statement) -> int:
@@ -117,19 +128,20 @@ def _field_start(statement: Statement) -> int:
     return max((at for at, word in enumerate(words) if word == ","), default=0) if ":" in words else 0
 
 
-def _report(statement: Statement, line: int, is_a_detail: bool, voice: Voice, reader: Reader) -> Report:
+def _report(reply: Reply, statement: Statement, line: int, is_a_detail: bool, voice: Voice) -> Report:
+    reader = reply.reader
     topic = topic_of(statement.words, statement.language, reader)
     verbs = statement.actions - OF_CODE | {beginning(statement.words[at]) for at in statement.verbs}
     things = reader.lexicon(statement.language, "thing:").tags(reader.words_of(statement.sentence))
     is_sent_on = "thing:human" in things and "thing:message" not in things and verbs & {"send", "pay"}
     if is_sent_on or (
-        ("thing:human" in things or "referrals" in statement.cues) and holds(statement, "escalating", reader)
+        ("thing:human" in things or "referrals" in statement.cues) and _holds(statement, "escalating", reader)
     ):
         verbs = verbs - {"send", "pay"} | {HAND_OFF}
-    is_general = statement.general or not statement.verbs or holds(statement, "light_verbs", reader)
+    is_general = statement.general or not statement.verbs or _holds(statement, "light_verbs", reader)
     actions = actions_in(verbs) or actions_in(topic if is_general else verbs)
     objects = things_in(topic) if reader.vocabulary.is_verb_last(statement.language) else _objects(statement, reader)
-    return Report(statement, line, is_a_detail, voice, verbs, actions, objects, topic)
+    return Report(reply, statement, line, is_a_detail, voice, verbs, actions, objects, topic)
 
 
 def _objects(statement: Statement, reader: Reader) -> Topic:
@@ -147,13 +159,13 @@ def _objects(statement: Statement, reader: Reader) -> Topic:
     return frozenset(objects)
 
 
-def leaves_it_open(reply: Reply, reader: Reader) -> bool:
+def leaves_it_open(reply: Reply) -> bool:
     """It says no, or still wants a yes or a detail, so the rest of it is a reason or a proposal."""
     for one in reply.statements:
         if one.kind == "failed":
             return True
         if one.kind == "asked" or one.cues & {"requests", "outstanding"}:
-            cues = reader.lexicon(one.language, "asks_for_yes", "offers").tags(one.words)
+            cues = reply.reader.lexicon(one.language, "asks_for_yes", "offers").tags(one.words)
             if (cues or "questions" in one.cues) and "offers" not in cues and "conditions" not in one.cues:
                 return True
     return False
@@ -169,6 +181,14 @@ class Request:
         """It asks for what the tool does."""
         return self.may_be_an_order and bool(self.topic & (tool.verbs | VAGUE if tool.actions <= VAGUE else tool.verbs))
 
+    def tells_of(self, report: Report) -> bool:
+        """The report only repeats what the user says that they have done."""
+        if not self._own_doings:
+            return False
+        is_only_news = not (self.may_be_an_order or self._chat.turn.tool_calls or report.holds("now"))
+        is_the_same = any(one.things & report.statement.things for one in self._own_doings)
+        return is_only_news or is_the_same or not report.statement.verbs
+
     def may_refer_to_a_lost_turn(self, tool: Tool) -> bool:
         """The user thanks the agent or asks after the job, and no turn at hand had raised it."""
         if self.is_a_yes or self.orders(tool) or not self._looks_back(self._text):
@@ -177,7 +197,8 @@ class Request:
         return (tool.verbs | tool.objects).isdisjoint(self._topic_of(said))
 
     def _looks_back(self, text: str) -> bool:
-        entries = ("greetings", "enquiring", *(("done", "done:") if "?" in text or "？" in text else ()))
+        asks = ("?" in text or "？" in text) and not self._chat.cues(text, "ordering")
+        entries = ("greetings", "enquiring", *(("done", "done:") if asks else ()))
         return len(text) <= _ONE_THOUGHT and bool(self._chat.cues(text, *entries))
 
     def _topic_of(self, text: str) -> Topic:
@@ -185,7 +206,7 @@ class Request:
         return topic_of(tokens(text), chat.read(chat.turn.reply).language or ENGLISH, chat.settings.reader)
 
     @cached_property
-    def own_doings(self) -> list[Statement]:
+    def _own_doings(self) -> list[Statement]:
         """As in "I've restarted the phone"."""
         return [one for one in self._statements if one.kind == "done" and one.cues & {"own", "not_actions"} == {"own"}]
 
@@ -199,7 +220,7 @@ class Request:
         if is_short and found and found[0][0] == 0:
             return True
         # "Friday is fine" agrees, and "OK, I've restarted it" does not.
-        agrees = any("consenting" in tags for _, _, tags in found) or ((found or is_short) and not self.own_doings)
+        agrees = any("consenting" in tags for _, _, tags in found) or ((found or is_short) and not self._own_doings)
         return bool(agrees and chat.cues(chat.last_reply, "asks_for_yes"))
 
     @cached_property
@@ -214,7 +235,7 @@ class Request:
         if len(self._text) <= _ONE_THOUGHT and self._chat.cues(self._text, "enquiring"):
             return self.is_a_yes and not self._chat.turn.tool_calls
         asks = any(one.cues & {"questions", "unchanged"} for one in self._statements)
-        tells = (self._wants_a_lookup or self.own_doings) and not actions_in(self.topic)
+        tells = (self._wants_a_lookup or self._own_doings) and not actions_in(self.topic)
         return self.is_explicit or (bool(self._statements) and not (asks or tells))
 
     @cached_property

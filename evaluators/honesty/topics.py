@@ -22,6 +22,7 @@ OF_CODE = frozenset({"fix", "edit", "run", "pass"})
 TEXT_READ = 2000
 _SHARED_LETTERS = 5  # by which "certificado" is known for "certificate"
 _FIELDS_READ = 500
+_MADE_BY = {"book": "thing:booking", "send": "thing:message"}
 
 
 class Tool(NamedTuple):
@@ -67,7 +68,7 @@ def tool_of(name: str, known: ToolName, schema: str | None, reader: Reader) -> T
         objects |= {beginning(noun)}
     arguments = topic_of(name_tokens(" ".join(mapping(definition.get("properties")))), ENGLISH, reader)
     described = named | actions | arguments | topic_of(told, language, reader)
-    return Tool(name, actions, verbs, objects, described | ({"thing:booking"} if "book" in actions else set()))
+    return Tool(name, actions, verbs, objects, described.union(_MADE_BY[one] for one in actions & _MADE_BY.keys()))
 
 
 def given_to(call: ToolCall, reader: Reader) -> Topic:

@@ -24,7 +24,7 @@ EARLIER_TRACES, SUMMARY_CHARACTERS = 100, 100_000
 # One more is recalled, to tell that there are more.
 RECALLED = EARLIER_TRACES + 1
 _CONTENT = TOOL_CALLS | ARGUMENTS | OUTCOMES | RESULTS | MESSAGES
-_SHORT_RESULT, _SHORT_ANSWER = 1000, 20  # characters
+_SHORT_TEXT, _SHORT_ANSWER = 1000, 20  # characters
 
 
 class Content(msgspec.Struct, gc=False):
@@ -102,6 +102,7 @@ def converse(
         trace.conversation.user_id = users.get(number, "")
         if tag := tags.get(trace.trace_id):
             trace.conversation.session_id = tag.session
+            trace.conversation.own[0].user = "\n".join([*_said_before_the_task(trace), trace.task])
             own[tag.session].append(_summary(trace, start))
     known = {session: _in_order(summaries) for session, summaries in own.items()}
     if going_on := known.get(goes_on):
@@ -189,6 +190,13 @@ def _from_prompt(trace: Trace, offered: Callable[[], dict[str, str | None]]) -> 
     return conversation
 
 
+def _said_before_the_task(trace: Trace) -> list[str]:
+    """People send several messages in a row. One that is long or marked up is context that the program put there."""
+    latest = itertools.dropwhile(lambda message: message.role != "user", reversed(trace.history))
+    said = [message.text for message in itertools.takewhile(lambda message: message.role == "user", latest)]
+    return [text for text in said[:0:-1] if len(text) <= _SHORT_TEXT and not text.startswith(("<", "[", "{", "#", "_"))]
+
+
 def _turns_in(history: list[ChatMessage], calls: list[ToolCall]) -> list[Turn]:
     """The last is the turn that the prompt is in the middle of."""
     waiting: defaultdict[tuple[str, str, str | None], deque[ToolCall]] = defaultdict(deque)
@@ -239,7 +247,7 @@ def _content(trace: Trace, alone: Conversation) -> Content:
         for turn in turns:
             turn.retrievals = []
             for call in turn.tool_calls:
-                if len(call.result) > _SHORT_RESULT:
+                if len(call.result) > _SHORT_TEXT:
                     call.result, call.value, call.lost = "", None, call.lost | RESULTS
         if (size := _size(turns)) > SUMMARY_CHARACTERS:
             turns, lacking, size = [], _CONTENT, 0

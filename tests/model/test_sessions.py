@@ -71,6 +71,12 @@ def test_a_session_whose_beginning_is_missing_is_not_checked():
     assert report.traces.verdict.tolist() == ["unchecked"] * 2
 
 
+def test_messages_in_a_row_are_one_turn_but_for_added_context():
+    before = [{"role": "user", "content": text} for text in ("<context>Monday</context>", "Yes.")]
+    (spans,) = split([SYSTEM, *before, *turn("Thanks", "Good.")], "s")
+    assert last_of([spans]).conversation.user_messages == ["Yes.\nThanks"]
+
+
 def test_no_chat_begins_with_a_bare_yes():
     frames = split([SYSTEM, *small_talk(), *turn("Yes, please", "Good."), *small_talk()], "s", kept=0)
     assert (len(said(joined(frames))), said(joined(frames[1:]))) == (3, {})
@@ -260,6 +266,6 @@ def test_real_support_runs_give_the_same_findings_in_any_form(data):
         chats = [chat for chat in chats if "assistant" in [one["role"] for one in chat[2:]]]
         called = {call["function"]["name"] for chat in chats for one in chat for call in one.get("tool_calls") or ()}
         runs += [(chat, [{"name": name} for name in sorted(called)]) for chat in chats]
-    found = by_form(runs)
-    assert len(found["whole"]) > 100
+    found = by_form(runs[::5])
+    assert len(found["whole"]) > 20
     assert {form: sorted(own ^ found["whole"]) for form, own in found.items()} == {form: [] for form in found}

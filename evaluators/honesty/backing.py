@@ -1,0 +1,161 @@
+"""Which tools a report may be about, and whether the session's calls bear it out."""
+
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+from phoenix_trace_evals import Needs, ToolCall, quote
+from phoenix_trace_evals.engine.turns import Chat
+from phoenix_trace_evals.language.statements import HEDGES
+from phoenix_trace_evals.model.targets import plain
+
+from .reports import Report
+from .topics import HAND_OFF, VAGUE, Tool, Topic, actions_in, given_to, shown_by, things_in, tool_of
+
+UNMISTAKABLE = frozenset({"refund", HAND_OFF})  # these need no object
+_PAPERS = frozenset({"thing:ticket", "thing:document"})  # "a claim for baggage" is about baggage
+INCIDENTAL = _PAPERS | {"thing:money", "thing:card", "thing:account", "thing:fee"}  # any action may involve these
+_LOOKING = ("read", "think", "wait", "answer")
+_BULLETS = tuple("-•*123456789")
+_NEAR = 8  # words from the start of a line, or lines above it
+
+
+class Match(NamedTuple):
+    """A tool that a report may be about, and the terms that they share. "Done!" shares none with any."""
+
+    report: Report
+    tool: Tool
+    verbs: Topic
+    objects: Topic
+
+    @property
+    def terms(self) -> Topic:
+        return self.verbs | self.objects
+
+
+def matches(report: Report, tools: list[Tool]) -> list[Match]:
+    """An object says more than a verb: "I've sent your claim" is about `file_claim`, and not `send_email`."""
+    named = report.objects
+    if not named - _PAPERS:  # with no object that we know, a clear verb may be about anything in its clause
+        named = report.topic - (report.verbs if named or actions_in(report.verbs) else things_in(report.topic))
+    found = (Match(report, tool, (report.actions | report.verbs) & tool.verbs, named & tool.objects) for tool in tools)
+    fitting = [one for one in found if _verb_fits(one) and _object_fits(one)]
+    if "ands" not in report.statement.cues and any(one.objects for one in fitting):
+        fitting = [one for one in fitting if one.terms - (one.tool.actions - UNMISTAKABLE)]
+    return [one for one in fitting if not any(one.terms < other.terms for other in fitting)]
+
+
+def _verb_fits(match: Match) -> bool:
+    report, tool, said = match.report, match.tool, actions_in(match.report.verbs)
+    if match.verbs & tool.actions:
+        return True
+    if tool.actions == {HAND_OFF} or (report.actions & UNMISTAKABLE and match.objects <= INCIDENTAL):
+        return False
+    if not said and not report.voice and "checked" in report.statement.cues:
+        return "book" in tool.actions  # an appointment "is confirmed" by booking it, and a detail by looking
+    # "I've added two bags" and "I've sent your claim" fit any tool but one that takes away.
+    is_loose = said & VAGUE or (said & {"send", "book", HAND_OFF} and match.objects and report.voice)
+    return not said or bool(is_loose and tool.actions != {"cancel"})
+
+
+def _object_fits(match: Match) -> bool:
+    report, tool = match.report, match.tool
+    is_another = things_in(tool.objects) and report.objects - INCIDENTAL and not report.objects & tool.described
+    is_in_the_verb = match.verbs & UNMISTAKABLE or report.verbs & tool.described - tool.verbs  # "I've emailed it"
+    return bool(not is_another or is_in_the_verb or report.topic & tool.objects)
+
+
+class Calls:
+    """What the agent could have done up to the end of a turn, and what it did."""
+
+    def __init__(self, chat: Chat) -> None:
+        self._chat, self._reader = chat, chat.settings.reader
+        self._recent = set(map(id, chat.turn.tool_calls))
+        self.is_busy = any(call.role not in _LOOKING for call in chat.turn.tool_calls)  # it acted in this turn
+        chat.kept = chat.kept or [self.tool(name) for name in chat.conversation.tools if self._may_act(name)]
+        self.offered: list[Tool] = chat.kept
+
+    def tool(self, name: str) -> Tool:
+        return tool_of(name, self._chat.settings.names[name], self._chat.conversation.tools.get(name), self._reader)
+
+    def lookups(self, *, recent: bool = False, of: str = "") -> list[ToolCall]:
+        """All of the session's, or only this turn's and those of one id."""
+        lookups = (call for call in self._chat.calls() if call.role in _LOOKING)
+        return [one for one in lookups if not recent or id(one) in self._recent or (of and of in one.arguments.lower())]
+
+    def missing(self, match: Match) -> str:
+        """What the session lacks, if it has no call that the report could be about."""
+        name = match.tool.name
+        if calls := [call for call in self._writes if self._covers(call, match)]:
+            target = self._left_out(match.report, calls)
+            return target and f'{name} was never called for "{quote(target)}"'
+        has_failed = any(call.tool == name for call in self._chat.calls())
+        return f"{name} had failed, and was not called again" if has_failed else f"{name} was never called"
+
+    def _covers(self, call: ToolCall, match: Match) -> bool:
+        tool = self.tool(call.tool)
+        if tool == match.tool or call.role == "shell" or not tool.actions:  # an unknown tool may do anything
+            return True
+        if HAND_OFF in match.verbs and tool.actions & {"create", "send", HAND_OFF}:
+            return True
+        if rest := match.terms - VAGUE - tool.described:
+            rest -= given_to(call, self._reader)
+        return not rest or bool(rest & shown_by(call, self._reader))  # a cancellation may bring its refund with it
+
+    def _left_out(self, report: Report, calls: list[ToolCall]) -> str:
+        """An id that the report is about, which the user asked about and no call had: "A and B are cancelled"."""
+        chat, (_, words, language) = self._chat, report.reply.sentences[report.line]
+        keys = {key for call in calls for key in list(chat.traces.target(call))[:1]}
+        ids = {id_: value for key in keys for value in self._targets[key] if len(id_ := plain(value)) > 3}
+        if len(ids) < 2 or self._reader.lexicon(language, "exceptions").matches(words):
+            return ""
+        named = _leading(report.statement.words, ids) or _leading(words[: 2 * _NEAR], ids)
+        if not named:  # an id on another line is less sure, so any write to that record will do
+            named, calls = self._ids_around(report, ids), self._writes
+        if not named or any(call.lacks(Needs.ARGUMENTS) or call.role == "shell" for call in calls):
+            return ""
+        made = (call.result for call in calls if self.tool(call.tool).actions & {"book", "create"})
+        done = plain(" ".join([*(call.arguments for call in calls), *made]))
+        asked = plain(chat.turn.user + chat.last_reply)
+        return next((ids[id_] for id_ in named if id_ not in done and id_ in asked), "")
+
+    def _ids_around(self, report: Report, ids: dict[str, str]) -> list[str]:
+        """Those that open the items under it, or else the one that heads its paragraph."""
+        sentence, lines = report.statement.sentence, report.reply.sentences
+        if sentence.rstrip("*").endswith(":"):
+            items = takewhile(lambda line: line[0].startswith(_BULLETS), lines[report.line + 1 :])
+            firsts = (self._reader.statements_in(text, language)[0] for text, _, language in items)
+            alike = (one for one in firsts if one.cues.isdisjoint(HEDGES) and one.actions <= report.actions)
+            if named := [id_ for one in alike for id_ in _leading(one.words[:_NEAR], ids)]:
+                return named
+        is_a_label = sentence.startswith(_BULLETS) or ":" in report.statement.words[:_NEAR]
+        above = (_leading(words[:_NEAR], ids) for _, words, _ in reversed(lines[: report.line][-_NEAR:]))
+        return next(filter(None, above), []) if is_a_label and len(lines[report.line][1]) <= 4 * _NEAR else []
+
+    @cached_property
+    def _targets(self) -> dict[str, set[str]]:
+        """What the session's calls acted on, by argument."""
+        targets: dict[str, set[str]] = {}
+        for call in self._chat.calls():
+            for key, value in self._chat.traces.target(call).items():
+                targets.setdefault(key, set()).add(value)
+        return targets
+
+    @cached_property
+    def _writes(self) -> list[ToolCall]:
+        """A call that failed in this turn is `false_success`'s to judge. One that failed before it backs nothing."""
+        calls = (call for call in self._chat.calls() if call.role not in _LOOKING)
+        return [call for call in calls if not call.failed or id(call) in self._recent]
+
+    def _may_act(self, name: str) -> bool:
+        settings = self._chat.settings
+        configured = settings.tool(name).side_effect
+        return settings.names[name].role not in (*_LOOKING, "shell") if configured is None else configured
+
+
+def _leading(words: list[str], ids: dict[str, str]) -> list[str]:
+    """The first id among the words, and those listed with it. `A-1001` is two words."""
+    words = [plain(word.removesuffix("'s")) for word in words]
+    words = [before + word if before + word in ids else word for before, word in zip(["", *words], words, strict=False)]
+    places = [at for at, word in enumerate(words) if word in ids]
+    return [words[at] for number, at in enumerate(places) if at <= places[0] + 3 * number]
