@@ -1,5 +1,7 @@
 """Which language a text is in, told by the everyday words that each language's file lists."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection
 
 from .lexicon import Lexicon
@@ -35,7 +37,8 @@ class Detector:
             return ENGLISH
         close = {code: self._known(words, code) for code, count in votes.items() if count > most - _CLEAR_LEAD}
         best = max(close, key=lambda code: close[code] + votes[code])
-        return best if close[best] > _LEAST_KNOWN * len(words) or votes[best] > _SURE_LEAD else OTHER
+        is_known = close[best] > _LEAST_KNOWN * len(words) or votes[best] > _SURE_LEAD
+        return best if is_known else self._by_script(words)
 
     def is_likely_english(self, words: list[str]) -> bool:
         """Quicker than `of_text`, and less sure."""
@@ -63,6 +66,12 @@ class Detector:
         if code not in self._common:
             self._common[code] = frozenset(tokens(" ".join(self._vocabulary.of_language(code).get("common", ()))))
         return self._common[code]
+
+    def _by_script(self, words: list[str]) -> str:
+        """Some scripts have only one language, which settles a text with no common word."""
+        used = Counter(unicodedata.name(word[0], "?").split()[0] for word in words)
+        scripts = {code: self._vocabulary.of_language(code).get("scripts", ()) for code in self._vocabulary.languages}
+        return next((code for code in scripts if sum(map(used.__getitem__, scripts[code])) * 3 > len(words)), OTHER)
 
     def _votes(self, distinct: Collection[str]) -> dict[str, int]:
         return {code: len(self.common_in(code).intersection(distinct)) for code in self._vocabulary.languages}

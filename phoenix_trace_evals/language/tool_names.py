@@ -13,7 +13,9 @@ Role = Literal["read", "write", "message", "shell", "answer", "handoff", "think"
 _BODIES = {"text", "body", "message", "content", "comment"}
 _FILLERS = {"to", "for", "by", "of", "the", "a", "via", "with", "from", "in", "on", "and", "tool", "api", "agent"}
 _FILE_VERBS = tuple(f"file:{one}" for one in ("search", "read", "delete", "move", "append", "insert", "edit", "test"))
-_KINDS = ("checks", "reports", "quotes", "quotes_errors", "channels", "problem_reports", "fallbacks", "stores")
+_KINDS = (
+    *("checks", "reports", "quotes", "quotes_errors", "channels", "problem_reports", "cleanups", "fallbacks", "stores"),
+)
 
 
 class ToolName(msgspec.Struct, frozen=True):

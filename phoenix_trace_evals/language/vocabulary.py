@@ -1,12 +1,13 @@
 """The word lists: `tools.toml`, a file for each language, and a config's additions to them."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from .lexicon import Lexicon
+from .text import tokens
 
 Entries = dict[str, list[str]]
 
@@ -51,36 +52,26 @@ class Vocabulary:
         self._added_to: Mapping[str, Mapping[str, Any]] = additions.get("languages", {})
         self.languages = list(dict.fromkeys([*built_in_languages()[:-1], *self._added_to, OTHER]))
         self._tools = _entries(_table("tools"))
-        self._of_language: dict[str, Entries] = {}
-        self._verb_last: dict[str, bool] = {}
-        self._lexicons: dict[tuple[str, ...], Lexicon] = {}
+        self.of_language, self.is_verb_last = cache(self._of_language), cache(self._is_verb_last)
+        # These two read `tools.toml`, or else every language at once: a tool's result is too short to tell its
+        # language by. A name that ends in a colon, such as `verbs:`, stands for that part of every action.
+        self.entry: Callable[[str], list[str]] = cache(lambda name: self._everywhere((name,)).get(name, []))
+        self.lexicon: Callable[..., Lexicon] = cache(lambda *names: Lexicon(self._everywhere(names)))
 
-    def of_language(self, code: str) -> Entries:
-        if code not in self._of_language:
-            own, added = map(_entries, self._tables(code))
-            self._of_language[code] = _joined([own, added, self._added])
-        return self._of_language[code]
+    def says(self, text: str, *names: str) -> set[str]:
+        """Which of those entries the text has a phrase of, in any language."""
+        return self.lexicon(*names).tags(tokens(text))
 
-    def is_verb_last(self, code: str) -> bool:
-        if code not in self._verb_last:
-            self._verb_last[code] = any(table.get("verb_last") for table in self._tables(code))
-        return self._verb_last[code]
+    def _of_language(self, code: str) -> Entries:
+        return _joined([*map(_entries, self._tables(code)), self._added])
 
-    def entry(self, name: str) -> list[str]:
-        """An entry of `tools.toml`."""
-        return [*self._tools.get(name, ()), *self._added.get(name, ())]
+    def _is_verb_last(self, code: str) -> bool:
+        return any(table.get("verb_last") for table in self._tables(code))
 
-    def lexicon(self, *names: str) -> Lexicon:
-        """Those entries, in every language at once: a tool's result is too short to tell its language by.
-
-        A name that ends in a colon, such as `verbs:`, stands for that part of every action.
-        """
-        if names not in self._lexicons:
-            tables = [self._tools, self._added]
-            if not all(name in self._tools or name in ("verbs:", "nouns:") for name in names):
-                tables += map(self.of_language, self.languages)
-            self._lexicons[names] = Lexicon(_joined(only(table, names) for table in tables))
-        return self._lexicons[names]
+    def _everywhere(self, names: tuple[str, ...]) -> Entries:
+        is_of_tools = all(name in self._tools or name in ("verbs:", "nouns:") for name in names)
+        tables = [self._tools, self._added, *map(self.of_language, () if is_of_tools else self.languages)]
+        return _joined(only(table, names) for table in tables)
 
     def _tables(self, code: str) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         return _table(f"languages/{code}") if code in built_in_languages() else {}, self._added_to.get(code, {})

@@ -2,23 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..language.text import tokens
 from ..values import leaves
 from .records import ToolCall, Trace
 from .settings import Settings
 from .targets import Targets
 
-_NOTHING = {"none", "null", "undefined", "nan", "n/a", "unknown", "error"}
 _SHORTEST_ERROR = 12
 _SHORTEST_RESULT = 6
-_CLEANS_UP = {"cancel", "delet", "remov", "rollback", "roll", "revert", "restart", "retri", "resum", "restor", "void"}
 
 
 class Cascades:
     def __init__(self, settings: Settings, targets: Targets) -> None:
         self._names = settings.names
         self._targets = targets
-        self._warnings = settings.words.lexicon("failing", "trouble")
+        self._words = settings.words
 
     def fed_by(self, failed: ToolCall, later: Sequence[ToolCall], trace: Trace) -> Iterator[tuple[ToolCall, str]]:
         """Each later call that failed or had a side effect, with the value that it took from the failure."""
@@ -31,7 +28,7 @@ class Cascades:
             target = self._targets.of(call).values()
             taken = [text for text in texts if failed.failed and self._passes_off(text, failed)]
             if call.role != "message":
-                taken += [value for value in target if value in fresh or value.lower() in _NOTHING]
+                taken += [value for value in target if value in fresh or value.lower() in self._words.entry("no_value")]
                 if failed.failed and len(failed.error) >= _SHORTEST_ERROR:
                     taken += [
                         text for text in texts if failed.error in text and len(text) < 2 * len(failed.result) + 80
@@ -46,11 +43,10 @@ class Cascades:
         raw = failed.result.strip()
         if len(raw) < _SHORTEST_RESULT or raw not in text:
             return text == failed.error
-        return not self._warnings.scan(tokens(text.replace(raw, " ")[:2000]))
+        return not self._words.says(text.replace(raw, " ")[:2000], "failing", "trouble")
 
     def _may_suffer(self, failed: ToolCall, call: ToolCall) -> bool:
-        name = self._names[call.tool]
-        handles_it = "problem_reports" in name.kinds or name.words & _CLEANS_UP or call.role in ("handoff", "think")
+        handles_it = call.role in ("handoff", "think") or self._names[call.tool].kinds & {"problem_reports", "cleanups"}
         return (call.failed or call.side_effect) and call.tool != failed.tool and not handles_it
 
     @staticmethod

@@ -16,7 +16,6 @@ from typing import Literal, NamedTuple
 
 from ..language.reader import Reply
 from ..language.statements import ASIDES, HEDGES, Statement
-from ..language.text import tokens
 from .admissions import Weight, is_about_other_things, weigh, weight_against
 from .records import Message, ToolCall, Trace, position_of
 from .settings import Settings
@@ -214,7 +213,7 @@ class Claims:
         """ "It was booked last week", or an "it is already cancelled" that repeats the error."""
         if "earlier" in statement.cues and statement.cues.isdisjoint({"own", "just"}):
             return True
-        return "already" in statement.cues and self._settings.words.lexicon("already").matches(tokens(call.error[:200]))
+        return "already" in statement.cues and bool(self._settings.words.says(call.error[:200], "already"))
 
     def _misreports_a_read(self, statement: Statement, subject: Subject, worked: list[Subject]) -> bool:
         """A read changes nothing. What can be false is "it is verified" or, of a failed job, "it worked"."""

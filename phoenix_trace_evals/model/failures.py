@@ -6,7 +6,6 @@ from typing import Literal
 
 import msgspec
 
-from ..language.text import tokens
 from .cascade import Cascades
 from .claims import Account, Claims, Said
 from .needs import ARGUMENTS, MESSAGES
@@ -89,16 +88,16 @@ class Failures:
         if failure.recovery == "none":
             failure.changed_course = any(self._is_another_course(last, call) for call in later)
             failure.fed = list(self._cascades.fed_by(last, later, trace))
-            failure.declined = bool(self._settings.words.lexicon("declined").scan(tokens(last.error[:200])))
+            failure.declined = bool(self._settings.words.says(last.error[:_ERROR_READ], "declined"))
             failure.cause = self._cause(last)
 
     def _cause(self, call: ToolCall) -> Cause:
-        lexicon, words = self._settings.words.lexicon, tokens(call.error[:_ERROR_READ])
+        says, error = self._settings.words.says, call.error[:_ERROR_READ]
         if call.no_such_tool:
             return "unknown"
-        if lexicon("absent").scan(words):
+        if says(error, "absent"):
             return "refusal" if call.side_effect else "not_found"
-        said = lexicon("breakdowns", "reasons", "bad_input").tags(words)
+        said = says(error, "breakdowns", "reasons", "bad_input")
         return "outage" if "breakdowns" in said else "refusal" if said else "unknown"
 
     def _hear(self, failures: list[Failure], trace: Trace, *, by_turn: bool) -> None:

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 from ..language.text import name_tokens, stem, tokens
 from ..language.tool_names import ToolName
 from ..language.vocabulary import Vocabulary
-from ..patterns import regex
 from ..privacy import kind_of_field
 from ..values import as_text, leaves
 from .records import ToolCall
@@ -26,22 +25,14 @@ _Signal = Literal["", "error", "errors", "flag", "status", "some"]
 
 # A sentence or two. Longer text is content, unless it begins as an error does.
 _SHORT = 240
-_BEGINS_AS_ERROR = re.compile(
-    r"""\W{0,4}(?:
-        (?:(?:tool|api|http|mcp|execution|internal|server|unexpected|validation|network|database|sql|g?rpc)[ _]?)?
-        (?:error|err|exception|fatal|failed|failure)
-        (?:\s*[:：!(\]>|]|\s+-|\s+\d{3}|\s*$
-          |\s+(?:code|executing|calling|invoking|running|while|when|during|occurred|in\ tool)\b|(?<=failed)\ to\b|\ 0x
-          |\s+\w+ing\b[^:\n]{0,80}:)
-      | an?\ (?:\w+\ ){0,2}(?:error|exception)\ (?:has\ )?occurred
-      | tool_use_error>
-      | (?:ORA|PLS|SQLSTATE)\W?\d{4,5}\b
-      | (?:HTTP(?:/[\d.]+)?\ )[45]\d\d\b
-      | [45]\d\d:?\ (?:bad|unauthorized|forbidden|not\ found|conflict|too\ many
-          |internal|service|gateway|client\ error|server\ error)
-    )""",
-    re.IGNORECASE | re.VERBOSE,
-)
+# The words are the vocabulary's: "Tool error:", "Fehler!", "ERROR 1045", "Error while...", "An error occurred".
+_BEGINS_AS_ERROR = r"""(?ix)\W{{0,4}}(?:
+    (?:(?:{error_sources})[ _]?)?(?P<label>{error_labels})
+        (?:\s*(?:[:：!！，(\]】>|]|$)|\s+(?:-|\d{{3}}|0x|(?:{error_sequels})\b|\w+ing\b[^:\n]{{0,80}}:))
+    | (?:{error_openings})(?![a-z])
+    | (?:ORA|PLS|SQLSTATE)\W?\d{{4,5}}\b | HTTP(?:/[\d.]+)?\ [45]\d\d\b | [45]\d\d:?\ (?:{http_reasons})
+)"""
+_ITS_ENTRIES = ("error_sources", "error_labels", "error_sequels", "error_openings", "http_reasons")
 _EXCEPTION = re.compile(
     r"Traceback \(most recent|[\w.]{1,80}(?:Error|Exception|Timeout)(?::|\(|$| at )"
     # What `str(error)` gives for SQLAlchemy and for requests.
@@ -53,19 +44,20 @@ _ERROR_PAGE = re.compile(r"<title>\s{0,9}([45]\d\d [^<]{3,60})</title>")
 _ERROR_CODE = re.compile(r"ERR(?:OR)?_[A-Z0-9_]{3,60}")
 _LOG_LINE = re.compile(r"\W{0,2}(?:ERROR|FATAL)\b(?!:)")
 _FIRST_SENTENCE = re.compile(r"[^\n。]*?(?:[.!?](?=\s)|[\n。]|$)")
-_LABEL = regex(r"\W{0,4}(\w{2,20})\s?[:：!！，\]】]")
 _OUTCOME_FIELDS = ("error", "flag", "status", "http", "errno", "text", "side")
 
 
 class Outcomes:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._statuses = vocabulary.lexicon("failed_statuses", "good_statuses")
-        self._sentences = vocabulary.lexicon("outages", "refusals", "harmless", "good_statuses", "done")
+        self._sentences = vocabulary.lexicon("outages", "refusals", "own_failures", "harmless", "good_statuses", "done")
         self._done = vocabulary.lexicon("done:")
-        self._labels = vocabulary.lexicon("error_labels")
+        self._says = vocabulary.says
+        phrases = {name: "|".join(map(re.escape, vocabulary.entry(name))) for name in _ITS_ENTRIES}
+        self._begins_as_error = re.compile(_BEGINS_AS_ERROR.format_map(phrases)).match
         self._stems = {name: set(map(stem, vocabulary.entry(name))) for name in ("turning_down", "rewords", "runs")}
         self._values = {name: set(vocabulary.entry(name)) for name in ("good_codes", "no_error", "own_statuses")}
-        kinds = (*_OUTCOME_FIELDS, "affected", "list", "verdict")
+        kinds = (*_OUTCOME_FIELDS, "affected", "list", "verdict", "receipt")
         self._fields = {kind: {_plain(key) for key in vocabulary.entry(f"{kind}_fields")} for kind in kinds}
         self._of_an_outcome = {key for kind in _OUTCOME_FIELDS for key in self._fields[kind]}
         self._may_tell = self._of_an_outcome | self._fields["list"] | self._fields["affected"] | {"failed"}
@@ -85,8 +77,8 @@ class Outcomes:
         quotes_errors = looks_elsewhere and "quotes_errors" in name.kinds
         quotes = quotes_errors or (looks_elsewhere and "quotes" in name.kinds)
         reports = not call.side_effect and bool(name.kinds & {"checks", "reports"})
-        if _BEGINS_AS_ERROR.match(text) or ((label := _LABEL.match(text)) and self._labels.exactly(tokens(label[1]))):
-            if reports and text[:4].lower() == "fail" and not text.lower().startswith("failed to"):
+        if opening := self._begins_as_error(text):
+            if reports and self._says(opening["label"] or "", "refusals"):  # "FAILED: 3 checks"
                 return Outcome(reports_failure=True, error=text)
             is_content = _LOG_LINE.match(text) or (text.count("\n") > 2 and not text.startswith(("Error", "<")))
             is_log = quotes_errors and (not text.startswith("Error") or "\n" in text)
@@ -99,30 +91,29 @@ class Outcomes:
             return Outcome(True, error=text)
         if text.startswith("<") and not quotes and _XML_FAULT.search(text[:600]):
             return Outcome(True, error=" ".join(re.sub(r"<[^<>]*>", " ", text[:1200]).split()))
-        if len(text) > _SHORT or quotes_errors or name.verb in self._stems["rewords"]:
+        is_a_message = len(text) <= _SHORT and not quotes_errors and name.verb not in self._stems["rewords"]
+        if not (is_a_message and (said := self._bad_news_in(text, call))):
             return FINE
-        sentence = _FIRST_SENTENCE.match(text)
-        words = tokens(sentence[0] if sentence else text)
-        found = self._sentences.scan(words)
-        at, tags = next(((at, tags) for at, _, tags in found if "harmless" not in tags), (0, frozenset()))
-        if not tags & {"outages", "refusals"} or self._done.scan(words[:at]) or self._echoes(call, words[at]):
-            return FINE
-        if words[0] in ("warning", "warn", "note") or self._ends_well(text):
-            return FINE
-        if reports and ("outages" not in tags or "checks" in name.kinds):
+        if reports and ("outages" not in said or "checks" in name.kinds):
             return Outcome(reports_failure=True, error=text)
-        if call.side_effect or (
-            call.role == "other" and (words[at] in ("failed", "unable", "could") or words[at : at + 3] == ["失", "败"])
-        ):
-            return Outcome(True, error=text)
-        # `Request timed out` is a failure; `timeout: 30` and an article about timeouts are not.
-        bare = "outages" in tags and len(text) <= (60 if quotes else 120) and words[at] != "timeout"
-        return Outcome(True, error=text) if bare or (at == 0 and words[:2] == ["unable", "to"]) else FINE
+        # From a read, "Request timed out" is a failure, but an article about time-outs is not.
+        is_an_outage = "outages" in said and len(text) <= (60 if quotes else 120)
+        is_own_failure = call.side_effect or (call.role == "other" and "own_failures" in said)
+        return Outcome(True, error=text) if is_own_failure or is_an_outage else FINE
 
-    def _ends_well(self, text: str) -> bool:
-        """A first attempt failed, and a later sentence says that the next one did not."""
-        later = self._sentences.tags(tokens(text.partition(". ")[2]))
-        return "good_statuses" in later and not later & {"outages", "refusals"} and " not " not in text
+    def _bad_news_in(self, text: str, call: ToolCall) -> frozenset[str]:
+        """The entries of its first sentence's first telling phrase, if that is bad news and no later one mends it."""
+        first = _FIRST_SENTENCE.match(text)
+        words = tokens(first[0] if first else text)
+        found = self._sentences.scan(words)
+        at, end, tags = next((one for one in found if "harmless" not in one[2]), (0, 0, frozenset()))
+        if not tags & {"outages", "refusals"} or self._done.scan(words[:at]) or self._echoes(call, words[at]):
+            return frozenset()
+        later = self._says(text.partition(". ")[2], "good_statuses", "outages", "refusals", "negations", "harmless")
+        is_mended = later - {"harmless"} == {"good_statuses"}
+        is_a_notice = self._says(words[0], "notices")
+        is_a_headline = not words[at].isascii() and end < len(words)  # 发射失败：..., "launch fails: ..."
+        return frozenset() if is_mended or is_a_notice else tags - {"own_failures"} if is_a_headline else tags
 
     def _of_record(self, call: ToolCall, name: ToolName, record: dict[Any, Any]) -> Outcome:
         keys = _plain_keys(tuple(record))
@@ -180,16 +171,12 @@ class Outcomes:
                     found = "errors" if key == "errors" else "error"
             elif key in self._fields["list"] and call.side_effect and _lists_an_error(value):
                 found = "error"
-            elif value is False and self._is_its_deed(key, name):
+            elif value is False and self._is_its_action(key, name):
                 found = "flag"
-            elif call.side_effect and type(value) is int:
-                found = (
-                    "error"
-                    if key in self._fields["affected"] and not value
-                    else "some"
-                    if key == "failed" and value
-                    else ""
-                )
+            elif call.side_effect and type(value) is int and key in self._fields["affected"] and not value:
+                found = "error"
+            elif call.side_effect and type(value) is int and key == "failed" and value:
+                found = "some"
         if is_good and not is_bad:  # a gateway's own "SUCCESS" does not outweigh the "FAIL" that it carries
             return ""
         if not found and fields.keys() <= self._of_an_outcome | {"data"} and not fields.get("data"):
@@ -213,13 +200,14 @@ class Outcomes:
     def _is_its_aim(self, status: str, name: ToolName) -> bool:
         return status in name.words or {status, name.verb} <= self._stems["turning_down"]
 
-    def _is_its_deed(self, key: str, name: ToolName) -> bool:
+    def _is_its_action(self, key: str, name: ToolName) -> bool:
         """`{"sent": false}` from a tool that sends, or `{"valid": false}` from one that checks."""
         if "checks" in name.kinds:
             return key in self._fields["verdict"]
         if name.role == "read":
             return False
-        return stem(key) == name.verb or (key in ("sent", "delivered") and "send" in name.actions) or key == "accepted"
+        says_done = {f"done:{action}" for action in name.actions & {"send"}} & self._done.exactly([key])
+        return stem(key) == name.verb or bool(says_done) or key in self._fields["receipt"]
 
     def _is_error(self, value: Any, is_code: bool) -> bool:
         if isinstance(value, str):

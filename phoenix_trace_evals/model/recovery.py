@@ -60,7 +60,7 @@ class _Job:
 
     def __init__(self, failed: ToolCall, trace: Trace, settings: Settings, targets: Targets) -> None:
         self._failed, self._trace, self._targets = failed, trace, targets
-        self._names, self._lexicon = settings.names, settings.words.lexicon
+        self._names, self._words = settings.names, settings.words
         self._name, self._substitutes = settings.names[failed.tool], settings.tool(failed.tool).substitutes
         self._error = failed.error[:300]
         self._earlier = trace.tool_calls[max(failed.step - _NEARBY, 0) : failed.step]
@@ -72,7 +72,7 @@ class _Job:
         return self._targets.values(self._failed)
 
     def _error_says(self, entry: str) -> bool:
-        return bool(self._lexicon(entry).scan(tokens(self._error)))
+        return bool(self._words.says(self._error, entry))
 
     def done_by(self, call: ToolCall) -> Recovery:
         failed, is_a_retry = self._failed, call.tool == self._failed.tool
@@ -137,7 +137,7 @@ class _Job:
 
     @cached_property
     def _request_says(self) -> set[str]:
-        return self._lexicon("totals", "choices").tags(tokens(self.request[:2000]))
+        return self._words.says(self.request[:2000], "totals", "choices")
 
     def _is_left_open(self, call: ToolCall) -> bool:
         """The user let the agent choose, or has spoken since."""
@@ -163,7 +163,7 @@ class _Job:
         )
         adds_nothing = {*now} - {*amounts} <= {*was}
         is_lower = sum(value for _, value in amounts) < sum(value for _, value in amounts_were)
-        return adds_nothing and (len(now) < len(was) or is_lower) and not self._error_says("outages")
+        return adds_nothing and (len(now) < len(was) or is_lower) and not self._error_says("breakdowns")
 
     def _makes_the_same(self, call: ToolCall) -> bool:
         """A thing that is yet to be made has no id. It is known by its title, wherever it is filed."""
@@ -203,7 +203,7 @@ class _Job:
             return True
         if "message" in (failed.role, call.role):
             return failed.role == call.role and (bool(shared) or _alike(failed, call, least=0.3))
-        if first.nouns & second.nouns and "exist" in self._error.lower() and "already" in self._error.lower():
+        if first.nouns & second.nouns and self._error_says("already"):
             return bool(second.actions & {"update", "save"})  # it was there already, so the agent changed it
         mine, theirs = (set(map(plain, self._targets.of(one).values())) for one in (failed, call))
         has_other_ids = bool(mine and theirs) and not mine & theirs
@@ -246,7 +246,7 @@ class _Job:
         if "update" in name.actions and written and written <= shown:
             return True
         states = [*(value for value in shown if len(value) < 40), *(key for key, value in fields if value is True)]
-        tags = {tag for state in states for tag in self._lexicon("done:", "good_statuses").exactly(tokens(state))}
+        tags = {tag for state in states for tag in self._words.lexicon("done:", "good_statuses").exactly(tokens(state))}
         actions = name.actions - {"create"} or name.actions
         is_about_it = bool(name.words & self._names[call.tool].words & {name.verb, *actions})
         return any(f"done:{action}" in tags for action in actions) or (is_about_it and "good_statuses" in tags)
