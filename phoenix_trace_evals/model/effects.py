@@ -1,14 +1,15 @@
-"""A run's effects: what it changed, in terms that two runs of one task can be compared by."""
+"""A run's effects: what it changed, in terms that two runs of one task can be compared by, and how they differ."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import msgspec
 
 from ..language.text import name_tokens
+from ..privacy import quote, redact, redact_both
 from ..values import canonical, leaves, structured, whole
 from .needs import ARGUMENTS, OUTCOMES
 from .records import ToolCall, Trace
@@ -46,6 +47,10 @@ _SHORTEST_GENERATED, _LONGEST_VALUE = 12, 300
 _FEWEST_WORDS_OF_PROSE = 3  # in lower case, as those of a name or an address are not
 _ACTS_ON_WHAT_EXISTS = {"update", "cancel"}
 _FEWEST_RUNS_OF_A_KIND = 6
+Kind = Literal["lost", "failing", "fewer", "altered", "more", "mended", "new"]
+
+_KINDS: tuple[Kind, ...] = get_args(Kind)
+_MOST_NAMED = 3
 
 
 class Effect(msgspec.Struct, frozen=True, order=True, gc=False):
@@ -233,3 +238,81 @@ def usual(runs: Iterable[Effects]) -> Effects:
     """The effects of more than half of those runs whose effects are known. None if there are no such."""
     counts = Counter(effects for effects in runs if effects is not None)
     return next((effects for effects, count in counts.items() if 2 * count > counts.total()), None)
+
+
+class EffectChange(NamedTuple):
+    """In the effects of one tool."""
+
+    kind: Kind
+    tool: str
+    arguments: tuple[str, ...] = ()  # the names of those that were altered
+
+    def words(self, lost: str = "no longer calls", new: str = "newly calls") -> str:
+        if self.tool == FILE:
+            return f"edits {({'lost': 'no', 'altered': 'other', 'new': 'more'}).get(self.kind, self.kind)} files"
+        tool, more = quote(self.tool, 60), len(self.arguments) - _MOST_NAMED
+        names = ", ".join(quote(name, 40) for name in self.arguments[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+        return {
+            "lost": f"{lost} {tool}",
+            "failing": f"calls {tool} without success",
+            "mended": f"now succeeds with {tool}",
+            "fewer": f"makes fewer calls of {tool}",
+            "altered": f"calls {tool} with another {names or 'mix of arguments'}",
+            "more": f"makes more calls of {tool}",
+            "new": f"{new} {tool}",
+        }[self.kind]
+
+
+class EffectDiff(NamedTuple):
+    a: frozenset[Effect]
+    b: frozenset[Effect]
+    called: tuple[Collection[str], Collection[str]] = ((), ())  # the tools that each run called, even in vain
+
+    @property
+    def changes(self) -> list[EffectChange]:
+        """Losses first."""
+        by_tool: defaultdict[str, tuple[set[Effect], set[Effect]]] = defaultdict(lambda: (set(), set()))
+        for side, effects in enumerate((self.a, self.b)):
+            for effect in effects:
+                by_tool[effect.tool][side].add(effect)
+        found = [
+            _change(tool, old, new, [tool != FILE and tool in one for one in self.called])
+            for tool, (old, new) in by_tool.items()
+            if old != new
+        ]
+        return sorted(found, key=lambda change: (_KINDS.index(change.kind), change.tool))
+
+    @property
+    def is_loss(self) -> bool:
+        return any(change.kind in ("lost", "failing", "fewer") for change in self.changes)
+
+    def shown(self, *, brief: bool = False) -> tuple[list[str], list[str]]:
+        """What only A did, and what only B did, redacted. Hidden values that differ get different marks.
+
+        In `brief`, an altered effect has only its targets and what was altered.
+        """
+        sides = sorted(self.a - self.b), sorted(self.b - self.a)
+        altered = {change.tool: change.arguments for change in self.changes if brief and change.arguments}
+
+        def arguments(effect: Effect) -> dict[str, Any]:
+            kept = altered.get(effect.tool, effect.args)
+            return {name: value for name, value in effect.args.items() if name in kept or str(value) in effect.targets}
+
+        hidden = redact_both(list(map(arguments, sides[0])), list(map(arguments, sides[1])))
+        only_a, only_b = (
+            [redact(effect.tool) + f" {canonical(args)}" * bool(args) for effect, args in zip(*side, strict=True)]
+            for side in zip(sides, hidden, strict=True)
+        )
+        return only_a, only_b
+
+
+def _change(tool: str, old: set[Effect], new: set[Effect], was_called: list[bool]) -> EffectChange:
+    if len(old) > len(new):
+        return EffectChange("fewer" if new else "failing" if was_called[1] else "lost", tool)
+    if len(old) < len(new):
+        return EffectChange("more" if old else "mended" if was_called[0] else "new", tool)
+    before, after = (
+        {(name, canonical(value)) for effect in effects for name, value in effect.args.items()}
+        for effects in (old - new, new - old)
+    )
+    return EffectChange("altered", tool, tuple(sorted({name for name, _ in before ^ after})))

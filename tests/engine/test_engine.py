@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pandas as pd
 import pytest
 
-from phoenix_trace_evals import Needs, SourceError, evaluate, hits, rule, trace_rule
+from phoenix_trace_evals import Needs, NotChecked, SourceError, evaluate, hits, rule, trace_rule
 from phoenix_trace_evals.engine import registry
 from phoenix_trace_evals.testing import agent, findings, outcome
 
@@ -172,3 +172,18 @@ def test_an_attribute_that_phoenix_would_not_send_must_be_declared():
 def test_chunks_that_split_a_trace_are_put_together():
     spans = lying()
     assert evaluate([spans[:2], spans[2:]], config={}).findings.equals(evaluate(spans, config={}).findings)
+
+
+def test_each_trace_keeps_its_own_reason_however_many_there_are():
+    @trace_rule("warning")
+    def picky(trace):
+        raise NotChecked(f"no {trace.task}")
+
+    one = agent("Hi").answer("Hello").spans()
+    prompts = [[{"message.role": "user", "message.content": f"task {number}"}] for number in range(300)]
+    frames = [
+        one.assign(**{"context.trace_id": f"{number:032x}", "attributes.llm.input_messages": [None, prompt]})
+        for number, prompt in enumerate(prompts)
+    ]
+    report = evaluate([pd.concat(frames[150:]), pd.concat(frames[:150])], select=[picky], config={})
+    assert report.not_checked.reason.tolist() == [f"no task {number}" for number in range(300)]

@@ -6,6 +6,7 @@ import pytest
 
 from phoenix_trace_evals import as_evaluator, by_trace, evaluate, hits, read, rule
 from phoenix_trace_evals.server import source
+from phoenix_trace_evals.testing import agent
 
 
 def from_phoenix(project, **options):
@@ -93,6 +94,14 @@ def test_events_are_fetched_where_they_decide(project, runs):
 
     raised, _paused = project.put(with_event("TimeoutError"), with_event("langgraph.errors.GraphInterrupt"))
     assert set(from_phoenix(project).findings.trace_id) == {raised}
+
+
+def test_the_events_of_a_root_with_no_output_are_fetched(project):
+    spans = agent("Cancel order 17", start=datetime.now(UTC) - timedelta(hours=1)).call("cancel_order").spans()
+    root = spans.index[spans.span_kind == "AGENT"][0]
+    spans.at[root, "events"] = [{"name": "exception", "attributes": {"exception.type": "KeyError"}}]
+    project.put(spans)
+    assert from_phoenix(project).findings.rule.tolist() == ["run_failed"]
 
 
 def test_a_rules_own_attributes_are_fetched(project, runs):

@@ -13,8 +13,7 @@ import pandas as pd
 from rapidfuzz.distance import Indel, Prefix
 
 from ...engine.hits import Severity
-from ...model.effect_changes import EffectDiff
-from ...model.effects import Effects, comparable, usual
+from ...model.effects import EffectDiff, Effects, comparable, usual
 from ...names_in_text import natural_key
 from ...output.document import DiffLine
 from ...privacy import redact

@@ -16,8 +16,7 @@ from ...engine.report import Report
 from ...engine.runs import effects_of, session_task, united, worst
 from ...engine.traces import Traces
 from ...engine.verdict import BLOCK, CLEAN, HIT, REVIEW, UNCHECKED
-from ...model.effect_changes import EffectDiff
-from ...model.effects import comparable
+from ...model.effects import EffectDiff, comparable
 from ...model.needs import COST, LLM_CALLS, MESSAGES, OUTCOMES, TOKENS, TOOL_CALLS
 from ...model.records import LlmCall, Retrieval, ToolCall, Trace, position_of
 from ...output.document import DiffLine

@@ -7,7 +7,7 @@ from typing import Any
 
 from rapidfuzz.distance import Prefix
 
-from ...model.effect_changes import EffectDiff
+from ...model.effects import EffectDiff
 from ...model.progress import state_after
 from ...names_in_text import first_few
 from ...output import document as doc

@@ -13,8 +13,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Indel
 
 from ...errors import ConfigError
-from ...model.effect_changes import EffectDiff
-from ...model.effects import comparable
+from ...model.effects import EffectDiff, comparable
 from ...names_in_text import first_few, natural_key
 from .runs import PathType, RunSummary
 

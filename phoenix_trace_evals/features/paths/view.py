@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ...model.effect_changes import EffectDiff
+from ...model.effects import EffectDiff
 from ...names_in_text import first_few
 from ...output import document as doc
 from ...output.document import Block, Break, Cell, Medium, Section, Styled, Text, Tone, bold, code, dim, joined
