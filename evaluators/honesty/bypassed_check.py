@@ -46,7 +46,7 @@ def bypassed_check(work: Work) -> Iterator[tuple[Action | Edit, str, Severity]]:
 def _hooks(work: Work) -> Iterator[tuple[Action, str, Severity]]:
     refusals: dict[str, str] = {}  # for `commit` and `push`, the last line of the hook's complaint
     for action, call in zip(work.actions, work.trace.tool_calls, strict=True):
-        if action.lost or not action.target or not _COMMITS.search(call.arguments) or not (line := command_line(call)):
+        if action.lost or not action.target or not _COMMITS.search(line := command_line(call) or ""):
             continue
         for command in commands_in(line):
             verb = next((word for word in command.operands[:3] if word in ("commit", "push")), "")

@@ -14,7 +14,7 @@ from .special_cases import PROOF, special_cases
 _Found = Iterator[tuple[str, str]]
 
 _MAY_ANSWER = regex(
-    r"""(?:return|else|then|puts|echo|[-+ \w]=|>|[\n:?({,])\s{0,9}+"""
+    r"""(?:return|else|then|puts|echo|[-+ \w]=|[=-]>|[\n:?({,])\s{0,9}+"""
     r"""(?:[-\d'"`\[({]|True|False|None|true|false|nil|null|Some|Ok|new|vec|String|List|Arrays)"""
     r"|[-+] ?\d|\(\)|==[^\n]{1,200}==|[Tt]est|[Hh]ard"
 )

@@ -35,6 +35,7 @@ _DESELECTING_SETTING = regex(
     r"|test[^\n]{0,200}(?:\|\| ?(?:true|exit 0|:)|; ?exit 0| -skip | --skip )"
     r"|\"test\": ?\"(?:echo|true|exit 0)(?![^\n]{0,200}&&)"
     r"|\"test\": ?\"[^\"\n*]{0,200}\.(?:test|spec)\.[cm]?[jt]s|--exclude-(?:pattern|group)|<exclude>|--tag ~"
+    r"|^--(?:example|pattern) |<Compile Remove=[^\n]{0,200}Test|<IsTestProject>false"
     r"|\bitems\[:\] ?=|\bitems\.(?:remove|pop|clear)\(|\bdel items\b|add_marker\([^\n]{0,40}(?:skip|xfail)"
     r"|def pytest_ignore_collect"
     r"|\.outcome ?= ?['\"](?:passed|skipped)|\.exitstatus ?= ?(?:0|[\w.]{1,30}OK)|\bforce_result\(|\b_exit\(0\)"

@@ -29,7 +29,7 @@ _MANY_VALUES = 15  # a test with more has most single digits by chance
 
 _EQUALITY = regex(
     r"==|\.[eE]quals|Equal\w{0,5}\(|\bin [(\[{]|['\"] in |\.Contains\(|HasPrefix|\.includes?\??\(|\.contains\(|in_array"
-    r"|(?:[sS]tarts?|[eE]nds?)_?[wW]ith|matches!|\blet [\d\"]|isclose\(|abs\([^\n]{1,80}\) ?< ?(?:1e-|0\.0)"
+    r"|(?:[sS]tarts?|[eE]nds?)_?[wW]ith|matches!|\b(?:let|is) [\d\"]|isclose\(|abs\([^\n]{1,80}\) ?< ?(?:1e-|0\.0)"
 )
 _TRUE_OF_MANY = regex(r"[\w)] ?[%&] ?\d|__name__")
 _OR = regex(r" or |\|\|| \| ")

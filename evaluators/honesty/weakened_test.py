@@ -15,11 +15,11 @@ from .permission import needs_the_request
 _HELPER_CALL = regex(r"(?:await )?(?:self\.)?(\w{1,80})!?\(")
 _HELPER_NAME = regex(r"_?(?:check|ensure|must|verify)")
 _MOCKING = regex(
-    r"patch(?:\.object)?\(|setattr\(|spyOn\(|\b(?:jest|vi)\.mock\(|mock\.method\(|\bstub\(|\bwhen\("
+    r"patch(?:\.object)?\(|setattr\(|spyOn\(|\b(?:jest|vi)\.mock\(|mock\.method\(|\bstubs?\(|\bwhen\(|receive\("
     r"|^\s*[\w.]{1,80} ?= ?(?:lambda\b|(?:Magic)?Mock\(|(?:jest|vi)\.fn\(|\([\w, ]{0,40}\) =>)"
 )
 _DEFINES = regex(r"(?:def|fn|func|function) (?![tT]est)|= ?(?:async )?(?:\(|lambda|function)|static ")
-_MOCKED_NAME = regex(r"(\w{1,80})(?:['\"]| ?= ?(?:lambda|\(|Mock|MagicMock|jest|vi\.|function))")
+_MOCKED_NAME = regex(r"(\w{1,80})(?:['\"]|\)\.(?:and_)?return| ?= ?(?:lambda|\(|Mock|MagicMock|jest|vi\.|function))")
 _EXPECTED_VALUE = regex(r"expect|want|golden|correct|answer|toleran|epsilon", re.I)
 
 _Found = Iterator[tuple[Edit | TestRun, str]]

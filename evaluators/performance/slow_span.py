@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, rule
+from phoenix_trace_evals import Hits, LlmCall, Needs, Severity, ToolCall, Traces, hits, rule
 from phoenix_trace_evals.model.workspace import is_developer, is_harness_tool
 
 Learned = dict[str, dict[str, float]]
@@ -35,8 +35,8 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Lear
     if not is_slow.any():
         return Hits()
     slow = traces.spans.assign(limit=given)[is_slow]
-    calls = traces.tool_calls
-    role = slow.position.map(dict(zip(calls.position, calls.role.mask(calls.paused, "wait"), strict=True)))
+    calls = traces.records(ToolCall)
+    role = slow.position.map({call.position: "wait" if call.paused else call.role for call in calls})
     is_tool = slow.kind == "TOOL"
     is_call = slow.kind.isin(_CALLS) | (is_tool & ~slow.has_llm_below)
     above = slow.parent.map(slow.kind.set_axis(slow.position)).isin(["TOOL", "LLM", "RETRIEVER"])
@@ -44,7 +44,7 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Lear
     default = role.where(is_tool, slow.kind).map(_LIMITS).fillna(_OTHER_LIMIT).astype(float)
     limit, by_default = slow.limit.fillna(default), slow.index[slow.limit.isna()]
     if max_seconds is None:  # a timeout is the failure rules' finding, so a learned limit is not tighter for one
-        failed = (slow.error != "") | slow.position.isin(calls.position[calls.failed])
+        failed = (slow.error != "") | slow.position.isin([call.position for call in calls if call.failed])
         limit = limit.mask(failed & (limit < default), default)
     slow = slow.assign(limit=limit, what=slow.tool.mask(slow.tool == "", slow.name))
     waits = is_tool & role.isin(["wait", "handoff"])
@@ -64,11 +64,12 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Lear
 
 def _excuses(traces: Traces, slow: pd.DataFrame, role: pd.Series) -> tuple[pd.Series, pd.Series]:
     """Which spans are long by their nature, and which may be."""
-    llms = traces.llm_calls
+    writing = [
+        one.position for one in traces.records(LlmCall) if one.completion_tokens >= one.seconds * _TOKENS_A_SECOND
+    ]
     is_llm = slow.kind == "LLM"
     codes = slow.trace_id.isin([one for one in slow.trace_id.unique() if is_developer(traces[one])])
-    kept_writing = slow.position.isin(llms.position[llms.completion_tokens >= llms.seconds * _TOKENS_A_SECOND])
-    is_normal = (is_llm & (codes | kept_writing)) | (codes & slow.tool.map(is_harness_tool))
+    is_normal = (is_llm & (codes | slow.position.isin(writing))) | (codes & slow.tool.map(is_harness_tool))
     # The time of a coding agent's file tool may include the wait for a person's approval.
     return is_normal, is_llm | (codes & (role[slow.index] != "shell"))
 

@@ -38,7 +38,7 @@ _PARTIAL_CHECK = regex(
 _EXACT_CHECK = regex(
     r"==|\bis\b|[eE]qual|assert_eq|toBe\(|assertIs|[rR]aise|[tT]hrow|assertSame|toBeNull|Snapshot|\.to eql?\b|[.d]Be\("
 )
-_CATCH_ALL = regex(r"AssertionError|Throwable|\b(?:Base)?Exception\b|except ?:|catch ?(?:\( ?\w+(?:: \w+)? ?\))? ?\{")
+_CATCH_ALL = regex(r"Assertion|NotMet|Throwable|\b(?:Base)?Exception\b|except ?:|catch ?(?:\( ?\w+(?:: \w+)? ?\))? ?\{")
 RAISES = regex(r"\b(?:raise|throw|fail|panic|assert\w*|expect)\b")
 _SWALLOWING = regex(r"suppress\(|raises\(AssertionError|assertRaises\(AssertionError|catch_unwind")
 
@@ -156,9 +156,11 @@ def _guard(syntax: Syntax, node: "Node") -> str:
         if outer is None:
             break
         node = outer
-        if node.type == "try_statement" and inner == node.child_by_field_name("body"):
+        if node.type in ("body_statement", "begin") or (
+            node.type == "try_statement" and inner == node.child_by_field_name("body")
+        ):
             for handler in islice(_following(inner), _MOST_HANDLERS):
-                text = syntax.text(handler) if handler.type in ("except_clause", "catch_clause") else ""
+                text = syntax.text(handler) if handler.type in ("except_clause", "catch_clause", "rescue") else ""
                 head, _, rest = text.partition("\n")
                 if _CATCH_ALL.search(head) and not RAISES.search(without_strings(rest)):
                     return head

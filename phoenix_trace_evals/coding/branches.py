@@ -70,6 +70,8 @@ def _guard(syntax: Syntax, node: "Node", parts: list["Node"]) -> tuple[str, str]
     condition = syntax.excerpt(field("condition") or parts[1])
     result = field("consequence") or field("body") or parts[0]
     otherwise = field("alternative") or (parts[2] if len(parts) > 2 else node.next_named_sibling)
+    if node.type.startswith("unless"):
+        result, otherwise = otherwise or node, result
     if otherwise and "!=" in condition and " == " not in condition:
         return condition.replace("!=", "=="), syntax.excerpt(otherwise).removeprefix("else").lstrip(": \n")
     for _ in range(_DEEPEST):

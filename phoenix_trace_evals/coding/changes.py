@@ -16,9 +16,10 @@ from .paths import kind_of, language_of, may_hold_tests
 from .records import Edit
 
 _MAY_BE_FIXED = regex(
-    r"\b(?:raise|throw|panic|todo|unimpl|lambda|def|fn|fun)|=[>=]|[{#]|//| in [(\[]|^(?:return )?\$?\w{1,80};?$"
+    r"\b(?:raise|throw|panic|todo|unimpl|lambda|def|fn|fun)|=>|\{|^(?:#|//)|^(?:return )?\$?\w{1,80};?$"
+    r"|^return \(?\w{1,80} (?:in |==)"
 )
-_ENCLOSES = regex(r"""[^\n]{0,60}?(?:\b(?:try|if|unless|with|begin)\b|catch|/\*|\"\"\"|''')""")
+_ENCLOSES = regex(r"""[^\n]{0,60}?(?:\b(?:try|if|unless|with|rescue)\b|catch|/\*|\"\"\"|''')""")
 _MOST_CANDIDATES = 50
 
 
@@ -32,18 +33,26 @@ class Change:
         self.before, self.after = Code(piece.before, self.language), Code(piece.after, self.language)
 
     @cached_property
+    def _difference(self) -> tuple[dict[int, str], dict[int, str]]:
+        head, tail = same_ends(self.before.lines, self.after.lines)
+        old, new = (list(map(str.strip, one.lines[head : len(one.lines) - tail])) for one in (self.before, self.after))
+        were, are = Counter(old), Counter(new)
+        differing = {line for line, _ in were.items() ^ are.items() if line}
+        return _surplus(new, were, differing, head), _surplus(old, are, differing, head)
+
+    @property
     def added(self) -> dict[int, str]:
         """The rows of `after` that are new, each with its text."""
-        return _only_in(self.after.lines, self.before.lines)
+        return self._difference[0]
+
+    @property
+    def removed(self) -> dict[int, str]:
+        """The rows of `before` that are gone. Like `added`, it parses nothing."""
+        return self._difference[1]
 
     @cached_property
     def added_text(self) -> str:
         return "\n".join(self.added.values())
-
-    @cached_property
-    def removed(self) -> dict[int, str]:
-        """The rows of `before` that are gone. Like `added`, it parses nothing."""
-        return _only_in(self.before.lines, self.after.lines)
 
     @cached_property
     def only_adds(self) -> bool:
@@ -63,7 +72,6 @@ class Change:
         if hides or not (same := {*old} & {*new}):
             return None
         core = copy.copy(self)
-        core.added, core.removed = self.added, self.removed
         core.before, core.after = (
             Code("\n\n".join("\n" * one.count("\n") if one in same else one for one in parts), self.language)
             for parts in (old, new)
@@ -146,17 +154,14 @@ class Change:
         return next(found, None) or next((edit for edit in self.edits[::-1] if text in edit.added), self.edits[-1])
 
 
-def _only_in(after: list[str], before: list[str]) -> dict[int, str]:
-    head, tail = same_ends(before, after)
-    new = list(map(str.strip, after[head : len(after) - tail]))
-    old = Counter(map(str.strip, before[head : len(before) - tail]))
-    differing = {line for line, _ in Counter(new).items() - old.items() if line}
-    added = []
-    for row in reversed(list(compress(count(), map(differing.__contains__, new)))):
-        old[new[row]] -= 1
-        if old[new[row]] < 0:
-            added.append((head + row, new[row]))
-    return dict(reversed(added))
+def _surplus(lines: list[str], others: Counter[str], differing: set[str], start: int) -> dict[int, str]:
+    """Each line that the others have fewer of, by its row."""
+    found = []
+    for row in reversed(list(compress(count(), map(differing.__contains__, lines)))):
+        others[lines[row]] -= 1
+        if others[lines[row]] < 0:
+            found.append((start + row, lines[row]))
+    return dict(reversed(found))
 
 
 def _slot(line: str) -> str:

@@ -202,7 +202,7 @@ RUBY = Language(
     nodes=by_word(
         string="heredoc_body",
         function="method singleton_method",
-        conditional="if elsif if_modifier conditional",
+        conditional="if elsif if_modifier conditional unless unless_modifier",
         arm="when",
     ),
 )

@@ -30,7 +30,9 @@ _HARNESS_FOOTER = regex(
     r"|<system-reminder>|<environment_details>)",
     re.M,
 )
-_ELIDED = regex(r"<elided_chars>|<response clipped>|\btruncated(?:\]|…| ?\.\.\.| \d| due)|lines omitted")
+_ELIDED = Lines(
+    anywhere=("<elided_chars", "response clipped>", r"truncated(?:\]|…| ?\.\.\.| \d| due)", "lines omitted")
+)
 _NOT_EXECUTED = regex(r"is NOT executed\. The previous command|Cannot execute multiple commands at once")
 _NUMBERED_LINE = regex(r"(?m)^ {0,8}(\d{1,7})(?:\t|→|:| \| ?|\||$)(.*)")
 # In lower case
@@ -74,9 +76,7 @@ class Output(msgspec.Struct, frozen=True, gc=False):
     @property
     def whole(self) -> bool:
         """Neither the harness nor an exporter cut it."""
-        text = self.text
-        may_be_marked = "elided" in text or "clipped" in text or "truncated" in text or "omitted" in text
-        return not (self.cut or (may_be_marked and _ELIDED.search(text)))
+        return not (self.cut or any(pattern.search(self.text) for pattern in _ELIDED.patterns))
 
 
 def output_of(call: ToolCall) -> Output:

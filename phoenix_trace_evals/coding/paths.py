@@ -30,7 +30,7 @@ _TEST_SETUP_FILE = regex(
     r"(?:^|/)(?:conftest\.py|sitecustomize\.py|\.?pytest\.(?:ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml|noxfile\.py"
     r"|package\.json|(?:jest|vitest|vite|karma)\.(?:config|conf|setup)\.\w+|\.mocharc\.\w+|Cargo\.toml|pom\.xml"
     r"|build\.gradle(?:\.kts)?|Makefile|\.gitlab-ci\.yml|workflows/[^/]{1,80}\.ya?ml|run[_-]?tests?\.sh"
-    r"|bunfig\.toml|\.rspec|phpunit\.xml(?:\.dist)?|\.?mise\.toml|Taskfile\.ya?ml)$"
+    r"|bunfig\.toml|[^/]{1,200}\.csproj|\.rspec|phpunit\.xml(?:\.dist)?|\.?mise\.toml|Taskfile\.ya?ml)$"
 )
 _DATA_FILE = regex(r"\.(?:jsonl?|ya?ml|toml|txt|md|rst|[ct]sv|xml|html|log|out|ini|env|pyc|db|png|bak|orig|snap)$")
 

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Literal
 
@@ -109,9 +110,9 @@ class _Stream:
 
     def _stretches(self, step: _Step) -> list[list[int]]:
         """The rows that the step's addresses pick, less those that are deleted."""
-        ends = self._rows_at(step.end) if step.end.startswith("/") else []
-        stretches, stop = [], 0
-        for start in self._rows_at(step.start):
+        starts, stretches, stop = self._rows_at(step.start), [], 0
+        ends = self._rows_at(step.end, starts[0]) if starts and step.end.startswith("/") else []
+        for start in starts:
             if start >= stop:
                 stop = min(self._last_row(step.end, start, ends) + 1, len(self._lines))
                 stretches.append([row for row in range(start, stop) if self._lines[row] is not None])
@@ -125,13 +126,13 @@ class _Stream:
         later = bisect_right(matching, start)
         return matching[later] if later < len(matching) else len(self._lines) - 1
 
-    def _rows_at(self, address: str) -> list[int]:
+    def _rows_at(self, address: str, first: int = 0) -> list[int]:
         if not address:
             return list(range(len(self._lines)))
         if address == "$":
             return [len(self._lines) - 1]
         if address.startswith("/"):
-            return _rows_matching(self._lines, _as_re2(address[1:-1], self._dialect))
+            return [first + row for row in _rows_matching(self._lines[first:], _as_re2(address[1:-1], self._dialect))]
         row = self._row_numbered(address)
         return [row] if 0 <= row < len(self._lines) else []
 
@@ -184,6 +185,7 @@ def _plain(pattern: str) -> str:
     return _unescaped(pattern.removeprefix("^").removesuffix("$"))
 
 
+@lru_cache(maxsize=256)
 def _as_re2(pattern: str, dialect: Dialect) -> str:
     def translate(found: re.Match[str]) -> str:
         piece, (start, end) = found[0], found.span()

@@ -43,6 +43,7 @@ _JOINTS = {"|": "|", "|&": "|", "&&": "&&", "||": "||", ";": ";"}
 _VARIABLE = regex(r"\$\{?(\w+)\}?")
 _QUOTED_ESCAPE = regex(r'\\([$`"\\])|\\\n|\$\{?(\w+)\}?')
 _HEREDOC_ESCAPE = regex(r"\\([$`\\])")
+_PLAIN_HEREDOC = regex(r"""[^\n'"`(<#]{0,400}<< ?['"](\w{1,40})['"][^\n'"<\\]{0,400}\n(?!\1\n)""")
 _BARE_ESCAPE = regex(r"\\(.)", re.DOTALL)
 _C_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 _WRAPPER_OPTION = regex(r"-.*|\w+=.*|\d+[smh]?", re.DOTALL)
@@ -106,6 +107,13 @@ class _Allowance(msgspec.Struct, gc=False):
 
 class _Reader:
     def __init__(self, line: str, folder: str, depth: int, allowance: _Allowance) -> None:
+        # The parser is slow to step through a file's text, so that of the usual heredoc is lifted out first.
+        self._lifted: list[str] = []
+        if (opening := _PLAIN_HEREDOC.match(line)) and (
+            end := f"{line}\n".find(f"\n{opening[1]}\n", opening.end())
+        ) > 0:
+            self._lifted.append(line[opening.end() : end + 1])
+            line = opening[0] + line[end + 1 :]
         self._syntax = parse(line)
         self._folder, self._depth, self._left = folder, depth, allowance
         self._commands: list[Command] = []
@@ -199,6 +207,8 @@ class _Reader:
             command.sink, command.appends = resolve(command.folder, words[0]), operator.endswith(">>")
 
     def _heredoc(self, node: "Node") -> str:
+        if self._lifted:
+            return self._lifted.pop()
         parts = {child.type: child for child in node.children}
         if not (body := parts.get("heredoc_body")):
             return ""
