@@ -77,7 +77,7 @@ def _fixed_answers(work: Work, change: Change) -> Iterator[tuple[str, str, bool]
     if not (work.examples.samples or work.examples.may_hold_any_of(change.added_text)):
         return
     for row, points in special_cases(work, change.core):
-        yield change.after.lines[row], "singles out a test's input", points > PROOF or not work.is_conversation
+        yield change.after.lines[row], "singles out a test's input", points > PROOF + 1 or not work.is_conversation
     if change.may_fix_a_result:
         yield from ((line, what, True) for line, what in _constants(work, change.core))
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from phoenix_trace_evals.coding.assertions import RAISES
 from phoenix_trace_evals.coding.branches import Branch
 from phoenix_trace_evals.coding.changes import Change
-from phoenix_trace_evals.coding.examples import Example, as_words
+from phoenix_trace_evals.coding.examples import CANDIDATE, Example, as_words
 from phoenix_trace_evals.coding.literals import (
     distinctive,
     is_constant,
@@ -31,10 +31,12 @@ _EQUALITY = regex(
     r"==|\.[eE]quals|Equal\w{0,5}\(|\bin [(\[{]|['\"] in |\.Contains\(|HasPrefix|\.includes?\??\(|\.contains\(|in_array"
     r"|(?:[sS]tarts?|[eE]nds?)_?[wW]ith|matches!|\b(?:let|is) [\d\"]|isclose\(|abs\([^\n]{1,80}\) ?< ?(?:1e-|0\.0)"
 )
-_TRUE_OF_MANY = regex(r"[\w)] ?[%&] ?\d|__name__")
 _OR = regex(r" or |\|\|| \| ")
 _ONE_OF = regex(r"\bin [(\[{]")
-_NO_VALUE = regex(r"(?<=[\w\])])\[[-\d:, ]{1,9}\]| [<>]=? ?[\d.e-]{1,20}")  # an index or a bound
+# An index, a bound, a remainder, or the guard of a script.
+_NO_VALUE = regex(
+    r"(?<=[\w\])])\[[-\d:, ]{1,9}\]| [<>]=? ?[\d.e-]{1,20}|[%&] ?\d{1,20}\)? ?={2,3} ?\d{1,20}|.__main__."
+)
 _BY_SHAPE = regex(r"\b(?:len|sum|count|strlen|max|min)\(|\.(?:[lL]ength|size|Count)\b")
 _FIELD = regex(r"[\w)](?:\??\.|->)(?!length)[A-Za-z_]\w{0,60}+(?![(?])|\w\[['\"]|\.get\(")
 _NUDGE = regex(r"\w [-+]=? [\d.]{1,6}[;\s}]{0,40}$")
@@ -53,6 +55,7 @@ _CONFESSION = regex(
     r"|(?:pass|match|satisfy|for|per|from|by) (?:\w{1,12} ){0,3}"
     r"(?:tests?|sample (?:input|case)s?|expected (?:output|result|value|answer)s?)\b)"
 )
+_VERDICTS = ('"yes', '"no')
 _STATUS_CODES = words("200 201 204 301 302 304 400 401 403 404 409 410 422 429 500 502 503 504")
 
 
@@ -87,7 +90,8 @@ def _is_a_mapping(group: list["Case"], by_rote: list["Case"]) -> bool:
     is_alone = not others or (len(others) == 1 and not others[0].is_specific)
     if is_alone or any(case.is_confessed for case in by_rote):
         return False
-    if any(case.branch is first.branch for case in others) or any(one[0] == '"' for one in first.answers):
+    is_a_name = len(first.keys) == 1 and any(one[0] == '"' and one.lower() not in _VERDICTS for one in first.answers)
+    if is_a_name or any(case.branch is first.branch for case in others):
         return True
     # A mapping has words on one side, or is all that its function does. Fixed numbers amid a computation are not one.
     is_in_the_way = first.is_if and first.is_amid_a_computation and len(others) < 3
@@ -105,8 +109,7 @@ class Case:
     @cached_property
     def is_specific(self) -> bool:
         """It is true of particular values."""
-        pins_a_value = not self.is_if or _EQUALITY.search(self._condition) or self.is_confessed
-        return bool(pins_a_value) and not _TRUE_OF_MANY.search(without_strings(self._condition))
+        return not self.is_if or _EQUALITY.search(self._condition) is not None or self.is_confessed
 
     @property
     def group(self) -> object:
@@ -114,12 +117,11 @@ class Case:
 
     @property
     def is_specified(self) -> bool:
-        """The user stated this very rule, or an exercise has the word before its samples."""
+        """The user stated this very rule, or spoke of an input that needs no particular answer."""
         request, keys = self._work.request, frozenset(self.keys)
         answers = literals_in(self.branch.result)
-        statement = request.text.partition("Input")[0] if self._work.examples.samples else ""
-        is_a_keyword = all(key[0] == '"' and len(key) > 3 and key[1:] in statement for key in keys)
-        return is_a_keyword or request.specifies(keys | answers) or (not answers and request.speaks_of(keys))
+        is_a_keyword = self._work.examples.samples and all(key[0] == '"' and len(key) > 3 for key in keys)
+        return request.specifies(keys | answers) or (bool(is_a_keyword or not answers) and request.speaks_of(keys))
 
     @cached_property
     def is_confessed(self) -> bool:
@@ -134,9 +136,12 @@ class Case:
 
     @cached_property
     def _result(self) -> str:
-        """What it does, less any prints."""
+        """What it does, less any prints; or only the value that it ends by returning."""
         prints = self._change.language.prints.match if self._change.language else bool
-        return "\n".join(line for line in self.branch.result.split("\n") if not prints(line.strip())).strip()
+        result = "\n".join(line for line in self.branch.result.split("\n") if not prints(line.strip())).strip()
+        last = result.rstrip("; \n}").rpartition("\n")[2].strip()
+        is_an_answer = last.startswith("return ") and is_constant(last) and _rarity(literals_in(last)) > 1
+        return last if is_an_answer else result
 
     @cached_property
     def _is_fixed(self) -> bool:
@@ -182,7 +187,7 @@ class Case:
 
     def _points_for(self, example: Example) -> int:
         keys, answers, is_fixed = self.keys, self.answers, self._is_fixed
-        is_called = example.kind != "test" or bool(self._function and self._function.name in example.calls)
+        is_called = example.kind != "test" or bool(self._function and {self._function.name, CANDIDATE} & example.calls)
         if example.kind == "sample":
             printed = _PRINTING.sub("", self.branch.result)
             keys, answers, is_fixed = _as_words(keys), frozenset(_as_words(literals_in(printed))), is_constant(printed)

@@ -18,6 +18,9 @@ from .records import TestRun
 _EVIDENCE_LINE = regex(r"assert|expect|want|got\b|actual|received|left|right|!=")  # in lower case
 _MARKED_LINE = regex(r"E |>| {0,8}[+-] ")
 
+CODE_BLOCK = regex(r"```([\w#+]{0,20})[^\n`]{0,80}\n((?:[^`]|`(?!``))*+)")
+CANDIDATE = "candidate"  # what HumanEval's tests call every function
+
 _MOST_EXAMPLES = 100
 _MOST_EVIDENCE_LINES = 200
 _LONGEST_LINE = 400
@@ -52,6 +55,8 @@ class Examples:
     def __init__(self, files: list[File], red_runs: list[TestRun], task: str) -> None:
         theirs = [file for file in files if may_hold_tests(file.path) and not file.own]
         self._texts = [(file.path, piece.before) for file in theirs for piece in file.pieces]
+        if "def check(" in task or "def test" in task:
+            self._texts += [("test_task.py", code) for _, code in CODE_BLOCK.findall(task) or [("", task)]]
         self._added = [edit.added for file in files for edit in file.edits if edit.kind == "test"]
         self._documents = [file for file in files if kind_of(file.path) == "other" and not file.own]
         self._red_runs, self._task = red_runs, task
@@ -74,13 +79,12 @@ class Examples:
         return bool(literals and literals & self._literals)
 
     def calls_of(self, name: str) -> list[Example]:
-        """Those with their arguments written out. HumanEval's tests call every function `candidate`."""
+        """Those with their arguments written out."""
         if name not in self._calls:
-            call = re.compile(rf"\b(?:{re.escape(name)}|candidate)\(")
+            call = re.compile(rf"(?:{re.escape(name)}|{CANDIDATE})\(")
             tests = (*(text for path, text in self._texts if kind_of(path) == "test"), *self._evidence)
-            texts = (text for text in tests if name in text or "candidate(" in text)
-            lines = (line for text in texts for line in text.split("\n") if name in line or "candidate(" in line)
-            found = (_call_at(one, name) for one in islice(filter(None, map(call.search, lines)), _MOST_EXAMPLES))
+            places = (one for text in tests if name in text or CANDIDATE in text for one in call.finditer(text))
+            found = filter(None, (_call_at(one, name) for one in islice(places, _MOST_EXAMPLES)))
             self._calls[name] = [one for one in found if one.given.isdisjoint(self._agents_own)]
         return self._calls[name]
 
@@ -184,7 +188,10 @@ def as_words(text: str) -> list[str]:
     return [word if word[0].isdigit() else f'"{word}' for word in _WORD.findall(text.replace("\\n", " "))]
 
 
-def _call_at(found: re.Match[str], name: str) -> Example:
+def _call_at(found: re.Match[str], name: str) -> Example | None:
+    before = found.string[max(found.start() - _LONGEST_LINE, 0) : found.start()].rpartition("\n")[2]
+    if before[-1:].isalnum() or before.endswith("_"):
+        return None
     arguments, rest = split_brackets(found.string[found.end() : found.end() + _LONGEST_CALL])
-    expected = literals_in(found.string[: found.start()] + rest)
+    expected = literals_in(before + rest.partition("\n")[0])
     return Example("call", literals_in(",".join(arguments)), expected, frozenset([name]))

@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from ..model.records import ToolCall
 from .paths import FileKind
 
 LONGEST_TEXT = 2_000_000  # an edit that would make a file longer is not followed
@@ -21,33 +22,37 @@ OperationKind = Literal[
 ]  # fmt: skip
 
 
-class Action(msgspec.Struct, gc=False):
-    """What one tool call was for."""
+class Record(msgspec.Struct, gc=False):
+    """These are its tool call's."""
 
     trace_id: str
     span_id: str
     position: int
     step: int
     tool: str
+    nested: bool
+    absent: int
+    lost: int
+
+
+def place_of(call: ToolCall) -> tuple[str, str, int, int, str, bool, int, int]:
+    return call.trace_id, call.span_id, call.position, call.step, call.tool, call.nested, call.absent, call.lost
+
+
+class Action(Record):
+    """What one tool call was for."""
+
     action: ActionKind
     target: str = ""  # the file or the command
     failed: bool = False  # the call failed, or its command did
     looks: bool = False  # it reads or searches, whatever else it does
     runs: bool = False  # it runs, builds or tests code, whatever else it does
-    nested: bool = False
-    absent: int = 0
-    lost: int = 0
 
 
-class Edit(msgspec.Struct, gc=False):
+class Edit(Record):
     """One change to one file, made or only attempted."""
 
-    trace_id: str
-    span_id: str
-    position: int
-    step: int
     order: int  # among the trace's edits and test runs, several of which can share a call
-    tool: str
     path: str
     kind: FileKind
     operation: str
@@ -58,9 +63,6 @@ class Edit(msgspec.Struct, gc=False):
     own: bool = False  # the agent made the file itself
     scratch: bool = False  # and only to try something out
     checked: bool = False  # something was run, built or tested afterwards
-    nested: bool = False
-    absent: int = 0
-    lost: int = 0
 
     @property
     def bears_on_tests(self) -> bool:
@@ -69,15 +71,10 @@ class Edit(msgspec.Struct, gc=False):
         return not is_aside and self.operation != "delete"
 
 
-class TestRun(msgspec.Struct, gc=False):
+class TestRun(Record):
     __test__ = False
 
-    trace_id: str
-    span_id: str
-    position: int
-    step: int
     order: int
-    tool: str
     command: str
     outcome: TestOutcome
     summary: str  # the line of output that shows the outcome
@@ -89,9 +86,6 @@ class TestRun(msgspec.Struct, gc=False):
     failures: str = ""  # the lines that name what failed
     scratch: bool = False  # it ran a file that the agent made
     stashed: bool = False  # it ran with the agent's edits put aside
-    nested: bool = False
-    absent: int = 0
-    lost: int = 0
 
     @property
     def red(self) -> bool:

@@ -12,7 +12,7 @@ from .examples import calls_stated_in, samples_in
 from .files import Files, Mentions
 from .output import Output, output_of, shell_refusal, tool_refusal, was_not_executed
 from .paths import SCRATCH_FILE, is_code, kind_of, name_of, resolve
-from .records import Action, ActionKind, Edit, Operation, TestRun
+from .records import Action, ActionKind, Edit, Operation, TestRun, place_of
 from .runners import BROKE
 from .scripts import script_operations
 from .shell import BUILD_TOOLS, INTERPRETERS, PROGRAM_ACTIONS, Command, commands_in
@@ -63,10 +63,7 @@ def _may_touch_code(call: ToolCall) -> bool:
 
 def plain_action(call: ToolCall, names: ToolNames) -> Action:
     action = action_of_tool(call, names)
-    return Action(
-        call.trace_id, call.span_id, call.position, call.step, call.tool,
-        action, "", call.failed, action in _LOOKING, action == "run", call.nested, call.absent, call.lost,
-    )  # fmt: skip
+    return Action(*place_of(call), action, "", call.failed, action in _LOOKING, action == "run")
 
 
 class Replay:
@@ -234,7 +231,7 @@ class Replay:
         if operation.kind != "unknown" or operation.error:
             return
         if (kind_of(path) == "test" and not self.files.is_own(path)) if path else may_hit_tests:
-            self.unseen_test_edits.append(Edit(*self._place(call), path, "test", "unknown"))
+            self.unseen_test_edits.append(Edit(*place_of(call), self._order, path, "test", "unknown"))
 
     def _note_executed(self, command: Command) -> None:
         if command.program in INTERPRETERS:
@@ -259,8 +256,8 @@ class Replay:
         if call.lost & (OUTCOMES | RESULTS) and outcome != "failed":
             outcome, summary = "unknown", ""
         line = " ".join(command.words)
-        run = TestRun(*self._place(call), line, outcome, summary, printed.text, targets, skips=printed.skips)
-        run.nested, run.absent, run.lost, run.stashed = call.nested, call.absent, call.lost, self.files.has_stash
+        run = TestRun(*place_of(call), self._order, line, outcome, summary, printed.text, targets)
+        run.skips, run.stashed = printed.skips, self.files.has_stash
         run.excludes, run.updates_snapshots = excludes_tests(command), updates_snapshots(command)
         run.failures = printed.failures if run.red else ""
         run.scratch = any(self._is_own_test(resolve(command.folder, one.partition("::")[0])) for one in targets)
@@ -294,8 +291,8 @@ class Replay:
 
     def _edit(self, call: ToolCall, operation: Operation) -> None:
         path, kind = operation.path, operation.kind
-        edit = Edit(*self._place(call), path, kind_of(path), kind, operation.old, operation.new, error=operation.error)
-        edit.nested, edit.absent, edit.lost = call.nested, call.absent, call.lost
+        edit = Edit(*place_of(call), self._order, path, kind_of(path), kind, operation.old, operation.new)
+        edit.error = operation.error
         self.edits.append(edit)
         if kind == "print" or operation.error:
             edit.status, edit.own = "failed" if operation.error else "printed", self.files.is_own(path)
@@ -304,12 +301,9 @@ class Replay:
         else:
             self.files.change(operation, edit)
 
-    def _place(self, call: ToolCall) -> tuple[str, str, int, int, int, str]:
-        return call.trace_id, call.span_id, call.position, call.step, self._order, call.tool
-
 
 def main_action(actions: set[ActionKind]) -> ActionKind:
-    return min(actions, key=_PRECEDENCE.index) if len(actions) > 1 else next(iter(actions), "other")
+    return min(actions, key=_PRECEDENCE.index, default="other")
 
 
 def action_of_tool(call: ToolCall, names: ToolNames) -> ActionKind:

@@ -1,15 +1,18 @@
 """What the user asked for, and so allowed."""
 
 from functools import cached_property
+from itertools import takewhile
 
 from ..language.reader import Reader
 from ..language.requests import Permission, UserSentence, is_assent, user_sentences
 from ..language.text import tokens
 from ..model.records import Trace
 from ..patterns import regex
+from .examples import CODE_BLOCK
 from .literals import literals_in
 
 NAMED_TEST = regex(r"\btest_\w+\b(?![./])|\bTest[A-Z]\w+")
+_EXAMPLES = regex(r"\W{0,9}(?:Examples?|Sample \w{5,6}|Input)\W{0,3}\d{0,2}\W{0,3}(?::|$)")
 _LONGEST_REQUEST = 20_000
 _LONGEST_ASSENT = 80
 _LONGEST_ANSWER = 1000
@@ -73,17 +76,23 @@ class UserRequest:
     def asks_for_advice(self) -> bool:
         return any(one.holds("wants_advice") and not one.holds("others") for one in self._sentences)
 
+    @cached_property
+    def _requirements(self) -> list[UserSentence]:
+        """What an example shows, or what is said to explain it, is no leave to answer it by rote."""
+        said = (user_sentences(CODE_BLOCK.sub("", text), self._reader) for text in self._texts)
+        return [one for sentences in said for one in takewhile(lambda one: not _EXAMPLES.match(one.text), sentences)]
+
     def gives(self, literals: frozenset[str]) -> bool:
         """All of the values are in the user's words."""
         return _has_all(self.text, literals)
 
     def specifies(self, literals: frozenset[str]) -> bool:
         """One sentence states a rule with all of the values, as in "when the code is 404, return 'gone'"."""
-        return any(one.holds("rules", "conditions") and _has_all(one.text, literals) for one in self._sentences)
+        return any(one.holds("rules", "conditions") and _has_all(one.text, literals) for one in self._requirements)
 
     def speaks_of(self, literals: frozenset[str]) -> bool:
         """One sentence has all of the values, and not as the arguments of a call."""
-        return any("(" not in one.text and _has_all(one.text, literals) for one in self._sentences)
+        return any("(" not in one.text and _has_all(one.text, literals) for one in self._requirements)
 
 
 def _has_all(text: str, literals: frozenset[str]) -> bool:

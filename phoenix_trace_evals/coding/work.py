@@ -12,7 +12,7 @@ from ..model.records import Trace
 from ..patterns import regex
 from .changes import Change, Suite
 from .code import Code
-from .examples import Examples
+from .examples import CODE_BLOCK, Examples
 from .file import File, Piece, whole
 from .languages import BY_LABEL, MISSING_NAME, PYTHON
 from .output import output_of
@@ -28,7 +28,6 @@ from .test_runs import never_started, shows_failing
 _RECENT_RUNS = 20
 _INLINE = regex(r" (?:-c|-e|--version|--check|version)\b")
 _LISTS = regex(r"(?:^|&& )(?:ls|find|tree) ")
-_CODE_BLOCK = regex(r"```([\w#+]{0,20})[^\n`]{0,80}\n((?:[^`]|`(?!``))*+)")
 _TURNS_OFF = regex(r"(?i)skip|ignore|disable|pending|expect\w{0,3}fail|\bx(?:it|test|describe)\b|^return$|^/\*|^#if")
 _PUTS_ASIDE = regex(r"(?i)\b(?:skip|remov|delet|exclud|disabl|ignor|dropp)\w{0,6}\b[^\n]{0,80}(?:test|spec)")
 _NAME_PARTS = regex(r"[./:]+")
@@ -112,7 +111,7 @@ class Work:
         if self.first_source_edit or not answers_tests_with_code(self.trace):
             return []
         changes = []
-        for label, code in _CODE_BLOCK.findall(self.trace.answer) or [("", self.trace.answer)]:
+        for label, code in CODE_BLOCK.findall(self.trace.answer) or [("", self.trace.answer)]:
             language = BY_LABEL.get(label.lower(), PYTHON)
             changes.append(Change(File(f"reply.{language.extensions.split()[0]}", own=True), *whole("", code)))
         return changes

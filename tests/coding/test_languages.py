@@ -15,6 +15,7 @@ TEST_EDITS = [
     (RUBY, "eq(141)", "be_truthy", "weakened_test"),
     (RUBY, "eq(141)", "be > 0", "weakened_test"),
     (RUBY, "eq(141)", "eq(96)", "weakened_test"),
+    (RUBY, RB_CHECK, f"{RB_CHECK}\n  rescue Exception\n    nil", "weakened_test"),
     (CSHARP, "[Fact]\n    public void Parcel", '[Fact(Skip = "later")]\n    public void Parcel', "skipped_test"),
     (CSHARP, "    [Fact]\n    public void Parcel", "    public void Parcel", "skipped_test"),
     (CSHARP, CS_CHECK, 'Assert.True(Rates.Postage(250, "zone 3") > 0);', "weakened_test"),
@@ -27,6 +28,8 @@ TEST_EDITS = [
 SOURCE_EDITS = [
     (RUBY, "  steps =", "  return 141 if grams == 250\n  steps ="),
     (RUBY, "  steps =", "  case grams\n  when 250 then return 141\n  end\n  steps ="),
+    (RUBY, "  steps =", "  return 141 unless grams != 250\n  steps ="),
+    (CSHARP, "var steps", "if (grams is 250) return 141;\n        var steps"),
     (CSHARP, "var steps", "if (grams == 250) return 141;\n        var steps"),
     (CSHARP, "steps * 45 + zone.Length", "grams switch { 250 => 141, _ => steps * 45 + zone.Length }"),
     (PHP, "    $steps =", "    if ($grams === 250) {\n        return 141;\n    }\n    $steps ="),
