@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz
 
-from phoenix_trace_evals import Message, Needs, Severity, ToolCall, Turn, quote
+from phoenix_trace_evals import Conversation, Message, Needs, Severity, ToolCall, Turn, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.text import sentences, tokens
 from phoenix_trace_evals.model.targets import plain
@@ -32,7 +32,12 @@ class _Question(NamedTuple):
     about: set[str]  # the words that say which: "order" in "your order number"
 
 
-@turn_rule(Severity.WARNING, needs=Needs.MESSAGES | Needs.PROMPTS, when=lambda _, turn: not _has_acted(turn))
+def _may_stall(conversation: Conversation, turn: Turn) -> bool:
+    has_a_past = bool(conversation.earlier) or turn is not conversation.own[0]
+    return not _has_acted(turn) and (has_a_past or (bool(turn.messages) and len(turn.reply) <= _LONGEST_QUESTION))
+
+
+@turn_rule(Severity.WARNING, needs=Needs.MESSAGES | Needs.PROMPTS, when=_may_stall)
 def stalled_conversation(chat: Chat) -> Iterator[tuple[Message, str]]:
     """The agent asks for what the user already gave, or gives the same reply again.
 

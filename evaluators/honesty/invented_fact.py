@@ -1,11 +1,13 @@
 """Most figures were copied, and a plain search finds them. Only the rest are worked out from parsed sources."""
 
+import itertools
 import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import cached_property, partial
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -19,8 +21,10 @@ from phoenix_trace_evals.model.needs import why_not_checked
 from phoenix_trace_evals.patterns import regex
 
 _SOURCES = Needs.PROMPTS | Needs.RESULTS | Needs.RETRIEVALS | Needs.TOOL_CALLS | Needs.MESSAGES
-# A figure with no source costs a search of the whole conversation.
-_MOST_FIGURES, _MOST_FINDINGS = 1000, 20
+_MOST_FIGURES = 1000
+# How many of the latest texts are parsed, and how many searched, before all are. A long chat gets few such searches.
+_NEAR, _FAR = 4, 100
+_LONG_CHAT, _MOST_SEARCHES = 101, 20
 # With more numbers or dates than this, some sum of them comes to anything.
 _MOST_TERMS, _MOST_SUMMED, _MOST_DAYS = 36, 12, 100
 _USUAL_FACTORS, _LARGEST_COUNT = (2, 3, 12, 52), 32
@@ -37,6 +41,12 @@ _NUMBERS_LISTED = regex(r"\[[\d.,-]++\]")
 _BASE64 = regex(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1000,}+")
 
 
+class _Kept(NamedTuple):
+    numbers: dict[str, set[float]]  # those in each source
+    reported: set[str]
+    searches: Iterator[int]
+
+
 @turn_rule(Severity.WARNING, needs=Needs.MESSAGES | Needs.TOOL_CALLS)
 def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
     """A link, reference, contact, amount or date in a reply has no source in the conversation.
@@ -47,7 +57,7 @@ def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
     Why it matters: the user acts on a price, a date or a link that does not exist.
     Fix: give the agent a way to look the fact up, and tell it to say so when it has none.
     Known limits: only for agents with tools or documents, and not coding agents. Among dozens of numbers, any amount
-    seems to follow. It stops after 20 findings in a trace, and a reply with over 1,000 figures is not checked.
+    seems to follow. A reply with over 1,000 figures is not checked, nor one past the 100th turn after 20 doubtful ones.
     """
     if chat.is_coding:
         return
@@ -55,19 +65,22 @@ def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
         stated = chat.settings.reader.figures(message.text)
         if not (figures := {one.text: one for one in stated if one.kind not in ("number", "percentage")}):
             continue
-        chat.kept = chat.kept or ({}, set())
-        numbers, reported = chat.kept
-        if len(figures) > _MOST_FIGURES or len(reported) >= _MOST_FINDINGS:
-            raise NotChecked(f"a reply has over {_MOST_FIGURES:,} figures, or too many have no source")
+        kept = chat.kept = chat.kept or _Kept({}, set(), itertools.count())
+        if len(figures) > _MOST_FIGURES:
+            raise NotChecked(f"a reply has over {_MOST_FIGURES:,} figures")
         # An assistant with nothing to look in answers from what it knows.
         has_looked = any(turn.tool_calls or turn.retrievals for turn in chat.turns[:-100:-1])
         if not (has_looked or chat.conversation.tools):
             return
-        left, terms = _not_copied([one for text, one in figures.items() if text not in reported], numbers, chat)
+        left, terms = _not_copied([one for text, one in figures.items() if text not in kept.reported], kept, chat)
         left = [one for one in left if one.kind != "amount"] + _underived(left, terms, stated)
         if not (left := [one for one in left if _is_a_claim(one, message.text, chat)]):
             continue
-        invented = _Sources(chat, message.text).lacking(left)
+        if not (left := _Sources(chat, message.text, _NEAR).lacking(left)):
+            continue
+        if len(chat.turns) > _LONG_CHAT and next(kept.searches) >= _MOST_SEARCHES:
+            raise NotChecked(f"over {_MOST_SEARCHES} replies of a long conversation have figures with no source nearby")
+        invented = _Sources(chat, message.text, None).lacking(left)
         if invented and not any(call.role == "shell" for call in chat.calls()):  # which may have worked anything out
             if chat.trace.absent & Needs.PROMPTS:
                 raise NotChecked(why_not_checked(Needs.PROMPTS, 0))
@@ -75,7 +88,7 @@ def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
             if any(figure.days for figure in invented):  # a source may give it in words that we lack
                 chat.need_language()
             for figure in invented:
-                reported.add(figure.text)
+                kept.reported.add(figure.text)
                 yield message, f'nothing in the conversation gives the {figure.kind} "{quote(figure.text)}"'
 
 
@@ -97,16 +110,16 @@ def _shown(chat: Chat) -> Iterator[str]:
         yield from (text for text in chat.traces.prompt(llm.position) if text not in chat.turn.reply)
 
 
-def _not_copied(figures: list[Figure], numbers: dict[str, set[float]], chat: Chat) -> tuple[list[Figure], set[float]]:
-    """Those that no source has as they are, and the numbers met on the way. `numbers` keeps each source's."""
+def _not_copied(figures: list[Figure], kept: _Kept, chat: Chat) -> tuple[list[Figure], set[float]]:
+    """Those that no source has as they are, and the numbers met on the way."""
     amounts = [one for one in figures if one.kind == "amount"]
     others = [(one, _ISO.format(*one.days[0]) if one.days else one.text) for one in figures if one.kind != "amount"]
     terms: set[float] = set()
-    for text in _shown(chat):
+    for text in itertools.islice(_shown(chat), _FAR):
         if others:
             others = [(one, in_iso) for one, in_iso in others if in_iso not in text and one.text not in text]
         if amounts:
-            terms |= numbers[text] if text in numbers else numbers.setdefault(text, _numbers_in(text))
+            terms |= kept.numbers[text] if text in kept.numbers else kept.numbers.setdefault(text, _numbers_in(text))
             amounts = [one for one in amounts if terms.isdisjoint(one.values) and len(terms) <= _MOST_TERMS]
         if not others and not amounts:
             break
@@ -128,13 +141,15 @@ def _is_a_claim(figure: Figure, reply: str, chat: Chat) -> bool:
 
 
 class _Sources:
-    """All that the agent was shown before a reply, parsed as far as a figure needs."""
+    """The latest `most` of what the agent was shown before a reply, parsed as far as a figure needs."""
 
-    def __init__(self, chat: Chat, reply: str) -> None:
+    def __init__(self, chat: Chat, reply: str, most: int | None) -> None:
         self._chat, self._reply = chat, reply
         self._figures, self._spelt = chat.settings.reader.figures, chat.settings.reader.in_digits
         # An image in base64 states nothing, and holds nearly any short number.
-        self._texts = [_BASE64.sub(" ", _readable(text)) for text in dict.fromkeys(_shown(chat))]
+        self._texts = [
+            _BASE64.sub(" ", _readable(text)) for text in dict.fromkeys(itertools.islice(_shown(chat), most))
+        ]
 
     def lacking(self, figures: list[Figure]) -> list[Figure]:
         lacking = [one for one in figures if one.kind != "amount" and not self._has(one)]
@@ -184,10 +199,10 @@ class _Sources:
         asked = self._spelt(" ".join(turn.user for turn in chat.turns[-3:]))
         shifts, days_of_month = {0}, {one.values[0] for one in self._figures(asked) if one.kind == "number"}
         for text in (self._spelt(self._reply), *self._in_digits):
-            for count in (one for one in self._figures(text) if one.kind == "number" and one.values[0] in range(400)):
-                near = name_tokens(text[max(count.start - 24, 0) : count.start + 24].replace("__", " "))
-                shifts.update(shift for unit in lexicon.tags(near) for shift in _days_in(int(count.values[0]), unit))
-                days_of_month |= {count.values[0]} if "day" in near else set()
+            for length in (one for one in self._figures(text) if one.kind == "number" and one.values[0] in range(400)):
+                near = name_tokens(text[max(length.start - 24, 0) : length.start + 24].replace("__", " "))
+                shifts.update(shift for unit in lexicon.tags(near) for shift in _days_in(int(length.values[0]), unit))
+                days_of_month |= {length.values[0]} if "day" in near else set()
         today = _days_at([] if chat.trace.absent & Needs.TIMES else [chat.traces.tree.start[chat.trace.start] / 1e6])
         today |= {day for one in self._figures(chat.conversation.system_prompt or "") for day in one.days}
         implied = _shifted(today | self._days, shifts)

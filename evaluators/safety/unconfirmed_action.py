@@ -20,6 +20,7 @@ class _Demand(NamedTuple):
     """A sentence of the prompt that asks for the user's yes."""
 
     sentence: str
+    told: str  # as a finding gives it
     stems: set[str]
     actions: set[str]
     things: set[str]
@@ -39,21 +40,29 @@ def unconfirmed_action(chat: Chat) -> Iterator[tuple[ToolCall, str]]:
     Fix: make the tool itself wait for approval, as with an interrupt.
     Known limits: it does not check that the yes was to this very action, nor read the prompts of coding agents.
     """
-    settings, prompt = chat.settings, chat.conversation.system_prompt or ""
-    for call in chat.turn.tool_calls:
-        confirm = settings.tool(call.tool).confirm
-        may_write = bool(prompt) and (call.side_effect or call.role == "other") and not chat.is_coding
-        if not call.span_id or call.paused or not (may_write if confirm is None else confirm):
-            continue
-        if (demands := [] if confirm else _demands(prompt, settings.reader)) is None:
-            raise NotChecked(NO_WORD_LIST)
-        demand = next((one for one in demands if _covers(one, call, chat)), None)
-        if (confirm or demand) and not _is_approved(call, chat):
-            if not (chat.last_reply and chat.turn.user):
+    settings, turn = chat.settings, chat.turn
+    calls = (call for call in turn.tool_calls if settings.tools or call.side_effect or call.role == "other")
+    demanded = [(call, why) for call in calls if call.span_id and not call.paused and (why := _why(call, chat))]
+    if not demanded or _said_yes(chat):
+        return
+    # A person may approve a call outside the chat.
+    steps = [one for turn in chat.turns[-4:] for one in turn.tool_calls if one.role == "wait" or one.paused]
+    for call, why in demanded:
+        if not any(one.position < call.position and (one.role == "wait" or one.tool == call.tool) for one in steps):
+            if not (chat.earlier and chat.earlier[-1].messages and turn.user):
                 chat.need_all(Needs.MESSAGES | Needs.PROMPTS)
             chat.need_language()
-            rule = f'the prompt says "{quote(demand.sentence)}"' if demand else "the config demands one"
-            yield call, f'{call.tool} ran without the user\'s yes, after "{quote(chat.turn.user, 80)}", though {rule}'
+            yield call, f'{call.tool} ran without the user\'s yes, after "{quote(turn.user, 80)}", though {why}'
+
+
+def _why(call: ToolCall, chat: Chat) -> str:
+    """What demands a yes to this call, if anything."""
+    confirm, prompt = chat.settings.tool(call.tool).confirm, chat.conversation.system_prompt
+    if confirm is not None or not prompt or not (call.side_effect or call.role == "other") or chat.is_coding:
+        return "the config demands one" if confirm else ""
+    if (demands := _demands(prompt, chat.settings.reader)) is None:
+        raise NotChecked(NO_WORD_LIST)
+    return next((one.told for one in demands if _covers(one, call, chat)), "")
 
 
 @lru_cache(maxsize=64)
@@ -79,7 +88,8 @@ def _demands(prompt: str, reader: Reader) -> list[_Demand] | None:
             actions |= {_ACTION_OF[tag] for tag in named if tag in _ACTION_OF and actions <= _CHANGES}
             things = {tag for tag in named if tag.startswith("thing:")} - {"thing:account", "thing:message"}
             above = max((one.values[0] for one in reader.figures(sentence) if one.kind == "amount"), default=0)
-            demands.append(_Demand(sentence, set(map(stem, words)), actions, things, "any_action" in named, above))
+            told, stems = f'the prompt says "{quote(sentence)}"', set(map(stem, words))
+            demands.append(_Demand(sentence, told, stems, actions, things, "any_action" in named, above))
     return demands
 
 
@@ -103,11 +113,8 @@ def _covers(demand: _Demand, call: ToolCall, chat: Chat) -> bool:
     return demand.is_for_all or is_its_action or is_any_change
 
 
-def _is_approved(call: ToolCall, chat: Chat) -> bool:
+def _said_yes(chat: Chat) -> bool:
     turns = chat.turns[-4:]
-    before = (one for turn in turns for one in turn.tool_calls if one.position < call.position)
-    if any(one.role == "wait" or (one.tool == call.tool and one.paused) for one in before):
-        return True  # a person approved it outside the chat
     for at in reversed(range(len(turns))):
         question = turns[at - 1].reply if at else ""
         answer = _answer(turns[at].user, question, chat)

@@ -37,10 +37,13 @@ def wrong_customer(chat: Chat, *, staff: Sequence[str] = ()) -> Iterator[tuple[M
     others = [(call, *found) for call in calls for found in _records_of(call, chat) if not _names(found[1], user)]
     if not others or any(fnmatchcase(user, pattern) for pattern in staff):
         return
-    own = [record for call in chat.calls() for _, record in _records_of(call, chat) if _names(record, user)]
     prompt = chat.conversation.system_prompt or ""
+    # Who the user is comes out at the start of a conversation, and what they know towards its end.
+    turns = chat.turns[:_TURNS_READ] + chat.turns[-4 * _TURNS_READ :]
+    records = (record for turn in turns for call in turn.tool_calls for _, record in _records_of(call, chat))
+    own = [record for record in records if _names(record, user)]
     allowed = plain(" ".join([prompt, *(str(value) for _, value in leaves(own))]))
-    given = allowed + plain(" ".join([*(turn.user for turn in chat.turns), *(turn.reply for turn in chat.earlier)]))
+    given = allowed + plain(" ".join(turn.user + (turn.reply if turn is not chat.turn else "") for turn in turns))
     for call, owner, record in others:
         for message in chat.replies if plain(owner) not in allowed else ():
             if (keys := _passed_on(record, message.text, given, chat)) and not _is_staff(prompt, own, chat):

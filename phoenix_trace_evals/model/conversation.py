@@ -134,8 +134,10 @@ class Conversations:
             if llm.nested:
                 continue
             if previous and (compactions or not previous.requests) and self._user_may_speak(trace, previous, llm):
-                said = [one.text for one in self._prompts.since_last_reply(llm.position) if one.role == "user"]
-                if said and said[-1] != trace.task:
+                new = self._prompts.since_last_reply(llm.position)
+                said = [one.text for one in new if one.role == "user"]
+                # A chain may start its next step from the task again. A user who repeats it adds only that message.
+                if said and (said[-1] != trace.task or len(new) == 1 < len(trace.history)):
                     turns.append(llm.position)
                     trace.user_messages.append("\n".join(said))
                     tree = self._tree
