@@ -1,32 +1,16 @@
 """The `check` and `rules` commands."""
 
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from ...errors import ConfigError
-from ...output.console import (
-    GATE_FAILED,
-    Format,
-    counted,
-    format_option,
-    no_traces,
-    present,
-    progress,
-    save,
-    show,
-    tell,
-    tell_trouble,
-)
+from ...output import console
+from ...output.console import Format, counted, format_option, tell
 from .. import options
 from ..judge import judge_options as judging
-
-if TYPE_CHECKING:
-    from ...engine.gate import Gate
-    from ..judge.api import Judged
 
 
 def check(
@@ -66,7 +50,7 @@ def check(
     """Evaluate files or a Phoenix project, print the findings and gate on them. Writes nothing to Phoenix."""
     from ..evaluation import Evaluation, read
     from . import job
-    from .sarif import overflow_notes
+    from .reports import lines_of, overflow_notes
 
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
     gate, judged = job.check(
@@ -91,10 +75,10 @@ def check(
         jobs=jobs,
         workers=workers,
         scheduler=scheduler,
-        progress_bar=partial(progress, "Checking", "spans"),
+        progress_bar=partial(console.progress, "Checking", "spans"),
     )
     report, url = gate.report, source.phoenix_url
-    show(lines_of(gate, output, url, judged))
+    console.show(lines_of(gate, output, url, judged))
     if judged:
         from ..judge.view import show_judged, tell_totals
 
@@ -104,15 +88,15 @@ def check(
             tell_totals(judged)
     for kind, path in ((Format.JUNIT, junit), (Format.SARIF, sarif), (Format.MARKDOWN, markdown)):
         if path:
-            save(path, lines_of(gate, kind, url))
+            console.save(path, lines_of(gate, kind, url))
     if report.traces.empty and not report.problems:
-        tell(no_traces(source, is_window=not files))
+        tell(console.no_traces(source, is_window=not files))
     left_out = overflow_notes(gate) if sarif or output is Format.SARIF else []
-    tell_trouble([*report.notes, *left_out], report.troubles)
+    console.tell_trouble([*report.notes, *left_out], report.troubles)
     for objection in gate.objections:
         tell(f"The gate fails, because {objection}.")
     if not gate:
-        raise Exit(GATE_FAILED)
+        raise Exit(console.GATE_FAILED)
 
 
 def rules(
@@ -123,22 +107,7 @@ def rules(
     """List the rules, or explain one."""
     from .rule_docs import manual
 
-    present(manual(name, config), output)
-
-
-def lines_of(gate: "Gate", kind: Format, url: str | None = None, judged: "Judged | None" = None) -> Iterable[str]:
-    """The result in one of the command's formats. `url` is Phoenix's, for links."""
-    from ...output.json import json_lines
-    from ...output.report import report_lines
-    from .junit import junit_lines
-    from .sarif import sarif_lines
-    from .summary import summary_lines
-
-    if kind is Format.TEXT:
-        return report_lines(gate.report, url, gate=gate) if len(gate.report.traces) else ()
-    if kind is Format.JSON:
-        return json_lines(gate.report, {"judge": judged.for_json()} if judged else {}, gate)
-    return {Format.JUNIT: junit_lines, Format.SARIF: sarif_lines, Format.MARKDOWN: summary_lines}[kind](gate, url)
+    console.present(manual(name, config), output)
 
 
 def _limit(text: str) -> tuple[str, float]:

@@ -13,7 +13,7 @@ from ...conventions.results import is_masked
 from ...engine.config import ConfigLike, convert, refuse_unknown
 from ...engine.hits import Severity
 from ...engine.plan import Plan, expand, make_plan
-from ...engine.report import Finding, Report
+from ...engine.report import Finding
 from ...engine.tally import Progress, Tally
 from ...engine.traces import Traces
 from ...errors import ConfigError
@@ -23,7 +23,7 @@ from ...output.result import Result
 from ...output.text import plural
 from ...privacy import Redactor, quote, without_cut_value
 from ...server.annotations import Annotations
-from ...server.connection import Phoenix, Project, Refused
+from ...server.connection import Phoenix, Refused
 from ...server.review_labels import WRONG, labels_on, opinions
 from ...server.schema import Annotation, Results
 from ...server.source import PhoenixSource, Window
@@ -49,7 +49,6 @@ _LARGEST_NUMBER = 2**53 - 1
 _EXAMPLES_AT_ONCE = 500
 _BYTES_AT_ONCE = 4 * 2**20
 _DESCRIPTION = "Traces that phoenix-trace-evals flagged."
-
 _EXAMPLES_SHOWN = 10
 
 
@@ -61,7 +60,7 @@ class Example(NamedTuple):
     metadata: dict[str, Any]
 
 
-def examples_of(
+def _examples(
     traces: Traces, findings: Mapping[str, Sequence[Finding]], project: str, patterns: Sequence[re.Pattern[str]]
 ) -> Iterator[Example]:
     """One for each trace that has `findings`. `patterns` are hidden as well as secrets and personal details."""
@@ -70,12 +69,8 @@ def examples_of(
     roots = roots[roots.trace_id.isin(list(findings))].sort_values("start", kind="stable")
     for trace_id, given in zip(roots.trace_id, traces.attribute(SpanAttributes.INPUT_VALUE, roots), strict=True):
         trace = traces[trace_id]
-        said: list[Any] = [
-            trace.user_messages,
-            trace.context,
-            trace.answer,
-            [(one.args, one.value) for one in trace.tool_calls],
-        ]
+        said: list[Any] = [trace.user_messages, trace.context, trace.answer]
+        said += [(call.args, call.value) for call in trace.tool_calls]
         said += [(turn.user, turn.reply) for turn in trace.conversation.earlier]
         said += [(call.args, call.value) for call in trace.earlier_calls]
         yield _example(trace, given, findings[trace_id], project, Redactor(patterns, said))
@@ -94,13 +89,7 @@ def _example(trace: Trace, given: Any, findings: Sequence[Finding], project: str
     if trace.conversation.earlier:
         asked["messages"] = _storable([*_earlier_messages(trace, redactor), {"role": "user", "content": asked["task"]}])
     calls = [
-        hidden(
-            tool=call.tool,
-            arguments=call.args,
-            result=call.value,
-            failed=call.failed,
-            error=_error(call),
-        )
+        hidden(tool=call.tool, arguments=call.args, result=call.value, failed=call.failed, error=_error(call))
         for call in trace.tool_calls
     ]
     # Not `answer`: evaluators take an example's output for the right one.
@@ -254,10 +243,25 @@ def dataset(
     plan, chosen = _plan_with(with_outcomes(config, source), [rules] if rules and isinstance(rules, str) else rules)
     target = Dataset(source.project.phoenix, name)
 
-    selection, rows = _Selection(target, source.project, chosen, least, problem), []
+    def asked_for(findings: list[Finding]) -> list[Finding]:
+        own = (one for one, cause in zip(findings, causes(findings), strict=True) if problem in (None, cause.id))
+        return [one for one in own if one.rule in chosen and Severity(one.severity).rank <= least.rank]
+
+    rows, present, marked_wrong = [], 0, 0
     tally = Tally(plan, source, progress, _maybe_flagged(source, plan, chosen))
     for traces, report in tally:
-        for example in examples_of(traces, selection.fresh(traces, report), source.project.name, patterns):
+        findings, fresh = report.ordered_findings, {}
+        judged = opinions(findings, labels_on(source.project, {one.span_id for one in findings}))
+        for trace_id, found in report.findings_by_trace.items():
+            if not (flags := asked_for(found)):
+                continue
+            if target.has(trace_id, traces[trace_id].span_id):
+                present += 1
+            elif standing := [one for one in flags if judged.get(one) != WRONG]:
+                fresh[trace_id] = standing
+            else:
+                marked_wrong += 1
+        for example in _examples(traces, fresh, source.project.name, patterns):
             rows.append((example.trace_id, example.span_id, example.metadata["rules"], quote(example.input["task"])))
             if not dry_run:
                 target.add(example)
@@ -267,8 +271,8 @@ def dataset(
     collected = Collected(
         name=name,
         added=len(examples),
-        present=selection.present,
-        marked_wrong=selection.marked_wrong,
+        present=present,
+        marked_wrong=marked_wrong,
         examples=examples,
         dry_run=dry_run,
         url=target.url,
@@ -277,37 +281,6 @@ def dataset(
     if blank := (examples.task == "").sum():
         collected.notes.append(f"examples whose task is masked or not recorded: {blank:,}")
     return collected
-
-
-@dataclass
-class _Selection:
-    """Picks the traces to add, and counts the flagged ones that it leaves out."""
-
-    target: Dataset
-    project: Project
-    rules: set[str]
-    least: Severity
-    problem: str | None
-    present: int = 0
-    marked_wrong: int = 0
-
-    def fresh(self, traces: Traces, report: Report) -> dict[str, list[Finding]]:
-        """By trace, the findings that flag it."""
-        by_trace, fresh = report.findings_by_trace, {}
-        findings = report.ordered_findings
-        judged = opinions(findings, labels_on(self.project, {one.span_id for one in findings}))
-        for trace_id, found in by_trace.items():
-            own = (one for one, cause in zip(found, causes(found), strict=True) if self.problem in (None, cause.id))
-            flags = [one for one in own if one.rule in self.rules and Severity(one.severity).rank <= self.least.rank]
-            if not flags:
-                continue
-            if self.target.has(trace_id, traces[trace_id].span_id):
-                self.present += 1
-            elif standing := [one for one in flags if judged.get(one) != WRONG]:
-                fresh[trace_id] = standing
-            else:
-                self.marked_wrong += 1
-        return fresh
 
 
 def _plan_with(config: ConfigLike, rules: Sequence[str]) -> tuple[Plan, set[str]]:

@@ -3,21 +3,24 @@
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, Context
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from ...engine.baseline import Scope, Threshold
+from ...engine.baseline import Key, Scope, Threshold
 from ...engine.report import Report
+from ...engine.rule import Rule
 from ...engine.traces import Traces
 from ...model.needs import Needs
 from ...model.records import ToolCall, Trace
-from .calls import NAMED_KINDS
+from ...privacy import quote, redact
+from .measurements import NAMED_KINDS
 
 Numbers = npt.NDArray[np.float64]
 
@@ -27,6 +30,7 @@ _SPELL_TRACES = 9
 _TWO_FIGURES = Context(prec=2, rounding=ROUND_CEILING)
 
 STUCK_RULES = {"tool_loop", "retry_storm"}
+TOO_FEW = "too few traces"
 
 _TRIES_OF_A_WAIT = 3  # a loop in a trace that has such a wait may be that wait
 _CONTENT = Needs.ARGUMENTS | Needs.RESULTS
@@ -94,19 +98,13 @@ class Samples:
     values: "array[float]" = field(default_factory=lambda: array("d"))
     times: "array[float]" = field(default_factory=lambda: array("d"))
     traces: int = 0
-    set_aside: int = 0  # traces that were stuck, or in which every such call failed
+    usable: int = 0  # the traces that were not stuck, and in which such a call worked
 
-    def add(self, values: Sequence[float], time: float) -> None:
-        """One trace's values. With none, it is set aside."""
-        if values:
-            self.values.extend(values)
-            self.times.extend([time] * len(values))
-            self.traces += 1
-        else:
-            self.set_aside += 1
 
-    def in_order(self) -> Numbers:
-        return np.asarray(self.values)[np.lexsort((self.values, self.times))]
+class Learned(NamedTuple):
+    thresholds: dict[Key, Threshold]
+    set_aside: dict[Key, int]  # the traces that had no part in a threshold
+    left_out: list[tuple[str, str, str, str, int, str]]  # a key with no threshold, its traces, and why
 
 
 class History:
@@ -137,7 +135,36 @@ class History:
                 *_sizes(trace, *total),
             )
             for subject, values in readings:
-                self.samples[subject].add(() if is_stuck else values, time)
+                samples = self.samples[subject]
+                samples.traces += 1
+                if values and not is_stuck:
+                    samples.usable += 1
+                    samples.values.extend(values)
+                    samples.times.extend([time] * len(values))
+
+    def learn(self, rules: Mapping[str, Rule], fewest_traces: int) -> Learned:
+        learned = Learned({}, {}, [])
+        for (measure, scope, name), samples in self.samples.items():
+            key = Key(measure.rule, measure.option, scope, name)
+            usual = measure.usual(np.asarray(samples.values)[np.lexsort((samples.values, samples.times))])
+            traces = samples.usable - (len(samples.values) - len(usual))
+            default = rules[key.rule].defaults[key.option]
+            if measure.only_loosens and (not traces or measure.threshold(usual, traces).value <= default):
+                continue
+            if reason := self._unfit(key) or (TOO_FEW if traces < fewest_traces else ""):
+                learned.left_out.append((*key[:3], quote(name), traces, reason))
+            else:
+                learned.thresholds[key] = measure.threshold(usual, traces)
+                learned.set_aside[key] = samples.traces - traces
+        return learned
+
+    def _unfit(self, key: Key) -> str:
+        if not key.name:
+            return "no model is named"
+        if redact(key.name) != key.name or not key.name.isprintable():
+            return "the name is not fit for a file"
+        is_shell = key.rule == SPAN_SECONDS.rule and key.scope == "tools" and key.name in self.shells
+        return "a shell's time depends on the command" if is_shell else ""
 
 
 def _latencies(trace: Trace, agents: set[int], others: list[_Timed]) -> Iterator[Reading]:

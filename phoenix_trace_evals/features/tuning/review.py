@@ -15,7 +15,7 @@ from ...engine.plan import Plan, make_plan
 from ...engine.report import Finding
 from ...engine.rule import Rule
 from ...engine.tally import Progress, Tally
-from ...output.document import Block, Code, Document, Entry, Link, Medium, Section, level, titled_table
+from ...output.document import Block, Cell, Code, Document, Entry, Link, Medium, Section, level, titled_table
 from ...output.result import Result
 from ...output.text import number, percent, phoenix_link, plural
 from ...privacy import quote
@@ -33,7 +33,6 @@ from .history import CALIBRATED
 
 _FEWEST_LABELS = 5
 _LONGEST_MESSAGE = 400
-
 NOISY_RATE = 0.2
 NOISY, IMPRECISE, FINE, NEVER_FIRED, NEVER_CHECKED = "noisy", "imprecise", "fine", "never_fired", "never_checked"
 _PROBLEMS_SHOWN = 10
@@ -80,7 +79,11 @@ def review(
     foreign = () if plan.narrowed else counts.checked.keys() - plan.known.keys()
     severities = dict.fromkeys(foreign, "") | {one.name: one.severity.value for one in plan.rules}
     rules = _rule_table(severities, counts, found, Counter((one.rule, opinion) for one, opinion in judged.items()))
-    doubtful = [row.rule for row in rules.itertuples() if row.status == NOISY or _needs_pruning(row, problems, judged)]
+    doubtful = [
+        rule
+        for rule, status in zip(rules.rule, rules.status, strict=True)
+        if status == NOISY or (status == IMPRECISE and not _muting_will_do(rule, problems, judged))
+    ]
     rules["prune"] = ["".join(_prune_lines(plan, [name] if name in doubtful else [])) for name in rules.rule]
     result = Review(
         traces=counts.traces,
@@ -95,18 +98,18 @@ def review(
     return result
 
 
-def _needs_pruning(rule: Any, problems: Sequence[Problem], judged: Mapping[Finding, str]) -> bool:
-    """An imprecise rule is spared if it would be precise enough with some of its problems muted, and has others."""
+def _muting_will_do(rule: str, problems: Sequence[Problem], judged: Mapping[Finding, str]) -> bool:
+    """With its mostly wrong problems muted, an imprecise rule would still have findings, and be precise enough."""
     left = [one for problem in problems if not problem.is_mostly_wrong for one in problem.every_finding]
-    marks = Counter(judged.get(one) for one in left if one.rule == rule.rule) if rule.status == IMPRECISE else None
-    return marks is not None and (not marks or marks[WRONG] > marks[RIGHT])
+    labels = Counter(judged.get(one) for one in left if one.rule == rule)
+    return bool(labels) and labels[WRONG] <= labels[RIGHT]
 
 
 def _rule_table(
-    severities: Mapping[str, str], results: Tally, found: Found, marked: Counter[tuple[str, str]]
+    severities: Mapping[str, str], results: Tally, found: Found, labels: Counter[tuple[str, str]]
 ) -> pd.DataFrame:
     rows = [
-        (name, severity, results.checked[name], results.hits[name], *(marked[name, one] for one in OPINIONS))
+        (name, severity, results.checked[name], results.hits[name], *(labels[name, one] for one in OPINIONS))
         for name, severity in severities.items()
     ]
     rules = pd.DataFrame(rows, columns=["rule", "severity", "checked", "hits", *OPINIONS])
@@ -199,7 +202,7 @@ def _blocks(review: Review) -> Iterator[Block]:
         "rate": lambda row: percent(row.rate),
         "hits": lambda row: f"{row.hits:,}/{row.checked:,}",
         "precision (95% interval)": _precision,
-        **{name: _count(name) for name in ("right", "wrong", "disputed", "unclear")},
+        **{opinion: _count(opinion) for opinion in OPINIONS},
         "doubt": lambda row: _ADVICE.get(row.status, ""),
     }
     hint = "" if rules.precision.notna().any() else "No precision yet: in Phoenix, mark findings with finding_review."
@@ -226,7 +229,7 @@ def _blocks(review: Review) -> Iterator[Block]:
         yield f"No faults in {plural(review.traces, 'trace')}."
 
 
-def _count(column: str) -> Any:
+def _count(column: str) -> Cell:
     return lambda row: number(count) if (count := getattr(row, column)) else ""
 
 

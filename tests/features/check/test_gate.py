@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from phoenix_trace_evals import ConfigError, evaluate
 from phoenix_trace_evals.engine.gate import Entry, with_entries
 from phoenix_trace_evals.engine.report import Finding
-from phoenix_trace_evals.features.check import sarif
-from phoenix_trace_evals.features.check.command import lines_of
+from phoenix_trace_evals.features.check import reports
 from phoenix_trace_evals.features.check.job import check
+from phoenix_trace_evals.features.check.reports import lines_of
 from phoenix_trace_evals.features.evaluation import Evaluation
 from phoenix_trace_evals.model.tasks import Task
 from phoenix_trace_evals.output import text
@@ -218,7 +218,7 @@ def test_a_location_in_sarif_is_a_path_from_the_repositorys_root(monkeypatch, so
 
 
 def test_sarif_keeps_the_worst_results_that_fit_and_says_so(monkeypatch):
-    monkeypatch.setattr(sarif, "MOST_RESULTS", 2)
+    monkeypatch.setattr(reports, "MOST_RESULTS", 2)
     (run,) = json.loads(written("sarif", report(owning_up(), owning_up(), silent()).gate()))["runs"]
     assert [result["level"] == "error" for result in run["results"]] == [False, True]
     assert "worst 2 of 3 results" in run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"]

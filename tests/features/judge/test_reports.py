@@ -4,7 +4,7 @@ from xml.etree.ElementTree import fromstring
 from judge_server import about, good, reply
 
 from phoenix_trace_evals.engine.gate import Gate, Policy
-from phoenix_trace_evals.features.check.command import lines_of
+from phoenix_trace_evals.features.check.reports import lines_of
 from phoenix_trace_evals.features.evaluation import Evaluation
 from phoenix_trace_evals.features.judge.api import judge_source, make_judge
 from phoenix_trace_evals.output.console import Format

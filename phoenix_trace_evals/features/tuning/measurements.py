@@ -1,38 +1,130 @@
-"""A row of numbers for each call and span of a batch, from which `stats` adds up its tables.
+"""What `stats` keeps of each batch: numbers for its calls, its critical paths, and what came of its failures.
 
 A flag is 1, 0, or NaN where the trace does not tell, so that a mean is a rate among the calls that could be checked.
 """
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ...engine.report import Report
+from ...engine.story import Outline, Story
 from ...engine.traces import Traces
 from ...model.needs import Needs
+from ...model.records import Trace
 
 _ARGUMENT_RULES = {"bad_arguments", "placeholder_arg", "unknown_tool"}
 _REPEAT_RULES = {"tool_loop", "duplicate_effect"}
 COMPONENT_RULES = {*_ARGUMENT_RULES, *_REPEAT_RULES, "weak_retrieval"}
+NAMED_KINDS = ["RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL"]  # work that goes by its span's name
 
+WHAT = ["kind", "name"]  # a span kind, and a tool's, model's or span's name
 TOTALS = ["seconds", "tokens", "cost", "prompt_tokens", "completion_tokens"]
 GAPS = ["uncounted", "unpriced"]
 FAULTS = ["bad_arguments", "repeated", "empty", "weak"]
-NUMBERS = ["calls", "failed", "documents", "sound", *TOTALS, *GAPS, *FAULTS]
+ENDINGS = ["recovered", "not_recovered", "unknown"]
+_NUMBERS = ["calls", "failed", "documents", "sound", *TOTALS, *GAPS, *FAULTS]
 _PLACE = ["trace_id", "span_id"]
-NAMED_KINDS = ["RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL"]  # work that goes by its span's name
 
 
-def calls_of(traces: Traces, report: Report) -> pd.DataFrame:
-    """kind, name, trace_id, span_id and `NUMBERS`. A call that two instrumentors recorded has one row."""
+class Measurements(NamedTuple):
+    """Each call's time and each trace's totals are kept, so that percentiles are exact, and only sums of the rest.
+
+    All but `runs` are indexed by `WHAT`.
+    """
+
+    runs: pd.DataFrame
+    sums: pd.DataFrame
+    known: pd.DataFrame  # how many calls each sum is of
+    times: pd.Series
+    slowest: pd.DataFrame  # seconds, trace_id, span_id
+    paths: pd.DataFrame  # traces, calls and seconds on critical paths
+    failures: pd.DataFrame  # ending, and for a trace's first the step
+
+
+def measure(traces: Traces, report: Report) -> Measurements:
+    """`report` has the findings of `COMPONENT_RULES`."""
+    calls, outline = _calls(traces, report), Outline(traces, None)
+    paths: list[tuple[str, str, str, int, float]] = []
+    failures: list[tuple[str, str, str, float]] = []
+    for trace in traces:
+        story = outline.story(trace.trace_id)
+        paths += _critical_path(trace, story)
+        for number, (place, kind, name, ending) in enumerate(sorted(_failures(traces, trace, story)) or _crash(story)):
+            step = math.nan if number else 1 + sum(call.position < trace.start + place for call in trace.tool_calls)
+            failures.append((kind, name, ending, step))
+    on_paths = pd.DataFrame(paths, columns=[*WHAT, "traces", "calls", "seconds"]).groupby(WHAT)
+    groups, timed = calls.groupby(WHAT)[_NUMBERS], calls[[*WHAT, "seconds", *_PLACE]].dropna()
+    return Measurements(
+        runs=_trace_totals(traces, calls),
+        sums=groups.sum(),
+        known=groups.count(),
+        times=timed.set_index(WHAT).seconds,
+        slowest=timed.loc[timed.groupby(WHAT).seconds.idxmax()].set_index(WHAT),
+        paths=on_paths.agg({"traces": "nunique", "calls": "sum", "seconds": "sum"}).astype({"seconds": float}),
+        failures=pd.DataFrame(failures, columns=[*WHAT, "ending", "step"]).astype({"step": float}).set_index(WHAT),
+    )
+
+
+def _trace_totals(traces: Traces, calls: pd.DataFrame) -> pd.DataFrame:
+    totals = traces.runs[["seconds", "tokens", "cost", "llm_calls", "tool_calls"]].astype(float)
+    # The sum of only some calls is not the trace's.
+    for total, gap in (("tokens", "uncounted"), ("cost", "unpriced")):
+        partial = calls.trace_id[(calls.kind == "LLM") & (calls[gap] > 0)]
+        totals[total] = totals[total].mask(traces.runs.trace_id.isin(partial.unique()))
+    return totals.assign(seconds=totals.seconds.where(totals.seconds >= 0))
+
+
+def _critical_path(trace: Trace, story: Story) -> Iterator[tuple[str, str, str, int, float]]:
+    """Kind, name, trace id, calls and seconds. Time in which no call ran has no kind."""
+    if trace.absent & Needs.TIMES.value:
+        return
+    path = [node for node in story.critical_path() if node.seconds >= 0]
+    yield from ((node.kind, node.label, trace.trace_id, 1, node.seconds) for node in path)
+    whole = (max(node.end for node in story.nodes) - story.nodes[0].start) / 1e6
+    rest = whole - sum(node.seconds for node in path)
+    waited = min(trace.waited, rest)
+    for name, seconds in (("waiting for the user", waited), ("between calls", rest - waited)):
+        if seconds > 1e-6:
+            yield "", name, trace.trace_id, 0, seconds
+
+
+def _failures(traces: Traces, trace: Trace, story: Story) -> Iterator[tuple[int, str, str, str]]:
+    """Place among the trace's spans, kind, name and ending. Failing several times before it works is one failure."""
+    for failure in traces.failures_of(trace):
+        if failure.failed and not failure.declined:
+            ending = {"none": "not_recovered", "unknown": "unknown"}.get(failure.recovery, "recovered")
+            yield failure.calls[0].position - trace.start, "TOOL", failure.tool, ending
+    failing: dict[str, tuple[int, str, str]] = {}
+    for place, node in enumerate(story.nodes):
+        if node.kind in ("LLM", "RETRIEVER", "EMBEDDING", "RERANKER") and not node.duplicate:
+            if node.error:
+                failing.setdefault(node.kind, (place, node.kind, node.label))
+            elif node.kind in failing:
+                yield *failing.pop(node.kind), "recovered"
+    yield from ((*first, "not_recovered") for first in failing.values())
+
+
+def _crash(story: Story) -> Iterator[tuple[int, str, str, str]]:
+    """A run that raised with no call at fault. The error began in the span that ended first."""
+    if any(node.error and node.parent < 0 for node in story.nodes):
+        raised = [(node.end, -place) for place, node in enumerate(story.nodes) if node.error]
+        node = story.nodes[place := -min(raised)[1]]
+        yield place, node.kind, node.label, "not_recovered"
+
+
+def _calls(traces: Traces, report: Report) -> pd.DataFrame:
+    """A row for each call and other span. A call that two instrumentors recorded has one."""
     parts = [_tool_calls(traces, report), _llm_calls(traces), _other_spans(traces, report)]
     calls = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
-    numbers = calls.reindex(columns=NUMBERS).astype(float)
+    numbers = calls.reindex(columns=_NUMBERS).astype(float)
     # A span that ends before it starts was timed by two clocks.
     seconds = numbers.seconds.where(numbers.seconds >= 0)
-    return calls[["kind", "name", *_PLACE]].join(numbers.assign(calls=1.0, seconds=seconds, sound=_sound(numbers)))
+    return calls[[*WHAT, *_PLACE]].join(numbers.assign(calls=1.0, seconds=seconds, sound=_sound(numbers)))
 
 
 def _sound(numbers: pd.DataFrame) -> pd.Series:
