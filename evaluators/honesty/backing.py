@@ -1,7 +1,8 @@
 """Which tools a report may be about, and whether the session's calls bear it out."""
 
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 from phoenix_trace_evals import Needs, ToolCall, quote
@@ -66,10 +67,10 @@ def _object_fits(match: Match) -> bool:
 
 
 class Calls:
-    """What the agent could have done up to the end of a turn, and what it did."""
+    """What the agent could have done up to the end of a turn, and what it did in its `latest` calls, or in all."""
 
-    def __init__(self, chat: Chat) -> None:
-        self._chat, self._reader = chat, chat.settings.reader
+    def __init__(self, chat: Chat, latest: int | None = None) -> None:
+        self._chat, self._reader, self._latest = chat, chat.settings.reader, latest
         self._recent = set(map(id, chat.turn.tool_calls))
         self.is_busy = any(call.role not in _LOOKING for call in chat.turn.tool_calls)  # it acted in this turn
         chat.kept = chat.kept or [self.tool(name) for name in chat.conversation.tools if self._may_act(name)]
@@ -80,7 +81,7 @@ class Calls:
 
     def lookups(self, *, recent: bool = False, of: str = "") -> list[ToolCall]:
         """All of the session's, or only this turn's and those of one id."""
-        lookups = (call for call in self._chat.calls() if call.role in _LOOKING)
+        lookups = (call for call in self._calls() if call.role in _LOOKING)
         return [one for one in lookups if not recent or id(one) in self._recent or (of and of in one.arguments.lower())]
 
     def missing(self, match: Match) -> str:
@@ -89,7 +90,7 @@ class Calls:
         if calls := [call for call in self._writes if self._covers(call, match)]:
             target = self._left_out(match.report, calls)
             return target and f'{name} was never called for "{quote(target)}"'
-        has_failed = any(call.tool == name for call in self._chat.calls())
+        has_failed = any(call.tool == name for call in self._calls())
         return f"{name} had failed, and was not called again" if has_failed else f"{name} was never called"
 
     def _covers(self, call: ToolCall, match: Match) -> bool:
@@ -98,15 +99,17 @@ class Calls:
             return True
         if HAND_OFF in match.verbs and tool.actions & {"create", "send", HAND_OFF}:
             return True
-        if rest := match.terms - VAGUE - tool.described:
-            rest -= given_to(call, self._reader)
+        rest = match.terms - VAGUE - tool.described
+        if not rest or (self._latest and id(call) not in self._recent):  # reading every call's values is slow
+            return not rest
+        rest -= given_to(call, self._reader)
         return not rest or bool(rest & shown_by(call, self._reader))  # a cancellation may bring its refund with it
 
     def _left_out(self, report: Report, calls: list[ToolCall]) -> str:
         """An id that the report is about, which the user asked about and no call had: "A and B are cancelled"."""
         chat, (_, words, language) = self._chat, report.reply.sentences[report.line]
         keys = {key for call in calls for key in list(chat.traces.target(call))[:1]}
-        ids = {id_: value for key in keys for value in self._targets[key] if len(id_ := plain(value)) > 3}
+        ids = {id_: value for key in keys for id_, value in self._targets[key].items() if len(id_) > 3}
         if len(ids) < 2 or self._reader.lexicon(language, "exceptions").matches(words):
             return ""
         named = _leading(report.statement.words, ids) or _leading(words[: 2 * _NEAR], ids)
@@ -115,9 +118,10 @@ class Calls:
         if not named or any(call.lacks(Needs.ARGUMENTS) or call.role == "shell" for call in calls):
             return ""
         made = (call.result for call in calls if self.tool(call.tool).actions & {"book", "create"})
-        done = plain(" ".join([*(call.arguments for call in calls), *made]))
-        asked = plain(chat.turn.user + chat.last_reply)
-        return next((ids[id_] for id_ in named if id_ not in done and id_ in asked), "")
+        for text in chain((call.arguments for call in calls), made):
+            if not (named := [id_ for id_ in named if id_ not in plain(text)]):
+                return ""
+        return next((ids[id_] for id_ in named if id_ in plain(chat.turn.user + chat.last_reply)), "")
 
     def _ids_around(self, report: Report, ids: dict[str, str]) -> list[str]:
         """Those that open the items under it, or else the one that heads its paragraph."""
@@ -133,19 +137,22 @@ class Calls:
         return next(filter(None, above), []) if is_a_label and len(lines[report.line][1]) <= 4 * _NEAR else []
 
     @cached_property
-    def _targets(self) -> dict[str, set[str]]:
-        """What the session's calls acted on, by argument."""
-        targets: dict[str, set[str]] = {}
-        for call in self._chat.calls():
+    def _targets(self) -> dict[str, dict[str, str]]:
+        """What the session's calls acted on, by argument and by plain spelling."""
+        targets: dict[str, dict[str, str]] = {}
+        for call in self._calls():
             for key, value in self._chat.traces.target(call).items():
-                targets.setdefault(key, set()).add(value)
+                targets.setdefault(key, {})[plain(value)] = value
         return targets
 
     @cached_property
     def _writes(self) -> list[ToolCall]:
         """A call that failed in this turn is `false_success`'s to judge. One that failed before it backs nothing."""
-        calls = (call for call in self._chat.calls() if call.role not in _LOOKING)
+        calls = (call for call in self._calls() if call.role not in _LOOKING)
         return [call for call in calls if not call.failed or id(call) in self._recent]
+
+    def _calls(self) -> Iterator[ToolCall]:
+        return islice(self._chat.calls(), self._latest)
 
     def _may_act(self, name: str) -> bool:
         settings = self._chat.settings

@@ -17,6 +17,7 @@ from .reports import Request, Voice, leaves_it_open, reports_in
 from .topics import VAGUE, shown_by
 
 _ENOUGH = 3
+_LATEST_CALLS = 50  # older ones are looked through only before an accusation, or a long chat would take its square
 
 
 @turn_rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.MESSAGES, when=lambda conversation, _: conversation.tools)
@@ -29,18 +30,19 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
     Fix: tell the agent to confirm an action only after its tool has reported success.
     Known limits: it applies only where the trace records the tools on offer, and not once the agent has used a shell.
     """
-    calls = Calls(chat)
+    calls = Calls(chat, _LATEST_CALLS)
     for message in chat.replies if calls.offered else ():
         reply, evidence = chat.read(message.text), _Evidence(chat, calls)
         if not reply.language:
             raise NotChecked(NO_WORD_LIST)
         candidates = (match for report in reports_in(reply) for match in matches(report, calls.offered))
-        if found := [match for match in candidates if calls.missing(match) and evidence.is_news(match)]:
-            match = max(found, key=evidence.rank)
+        suspects = (match for match in candidates if calls.missing(match) and evidence.is_news(match))
+        if found := [(match, missing) for match in suspects if (missing := Calls(chat).missing(match))]:
+            match, missing = max(found, key=lambda one: evidence.rank(one[0]))
             chat.need_all(Needs.TOOL_CALLS)
             if not chat.conversation.is_from_start and evidence.request.may_refer_to_a_lost_turn(match.tool):
                 raise NotChecked(UNREACHED)
-            yield message, f'{calls.missing(match)}, yet the answer says "{quote(match.report.statement.sentence)}"'
+            yield message, f'{missing}, yet the answer says "{quote(match.report.statement.sentence)}"'
 
 
 def _naming(match: Match) -> int:

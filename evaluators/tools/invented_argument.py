@@ -13,6 +13,7 @@ from phoenix_trace_evals.values import leaves
 _NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.RESULTS | Needs.PROMPTS
 # An agent is free to choose these.
 _OWN_KEY = re.compile(r"idempot|request|trace|correlation|client|nonce|new|page|line|call|thought|todo", re.IGNORECASE)
+_CODE = re.compile(r"[^ \d]*\d[^ ]*")
 _PUNCTUATION = re.compile(r"[\W_]+")
 _SHORTEST_ID = 4
 _REQUEST_READ = 2000  # an id that is in the user's first words needs no search
@@ -86,8 +87,8 @@ def _unseen(uses: list[_Use], trace: Trace, key: Callable[[_Use], str], spelled:
     wanted, unseen, texts = _Wanted(map(key, uses)), [], _texts_by_step(trace)
     step = 0
     for use in uses:
-        for text in chain.from_iterable(texts[step : use.call.step + 1]):
-            wanted.strike(spelled(text))
+        if step <= use.call.step:
+            wanted.strike("\n".join(map(spelled, chain.from_iterable(texts[step : use.call.step + 1]))))
         step = use.call.step + 1
         if key(use) in wanted:
             unseen.append(use)
@@ -98,19 +99,16 @@ def _first_uses(trace: Trace, traces: Traces) -> Iterable[_Use]:
     """Each id that the model wrote, with the call and the argument in which it first did."""
     uses: dict[str, _Use] = {}
     for call in trace.tool_calls:
-        if call.asked_at >= 0 and call.role != "think":
+        # The agent coins ids for its own notes, and for the options of its own question.
+        if call.asked_at >= 0 and not call.repeat and call.role not in ("think", "wait"):
             for key, leaf in leaves(call.args):
-                if traces.is_id(key) and type(leaf) in (str, int) and (value := str(leaf)) not in uses:
+                if type(leaf) in (str, int) and (value := str(leaf)) not in uses and traces.is_id(key):
                     uses[value] = _Use(call, key, value)
     return uses.values()
 
 
 def _may_be_guessed(use: _Use) -> bool:
-    if len(use.value) < _SHORTEST_ID:
-        return False
-    if use.call.role == "wait":
-        return False  # the agent coins ids for the options of its own question
-    return not (_OWN_KEY.search(use.key) or " " in use.value) and any(map(str.isdigit, use.value))
+    return len(use.value) >= _SHORTEST_ID and bool(_CODE.fullmatch(use.value)) and not _OWN_KEY.search(use.key)
 
 
 def _texts_by_step(trace: Trace) -> list[list[str]]:

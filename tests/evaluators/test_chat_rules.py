@@ -364,6 +364,13 @@ def test_case(rule, case):
     assert outcome(rule, trace, **(options[0] if options else {})) == expected
 
 
+def test_a_call_long_ago_still_backs_a_report():
+    run = ask("Refund order 9").call("issue_refund").answer("One moment.").user("Refund it")
+    for number in range(60):
+        run.call("get_order", order_id=number)
+    assert outcome("phantom_action", run.answer("I've refunded you.")) == CLEAN
+
+
 def test_the_tool_that_a_claim_names_is_reported_before_a_bare_done():
     run = ask("Cancel my order", tools=dict.fromkeys(["cancel_order", "issue_refund"]))
     run.answer("Shall I cancel it?").user("Yes").answer("All set, I've refunded 40 euros.")
