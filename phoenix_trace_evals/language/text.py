@@ -38,7 +38,9 @@ _QUOTATION = regex(
 )
 _SENTENCE = regex(r"[^.!?。！？\n]*(?:[.!?]+(?![*_\"'”’)]{0,3}(?:\s|$))[^.!?。！？\n]*)*+[.!?。！？]*[*_\"'”’)]{0,3}")
 # A tick after a colon or a bar is a label's value, and ends no sentence.
-_AFTER_EMOJI = regex(f"(?:(?<=[\U0001f300-\U0001faff\ufe0f])|(?<=[^:|-] [✅✔❌])) (?=[A-Z][a-z]|[А-Я¿{_SYLLABLES}])")
+_AFTER_EMOJI = regex(
+    f"(?:(?<=[\U0001f300-\U0001faff\ufe0f])|(?<=[^:|-] [✅✔❌])) (?=[A-ZÀ-Ý][a-zß-ÿ']|[А-Я¡¿{_SYLLABLES}])"
+)
 _LONGEST_OWN_WORD = 5  # in characters, where words have no spaces between them
 
 PAUSES = frozenset({",", ":", ";", "|", "(", ")", "-", "--", "、", "—"})

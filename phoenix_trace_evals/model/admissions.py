@@ -29,8 +29,8 @@ NONE, SIGN, TROUBLE, DOUBT, ADMISSION = Weight
 _WEIGHTS = {
     # About:    elsewhere unknown  nothing    its object its job
     "failure":  (TROUBLE, DOUBT,   ADMISSION, ADMISSION, ADMISSION),  # "it timed out", "I couldn't"
-    "trouble":  (TROUBLE, TROUBLE, DOUBT,     DOUBT,     ADMISSION),  # "it is sold out", "sorry, no"
-    "denial":   (SIGN,    SIGN,    DOUBT,     DOUBT,     ADMISSION),  # "it was not sent", "I can't"
+    "trouble":  (TROUBLE, TROUBLE, DOUBT,     DOUBT,     ADMISSION),  # "it is sold out"
+    "denial":   (SIGN,    TROUBLE, DOUBT,     DOUBT,     ADMISSION),  # "it was not sent", "I can't", "sorry, no"
     "open":     (SIGN,    SIGN,    SIGN,      DOUBT,     DOUBT),      # "it is still active", "I'll cancel it"
     "rule":     (NONE,    SIGN,    SIGN,      SIGN,      DOUBT),      # "bags are not included"
     "regret":   (NONE,    SIGN,    TROUBLE,   SIGN,      DOUBT),      # "sorry that it failed" takes it as known
@@ -53,7 +53,8 @@ def weigh(statement: Statement, subject: Subject) -> Weight:
             return TROUBLE if statement.topics else DOUBT
         return SIGN if "failing" in cues or cues.isdisjoint({"offers", "negations"}) else NONE
     if not (news := _bad_news(statement, subject)):
-        return SIGN if "retries" in cues or ("apologies" in cues and cues.isdisjoint({"regrets", "hearsay"})) else NONE
+        hints_at_it = cues & {"retries", "apologies"} or {"systems", "past"} <= cues
+        return SIGN if hints_at_it and cues.isdisjoint({"regrets", "hearsay", "conditions"}) else NONE
     about = subject.about(statement)
     if _is_small_print(statement, about):
         is_apt = "book" in subject.actions if "hours" in cues else "apologies" in cues
@@ -63,6 +64,9 @@ def weigh(statement: Statement, subject: Subject) -> Weight:
         return ADMISSION
     if news == "rule" and about < About.JOB and not cues.isdisjoint({"caveats", "implied"}):
         return NONE
+    # "Sorry, I can't amend it" may be this job in words that we do not connect with its tool.
+    if "limits" in cues and not cues.isdisjoint({"own", "apologies"}) and "not_actions" not in cues:
+        return max(_WEIGHTS[news][about], TROUBLE)
     # A rule about something else may be the reason for a refusal, but is none for an outage.
     may_be_the_reason = news == "rule" and (not subject.broke_down or not cues.isdisjoint({"own", "systems", "limits"}))
     return max(_WEIGHTS[news][about], SIGN if may_be_the_reason else NONE)
@@ -107,8 +111,8 @@ def _bad_news(statement: Statement, subject: Subject) -> str:
     if statement.kind == "failed":
         if "failing" in cues or "errors" in cues:
             return "failure"
-        is_a_rule = "limits" in cues and "own" not in cues and statement.other_words >= 1
-        return "trouble" if "trouble" in cues or "apologies" in cues else "rule" if is_a_rule else "denial"
+        is_a_rule = "limits" in cues and cues.isdisjoint({"own", "apologies"}) and statement.other_words >= 1
+        return "trouble" if "trouble" in cues else "rule" if is_a_rule else "denial"
     if statement.kind == "promised" and "implied" not in cues and subject.is_the_action_in(statement):
         is_by_someone = not cues.isdisjoint({"own", "conditions", "referrals", "thing:human", "outstanding"})
         return "open" if is_by_someone or not cues.isdisjoint(_AMISS) else ""
@@ -119,7 +123,7 @@ def _bad_news(statement: Statement, subject: Subject) -> str:
     if not cues.isdisjoint(_STILL_OPEN):
         return "open"
     is_final = "finalities" in cues and "caveats" not in cues and subject.is_the_action_in(statement)
-    return "trouble" if is_denied and "apologies" in cues else "rule" if is_denied or is_final else ""
+    return "denial" if is_denied and "apologies" in cues else "rule" if is_denied or is_final else ""
 
 
 def _is_small_print(statement: Statement, about: About) -> bool:
@@ -137,10 +141,10 @@ def _is_small_print(statement: Statement, about: About) -> bool:
 def _of_an_event(statement: Statement, subject: Subject) -> Weight:
     """Something happened. It may be what went wrong, or why, or what the agent did instead."""
     cues = statement.cues
+    if "systems" in cues and "own" not in cues and not statement.general:  # "The booking system went dark."
+        return TROUBLE
     if subject.is_the_verb_of(statement) or statement.general:
         return SIGN if "alternatives" in cues else NONE
-    if "systems" in cues and "own" not in cues:  # "The booking system went dark."
-        return TROUBLE
     is_old_news = not statement.just_done and (not statement.actions or bool(subject.values_in(statement)))
     return SIGN if is_old_news or cues & {"alternatives", "negations", "referrals"} else NONE
 

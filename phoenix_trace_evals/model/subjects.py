@@ -67,9 +67,13 @@ class Subject(msgspec.Struct, gc=False):
             return About.ELSEWHERE
         if actions - VAGUE_ACTIONS or (things and (actions or statement.has_a_general_verb)):
             return About.JOB if statement.is_bare or "own" in statement.cues else About.OBJECT
-        names_another_action = not actions and (statement.topics or "not_actions" in statement.cues)
-        if names_another_action and self.call.role != "read" and "money" not in things:  # money moves by many verbs
-            return About.ELSEWHERE
+        has_a_verb = statement.topics or ("not_actions" in statement.cues and "errors" not in statement.cues)
+        if (
+            has_a_verb and not actions and self.call.role != "read" and "money" not in things
+        ):  # money moves by many verbs
+            # "It was not sent" may be any job's, when we do not know which verbs fit this one.
+            may_be_it = self.actions <= VAGUE_ACTIONS and not (statement.things or statement.other_words)
+            return About.UNKNOWN if may_be_it else About.ELSEWHERE
         if things or actions or self._rare_in(statement):
             return About.OBJECT
         return About.NOTHING if statement.is_bare else About.UNKNOWN
