@@ -7,9 +7,8 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from .rates import Z_95
-
 _SHIFT = 6  # Stirling's series is good to nine places from here on
+Z_95 = 1.959964
 
 
 def log_gamma(x: Any) -> Any:
@@ -44,3 +43,12 @@ def ranking(scores: npt.ArrayLike, is_positive: npt.NDArray[np.bool_]) -> tuple[
     wins = ranks[is_positive].sum() - positives * (positives + 1) / 2
     spread = math.sqrt(ranks.var() * pairs / len(ranks))
     return float(wins / pairs), normal_tail((wins - pairs / 2 - 0.5) / spread) if spread else 1
+
+
+def interval(hits: npt.ArrayLike, checked: npt.ArrayLike) -> tuple[Any, Any]:
+    """Wilson's 95% interval, which holds for few traces and for rates near 0. NaN where none was checked."""
+    count = np.where(np.asarray(checked) > 0, checked, np.nan)
+    rate, spread = np.asarray(hits) / count, Z_95**2 / count
+    middle = (rate + spread / 2) / (1 + spread)
+    half = np.sqrt(rate * (1 - rate) * spread + spread**2 / 4) / (1 + spread)
+    return np.clip(middle - half, 0, rate), np.clip(middle + half, rate, 1)

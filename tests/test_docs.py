@@ -11,8 +11,8 @@ from manual import LINES_NOT_RUN, NOT_RUN, PAGES, ROOT, RUN, blocks, prose
 from phoenix_trace_evals import evaluate
 from phoenix_trace_evals.cli import app
 from phoenix_trace_evals.engine.config import KEYS, Config
-from phoenix_trace_evals.engine.docstrings import HEADINGS, paragraphs
 from phoenix_trace_evals.engine.registry import known_rules
+from phoenix_trace_evals.engine.rule import HEADINGS
 from phoenix_trace_evals.features.check.rule_docs import manual
 from phoenix_trace_evals.testing import agent
 
@@ -48,7 +48,7 @@ def anchors(page):
 
 @pytest.mark.parametrize("name", known_rules())
 def test_every_rule_has_its_manual(name):
-    headings = [heading for heading, _ in paragraphs(known_rules()[name])]
+    headings = [heading for heading, _ in known_rules()[name].paragraphs]
     assert headings[0] == ""
     assert tuple(headings[-3:]) == HEADINGS
 

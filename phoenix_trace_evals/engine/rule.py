@@ -25,6 +25,9 @@ from .traces import Traces
 _NAME = re.compile(r"(?!(agent_verdict|finding|finding_review|note)$|judge_)[a-z][a-z0-9_]*")
 _ONE_ITEM = str | tuple | pd.DataFrame
 _CODING_NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES
+HEADINGS = ("Why it matters", "Fix", "Known limits")
+
+_HEADING = re.compile(rf"^({'|'.join(HEADINGS)}): ", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,14 @@ class Rule:
     @property
     def summary(self) -> str:
         return " ".join(self.doc.partition("\n\n")[0].split())
+
+    @property
+    def paragraphs(self) -> list[tuple[str, str]]:
+        """Of its docstring, each with its heading, or an empty one."""
+        intro, *rest = _HEADING.split(self.doc)
+        found = [("", paragraph) for paragraph in intro.split("\n\n") if paragraph.strip()]
+        headed = zip(rest[::2], rest[1::2], strict=True)
+        return [(heading, " ".join(text.split())) for heading, text in (*found, *headed)]
 
     @functools.cached_property
     def defaults(self) -> dict[str, Any]:

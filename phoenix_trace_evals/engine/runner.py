@@ -1,13 +1,15 @@
-"""Run a plan's rules over one batch of whole traces."""
+"""Running a plan's rules over batches of whole traces."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import islice
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
+from ..errors import Caveats
 from ..model.records import Trace
 from ..model.sessions import LastBatch, Recall
 from ..privacy import digest, redact
@@ -22,6 +24,9 @@ from .story import Compressed, Outline
 from .tables import run_totals, text_column
 from .traces import Traces
 from .verdict import UNCHECKED, verdict
+
+# Passes batches through unchanged. A command shows its progress with one.
+Progress: TypeAlias = Callable[[Iterable[pd.DataFrame]], Iterable[pd.DataFrame]]
 
 
 @runtime_checkable
@@ -117,3 +122,42 @@ def _ids(values: list[str]) -> Any:
     """An id may be an email address. Redacted, it still differs from the others."""
     shown = {one: one if (hidden := redact(one)) == one else f"{hidden} #{digest(one)}" for one in set(values)}
     return text_column([shown[one] for one in values])
+
+
+class Tally(Caveats):
+    """One pass of the rules over a source, for work that keeps little of each batch.
+
+    Looping over it, once, evaluates the source. Its totals and caveats are whole when the loop ends.
+    `frames` is another way of reading the source, such as a part of it.
+    """
+
+    def __init__(
+        self, plan: Plan, source: Source, progress: Progress = iter, frames: Iterable[pd.DataFrame] | None = None
+    ) -> None:
+        super().__init__()
+        self.plan = plan
+        self.source = source
+        self._progress = progress
+        self._frames = frames
+        self.traces = 0
+        self.checked: Counter[str] = Counter()  # traces, by rule
+        self.hits: Counter[str] = Counter()
+
+    def frames(self) -> Iterable[pd.DataFrame]:
+        return self._progress(self.source.batches(self.plan.attributes) if self._frames is None else self._frames)
+
+    def __iter__(self) -> Iterator[tuple[Traces, Report]]:
+        for traces, report in each_batch(self.plan, self.frames(), self.source):
+            counts = report.rules.set_index("rule")
+            self.traces += len(traces)
+            self.checked.update(counts.checked.to_dict())
+            self.hits.update(counts.hits.to_dict())
+            self.errors = report.errors | self.errors
+            yield traces, report
+        self.problems, self.notes = list(self.source.problems), list(self.source.notes)
+
+    def finished(self) -> Self:
+        """For a caller that wants only the totals."""
+        for _ in self:
+            pass
+        return self

@@ -2,12 +2,13 @@
 
 import math
 import pickle
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
+
+import pyarrow as pa
 
 from ..model.failures import Failure
 from ..model.records import Trace
@@ -148,10 +149,11 @@ class Compressed(Generic[_Value]):
     """What a report keeps of each trace, and seldom needs. As Python objects it would take six times the memory."""
 
     def __init__(self, value: _Value) -> None:
-        self._bytes = zlib.compress(pickle.dumps(value), 1)
+        whole = pickle.dumps(value)
+        self._size, self._bytes = len(whole), pa.compress(whole, "zstd", asbytes=True)
 
     def value(self) -> _Value:
-        return pickle.loads(zlib.decompress(self._bytes))  # type: ignore[no-any-return]
+        return pickle.loads(pa.decompress(self._bytes, self._size, "zstd"))  # type: ignore[no-any-return]
 
 
 class Outline:

@@ -14,8 +14,7 @@ from ..engine.baseline import BaselineLike
 from ..engine.config import Config, ConfigLike, load_config
 from ..engine.plan import make_plan
 from ..engine.rule import Rule
-from ..engine.runner import run
-from ..engine.tally import Progress, Tally
+from ..engine.runner import Progress, Tally, run
 from ..engine.verdict import VERDICT
 from ..engine.workers.evaluating import ProgressBar, in_pool, no_progress_bar, on_cluster
 from ..errors import ConfigError, crashes

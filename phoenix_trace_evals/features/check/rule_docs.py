@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...engine.config import ConfigLike, load_config, refuse_unknown
-from ...engine.docstrings import paragraphs
 from ...engine.plan import expand
 from ...engine.registry import known_rules
 from ...engine.rule import Rule
@@ -60,15 +59,13 @@ class Manual(Result):
         yield Markdown(_ORIGIN)
         yield Table(["Rule", "Severity", "Family", "Finds"], rows)
         for rule in ordered:
-            texts = [
-                (bold(f"{heading}:") if heading else "", " ", Markdown(text)) for heading, text in paragraphs(rule)
-            ]
+            texts = [(bold(f"{heading}:") if heading else "", " ", Markdown(text)) for heading, text in rule.paragraphs]
             yield Section(rule.name, [*texts, Code(_options(rule), "toml")])
 
 
 def _explained(rule: Rule) -> Iterator[Block]:
     yield bold(rule.name), f" ({rule.severity}, {rule.family})"
-    for heading, text in paragraphs(rule):
+    for heading, text in rule.paragraphs:
         yield from ("", *textwrap.wrap(f"{heading}: {text}" if heading else text, 100))
     if options := _options(rule):
         yield Section("Options, with their defaults:", [Code(options, "toml")])

@@ -9,7 +9,7 @@ from typing import Any
 from ...engine.config import ConfigLike, refuse_unknown
 from ...engine.plan import Plan, make_plan
 from ...engine.rule import Rule
-from ...engine.tally import Progress
+from ...engine.runner import Progress
 from ...errors import ConfigError, SourceError
 from ...names_in_text import first_few, natural_key
 from ...output.text import plural

@@ -14,9 +14,8 @@ import pandas as pd
 
 from ...engine.plan import Plan
 from ...engine.report import Report
-from ...engine.runner import each_batch
+from ...engine.runner import Progress, Tally, each_batch
 from ...engine.runs import Run, Runs
-from ...engine.tally import Progress, Tally
 from ...engine.traces import Traces
 from ...engine.verdict import BLOCK, REVIEW, UNCHECKED
 from ...errors import SourceError

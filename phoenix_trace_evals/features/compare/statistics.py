@@ -8,8 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from ...distributions import log_gamma, normal_tail, t_95
-from ...rates import interval
+from ...distributions import interval, log_gamma, normal_tail, t_95
 
 Numbers = npt.NDArray[np.float64]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from ...distributions import ranking
+from ...distributions import interval, ranking
 from ...engine.config import ConfigLike, load_config
 from ...engine.config_tables import JudgeSettings
 from ...engine.verdict import BLOCK, REVIEW
@@ -17,7 +17,6 @@ from ...errors import ConfigError, JudgeError
 from ...model.tasks import TaskSettings
 from ...output.document import Block, Code, Document, Section, Table
 from ...output.text import number, percent, plural
-from ...rates import interval
 from ...spans.source import Source
 from ..evaluation import Evaluation, read
 from .api import Judged, judge_source, make_judge

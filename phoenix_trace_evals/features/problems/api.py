@@ -14,7 +14,7 @@ from ...engine.config import FILE_NAME, TABLE_NAMES, ConfigLike, Suppression
 from ...engine.plan import make_plan
 from ...engine.report import Report
 from ...engine.rule import Rule
-from ...engine.tally import Progress
+from ...engine.runner import Progress
 from ...errors import ConfigError
 from ...output.document import Document
 from ...server.source import PhoenixSource

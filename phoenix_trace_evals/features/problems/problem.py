@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ...engine.docstrings import paragraphs
 from ...engine.hits import RANKS
 from ...engine.plan import Plan
 from ...engine.report import Finding
@@ -167,7 +166,7 @@ def explain(problems: Sequence[Problem], found: Found) -> None:
 
 
 def fix_of(rule: str, plan: Plan) -> str:
-    return dict(paragraphs(plan.known[rule])).get("Fix", "") if rule in plan.known else ""
+    return dict(plan.known[rule].paragraphs).get("Fix", "") if rule in plan.known else ""
 
 
 def distinct(ids: pd.Series) -> int:

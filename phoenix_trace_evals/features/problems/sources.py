@@ -15,7 +15,7 @@ import pandas as pd
 from ...conventions.spans import COMMON, conventions
 from ...engine.plan import Plan
 from ...engine.report import Finding, Report
-from ...engine.tally import Tally
+from ...engine.runner import Tally
 from ...engine.verdict import PASS, VERDICT
 from ...errors import Caveats
 from ...server.annotations import CLOCK_SKEW, Annotations, stored_row

@@ -12,7 +12,7 @@ from ...engine.config import ConfigLike, refuse_unknown
 from ...engine.plan import Plan, make_plan
 from ...engine.report import Report
 from ...engine.rule import Rule
-from ...engine.tally import Progress, Tally
+from ...engine.runner import Progress, Tally
 from ...engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, VERDICT
 from ...errors import ConfigError, SourceError
 from ...server.connection import Phoenix, Project

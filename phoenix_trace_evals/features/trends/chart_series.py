@@ -15,8 +15,8 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
+from ...distributions import interval
 from ...errors import PhoenixError
-from ...rates import interval
 from ...server.annotations import Annotations
 from ...server.connection import Project
 from ...server.schema import IDENTIFIER

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from openinference.semconv.trace import SpanAttributes
 
+from ...distributions import interval
 from ...engine.traces import Traces
 from ...model.records import Trace
 from ...privacy import distinct_name, kind_of_field, quote, redact_value
-from ...rates import interval
 from ...values import as_text, flatten, structured, without_nulls
 from .counts import Trait, Traits
 

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from ...distributions import interval
 from ...engine.plan import Plan
 from ...engine.verdict import VERDICT
 from ...names_in_text import first_few
@@ -18,7 +19,6 @@ from ...output.document import Block, Chart, Entry, Medium, Point, Text, Tone, b
 from ...output.result import Result
 from ...output.text import csv, percent, plural, where_is
 from ...privacy import quote
-from ...rates import interval
 from .anomalies import MOST_EXPLAINED, Anomaly, Breach, Silence, Spike, explain, find_breaches, find_spikes
 from .counts import ConfigChange, Counts, spelled
 from .traits import Lead

@@ -13,7 +13,7 @@ import tomlkit
 from ...engine.baseline import FILE_NAME, FORMAT, Baseline, Key, Threshold, read_baseline, usual_place
 from ...engine.config import ConfigLike, load_config
 from ...engine.plan import Plan, make_plan
-from ...engine.tally import Progress, Tally
+from ...engine.runner import Progress, Tally
 from ...errors import ConfigError, SourceError, TraceEvalsError, crashes
 from ...model.settings import by_name
 from ...names_in_text import first_few

@@ -14,7 +14,7 @@ from ...engine.config import ConfigLike, convert, refuse_unknown
 from ...engine.hits import Severity
 from ...engine.plan import Plan, expand, make_plan
 from ...engine.report import Finding
-from ...engine.tally import Progress, Tally
+from ...engine.runner import Progress, Tally
 from ...engine.traces import Traces
 from ...errors import ConfigError
 from ...model.records import ToolCall, Trace

@@ -9,17 +9,17 @@ from typing import Any
 
 import pandas as pd
 
+from ...distributions import interval
 from ...engine.config import ConfigLike
 from ...engine.hits import RANKS, Severity
 from ...engine.plan import Plan, make_plan
 from ...engine.report import Finding
 from ...engine.rule import Rule
-from ...engine.tally import Progress, Tally
+from ...engine.runner import Progress, Tally
 from ...output.document import Block, Cell, Code, Document, Entry, Link, Medium, Section, level, titled_table
 from ...output.result import Result
 from ...output.text import number, percent, phoenix_link, plural
 from ...privacy import quote
-from ...rates import interval
 from ...server.annotations import Annotations
 from ...server.review_labels import OPINIONS, RIGHT, UNCLEAR, WRONG, opinions
 from ...server.schema import FINDING_REVIEW, Results

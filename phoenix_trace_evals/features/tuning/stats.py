@@ -10,7 +10,7 @@ import pandas as pd
 from ...engine.config import ConfigLike
 from ...engine.plan import make_plan
 from ...engine.report import Report
-from ...engine.tally import Progress, Tally
+from ...engine.runner import Progress, Tally
 from ...engine.traces import Traces
 from ...output.document import Block, Cell, Document, Link, Medium, Section, Text, titled_table
 from ...output.result import Result
