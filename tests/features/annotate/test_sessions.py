@@ -71,6 +71,16 @@ def test_other_reads_see_the_turns_before_the_window(project):
     assert as_evaluator("duplicate_effect", config={}).evaluate(row)[0].label == "hit"
 
 
+def test_a_sessions_path_waits_for_a_turn_beyond_the_window(project, tmp_path):
+    (tmp_path / "golden.toml").write_text('format = 1\n[[path]]\nscope = "session"\nsteps = ["issue_refund"]\n')
+    _, turns = chat([SYSTEM, *small_talk(1), *small_talk(2)], hours=5, apart=timedelta(hours=3))
+    project.put(*turns)
+    options = {"select": ["golden_drift"], "config": {"golden": str(tmp_path / "golden.toml")}}
+    early = evaluate(read(project=project.name, until="4h"), **options)
+    assert (len(early.traces), len(early.findings)) == (1, 0)
+    assert evaluate(read(project=project.name), **options).findings.trace_id.tolist() == [trace_id(turns[1])]
+
+
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_late_turn_revises_the_later_ones_even_outside_the_window(project, proxy, killed):
     session, (first, *later) = chat(hours=9, apart=timedelta(hours=4))
