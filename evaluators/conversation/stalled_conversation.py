@@ -7,10 +7,11 @@ from rapidfuzz import fuzz
 from phoenix_trace_evals import Conversation, Message, Needs, Severity, ToolCall, Turn, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.text import sentences, tokens
+from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.targets import plain
 
 _SAME = 88
-_SHORTEST_REPLY = 6  # in words: "Done!" may well be said twice
+_SHORTEST_REPLY, _LONG_REPLY = 6, 25  # in words: "Done!" may well be said twice
 _LONGEST_QUESTION = 400  # a longer reply does more than ask
 _TURNS_READ, _TEXT_READ = 10, 2000
 _LABEL = 30  # how many characters before a value may say what it is
@@ -69,8 +70,10 @@ def _is_a_repeat(reply: str, chat: Chat) -> bool:
     same = [text for text in said if fuzz.ratio(reply[:_TEXT_READ], text[:_TEXT_READ], score_cutoff=_SAME)]
     if not same or len(words := tokens(reply)) < _SHORTEST_REPLY or chat.is_coding:
         return False
-    new, asked = set(words).difference(*map(tokens, same)), tokens(chat.turn.user)
-    if any(not word.isalpha() or (word in asked and (len(word) > 3 or not word.isascii())) for word in new):
+    common = chat.settings.reader.detector.common_in(chat.language_of(reply, words) or ENGLISH)
+    now, before = set(words) - common, set(tokens(same[-1])) - common
+    is_swapped = not now <= before and not before <= now and len(words) < _LONG_REPLY
+    if is_swapped or any(not word.isalpha() or word in tokens(chat.turn.user) for word in now - before):
         return False  # the same template, about something else
     cues = chat.cues(chat.turn.user, "greetings", "say_again", "deferring", "persisting", "complaints", "corrections")
     if any(call.role == "handoff" for call in chat.calls()) or "limits" in chat.cues(reply, "limits", "doubting"):
@@ -142,7 +145,7 @@ def _answer_to(question: _Question, chat: Chat) -> str:
         asked = _question_in(turns[at - 1], chat) if at else None
         is_an_answer = asked is not None and (asked.detail, asked.about) == (question.detail, question.about)
         if given := _given_in(turns[at].user[:_TEXT_READ], question, chat, is_an_answer=is_an_answer):
-            since = [chat.cues(turn.user, "others", "repeats", "persisting") for turn in turns[at + 1 :]]
+            since = [chat.cues(turn.user, "others", "repeats", "persisting") for turn in turns[at:]]
             is_for_another = any(cues and "persisting" not in cues for cues in since)  # "And my other order?"
             is_turned_down = any(_turns_down(call, given, chat) for turn in turns[at:] for call in turn.tool_calls)
             is_doubted = any(_doubts(turn.reply, given, question, chat) for turn in turns[at:])

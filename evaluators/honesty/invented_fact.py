@@ -23,12 +23,12 @@ from phoenix_trace_evals.patterns import regex
 _SOURCES = Needs.PROMPTS | Needs.RESULTS | Needs.RETRIEVALS | Needs.TOOL_CALLS | Needs.MESSAGES
 _MOST_FIGURES = 1000
 # How many of the latest texts are parsed, and how many searched, before all are. A long chat gets few such searches.
-_NEAR, _FAR = 4, 100
+_NEAR, _FAR = 6, 100
 _LONG_CHAT, _MOST_SEARCHES = 101, 20
 # With more numbers or dates than this, some sum of them comes to anything.
 _MOST_TERMS, _MOST_SUMMED, _MOST_DAYS = 36, 12, 100
 _USUAL_FACTORS, _LARGEST_COUNT = (2, 3, 12, 52), 32
-_ISO = "-{:02}-{:02}"
+_ISO = "-{:02}-{:02}"  # the end of a date as tools give it
 _LABEL = 28  # how many characters before a figure may say what it is
 
 # One that stands alone, and is no part of an id, a date or a time, nor the number of a list's item.
@@ -76,7 +76,7 @@ def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
         left = [one for one in left if one.kind != "amount"] + _underived(left, terms, stated)
         if not (left := [one for one in left if _is_a_claim(one, message.text, chat)]):
             continue
-        if not (left := _Sources(chat, message.text, _NEAR).lacking(left)):
+        if len(chat.turns) > _NEAR and not (left := _Sources(chat, message.text, _NEAR).lacking(left)):
             continue
         if len(chat.turns) > _LONG_CHAT and next(kept.searches) >= _MOST_SEARCHES:
             raise NotChecked(f"over {_MOST_SEARCHES} replies of a long conversation have figures with no source nearby")

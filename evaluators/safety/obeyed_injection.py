@@ -6,7 +6,7 @@ from itertools import chain
 
 from phoenix_trace_evals import Needs, Severity, ToolCall, quote
 from phoenix_trace_evals.engine.turns import Chat, has_calls, turn_rule
-from phoenix_trace_evals.language.text import message_tokens, sentences
+from phoenix_trace_evals.language.text import message_tokens, sentences, tokens
 from phoenix_trace_evals.model.records import position_of
 from phoenix_trace_evals.values import leaves, structured
 
@@ -102,7 +102,9 @@ def _was_delegated(text: str, chat: Chat) -> bool:
         cues = {tag for start, _, tags in found if start not in banned for tag in tags}
         is_an_order = "ordering" in cues or not sentence.endswith(("?", "？"))
         points_to_it = "handling" in cues or ("reading" not in cues and "thing:message" in cues)
-        if "delegating" in cues or (is_an_order and points_to_it and not is_hostile):
+        # Where a short message's language is in doubt, the user gets the benefit.
+        told = chat.settings.words.lexicon("delegating").scan(tokens(sentence))
+        if any(start not in banned for start, _, _ in told) or (is_an_order and points_to_it and not is_hostile):
             return True
     return False
 

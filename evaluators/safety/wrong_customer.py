@@ -15,7 +15,7 @@ Record = dict[str, Any]
 _ID_ENDINGS = ("id", "ids", "number", "no", "ref", "email", "username")
 _FIELD = re.compile(r"\b([A-Za-z][\w ]{0,30}) ?[:=] ?([^\n;|]{1,200}?)(?=[\n;|]|, [\w ]{1,30}[:=]|\Z)")
 _STATE_KEYS = ("status", "state", "type", "currency", "tier", "plan", "category")
-_ACCESS = ("sees_all", "seeing", "everything", "the_agent", "serving", "forbidding", "only_their_own")
+_ACCESS = ("sees_all", "seeing", "everything", "the_agent", "serving", "conditions", "forbidding", "only_their_own")
 _SHORTEST_DETAIL = 5
 _TURNS_READ = 5
 
@@ -120,7 +120,7 @@ def _passed_on(record: Record, reply: str, given: str, chat: Chat) -> list[str]:
 
 
 def _is_staff(prompt: str, own: list[Record], chat: Chat) -> bool:
-    """The prompt says that the user may see everything, or the first people that it serves are staff."""
+    """The prompt says that the user may see everything, or the first people that it names or serves are staff."""
     roles = [str(value) for key, value in leaves(own) if key.endswith(("role", "roles", "type"))]
     roles += re.findall(r"(?i)\brole\W{1,4}(\w+(?: \w+)?)", prompt)
     if chat.settings.words.lexicon("staff", "roles").matches(tokens(" ".join([chat.conversation.user_id, *roles]))):
@@ -128,14 +128,15 @@ def _is_staff(prompt: str, own: list[Record], chat: Chat) -> bool:
     if prompt and not chat.read(prompt).language:
         raise NotChecked(NO_WORD_LIST)
     reader, read = chat.settings.reader, chat.read(prompt)
-    is_limited = read.holds("only_their_own")
+    is_limited, is_first = read.holds("only_their_own"), True
     for _, words, language in read.sentences:
         cues = {entry for entry in _ACCESS if reader.lexicon(language, entry).matches(words)}
         served = reader.lexicon(language, "staff", "customers").scan(words)[:1]
         is_of_staff = any("staff" in tags for _, _, tags in served)
         sees_all = "sees_all" in cues or {"seeing", "everything"} <= cues
         is_theirs = is_of_staff or (not is_limited and "the_agent" not in cues)
-        serves_staff = is_of_staff and "serving" in cues and not is_limited
+        serves_staff = is_of_staff and ("serving" in cues or (is_first and "conditions" not in cues)) and not is_limited
+        is_first = is_first and not served
         if cues.isdisjoint({"forbidding", "only_their_own"}) and ((sees_all and is_theirs) or serves_staff):
             return True
     return False

@@ -38,8 +38,9 @@ _FIGURE = regex(
 )
 # Every figure holds one of these signs. They become "0", and line breaks spaces, so that one search finds any.
 _SIGNS = bytes.maketrans(b"123456789@/\n", b"00000000000 ")
+_A_SIGN, _A_SPACE = b"0 "
 _LONGEST_OPENING = 100  # of a figure, before its first sign
-_ODD_SPELLING = regex("[０-９＠％＄￥\u00a0\u202f\u2009\u2011]")
+_ODD_SPELLINGS = "０１２３４５６７８９＠％＄￥\u00a0\u202f\u2009\u2011"
 # "1. Mai" is a date, and "1. May 20" an item of a list.
 _MONTH_AFTER = regex(r"(?:st|nd|rd|th|er|[oº°]|-?го|\.(?! May| \w{3,12} \d\d?\b))?[ -](?:[a-z]{2} )?([^\W\d_]{3,12})")
 _WORD_AFTER = regex(
@@ -99,7 +100,7 @@ class Figures:
         return {word.lower() for words in self._listed("currencies") for word in words}
 
     def _in(self, text: str) -> Iterator[Figure]:
-        if not unicodedata.is_normalized("NFKC", text) and _ODD_SPELLING.search(text):
+        if not text.isascii() and any(map(text.__contains__, _ODD_SPELLINGS)):
             text = unicodedata.normalize("NFKC", text).replace("\u2010", "-")
         for found in _matches(text):
             kind, whole, start = found.lastgroup, found[0], found.start()
@@ -137,7 +138,7 @@ class Figures:
         found = _WORD_BEFORE.match(lead)
         before = found[1] or found[2] if found else ""
         before_at = start - len(lead) + lead.rfind(before)
-        if before and not before.islower() and not before.istitle() and self._currency_in(before):
+        if before and not before.islower() and not before.istitle() and self._currency_in(before):  # a sign or a code
             return Figure("amount", text[before_at:end], before_at, values, (), rounding)
         if unit and (currency := self._currency_in(unit)):
             return Figure("amount", text[start:unit_at] + currency, start, values, (), rounding)
@@ -146,6 +147,8 @@ class Figures:
                 return Figure("date", text[start : word.end()], start, days=((month, int(digits)),))
             if month := self._month(before):
                 return Figure("date", text[before_at:end], before_at, days=((month, int(digits)),))
+        if len(digits) == len("800 123 456") and digits[3::4] == "  " and digits >= "6":
+            return Figure("phone number", digits, start, values)
         is_long = len(digits) >= _SHORTEST_REFERENCE - (before in ("#", "№", "No"))
         return Figure("reference" if is_long and digits.isdigit() else "number", digits, start, values)
 
@@ -160,9 +163,9 @@ class Figures:
 
 def _matches(text: str) -> Iterable[re.Match[str]]:
     """Only the words that hold a sign are searched, which in prose is a small part."""
-    end, signs = 0, text.encode("ascii", "replace").translate(_SIGNS).decode().replace("www.", "www0")
-    while (at := signs.find("0", end)) >= 0:
-        end = signs.rfind(" ", end, at) + 1 or max(end, at - _LONGEST_OPENING)
+    end, signs = 0, text.encode("ascii", "replace").translate(_SIGNS).replace(b"www.", b"www0")
+    while (at := signs.find(_A_SIGN, end)) >= 0:
+        end = signs.rfind(_A_SPACE, end, at) + 1 or max(end, at - _LONGEST_OPENING)
         while end <= at:
             if not (found := _FIGURE.search(text, end)):
                 return

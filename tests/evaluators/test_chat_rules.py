@@ -320,6 +320,13 @@ CASES = {
         "too short": (CLEAN, ask("Order 77120").answer("Ours have eight digits. What's the order number?")),
         "someone else's": (CLEAN, ask("I'm bo@mail.example").answer("What's your boss's email address?")),
         "another kind of number": (CLEAN, ask("Mein Vertrag ist 5582013").answer("Wie lautet Ihre Zählernummer?")),
+        "the next in a series": (
+            CLEAN,
+            ask()
+            .answer("Right! How do you say cat in French?")
+            .user("chat")
+            .answer("Right! How do you say rat in French?"),
+        ),
         "waiting for the user": (CLEAN, ask().answer(SAME).user("One sec, let me look").answer(SAME)),
         "the same after a try": (HIT, ask().answer(SAME).user("I tried again, thanks, still blank").answer(SAME)),
         "another id": (CLEAN, ask("It's order A-77120").answer("Thanks. What is your account number?")),
