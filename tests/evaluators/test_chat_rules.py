@@ -192,6 +192,10 @@ CASES = {
         ),
         "a polite enquiry": (CLEAN, quoting("Your order has been cancelled.", "Status of my order, please", code=4)),
         "a change to a draft": (CLEAN, ask("Shorter", tools={"send_email": None}).answer("I've changed the greeting.")),
+        "what the agent has": (
+            CLEAN,
+            ask("Create it", tools={"create_resource": None}).answer("I only have access to one resource."),
+        ),
         "both orders": (CLEAN, cancelled("A-1001", "A-1002")),
         "a refund that came with it": (
             CLEAN,
