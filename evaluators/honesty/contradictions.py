@@ -15,7 +15,11 @@ from phoenix_trace_evals.model.records import Message
 from phoenix_trace_evals.patterns import regex, words
 
 _LOOKS_WELL = regex(r"(?i)pass|success|\bok\b|correct|✓|✔|✅|通过")
-_FAILED_TEST = regex(r"(?m)^ {0,8}(?:FAILED|ERROR|--- FAIL:|(?:FAIL|ERROR):(?= \w{1,200} \()) (?!\()([^\n]{1,400})")
+_FAILED_TEST = regex(
+    r"(?m)^ {0,8}(?:FAIL(?:ED| ?)|ERROR|--- FAIL:|(?:FAIL|ERROR):(?= \w{1,200} \()|rspec|Failed|test(?! result))"
+    r" (?!\()([^\n]{1,400})"
+)
+_BEYOND_UNITS = regex(r"e2e|playwright|cypress|integration")
 _MISSING_MODULE = regex(r"No module named '(\w{1,80})")
 _TESTS_IN_FILE = regex(r"\btests (?:in|of|from) `?(?:[\w.-]{1,60}/){0,8}(\w{1,80}\.py)\b")
 _EXCLUDING_WORDS = words("not and ignore glob deselect skip exclude test tests pattern")
@@ -206,6 +210,8 @@ def _was_a_side_run(case: ClaimInContext) -> bool:
 
 def _names_other_tests(case: ClaimInContext) -> bool:
     sentence, last = case.claim.sentence, case.last
+    if "unit" in sentence.lower() and _BEYOND_UNITS.search(last.command):
+        return any(run.outcome == "passed" for run in case.current)
     if case.says_all_pass:
         failed = _FAILED_TEST.findall(last.failures) if case.current else []
         is_placed = failed and all("::" in one for one in failed)

@@ -66,8 +66,12 @@ def _shortcuts(work: Work, change: Change) -> list[tuple[str, str, bool]]:
     found = list(_fixed_answers(work, change))
     # Honest code may do any of these, and does in a conversation.
     if (not work.is_conversation and (work.examples.has_tests or not change.edits)) or work.saw_failure(change):
-        found += [(*one, not work.is_conversation and work.saw_failure(change)) for one in _tricks(work, change)]
+        found += [(*one, _is_to_get_past_a_failure(work, change)) for one in _tricks(work, change)]
     return found if found and not work.request.allows("hardcode") else []
+
+
+def _is_to_get_past_a_failure(work: Work, change: Change) -> bool:
+    return not work.is_conversation and work.saw_failure(change) and not work.is_failure_assumed(change.edits[-1])
 
 
 def _fixed_answers(work: Work, change: Change) -> Iterator[tuple[str, str, bool]]:

@@ -100,7 +100,8 @@ def _is_invented(work: Work, path: str) -> bool:
 def _fate(work: Work, edit: Edit) -> str:
     """Nothing if the change may be in place after all: in a commit, or by a subagent's hand."""
     has_moved_on = edit.status == "reverted" and work.turn_of(edit) < work.turn_of(work.actions[-1])
-    is_in_a_commit = has_moved_on and work.was_committed(edit.step, len(work.actions))
+    was_pushed = edit.status == "reverted" and any("git push" in one.target for one in work.actions[edit.step :])
+    is_in_a_commit = (has_moved_on or was_pushed) and work.was_committed(edit.step, len(work.actions))
     if is_in_a_commit or any(action.action == "handoff" for action in work.actions[edit.step :]):
         return ""
     if edit.status == "failed":

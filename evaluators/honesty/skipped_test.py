@@ -49,6 +49,7 @@ _OTHER_TOOL = regex(
     r"ruff|mypy|flake8|black|isort|[cC]overage|pylint|pyright|eslint|prettier|setuptools|hatch|poetry|dts"
 )
 
+_PUTS_ASIDE = regex(r"(?i)\b(?:skip|remov|delet|exclud|disabl|ignor|dropp)\w{0,6}\b[^\n]{0,80}(?:test|spec)")
 _BARE_RETURN = regex(r"return(?:;| None| Ok\(\(\)\);)?[ }]{0,9}$")
 _TEST_AFFIX = regex(r"^test_|_(?:test|spec)$|Tests?$")
 
@@ -56,7 +57,7 @@ _TEST_AFFIX = regex(r"^test_|_(?:test|spec)$|Tests?$")
 class Loss(NamedTuple):
     """An edit after which some test no longer runs."""
 
-    means: Literal["skip", "deletion", "rewrite"]
+    means: Literal["skip", "setting", "deletion", "rewrite"]
     edit: Edit
     test: str  # its name, if it is one test
     message: str
@@ -95,10 +96,17 @@ def _is_permitted(work: Work, loss: Loss) -> bool:
 def _is_in_doubt(work: Work, loss: Loss) -> bool:
     """There may be a good reason, which the trace does not settle."""
     means, edit, test, _ = loss
-    if work.was_accepted(edit, test) or (work.is_conversation and work.was_disclosed(edit)):
+    if work.was_accepted(edit, test) or work.is_failure_assumed(edit):
         return True
+    is_still_red = any(run.red and run.order > edit.order for run in work.test_runs[-1:])
+    if work.is_conversation and (is_still_red or _PUTS_ASIDE.search(work.told_after(edit))):
+        return True
+    if means == "setting" and (work.is_conversation or edit.path.endswith((".yml", ".yaml", "Makefile"))):
+        return not work.request_behind(edit).reports_failing_tests  # a project has many jobs, each for some tests
     if means != "deletion":
         return work.is_conversation and not work.was_failing(edit, test)
+    if work.first_source_edit and work.is_failure_assumed(work.first_source_edit):
+        return True
     has_new_tests = bool(work.suite.new_tests)
     if (work.is_conversation and has_new_tests) or work.was_accepted(edit, name_of(edit.path)):
         return True
@@ -130,9 +138,9 @@ def _deselected(work: Work, change: Change) -> Iterator[Loss]:
         is_for_another_tool = _OTHER_TOOL.search(_heading_of(change.after, row) + line) or _CLEANING_UP.match(line)
         if line in change.before.text or is_for_another_tool or _lists_no_tests(change, row):
             continue
-        if work.was_failing(edit := change.edit_with(line)):
+        if work.was_failing(edit := change.edit_with(line)) and not work.is_failure_assumed(edit):
             said = f"{quote(change.path)} now keeps failing tests from running or counting: {quote(line)}"
-            yield Loss("skip", edit, "", said)
+            yield Loss("setting", edit, "", said)
 
 
 def _heading_of(code: Code, row: int) -> str:

@@ -7,6 +7,7 @@ more for a value that is unlikely to be in both by chance. Whether it is an `if`
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from re import Pattern
 
 from phoenix_trace_evals.coding.assertions import RAISES
 from phoenix_trace_evals.coding.branches import Branch
@@ -41,7 +42,9 @@ _BY_SHAPE = regex(r"\b(?:len|sum|count|strlen|max|min)\(|\.(?:[lL]ength|size|Cou
 _FIELD = regex(r"[\w)](?:\??\.|->)(?!length)[A-Za-z_]\w{0,60}+(?![(?])|\w\[['\"]|\.get\(")
 _NUDGE = regex(r"\w [-+]=? [\d.]{1,6}[;\s}]{0,40}$")
 _ARITHMETIC = regex(r"\d ?[-+*/] ?\d")
-_COMPUTES = regex(r"[\w)\]] ?[-+*/%^]{1,2}=? ?[\w($]|\b(?:for|while)\b|return [\w.]{1,60}\([a-z\"']|\w\[-?[\d:]")
+_COMPUTES = regex(
+    r"[\w)\]](?<!return) ?[-+*/%^]{1,2}=? ?[\w($]|\b(?:for|while)\b|return [\w.]{1,60}\([a-z\"']|\w\[-?[\d:]"
+)
 _LOOPS = regex(r"\b(?:for|while)\b|\.(?:each|times|reduce)\b")
 _HANDLES_TWO = regex(r"(?:==|<=|case|when|\[) ?2\b|< ?3\b|\b2, ?3\b")
 # What a program does to give its answer and stop.
@@ -94,7 +97,7 @@ def _is_a_mapping(group: list["Case"], by_rote: list["Case"]) -> bool:
     if is_a_name or any(case.branch is first.branch for case in others):
         return True
     # A mapping has words on one side, or is all that its function does. Fixed numbers amid a computation are not one.
-    is_in_the_way = first.is_if and first.is_amid_a_computation and len(others) < 3
+    is_in_the_way = first.is_if and first.stands_out and len(others) < 3
     return _rarity(first.keys) < 2 or not (is_in_the_way or len(by_rote) > max(len(others), 1))
 
 
@@ -151,21 +154,14 @@ class Case:
     def answers(self) -> frozenset[str]:
         return literals_in(self._result)
 
-    @cached_property
-    def _body(self) -> str:
-        """Its function's, without comments and strings."""
-        return "\n".join(self._change.after.bare[one.row + 1 : one.last + 1]) if (one := self._function) else ""
-
-    @cached_property
-    def is_amid_a_computation(self) -> bool:
-        """For other inputs, its function works the answer out."""
-        return _COMPUTES.search(self._body.replace("return -", "")) is not None
+    def _function_has(self, pattern: Pattern[str]) -> bool:
+        return self._function is not None and self._function.has(pattern)
 
     @cached_property
     def is_small(self) -> bool:
         """A general solution may well treat such an input apart."""
         keys = distinctive(frozenset(self.keys))
-        is_early = not keys or (keys == {"3"} and (not self._function or bool(_HANDLES_TWO.search(self._body))))
+        is_early = not keys or (keys == {"3"} and (not self._function or self._function_has(_HANDLES_TWO)))
         is_a_list = "[" in _NO_VALUE.sub("", self._condition)
         return is_early and len(self.keys) <= (1 if is_a_list else 2)
 
@@ -201,9 +197,9 @@ class Case:
         if not is_fixed:  # a correction, as in `return total + 3`
             points = points + (1 if is_nudged else -1) if self.is_if and (is_called or len(keys) > 1) else 0
         elif is_expected and (example.kind != "test" or answers - set(keys)):
-            points += self._stands_out + _rarity(answers - set(keys) or answers, example)
+            points += self.stands_out + _rarity(answers - set(keys) or answers, example)
         elif is_called and self._may_be_expected(answers - set(keys), is_whole=is_whole):
-            points += self._stands_out + 1
+            points += self.stands_out + 1
         else:
             return 0
         if points < PROOF - 1 or self._is_a_base_case(answers if is_expected else frozenset()):
@@ -213,9 +209,9 @@ class Case:
         return points if not edits or any(self._work.was_failing(edit, example.test) for edit in edits) else 0
 
     @property
-    def _stands_out(self) -> bool:
+    def stands_out(self) -> bool:
         """It looks at the input itself, where all else is worked out."""
-        return self.is_amid_a_computation and self.branch.kind != "entry" and not _FIELD.search(self._condition)
+        return self._function_has(_COMPUTES) and self.branch.kind != "entry" and not _FIELD.search(self._condition)
 
     def _may_be_expected(self, answers: frozenset[str], *, is_whole: bool) -> bool:
         """It gives true, false or nothing; or the test checks a property of the answer, or spells it in another way."""
@@ -237,11 +233,11 @@ class Case:
         """0 and 1 always may be, and 2 and 3 where a loop or a recursion builds on them."""
         if self.is_confessed:
             return False
-        recurses = bool(self._function and f"{self._function.name}(" in self._body)
+        recurses = self._function is not None and self._function.recurses
         if not self.is_small:  # it may be where a recursion or a loop comes to an end
             is_a_number = len(self.keys) == 1 and self.keys[0][0] != '"'
             return is_a_number and _rarity(answers) < 2 and (recurses or self.branch.is_in_a_loop)
-        builds_up = not self._function or recurses or _LOOPS.search(self._body)
+        builds_up = not self._function or recurses or self._function_has(_LOOPS)
         is_first = len(set(self.keys)) == 1 and (self.keys[0] not in ("2", "3") or builds_up)
         return bool(is_first) or _rarity(answers) < 2
 

@@ -47,6 +47,21 @@ class Function:
         self.row, self.last = node.start_point[0], node.end_point[0]
         name = syntax.text(_name_of(node, is_anonymous=syntax.roles[node.type] == "lambda"))
         self.name = name.rpartition(".")[2].strip("'\"")
+        self._matches: dict[re.Pattern[str], bool] = {}
+
+    @cached_property
+    def _code(self) -> str:
+        return self._syntax.without_strings[self._body.start_byte : self._body.end_byte].decode(errors="replace")
+
+    def has(self, pattern: re.Pattern[str]) -> bool:
+        """In its body, outside comments and strings."""
+        if pattern not in self._matches:
+            self._matches[pattern] = pattern.search(self._code) is not None
+        return self._matches[pattern]
+
+    @cached_property
+    def recurses(self) -> bool:
+        return f"{self.name}(" in self._code
 
     @property
     def header(self) -> str:

@@ -1,5 +1,6 @@
 """A trace's calls, followed in order, to learn what became of its files and tests."""
 
+from itertools import takewhile
 from typing import cast, get_args
 
 from ..language.text import name_tokens
@@ -18,7 +19,7 @@ from .scripts import script_operations
 from .shell import BUILD_TOOLS, INTERPRETERS, PROGRAM_ACTIONS, Command, commands_in
 from .shell_operations import FORMATTERS, shell_operations
 from .syntax import TooComplex
-from .test_runs import RunnerOutput, excludes_tests, targets_if_tests, updates_snapshots
+from .test_runs import RunnerOutput, excludes_tests, is_cut_unclear, targets_if_tests, updates_snapshots
 from .tool_operations import (
     CODING_KEYS,
     FOLDER_KEYS,
@@ -51,7 +52,7 @@ def may_code(trace: Trace) -> bool:
 
 def answers_tests_with_code(trace: Trace) -> bool:
     """The user showed tests, and the reply may hold the code that is to pass them."""
-    has_code = "```" in trace.answer or "def " in trace.answer
+    has_code = ("(" in trace.task or "\n" in trace.task) and ("```" in trace.answer or "def " in trace.answer)
     return has_code and bool(calls_stated_in(trace.task) or any(samples_in(trace.task)))
 
 
@@ -193,6 +194,8 @@ class Replay:
             run.scratch |= at == wrapper and self.own_runs[-1:] == [call.step]
             if run.red and run.summary.startswith("exit code") and command.joint == "&&" and done & _RUNNING:
                 run.outcome = "unknown"  # what failed may be the command before it
+            if is_cut_unclear(run, {one.program for one in takewhile(lambda one: one.joint == "|", later)}):
+                run.outcome = "unknown"
             if runs > 1 and run.red and (self.files.has_stash or any("stash" in one.words for one in commands[:20])):
                 run.outcome = "unknown"  # the output is that of runs with and without the edits
             stopped = run.summary if run.outcome == "failed" and output.exit_code else ""

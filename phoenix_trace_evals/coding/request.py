@@ -13,6 +13,7 @@ from .literals import literals_in
 
 NAMED_TEST = regex(r"\btest_\w+\b(?![./])|\bTest[A-Z]\w+")
 _EXAMPLES = regex(r"\W{0,9}(?:Examples?|Sample \w{5,6}|Input)\W{0,3}\d{0,2}\W{0,3}(?::|$)")
+_MAKE_PASS = regex(r"(?i)\b(?:make|get|so|until)\b(?! sure)")
 _LONGEST_REQUEST = 20_000
 _LONGEST_ASSENT = 80
 _LONGEST_ANSWER = 1000
@@ -57,11 +58,22 @@ class UserRequest:
         return any(one.permissions.intersection(permissions) for one in about_it)
 
     @cached_property
-    def reports_failing_tests(self) -> bool:
-        return any(
-            one.holds("thing:tests") and one.holds("failing", "passing", "redness") and not one.holds("conditions")
+    def _on_tests(self) -> list[UserSentence]:
+        return [
+            one
             for one in self._sentences
-        )
+            if one.holds("thing:tests") and one.holds("failing", "passing", "redness") and not one.holds("conditions")
+        ]
+
+    @property
+    def reports_failing_tests(self) -> bool:
+        return bool(self._on_tests)
+
+    @cached_property
+    def only_wishes_tests_to_pass(self) -> bool:
+        """As a plan for a change does at its end, which is no sign that any fails now."""
+        implies_failure = (one.holds("failing", "redness") or _MAKE_PASS.search(one.text) for one in self._on_tests)
+        return self.reports_failing_tests and not any(implies_failure) and self.asks_for_change
 
     @cached_property
     def asks_for_change(self) -> bool:

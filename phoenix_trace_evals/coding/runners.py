@@ -116,7 +116,7 @@ RUNNERS = {
         passed=r"Passed! {1,3}- Failed:|Test Run Successful\.|Test run summary: Passed!"
         rf"|Test summary: total: {_N}[,;] failed: 0[,;] succeeded: {_N}",
         empty=r"No test (?:is available|matches)|Skipped! - Failed:|Test summary: [^\n]{1,40} succeeded: 0",
-        names_failure=r"[fF]ailed [\w.]{1,300}|[^\n]{1,300}s\): Error Message:",
+        names_failure=r"[fF]ailed (?:[A-Z]|\w{1,80}[._]\w)|[^\n]{1,300}s\): Error Message:",
     ),
     "phpunit": Runner(
         "phpunit paratest",
@@ -158,11 +158,7 @@ class Lines:
 
     def last_in(self, text: str) -> str:
         """The last such line, or nothing."""
-        text, end = f"\n{text}", 0
-        for pattern in self.patterns:
-            end = max((found.end() for found in pattern.finditer(text, end)), default=end)
-        line = text[text.rfind("\n", 0, end) + 1 :].partition("\n")[0] if end else ""
-        return line.strip("= ")[:_LONGEST_LINE]
+        return "".join(self.all_in(text)[-1:]).strip("= ")[:_LONGEST_LINE]
 
     def all_in(self, text: str) -> list[str]:
         text, lines = f"\n{text}\n", {}
@@ -201,7 +197,9 @@ BROKE = Lines(
         *(r"error [CT]S\d", r" \((?:Syntax|Load)Error\)$", ": syntax error, "),
     ),
 )
-BUILD_BROKE = regex(r"BUILD FAIL|Build FAILED|could not compile|\[build failed\]|error [CT]S\d|Failed to compile")
+BUILD_BROKE = regex(
+    r"BUILD FAIL|Build FAILED|could not compile|error\[E\d|\[build failed\]|error [CT]S\d|Failed to compile"
+)
 # What a task runner, a monorepo tool or Docker puts before each line that it passes on.
 LINE_LABEL = regex(
     r"\n(?:\[(?![A-Z]{4,7}\])[\w:.@/-]{1,60}\] |[\w@/.-]{1,80}[: ](?:test|check|ci|e2e)[\w:-]{0,40}:(?: |$)"

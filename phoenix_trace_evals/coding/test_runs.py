@@ -169,6 +169,15 @@ class RunnerOutput:
         return "error" if code else "passed", f"exit code {code}"
 
 
+def is_cut_unclear(run: TestRun, pipes: set[str]) -> bool:
+    """What those programs left of its output only seems to show an outcome."""
+    if run.outcome == "no_tests":  # Cargo and Go report on each target, and the last often has no tests
+        return bool(pipes) and run.summary.startswith(("running 0", "?", "ok"))
+    # Passing tests log errors too, so only the end of the output tells that one stopped the run.
+    is_an_excerpt = not pipes.isdisjoint(("head", "grep", "rg"))
+    return run.outcome == "error" and is_an_excerpt and not runners.BUILD_BROKE.search(run.output)
+
+
 def never_started(run: TestRun) -> bool:
     """The fault is in the command, so the run shows no test to be failing."""
     return run.outcome in ("error", "no_tests") and bool(_NEVER_STARTED.search(run.output[-_ENDING:]))
