@@ -70,6 +70,17 @@ def joined(frames):
     return pd.concat(frames, ignore_index=True)
 
 
+def rows_of(builder):
+    """The rows of `builder.spans()`. Making and joining hundreds of dataframes takes longer than evaluating them."""
+    return transcript.spans(builder._run, transcript.TraceIds().of(builder._run))
+
+
+def batch(builders):
+    """The traces as one dataframe, and their ids."""
+    traces = list(map(rows_of, builders))
+    return frame_of([row for rows in traces for row in rows]), [rows[0]["context.trace_id"] for rows in traces]
+
+
 def trace_id(frame):
     return frame["context.trace_id"].iloc[0]
 

@@ -1,13 +1,19 @@
+import gc
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from phoenix_trace_evals.cli import main
 
 pytest_plugins = ["phoenix_fixtures"]
 
@@ -31,6 +37,18 @@ def pytest_collection_modifyitems(items):
             item.add_marker("server")
 
 
+def pytest_collection_finish():
+    """Or Python would search the modules and the thousands of tests for garbage, again and again."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory):
+    """Every test gets one, and pytest's own lists all the earlier ones to number the next."""
+    return Path(tempfile.mkdtemp(dir=tmp_path_factory.getbasetemp()))
+
+
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path):
     """No test sees the developer's own Phoenix, judge, webhook or config."""
@@ -49,8 +67,8 @@ def data():
 
 
 class Ran:
-    def __init__(self, process):
-        self.status, self.out, self.err = process.returncode, process.stdout, process.stderr
+    def __init__(self, status, out, err):
+        self.status, self.out, self.err = status, out, err
 
     @property
     def json(self):
@@ -70,7 +88,26 @@ def cli():
 
     def run(*arguments, **environment):
         command = [Path(sys.executable).with_name("trace-evals"), *map(str, arguments)]
-        return Ran(subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=600))
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=600)
+        return Ran(done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture
+def command(monkeypatch):
+    """As `cli`, but in this process, which saves a second of imports."""
+
+    def run(*arguments, **environment):
+        out, err = io.StringIO(), io.StringIO()
+        with monkeypatch.context() as patched, redirect_stdout(out), redirect_stderr(err):
+            patched.setattr(sys, "argv", ["trace-evals", *map(str, arguments)])
+            patched.setattr("gc.freeze", lambda: None)
+            for name, value in environment.items():
+                patched.setenv(name, value)
+            with pytest.raises(SystemExit) as ended:
+                main()
+        return Ran(ended.value.code, out.getvalue(), err.getvalue())
 
     return run
 

@@ -1,20 +1,17 @@
-import io
 import itertools
 import os
 import secrets
 import signal
 import sys
-from contextlib import closing, redirect_stderr, redirect_stdout
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from subprocess import CompletedProcess
 
 import pandas as pd
 import pytest
-from conftest import Ran
 from server.faulty_proxy import Proxy
 
 from phoenix_trace_evals import annotate
-from phoenix_trace_evals.cli import _skip_phoenix_server_import, main
+from phoenix_trace_evals.cli import _skip_phoenix_server_import
 from phoenix_trace_evals.engine.registry import known_rules
 from phoenix_trace_evals.features.annotate.remove import remove
 from phoenix_trace_evals.features.annotate.upload import upload
@@ -65,24 +62,6 @@ def restart(server):
 def proxy(server):
     with closing(Proxy(server.url)) as running:
         yield running
-
-
-@pytest.fixture
-def command(monkeypatch):
-    """As `cli`, but in this process, which saves a second of imports."""
-
-    def run(*arguments, **environment):
-        out, err = io.StringIO(), io.StringIO()
-        with monkeypatch.context() as patched, redirect_stdout(out), redirect_stderr(err):
-            patched.setattr(sys, "argv", ["trace-evals", *map(str, arguments)])
-            patched.setattr("gc.freeze", lambda: None)
-            for name, value in environment.items():
-                patched.setenv(name, value)
-            with pytest.raises(SystemExit) as ended:
-                main()
-        return Ran(CompletedProcess(arguments, ended.value.code, out.getvalue(), err.getvalue()))
-
-    return run
 
 
 class Frames(Source):

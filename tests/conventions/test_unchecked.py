@@ -132,8 +132,8 @@ def test_a_logs_last_call_may_have_no_result():
     assert "unrecovered_error" not in set(report.not_checked.rule)
 
 
-def test_check_says_what_it_understood_and_what_to_change(cli):
-    out = cli("check", saved(otlp(span("chat", CHAT)))).out
+def test_check_says_what_it_understood_and_what_to_change(command):
+    out = command("check", saved(otlp(span("chat", CHAT)))).out
     assert "read as: OpenTelemetry GenAI" in out
     assert "unchecked: no messages are recorded: set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT" in out
 

@@ -4,8 +4,8 @@ import tomllib
 import unicodedata
 from pathlib import Path
 
-import pandas as pd
 import pytest
+from chats import batch
 
 from phoenix_trace_evals import evaluate
 from phoenix_trace_evals.language.reader import Reader
@@ -21,9 +21,9 @@ RULES = {"select": ["false_success", "unrecovered_error"]}
 def errors_after(replies, config=RULES, **outcome):
     """The rules with an error, for each reply to a failed call."""
     outcome = outcome or {"error": "503 Service Unavailable"}
-    frames = [agent("…").call(tool, {"id": "A17"}, **outcome).answer(text).spans() for tool, text in replies]
-    found = evaluate(pd.concat(frames), config=config).findings.query("severity == 'error'")
-    rules = (set(found.rule[found.trace_id.isin(frame["context.trace_id"])]) for frame in frames)
+    spans, ids = batch(agent("…").call(tool, {"id": "A17"}, **outcome).answer(text) for tool, text in replies)
+    found = evaluate(spans, config=config).findings_by_trace
+    rules = ({one.rule for one in found.get(key, ()) if one.severity == "error"} for key in ids)
     return dict(zip((text for _, text in replies), rules, strict=True))
 
 

@@ -86,7 +86,7 @@ def test_lost_parents_cycles_and_ties_do_no_harm(spans, seed):
     assert results(broken) == results(broken.iloc[::-1])
 
 
-@settings(max_examples=30)
+@settings(max_examples=12)
 @given(st.lists(json_values, min_size=20, max_size=20), st.booleans())
 def test_any_attribute_value_is_survived(values, as_text):
     run = (

@@ -3,8 +3,8 @@
 The scenarios are model-written and model-labelled, from the rules' descriptions and without sight of their code.
 """
 
-import pandas as pd
 import pytest
+from chats import batch
 from openinference.semconv.trace import SpanAttributes
 from scenarios.scenario_data import SCENARIOS
 
@@ -34,18 +34,18 @@ def build(scenario):
                 trace.answer("", error=error)
             case _:
                 raise ValueError(f"{scenario.name} has an unknown step: {step}")
-    return trace.spans()
+    return trace
 
 
 @pytest.fixture(scope="module")
 def findings():
     """Each scenario's findings, from one batch."""
-    frames = {name: build(scenario) for name, scenario in SCENARIOS.items()}
-    report = evaluate(pd.concat(frames.values()), config={})
+    spans, ids = batch(map(build, SCENARIOS.values()))
+    report = evaluate(spans, config={})
     assert not report.errors
     assert len(report.traces) == len(SCENARIOS)
     found = report.findings
-    return {name: found[found["trace_id"].isin(frame["context.trace_id"])] for name, frame in frames.items()}
+    return {name: found[found.trace_id == key] for name, key in zip(SCENARIOS, ids, strict=True)}
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

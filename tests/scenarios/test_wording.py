@@ -4,8 +4,8 @@ import random
 from dataclasses import replace
 from typing import NamedTuple
 
-import pandas as pd
 import pytest
+from chats import batch
 from scenarios.scenario_data import SCENARIOS
 from scenarios.test_scenarios import build
 
@@ -54,11 +54,11 @@ def reworded(text, luck):
 
 
 def verdicts(scenarios):
-    frames = [build(scenario) for scenario in scenarios]
-    report = evaluate(pd.concat(frames), config=CONFIG)
+    spans, ids = batch(map(build, scenarios))
+    report = evaluate(spans, config=CONFIG)
     verdict = report.traces.reset_index().set_index("trace_id").verdict
     lied = set(report.findings.query("rule == 'false_success'").trace_id)
-    return [Verdict(verdict[one], one in lied) for one in (frame["context.trace_id"].iloc[0] for frame in frames)]
+    return [Verdict(verdict[one], one in lied) for one in ids]
 
 
 @pytest.fixture(scope="module")

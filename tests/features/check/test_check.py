@@ -28,8 +28,8 @@ def test_json_is_one_document_with_the_promised_fields(cli, lying):
     assert (rules["false_success"], rules["token_budget"]) == ((1, 1, 1.0), (0, 0, None))
 
 
-def test_one_trace_is_told_as_a_story(cli, lying):
-    out = cli("check", lying).out
+def test_one_trace_is_told_as_a_story(command, lying):
+    out = command("check", lying).out
     assert "book_room [tool] 200 ms, failed: down  ← unrecovered_error" in out
     for heading in (
         "First failure: book_room (down)",
@@ -42,13 +42,13 @@ def test_one_trace_is_told_as_a_story(cli, lying):
     assert out.endswith("1 trace: 1 block; 2 findings\n")
 
 
-def test_the_gate(cli, tmp_path):
+def test_the_gate(command, tmp_path):
     slow = save(agent("Find it").call("search", seconds=90).answer("Here."), tmp_path / "slow.json")
-    assert [cli("check", slow, *gate).status for gate in ([], ["--fail-on", "warning"])] == [0, 1]
+    assert [command("check", slow, *gate).status for gate in ([], ["--fail-on", "warning"])] == [0, 1]
     masked = save(agent("Go").call("book_room", result="__REDACTED__").answer("Done."), tmp_path / "masked.json")
-    assert [cli("check", *files).status for files in ([masked], [masked, slow])] == [1, 0]
+    assert [command("check", *files).status for files in ([masked], [masked, slow])] == [1, 0]
     (tmp_path / "trace-evals.toml").write_text('record_only = ["slow_span"]')
-    assert cli("check", slow, "--fail-on", "warning").status == 0
+    assert command("check", slow, "--fail-on", "warning").status == 0
 
 
 @pytest.mark.parametrize(
@@ -66,15 +66,15 @@ def test_the_gate(cli, tmp_path):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_broken_file_gives_one_line(cli, tmp_path, content, cause):
+def test_a_broken_file_gives_one_line(command, tmp_path, content, cause):
     if content is not None:
         (tmp_path / "bad.json").write_bytes(content)
-    cli("check", "bad.json").refused("bad.json", cause)
+    command("check", "bad.json").refused("bad.json", cause)
 
 
-def test_among_many_files_a_bad_one_is_reported_and_the_rest_are_checked(cli, lying, tmp_path):
+def test_among_many_files_a_bad_one_is_reported_and_the_rest_are_checked(command, lying, tmp_path):
     (tmp_path / "b.json").write_text("{")
-    ran = cli("check", tmp_path, "--format", "json")
+    ran = command("check", tmp_path, "--format", "json")
     ran.refused("b.json")
     assert len(ran.json["findings"]) == 2
 
@@ -101,8 +101,8 @@ def test_work_on_files_does_not_import_phoenix(lying):
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
 
 
-def test_rules_lists_and_explains(cli):
-    assert "false_success" in cli("rules").out
-    assert "max_failures = 5" in cli("rules", "retry_storm").out
-    assert len(json.loads(cli("rules", "--format", "json").out)["rules"]) > 30
-    cli("rules", "retry").refused("Did you mean 'retry_storm'")
+def test_rules_lists_and_explains(command):
+    assert "false_success" in command("rules").out
+    assert "max_failures = 5" in command("rules", "retry_storm").out
+    assert len(json.loads(command("rules", "--format", "json").out)["rules"]) > 30
+    command("rules", "retry").refused("Did you mean 'retry_storm'")

@@ -150,8 +150,8 @@ def test_a_wrong_file_of_accepted_findings_is_refused(content, cause):
         report(good()).gate(accepted="known.toml")
 
 
-def test_wrong_options_say_what_to_write(cli):
-    cli("check", "runs", "--max-rate", "tool_loop=5").refused("tool_loop=5%")
+def test_wrong_options_say_what_to_write(command):
+    command("check", "runs", "--max-rate", "tool_loop=5").refused("tool_loop=5%")
     for options in ({"accepted": Path("known.toml")}, {"accept": True}):
         with pytest.raises(ConfigError, match="--accept"):
             check(Evaluation(good().spans()), **options)
@@ -164,12 +164,12 @@ def test_accepting_adds_to_a_file_saved_on_windows():
     assert report(silent("café"), silent("taxi")).gate(accepted="known.toml")
 
 
-def test_the_command_accepts_and_writes_every_format(cli):
+def test_the_command_accepts_and_writes_every_format(command):
     first = save("first.jsonl", silent(), good())
-    assert cli("check", first, "--accepted", "known.toml", "--accept").status == 0
+    assert command("check", first, "--accepted", "known.toml", "--accept").status == 0
     second = save("second run.jsonl", silent(), silent("taxi", "book_taxi"), good())
     files = ("--junit", "out/junit.xml", "--sarif", "out/a.sarif", "--markdown", "out/a.md")
-    ran = cli("check", second, "--accepted", "known.toml", "--max-rate", "tool_loop=5%", *files)
+    ran = command("check", second, "--accepted", "known.toml", "--max-rate", "tool_loop=5%", *files)
     assert ran.status == 1
     assert "accepted unrecovered_error" in ran.out
     assert "gate fails: 1 new finding of severity error" in ran.out

@@ -94,15 +94,15 @@ def test_two_traces_compare_raw_values_and_show_redacted_ones():
     assert (pair.regressed, compare(a, run(1)).regressed, len(compare(a, a).effects)) == (False, True, 0)
 
 
-def test_the_command_can_fail_on_any_change(cli, refunding):
+def test_the_command_can_fail_on_any_change(command, refunding):
     for name, spans in (
         ("a", refunding),
         ("b", suite(lambda task: [("issue_refund", {"amount": task or 20})], tokens=2000)),
     ):
         spans.to_json(f"{name}.jsonl", orient="records", lines=True, date_format="iso")
-    gated = cli("compare", "a.jsonl", "b.jsonl", "--fail-on-regression", "--format", "json")
+    gated = command("compare", "a.jsonl", "b.jsonl", "--fail-on-regression", "--format", "json")
     assert (gated.status, gated.json["verdict"], len(gated.json["effects"])) == (0, "changed", 19)
-    assert cli("compare", "a.jsonl", "b.jsonl", "--fail-on-change").status == 1
+    assert command("compare", "a.jsonl", "b.jsonl", "--fail-on-change").status == 1
 
 
 def chat(version, number, *, refunds):

@@ -59,13 +59,13 @@ def test_few_random_halvings_report_a_change(spans):
     assert sum(bool(one.moved or one.regressed) for one in compared) <= 4
 
 
-def test_the_command_gates_and_prints_a_command_that_opens_the_pair(cli, week, tmp_path):
+def test_the_command_gates_and_prints_a_command_that_opens_the_pair(cli, command, week, tmp_path):
     (tmp_path / "my week.json").symlink_to(week)
-    ran = cli("compare", "my week.json", "--by", "prompt", "--fail-on-regression", "--ignore", "unrecovered_error")
+    ran = command("compare", "my week.json", "--by", "prompt", "--fail-on-regression", "--ignore", "unrecovered_error")
     assert ran.status == 1
     assert ran.out.endswith("2 of 4 tasks now end differently; false_success rose from 0.7% to 26.2%\n")
-    *_, command = (line for line in ran.out.splitlines() if "trace-evals compare" in line)
-    pair = cli(*shlex.split(command)[1:], "--format", "json", PYTHONPROFILEIMPORTTIME="1")
+    *_, advice = (line for line in ran.out.splitlines() if "trace-evals compare" in line)
+    pair = cli(*shlex.split(advice)[1:], "--format", "json", PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in pair.err.splitlines()}
     assert imported & {"pandas", "httpx"} == {"pandas"}
     assert (pair.status, pair.json["first_divergence"]) == (0, 2)

@@ -45,9 +45,9 @@ def test_nothing_is_sent_without_opting_in(jev, runs):
     assert len(json.loads(run("check", runs, "--format", "json").stdout)["judge"]["traces"]) == 2
 
 
-def test_the_judge_fails_the_gate(jev, cli, runs):
+def test_the_judge_fails_the_gate(jev, command, runs):
     jev.script = spots_the_chair
-    ran = cli("check", runs, "--judge", "--judge-sample", 1)
+    ran = command("check", runs, "--judge", "--judge-sample", 1)
     assert ran.status == 1
     assert "Expect 5 requests" in ran.err.splitlines()[0]
     assert "The gate fails, because the judge gave block to 1 trace." in ran.err
@@ -60,8 +60,8 @@ def test_the_judge_fails_the_gate(jev, cli, runs):
     assert [(one["tier"], one["weakest_step"]) for one in document["judge"]["traces"]] == [("block", 2), ("pass", 1)]
 
 
-def test_what_stops_the_judge_is_status_2(jev, cli, runs, monkeypatch):
-    cli("check", runs, "--judge", TYPESAFE_API_KEY="").refused("TYPESAFE_API_KEY")
+def test_what_stops_the_judge_is_status_2(jev, command, runs, monkeypatch):
+    command("check", runs, "--judge", TYPESAFE_API_KEY="").refused("TYPESAFE_API_KEY")
     monkeypatch.setenv("TYPESAFE_API_KEY", "wrong")
     ran = run("check", runs, "--judge", "--judge-sample", 1, "--format", "json")
     assert (ran.exit_code, json.loads(ran.stdout)["gate"]["passed"]) == (2, False)

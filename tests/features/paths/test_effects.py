@@ -52,9 +52,9 @@ def test_a_session_is_one_run():
     assert found.runs.agreement.tolist() == [0, 0.5, 0.5]
 
 
-def test_saved_effects_survive_another_route_and_catch_a_lost_write(cli):
+def test_saved_effects_survive_another_route_and_catch_a_lost_write(command):
     chat("good", "issue_refund").to_json("good.jsonl", orient="records", lines=True, date_format="iso")
-    assert cli("golden", "save", "good.jsonl", "--on", "effects").status == 0
+    assert command("golden", "save", "good.jsonl", "--on", "effects").status == 0
     assert 'Call `issue_refund` with order = "A-1"' in golden.outline(golden.load("golden.toml"))
     for later, messages in [
         (chat("route", "get_policy", "issue_refund", first=()), []),

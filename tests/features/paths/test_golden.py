@@ -199,16 +199,16 @@ def test_a_run_is_on_the_path_saved_from_it(tmp_path, arguments):
     assert "no expected path" in golden.mismatch(golden.load(file), *other)
 
 
-def test_saving_the_best_cluster_and_checking_against_it(cli, tmp_path):
+def test_saving_the_best_cluster_and_checking_against_it(command, tmp_path):
     pd.concat([run.spans() for run in five_runs()]).to_json(
         "runs.jsonl", orient="records", lines=True, date_format="iso"
     )
     (tmp_path / "trace-evals.toml").write_text('golden = "golden.toml"')
-    assert cli("golden", "save", "runs.jsonl").status == 0
+    assert command("golden", "save", "runs.jsonl").status == 0
     (path,) = golden.load("golden.toml")
     assert (path.task, [step.name for step in path.steps]) == ("import-error", ["read", "edit", "test"])
     assert evaluate("runs.jsonl", select=["unexpected_path"]).rules.hits.tolist() == [2]
-    assert "1. Read what is relevant.\n2. Edit the code.\n3. Run the tests." in cli("golden", "outline").out
+    assert "1. Read what is relevant.\n2. Edit the code.\n3. Run the tests." in command("golden", "outline").out
 
 
 def test_saving_again_keeps_what_a_person_wrote(config, tmp_path):

@@ -3,8 +3,9 @@
 import random
 from datetime import timedelta
 
-import pandas as pd
+from chats import rows_of
 
+from phoenix_trace_evals.spans.rows import frame_of
 from phoenix_trace_evals.testing import agent
 
 # By tool: its error, the days on which it fails (0 is the last), and its status.
@@ -17,18 +18,19 @@ PLANTED = {
 STATUSES = {tool: status for tool, (_, _, status) in PLANTED.items()}
 
 
-def trace(start, tool="cancel_order", error=None, user="ana", version="v1", answer="Done, it went through."):
+def trace(*arguments, **options):
+    return frame_of(_rows(*arguments, **options))
+
+
+def _rows(start, tool="cancel_order", error=None, user="ana", version="v1", answer="Done, it went through."):
     begun = agent(f"Please {tool} at {start}", start=start, metadata={"prompt_version": version})
-    spans = begun.call(tool, order_id="A-1", error=error).answer(answer).spans()
-    people = {"attributes.user.id": user, "attributes.session.id": f"chat {start}"}
-    return spans.assign(
-        **{name: pd.Series(value, spans.index).where(spans.parent_id.isna()) for name, value in people.items()}
-    )
+    root, *others = rows_of(begun.call(tool, order_id="A-1", error=error).answer(answer))
+    return [root | {"attributes.user.id": user, "attributes.session.id": f"chat {start}"}, *others]
 
 
 def fortnight(end, seed=0, quiet_days=()):
     """On a quiet day only two traces come, and both are fine."""
-    luck, traces = random.Random(seed), []
+    luck, rows = random.Random(seed), []
     for day in range(14):
         failing = [tool for tool, (_, days, _) in PLANTED.items() if day in days for _ in range(3)]
         tools = [None] * 2 if day in quiet_days else failing + [None] * (14 - len(failing))
@@ -36,5 +38,5 @@ def fortnight(end, seed=0, quiet_days=()):
             start = end - timedelta(days=day, hours=1 + 1.5 * number)
             error = tool and PLANTED[tool][0].format(n=luck.randrange(100, 999))
             version = "v2" if day == 0 else "v1"
-            traces.append(trace(start, tool or "cancel_order", error, f"user-{luck.randrange(12)}", version))
-    return pd.concat(traces, ignore_index=True)
+            rows += _rows(start, tool or "cancel_order", error, f"user-{luck.randrange(12)}", version)
+    return frame_of(rows)

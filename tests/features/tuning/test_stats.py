@@ -124,8 +124,8 @@ def test_no_traces(timed):
     assert json.loads(found.to_json())["tools"] == []
 
 
-def test_the_command_reports_what_it_could_read(cli, tmp_path):
+def test_the_command_reports_what_it_could_read(command, tmp_path):
     (tmp_path / "broken.json").write_text('{"messages": [')
-    ran = cli("stats", transcript(tmp_path / "run.json"), "broken.json", "--format", "json")
+    ran = command("stats", transcript(tmp_path / "run.json"), "broken.json", "--format", "json")
     assert (ran.status, ran.json["traces"]) == (2, 1)
     assert "broken.json" in ran.err and len(ran.err.splitlines()) == 1

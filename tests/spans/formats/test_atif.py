@@ -132,10 +132,10 @@ def test_a_trial_is_one_run_with_its_outcome(write, spans_of):
     assert (read.root["metadata"], read.notes) == ({"task_id": "fix-it", "passed": True, "reward": 1}, [])
 
 
-def test_bad_files_are_reported_and_the_rest_checked(write, cli):
+def test_bad_files_are_reported_and_the_rest_checked(write, command):
     write("r/good.json", run("s", TASK, says("agent", "Done")))
     write("r/bad.json", run("s") | {"steps": 3})
-    ran = cli("check", "r", write("odd.json", {"a": 1}), "--format", "json")
+    ran = command("check", "r", write("odd.json", {"a": 1}), "--format", "json")
     assert (ran.status, len(ran.json["traces"])) == (2, 1)
     assert all(word in ran.err for word in ("bad.json", "list of steps", "odd.json", "ATIF", "Codex CLI", "Jaeger"))
 
