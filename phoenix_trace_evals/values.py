@@ -92,7 +92,7 @@ def has_too_many(text: str) -> bool:
 
 def from_json(text: str, cache_mode: Literal["all", "keys"] = "all") -> Any:
     """JavaScript writes half a surrogate pair for text that was cut inside an emoji. It becomes a question mark."""
-    raw = text.encode(errors="replace")
+    raw = text.encode("utf-8", "replace")
     try:
         return jiter.from_json(raw, cache_mode=cache_mode)
     except ValueError:

@@ -76,16 +76,13 @@ def _is_text(part: Any) -> bool:
 
 
 def _candidates(value: dict[str, Any]) -> list[Wrapper]:
-    known = _known()
-    if known.keys.isdisjoint(value):
-        return []
-    return [wrapper for wrapper in known.wrappers if not value.keys().isdisjoint(wrapper.keys)]
+    return [wrapper for wrapper in _known().wrappers if not value.keys().isdisjoint(wrapper.keys)]
 
 
 def unwrap_arguments(text: str) -> Any:
     """A dict where the instrumentor recorded names. A lone value, or JSON that does not parse, stays text."""
     args = structured(text)
-    for wrapper in _candidates(args) if type(args) is dict else ():
+    for wrapper in _candidates(args) if type(args) is dict and not _known().keys.isdisjoint(args) else ():
         if wrapper.arguments and (inner := wrapper.arguments(args)) is not None:
             return inner
     return args

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ..language.vocabulary import Vocabulary
 from ..spans import names
 from ..spans.fields import Fields
-from ..spans.frame import Mask, Rows, SpanFrame
+from ..spans.frame import Mask, Rows, SpanFrame, listed
 from ..spans.times import NO_TIME
 from ..values import as_text, dig, items_of
 
@@ -41,7 +41,7 @@ class SpanTree:
         start, end = frame.times(names.START), frame.times(names.END)
         distinct = trace_ids.unique().sort()
         trace = pc.index_in(trace_ids, distinct).to_numpy().astype(np.intp)
-        self.trace_ids = _listed(distinct)
+        self.trace_ids = listed(distinct)
         codes = pa.concat_arrays([span_ids, parent_ids]).dictionary_encode().indices.to_numpy().reshape(2, -1)
         own, parents = codes + trace * codes.size
 
@@ -72,7 +72,7 @@ class SpanTree:
         self.kind = self.fields.kinds[self.rows]
         self.start, self.end = start[self.rows], end[self.rows]
         self.name = span_names.take(self.rows)
-        self.span_ids, self.span_names = _listed(span_ids.take(self.rows)), _listed(self.name)
+        self.span_ids, self.span_names = listed(span_ids.take(self.rows)), listed(self.name)
         self.errored: Mask = self.fields.errored[self.rows]
         self.timed: Mask = ~self.has(names.MADE_UP_TIMES) & (self.start != NO_TIME) & (self.end != NO_TIME)
         self.seconds: npt.NDArray[np.float64] = np.where(self.timed, (self.end - self.start) / 1e6, np.nan)
@@ -152,10 +152,6 @@ class SpanTree:
             found[jump[found]] = True
             jump = jump[jump]
         return found[:-1]
-
-
-def _listed(texts: pa.Array) -> list[str]:
-    return texts.to_numpy(zero_copy_only=False).tolist()  # type: ignore[no-any-return]
 
 
 def _sorted(table: pa.Table, keys: list[str]) -> Rows:

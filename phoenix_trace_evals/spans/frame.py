@@ -46,9 +46,7 @@ class _Column:
             taken = cells[rows]
             taken[~self.filled[rows]] = None
             return [encodable(cell) if type(cell) is str and not cell.isascii() else cell for cell in taken.tolist()]
-        taken = cells.take(rows)
-        # For text, the way through NumPy is several times quicker.
-        return taken.to_numpy(False).tolist() if cells.type == _STRING else taken.to_pylist()  # type: ignore[no-any-return]
+        return listed(cells.take(rows))
 
     def at(self, row: int) -> Any:
         if not self.filled[row]:
@@ -268,3 +266,9 @@ def _as_arrow_text(series: pd.Series) -> Any:
         return pa.array(series, _STRING)
     except (pa.ArrowException, UnicodeEncodeError):
         return pa.array(Attribute([_Column(series)], len(series)).texts(np.arange(len(series))), _STRING)
+
+
+def listed(cells: pa.Array) -> list[Any]:
+    """For text, the way through NumPy is several times quicker."""
+    values: list[Any] = cells.to_numpy(zero_copy_only=False).tolist() if cells.type == _STRING else cells.to_pylist()
+    return values

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ...values import as_text
 from ..definitions import Convention, computed
 from ..messages import prompt_in
 from .generic import constant, inner
@@ -13,7 +12,7 @@ _ARGUMENTS, _RESULT = "gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.tool_
 
 def _merged(name: Any) -> str | None:
     """Beside the spans of parallel calls it adds one for all of them, which is no call."""
-    return "CHAIN" if "(merged" in as_text(name) else None
+    return "CHAIN" if type(name) is str and "(merged" in name else None
 
 
 def _recorded(value: Any) -> Any:
