@@ -41,8 +41,8 @@ Progress = Callable[[float, int], None]  # hears the share of the work that is d
 _MOST_READS = 3
 # Each write takes a dozen look-ups and waits, however few its traces.
 _TRACES_A_WRITE, _SPANS_A_WRITE = 1_500, 30_000
-# While one waits for Phoenix's queue or makes its rows, the other keeps Phoenix busy.
-_WRITERS = 2
+# While one waits for Phoenix's queue, or makes or parses rows, the other keeps Phoenix busy.
+_THREADS = 2
 
 
 def no_progress() -> AbstractContextManager[Progress]:
@@ -166,7 +166,7 @@ class Annotator:
     def _evaluate(self, traces: Mapping[str, Census], *, outdated: bool = False) -> None:
         due: dict[str, _Due] = {}
         verdicts = Annotations(self._project).verdicts
-        for some, stored in in_background(lambda some: (some, verdicts(list(some))), oldest_first(traces)):
+        for some, stored in in_background(lambda some: (some, verdicts(list(some))), oldest_first(traces), _THREADS):
             due |= self._survey(some, stored, outdated=outdated)
         if not due:
             return
@@ -177,7 +177,7 @@ class Annotator:
         sized = ((report, len(report.traces), report.traces.spans.sum()) for report in reports)
         groups = (group for group, _ in grouped(sized, _TRACES_A_WRITE, _SPANS_A_WRITE))
         # A dry run's counts depend on the order of its batches.
-        for group in in_background(self._write, groups, 1 if self._settings.dry_run else _WRITERS):
+        for group in in_background(self._write, groups, 1 if self._settings.dry_run else _THREADS):
             self._reports += [self._settled(report, growth) for report in group]
             evaluated = sum(len(report.traces) for report in self._reports)
             self._progress(evaluated / len(self._due), evaluated)
