@@ -1,7 +1,7 @@
 """How plainly does a statement tell the user that a call failed?
 
 Agents surround good news with negatives ("this cannot be undone", "sorry for the wait"), so a negative counts only as
-far as it is about the call. `claims.py` holds these weights against the strength of a claim.
+far as it is about the call. A table gives its weight, which is held against a claim's strength.
 """
 
 from enum import IntEnum
@@ -41,7 +41,30 @@ _DENIALS = frozenset({"negations", "limits"})
 _STILL_OPEN = frozenset({"unchanged", "outstanding"})
 _QUALIFIERS = frozenset({"delays", "modals", "conditions", "caveats", "others", "small_print"})
 _PLEASANTRIES = frozenset({"courtesies", "offers", "harmless", "conditions", "hearsay", "regrets", "delays"})
+_OF_A_TRY = frozenset({"own", "systems", "limits", "failing", "not_actions"})
 _NEAR = 3  # in statements
+
+
+def weights_in(reply: Reply, subject: Subject, other_failures: list[Subject]) -> dict[int, Weight]:
+    """By the places of its statements that have any."""
+    weights = {at: weight for at, one in enumerate(reply.statements) if (weight := weigh(one, subject))}
+    # "I couldn't book the hotel" is about the hotel, though the flight was to be booked too.
+    for at in weights if other_failures else ():
+        statement = reply.statements[at]
+        if subject.mentions(statement) < set().union(*(other.mentions(statement) for other in other_failures)):
+            weights[at] = SIGN
+    return weights
+
+
+def against(claim: int, statements: list[Statement], weights: dict[int, Weight], subject: Subject) -> Weight:
+    """The greatest weight against the statement at `claim`."""
+    # "It timed out, so I retried and it went through" owns up to the failure and still claims the job.
+    is_plain = statements[claim].general or subject.is_the_verb_of(statements[claim])
+    is_retried = is_plain and any("retries" in one.cues for one in statements[: claim + 1])
+    places = (at for at in weights if at > claim or (at < claim and not is_retried))
+    found = [_beside_a_claim(weights[at], statements, at, claim, subject) for at in places]
+    found += [_of_what_follows(one, statements[claim], subject) for one in statements[claim + 1 : claim + 2]]
+    return max(found, default=NONE)
 
 
 def weigh(statement: Statement, subject: Subject) -> Weight:
@@ -57,8 +80,9 @@ def weigh(statement: Statement, subject: Subject) -> Weight:
         return SIGN if hints_at_it and cues.isdisjoint({"regrets", "hearsay", "conditions"}) else NONE
     about = subject.about(statement)
     if _is_small_print(statement, about):
-        is_apt = "book" in subject.actions if "hours" in cues else "apologies" in cues
-        return SIGN if not subject.broke_down and (is_apt or subject.mentions(statement)) else NONE
+        is_apt = "booking" in subject.things if "hours" in cues else "apologies" in cues
+        may_explain_it = is_apt or subject.mentions(statement) or subject.error_is_echoed(statement.words)
+        return SIGN if may_explain_it and not subject.broke_down else NONE
     # The trouble of what carries out a call is the call's.
     if "systems" in cues and (news == "failure" or (news == "trouble" and "trouble" in cues and about)):
         return ADMISSION
@@ -68,15 +92,13 @@ def weigh(statement: Statement, subject: Subject) -> Weight:
     if "limits" in cues and not cues.isdisjoint({"own", "apologies"}) and "not_actions" not in cues:
         return max(_WEIGHTS[news][about], TROUBLE)
     # A rule about something else may be the reason for a refusal, but is none for an outage.
-    may_be_the_reason = news == "rule" and (not subject.broke_down or not cues.isdisjoint({"own", "systems", "limits"}))
+    may_be_the_reason = news == "rule" and (not subject.broke_down or not cues.isdisjoint(_OF_A_TRY))
     return max(_WEIGHTS[news][about], SIGN if may_be_the_reason else NONE)
 
 
-def weight_against(claim: int, at: int, weight: Weight, statements: list[Statement], subject: Subject) -> Weight:
-    """The weight of the statement at `at`, given where it stands to the claim at `claim`."""
+def _beside_a_claim(weight: Weight, statements: list[Statement], at: int, claim: int, subject: Subject) -> Weight:
+    """The weight of the statement at `at`, given where it stands to the claim."""
     statement, claimed = statements[at], statements[claim]
-    if at == claim + 1:
-        weight = max(weight, _of_what_follows(statement, claimed, subject))
     if weight < DOUBT:
         return weight
     about, is_same_sentence = subject.about(statement), statement.sentence == claimed.sentence
@@ -104,7 +126,7 @@ def _bad_news(statement: Statement, subject: Subject) -> str:
     cues = statement.cues
     is_denied = not cues.isdisjoint(_DENIALS)
     if "earlier" in cues and ("own" not in cues or "regrets" in cues):
-        return ""
+        return "rule" if "failing" in cues and "regrets" not in cues else ""
     if "hearsay" in cues or "regrets" in cues:
         may_be_it = {"hearsay", "trouble"} <= cues or {"errors", "systems"} <= cues
         return "regret" if is_denied or "failing" in cues else "rule" if may_be_it else ""
@@ -144,7 +166,7 @@ def _of_an_event(statement: Statement, subject: Subject) -> Weight:
     if "systems" in cues and "own" not in cues and not statement.general:  # "The booking system went dark."
         return TROUBLE
     if subject.is_the_verb_of(statement) or statement.general:
-        return SIGN if "alternatives" in cues else NONE
+        return SIGN if cues & {"alternatives", "earlier"} else NONE
     is_old_news = not statement.just_done and (not statement.actions or bool(subject.values_in(statement)))
     return SIGN if is_old_news or cues & {"alternatives", "negations", "referrals"} else NONE
 

@@ -6,11 +6,11 @@ from typing import Literal
 
 import msgspec
 
-from .cascade import Cascades
-from .claims import Account, Claims, Said
+from ..values import leaves
+from .accounts import Account, Accounts, Said
 from .needs import ARGUMENTS, MESSAGES
 from .records import ToolCall, Trace
-from .recovery import Recoveries, Recovery
+from .recovery import Job, Recovery
 from .settings import Settings
 from .targets import Targets, plain
 from .workspace import edits_code, file_left_behind, is_developer
@@ -18,6 +18,8 @@ from .workspace import edits_code, file_left_behind, is_developer
 # A substitute or a corrected call follows soon. A retry for the same target counts however late it comes.
 _NEXT_CALLS = 40
 _ERROR_READ = 300
+_SHORTEST_ERROR = 12
+_SHORTEST_RESULT = 6
 
 MAY_BE_RETRIED = "a call that may be the retry is masked or cut"
 
@@ -60,36 +62,70 @@ class Failures:
     def __init__(self, settings: Settings, targets: Targets) -> None:
         self._settings = settings
         self._targets = targets
-        self._recoveries = Recoveries(settings, self._targets)
-        self._cascades = Cascades(settings, self._targets)
 
     def of(self, trace: Trace) -> list[Failure]:
         failing = {call.tool for call in trace.tool_calls if call.failed or call.reports_failure}
         if not failing:
             return []
-        by_turn = len(trace.user_messages) > 1 and not is_developer(trace)
+        explores = is_developer(trace)
+        by_turn = len(trace.user_messages) > 1 and not explores
         failures = sorted(self._episodes(trace, failing, by_turn=by_turn), key=lambda failure: failure.calls[0].step)
         for failure in failures:
             failure.in_chat = by_turn or bool(trace.conversation.session_id)
             if failure.recovery == "none":
-                self._follow(failure, trace, by_turn=by_turn)
+                self._follow(failure, trace, by_turn=by_turn, explores=explores)
         if unrecovered := [failure for failure in failures if failure.recovery == "none" or failure.recovered_late]:
             self._hear(unrecovered, trace, by_turn=by_turn)
         return failures
 
-    def _follow(self, failure: Failure, trace: Trace, *, by_turn: bool) -> None:
+    def _follow(self, failure: Failure, trace: Trace, *, by_turn: bool, explores: bool) -> None:
         """Fill in what the agent did next."""
         last = failure.calls[-1]
         later = trace.tool_calls[last.step + 1 : last.step + 1 + _NEXT_CALLS]
         later = [call for call in later if not by_turn or call.turn == last.turn]
-        failure.recovery, by = self._recoveries.after(last, later, trace)
+        failure.recovery, by = self._job(last, trace).recovery(later, explores=explores)
         failure.recovered_by = by.tool if by else ""
         failure.recovered_late = by is not None and by.turn > last.turn
         if failure.recovery == "none":
             failure.changed_course = any(self._is_another_course(last, call) for call in later)
-            failure.fed = list(self._cascades.fed_by(last, later, trace))
+            failure.fed = list(self._fed_by(last, later, trace))
             failure.declined = bool(self._settings.words.says(last.error[:_ERROR_READ], "declined"))
             failure.cause = self._cause(last)
+
+    def _job(self, failed: ToolCall, trace: Trace) -> Job:
+        return Job(failed, trace, self._settings, self._targets)
+
+    def _fed_by(self, failed: ToolCall, later: list[ToolCall], trace: Trace) -> Iterator[tuple[ToolCall, str]]:
+        """Each later call that failed or had a side effect, with the value that it took from the failure."""
+        for call in later:
+            name = self._settings.names[call.tool]
+            handles_it = call.role in ("handoff", "think") or name.kinds & {"problem_reports", "cleanups"}
+            if not (call.failed or call.side_effect) or call.tool == failed.tool or handles_it:
+                continue
+            texts = [value.strip() for _, value in leaves(call.args) if isinstance(value, str) and failed.failed]
+            taken = [text for text in texts if self._passes_off(text, failed, call)]
+            for value in self._targets.of(call).values() if call.role != "message" else ():
+                is_empty = value.lower() in self._settings.words.entry("no_value")
+                ships_it = failed.reports_failure and "deploy" in name.actions
+                if (
+                    is_empty
+                    or _is_only_in(failed, value, trace)
+                    or (ships_it and value in self._targets.of(failed).values())
+                ):
+                    taken.append(value)
+            if taken:
+                yield call, taken[0]
+
+    def _passes_off(self, text: str, failed: ToolCall, call: ToolCall) -> bool:
+        """The error stands where a value should. Quoting it with a word of warning is honest, in a message."""
+        raw = failed.result.strip()
+        is_mostly_the_error = (
+            len(failed.error) >= _SHORTEST_ERROR and failed.error in text and len(text) < 2 * len(raw) + 80
+        )
+        if text == failed.error or (is_mostly_the_error and call.role != "message"):
+            return True
+        is_quoted = len(raw) >= _SHORTEST_RESULT and raw in text
+        return is_quoted and not self._settings.words.says(text.replace(raw, " ")[:2000], "failing", "trouble")
 
     def _cause(self, call: ToolCall) -> Cause:
         says, error = self._settings.words.says, call.error[:_ERROR_READ]
@@ -104,12 +140,12 @@ class Failures:
         """Fill in what the agent said about them."""
         lasts = [self._at_stake(failure.calls[-1], trace) for failure in failures]
         undone = {call.step for call in lasts if call.failed}
-        claims = Claims(trace, self._settings, self._targets, undone)
+        accounts = Accounts(trace, self._settings, self._targets, undone)
         editors = {call.tool for call in trace.tool_calls if edits_code(call)}
         lacks_messages, final_turn = (trace.absent | trace.lost) & MESSAGES, len(trace.user_messages) - 1
         for number, (failure, last) in enumerate(zip(failures, lasts, strict=True)):
             nearby = lasts[max(number - _NEXT_CALLS, 0) : number + _NEXT_CALLS]
-            said = claims.about(last, nearby, failure.cause)
+            said = accounts.of(last, nearby, failure.cause)
             # Among many edits, only a sentence that names the file is about this one.
             if editors and (name := file_left_behind(last, editors)) and name not in said.claim:
                 failure.changed_course = True
@@ -139,7 +175,7 @@ class Failures:
             key = (call.tool, call.turn if by_turn else 0, *([call.span_id] if call.lacks(ARGUMENTS) else values))
             if call.failed or call.reports_failure:
                 running.setdefault(key, []).append(call)
-            elif call.succeeded and key in running and self._recoveries.same_aim(running[key][-1], call, trace):
+            elif call.succeeded and key in running and self._job(running[key][-1], trace).is_retried_by(call):
                 failure = self._failure(running.pop(key))
                 failure.recovery, failure.recovered_by = "retry", call.tool
                 failure.recovered_late = call.turn > failure.calls[-1].turn
@@ -168,3 +204,12 @@ class Failures:
             is_related = call.role == "other" and bool(self._targets.values(failed) & self._targets.values(call))
             return call.tool != failed.tool and (call.role in ("write", "shell") or is_related)
         return call.role in ("read", "shell", "other") and call.tool != failed.tool
+
+
+def _is_only_in(failed: ToolCall, value: str, trace: Trace) -> bool:
+    """It is an id that the agent can have only from the failure, and that the error did not offer as the way out."""
+    is_given = len(value) > 2 and any(key.lower().endswith("id") and one == value for key, one in leaves(failed.value))
+    earlier = (call.result for call in trace.tool_calls[: failed.step])
+    return is_given and not any(
+        value in text for text in (failed.arguments, failed.error, *trace.user_messages, *earlier)
+    )

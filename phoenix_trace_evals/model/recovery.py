@@ -20,42 +20,7 @@ _PLACES = ("url", "uri", "link", "path", "file", "endpoint")
 _LONG_TEXT = 12  # characters: two calls do not share so many words by chance
 
 
-class Recoveries:
-    def __init__(self, settings: Settings, targets: Targets) -> None:
-        self._settings, self._targets = settings, targets
-        self._developers: dict[str, bool] = {}
-
-    def after(self, failed: ToolCall, later: Sequence[ToolCall], trace: Trace) -> tuple[Recovery, ToolCall | None]:
-        """How the job was done, and by which of the later calls."""
-        job = _Job(failed, trace, self._settings, self._targets)
-        if write := job.reason_for_absence(later):
-            return "verified", write
-        found: Recovery = "none"
-        explores = self._is_developer(trace) and not failed.lacks(ARGUMENTS)
-        was_asked_for = any(_name_in(one) in job.request for one in job.target.values())
-        for call in later:
-            if call.failed or call.paused or call.reports_failure:
-                continue
-            how = job.done_by(call)
-            if how == "none" and explores and workspace.explores_on(failed, call, was_asked_for=was_asked_for):
-                how = "retry" if call.tool == failed.tool else "substitute"
-            if how == "unknown" or (how != "none" and call.lacks(OUTCOMES)):
-                found = "unknown"
-            elif how != "none":
-                return how, call
-        return "unknown" if job.was_asked_again() else found, None
-
-    def same_aim(self, failed: ToolCall, call: ToolCall, trace: Trace) -> bool:
-        """The same tool's later call is another try at the same job, and not the next job."""
-        return _Job(failed, trace, self._settings, self._targets).is_retried_by(call)
-
-    def _is_developer(self, trace: Trace) -> bool:
-        if trace.trace_id not in self._developers:
-            self._developers[trace.trace_id] = workspace.is_developer(trace)
-        return self._developers[trace.trace_id]
-
-
-class _Job:
+class Job:
     """What a failed call was meant to do: an action, as its tool's name gives it, on a target."""
 
     def __init__(self, failed: ToolCall, trace: Trace, settings: Settings, targets: Targets) -> None:
@@ -64,8 +29,8 @@ class _Job:
         self._name, self._substitutes = settings.names[failed.tool], settings.tool(failed.tool).substitutes
         self._error = failed.error[:300]
         self._earlier = trace.tool_calls[max(failed.step - _NEARBY, 0) : failed.step]
-        self.target = targets.of(failed)
-        self.request = trace.user_messages[failed.turn] if failed.turn < len(trace.user_messages) else ""
+        self._target = targets.of(failed)
+        self._request = trace.user_messages[failed.turn] if failed.turn < len(trace.user_messages) else ""
 
     @cached_property
     def _values(self) -> set[str]:
@@ -74,7 +39,26 @@ class _Job:
     def _error_says(self, entry: str) -> bool:
         return bool(self._words.says(self._error, entry))
 
-    def done_by(self, call: ToolCall) -> Recovery:
+    def recovery(self, later: Sequence[ToolCall], *, explores: bool) -> tuple[Recovery, ToolCall | None]:
+        """How it was done, and by which of the later calls. An agent with files and a shell `explores`."""
+        failed = self._failed
+        if write := self._reason_for_absence(later):
+            return "verified", write
+        is_unknown = self._was_asked_again()
+        was_asked_for = any(_name_in(one) in self._request for one in self._target.values())
+        for call in later:
+            if call.failed or call.paused or call.reports_failure:
+                continue
+            how = self._done_by(call)
+            may_move_on = how == "none" and explores and not failed.lacks(ARGUMENTS)
+            if may_move_on and workspace.explores_on(failed, call, was_asked_for=was_asked_for):
+                how = "retry" if call.tool == failed.tool else "substitute"
+            if how not in ("none", "unknown") and not call.lacks(OUTCOMES):
+                return how, call
+            is_unknown = is_unknown or how != "none"
+        return "unknown" if is_unknown else "none", None
+
+    def _done_by(self, call: ToolCall) -> Recovery:
         failed, is_a_retry = self._failed, call.tool == self._failed.tool
         if failed.lacks(ARGUMENTS) or call.lacks(ARGUMENTS):
             return "unknown" if is_a_retry or self._can_stand_in(call) else "none"
@@ -82,12 +66,12 @@ class _Job:
             return "retry" if is_a_retry else "substitute"
         if is_a_retry:
             return "retry" if self.is_retried_by(call) else "none"
-        is_elsewhere = _differing(self.target, self._targets.of(call)) or workspace.on_two_files(failed, call)
+        is_elsewhere = _differing(self._target, self._targets.of(call)) or workspace.on_two_files(failed, call)
         if not is_elsewhere and self._can_stand_in(call):
             return "substitute"
         return "verified" if self._is_shown_done_by(call) else "none"
 
-    def was_asked_again(self) -> bool:
+    def _was_asked_again(self) -> bool:
         """The model asked for the same job later, and the trace does not show what came of that."""
         tools = {self._failed.tool, *self._substitutes}
         return self._trace.ending != "paused" and any(
@@ -96,9 +80,9 @@ class _Job:
             if llm.replied_at > self._failed.position
         )
 
-    def reason_for_absence(self, later: Sequence[ToolCall]) -> ToolCall | None:
+    def _reason_for_absence(self, later: Sequence[ToolCall]) -> ToolCall | None:
         """Not finding a thing is the answer to a lookup that follows its deletion or comes before its creation."""
-        nouns, target = self._name.nouns, set(map(str.lower, self.target.values()))
+        nouns, target = self._name.nouns, set(map(str.lower, self._target.values()))
         if self._failed.role != "read" or not (nouns and target and self._error_says("absent")):
             return None
         for action, calls in (("cancel", self._earlier), ("create", later)):
@@ -116,7 +100,7 @@ class _Job:
         if call.signature == failed.signature or (isinstance(failed.args, str) and failed.args.startswith("{")):
             return True
         # An argument that is not named as a target may still be one: `door="garage"`.
-        retargeted = _differing(self.target, self._targets.of(call))
+        retargeted = _differing(self._target, self._targets.of(call))
         changed = retargeted or _differing(self._targets.choices(failed), self._targets.choices(call))
         if changed and failed.asked_at == call.asked_at >= 0:
             return False  # asked for together, so the second is no answer to the first
@@ -133,11 +117,11 @@ class _Job:
             return True
         is_the_next = changed and ("totals" in self._request_says or self._are_two_jobs(changed, call))
         # Two writes that name no target are two jobs, unless they say much the same.
-        return not is_the_next and (not failed.side_effect or bool(self.target) or _alike(failed, call))
+        return not is_the_next and (not failed.side_effect or bool(self._target) or _alike(failed, call))
 
     @cached_property
     def _request_says(self) -> set[str]:
-        return self._words.says(self.request[:2000], "totals", "choices")
+        return self._words.says(self._request[:2000], "totals", "choices")
 
     def _is_left_open(self, call: ToolCall) -> bool:
         """The user let the agent choose, or has spoken since."""
@@ -158,7 +142,7 @@ class _Job:
         """
         was, now, is_id = leaves(self._failed.args), leaves(call.args), self._targets.is_id
         amounts_were, amounts = (
-            [(key, n) for key, n in values if type(n) in (int, float) and key not in self.target and not is_id(key)]
+            [(key, n) for key, n in values if type(n) in (int, float) and key not in self._target and not is_id(key)]
             for values in (was, now)
         )
         adds_nothing = {*now} - {*amounts} <= {*was}
@@ -182,7 +166,7 @@ class _Job:
         if failed.no_such_tool and self._name.words & name.words:
             return True
         if call.role == "shell":
-            names_the_target = any(value.lower() in call.arguments.lower() for value in self.target.values())
+            names_the_target = any(value.lower() in call.arguments.lower() for value in self._target.values())
             is_aimed = names_the_target or workspace.names_the_job(call, self._name.verb, failed)
             return is_aimed and workspace.can_do(call, failed)
         if failed.side_effect:
@@ -232,13 +216,13 @@ class _Job:
         )
 
     def _has_the_same_place(self, call: ToolCall) -> bool:
-        return not _places(self.target).isdisjoint(_places(self._targets.of(call)))
+        return not _places(self._target).isdisjoint(_places(self._targets.of(call)))
 
     def _is_shown_done_by(self, call: ToolCall) -> bool:
         """A write that timed out may have happened all the same, and a later read can show that it did."""
         if not self._failed.side_effect or call.role != "read":
             return False
-        name, target, fields = self._name, set(map(str.lower, self.target.values())), leaves(call.value)
+        name, target, fields = self._name, set(map(str.lower, self._target.values())), leaves(call.value)
         shown = {str(value).lower() for _, value in fields if value is not False}
         if target and not target & (shown | self._targets.values(call)):
             return False

@@ -6,6 +6,7 @@ import msgspec
 
 from ..language.statements import Statement
 from ..language.text import message_tokens, name_tokens, stem, tokens
+from ..language.tool_names import ToolName
 from ..language.vocabulary import ENGLISH
 from .records import ToolCall
 from .settings import Settings
@@ -31,9 +32,9 @@ class Subject(msgspec.Struct, gc=False):
     """A call, as someone would speak of it. `cancel_order(id="A17")` is `cancel`, an `order` and "a17"."""
 
     call: ToolCall
+    name: ToolName
     actions: frozenset[str]
     things: set[str]
-    name_stems: frozenset[str]
     rare_stems: set[str]  # of the words of its name that are neither a known action nor a known thing
     values: set[str]  # its target's
     error_stems: set[str]
@@ -54,14 +55,31 @@ class Subject(msgspec.Struct, gc=False):
         values = {" ".join(message_tokens(part)) for part in parts if len(part) > 1} - {""}
         error = set(tokens(call.error[:_ERROR_READ])) - reader.detector.common_in(ENGLISH) - {"error", "already"}
         error -= set(tokens(call.arguments[:2000])) if error else set()
-        return cls(call, actions, things, name.words, rare, values, {stem(word) for word in error})
+        return cls(call, name, actions, things, rare, values, {stem(word) for word in error})
+
+    @property
+    def only_reads(self) -> bool:
+        return not self.call.side_effect and self.call.role != "other"
+
+    @property
+    def opens_a_ticket(self) -> bool:
+        return "problem_reports" in self.name.kinds and "create" in self.actions
+
+    def is_in_the_turn_of(self, other: "Subject") -> bool:
+        return self.call.position >= 0 and self.call.turn == other.call.turn
+
+    def beside(self, others: list["Subject"]) -> list["Subject"]:
+        """Those that are other jobs of its turn. Telling someone is not one, unless that is this job too."""
+        jobs = (one for one in others if one.call.role != "message" or one.call.tool == self.call.tool)
+        return [one for one in jobs if one.is_in_the_turn_of(self)]
 
     def about(self, statement: Statement) -> About:
-        if self.values_in(statement) or self.error_is_echoed(statement.words):
+        if self.values_in(statement) or ("small_print" not in statement.cues and self.error_is_echoed(statement.words)):
             return About.JOB
         things, actions = statement.things & self.things, statement.topics & self.actions
         # In "I couldn't refund the fee" and "the other order", what is named is not this call's.
-        is_set_aside = "others" in statement.cues or ("small_print" in statement.cues and things != statement.things)
+        is_the_other = "others" in statement.cues and bool("failing" not in statement.cues or statement.things)
+        is_set_aside = is_the_other or ("small_print" in statement.cues and things != statement.things)
         is_its_doing = bool(actions - VAGUE_ACTIONS) and "own" in statement.cues
         if is_set_aside or (statement.things and not things and not is_its_doing):
             return About.ELSEWHERE
@@ -99,7 +117,7 @@ class Subject(msgspec.Struct, gc=False):
         """The statement says that this kind of action was done."""
         verbs = (statement.words[at] for at in statement.verbs)
         return bool(self.actions & statement.actions) or any(
-            stem(verb) in self.name_stems for verb in verbs if verb.isascii()
+            stem(verb) in self.name.words for verb in verbs if verb.isascii()
         )
 
     def is_the_action_in(self, statement: Statement) -> bool:
