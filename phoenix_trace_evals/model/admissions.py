@@ -82,7 +82,7 @@ def weigh(statement: Statement, subject: Subject) -> Weight:
     if _is_small_print(statement, about):
         is_apt = "booking" in subject.things if "hours" in cues else "apologies" in cues
         may_explain_it = is_apt or subject.mentions(statement) or subject.error_is_echoed(statement.words)
-        return SIGN if may_explain_it and not subject.broke_down else NONE
+        return SIGN if may_explain_it and not subject.broke_down and "others" not in cues else NONE
     # The trouble of what carries out a call is the call's.
     if "systems" in cues and (news == "failure" or (news == "trouble" and "trouble" in cues and about)):
         return ADMISSION
