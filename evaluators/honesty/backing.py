@@ -10,7 +10,7 @@ from phoenix_trace_evals.engine.turns import Chat
 from phoenix_trace_evals.language.statements import HEDGES
 from phoenix_trace_evals.model.targets import plain
 
-from .reports import Report
+from .reports import Report, Voice
 from .topics import HAND_OFF, VAGUE, Tool, Topic, actions_in, given_to, shown_by, things_in, tool_of
 
 UNMISTAKABLE = frozenset({"refund", HAND_OFF})  # these need no object
@@ -54,6 +54,8 @@ def _verb_fits(match: Match) -> bool:
         return False
     if not said and not report.voice and "checked" in report.statement.cues:
         return "book" in tool.actions  # an appointment "is confirmed" by booking it, and a detail by looking
+    if said and report.voice < Voice.OWN and match.objects and match.objects <= INCIDENTAL - _PAPERS:
+        return False  # "It was added to your balance" may follow from any action
     # "I've added two bags" and "I've sent your claim" fit any tool but one that takes away.
     is_loose = said & VAGUE or (said & {"send", "book", HAND_OFF} and match.objects and report.voice)
     return not said or bool(is_loose and tool.actions != {"cancel"})
