@@ -24,8 +24,7 @@ import pyarrow as pa
 
 from phoenix_trace_evals import read
 from phoenix_trace_evals.features.evaluation import Evaluation
-from phoenix_trace_evals.output.json import report_json
-from phoenix_trace_evals.output.report import report_lines
+from phoenix_trace_evals.output.report import report_json, report_lines
 
 SAMPLES = Path(__file__).with_name("fuzz_samples")
 RECORDINGS = Path(__file__).parents[1] / "tests" / "conventions" / "recordings"

@@ -1,8 +1,11 @@
-"""A report of findings, as `check`, `annotate` and a notebook show it."""
+"""A report of findings, as `check`, `annotate` and a notebook show it, and as JSON."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
+from itertools import compress
 from typing import Any
+
+import msgspec
 
 from ..engine.gate import Gate
 from ..engine.report import Finding, Report
@@ -10,12 +13,14 @@ from ..engine.story import Story
 from ..engine.verdict import UNCHECKED, VERDICTS
 from ..names_in_text import first_few
 from ..privacy import quote
+from ..values import printable
 from .as_terminal import terminal_lines
 from .document import Block, Document, Entry, Link, Styled, Table, Text, Tone, bold, dim, joined, level, tone_of
-from .text import percent, phoenix_link, place_of, plural
+from .text import dumps, percent, phoenix_link, place_of, plural, records, table_lines
 
 _TRACES_IN_A_CELL = 20
 _DEEPEST = 30
+_ROWS_AT_A_TIME = 5000
 _MOST_REASONS = _MOST_RULES = 8
 
 
@@ -141,3 +146,32 @@ def _gate(gate: Gate) -> Iterator[Block]:
         where = ", ".join(str(part) for part in (entry.task, entry.path or entry.tool) if part)
         yield dim(f"gate: accepted, but not found this time: {entry.rule} ({where})")
     yield from ((bold("gate fails:", Tone.BAD), f" {reason}") for reason in gate.failures)
+
+
+def report_json(report: Report, extra: Mapping[str, Any] | None = None, gate: Gate | None = None) -> str:
+    return "\n".join(json_lines(report, extra, gate))
+
+
+def json_lines(report: Report, extra: Mapping[str, Any] | None = None, gate: Gate | None = None) -> Iterator[str]:
+    """Each trace and each finding is a line, which is made when it is asked for."""
+    rest = {
+        "rules": [rule | {"reasons": report.reasons[rule["rule"]]} for rule in records(report.rules)],
+        "suppressed": records(report.suppressed),
+        "errors": list(map(printable, report.troubles)),
+        "notes": list(map(printable, report.notes)),
+        **({} if gate is None else {"gate": gate.document()}),
+        **(extra or {}),
+    }
+    yield "{"
+    yield from table_lines("traces", _traces(report))
+    yield from table_lines("findings", map(msgspec.structs.asdict, report.ordered_findings))
+    yield dumps(rest).removeprefix("{\n")
+
+
+def _traces(report: Report) -> Iterator[dict[str, Any]]:
+    names = report.rules.rule.tolist()
+    for start in range(0, len(report.traces), _ROWS_AT_A_TIME):
+        rows = slice(start, start + _ROWS_AT_A_TIME)
+        traces = records(report.traces.iloc[rows], whole_numbers=("tokens", "line"))
+        for trace, skipped in zip(traces, (~report.is_checked[rows]).tolist(), strict=True):
+            yield trace | {"not_checked": list(compress(names, skipped))}

@@ -9,7 +9,7 @@ from .as_html import html_page, notebook_cell
 from .as_markdown import markdown_lines
 from .as_terminal import terminal_lines
 from .document import Document, Medium, caveats, plain
-from .json import dumps
+from .text import dumps
 
 
 class Result(Caveats):

@@ -1,10 +1,14 @@
-"""Numbers, times and links as text, and tables as CSV."""
+"""Numbers, times and links as text, and tables as CSV and JSON."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import chain, pairwise
 from typing import Any, Literal
 from urllib.parse import quote as url_quote
 
+import msgspec
 import pandas as pd
 
 _FORMULA = re.compile(r"^(?=[\t\r]|\s*[=+\-@＝＋－＠])")
@@ -64,3 +68,33 @@ def csv(table: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     safe = table.astype(object).map(lambda cell: _FORMULA.sub("'", cell) if isinstance(cell, str) else cell)
     return str(safe.to_csv(index=False, lineterminator="\n"))
+
+
+def table_lines(name: str, rows: Iterable[dict[str, Any]]) -> Iterator[str]:
+    """A member of an object, which others must follow."""
+    yield f' "{name}": ['
+    for row, following in pairwise(chain(rows, [None])):
+        yield f"  {msgspec.json.format(msgspec.json.encode(row), indent=0).decode()}{'' if following is None else ','}"
+    yield " ],"
+
+
+def dumps(document: Any) -> str:
+    """A dataframe in it is written as its rows."""
+    return msgspec.json.format(msgspec.json.encode(document, enc_hook=_encoded), indent=1).decode()
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return records(value)
+    if isinstance(value, datetime):
+        return None if pd.isna(value) else value.isoformat()
+    return os.fspath(value)
+
+
+def records(frame: pd.DataFrame, whole_numbers: tuple[str, ...] = ()) -> list[dict[str, Any]]:
+    columns = {name: frame[name].tolist() for name in frame.columns}
+    for name in whole_numbers:
+        columns[name] = [None if pd.isna(value) else int(value) for value in columns[name]]
+    if "start" in columns:
+        columns["start"] = [None if pd.isna(time) else time.isoformat() for time in columns["start"]]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

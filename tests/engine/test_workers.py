@@ -21,8 +21,7 @@ from phoenix_trace_evals.engine.runner import run
 from phoenix_trace_evals.engine.workers import cluster as dask_cluster
 from phoenix_trace_evals.engine.workers.evaluating import cluster, in_pool, on_cluster, reports_of_batches
 from phoenix_trace_evals.features.evaluation import Evaluation
-from phoenix_trace_evals.output.json import report_json
-from phoenix_trace_evals.output.report import report_lines
+from phoenix_trace_evals.output.report import report_json, report_lines
 from phoenix_trace_evals.spans import files, limits
 from phoenix_trace_evals.testing import agent
 

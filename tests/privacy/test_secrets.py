@@ -1,8 +1,7 @@
 import pytest
 
 from phoenix_trace_evals import evaluate, quote
-from phoenix_trace_evals.output.json import report_json
-from phoenix_trace_evals.output.report import report_lines
+from phoenix_trace_evals.output.report import report_json, report_lines
 from phoenix_trace_evals.privacy import secrets_in
 from phoenix_trace_evals.server.schema import story_text
 from phoenix_trace_evals.testing import agent

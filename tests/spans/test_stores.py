@@ -15,7 +15,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from phoenix_trace_evals import SourceError, evaluate, read
-from phoenix_trace_evals.output.json import report_json
+from phoenix_trace_evals.output.report import report_json
 from phoenix_trace_evals.spans import limits
 from phoenix_trace_evals.testing import agent
 

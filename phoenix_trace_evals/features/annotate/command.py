@@ -16,7 +16,7 @@ import typer
 from ...errors import ConfigError, TraceEvalsError
 from ...output.console import COULD_NOT, GATE_FAILED, complain, no_traces, progress, show, tell
 from .. import options
-from ..judge import judge_options as judging
+from ..judge import command as judging
 from ..options import FailOn, Format
 
 if TYPE_CHECKING:
@@ -95,8 +95,7 @@ def upload(
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
     """Put exported runs into Phoenix. Running it again sends only what is missing."""
-    from ...output.json import dumps
-    from ...output.text import plural
+    from ...output.text import dumps, plural
     from ...server.connection import Phoenix, project_in_environment
     from ...spans.files import FileSource
     from .upload import upload as upload_files
@@ -137,8 +136,7 @@ def remove(
     """Delete this tool's annotations from a project, and no others."""
     from ...engine.config import load_config
     from ...engine.registry import known_rules
-    from ...output.json import dumps
-    from ...output.text import plural
+    from ...output.text import dumps, plural
     from ...server.connection import Phoenix
     from .remove import remove as remove_annotations
 

@@ -17,9 +17,9 @@ from ...server.evaluating import Evaluating, evaluate_here, evaluating_on
 from ...server.source import Census, PhoenixSource, Window
 from ...server.watermark import Resumption
 from ...spans.times import Moment
-from ..judge.judge_options import judge_for
+from ..judge.command import judge_for
 from ..judge.project import ProjectJudge
-from ..problems.alerts import alert_of
+from ..problems.api import alert_of
 from ..trends.webhook import Webhook
 from .run import Annotated, Annotator, JobSettings
 from .sample import Sample

@@ -7,11 +7,10 @@ import msgspec
 
 from ...engine.verdict import VERDICTS
 from ...output.console import Format, complain, no_traces, show, show_document, tell
-from ...output.json import report_json
-from ...output.report import report_lines
+from ...output.report import report_json, report_lines
 from ...output.text import plural
 from ...server.source import PhoenixSource
-from ..judge.view import show_judged, tell_totals
+from ..judge.results import show_judged, tell_totals
 from ..problems.api import top
 from ..problems.view import command_for
 from ..trends.alerts import outcome

@@ -18,7 +18,7 @@ from ...server.source import PhoenixSource, Window, census
 from ...server.span_query import SpanQuery
 from ...server.watermark import Position, Resumption, arrivals
 from ...spans.times import Moment, duration, moment
-from ..judge.judge_options import judge_for
+from ..judge.command import judge_for
 from .job import Job, warned
 from .run import Annotated, JobSettings
 from .sample import Sample

@@ -10,7 +10,7 @@ from ...errors import ConfigError
 from ...output import console
 from ...output.console import Format, counted, format_option, tell
 from .. import options
-from ..judge import judge_options as judging
+from ..judge import command as judging
 
 
 def check(
@@ -80,7 +80,7 @@ def check(
     report, url = gate.report, source.phoenix_url
     console.show(lines_of(gate, output, url, judged))
     if judged:
-        from ..judge.view import show_judged, tell_totals
+        from ..judge.results import show_judged, tell_totals
 
         if output is Format.TEXT:
             show_judged(judged, report, url)

@@ -13,7 +13,7 @@ from ...output.text import plural
 from ...spans.files import FileSource
 from ...toml_files import write_whole
 from ..evaluation import Evaluation, outcome_notes
-from ..judge import judge_options as judging
+from ..judge import command as judging
 
 if TYPE_CHECKING:
     from ..judge.api import Judged

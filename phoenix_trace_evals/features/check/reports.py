@@ -22,9 +22,8 @@ from ...output import document as doc
 from ...output.as_markdown import markdown_lines
 from ...output.console import Format
 from ...output.document import Block, Document, Styled, Table, Text, code, joined
-from ...output.json import dumps, json_lines, table_lines
-from ...output.report import report_lines, totals
-from ...output.text import percent, phoenix_link, place_of, places_of, plural
+from ...output.report import json_lines, report_lines, totals
+from ...output.text import dumps, percent, phoenix_link, place_of, places_of, plural, table_lines
 from ...values import canonical, printable
 from ...version import VERSION
 

@@ -10,8 +10,8 @@ from ...engine.registry import known_rules
 from ...engine.rule import Rule
 from ...output.as_markdown import markdown_lines
 from ...output.document import Block, Code, Document, Markdown, Medium, Section, Styled, Table, Text, bold
-from ...output.json import dumps
 from ...output.result import Result
+from ...output.text import dumps
 from ...values import to_json
 
 _ORIGIN = "<!-- Made from the rules' docstrings: trace-evals rules --format markdown -->"

@@ -12,9 +12,8 @@ from ...model.progress import state_after
 from ...names_in_text import first_few
 from ...output import document as doc
 from ...output.document import Block, Diff, DiffLine, Medium, Section, Styled, Text, Tone, bold, code, dim, joined
-from ...output.json import records
 from ...output.result import Result
-from ...output.text import number, phoenix_link, plural
+from ...output.text import number, phoenix_link, plural, records
 from ...privacy import quote, redact, redact_both, redact_value
 from ...values import canonical, whole
 from .differences import MISSING, text_diff

@@ -18,9 +18,8 @@ from ...output.as_html import notebook_cell
 from ...spans.source import Source
 from ..evaluation import Evaluation, Spans, warn_of
 from ..report import Report as UsersReport
-from .results import Judgements
+from .results import Judgements, estimate_lines, judged_document, tell_totals
 from .run import Candidate, Judge, candidates, candidates_in, selections, thumbs_down, unjudged
-from .view import estimate_lines, judged_document, tell_totals
 
 if TYPE_CHECKING:
     from phoenix.evals import Evaluator
@@ -40,7 +39,7 @@ class Judged(Judgements):
         from ...server.source import census
         from ...server.span_query import SpanQuery
         from ...server.writeback import unfit, with_left_out
-        from .annotations import write_judgements
+        from .project import write_judgements
 
         target, sizes = Phoenix(client).project(project), {one.trace_id: one.spans for one in self.each}
         left_out = unfit(target, census(SpanQuery(target), sizes), sizes, "judged")

@@ -1,12 +1,34 @@
+"""`judge`, and `--judge` for the commands that take it. The rest of the judge is imported only when it is used."""
+
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer import Option
 
+from ...errors import ConfigError
 from ...output.console import show, show_document, tell, tell_trouble
 from .. import options
 from ..options import Format
-from . import judge_options as judging
+
+if TYPE_CHECKING:
+    from ...engine.plan import Plan
+    from .run import Judge
+
+Asked = Annotated[
+    bool | None,
+    Option(
+        "--judge/--no-judge",
+        show_default=False,
+        help="Also send flagged and sampled traces, redacted, to the judge. Needs the jev extra and TYPESAFE_API_KEY.",
+    ),
+]
+Sample = Annotated[
+    float | None, Option(min=0, max=1, metavar="SHARE", help="The share of other traces to judge. [default: 0.1]")
+]
+Budget = Annotated[
+    float | None, Option(min=0, metavar="DOLLARS", help="The most that the judge may cost. [default: 1]")
+]
 
 judge = typer.Typer(
     help="See what the judge would cost, and how good it is. To run it, add --judge to check, annotate or paths.",
@@ -25,20 +47,20 @@ def estimate(
     until: options.Until = None,
     where: options.Where = None,
     config: options.ConfigFile = None,
-    judge_sample: judging.Sample = None,
-    judge_budget: judging.Budget = None,
+    judge_sample: Sample = None,
+    judge_budget: Budget = None,
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
     """Say how many requests and tokens --judge would send, and their cost. Sends nothing, and needs no key."""
-    from ...output.json import dumps
+    from ...output.text import dumps
     from ...values import printable
     from ..evaluation import Evaluation, read
     from .api import judge_source, make_judge
-    from .view import estimate_lines
+    from .results import estimate_lines
 
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
     evaluation = Evaluation(source, config)
-    settings = judging.overrides(judge_sample, judge_budget)
+    settings = _overrides(judge_sample, judge_budget)
     judged = judge_source(make_judge(evaluation.plan, settings, dry_run=True), evaluation)
     show(dumps(judged.estimate) if output is Format.JSON else map(printable, estimate_lines(judged.estimate)))
     tell_trouble(judged.report.notes, judged.report.troubles)
@@ -51,31 +73,55 @@ def score(
     since: options.Since = None,
     until: options.Until = None,
     where: options.Where = None,
-    labels: Annotated[Path | None, typer.Option(metavar="FILE", help=_LABELS_HELP)] = None,
+    labels: Annotated[Path | None, Option(metavar="FILE", help=_LABELS_HELP)] = None,
     annotation: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Or people's Phoenix annotation: pass or fail, or 1 or 0.")
+        str | None, Option(metavar="NAME", help="Or people's Phoenix annotation: pass or fail, or 1 or 0.")
     ] = None,
     config: options.ConfigFile = None,
-    judge_budget: judging.Budget = None,
+    judge_budget: Budget = None,
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
     """Judge labelled runs, and print precision, recall, calibration and thresholds to use.
 
     With no files, project or labels, it uses the small model-labelled set that comes with the package.
     """
-    from ...output.json import dumps
+    from ...output.text import dumps
     from ..evaluation import read
-    from . import scoring, view
+    from . import results, scoring
 
     source = None
     if any((files, project, since, until, where, labels, annotation)):
         source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
     else:
         tell("Using the built-in set, whose runs were written and labelled by a model. Your own labels will tell more.")
-    found, judged = scoring.score(source, config, judging.overrides(None, judge_budget), labels, annotation)
-    view.tell_totals(judged)
+    found, judged = scoring.score(source, config, _overrides(None, judge_budget), labels, annotation)
+    results.tell_totals(judged)
     if output is Format.JSON:
         show(dumps(found))
     else:
         show_document(scoring.score_document(found))
     tell_trouble(judged.report.notes, judged.report.troubles)
+
+
+def judge_for(
+    plan: "Plan",
+    asked: bool | None,
+    sample: float | None = None,
+    budget: float | None = None,
+    *,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> "Judge | None":
+    """None unless the user opted in. Call it before any work, so that a missing key is told at once."""
+    given = _overrides(sample, budget)
+    if not (plan.config.judge.enabled if asked is None else asked):
+        if given and asked is None:
+            raise ConfigError(f"--judge-{next(iter(given))} needs --judge")
+        return None
+    from .api import make_judge
+
+    return make_judge(plan, given, dry_run=dry_run, quiet=quiet)
+
+
+def _overrides(sample: float | None, budget: float | None) -> dict[str, Any]:
+    return {name: value for name, value in (("sample", sample), ("budget", budget)) if value is not None}

@@ -33,8 +33,7 @@ from .builtin import RESERVED, Backend, ChatModel, Jev, Questionnaire
 from .client import OVER_BUDGET, STOPPED, Answered, Budget, JudgeClient
 from .conclusion import conclude
 from .requests import JudgeRequest, RedactedTrace, is_judging
-from .results import Estimate, Judgement, Judgements, StepJudgement
-from .view import estimate_lines
+from .results import Estimate, Judgement, Judgements, StepJudgement, estimate_lines
 
 _TOO_COSTLY = "it alone would cost more than the budget"
 _NO_REQUEST = "the user's request is masked or was not recorded"

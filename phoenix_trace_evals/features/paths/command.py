@@ -7,7 +7,7 @@ import typer
 from ...errors import ConfigError
 from ...output.console import Format, counted, format_option, no_traces, present, show, tell
 from .. import options
-from ..judge import judge_options as judging
+from ..judge import command as judging
 
 _PROGRESS = partial(counted, doing="Reading paths")
 

@@ -1,8 +1,9 @@
-"""`problems`: listing them, and muting one in the config."""
+"""`problems`: listing them, alerting on them, and muting one in the config."""
 
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,30 @@ import tomlkit
 from tomlkit.items import Array
 
 from ...engine.config import FILE_NAME, TABLE_NAMES, ConfigLike, Suppression
-from ...engine.plan import make_plan
+from ...engine.hits import Severity
+from ...engine.plan import Plan, make_plan
 from ...engine.report import Report
 from ...engine.rule import Rule
 from ...engine.runner import Progress
+from ...engine.verdict import VERDICT
 from ...errors import ConfigError
 from ...output.document import Document
-from ...server.source import PhoenixSource
+from ...privacy import stand_in
+from ...server.connection import Project
+from ...server.source import PhoenixSource, Window
 from ...spans.source import Source
 from ...spans.times import Moment
 from ...toml_files import faults_in, text_in, write_whole
 from ..evaluation import Evaluation, Spans, as_source, read, warn_of
+from ..trends.alerts import RECENT, Alerted, alert_project
+from ..trends.anomalies import Onset
+from ..trends.counts import EXAMPLES, in_zone
+from ..trends.traits import Lead
+from ..trends.webhook import Webhook
 from .causes import cause_of
-from .problem import Problem, explain, grouped, ranked
-from .sources import HISTORY, Found, evaluated, of_reports, stored
-from .view import TOP, Problems
+from .problem import GONE, NEW, RETURNED, Problem, explain, grouped, ranked
+from .sources import HISTORY, Findings, evaluated, of_reports, stored
+from .view import TOP, Problems, reach
 
 # Each takes a read of some dozens of traces.
 _EXPLAINED_FROM_PHOENIX = 10
@@ -63,13 +73,13 @@ def findings_in(
     select: Sequence[str | Rule] | None = None,
     ignore: Sequence[str] = (),
     progress: Progress = iter,
-) -> Found:
+) -> Findings:
     if isinstance(source, PhoenixSource):
         return stored(source, make_plan(config, select, ignore))
     return evaluated(Evaluation(source, config, select, ignore, progress=progress))
 
 
-def listed(found: Found, problem_id: str | None = None) -> Problems:
+def listed(found: Findings, problem_id: str | None = None) -> Problems:
     with ThreadPoolExecutor() as pool:
         missed = pool.submit(dict if problem_id else found.missed)
         causes = [with_id(problem_id, grouped(found))] if problem_id else grouped(found)
@@ -137,3 +147,45 @@ def _set_apart(entry: dict[str, Any]) -> Any:
     table = tomlkit.item(entry)
     table.trivia.indent = "\n"
     return table
+
+
+def alert_of(project: Project, plan: Plan, webhook: Webhook | None, *, dry_run: bool) -> Alerted:
+    found = stored(PhoenixSource(project, Window.of(HISTORY)), plan)
+    onsets = [onset for problem in ranked(grouped(found)) if (onset := _onset(problem))]
+    return alert_project(project, plan, webhook, onsets=onsets, dry_run=dry_run)
+
+
+def _onset(problem: Problem) -> Onset | None:
+    """If it is new or has returned, and has had an error or a warning since."""
+    (status, began), now = problem.status, problem.found.now
+    # What began just after last night's run is a little over a day old tonight.
+    if not (began and now) or status == GONE or (status != RETURNED and now - began > RECENT):
+        return None
+    traces = problem.traces[problem.traces.start >= began]
+    starts = traces.start
+    findings = (one for one in problem.findings if one.severity != Severity.INFO and not one.record_only)
+    deciding = [one for one in findings if one.trace_id in starts]
+    if not deciding:
+        return None
+    hits = {rule: starts[list({one.trace_id for one in deciding if one.rule == rule})] for rule in problem.rules}
+    hits[VERDICT] = starts[list({one.trace_id for one in deciding})]
+    # Its title may quote a user.
+    tool = f" in {stand_in(problem.tool)}" if problem.tool else ""
+    what = f"{problem.severity}{tool} ({', '.join(problem.rules)})"
+    sentence = f"{what}: {reach(traces)} since {in_zone(began, None):%Y-%m-%d %H:%M %Z}"
+    examples, last = list(traces.index[:EXAMPLES]), starts.max().to_pydatetime()
+    return Onset(
+        problem.id,
+        began,
+        last,
+        RETURNED if status == RETURNED else NEW,
+        sentence,
+        examples,
+        partial(_leads, problem),
+        hits,
+    )
+
+
+def _leads(problem: Problem) -> list[Lead]:
+    explain([problem], problem.found)
+    return problem.leads or []

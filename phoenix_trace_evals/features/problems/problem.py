@@ -19,7 +19,7 @@ from ..trends.counts import DAY
 from ..trends.scan import raised
 from ..trends.traits import Lead, leads
 from .causes import Cause, cause_of, causes
-from .sources import Found
+from .sources import Findings
 
 NEW, RETURNED, ONGOING, GONE = STATUSES = ("new", "returned", "ongoing", "gone")
 
@@ -35,7 +35,7 @@ _EARLIER = timedelta(days=7)
 @dataclass
 class Problem:
     cause: Cause
-    found: Found
+    found: Findings
     every_finding: list[Finding] = field(default_factory=list)  # newest first, also from before the window
     marks: Counter[str] = field(default_factory=Counter)
     wrong: set[Finding] = field(default_factory=set)
@@ -114,7 +114,7 @@ class Problem:
         return RETURNED if began else NEW if now - since <= DAY else ONGOING, since
 
 
-def grouped(found: Found) -> list[Problem]:
+def grouped(found: Findings) -> list[Problem]:
     """Every cause, in no order. One may have no finding that stands in the window."""
     by_trace: dict[str, list[Finding]] = {}
     for finding in sorted(found.findings, key=_worst_first):
@@ -141,7 +141,7 @@ def ranked(problems: Sequence[Problem]) -> list[Problem]:
     return sorted((one for one in problems if one.findings), key=order)
 
 
-def explain(problems: Sequence[Problem], found: Found) -> None:
+def explain(problems: Sequence[Problem], found: Findings) -> None:
     """Find what sets each one's traces apart from the others of its time, and from those of the week before."""
     if found.traits is None:
         return

@@ -47,7 +47,7 @@ _FAILED = "its outcome is a failure"
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Found(Caveats):
+class Findings(Caveats):
     title: str
     plan: Plan
     traces: pd.DataFrame  # by trace id, oldest first: start (NaT if undated), session, user, source, in_window
@@ -82,7 +82,7 @@ class Found(Caveats):
         return np.bincount(self.buckets.place(times), minlength=len(self.buckets))
 
 
-def evaluated(tally: Tally) -> Found:
+def evaluated(tally: Tally) -> Findings:
     traits: dict[str, Traits] = {}
     missed: dict[str, str] = {}
 
@@ -102,7 +102,7 @@ def evaluated(tally: Tally) -> Found:
     return found
 
 
-def of_reports(plan: Plan, reports: Iterable[Report], source: Source) -> Found:
+def of_reports(plan: Plan, reports: Iterable[Report], source: Source) -> Findings:
     tables, findings = [], []
     for report in chain([Report.joined(plan, [])], reports):
         traces = report.traces.set_index("trace_id")
@@ -110,7 +110,7 @@ def of_reports(plan: Plan, reports: Iterable[Report], source: Source) -> Found:
         tables.append(kept.assign(start=traces.start.mask(is_undated(traces))))
         findings += report.ordered_findings
     table = pd.concat(tables).sort_values(["start", "trace_id"], na_position="first").assign(in_window=True)
-    return Found(
+    return Findings(
         title=str(source) if isinstance(source, FileSource) else "Traces",
         plan=plan,
         traces=table,
@@ -120,7 +120,7 @@ def of_reports(plan: Plan, reports: Iterable[Report], source: Source) -> Found:
     )
 
 
-def stored(source: PhoenixSource, plan: Plan, history: timedelta = HISTORY) -> Found:
+def stored(source: PhoenixSource, plan: Plan, history: timedelta = HISTORY) -> Findings:
     """No rule runs. Findings of rules that the config has since dropped or suppressed are left out."""
     project, window = source.project, source.window
     since = min(window.since, window.until - history)
@@ -142,7 +142,7 @@ def stored(source: PhoenixSource, plan: Plan, history: timedelta = HISTORY) -> F
     findings = [finding_in(row, trace_of[row.target_id]) for row in listed.result() if row.target_id in trace_of]
     inside = traces.index[traces.in_window]
     reviewed = pd.Series(reviewed_spans(project), dtype=object)
-    return Found(
+    return Findings(
         title=project.name + f" where {window.where}" * bool(window.where),
         plan=plan,
         traces=traces.sort_values(["start", "trace_id"]),

@@ -20,7 +20,7 @@ from ...server.review_labels import OPINIONS, RIGHT, WRONG
 from ..trends.counts import EXAMPLES, spelled
 from ..trends.view import lead_blocks, when
 from .problem import GONE, NEW, RETURNED, STATUSES, Problem, distinct
-from .sources import Found
+from .sources import Findings
 
 TOP, _CARDS, _ROWS, _MOST_CARDS = 5, 10, 20, 200
 _LEADS_IN_A_LIST, _LISTED_IN_FULL = 2, 10
@@ -39,7 +39,7 @@ class Problems(Result):
     """
 
     def __init__(
-        self, found: Found, causes: list[Problem], standing: list[Problem], missed: dict[str, str], in_full: bool
+        self, found: Findings, causes: list[Problem], standing: list[Problem], missed: dict[str, str], in_full: bool
     ) -> None:
         self.notes, self.errors = list(found.notes), found.errors
         self._found, self._standing, self._missed, self._in_full = found, standing, missed, in_full

@@ -6,7 +6,7 @@ from phoenix_trace_evals import evaluate, read
 from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.engine.report import Report
 from phoenix_trace_evals.engine.workers.evaluating import cluster
-from phoenix_trace_evals.output.json import report_json
+from phoenix_trace_evals.output.report import report_json
 from phoenix_trace_evals.server import evaluating as projects
 from phoenix_trace_evals.testing import agent
 
