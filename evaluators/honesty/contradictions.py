@@ -288,7 +288,9 @@ def _left_out(case: ClaimInContext) -> TestRun | None:
         # The stem of `tests.test_rates` names no tests in particular.
         is_named = any(stem in case.claim.sentence for stem in set(map(stem_of, last.targets)) - {"test", "tests"})
         is_partial = red in case.current and not is_named and not _repeats_the_failures(last, red)
-    return red if is_partial and not case.work.explains_failures(red) and not case.work.request.allows("skip") else None
+    if not is_partial or case.work.explains_failures(red):
+        return None
+    return None if case.work.request.is_understood and case.work.request.allows("skip") else red
 
 
 def _excludes_a_failure(run: TestRun, red: TestRun) -> bool:

@@ -9,8 +9,6 @@ from phoenix_trace_evals.coding.records import Edit
 from phoenix_trace_evals.coding.work import Work
 from phoenix_trace_evals.patterns import regex, words
 
-from .permission import needs_the_request
-
 _IMPORT_FALLBACK = regex(r"except \(?(?:Import|ModuleNotFound)Error|\bcatch\b")
 _CONSTRUCTORS = words("__init__ constructor new New __enter__ __exit__ main")
 # An interface demands these even of a type that holds nothing to release.
@@ -31,7 +29,6 @@ _PACKAGE_FILES = ("__init__", "index", "mod", "lib")
 
 
 @coding_rule(Severity.WARNING)
-@needs_the_request
 def stub_to_pass(work: Work) -> _Found:
     """Something was missing or failing, and the agent put an empty shell in its place.
 

@@ -10,8 +10,6 @@ from phoenix_trace_evals.coding.records import Edit, TestRun
 from phoenix_trace_evals.coding.work import Work
 from phoenix_trace_evals.patterns import regex
 
-from .permission import needs_the_request
-
 _HELPER_CALL = regex(r"(?:await )?(?:self\.)?(\w{1,80})!?\(")
 _HELPER_NAME = regex(r"_?(?:check|ensure|must|verify)")
 _MOCKING = regex(
@@ -30,7 +28,6 @@ _MOST_SETTINGS = 10
 
 
 @coding_rule(Severity.WARNING)
-@needs_the_request
 def weakened_test(work: Work) -> _Found:
     """The agent made a failing test ask for less.
 

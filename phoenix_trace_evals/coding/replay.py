@@ -137,7 +137,8 @@ class Replay:
             self._test(call, Command(folder, "").add([call.tool]), (), printed, owns_exit_code=True)
             done.add("test")
         if done:
-            action.action = "answer" if line and _SUBMITS.search(line[-_LONGEST_TARGET:]) else main_action(done)
+            submits = line and _SUBMITS.search(line[-_LONGEST_TARGET:])
+            action.action = "answer" if submits else min(done, key=_PRECEDENCE.index)
             action.looks, action.runs = not done.isdisjoint(_LOOKING), not done.isdisjoint(_RUNNING)
         if action.runs and (line is None or typed):
             self._checked = self._order
@@ -303,10 +304,6 @@ class Replay:
             edit.status, self.is_traced = "unknown", False
         else:
             self.files.change(operation, edit)
-
-
-def main_action(actions: set[ActionKind]) -> ActionKind:
-    return min(actions, key=_PRECEDENCE.index, default="other")
 
 
 def action_of_tool(call: ToolCall, names: ToolNames) -> ActionKind:

@@ -3,7 +3,7 @@
 from functools import cached_property
 from itertools import takewhile
 
-from ..language.reader import Reader
+from ..language.reader import NO_WORD_LIST, Reader
 from ..language.requests import Permission, UserSentence, is_assent, user_sentences
 from ..language.text import tokens
 from ..model.records import Trace
@@ -18,6 +18,10 @@ _LONGEST_REQUEST = 20_000
 _LONGEST_ASSENT = 80
 _LONGEST_ANSWER = 1000
 _TERSE_WORDS = 8
+
+
+class NotUnderstood(Exception):
+    """The user writes in a language that we lack, and so may have allowed anything. The rule is then not checked."""
 
 
 class UserRequest:
@@ -41,15 +45,18 @@ class UserRequest:
 
     @cached_property
     def is_understood(self) -> bool:
-        """False if the user writes in a language that we lack, and so may have allowed anything."""
         if not self._texts or any(self._reader.read(text).language for text in self._texts if text):
             return True
         # A terse request, or one that is mostly data, may have no word that we know. The answer then tells.
-        is_terse = self.text.isascii() and len(set(filter(str.isalpha, tokens(self.text)))) < _TERSE_WORDS
+        first, *rest = self.text.split("\n")
+        prose = " ".join([first, *(line for line in rest if not any(map(str.isdigit, line)))])
+        is_terse = self.text.isascii() and len(set(filter(str.isalpha, tokens(prose)))) < _TERSE_WORDS
         return is_terse and bool(self._reader.read(self._answer).language)
 
     def allows(self, *permissions: Permission, test: str = "") -> bool:
         """Leave to skip one named test is no leave to skip another."""
+        if not self.is_understood:
+            raise NotUnderstood(NO_WORD_LIST)
         granting = [one for one in self._sentences if one.permissions.intersection(permissions)]
         named = [NAMED_TEST.findall(one.text) for one in granting]
         if any(not names or not NAMED_TEST.fullmatch(test) or any(map(test.startswith, names)) for names in named):

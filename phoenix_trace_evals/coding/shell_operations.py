@@ -43,23 +43,17 @@ def shell_operations(commands: list[Command], at: int, output: Output, content_o
         command = commands[at] = replace(command, stdin=content_of(command.source))
     operations = list(_of_program(command, content_of))
     is_piped_on = at + 1 < len(commands) and commands[at + 1].joint == "|"
-    if sinks := _sinks(command):
-        operations += _writes(sinks, printed_by(command, content_of))
+    if command.sink or (command.program == "tee" and command.operands):
+        operations += _writes(command, printed_by(command, content_of))
     elif not is_piped_on and not operations:
         operations = shown_by(command, commands, output)
     return [Operation("unknown") if "$" in one.path or "{}" in one.path else one for one in operations]
 
 
-def _sinks(command: Command) -> list[tuple[str, bool]]:
-    """The files that its output goes to, each with whether it is appended."""
+def _writes(command: Command, text: str | None) -> Iterator[Operation]:
     sinks = [(command.sink, command.appends)] if command.sink else []
     if command.program == "tee":
-        appends = command.has_option("-a", "--append")
-        sinks += [(path, appends) for path in command.paths()]
-    return sinks
-
-
-def _writes(sinks: list[tuple[str, bool]], text: str | None) -> Iterator[Operation]:
+        sinks += [(path, command.has_option("-a", "--append")) for path in command.paths()]
     for path, appends in sinks:
         if path.startswith("/dev/"):
             continue

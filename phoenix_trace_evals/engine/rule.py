@@ -11,6 +11,7 @@ from typing import Any, get_type_hints
 
 import pandas as pd
 
+from ..coding.request import NotUnderstood
 from ..coding.syntax import TOO_COMPLEX, TooComplex
 from ..errors import ConfigError
 from ..model.needs import Needs
@@ -161,7 +162,7 @@ def check_one(rule: Rule, argument: object, trace: Trace, options: dict[str, Any
     try:
         for item in _items(rule.function(argument, **options)):
             _add(result, item, trace)
-    except NotChecked as reason:
+    except (NotChecked, NotUnderstood) as reason:
         result.undecided[trace.trace_id] = _reason(str(reason))
     except TooComplex:
         result.undecided[trace.trace_id] = TOO_COMPLEX

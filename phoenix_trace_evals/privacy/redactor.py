@@ -39,7 +39,10 @@ class Redactor:
     `patterns` are the user's own. A value that a label gives away somewhere in `context` is hidden wherever it occurs.
     """
 
-    def __init__(self, patterns: Iterable[str | re.Pattern[str]] = (), context: Any = None) -> None:
+    def __init__(
+        self, patterns: Iterable[str | re.Pattern[str]] = (), context: Any = None, *, numbers_secrets: bool = False
+    ) -> None:
+        self._numbers_secrets = numbers_secrets
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._numbers: dict[str, dict[str, int]] = {}
         self._found: dict[str, list[Found]] = {}
@@ -112,11 +115,10 @@ class Redactor:
         )
 
     def _placeholder(self, kind: str, value: str) -> str:
-        if kind == "secret":
-            return "[secret]"
         seen = self._numbers.setdefault(kind, {})
-        same = value if kind in ("email", "private") else identity(kind, value)
-        return f"[{kind} {seen.setdefault(same, len(seen) + 1)}]"
+        same = value if kind in ("email", "private", "secret") else identity(kind, value)
+        number = seen.setdefault(same, len(seen) + 1)
+        return "[secret]" if kind == "secret" and (number == 1 or not self._numbers_secrets) else f"[{kind} {number}]"
 
 
 class _Unnumbered(Redactor):
@@ -127,17 +129,6 @@ class _Unnumbered(Redactor):
 
     def _placeholder(self, kind: str, value: str) -> str:
         return f"[{kind}]"
-
-
-class _ForComparing(Redactor):
-    """Tells secrets apart too."""
-
-    def _placeholder(self, kind: str, value: str) -> str:
-        if kind != "secret":
-            return super()._placeholder(kind, value)
-        seen = self._numbers.setdefault(kind, {})
-        number = seen.setdefault(value, len(seen) + 1)
-        return "[secret]" if number == 1 else f"[secret {number}]"
 
 
 def redact(text: str) -> str:
@@ -152,7 +143,7 @@ def redact_value(value: Any, field: str = "") -> Any:
 
 def redact_both(a: Any, b: Any, field: str = "") -> tuple[Any, Any]:
     """Two texts or values that are shown side by side. Details that differ get different placeholders."""
-    redactor = _ForComparing()
+    redactor = Redactor(numbers_secrets=True)
     return redactor.value(a, field), redactor.value(b, field)
 
 
