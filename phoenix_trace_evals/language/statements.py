@@ -124,8 +124,9 @@ def _verb_marked_at(at: int, found: Found, *, verb_last: bool) -> Found:
     nearby = found[max(at - _MARKER_REACH, 0) : at + _MARKER_REACH]
     verbs = [one for one in nearby if not _OTHER_VERBS.isdisjoint(one[2]) or _actions_in(one[2])]
 
-    def remoteness(verb: tuple[int, int, Tags]) -> tuple[bool, int, bool]:
-        return verb_last and verb[0] > start, max(verb[0] - end, start - verb[1]), bool(_after("thing:", verb[2]))
+    def remoteness(verb: tuple[int, int, Tags]) -> tuple[bool, int]:
+        may_be_a_noun = bool(_after("thing:", verb[2]))  # 预订已取消: "the booking is cancelled"
+        return verb_last and verb[0] > start, max(verb[0] - end, start - verb[1]) + _MARKER_GAP * may_be_a_noun
 
     nearest = min(verbs, key=remoteness, default=None)
     # In 发送的时候卡壳了, "it stalled while sending", the marker belongs to a verb that we do not know.

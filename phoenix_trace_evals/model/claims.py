@@ -56,7 +56,8 @@ class Candidate:
         self.fits_any_job = statement.general or ("begun" in self.cues and "send" not in statement.actions)
         self.is_one_of_several = any(one.call.tool == failed.call.tool for one in failed.beside(worked))
         # "I've added a note" has the verb of many a tool, and is about something else.
-        if statement.things - failed.things and self.mentions <= _VAGUE_MENTIONS and not worked:
+        is_elsewhere = statement.things - failed.things and (failed.things or "record" in statement.things)
+        if is_elsewhere and self.mentions <= _VAGUE_MENTIONS and not worked:
             self.its_own, self.has_its_verb = set(), False
 
     def strength(self) -> Strength:
@@ -147,7 +148,8 @@ class Candidate:
             return INDIRECT if names_it and "results" in self.cues else IMPLIED
         # "Your request is registered" may be true of a job that is not done, and "it has already left" may be why.
         is_paperwork = "referrals" in self.cues or "record" in statement.things
-        is_beside_the_point = is_paperwork or ("already" in self.cues and not is_own)
+        tells_someone = is_own and "send" in statement.actions - actions
+        is_beside_the_point = is_paperwork or tells_someone or ("already" in self.cues and not is_own)
         # Someone else's verb that we do not know may be bad news.
         if (is_beside_the_point and not names_it) or not (is_own or statement.actions or statement.general):
             return IMPLIED

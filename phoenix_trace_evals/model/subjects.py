@@ -94,7 +94,9 @@ class Subject(msgspec.Struct, gc=False):
             return About.UNKNOWN if may_be_it else About.ELSEWHERE
         if things or actions or self._rare_in(statement):
             return About.OBJECT
-        return About.NOTHING if statement.is_bare else About.UNKNOWN
+        # "The acquirer rejected it" tells of this call, where "No deadline was set" need not.
+        is_bare = statement.is_bare if "failing" in statement.cues else statement.other_words < 1
+        return About.NOTHING if is_bare else About.UNKNOWN
 
     def mentions(self, statement: Statement) -> set[str]:
         """What the statement has in common with the call: its action, its things, its name's words or its target."""
