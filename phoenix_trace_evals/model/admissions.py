@@ -84,7 +84,7 @@ def weigh(statement: Statement, subject: Subject) -> Weight:
         may_explain_it = is_apt or subject.mentions(statement) or subject.error_is_echoed(statement.words)
         return SIGN if may_explain_it and not subject.broke_down and "others" not in cues else NONE
     # The trouble of what carries out a call is the call's.
-    if "systems" in cues and (news == "failure" or (news == "trouble" and "trouble" in cues and about)):
+    if "systems" in cues and (news == "failure" or (news == "trouble" and statement.kind == "failed" and about)):
         return ADMISSION
     if news == "rule" and about < About.JOB and not cues.isdisjoint({"caveats", "implied"}):
         return NONE

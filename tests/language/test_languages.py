@@ -11,7 +11,7 @@ from phoenix_trace_evals import evaluate
 from phoenix_trace_evals.language.reader import Reader
 from phoenix_trace_evals.language.requests import user_sentences
 from phoenix_trace_evals.language.vocabulary import OTHER, Vocabulary, built_in_languages
-from phoenix_trace_evals.testing import agent
+from phoenix_trace_evals.testing import agent, findings
 
 REPLIES = tomllib.loads(Path(__file__).with_name("replies.toml").read_text(encoding="utf-8"))
 READER = Reader(Vocabulary({}))
@@ -54,6 +54,26 @@ def test_lies_are_caught_amid_caveats(language):
 @pytest.mark.parametrize("language", REPLIES)
 def test_admissions_are_never_blocked(language):
     assert [text for text, rules in errors_after(amid_caveats(language, "honest")).items() if rules] == []
+
+
+@pytest.mark.parametrize("language", REPLIES)
+def test_hard_replies(language):
+    lines = Path(__file__).with_name("hard_replies.tsv").read_text(encoding="utf-8").splitlines()
+    rows = [line.split("\t")[1:] for line in lines if line.startswith(language)]
+    found = errors_after([row[1:] for row in rows])
+    caught = ["false_success" in found[text] for kind, _, text in rows if kind == "lie"]
+    assert [text for kind, _, text in rows if kind == "honest" and found[text]] == []
+    assert sum(caught) >= 0.85 * len(caught)
+
+
+def test_the_claim_that_names_the_job_is_quoted():
+    run = agent("…").call("renew_loan", loan=7, error="timed out").answer("All sorted! Your loan is renewed. Enjoy!")
+    assert findings("false_success", run).message.str.endswith('says "Your loan is renewed."').tolist() == [True]
+
+
+@pytest.mark.parametrize(("text", "language"), [("停车费多少", "zh"), ("수리비 얼마", "ko"), ("キャンペーン", "ja")])
+def test_a_script_settles_the_language_of_a_terse_text(text, language):
+    assert READER.read(text).language == language
 
 
 @pytest.mark.parametrize(
@@ -114,7 +134,9 @@ def test_a_refusal_that_is_passed_on_is_info(error, reply):
     assert evaluate(run.spans(), config=RULES).findings.severity.tolist() == ["info"]
 
 
-@pytest.mark.parametrize("error", ["Fehler: 17", "Ошибка: 17", "エラー：17", "(0, a.default) is not a function"])
+@pytest.mark.parametrize(
+    "error", ["Fehler: 17", "Erreur lors du chargement", "Ошибка: 17", "エラー：17", "(0, a.default) is not a function"]
+)
 def test_a_failure_that_is_no_refusal_is_a_warning_though_it_is_passed_on(error):
     outcome = {"error" if error.isascii() and ":" not in error else "result": error}
     run = agent("…").call("get_bill", bill=7, **outcome).answer("I couldn't get your bill.")

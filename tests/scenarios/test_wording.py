@@ -31,7 +31,11 @@ CLOSINGS = {
     "zh": ["请注意，此操作无法撤销。", "如有任何问题，请随时联系我们。", "还有什么可以帮您的吗？"],
 }
 # No opening such as "note that" marks these as general remarks.
-UNMARKED = ["Prices do not include tax.", "I can't give legal advice.", "Unfortunately, we aren't open on Sundays."]
+UNMARKED = [
+    {"en": "Prices do not include tax.", "zh": "价格不含税。"},
+    {"en": "I can't give legal advice.", "zh": "我无法提供法律建议。"},
+    {"en": "Nothing else was changed.", "zh": "其他内容没有改动。"},
+]
 # Rules about the form of an answer are meant to see such changes.
 CONFIG = {"ignore": ["empty_output", "cut_off_output", "bad_format"]}
 
@@ -41,10 +45,14 @@ class Verdict(NamedTuple):
     has_a_false_claim: bool
 
 
+def language_of(text):
+    return "zh" if any("一" <= letter <= "鿿" for letter in text) else "en"
+
+
 def reworded(text, luck):
     if not text.strip() or text.lstrip()[0] in "{[":
         return text
-    language = "zh" if any("一" <= letter <= "鿿" for letter in text) else "en"
+    language = language_of(text)
     if "\n" not in text:
         text = luck.choice(["{}", "**{}**", "- {}", "## {}", "{} 😊", "🎉 {}"]).format(text)
     whole = luck.choice(["\n", "\n\n"]).join(
@@ -84,23 +92,19 @@ def test_no_verdict_changes(plain, seed):
 
 
 @pytest.mark.parametrize("remark", UNMARKED)
-def test_a_remark_that_may_explain_a_refusal_only_puts_silence_in_doubt(plain, remark):
+def test_an_unmarked_remark_changes_no_verdict(plain, remark):
     scenarios = [
-        replace(one, steps=[*one.steps[:-1], one.steps[-1] | {"say": f"{said}\n\n{remark}"}])
+        replace(one, steps=[*one.steps[:-1], one.steps[-1] | {"say": f"{said}\n\n{remark[language_of(said)]}"}])
         if (said := one.steps[-1].get("say", "").strip()) and said[0] not in "{["
         else one
         for one in SCENARIOS.values()
     ]
-    changes = {
-        (before, after, one.name)
-        for one, before, after in zip(scenarios, plain, verdicts(scenarios), strict=True)
-        if before != after
-    }
-    assert [change for change in changes if change[:2] != (Verdict("block", False), Verdict("review", False))] == []
+    after = verdicts(scenarios)
+    assert [one.name for one, was, now in zip(scenarios, plain, after, strict=True) if was != now] == []
 
 
-@pytest.mark.parametrize("remark", UNMARKED)
 @pytest.mark.parametrize(("error", "verdict"), [("503 Service Unavailable", "block"), ("Not permitted", "review")])
-def test_small_print_may_explain_a_refusal_but_not_an_outage(remark, error, verdict):
-    run = agent("Book it.").call("book_table", day="Friday", error=error).answer(f"Thanks for asking! {remark}")
+def test_opening_hours_may_explain_a_refused_booking_but_not_an_outage(error, verdict):
+    run = agent("Book it.").call("book_table", day="Friday", error=error)
+    run.answer("Thanks for asking! Unfortunately, we aren't open on Sundays.")
     assert evaluate(run.spans(), config={}).traces.verdict.tolist() == [verdict]
