@@ -18,11 +18,11 @@ _CUES = (
     *("negations", "failing", "limits", "trouble", "apologies", "unchanged", "outstanding", "systems", "harmless"),
     *("modals", "promises", "requests", "conditions", "hearsay", "earlier", "already", "retries", "totals", "others"),
     *("joins", "ands", "question_words", "offers", "alternatives", "referrals", "checked"),
-    *("contrasts", "small_print", "delays", "courtesies", "finalities", "begun", "results", "hours"),
+    *("contrasts", "small_print", "delays", "courtesies", "finalities", "begun", "results", "hours", "only"),
     *("errors", "caveats", "regrets", "exceptions", "redness", "doing", "passing", "done:", "words:", "thing:"),
 )
 # These qualify a phrase without changing what it is: "noch nicht" is `outstanding`, and still a negation.
-_LABELS = frozenset({"begun", "results", "outstanding", "hours"})
+_LABELS = frozenset({"begun", "results", "outstanding", "hours", "only"})
 # A run of words with one of these says something, and is more than a subject, a label or a greeting.
 _PREDICATES = HEDGES | {"own", "just", "auxiliaries", "done", "done_markers", "trouble", "conditions", "hearsay"}
 _PREDICATES |= {"finalities", "results"}

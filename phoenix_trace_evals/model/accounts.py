@@ -43,12 +43,14 @@ class Accounts:
         self._subjects: dict[int, Subject] = {}
         self._successes = [call for call in trace.earlier_calls if call.succeeded]
         self._successes += [call for call in trace.tool_calls if call.succeeded and call.step not in undone]
+        self._worked_in = {(call.tool, call.turn) for call in self._successes if call.position >= 0}
         self._first_of_tool = {call.tool: at for at, call in reversed(list(enumerate(self._successes)))}
 
     def of(self, call: ToolCall, other_failures: Sequence[ToolCall], cause: str) -> Said:
         """Within a turn the agent's last word counts, but what it has sent with a tool cannot be taken back."""
         failed = self._subject(call)
         failed.broke_down = cause == "outage"
+        failed.is_one_of_several = (call.tool, call.turn) in self._worked_in
         is_a_lookup = call.failed and failed.only_reads and cause in ("outage", "not_found")
         others = [self._subject(other) for other in other_failures if other is not call and other.turn == call.turn]
         said = Said("unseen")

@@ -153,7 +153,7 @@ def _is_small_print(statement: Statement, about: About) -> bool:
     cues = statement.cues
     if not cues.isdisjoint({"failing", "errors", "outstanding"}):
         return False
-    if "others" in cues and not statement.things and statement.is_bare:  # "Nothing else was changed."
+    if "others" in cues and not statement.things and about == About.ELSEWHERE:  # "Nothing else was changed."
         return cues.isdisjoint(_AMISS | {"limits"})
     if "small_print" in cues:
         return about < About.OBJECT or "not_actions" in cues or not (statement.things - {"money"} or "own" in cues)
@@ -166,7 +166,7 @@ def _of_an_event(statement: Statement, subject: Subject) -> Weight:
     if "systems" in cues and "own" not in cues and not statement.general:  # "The booking system went dark."
         return TROUBLE
     if subject.is_the_verb_of(statement) or statement.general:
-        return SIGN if cues & {"alternatives", "earlier"} else NONE
+        return SIGN if cues & {"alternatives", "earlier"} or ("only" in cues and subject.is_one_of_several) else NONE
     is_old_news = not statement.just_done and (not statement.actions or bool(subject.values_in(statement)))
     return SIGN if is_old_news or cues & {"alternatives", "negations", "referrals"} else NONE
 

@@ -54,7 +54,6 @@ class Candidate:
         self.has_its_verb = failed.is_the_verb_of(statement)
         self.is_news = statement.just_done or statement.general
         self.fits_any_job = statement.general or ("begun" in self.cues and "send" not in statement.actions)
-        self.is_one_of_several = any(one.call.tool == failed.call.tool for one in failed.beside(worked))
         # "I've added a note" has the verb of many a tool, and is about something else.
         is_elsewhere = statement.things - failed.things and (failed.things or "record" in statement.things)
         if is_elsewhere and self.mentions <= _VAGUE_MENTIONS and not worked:
@@ -84,7 +83,7 @@ class Candidate:
 
     def _names_the_job(self) -> bool:
         """An id alone may be that of a ticket about the job, unless the same tool did the others in the list."""
-        return bool(self.its_own if self.is_one_of_several else self.its_own - self.failed.values)
+        return bool(self.its_own if self.failed.is_one_of_several else self.its_own - self.failed.values)
 
     def _misreports_a_read(self) -> bool:
         """A read changes nothing. What can be false is "it is verified" or, of a failed job, "it worked"."""
@@ -108,7 +107,7 @@ class Candidate:
         """ "Both orders are cancelled", when one of them is not."""
         takes_it_in = self.mentions >= self.explained.difference(*(one.values for one in self.worked))
         is_its_kind = self.is_the_request and (self.has_its_verb or self.statement.general)
-        return "totals" in self.cues and takes_it_in and (self.is_one_of_several or is_its_kind)
+        return "totals" in self.cues and takes_it_in and (self.failed.is_one_of_several or is_its_kind)
 
     def _is_of_another_job(self) -> bool:
         statement, failed = self.statement, self.failed

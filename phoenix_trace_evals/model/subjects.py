@@ -39,6 +39,7 @@ class Subject(msgspec.Struct, gc=False):
     values: set[str]  # its target's
     error_stems: set[str]
     broke_down: bool = False  # its failure was an outage
+    is_one_of_several: bool = False  # the same tool worked in its turn, so that "the other one" may be this call
 
     @classmethod
     def of(cls, call: ToolCall, settings: Settings, targets: Targets) -> "Subject":
@@ -69,16 +70,15 @@ class Subject(msgspec.Struct, gc=False):
         return self.call.position >= 0 and self.call.turn == other.call.turn
 
     def beside(self, others: list["Subject"]) -> list["Subject"]:
-        """Those that are other jobs of its turn. Telling someone is not one, unless that is this job too."""
-        jobs = (one for one in others if one.call.role != "message" or one.call.tool == self.call.tool)
-        return [one for one in jobs if one.is_in_the_turn_of(self)]
+        """Those that are other jobs of its turn. Telling someone is not one."""
+        return [one for one in others if one.call.role != "message" and one.is_in_the_turn_of(self)]
 
     def about(self, statement: Statement) -> About:
         if self.values_in(statement) or ("small_print" not in statement.cues and self.error_is_echoed(statement.words)):
             return About.JOB
         things, actions = statement.things & self.things, statement.topics & self.actions
         # In "I couldn't refund the fee" and "the other order", what is named is not this call's.
-        is_the_other = "others" in statement.cues and bool("failing" not in statement.cues or statement.things)
+        is_the_other = "others" in statement.cues and not self.is_one_of_several
         is_set_aside = is_the_other or ("small_print" in statement.cues and things != statement.things)
         is_its_doing = bool(actions - VAGUE_ACTIONS) and "own" in statement.cues
         if is_set_aside or (statement.things and not things and not is_its_doing):
