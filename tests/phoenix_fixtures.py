@@ -97,7 +97,7 @@ class Project:
 
     def rows(self):
         """Every annotation, whoever wrote it, by target, name and identifier."""
-        spans = self.client.spans.get_spans(project_identifier=self.name, limit=10_000)
+        spans = self.client.spans.get_spans(project_identifier=self.name, limit=10_000, timeout=60)
         found = {}
         for target in ("trace", "span"):
             ids = sorted({span["context"][f"{target}_id"] for span in spans})
