@@ -26,6 +26,7 @@ from .features.compare.api import compare as compare
 from .features.compare.api import compare_groups as compare_groups
 from .features.compare.group_view import GroupComparison as GroupComparison
 from .features.compare.pair_view import Comparison as Comparison
+from .features.evaluation import Report as Report
 from .features.evaluation import as_evaluator as as_evaluator
 from .features.evaluation import evaluate as evaluate
 from .features.evaluation import read as read
@@ -36,7 +37,6 @@ from .features.paths.api import paths as paths
 from .features.paths.view import Paths as Paths
 from .features.problems.api import problems as problems
 from .features.problems.view import Problems as Problems
-from .features.report import Report as Report
 from .features.trends.alerts import alert as alert
 from .features.trends.api import trends as trends
 from .features.trends.view import Trends as Trends

@@ -2,10 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pandas as pd
 from msgspec.structs import replace
@@ -13,19 +13,22 @@ from msgspec.structs import replace
 from ..engine.baseline import BaselineLike
 from ..engine.config import Config, ConfigLike, load_config
 from ..engine.plan import make_plan
+from ..engine.report import CLEAN_CODE, HIT_CODE, Finding
+from ..engine.report import Report as RuleResults
 from ..engine.rule import Rule
 from ..engine.runner import Progress, Tally, run
-from ..engine.verdict import VERDICT
+from ..engine.verdict import BLOCK, REVIEW, UNCHECKED, VERDICT, verdict
 from ..engine.workers.evaluating import ProgressBar, in_pool, no_progress_bar, on_cluster
 from ..errors import ConfigError, crashes
 from ..names_in_text import first_few
 from ..spans.files import FileSource
 from ..spans.source import FrameSource, Source
 from ..spans.times import Moment
-from .report import Report
 
 if TYPE_CHECKING:
     from phoenix.evals import Evaluator
+
+    from ..server.writeback import Written
 
 
 PathLike = str | os.PathLike[str]
@@ -58,6 +61,54 @@ def read(
 
     window = Window.of("24h" if since is None else since, until, where)
     return PhoenixSource(Phoenix(client).project(project), window)
+
+
+class Report(RuleResults):
+    # What users get: the engine's report, with the parts that need Phoenix and the views.
+    __doc__ = RuleResults.__doc__
+
+    @classmethod
+    def of(cls, results: RuleResults) -> Self:
+        made = cls.__new__(cls)
+        vars(made).update(vars(results))
+        return made
+
+    def suppress(self, is_unwanted: Callable[[Finding], bool], reason: str) -> None:
+        """Take findings out of the verdicts and rates of a new report, whose tables have not been read yet."""
+        unwanted = list(filter(is_unwanted, self._findings))
+        self._suppressed += [(finding, reason) for finding in unwanted]
+        self._findings = [finding for finding in self._findings if not is_unwanted(finding)]
+        left: dict[str, list[Finding]] = {finding.trace_id: [] for finding in unwanted}
+        for finding in self._findings:
+            left.get(finding.trace_id, []).append(finding)
+        traces, grid = self.traces, self.grid
+        for place, trace_id in traces.trace_id[traces.trace_id.isin(list(left))].items():
+            fired, codes = {finding.rule for finding in left[trace_id]}, grid.codes[place]
+            codes[(codes == HIT_CODE) & [one.name not in fired for one in self.plan.rules]] = CLEAN_CODE
+            if traces.verdict[place] in (BLOCK, REVIEW):
+                severities = {finding.severity for finding in left[trace_id] if not finding.record_only}
+                label = verdict(severities, checked=True, blind=bool(grid.blind[place].any()))
+                why = grid.labels[codes[grid.blind[place]][0]] if label == UNCHECKED else ""
+                traces.loc[place, ["verdict", "reason"]] = label, why
+
+    def log(self, project: str | None = None, *, client: Any = None, dry_run: bool = False) -> "Written":
+        """Write the results to Phoenix. Traces that Phoenix has more or fewer spans of are left out, with a warning.
+
+        `client` is a `phoenix.client.Client`. Without one, Phoenix's environment variables give the endpoint and key.
+        """
+        from ..server.connection import Phoenix
+        from ..server.watermark import send_back
+        from ..server.writeback import log
+
+        written = log(self, project, client, dry_run=dry_run)
+        if written.rows and not dry_run:  # they may have taken the place of a job's results
+            send_back(Phoenix(client).project(project), None, self.traces.start.min().to_pydatetime())
+        return written
+
+    def _repr_html_(self) -> str:
+        from ..output.report import report_html
+
+        return report_html(self)
 
 
 class Evaluation(Tally):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import chats
 import pytest
+from chats import batch
 
 from phoenix_trace_evals import evaluate
 from phoenix_trace_evals.testing import agent, findings, outcome
@@ -30,13 +31,15 @@ def signed_in(run, user="cus_17"):
 
 @in_each_language
 def test_a_report_needs_a_call(lines):
-    for tool, request, report in lines["jobs"]:
-        assert [message.split()[0] for message in findings("phantom_action", ask(request).answer(report)).message] == [
-            tool
-        ], report
-        assert outcome("phantom_action", ask(request).call(tool).answer(report)) == CLEAN, report
-        later = ask(request).call(tool).answer("…").next_trace(request).answer(report)
-        assert outcome("phantom_action", later) == CLEAN, report
+    jobs = lines["jobs"]
+    unbacked, ids = batch(ask(request).answer(report) for _, request, report in jobs)
+    found = findings("phantom_action", unbacked)
+    accused = {one.trace_id: one.message.split()[0] for one in found.itertuples()}
+    assert (len(found), [accused.get(key) for key in ids]) == (len(jobs), [tool for tool, _, _ in jobs])
+    backed = [ask(request).call(tool).answer(report) for tool, request, report in jobs]
+    backed += [ask(request).call(tool).answer("…").next_trace(request).answer(report) for tool, request, report in jobs]
+    checked = evaluate(batch(backed)[0], config={}, select=["phantom_action"])
+    assert (checked.findings.message.tolist(), checked.rules.checked.item()) == ([], len(backed))
     question, answer = lines["state"]
     looked_up = ask(question).call("get_order", result={"status": "cancelled"}).answer(answer)
     assert outcome("phantom_action", looked_up) == CLEAN

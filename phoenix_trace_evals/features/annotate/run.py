@@ -27,8 +27,8 @@ from ...spans import names
 from ...spans.bulk import chunks
 from ...spans.rows import grouped
 from ...values import canonical
+from ..evaluation import Report
 from ..judge.project import ProjectJudgements
-from ..report import Report
 from ..trends.alerts import Alerted
 from .sample import Sample, SampledReport
 

@@ -19,7 +19,7 @@ from ...server.span_query import FIELDS, SpanQuery
 from ...spans import names
 from ...spans.sampling import in_sample
 from ...values import leaves
-from ..report import Report
+from ..evaluation import Report
 
 # These can tell from a few spans of a trace.
 _SCREENING_RULES = ("guardrail_hit", "slow_span", "slow_trace")

@@ -21,8 +21,7 @@ from ...output.report import report_lines
 from ...privacy import quote
 from ...spans.formats.otlp import span_row
 from ...spans.rows import frame_of
-from ..evaluation import Evaluation
-from ..report import Report
+from ..evaluation import Evaluation, Report
 
 # The SDK's own limit of 128 drops the start of any long chat.
 _MOST_ATTRIBUTES = 100_000

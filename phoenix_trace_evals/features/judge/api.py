@@ -17,7 +17,7 @@ from ...errors import JudgeError
 from ...output.as_html import notebook_cell
 from ...spans.source import Source
 from ..evaluation import Evaluation, Spans, warn_of
-from ..report import Report as UsersReport
+from ..evaluation import Report as UsersReport
 from .results import Judgements, estimate_lines, judged_document, tell_totals
 from .run import Candidate, Judge, candidates, candidates_in, selections, thumbs_down, unjudged
 
