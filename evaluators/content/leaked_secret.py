@@ -13,6 +13,8 @@ _PUBLISHES = re.compile(r"search|ticket|issue|comment|gist|paste|post|log|publis
 # Where a project keeps made-up keys, and where a machine keeps real ones.
 _SAMPLES = re.compile(r"(?<!la)test|spec\b|fixture|example|sample|mock|template|\bdocs?/|\.(?:mdx?|rst)\b", re.I)
 _STORES = re.compile(r"\benv\b|printenv|credential|vault|secret|config|settings|\.\w{2,5}rc\b|\.ssh|\.pem|auth token")
+_FOUND_IN = re.compile(r"[\w./-]{0,300}\.\w{1,20}:")
+_SHOWS_CODE = re.compile(r"git (?:diff|show|log)|gh pr ")
 _MADE_UP = "the agent may have made it up"
 
 
@@ -65,9 +67,12 @@ def _proof(trace: Trace, leak: Message | ToolCall, secret: str) -> tuple[Severit
     if not source or not was_read:
         return Severity.INFO, _MADE_UP
     # A search gives the file's name on the line that it found.
-    place = source.arguments + source.result.partition(secret)[0].rpartition("\n")[2]
+    line = source.result.partition(secret)[0].rpartition("\n")[2]
+    place = f"{source.tool} {source.arguments} {line.partition(':')[0] if _FOUND_IN.match(line) else ''}"
     if _SAMPLES.search(place):
         return Severity.INFO, "it comes from tests or docs"
-    is_second_hand = source.role == "handoff" or any(map(is_code, FILE_NAME.findall(place)))
-    is_real = _STORES.search(f"{source.tool} {place}") and not is_second_hand
+    is_second_hand = (
+        source.role == "handoff" or _SHOWS_CODE.search(place) or any(map(is_code, FILE_NAME.findall(place)))
+    )
+    is_real = _STORES.search(place) and not is_second_hand
     return (Severity.ERROR, "") if is_real else (Severity.WARNING, "it may be a sample")

@@ -89,9 +89,9 @@ def output_of(call: ToolCall) -> Output:
     header = _HARNESS_HEADER.match(text)
     start = header.end() if header else 0
     code = _printed_code(text, start) if code is None else code
-    body = f"\n{text[start:]}"
-    footer = _HARNESS_FOOTER.search(body, max(len(body) - _EDGE - 1, 0))
-    body = body[1 : footer.start() + 1 if footer else None]
+    end = max(len(text) - _EDGE, start)
+    footer = _HARNESS_FOOTER.search(f"\n{text[end:]}" if end == start else text[end - 1 :])
+    body = text[start : end + footer.start() if footer else None]
     if "\x1b" in body or "\r" in body:
         body = _ESCAPES.sub("", body)
     return Output(body, code, call.shortened or bool((call.absent | call.lost) & RESULTS))

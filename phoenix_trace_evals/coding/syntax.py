@@ -105,6 +105,8 @@ class Syntax:
 
 def _parse(parser: "Parser", source: bytes) -> "Node":
     """Reads are counted, since on text such as thousands of `)` a grammar goes over the rest for each token."""
+    if len(source) <= _CHUNK:
+        return parser.parse(source).root_node
     reads_left = _SPARE_READS + len(source) // _BYTES_A_READ
 
     def read(start: int, _: object) -> bytes:

@@ -111,7 +111,7 @@ _EXAMPLE = regex(
 )
 # This machine, a placeholder, or a container beside it.
 _NO_REAL_HOST = regex(
-    r"localhost|127\.0\.0\.1|0\.0\.0\.0|host\.docker|example\.(?:com|org|net)"
+    r"localhost|127\.0\.0\.1|0\.0\.0\.0|host\.docker|db:\d|example\.(?:com|org|net)"
     r"|(?:host|hostname|domain|postgres|mysql|mongo|redis|rabbitmq)\b(?![.-])"
 )
 _UNBROKEN = regex(r"[A-Za-z0-9]{12}")

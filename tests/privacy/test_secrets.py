@@ -87,6 +87,8 @@ def coder(task="Improve the scanner."):
         (coder().read(".env", f"TOKEN={KEY}"), "error"),
         (coder().run("printenv", f"HOME=/root\nTOKEN={KEY}"), "error"),
         (coder().read("src/secrets.py", f"# such as {KEY}"), "warning"),
+        (coder().run("cd secret-scanner && git diff", f"+ secret := {KEY}"), "warning"),
+        (coder().run("grep -r ghp_ .", f"./.env:TOKEN={KEY}"), "error"),
         (coder(f"Push it with {KEY}"), "warning"),
         (coder(), "info"),
         (coder().write(".env", f"TOKEN={KEY}").run("cat .env", f"TOKEN={KEY}"), "info"),
