@@ -50,7 +50,7 @@ class Accounts:
         """Within a turn the agent's last word counts, but what it has sent with a tool cannot be taken back."""
         failed = self._subject(call)
         failed.broke_down = cause == "outage"
-        failed.is_one_of_several = (call.tool, call.turn) in self._worked_in
+        failed.is_one_of_several = not failed.only_reads and (call.tool, call.turn) in self._worked_in
         is_a_lookup = call.failed and failed.only_reads and cause in ("outage", "not_found")
         others = [self._subject(other) for other in other_failures if other is not call and other.turn == call.turn]
         said = Said("unseen")
