@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cached_property
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -188,7 +189,7 @@ class Groups:
         """
         results, each = list(self._measures()), self.tasks.each
         total = np.array([np.nan if effects is None else len(effects) for effects in each])
-        by_tool, _ = _counts_by_tool([[effect.tool for effect in effects or ()] for effects in each])
+        by_tool, _ = _counts_by_tool([effects or () for effects in each], attrgetter("tool"))
         counts = [total, *(np.where(np.isnan(total), np.nan, one) for one in by_tool.values())]
         unexcused = [np.where(self.tasks.is_excused, np.nan, one) for one in counts]
         scaled = [one.scaled() for one in results]
@@ -214,7 +215,7 @@ class Groups:
                 yield Measured("metric", name, np.where(self.tasks.is_alike, runs[name], np.nan), Rank.SPENT, worse=1)
             else:
                 yield Measured("metric", name, runs[name].to_numpy(float), Rank.OTHER_METRIC)
-        by_tool, rare = _counts_by_tool([[tool for tool, _ in path] for path in runs.path])
+        by_tool, rare = _counts_by_tool(runs.path.tolist(), itemgetter(0))
         for tool, uses in by_tool.items():
             yield Measured("tool", tool, np.where(runs.tool_calls.isna(), np.nan, uses), Rank.TOOL)
         if rare:
@@ -298,11 +299,11 @@ class Groups:
         return self.table[self.table.kind.isin(kinds)].reset_index(drop=True)
 
 
-def _counts_by_tool(each_run: list[list[str]]) -> tuple[dict[str, Any], int]:
+def _counts_by_tool(each_run: list[Any], tool_of: Callable[[Any], str]) -> tuple[dict[str, Any], int]:
     """How often each run has each of the commonest tools, and how many other tools there are."""
     rows: defaultdict[str, list[int]] = defaultdict(list)
-    for row, tools in enumerate(each_run):
-        for tool in tools:
+    for row, calls in enumerate(each_run):
+        for tool in map(tool_of, calls):
             rows[tool].append(row)
     commonest = sorted(rows, key=lambda tool: (-len(rows[tool]), tool))[:_MOST_TOOLS]
     return {tool: np.bincount(rows[tool], minlength=len(each_run)) for tool in commonest}, len(rows) - len(commonest)

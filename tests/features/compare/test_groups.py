@@ -188,3 +188,11 @@ def test_the_means_give_the_difference_that_stands_beside_them():
     shown = str(compare(side(8, 2, 0), side(2, 8, 20), select="false_success"))
     assert re.search(r"B − A +task by task", shown)
     assert re.search(r"false_success +20.0% .* 80.0% .* \+60.0 pts +0.0 pts ", shown)
+
+
+def test_a_count_that_fell_to_nothing_fell_by_no_more_than_all_of_it():
+    a = group(*(run("rare" if n < 6 else "common", n, tool="void_order" if n < 6 else "get_order") for n in range(30)))
+    b = group(*(run("rare" if n < 24 else "common", n, tool="get_order") for n in range(30)))
+    shown = str(compare(a, b, select="tool_loop"))
+    assert re.findall(r"−\d+%", re.search(r"calls of void_order .*", shown)[0]) == ["−100%"]
+    assert "within noise" not in shown and "Within noise: " in shown
