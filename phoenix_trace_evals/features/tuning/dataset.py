@@ -52,7 +52,7 @@ _DESCRIPTION = "Traces that phoenix-trace-evals flagged."
 _EXAMPLES_SHOWN = 10
 
 
-class Example(NamedTuple):
+class _Example(NamedTuple):
     trace_id: str
     span_id: str  # the root, whose input this is
     input: dict[str, Any]
@@ -62,7 +62,7 @@ class Example(NamedTuple):
 
 def _examples(
     traces: Traces, findings: Mapping[str, Sequence[Finding]], project: str, patterns: Sequence[re.Pattern[str]]
-) -> Iterator[Example]:
+) -> Iterator[_Example]:
     """One for each trace that has `findings`. `patterns` are hidden as well as secrets and personal details."""
     spans, runs = traces.spans, traces.runs
     roots = spans[spans.span_id == spans.trace_id.map(runs.set_index("trace_id").span_id)]
@@ -76,7 +76,7 @@ def _examples(
         yield _example(trace, given, findings[trace_id], project, Redactor(patterns, said))
 
 
-def _example(trace: Trace, given: Any, findings: Sequence[Finding], project: str, redactor: Redactor) -> Example:
+def _example(trace: Trace, given: Any, findings: Sequence[Finding], project: str, redactor: Redactor) -> _Example:
     def hidden(**fields: Any) -> dict[str, Any]:
         return {name: _storable(redactor.value(value)) for name, value in fields.items()}
 
@@ -101,7 +101,7 @@ def _example(trace: Trace, given: Any, findings: Sequence[Finding], project: str
     ]
     origin = {"format": FORMAT, "project": project, "trace_id": trace.trace_id}
     about = {"rules": sorted({one.rule for one in findings}), "findings": told, "tool_calls": calls}
-    return Example(trace.trace_id, trace.span_id, asked, answered, origin | about)
+    return _Example(trace.trace_id, trace.span_id, asked, answered, origin | about)
 
 
 def _earlier_messages(trace: Trace, redactor: Redactor) -> Iterator[dict[str, Any]]:
@@ -142,7 +142,7 @@ class Dataset:
         self._phoenix = phoenix
         self._name = name
         self._id = next((one["id"] for one in phoenix.pages("v1/datasets", name=name)), None)
-        self._waiting: list[Example] = []
+        self._waiting: list[_Example] = []
         self._bytes = 0
         self._known = self._stored_ids()
 
@@ -154,7 +154,7 @@ class Dataset:
         """Also if someone added the root span by hand."""
         return trace_id in self._known or root_id in self._known
 
-    def add(self, example: Example) -> None:
+    def add(self, example: _Example) -> None:
         self._waiting.append(example)
         self._bytes += len(to_json(example))
         if len(self._waiting) >= _EXAMPLES_AT_ONCE or self._bytes >= _BYTES_AT_ONCE:
