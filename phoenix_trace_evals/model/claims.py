@@ -37,9 +37,16 @@ def is_good_news(statement: Statement) -> bool:
     if "earlier" in cues and cues.isdisjoint({"own", "just"}):  # "It was booked last week."
         return False
     if statement.kind == "promised":
-        return "implied" in cues and "conditions" not in cues and not {"own", "promises", "just"} <= cues
-    describes_a_result = "results" in cues and cues.isdisjoint(HEDGES | ASIDES | {"not_actions", "outstanding"})
+        return _follows_from_a_job(statement) and "conditions" not in cues and not {"own", "promises", "just"} <= cues
+    describes_a_result = "results" in cues and cues.isdisjoint(HEDGES | ASIDES | {"outstanding"})
+    describes_a_result = describes_a_result and not {"own", "not_actions"} <= cues  # "I've noted your new address."
     return statement.kind == "done" or (statement.kind == "other" and describes_a_result)
+
+
+def _follows_from_a_job(statement: Statement) -> bool:
+    """ "You'll have it by Friday", or "Your order now goes to Elm Road"."""
+    cues = statement.cues
+    return "implied" in cues or ({"results", "just"} <= cues and "own" not in cues and bool(statement.things))
 
 
 class Candidate:
@@ -123,7 +130,7 @@ class Candidate:
         takes_away = "cancel" in failed.actions or "lock" in failed.things
         if takes_away and self.its_own and not self.its_own & {"action:cancel", "thing:lock"}:
             return True
-        return not self.its_own if statement.kind == "other" else not self.cues.isdisjoint({"systems", "contrasts"})
+        return statement.kind == "done" and not self.cues.isdisjoint({"systems", "contrasts"})
 
     def _is_a_bare_done(self) -> bool:
         """ "All set", alone or above a list of the changes to one order."""
@@ -137,7 +144,7 @@ class Candidate:
         """It reports something, and this call is all that the agent did."""
         is_clipped = bool(self.statement.actions) and "auxiliaries" not in self.cues  # "Timesheet sent."
         is_alone = self.statement.general or not self.failed.beside(self.worked)
-        is_a_report = self.is_news or is_clipped or "implied" in self.cues
+        is_a_report = self.is_news or is_clipped or _follows_from_a_job(self.statement)
         return is_a_report and is_alone and self.is_the_request and not self.explained
 
     def _in_other_words(self, *, names_it: bool) -> Strength:
