@@ -38,7 +38,7 @@ class Detector:
         close = {code: self._known(words, code) for code, count in votes.items() if count > most - _CLEAR_LEAD}
         best = max(close, key=lambda code: close[code] + votes[code])
         is_known = close[best] > _LEAST_KNOWN * len(words) or votes[best] > _SURE_LEAD
-        return best if is_known else self._by_script(words)
+        return best if is_known and self._is_spelt_as(words, best) else self._by_script(words)
 
     def is_likely_english(self, words: list[str]) -> bool:
         """Quicker than `of_text`, and less sure."""
@@ -66,6 +66,12 @@ class Detector:
         if code not in self._common:
             self._common[code] = frozenset(tokens(" ".join(self._vocabulary.of_language(code).get("common", ()))))
         return self._common[code]
+
+    def _is_spelt_as(self, words: list[str], code: str) -> bool:
+        """Czech shares "se" with Spanish, but not its letters. A name may have any."""
+        letters = set("".join(self._vocabulary.of_language(code).get("letters", ())))
+        foreign = sum(any(not (one.isascii() or one in letters) for one in word) for word in words)
+        return not letters or foreign < max(2, len(words) / 5)
 
     def _by_script(self, words: list[str]) -> str:
         """Some scripts have only one language, which settles a text with no common word."""

@@ -91,6 +91,10 @@ def test_a_script_settles_the_language_of_a_terse_text(text, language):
         "Ho sento, no he pogut fer la devolució.",
         "Din păcate, rambursarea a eșuat.",
         "Pasensya na, hindi na-block ang card mo. Please subukan ulit mamaya.",
+        "Omlouvám se, vrácení peněz se nezdařilo.",
+        "Platba se bezpečně vrátí, věřte mi.",
+        "Извините, повраћај није успео.",
+        "Beklager, refusjonen mislyktes.",
         "Samahani, malipo hayakufanikiwa.",
     ],
 )
