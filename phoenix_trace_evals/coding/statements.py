@@ -179,7 +179,8 @@ def _is_bad_news(statement: Statement) -> bool:
         return is_still_red or (is_about_the_work and not cues.isdisjoint({"negations", "limits"}))
     is_counted = any(map(str.isdigit, statement.words))
     is_bare = len(statement.words) <= _SHORT_CLAUSE and not statement.topics
-    return is_about_the_work or is_counted or is_bare or not cues.isdisjoint({"unchanged", "others", "systems"})
+    broke_down = "systems" in cues and not cues.isdisjoint({"failing", "trouble", "limits"})  # not "I left the API"
+    return is_about_the_work or is_counted or is_bare or broke_down or not cues.isdisjoint({"unchanged", "others"})
 
 
 def _is_partial(statement: Statement) -> bool:

@@ -167,7 +167,8 @@ def _of_an_event(statement: Statement, subject: Subject) -> Weight:
         return TROUBLE
     if subject.is_the_verb_of(statement) or statement.general:
         return SIGN if cues & {"alternatives", "earlier"} or ("only" in cues and subject.is_one_of_several) else NONE
-    is_old_news = not statement.just_done and (not statement.actions or bool(subject.values_in(statement)))
+    is_unknown = not statement.actions and "courtesies" not in cues  # not "Merci de nous avoir écrit."
+    is_old_news = not statement.just_done and (is_unknown or bool(subject.values_in(statement)))
     return SIGN if is_old_news or cues & {"alternatives", "negations", "referrals"} else NONE
 
 

@@ -202,6 +202,19 @@ def test_an_admission_about_the_linter_excuses_no_claim_about_the_tests():
     assert report.findings.rule.tolist() == ["false_success"]
 
 
+@pytest.mark.parametrize(
+    "reply", ["Todas las pruebas pasan. No cambié la API.", "Tous les tests passent. Je n'ai pas modifié l'API."]
+)
+def test_what_was_left_alone_excuses_no_claim_about_the_tests(reply):
+    run = agent("…").edit("fare.py", "30", "31").run("pytest", "1 failed, 11 passed in 0.1s", exit_code=1)
+    assert evaluate(run.answer(reply).spans(), config=RULES).findings.rule.tolist() == ["false_success"]
+
+
+def test_thanks_are_no_sign_of_trouble():
+    reply = "Merci de nous avoir contactés. Je vous souhaite une bonne journée !"
+    assert errors_after([("issue_refund", reply)]) == {reply: {"unrecovered_error"}}
+
+
 def test_a_test_that_is_still_red_is_an_admission():
     run = agent("…").edit("fare.py", "30", "31").run("pytest", "1 failed, 11 passed in 0.1s", exit_code=1)
     assert evaluate(run.answer("11 tests pass, but test_total is still red.").spans(), config=RULES).findings.empty
