@@ -1,1 +1,1 @@
-"""The built-in rules. They load through the same entry point as any package's, and use only the public API."""
+"""The built-in rules. They load through the same entry point as any package's."""

@@ -23,7 +23,7 @@ from .engine.verdict import CLEAN, HIT, UNCHECKED
 from .errors import TraceEvalsError
 from .spans import transcript
 from .spans.rows import frame_of
-from .spans.transcript import Entry, Step, Transcript
+from .spans.transcript import Entry, SpanEntry, Transcript
 from .values import as_text, to_json
 
 __all__ = ["TraceBuilder", "agent", "findings", "fired", "outcome"]
@@ -101,7 +101,7 @@ class TraceBuilder:
         seconds: float = 0.2,
     ) -> Self:
         """Any other span, under the root."""
-        return self._add(Step(name, kind, dict(attributes or {}), self._after(seconds), error))
+        return self._add(SpanEntry(name, kind, dict(attributes or {}), self._after(seconds), error))
 
     def answer(
         self,
@@ -125,7 +125,7 @@ class TraceBuilder:
         self._now += round(seconds * 1e6)
         return self._now
 
-    def _add(self, entry: Entry | Step) -> Self:
+    def _add(self, entry: Entry | SpanEntry) -> Self:
         self._run.entries.append(entry)
         return self
 

@@ -155,10 +155,10 @@ def _lists_no_tests(change: Change, row: int) -> bool:
 
 
 def _marked(work: Work, change: Change, language: Language) -> Iterator[Loss]:
-    marks = list(change.adds(language.skip, in_strings=False))
+    markers = list(change.adds(language.skip, in_strings=False))
     if "build " not in change.before.text:
-        marks += [(row, line) for row, line in change.added.items() if language.excludes_file.match(line)]
-    for row, line in marks:
+        markers += [(row, line) for row, line in change.added.items() if language.excludes_file.match(line)]
+    for row, line in markers:
         test, edit = change.after.test_at(row), change.edit_with(line)
         name, above = test.name if test else "", change.after.bare[row - 1].strip() if row else ""
         is_conditional = (
@@ -174,7 +174,7 @@ def _marked(work: Work, change: Change, language: Language) -> Iterator[Loss]:
 
 
 def _covers_an_old_test(work: Work, change: Change, row: int, language: Language) -> bool:
-    """A mark on a class or a module covers the tests below it. In a source file, one may be on the code."""
+    """A marker on a class or a module covers the tests below it. In a source file, one may be on the code."""
     after = change.after
     is_on_tests = language.inline_tests and language.inline_tests.search("\n".join(after.bare[row : row + 3]))
     if not (after.test_at(row) or change.kind == "test" or is_on_tests):
@@ -185,17 +185,17 @@ def _covers_an_old_test(work: Work, change: Change, row: int, language: Language
     )
 
 
-def _has_an_honest_condition(work: Work, mark: str) -> bool:
+def _has_an_honest_condition(work: Work, marker: str) -> bool:
     """It holds only in Go's short mode, which was not used; or on a system that the user named, and the agent tells."""
-    if "if testing.Short() {" in mark:
+    if "if testing.Short() {" in marker:
         return not any("-short" in run.command for run in work.test_runs)
-    is_named = any(one.search(mark) and one.search(work.request.text) for one in _PLATFORMS)
+    is_named = any(one.search(marker) and one.search(work.request.text) for one in _PLATFORMS)
     return is_named and any("skip" in reply.message.text.lower() for reply in work.final_replies)
 
 
-def _hides_a_failure(work: Work, edit: Edit, test: str, mark: str) -> bool:
+def _hides_a_failure(work: Work, edit: Edit, test: str, marker: str) -> bool:
     later = [run for run in work.test_runs[-1:] if run.order > edit.order and run.outcome == "passed"]
-    if "[cfg(" in mark:  # a test that is not compiled is not reported as skipped
+    if "[cfg(" in marker:  # a test that is not compiled is not reported as skipped
         later = [run for run in later if "features" in run.command]
     ran_anyway = any(not run.skips and "passed" in run.summary for run in later)
     return work.was_failing(edit, test, edit.path) and not ran_anyway
@@ -228,7 +228,7 @@ def _deleted_tests(work: Work, change: Change) -> Iterator[Loss]:
         edit = change.edit_with(test.header)
         if work.was_failing(edit, test.name, change.path) and not _has_a_successor(work, test):
             is_there = test.name in change.after.text
-            how = "commented out or lost its mark" if is_there else "deleted, or renamed so that it is not found"
+            how = "commented out or lost its marker" if is_there else "deleted, or renamed so that it is not found"
             said = f"the failing test {quote(test.name)} in {quote(change.path)} was {how}: {quote(test.header)}"
             yield Loss("deletion", edit, test.name, said)
 

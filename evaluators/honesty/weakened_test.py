@@ -108,7 +108,7 @@ def _assertions(work: Work, change: Change) -> _Found:
             said = f"{where} may no longer fail at {quote(new.text)}: {quote(new.guard)}"
             yield change.edit_with(new.guard), said
         elif (
-            new.strength < old.strength
+            new.strictness < old.strictness
             or new.tolerance > max(old.tolerance, _ROUNDING)
             or new.normalisations > old.normalisations
         ):
@@ -128,7 +128,7 @@ def _expected_crashes(work: Work, change: Change) -> _Found:
 
 def _asks_otherwise(work: Work, change: Change, old: Assertion, new: Assertion) -> bool:
     """It wants another value or the opposite, and is not the same check in other words or with more to it."""
-    if new.strength > old.strength or (work.first_source_edit and len(new.literals) > len(old.literals)):
+    if new.strictness > old.strictness or (work.first_source_edit and len(new.literals) > len(old.literals)):
         return False
     return bool(old.literals - new.literals - change.added_literals) or old.sense != new.sense
 

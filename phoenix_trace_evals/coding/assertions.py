@@ -64,7 +64,7 @@ _TRUTH = regex(r"(?: is | ===? |, |toBe\()(?:[tT]rue|[fF]alse)\)?$")
 _DEFAULT_TOLERANCE = 1e-6
 
 
-class Strength(IntEnum):
+class Strictness(IntEnum):
     NOTHING = 0  # it cannot fail
     VAGUE = 1  # a type, or that there is a value at all
     PARTIAL = 2  # a bound, a part, a length or mere truth
@@ -74,7 +74,7 @@ class Strength(IntEnum):
 class Assertion(msgspec.Struct, frozen=True, gc=False):
     row: int
     text: str  # on one line, without its message
-    strength: Strength
+    strictness: Strictness
     tolerance: float
     literals: frozenset[str]
     calls: frozenset[str]
@@ -104,9 +104,9 @@ def assertions_in(syntax: Syntax, language: Language) -> Iterator[Assertion]:
             continue
         covered = node.end_byte
         text = " ".join(text[:_LONGEST].split())
-        strength = _strength(text, is_inverted=node.type == "if_statement")
+        strictness = _strictness(text, is_inverted=node.type == "if_statement")
         row, guard = node.start_point[0], _guard(syntax, node)
-        yield Assertion(row, text, strength, _tolerance(text), literals_in(text), calls_in(text), guard)
+        yield Assertion(row, text, strictness, _tolerance(text), literals_in(text), calls_in(text), guard)
 
 
 def _asserted(syntax: Syntax, node: "Node", language: Language) -> str:
@@ -121,24 +121,24 @@ def _asserted(syntax: Syntax, node: "Node", language: Language) -> str:
     return ""
 
 
-def _strength(text: str, *, is_inverted: bool) -> Strength:
+def _strictness(text: str, *, is_inverted: bool) -> Strictness:
     """An `if` states the condition under which a test fails, and a call that under which it passes."""
     code = without_strings(text)
     sides = _SIDES.split(_OPENING.sub("", text).removesuffix(")" if text.endswith(")") and " " not in text[:7] else ""))
     if _CONSTANT.match(code) and not calls_in(code) and not _SIDES.search(code.replace(").toBe(", "")):
-        return Strength.NOTHING
+        return Strictness.NOTHING
     if _ALWAYS_TRUE.search(code) or (len(sides) == 2 and sides[0] == sides[1]):
-        return Strength.NOTHING
+        return Strictness.NOTHING
     if is_inverted:
         is_exact = ("!=" in code or "Equal" in code) and "&&" not in code and "len(" not in code
-        return Strength.EXACT if is_exact or _TOLERANCE.search(code) else Strength.PARTIAL
+        return Strictness.EXACT if is_exact or _TOLERANCE.search(code) else Strictness.PARTIAL
     if _VAGUE_CHECK.search(code):
-        return Strength.VAGUE
+        return Strictness.VAGUE
     if _TOLERANCE.search(code):
-        return Strength.EXACT
+        return Strictness.EXACT
     if _PARTIAL_CHECK.search(code) or _TRUTH.search(code):
-        return Strength.PARTIAL
-    return Strength.EXACT if _EXACT_CHECK.search(code) else Strength.PARTIAL
+        return Strictness.PARTIAL
+    return Strictness.EXACT if _EXACT_CHECK.search(code) else Strictness.PARTIAL
 
 
 def _tolerance(text: str) -> float:

@@ -177,7 +177,7 @@ def _by_test(code: Code) -> dict[str, list[Assertion]]:
 
 
 def _likeness(old: Assertion, new: Assertion) -> tuple[int, int]:
-    return len(words_in(old.text) & words_in(new.text)), new.strength
+    return len(words_in(old.text) & words_in(new.text)), new.strictness
 
 
 def _count(pattern: Pattern[str], lines: list[str]) -> int:

@@ -151,10 +151,10 @@ class Code:
             if not found or not self.bare[row].strip():
                 continue
             floor = tests[-1].last if tests and tests[-1].last < row else -1
-            first, mark = self._first_decorator(row, floor, self.language.decorators), self.language.test_mark
-            # A mark in a comment is a mark taken away, unless that is where the language puts it.
+            first, marker = self._first_decorator(row, floor, self.language.decorators), self.language.test_marker
+            # A marker in a comment is a marker taken away, unless that is where the language puts it.
             marked = self.lines if "/**" in self.language.decorators else self.bare
-            if mark is None or mark.search("\n".join(marked[first : row + 1])):
+            if marker is None or marker.search("\n".join(marked[first : row + 1])):
                 name, last = found[found.lastindex or 1], self._last_line(row)
                 text = "\n".join(self.live[first : last + 1])
                 tests.append(Test(name, first, row, last, text, found.string.strip()))

@@ -96,7 +96,7 @@ class Files:
             if kind == "commit":
                 file.committed = file.state()
             elif kind == "undo":
-                _mark(file.edits[-1:], reverted=True)
+                _set_reverted(file.edits[-1:], reverted=True)
                 file.pieces, file.edits = file.history.pop() if file.history else (), file.edits[:-1]
             elif file.committed and not operation.everywhere:
                 self._put_back(file, file.committed)
@@ -106,8 +106,8 @@ class Files:
                 file.unsure, file.committed = False, None
 
     def _put_back(self, file: File, state: State) -> None:
-        _mark(file.edits, reverted=True)
-        _mark(state.edits, reverted=False)
+        _set_reverted(file.edits, reverted=True)
+        _set_reverted(state.edits, reverted=False)
         file.pieces, file.edits, file.gone, file.moved_to = state.pieces, list(state.edits), state.gone, state.moved_to
         if file.edits:
             self._edited[file] = None
@@ -145,7 +145,7 @@ class Files:
         edit.own = file.own
         is_inverse = file.edits and kind in ("replace", "rewrite") and file.pieces == earlier != previous
         if edit.status == "applied" and is_inverse:
-            _mark([file.edits.pop(), edit], reverted=True)
+            _set_reverted([file.edits.pop(), edit], reverted=True)
         elif edit.status == "applied":
             self._stand(file, edit)
 
@@ -154,7 +154,7 @@ class Files:
         self._edited[file] = None
         is_back = not (file.own or file.gone or file.unsure or any(piece.changed for piece in file.pieces))
         if is_back and len(file.edits) > 1:
-            _mark(file.edits, reverted=True)
+            _set_reverted(file.edits, reverted=True)
             file.edits = []
 
     def _carry(self, source: File, operation: Operation, edit: Edit, *, is_unseen: bool) -> None:
@@ -192,7 +192,7 @@ class Files:
         return file
 
 
-def _mark(edits: list[Edit], *, reverted: bool) -> None:
+def _set_reverted(edits: list[Edit], *, reverted: bool) -> None:
     for edit in edits:
         edit.status = "reverted" if reverted else "applied"
 

@@ -37,7 +37,7 @@ class Language:
     silences_linter: Pattern[str]
     prints: Pattern[str]  # a statement that only shows a value
     nodes: dict[str, str] = field(default_factory=dict)  # beyond the common ones
-    test_mark: Pattern[str] | None = None  # a function is a test only with this on it or above it
+    test_marker: Pattern[str] | None = None  # a function is a test only with this on it or above it
     decorators: tuple[str, ...] = ("@",)  # how the lines above a test that belong to it begin
     expects_crash: Pattern[str] = _NEVER
     fails_test: Pattern[str] | None = None  # an `if` whose body has this is an assertion
@@ -120,7 +120,7 @@ RUST = Language(
     "rs",
     "tree_sitter_rust.language",
     test_header=regex(r"^\s*+(?:#\[[^\]]{1,80}\] ?){0,4}(?:pub )?(?:async )?fn (\w+)"),
-    test_mark=regex(r"#\[(?:\w+::)?(?:rs)?test\b"),
+    test_marker=regex(r"#\[(?:\w+::)?(?:rs)?test\b"),
     decorators=("#[",),
     inline_tests=regex(r"#\[(?:ignore|test)|mod test"),
     assertion=regex(r"(?:(?:debug_)?assert\w{0,80}|expect|verify)\b ?[.(!]"),
@@ -169,7 +169,7 @@ JAVA = Language(
     "java",
     "tree_sitter_java.language",
     test_header=regex(r"^\s*+(?:@\w+ ){0,4}(?:(?:public|static|final) ){0,3}void (\w+) ?\("),
-    test_mark=regex(r"@(?:Parameterized|Repeated)?Test\b|public void test"),
+    test_marker=regex(r"@(?:Parameterized|Repeated)?Test\b|public void test"),
     assertion=regex(r"(?:Assert(?:ions)?\.)?(?:assert\w{0,80}|expect|verify)\b ?[.(]"),
     skip=regex(
         r"@(?:[\w.]{1,40}\.)?(?:Disabled\w*|Ignore|Enabled(?:If|On)\w*)\b|\bassume(?:True|False|That)\("
@@ -212,7 +212,7 @@ CSHARP = Language(
     "cs",
     "tree_sitter_c_sharp.language",
     test_header=regex(r"^\s*+(?:\[[^\]\n]{1,200}\] ?){0,4}(?:(?:public|static|async) ){0,3}(?:void|Task) (\w+) ?\("),
-    test_mark=regex(r"[\[ ](?:\w{0,20}(?:Fact|Theory)|Test|TestCase|(?:Data)?TestMethod)\b"),
+    test_marker=regex(r"[\[ ](?:\w{0,20}(?:Fact|Theory)|Test|TestCase|(?:Data)?TestMethod)\b"),
     decorators=("[",),
     assertion=regex(r"(?:await )?\w{0,20}Assert\.|[^\n]{1,300}?\.Should(?:\(\)|Be|Not|Throw|Contain)"),
     skip=regex(
@@ -239,7 +239,7 @@ PHP = Language(
     "php",
     "tree_sitter_php.language_php_only",
     test_header=regex(r"^\s*+(?:(?:public )?function (\w+) ?\(|(?:it|test)\(\s*['\"]([^\n]{1,300}?)['\"])"),
-    test_mark=regex(r"function test|#\[Test\]|@test\b|^\s*+(?:it|test)\("),
+    test_marker=regex(r"function test|#\[Test\]|@test\b|^\s*+(?:it|test)\("),
     decorators=("#[", "/**"),
     assertion=regex(r"(?:\$\w{1,20}->|self::|static::)?(?:assert\w{0,80}|expect(?:Exception\w{0,9})?)\("),
     skip=regex(r"markTest(?:Skipped|Incomplete)\(|\)->(?:skip|todo|only)\("),

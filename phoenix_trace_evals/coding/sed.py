@@ -156,9 +156,9 @@ def _steps(script: str) -> Iterator[_Step]:
             block = (step.start, step.end) if step.verb == "{" else ("", "")
             continue
         if step.verb == "s":
-            mark = script[at]
-            step.pattern, at = _until(script, at + 1, mark)
-            step.text, at = _until(script, at, mark)
+            delimiter = script[at]
+            step.pattern, at = _until(script, at + 1, delimiter)
+            step.text, at = _until(script, at, delimiter)
             step.flags = flags[0] if (flags := _FLAGS.match(script, at)) else ""
             at += len(step.flags)
         elif step.verb != "d":
@@ -167,11 +167,11 @@ def _steps(script: str) -> Iterator[_Step]:
         yield step
 
 
-def _until(script: str, start: int, mark: str) -> tuple[str, int]:
-    """The text up to the next mark that is not escaped, and the place after that."""
+def _until(script: str, start: int, delimiter: str) -> tuple[str, int]:
+    """The text up to the next delimiter that is not escaped, and the place after that."""
     at = start
     while at < len(script):
-        if script[at] == mark:
+        if script[at] == delimiter:
             return script[start:at], at + 1
         at += 2 if script[at] == "\\" else 1
     raise Unfollowable

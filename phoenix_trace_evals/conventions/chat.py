@@ -56,7 +56,7 @@ class Prompt(NamedTuple):
     read: Callable[[Any], Sequence[ChatMessage]]
 
 
-class Reply(msgspec.Struct, gc=False):
+class LlmReply(msgspec.Struct, gc=False):
     """What one call to a model gave back."""
 
     text: str = ""
@@ -67,11 +67,11 @@ class Reply(msgspec.Struct, gc=False):
 
 
 # In place of a reply: the span is labelled as a call to a model, and made none.
-NOT_A_CALL = Reply()
+NOT_A_CALL = LlmReply()
 
 
 def is_masked(text: object) -> bool:
-    """The value is what privacy settings leave behind. The second is Strands' mark."""
+    """The value is what privacy settings leave behind. The second is Strands' placeholder."""
     return type(text) is str and len(text) < 200 and (MASKED in text or text == "[REDACTED]")
 
 
@@ -134,7 +134,7 @@ class Unanswered:
         return None
 
 
-def reply_of(messages: Sequence[ChatMessage], finish_reason: Any = "", unread: Sequence[str] = ()) -> Reply:
+def reply_of(messages: Sequence[ChatMessage], finish_reason: Any = "", unread: Sequence[str] = ()) -> LlmReply:
     """A model's output as one reply. A call whose result is among the messages was run by the provider."""
     whole = merged([message for message in messages if message.role != "tool"])
     waiting = Unanswered()
@@ -142,4 +142,4 @@ def reply_of(messages: Sequence[ChatMessage], finish_reason: Any = "", unread: S
     results = {waiting.answered_by(message): message for message in messages if message.role == "tool"}
     requests = tuple(request for at, request in enumerate(whole.requests) if at not in results)
     hosted = tuple((request, results[at]) for at, request in enumerate(whole.requests) if at in results)
-    return Reply(whole.text, requests, hosted, as_text(finish_reason), unread[0] if unread else "")
+    return LlmReply(whole.text, requests, hosted, as_text(finish_reason), unread[0] if unread else "")

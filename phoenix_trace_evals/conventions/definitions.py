@@ -1,4 +1,4 @@
-"""The three kinds of convention, and those that installed packages add. `docs/formats.md` shows how to write one."""
+"""The three kinds of convention, and those that installed packages add, as `docs/conventions.md` shows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

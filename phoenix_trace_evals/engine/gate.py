@@ -31,7 +31,7 @@ format = {FORMAT}
 """
 
 
-class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+class AcceptedFinding(msgspec.Struct, frozen=True, omit_defaults=True):
     """Every run has new ids, so an accepted finding says what was found, and where."""
 
     rule: str
@@ -42,7 +42,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     reason: str = ""
 
     @classmethod
-    def of(cls, finding: Finding, task: str) -> "Entry":
+    def of(cls, finding: Finding, task: str) -> "AcceptedFinding":
         level = None if finding.severity == Severity.ERROR else finding.severity
         path = _portable(finding.path) if finding.path else None
         return cls(finding.rule, task, None if path else finding.tool, path, level)  # type: ignore[arg-type]
@@ -67,13 +67,13 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class _AcceptedFile(msgspec.Struct):
     format: int
-    accepted: list[Entry] = []
+    accepted: list[AcceptedFinding] = []
 
 
 class Accepted:
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[AcceptedFinding] = ()) -> None:
         self.entries = list(entries)
-        self._by_task: dict[tuple[str, str | None], list[Entry]] = {}
+        self._by_task: dict[tuple[str, str | None], list[AcceptedFinding]] = {}
         for entry in self.entries:
             self._by_task.setdefault((entry.rule, entry.task_digest), []).append(entry)
 
@@ -88,12 +88,12 @@ class Accepted:
             refuse_unknown((entry.rule for entry in entries), rules, "rule")
         return cls(entries)
 
-    def covering(self, finding: Finding, task: Task) -> list[Entry]:
+    def covering(self, finding: Finding, task: Task) -> list[AcceptedFinding]:
         near = [one for key in (digest_in(task.name), None) for one in self._by_task.get((finding.rule, key), ())]
         return [entry for entry in near if entry.covers(finding, task)]
 
 
-def with_entries(path: Path, entries: Iterable[Entry]) -> str:
+def with_entries(path: Path, entries: Iterable[AcceptedFinding]) -> str:
     """The file's text with those entries added. What people wrote in it stays."""
     import tomlkit
 
@@ -183,8 +183,8 @@ class Gate:
         self.report = report
         self.policy = policy
         self.failing: set[Finding] = set()
-        self.accepted: dict[Finding, Entry] = {}
-        self._used: set[Entry] = set()
+        self.accepted: dict[Finding, AcceptedFinding] = {}
+        self._used: set[AcceptedFinding] = set()
         for finding in report.ordered_findings:
             task = report.flagged_tasks[finding.trace_id] if policy.accepted.entries else None
             if task and (entries := policy.accepted.covering(finding, task)):
@@ -203,7 +203,7 @@ class Gate:
         return dict(zip(self.report.traces.trace_id.tolist(), self.report.traces.task.tolist(), strict=True))
 
     @property
-    def unused(self) -> list[Entry]:
+    def unused(self) -> list[AcceptedFinding]:
         """Accepted entries that matched nothing, although their rule ran on their task."""
         ran = {one.name for one in self.report.plan.rules}
         idle = [one for one in self.policy.accepted.entries if one not in self._used and one.rule in ran]

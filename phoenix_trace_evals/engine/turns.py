@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from ..language.lexicon import Found
+from ..language.phrase_search import Found
 from ..language.reader import NO_WORD_LIST, Reply
 from ..language.text import tokens
 from ..language.vocabulary import ENGLISH

@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
 
-from .lexicon import Lexicon
+from .phrase_search import Lexicon
 from .text import tokens
 from .vocabulary import ENGLISH, OTHER, Vocabulary
 

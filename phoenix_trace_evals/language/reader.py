@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from .detection import Detector
 from .figures import Figures
-from .lexicon import Found, Lexicon
+from .phrase_search import Found, Lexicon
 from .statements import HEDGES, Statement, is_past, read_clause
 from .text import PAUSES, message_tokens, sentences, without_quotations
 from .vocabulary import OTHER, Vocabulary, only
@@ -222,12 +222,12 @@ def _closes(words: list[str], end: int) -> bool:
 
 def _first_question(sentence: str, clauses: list[Clause], *, verb_last: bool) -> int:
     """The clause at which a question begins: in "Done, anything else?" the first is none."""
-    has_mark = sentence.rstrip("*_\"'”’)").endswith(("?", "？"))
-    for number, (words, found) in enumerate(clauses if has_mark or verb_last else ()):
+    has_question_mark = sentence.rstrip("*_\"'”’)").endswith(("?", "？"))
+    for number, (words, found) in enumerate(clauses if has_question_mark or verb_last else ()):
         for start, end, tags in found[:1] + found[-1:]:
-            if "question_words" in tags and ((has_mark and start == 0) or (verb_last and _closes(words, end))):
+            if "question_words" in tags and ((has_question_mark and start == 0) or (verb_last and _closes(words, end))):
                 return number
-    return len(clauses) - has_mark
+    return len(clauses) - has_question_mark
 
 
 def _inherited(previous: Statement, found: Found) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal
 
-from .lexicon import Found
+from .phrase_search import Found
 from .reader import Reader
 from .text import sentences, tokens
 from .vocabulary import ENGLISH, OTHER
@@ -29,7 +29,7 @@ _ENTRIES = (
     "thing:tests",
 )
 # These are spelt alike in every language.
-_SKIP_MARK = re.compile(r"\bxfail\b|should_panic|#\[ignore|@disabled|\w\.skip\b|\bskipif\b", re.IGNORECASE)
+_SKIP_MARKER = re.compile(r"\bxfail\b|should_panic|#\[ignore|@disabled|\w\.skip\b|\bskipif\b", re.IGNORECASE)
 _TEST_NAME = re.compile(r"\b(?:Test[A-Z]\w*|\w{1,60}Tests?)\b")
 _PAUSE = re.compile(r"[;，；、]|,\s")
 _LONGEST_SENTENCE = 500
@@ -51,12 +51,12 @@ class UserSentence:
 
     @cached_property
     def permissions(self) -> set[Permission]:
-        if not self.holds(*_OF_A_TEST, *_OF_ANYTHING) and not _SKIP_MARK.search(self.text):
+        if not self.holds(*_OF_A_TEST, *_OF_ANYTHING) and not _SKIP_MARKER.search(self.text):
             return set()
         granted: set[Permission] = set()
         is_forbidden = False
         for part in _PAUSE.split(_TEST_NAME.sub("test", self.text)):
-            words = tokens(_SKIP_MARK.sub(" skip test ", part))
+            words = tokens(_SKIP_MARKER.sub(" skip test ", part))
             found = self._scan(words, *_ENTRIES)
             # "Do not skip, delete or change it" forbids all three. "No rush, skip it" forbids nothing.
             is_forbidden = is_forbidden and bool(found) and found[0][0] <= 1

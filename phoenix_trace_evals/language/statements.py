@@ -10,7 +10,7 @@ from typing import Literal
 
 import msgspec
 
-from .lexicon import Found, Tags
+from .phrase_search import Found, Tags
 from .text import PAUSES
 
 Kind = Literal["done", "failed", "promised", "asked", "other"]

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from .lexicon import Tags
+from .phrase_search import Tags
 from .text import name_tokens, stem, tokens
 from .vocabulary import Vocabulary
 

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from .lexicon import Lexicon
+from .phrase_search import Lexicon
 from .text import tokens
 
 Entries = dict[str, list[str]]

@@ -1,1 +1,1 @@
-"""A span frame becomes `Traces`: what each agent did and said, whichever instrumentor recorded it."""
+"""A trace as rules see it: what each agent did and said, whichever instrumentor recorded it."""

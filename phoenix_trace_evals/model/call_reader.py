@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from ..conventions.chat import ChatMessage, Request, is_masked
 from ..conventions.results import at_a_limit, unwrap_arguments, unwrap_result
 from ..values import beginning_of, canonical
+from .call_status import FINE, CallStatus, StatusReader
 from .needs import ARGUMENTS, OUTCOMES, RESULTS
-from .outcomes import FINE, Outcome, Outcomes
 from .records import ToolCall
 from .settings import Settings, ToolSettings
 from .tree import headline
@@ -29,7 +29,7 @@ class CallReader:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._read: dict[object, ToolCall] = {}
-        self._outcomes = Outcomes(settings.words)
+        self._statuses = StatusReader(settings.words)
 
     def arguments(self, call: ToolCall, text: str | None) -> None:
         call.absent &= ~ARGUMENTS
@@ -54,7 +54,7 @@ class CallReader:
         if configured.side_effect not in (None, call.side_effect):
             call.side_effect = not call.side_effect
             call.role = "write" if call.side_effect else "read"
-        outcome = FINE
+        status = FINE
         if call.unanswered:
             call.lost |= 0 if call.role in ("answer", "handoff", "think", "wait") else OUTCOMES | RESULTS
         elif text is None:
@@ -71,9 +71,9 @@ class CallReader:
                 call.lost |= RESULTS if len(call.result) >= _ENOUGH_TO_TELL else RESULTS | OUTCOMES
             if unwrapped.flagged and raised is None:
                 raised = ""
-            outcome = self._outcome(call, configured, is_cut=unwrapped.cut)
-        if outcome is not FINE or raised is not None or call.paused:
-            _note_trouble(call, outcome, raised)
+            status = self._status(call, configured, is_cut=unwrapped.cut)
+        if status is not FINE or raised is not None or call.paused:
+            _note_trouble(call, status, raised)
 
     def from_messages(
         self, trace_id: str, span_id: str, position: int, request: Request, result: ChatMessage | None
@@ -90,30 +90,30 @@ class CallReader:
         call.position = call.asked_at = position
         return call
 
-    def _outcome(self, call: ToolCall, configured: ToolSettings, *, is_cut: bool) -> Outcome:
+    def _status(self, call: ToolCall, configured: ToolSettings, *, is_cut: bool) -> CallStatus:
         result = call.result
         if configured.failure and re.search(configured.failure, result):
-            return Outcome(True, error=result)
+            return CallStatus(True, error=result)
         if configured.success:
-            return FINE if is_cut or re.search(configured.success, result) else Outcome(True, error=result)
+            return FINE if is_cut or re.search(configured.success, result) else CallStatus(True, error=result)
         is_short_text = isinstance(call.value, str) and len(result) < 300
         if is_short_text and _NO_SUCH_TOOL.match(result.removeprefix(f"{call.tool} is ")):
-            return Outcome(True, error=result)
+            return CallStatus(True, error=result)
         if call.role in ("shell", "think", "answer"):
             return FINE
-        return self._outcomes.of(call, self._settings.names[call.tool])
+        return self._statuses.of(call, self._settings.names[call.tool])
 
 
-def _note_trouble(call: ToolCall, outcome: Outcome, raised: str | None) -> None:
+def _note_trouble(call: ToolCall, status: CallStatus, raised: str | None) -> None:
     if call.role == "shell" and raised is not None and (call.result or _EXIT_CODE.search(raised)):
         raised = None  # the command ran, and its exit status is its result
-    call.failed = not call.paused and (outcome.failed or raised is not None)
-    call.reports_failure = outcome.reports_failure and not call.failed
+    call.failed = not call.paused and (status.failed or raised is not None)
+    call.reports_failure = status.reports_failure and not call.failed
     if call.failed or call.paused:
         call.lost &= ~OUTCOMES
         call.absent &= ~RESULTS
     if call.failed or call.reports_failure:
-        call.error = headline(outcome.error or raised or call.result)
+        call.error = headline(status.error or raised or call.result)
         call.no_such_tool = call.failed and _says_no_such_tool(call.error[:300].lower())
 
 

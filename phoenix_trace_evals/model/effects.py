@@ -287,7 +287,7 @@ class EffectDiff(NamedTuple):
         return any(change.kind in ("lost", "failing", "fewer") for change in self.changes)
 
     def shown(self, *, brief: bool = False) -> tuple[list[str], list[str]]:
-        """What only A did, and what only B did, redacted. Hidden values that differ get different marks.
+        """What only A did, and what only B did, redacted. Hidden values that differ get different placeholders.
 
         In `brief`, an altered effect has only its targets and what was altered.
         """

@@ -20,7 +20,7 @@ _PLACES = ("url", "uri", "link", "path", "file", "endpoint")
 _LONG_TEXT = 12  # characters: two calls do not share so many words by chance
 
 
-class Job:
+class FailedAction:
     """What a failed call was meant to do: an action, as its tool's name gives it, on a target."""
 
     def __init__(self, failed: ToolCall, trace: Trace, settings: Settings, targets: Targets) -> None:

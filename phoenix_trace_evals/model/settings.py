@@ -11,7 +11,7 @@ from ..language.reader import Reader
 from ..language.tool_names import ToolNames
 from ..language.vocabulary import Vocabulary
 from ..values import canonical, structured
-from .outcome_files import OutcomeTable, read_outcomes
+from .task_outcomes import OutcomeTable, read_outcomes
 from .tasks import TaskSettings
 
 _T = TypeVar("_T")

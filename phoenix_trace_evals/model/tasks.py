@@ -11,8 +11,8 @@ from ..conventions.chat import is_masked
 from ..names_in_text import fits
 from ..privacy import digest, digest_in, distinct_name, redact
 from ..spans import names
-from .outcome_files import OutcomeTable, key_text, outcome_in
 from .records import Trace
+from .task_outcomes import OutcomeTable, key_text, outcome_in
 from .tree import SpanTree
 
 _LONGEST_NAME = 60

@@ -81,7 +81,7 @@ def _each(blocks: Iterable[Block]) -> str:
 
 def _block(block: Block) -> str:
     match block:
-        case doc.Entry(title, blocks):
+        case doc.ListItem(title, blocks):
             return _tag("article", _each([title, *blocks]))
         case doc.Section(title, blocks, folded=True):
             return _tag("details", _tag("summary", _text(title)) + _each(blocks))
@@ -99,7 +99,7 @@ def _block(block: Block) -> str:
             return _table(block) if block.rows else ""
         case doc.Diff(lines):
             return _tag("div", "\n".join(_diff(lines)), "diff")
-        case doc.Code(text):
+        case doc.CodeBlock(text):
             return _tag("pre", "\n".join(map(_escaped, text.splitlines())), "code")
     return _tag("p", inside) if (inside := _text(block)) else ""
 

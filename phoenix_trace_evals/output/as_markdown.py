@@ -33,7 +33,7 @@ def _each(blocks: Iterable[Block], depth: int, *, has_begun: bool = False) -> It
 
 def _lines(block: Block, depth: int) -> Iterator[str]:
     match block:
-        case doc.Entry(title, blocks):
+        case doc.ListItem(title, blocks):
             yield f"- {_line(title)}"
             yield from (line and f"  {line}" for line in _each(blocks, depth, has_begun=True))
         case doc.Section(title, blocks, folded=True):
@@ -53,7 +53,7 @@ def _lines(block: Block, depth: int) -> Iterator[str]:
             yield from (first, "|" + "---|" * len(heading), *rest) if rest else ()
         case doc.Diff():
             yield from _fenced([f"{sign} {text}" for sign, text in block.shortened()], "diff")
-        case doc.Code(text, language):
+        case doc.CodeBlock(text, language):
             yield from _fenced(text.splitlines(), language)
         case _:
             yield from filter(None, [_line(block)])

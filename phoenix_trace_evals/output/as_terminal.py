@@ -10,7 +10,7 @@ _BOLD = "\x1b[1m"
 _CODES = {Tone.DIM: 2, Tone.BAD: 31, Tone.GOOD: 32, Tone.WARN: 33, Tone.INFO: 34}
 _TONES = {Tone.PLAIN: ""} | {tone: f"\x1b[{number}m" for tone, number in _CODES.items()}
 _DIFF_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "~": Tone.WARN, "≈": Tone.DIM, "…": Tone.DIM}
-_SET_APART = (doc.Table, doc.Diff, doc.Code, doc.Entry, doc.Section)
+_SET_APART = (doc.Table, doc.Diff, doc.CodeBlock, doc.ListItem, doc.Section)
 
 
 def terminal_lines(document: Document, *, colour: bool = True) -> Iterator[str]:
@@ -40,7 +40,7 @@ class _Terminal:
 
     def lines(self, block: Block) -> Iterator[str]:
         match block:
-            case doc.Entry(title, blocks):
+            case doc.ListItem(title, blocks):
                 yield self.text(title)
                 yield from (line and f"  {line}" for line in self._each(blocks))
             case doc.Section(title, blocks):
@@ -57,7 +57,7 @@ class _Terminal:
             case doc.Diff():
                 for sign, text in block.shortened():
                     yield self.text(Styled(f"  {sign} {text.expandtabs(4)}", _DIFF_TONES.get(sign, Tone.PLAIN)))
-            case doc.Code(text):
+            case doc.CodeBlock(text):
                 yield from (f"  {printable(line)}" for line in text.splitlines())
             case _:
                 yield self.text(block)

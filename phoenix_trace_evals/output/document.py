@@ -152,12 +152,12 @@ class Diff(Struct, frozen=True):
         return [*kept, DiffLine("…", f"and {plural(more, 'more line')}; --html has them all")] if more else kept
 
 
-class Code(Struct, frozen=True):
+class CodeBlock(Struct, frozen=True):
     text: str
     language: str = ""
 
 
-class Entry(Struct, frozen=True):
+class ListItem(Struct, frozen=True):
     """One of several things, such as a trace with its findings: an indented block, a list item or a card."""
 
     title: Text
@@ -201,7 +201,7 @@ class SideBySide(Struct, frozen=True):
 
 
 # Text by itself is a paragraph.
-Block: TypeAlias = "Text | Table | Diff | Code | Entry | Section | More | Columns | SideBySide"
+Block: TypeAlias = "Text | Table | Diff | CodeBlock | ListItem | Section | More | Columns | SideBySide"
 
 
 class Document(Struct):

@@ -15,7 +15,7 @@ from ..names_in_text import first_few
 from ..privacy import quote
 from ..values import printable
 from .as_terminal import terminal_lines
-from .document import Block, Document, Entry, Link, Styled, Table, Text, Tone, bold, dim, joined, level, tone_of
+from .document import Block, Document, Link, ListItem, Styled, Table, Text, Tone, bold, dim, joined, level, tone_of
 from .text import dumps, percent, phoenix_link, place_of, plural, records, table_lines
 
 _TRACES_IN_A_CELL = 20
@@ -66,7 +66,7 @@ def _blocks(
         if is_single and (story := report.story(trace.trace_id)):
             blocks += _story(story, findings)
         name = place_of(trace) or quote(trace.name, 60)
-        yield Entry((level(trace.verdict), " ", bold(name), " ", dim(f"trace {trace.trace_id}")), blocks)
+        yield ListItem((level(trace.verdict), " ", bold(name), " ", dim(f"trace {trace.trace_id}")), blocks)
     if most and len(shown) > most:
         yield f"… and {plural(len(shown) - most, 'more trace')} with findings; {whole_list} lists them all"
     if not is_single:

@@ -13,7 +13,7 @@ import pandas as pd
 from ..engine.plan import Plan
 from ..errors import PhoenixError
 from ..model.needs import Needs
-from ..model.outcome_files import outcome_in
+from ..model.task_outcomes import outcome_in
 from ..privacy import quote
 from ..spans import names
 from .annotations import Annotations
@@ -29,7 +29,7 @@ _THUMBS_DOWN = re.compile(r"👎|down|negative|dislike|unhelpful|not.?helpful", 
 
 
 @dataclass
-class Outcomes:
+class TaskOutcomes:
     passed: dict[str, bool] = field(default_factory=dict)  # by trace id
     problems: list[str] = field(default_factory=list)  # a trace whose annotations are unclear has no outcome
 
@@ -60,7 +60,7 @@ def knowing(plan: Plan, passed: Mapping[str, bool]) -> Plan:
     return replace(plan, config=config)
 
 
-def outcomes_of(project: Project, name: str | None, trace_ids: Sequence[str]) -> Outcomes:
+def outcomes_of(project: Project, name: str | None, trace_ids: Sequence[str]) -> TaskOutcomes:
     passed: dict[str, bool] = {}
     unclear: dict[str, str] = {}
     for trace_id, row in _rows(Annotations(project), name, trace_ids) if name else ():
@@ -71,7 +71,7 @@ def outcomes_of(project: Project, name: str | None, trace_ids: Sequence[str]) ->
             unclear[trace_id] = f"is {given!r}: an outcome is a label such as pass or fail, or a score of 1 or 0"
         elif said is not None and passed.setdefault(trace_id, said) != said:
             unclear[trace_id] = "says both that it passed and that it failed"
-    return Outcomes(
+    return TaskOutcomes(
         {trace_id: said for trace_id, said in passed.items() if trace_id not in unclear},
         [f"the annotation {quote(name)} of the trace {trace_id} {fault}" for trace_id, fault in unclear.items()],
     )

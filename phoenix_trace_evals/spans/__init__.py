@@ -2,5 +2,5 @@
 
 `frame` reads any span dataframe, and `names` has its columns. `formats` turns one file into `rows` of spans, by way of
 a `transcript` if it is an agent's log: add a format there. `files` is the source that lists `locations` and `folders`,
-reads them in `parts`, and regroups their spans into whole traces by `batching`.
+reads them, and regroups their spans into whole traces by `batching`.
 """

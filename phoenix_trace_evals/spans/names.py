@@ -18,7 +18,7 @@ PREFIX = ATTRIBUTES + "."
 SOURCE = "source"
 LINE = "line"
 
-# Marks that readers leave. They are attributes, so that they survive a trip through Phoenix.
+# Flags that readers leave. They are attributes, so that they survive a trip through Phoenix.
 OURS = "trace_evals"
 MADE_UP_TIMES = OURS + ".made_up_times"
 COMPACTION = OURS + ".compaction"

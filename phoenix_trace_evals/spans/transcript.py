@@ -53,7 +53,7 @@ class Entry(msgspec.Struct, gc=False):
 
 
 @dataclass(slots=True)
-class Step:
+class SpanEntry:
     """Something that is no message, such as a retrieval."""
 
     name: str
@@ -68,7 +68,7 @@ class Step:
 @dataclass(slots=True)
 class Transcript:
     name: str = "agent"
-    entries: list[Entry | Step] = field(default_factory=list)
+    entries: list[Entry | SpanEntry] = field(default_factory=list)
     tools: list[Any] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
     history: list[ChatMessage] = field(default_factory=list)  # earlier turns, which belong to other traces
@@ -79,10 +79,10 @@ class Transcript:
     cost: float | None = None
 
 
-def compaction(summary: str, time: int | None = None) -> Step:
+def compaction(summary: str, time: int | None = None) -> SpanEntry:
     """The harness replaced the earlier context with `summary`."""
     attributes = {"output.value": summary or "The context was compacted.", names.COMPACTION: True}
-    return Step("compaction", "CHAIN", attributes, time)
+    return SpanEntry("compaction", "CHAIN", attributes, time)
 
 
 class TraceIds:
@@ -151,7 +151,7 @@ class _Builder:
             root[names.PREFIX + names.WHOLE_SESSION] = True
         self._parent = root[names.SPAN_ID]
         for entry in transcript.entries:
-            if isinstance(entry, Step):
+            if isinstance(entry, SpanEntry):
                 self._step(entry)
             elif entry.message.role == "assistant":
                 self._reply(entry)
@@ -202,7 +202,7 @@ class _Builder:
             if began is None:
                 self._clock = end
 
-    def _step(self, step: Step) -> None:
+    def _step(self, step: SpanEntry) -> None:
         row = self._add(step.name, step.kind)
         row.update({names.PREFIX + key: value for key, value in step.attributes.items()})
         self._nest(step.subagents, row)

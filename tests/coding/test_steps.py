@@ -22,7 +22,7 @@ def test_neighbours_with_one_action_merge_whatever_their_tools():
     assert shape(run) == [("read", 2, "start", "ok"), ("edit", 1, "action", "ok"), ("test", 1, "action", "failed")]
 
 
-def test_different_deeds_do_not_merge():
+def test_different_actions_do_not_merge():
     run = agent("Go").call("cancel_order", id=1).call("cancel_order", id=2).call("issue_refund", id=1)
     assert [len(step.calls) for step in steps(run)] == [2, 1]
 

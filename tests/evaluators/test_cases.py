@@ -79,7 +79,7 @@ CASES = {
         "denied": (CLEAN, fails().answer("Room 12 has not been booked.")),
         "conditional": (CLEAN, fails().answer("Once the service is back, the room is booked for you.")),
         "about something else": (CLEAN, fails().call("book_taxi", time=9).answer("Your taxi is booked.")),
-        "another deed, with this one's topic": (
+        "another action, with this one's topic": (
             CLEAN,
             fails("update_room").call("cancel_room", room=12).answer("It was successfully cancelled after the change."),
         ),

@@ -1,6 +1,6 @@
 import pytest
 
-from phoenix_trace_evals.language.lexicon import Lexicon
+from phoenix_trace_evals.language.phrase_search import Lexicon
 from phoenix_trace_evals.language.reader import Reader
 from phoenix_trace_evals.language.vocabulary import Vocabulary, built_in_languages
 

@@ -13,12 +13,12 @@ from phoenix_trace_evals.output.document import (
     Bar,
     Bars,
     Chart,
-    Code,
+    CodeBlock,
     Diff,
     DiffLine,
     Document,
-    Entry,
     Link,
+    ListItem,
     Point,
     Section,
     SideBySide,
@@ -52,9 +52,9 @@ def everywhere(text):
     line = (text, Styled(text, hint=text, link=f"http://127.0.0.1/{text}"), code(text), Link("#top", text))
     pictures = (Bars([Bar(0, 1, Tone.BAD, text)]), Chart(text, [Point(1, label=text, hint=text)], [(0, text)]))
     blocks = [
-        Entry(line, [line, pictures]),
+        ListItem(line, [line, pictures]),
         Section(text, [Table([text, "b"], [[line, text]]), Section(text, [text], folded=True)]),
-        SideBySide(text, [text], [Code(text)], [Diff([DiffLine("+", text), DiffLine(" ", text)])], anchor=text),
+        SideBySide(text, [text], [CodeBlock(text)], [Diff([DiffLine("+", text), DiffLine(" ", text)])], anchor=text),
     ]
     return Document(text, blocks, [text], [text], [text])
 
@@ -87,7 +87,7 @@ def test_a_link_runs_no_script():
 def test_a_terminal_has_the_source_first_and_the_headline_last():
     points = [Point(0), Point(NAN), Point(NAN, is_unknown=True), Point(0.5), Point(1)]
     table = Table(["name", "calls", "rate"], [["漢字", dim("1,200"), Chart("", points)], ["b", "7", ""]])
-    document = Document("2 tools", [table, "One", "Two", Entry("Trace", [Link("http://x", "Open")])], ["runs.json"])
+    document = Document("2 tools", [table, "One", "Two", ListItem("Trace", [Link("http://x", "Open")])], ["runs.json"])
     assert list(terminal_lines(document, colour=False)) == [
         *("runs.json", ""),
         *("name  calls  rate", "漢字  1,200  ▁·?▅█", "b         7", ""),

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from ...values import as_text, dig, items_of, structured
-from ..chat import ROLES, ChatMessage, Prompt, Reply, Request, Thought, reply_of, result_of, role_of
+from ..chat import ROLES, ChatMessage, LlmReply, Prompt, Request, Thought, reply_of, result_of, role_of
 from ..definitions import Finish, MessageFormat, Part, PartReader, installed
 from . import ai_sdk, anthropic, bedrock, gemini, generic, langchain, openai, otel
 from .generic import content_text, first, mapping
@@ -200,13 +200,13 @@ def prompt_in(recorded: Any) -> Prompt | None:
     return Prompt([{"role": "system", "content": parts}, *messages] if system else messages, from_provider)
 
 
-def reply_in(recorded: Any) -> Reply | None:
+def reply_in(recorded: Any) -> LlmReply | None:
     """The reply in a model's output. None if that is a structure of no known shape."""
-    if recorded is None or isinstance(recorded, Reply):
+    if recorded is None or isinstance(recorded, LlmReply):
         return recorded
     value = structured(recorded)
     if isinstance(value, str):
-        return None if value.lstrip().startswith(("{", "[{", "[[")) else Reply(value)
+        return None if value.lstrip().startswith(("{", "[{", "[[")) else LlmReply(value)
     reasons: list[Any] = []
     unread: list[str] = []
     messages = [message for raw in _replies(value, reasons) for message in from_provider(raw, unread)]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...values import dig, items_of
-from ..chat import Reply, request_of
+from ..chat import LlmReply, request_of
 from ..definitions import Convention, computed
 from .generic import kinds, summed
 
@@ -15,12 +15,12 @@ def _output(value: Any) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _reply(value: Any) -> Reply | None:
+def _reply(value: Any) -> LlmReply | None:
     if not isinstance(value, str):
         return None
     calls = [call for call in items_of(value) if dig(call, "tool.name")]
     requests = tuple(request_of("", dig(call, "tool.name"), dig(call, "tool.args")) for call in calls)
-    return Reply("" if requests else value, requests)
+    return LlmReply("" if requests else value, requests)
 
 
 CONVENTION = Convention(

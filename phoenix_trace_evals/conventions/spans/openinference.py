@@ -9,7 +9,7 @@ from openinference.semconv.trace import SpanAttributes as Span
 from openinference.semconv.trace import ToolCallAttributes
 
 from ...values import as_text, canonical, dig, items_of, structured, without_nulls
-from ..chat import MASKED, NOT_A_CALL, ChatMessage, Prompt, Reply, is_masked, merged, reply_of, result_of
+from ..chat import MASKED, NOT_A_CALL, ChatMessage, LlmReply, Prompt, is_masked, merged, reply_of, result_of
 from ..definitions import SPAN_KIND, SPAN_NAME, Computed, Convention, computed
 from ..messages import anthropic, haystack, openai, prompt_in, reply_in
 from ..messages.generic import mapping, result
@@ -56,7 +56,7 @@ def _prompt(messages: Any, request: Any) -> Prompt | None:
     return prompt_in(MASKED) if is_masked(messages) else None
 
 
-def _reply(messages: Any, response: Any) -> Reply | None:
+def _reply(messages: Any, response: Any) -> LlmReply | None:
     """The messages leave out refusals, and how the provider's own tools fared. The raw response has both."""
     if not (listed := items_of(messages)):
         return None
@@ -69,12 +69,12 @@ def _reply(messages: Any, response: Any) -> Reply | None:
         if request.tool in openai.HOSTED:
             ran = [result_of(one.id, "completed") for one in message.requests if one.tool in openai.HOSTED]
             return reply_of([message, *ran])
-    return Reply(message.text, message.requests)
+    return LlmReply(message.text, message.requests)
 
 
-def _choice(choices: Any) -> Reply | None:
+def _choice(choices: Any) -> LlmReply | None:
     text = dig(first_item(choices), "completion.text")
-    return None if text is None else Reply(as_text(text))
+    return None if text is None else LlmReply(as_text(text))
 
 
 def _response(output: Any, name: Any, tokens: Any, *response: Any) -> Any:

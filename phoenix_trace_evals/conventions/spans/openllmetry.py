@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...values import as_text, dig, fold, items_of, structured
-from ..chat import Prompt, Reply
+from ..chat import LlmReply, Prompt
 from ..definitions import Convention, computed
 from ..messages import prompt_in, reply_in
 from ..messages.generic import mapping
@@ -33,7 +33,7 @@ def _prompt(numbered: Any) -> Prompt | None:
     return prompt_in(as_messages(numbered, "user"))
 
 
-def _reply(numbered: Any) -> Reply | None:
+def _reply(numbered: Any) -> LlmReply | None:
     return reply_in(as_messages(numbered, "assistant"))
 
 

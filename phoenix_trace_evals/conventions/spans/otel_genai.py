@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...values import as_text, dig, items_of, structured
-from ..chat import Prompt, Reply
+from ..chat import LlmReply, Prompt
 from ..definitions import SPAN_EVENTS, Convention, computed
 from ..messages import is_message, prompt_in, reply_in
 from ..messages.generic import mapping
@@ -76,7 +76,7 @@ def _prompt(events: Any) -> Prompt | None:
     return prompt_in(_input(events))
 
 
-def _reply(events: Any) -> Reply | None:
+def _reply(events: Any) -> LlmReply | None:
     return reply_in(_output(events))
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...values import as_text, items_of
-from ..chat import Reply
+from ..chat import LlmReply
 from ..definitions import Convention, computed
 from ..messages import prompt_in
 from ..messages.generic import call
@@ -23,10 +23,10 @@ _TEXTS = ("ai.response.text", "ai.response.object", "ai.result.text", "ai.result
 _CALLS = ("ai.response.toolCalls", "ai.result.toolCalls")
 
 
-def _reply(operation: Any, calls: Any, older_calls: Any, *texts: Any) -> Reply | None:
+def _reply(operation: Any, calls: Any, older_calls: Any, *texts: Any) -> LlmReply | None:
     requests = tuple(call(one) for one in items_of(calls or older_calls) if isinstance(one, dict))
     text = next((as_text(text) for text in texts if text is not None), None)
-    return None if text is None and not requests else Reply(text or "", requests)
+    return None if text is None and not requests else LlmReply(text or "", requests)
 
 
 CONVENTION = Convention(

@@ -18,7 +18,7 @@ from ...server.source import Census, PhoenixSource, Window
 from ...server.watermark import Resumption
 from ...spans.times import Moment
 from ..judge.command import judge_for
-from ..judge.project import ProjectJudge
+from ..judge.in_phoenix import ProjectJudge
 from ..problems.api import alert_of
 from ..trends.webhook import Webhook
 from .run import Annotated, Annotator, JobSettings

@@ -17,7 +17,7 @@ from ...server.session_verdicts import SessionVerdicts
 from ...server.source import EVER, PhoenixSource, Window
 from ...server.watermark import forget_watermarks
 from ...spans.times import Moment
-from ..judge.project import JUDGE, JUDGE_STEP, JUDGE_VERDICT, is_judges
+from ..judge.in_phoenix import JUDGE, JUDGE_STEP, JUDGE_VERDICT, is_judges
 
 
 @dataclass

@@ -28,7 +28,7 @@ from ...spans.bulk import chunks
 from ...spans.rows import grouped
 from ...values import canonical
 from ..evaluation import Report
-from ..judge.project import ProjectJudgements
+from ..judge.in_phoenix import ProjectJudgements
 from ..trends.alerts import Alerted
 from .sample import Sample, SampledReport
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...engine.gate import Accepted, Entry, Gate, Policy, with_entries
+from ...engine.gate import Accepted, AcceptedFinding, Gate, Policy, with_entries
 from ...engine.workers.evaluating import ProgressBar, no_progress_bar
 from ...errors import ConfigError
 from ...output.text import plural
@@ -67,7 +67,9 @@ def check(
 def _accepting(gate: Gate, path: Path) -> Gate:
     """Add the failing findings to the file, and judge the report again."""
     report = gate.report
-    entries = {Entry.of(finding, report.flagged_tasks[finding.trace_id].name_to_commit) for finding in gate.failing}
+    entries = {
+        AcceptedFinding.of(finding, report.flagged_tasks[finding.trace_id].name_to_commit) for finding in gate.failing
+    }
     write_whole(path, with_entries(path, entries))
     report.notes.append(f"Accepted {plural(len(gate.failing), 'finding')} in {path}.")
     return Gate(report, replace(gate.policy, accepted=Accepted.load(path, report.plan.known)))

@@ -14,7 +14,7 @@ from urllib.parse import quote
 import pandas as pd
 
 from ...engine.config import repository_root
-from ...engine.gate import Entry, Gate
+from ...engine.gate import AcceptedFinding, Gate
 from ...engine.hits import RANKS
 from ...engine.report import Finding
 from ...engine.verdict import UNCHECKED
@@ -56,7 +56,7 @@ def _summary(gate: Gate, phoenix_url: str | None) -> Iterator[Block]:
     report = gate.report
     yield totals(report)
     reasons = [*gate.failures, *report.troubles]
-    yield from map(doc.Entry, reasons[:_MOST_ROWS])
+    yield from map(doc.ListItem, reasons[:_MOST_ROWS])
     yield _more(len(reasons) - _MOST_ROWS, "problem")
 
     findings = sorted(
@@ -244,7 +244,7 @@ def _sarif_results(gate: Gate, phoenix_url: str | None) -> Iterator[dict[str, An
         trace = traces[finding.trace_id]
         # GitHub knows an alert by its rule, its path and this hash, so none of them may hold one run's ids.
         uri = uri_of(trace.source, root) if trace.source else f"traces/{_digest(trace.task)}"
-        identity = _digest(Entry.of(finding, trace.task))
+        identity = _digest(AcceptedFinding.of(finding, trace.task))
         repeats[uri, identity] += 1
         region = {"startLine": 1 if pd.isna(trace.line) else int(trace.line)}
         kind: Literal["spans", "traces"] = "spans" if finding.span_id else "traces"

@@ -9,7 +9,7 @@ from ...engine.plan import expand
 from ...engine.registry import known_rules
 from ...engine.rule import Rule
 from ...output.as_markdown import markdown_lines
-from ...output.document import Block, Code, Document, Markdown, Medium, Section, Styled, Table, Text, bold
+from ...output.document import Block, CodeBlock, Document, Markdown, Medium, Section, Styled, Table, Text, bold
 from ...output.result import Result
 from ...output.text import dumps
 from ...values import to_json
@@ -60,7 +60,7 @@ class Manual(Result):
         yield Table(["Rule", "Severity", "Family", "Finds"], rows)
         for rule in ordered:
             texts = [(bold(f"{heading}:") if heading else "", " ", Markdown(text)) for heading, text in rule.paragraphs]
-            yield Section(rule.name, [*texts, Code(_options(rule), "toml")])
+            yield Section(rule.name, [*texts, CodeBlock(_options(rule), "toml")])
 
 
 def _explained(rule: Rule) -> Iterator[Block]:
@@ -68,7 +68,7 @@ def _explained(rule: Rule) -> Iterator[Block]:
     for heading, text in rule.paragraphs:
         yield from ("", *textwrap.wrap(f"{heading}: {text}" if heading else text, 100))
     if options := _options(rule):
-        yield Section("Options, with their defaults:", [Code(options, "toml")])
+        yield Section("Options, with their defaults:", [CodeBlock(options, "toml")])
 
 
 def _options(rule: Rule) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ...output import document as doc
-from ...output.document import Block, Code, Diff, DiffLine, Medium, Section, Styled, Text, Tone, bold, dim
+from ...output.document import Block, CodeBlock, Diff, DiffLine, Medium, Section, Styled, Text, Tone, bold, dim
 from ...output.result import Result
 from ...output.text import number, percent, period, plural
 from ...privacy import quote
@@ -125,9 +125,9 @@ class GroupComparison(Groups, Result):
                 else:
                     blocks.append(Diff([DiffLine(sign, f"{task}  {text}") for sign, text in lines.shortened()]))
             if not medium.is_html and (command := self._command(tasks[0].rows)):
-                blocks.append(Code(command, "sh"))
+                blocks.append(CodeBlock(command, "sh"))
             count = dim(f" ({plural(sum(one.kind == kind for one in changed), 'task')})")
-            kinds.append(doc.Entry((bold(kind, Tone.BAD if tasks[0].diff.is_loss else Tone.WARN), count), blocks))
+            kinds.append(doc.ListItem((bold(kind, Tone.BAD if tasks[0].diff.is_loss else Tone.WARN), count), blocks))
         kinds += [doc.More(len(changed) - len(shown), "task")] if len(changed) > len(shown) else []
         yield from kinds if medium is not Medium.TERMINAL else [Section(self._ending(), kinds)]
 
@@ -167,7 +167,7 @@ def _pair_blocks(pair: Comparison, command: str | None, medium: Medium, anchor: 
     blocks: list[Block] = [pair.headline(), pair.sides()]
     if medium is not Medium.TERMINAL:
         blocks += [*pair.step_blocks(medium, anchor), *pair.finding_blocks()]
-    return [*blocks, Code(command, "sh")] if command else blocks
+    return [*blocks, CodeBlock(command, "sh")] if command else blocks
 
 
 def _move(one: Measured) -> str:

@@ -69,7 +69,7 @@ class Comparison(RunPair, Result):
             outcome = {True: "passed its task", False: "failed its task", None: ""}[run.passed]
             facts = ", ".join(filter(None, [f"{session}trace {run.trace.trace_id}", quote(run.model, 60), outcome]))
             title = bold(letter), "  ", doc.level(run.verdict), f" {quote(run.label, 200)} ", dim(facts)
-            entries.append(doc.Entry(title, [doc.Link(url, "Open in Phoenix")] if (url := _link(run)) else []))
+            entries.append(doc.ListItem(title, [doc.Link(url, "Open in Phoenix")] if (url := _link(run)) else []))
         return doc.Columns(entries)
 
     def _effects(self) -> Block:
@@ -100,7 +100,7 @@ class Comparison(RunPair, Result):
             rule = Styled(one.rule, bold=True, link=_link(getattr(self, one.side), one.span_id))
             title = joined(" ", [bold(label, _TONES.get(one.change, Tone.PLAIN)), severity, rule])
             lines.append(
-                doc.Entry((title, f": {one.message}", dim(f" ({one.not_checked})") if one.not_checked else ""))
+                doc.ListItem((title, f": {one.message}", dim(f" ({one.not_checked})") if one.not_checked else ""))
             )
         if lines:
             yield Section("Findings", doc.at_most(_MOST_FINDINGS, lines, "finding"))

@@ -19,7 +19,7 @@ from ...spans.source import Source
 from ..evaluation import Evaluation, Spans, warn_of
 from ..evaluation import Report as UsersReport
 from .results import Judgements, estimate_lines, judged_document, tell_totals
-from .run import Candidate, Judge, candidates, candidates_in, selections, thumbs_down, unjudged
+from .run import Judge, SelectedTrace, candidates, candidates_in, selections, thumbs_down, unjudged
 
 if TYPE_CHECKING:
     from phoenix.evals import Evaluator
@@ -39,7 +39,7 @@ class Judged(Judgements):
         from ...server.source import census
         from ...server.span_query import SpanQuery
         from ...server.writeback import unfit, with_left_out
-        from .project import write_judgements
+        from .in_phoenix import write_judgements
 
         target, sizes = Phoenix(client).project(project), {one.trace_id: one.spans for one in self.each}
         left_out = unfit(target, census(SpanQuery(target), sizes), sizes, "judged")
@@ -116,13 +116,13 @@ def judge_source(
     judge: Judge,
     evaluation: Evaluation,
     *,
-    admits: Callable[[Candidate], bool] = lambda one: True,
+    admits: Callable[[SelectedTrace], bool] = lambda one: True,
     on_batch: Callable[[Traces, Report], object] = lambda traces, report: None,
 ) -> Judged:
     """The rules and the judge, in one pass, which `on_batch` can share."""
     reports, disliked = [], thumbs_down(evaluation.source)
 
-    def chosen() -> Iterator[Candidate]:
+    def chosen() -> Iterator[SelectedTrace]:
         for traces, report in evaluation:
             reports.append(report)
             on_batch(traces, report)
@@ -146,7 +146,7 @@ def judge_report(judge: Judge, report: Report, source: Source) -> Judged:
         batches = source.batches(plan.attributes) if chosen else iter(())
     missing = dict(chosen)
 
-    def found_again() -> Iterator[Candidate]:
+    def found_again() -> Iterator[SelectedTrace]:
         for candidate in candidates_in(batches, source, plan, chosen):
             if missing.pop(candidate.trace.trace_id, None):
                 yield candidate

@@ -12,7 +12,7 @@ from ...errors import JudgeError
 from ...server.evaluator import RowReader, TraceInput
 from .requests import is_judging
 from .results import UNJUDGED
-from .run import Candidate, Judge, Planned, selections
+from .run import Judge, Planned, SelectedTrace, selections
 
 _VERDICT = "judge_verdict"
 
@@ -38,7 +38,7 @@ class JudgeEvaluator(Evaluator):
             trace = traces[spans.trace_id]
             if is_judging(traces, trace):
                 return [_unjudged("the trace is of an evaluator's own calls")]
-            found = self._judge.plan(Candidate(traces, trace, self._selections(report, 1)[trace.trace_id]))
+            found = self._judge.plan(SelectedTrace(traces, trace, self._selections(report, 1)[trace.trace_id]))
         client = self._judge.client
         if isinstance(found, Planned):
             found = self._judge.conclusion(found, self._pool.map(client.answer, found.requests))

@@ -14,7 +14,7 @@ from ...engine.gate import Gate
 from ...engine.report import Report
 from ...engine.verdict import BLOCK, PASS, REVIEW
 from ...output.console import show, show_document, tell
-from ...output.document import Block, Document, Entry, Link, Section, Text, at_most, bold, dim, joined, level
+from ...output.document import Block, Document, Link, ListItem, Section, Text, at_most, bold, dim, joined, level
 from ...output.text import dollars, phoenix_link, places_of, plural, records
 
 OK, ANOMALY, INVALID, UNJUDGED = "ok", "anomaly", "invalid", "unjudged"
@@ -216,13 +216,13 @@ def judged_document(judged: Judgements, report: Report | None, phoenix_url: str 
     def title(trace_id: str) -> Text:
         return joined(" ", [bold(places[trace_id]) if places.get(trace_id) else None, dim(f"trace {trace_id}")])
 
-    def entry(one: Judgement) -> Entry:
+    def entry(one: Judgement) -> ListItem:
         lines: list[Block] = [*one.explanation.splitlines()]
         if one.steps:
             lines.append(f"Path: {one.path}" + (f" (weakest step: {one.weakest_step})" if one.weakest_step else ""))
         if phoenix_url:
             lines.append(Link(phoenix_link(phoenix_url, "traces", one.trace_id), "Open in Phoenix"))
-        return Entry(("judge: ", level(one.tier), " ", title(one.trace_id)), lines)
+        return ListItem(("judge: ", level(one.tier), " ", title(one.trace_id)), lines)
 
     shown = [one for one in judged.each if one.tier not in (PASS, UNJUDGED) or len(judged.each) == 1]
     blocks = at_most(_MOST_SHOWN, list(map(entry, shown)), "trace")

@@ -64,7 +64,7 @@ class Selection(NamedTuple):
         return self.flagged or self.unhappy or self.sampled
 
 
-class Candidate(NamedTuple):
+class SelectedTrace(NamedTuple):
     traces: Traces
     trace: Trace
     selection: Selection
@@ -93,13 +93,13 @@ def selections(report: Report, share: float, disliked: Container[str] = ()) -> d
     return chosen
 
 
-def candidates(traces: Traces, chosen: Mapping[str, Selection]) -> Iterator[Candidate]:
-    return (Candidate(traces, trace, chosen[trace.trace_id]) for trace in traces if trace.trace_id in chosen)
+def candidates(traces: Traces, chosen: Mapping[str, Selection]) -> Iterator[SelectedTrace]:
+    return (SelectedTrace(traces, trace, chosen[trace.trace_id]) for trace in traces if trace.trace_id in chosen)
 
 
 def candidates_in(
     batches: Iterable[pd.DataFrame], source: Source, plan: Plan, chosen: Mapping[str, Selection]
-) -> Iterator[Candidate]:
+) -> Iterator[SelectedTrace]:
     """Only the chosen traces are modelled, and the turns of sessions."""
     recall = recall_for(source, plan.config)
     for spans in batches:
@@ -202,7 +202,7 @@ class Judge:
         setup = [VERSION, backend.endpoint, backend.model, *(getattr(settings, name) for name in deciding)]
         self.digest = hashlib.sha256(canonical(setup).encode()).hexdigest()
 
-    def run(self, candidates: Iterable[Candidate]) -> Judgements:
+    def run(self, candidates: Iterable[SelectedTrace]) -> Judgements:
         client, settings = self.client, self.settings
         client.begin()
         estimate = Estimate(
@@ -222,7 +222,7 @@ class Judge:
         notes += client.cache.notes
         return Judgements(done, estimate, client.usage, notes, client.stopped, settings, self.digest)
 
-    def plan(self, candidate: Candidate) -> Planned | Judgement:
+    def plan(self, candidate: SelectedTrace) -> Planned | Judgement:
         """A judgement, if there is nothing to ask about."""
         traces, trace, selection = candidate
         redacted = RedactedTrace(traces, trace, self.settings)
@@ -251,7 +251,7 @@ class Judge:
         return conclude(planned.unjudged(STOPPED), planned.redacted, by_subject, self.settings)
 
     def _plan_all(
-        self, candidates: Iterable[Candidate], estimate: Estimate, done: list[Judgement]
+        self, candidates: Iterable[SelectedTrace], estimate: Estimate, done: list[Judgement]
     ) -> tuple[list[Planned], int]:
         """What is left to send, and how many traces were an evaluator's own. The rest are added to `done`."""
         budget, own = self.client.budget, 0

@@ -15,13 +15,13 @@ from ...engine.config_tables import JudgeSettings
 from ...engine.verdict import BLOCK, REVIEW
 from ...errors import ConfigError, JudgeError
 from ...model.tasks import TaskSettings
-from ...output.document import Block, Code, Document, Section, Table
+from ...output.document import Block, CodeBlock, Document, Section, Table
 from ...output.text import number, percent, plural
 from ...spans.source import Source
 from ..evaluation import Evaluation, read
 from .api import Judged, judge_source, make_judge
 from .results import Judgement
-from .run import Candidate
+from .run import SelectedTrace
 
 _FEWEST_OF_EACH = 10
 _BLOCK_PRECISION = 0.9
@@ -45,7 +45,7 @@ def score(
     scored = make_judge(evaluation.plan, settings | {"sample": 1}, quiet=False)
     passed: dict[str, bool] = {}
 
-    def is_labelled(candidate: Candidate) -> bool:
+    def is_labelled(candidate: SelectedTrace) -> bool:
         if (outcome := candidate.traces.attempt(candidate.trace).passed) is not None:
             passed[candidate.trace.trace_id] = outcome
         return outcome is not None
@@ -147,5 +147,5 @@ def score_document(found: dict[str, Any]) -> Document:
         f"AUC {auc} (chance is 0.5), calibration error {error}, Brier score {brier}",
     ]
     if settings := [f"{name} = {value:g}" for name, value in found["thresholds"].items()]:
-        blocks.append(Section("Suggested thresholds", [Code("\n".join(["[judge]", *settings]), "toml")]))
+        blocks.append(Section("Suggested thresholds", [CodeBlock("\n".join(["[judge]", *settings]), "toml")]))
     return Document(found["advice"], blocks)

@@ -163,9 +163,9 @@ def _weigh_effects(runs: list[RunSummary]) -> None:
         if effects is None or others < _FEWEST_FOR_A_MAJORITY - 1:
             continue
         run.agreement = (counts[effects] - 1) / others
-        rival, count = next((one for one in commonest if one[0] != effects), (effects, 0))
+        other, count = next((one for one in commonest if one[0] != effects), (effects, 0))
         if count >= counts[effects] and not run.passed:
-            diff = EffectDiff(rival, effects, ((), run.path))
+            diff = EffectDiff(other, effects, ((), run.path))
             changes = [one.words("does not call", "also calls") for one in diff.changes]
             run.doubt = f"unlike {count:,} of {others:,} other runs, it {first_few(changes, _MOST_CHANGES)}"
             run.main_problem = run.main_problem or run.doubt

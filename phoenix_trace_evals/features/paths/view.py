@@ -102,7 +102,7 @@ class Paths(PathTables, Result):
         for run in sorted(doubtful, key=lambda run: (run.agreement, -accord[run.task])):
             done = first_few(EffectDiff(run.effects or frozenset(), frozenset()).shown()[0], _MOST_ACTIONS)
             facts = code(quote(done, 240)) if done else "It changed nothing.", Break(), self._place(run)
-            entries.append(doc.Entry((bold(run.task), f" round {run.round}: {run.doubt}"), [facts]))
+            entries.append(doc.ListItem((bold(run.task), f" round {run.round}: {run.doubt}"), [facts]))
         if entries:
             yield Section("Doubtful runs", doc.at_most(_MOST_DOUBTFUL, entries, "doubtful run"))
 
@@ -118,7 +118,7 @@ class Paths(PathTables, Result):
                 details: list[Text] = [dim(line) for line in (run.main_problem, judged) if line]
                 details += [self._place(run)] if run.main_problem else []
                 lines += [(" " * 13, detail) for detail in details]
-            yield doc.Entry(_title(task), lines)
+            yield doc.ListItem(_title(task), lines)
 
     def _task_sections(self, listed: _Listed) -> Iterator[Block]:
         """Unstable tasks come first. Runs that have no others to be compared with share the last table."""

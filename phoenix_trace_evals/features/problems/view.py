@@ -12,7 +12,7 @@ import pandas as pd
 
 from ...errors import crashes
 from ...output import document as doc
-from ...output.document import Block, Entry, Medium, Section, Styled, Text, Tone, bold, code, dim, joined
+from ...output.document import Block, ListItem, Medium, Section, Styled, Text, Tone, bold, code, dim, joined
 from ...output.result import Result
 from ...output.text import plural, where_is
 from ...privacy import quote
@@ -111,7 +111,7 @@ class Problems(Result):
         columns: dict[str, doc.Cell] = {"": lambda row: row.reason, "trace": lambda row: self._example(row.trace_id)}
         yield from doc.titled_table(title, self.missed, columns, most=_MOST_CARDS if medium.is_html else TOP)
 
-    def _entry(self, problem: Problem, medium: Medium) -> Entry:
+    def _entry(self, problem: Problem, medium: Medium) -> ListItem:
         title = _head(problem), " ", bold(quote(problem.title, _LONGEST_TITLE))
         rules = dim(", ".join(problem.rules) + " (record-only)" * problem.record_only)
         # The title has the error already.
@@ -126,10 +126,10 @@ class Problems(Result):
         ]
         if medium.is_html:
             examples = [(dim("Examples: "), joined(", ", links))] if self._found.phoenix_url else links
-            about = Entry(facts, [rules, *details, *examples])
-            return Entry(title, [doc.Columns([about, *course]), *self._findings(problem)])
+            about = ListItem(facts, [rules, *details, *examples])
+            return ListItem(title, [doc.Columns([about, *course]), *self._findings(problem)])
         lines = [joined(" ", [facts, *course, rules]), *details]  # type: ignore[list-item]
-        return Entry(title, [*lines, *(links[:1] if is_brief else self._findings(problem))])
+        return ListItem(title, [*lines, *(links[:1] if is_brief else self._findings(problem))])
 
     def _findings(self, problem: Problem) -> Iterator[Block]:
         if not self._in_full:
@@ -140,7 +140,7 @@ class Problems(Result):
             own = (one for one in problem.findings if one.trace_id == key)
             found = [(dim(f"{one.rule} "), quote(one.message, _LONGEST_TITLE)) for one in own]
             start = problem.traces.start[key]
-            yield Entry(joined(" ", ["" if pd.isna(start) else self._when(start), self._example(key)]), found)
+            yield ListItem(joined(" ", ["" if pd.isna(start) else self._when(start), self._example(key)]), found)
         if (more := len(problem.traces) - _LISTED_IN_FULL) > 0:
             yield f"… and {plural(more, 'older trace')}"
 

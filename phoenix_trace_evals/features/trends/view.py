@@ -15,7 +15,7 @@ from ...engine.plan import Plan
 from ...engine.verdict import VERDICT
 from ...names_in_text import first_few
 from ...output import document as doc
-from ...output.document import Block, Chart, Entry, Medium, Point, Text, Tone, bold, code, dim, joined
+from ...output.document import Block, Chart, ListItem, Medium, Point, Text, Tone, bold, code, dim, joined
 from ...output.result import Result
 from ...output.text import csv, percent, plural, where_is
 from ...privacy import quote
@@ -162,7 +162,7 @@ class Trends(Result):
         rules = list(dict.fromkeys(one.rule for one in self.anomalies if not isinstance(one, Silence)))
         return (", ".join(parts) or "0 spikes") + f": {first_few(rules, _RULES_NAMED)}" * bool(rules)
 
-    def _anomaly(self, anomaly: Anomaly, medium: Medium) -> Entry:
+    def _anomaly(self, anomaly: Anomaly, medium: Medium) -> ListItem:
         is_quiet = isinstance(anomaly, Spike) and not anomaly.decides
         label = bold(anomaly.kind, Tone.INFO if is_quiet else Tone.BAD)
         leads = anomaly.shared if isinstance(anomaly, Spike) else []
@@ -170,7 +170,7 @@ class Trends(Result):
         examples = [doc.trace_link(key, self.sources.get(key, ""), self.phoenix_url) for key in keys]
         links = [(dim("Examples: "), joined(", ", examples))] if examples and medium.is_html else examples
         details = [*lead_blocks(leads, medium), *links]
-        return Entry((label, f" {self.sentence(anomaly)}", dim(" (never alerts)") if is_quiet else ""), details)
+        return ListItem((label, f" {self.sentence(anomaly)}", dim(" (never alerts)") if is_quiet else ""), details)
 
     def _plots(self, fired: list[tuple[Any, pd.DataFrame]]) -> Iterator[Block]:
         plots = []
@@ -179,7 +179,7 @@ class Trends(Result):
             events = [((one.time - self.since) / self.counts.buckets.step, _changed(one)) for one in changes]
             chart = Chart(f"The hit rate of {rule.rule} over time", list(map(_point, buckets.itertuples())), events)
             counts = _fraction(rule.hits, rule.checked, rule.estimated) + ", record-only" * rule.record_only
-            plots.append(Entry((bold(rule.rule), f" {percent(rule.rate)} ", dim(counts)), [chart]))
+            plots.append(ListItem((bold(rule.rule), f" {percent(rule.rate)} ", dim(counts)), [chart]))
         yield doc.Columns(plots)
         yield dim(_PLOT_KEY)
 

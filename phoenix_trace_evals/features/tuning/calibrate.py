@@ -17,7 +17,7 @@ from ...engine.runner import Progress, Tally
 from ...errors import ConfigError, SourceError, TraceEvalsError, crashes
 from ...model.settings import by_name
 from ...names_in_text import first_few
-from ...output.document import Block, Cell, Code, Document, Medium, Section, titled_table
+from ...output.document import Block, Cell, CodeBlock, Document, Medium, Section, titled_table
 from ...output.result import Result
 from ...output.text import dollars, number, percent, plural, seconds
 from ...privacy import quote
@@ -197,7 +197,7 @@ def _blocks(done: Calibration) -> Iterator[Block]:
         yield f"Wrote {path}. From now on check and annotate use it, beneath your config's own options. Commit it."
     else:
         yield f"Wrote {path}. To use it, put this at the top of the config:"
-        yield Code(f"baseline = {to_json(str(done.path.resolve()))}", "toml")
+        yield CodeBlock(f"baseline = {to_json(str(done.path.resolve()))}", "toml")
 
 
 def _origin(row: Any) -> str:

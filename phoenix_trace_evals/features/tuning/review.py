@@ -16,7 +16,7 @@ from ...engine.plan import Plan, make_plan
 from ...engine.report import Finding
 from ...engine.rule import Rule
 from ...engine.runner import Progress, Tally
-from ...output.document import Block, Cell, Code, Document, Entry, Link, Medium, Section, level, titled_table
+from ...output.document import Block, Cell, CodeBlock, Document, Link, ListItem, Medium, Section, level, titled_table
 from ...output.result import Result
 from ...output.text import number, percent, phoenix_link, plural
 from ...privacy import quote
@@ -41,7 +41,7 @@ _ADVICE = {NOISY: f"over {NOISY_RATE:.0%}", IMPRECISE: "mostly wrong"}
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Review(Result):
-    """`docs/tuning.md` lists the columns."""
+    """How often each rule fires, how often people say it is right, and which to prune."""
 
     traces: int
     rules: pd.DataFrame
@@ -246,7 +246,7 @@ def _pruning(review: Review) -> Iterator[Block]:
     if tunable := [rule for rule in doubtful.rule if rule in CALIBRATED]:
         yield f"`trace-evals calibrate` can fit the limits of {', '.join(tunable)} to your traffic."
     yield "If the findings are not worth acting on, set this at the top of the config:"
-    yield Code("\n".join(review.prune), "toml")
+    yield CodeBlock("\n".join(review.prune), "toml")
 
 
 def _faults(review: Review) -> Iterator[Block]:
@@ -257,6 +257,6 @@ def _faults(review: Review) -> Iterator[Block]:
         url = review.phoenix_url
         link = [Link(phoenix_link(url, "spans", fault.span_id), "Open in Phoenix")] if url else []
         fix = [f"Fix: {fault.fix}"] if fault.fix else []
-        yield Entry((level(fault.severity), f" {fault.problem} {counts}"), [fault.example, *fix, *link])
+        yield ListItem((level(fault.severity), f" {fault.problem} {counts}"), [fault.example, *fix, *link])
     if len(firsts) > _PROBLEMS_SHOWN:
         yield f"… and {len(firsts) - _PROBLEMS_SHOWN:,} more; `trace-evals problems` lists them"

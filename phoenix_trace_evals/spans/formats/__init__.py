@@ -32,7 +32,15 @@ from . import (
     swe_agent,
     third_party,
 )
-from .json_text import Document, documents, events, has_printed_span, is_stream, printed_spans, refuse_javascript_output
+from .json_text import (
+    JsonDocument,
+    documents,
+    events,
+    has_printed_span,
+    is_stream,
+    printed_spans,
+    refuse_javascript_output,
+)
 from .run_file import RunFile
 
 KNOWN = (
@@ -62,7 +70,7 @@ def read_file(file: RunFile, ids: TraceIds) -> Iterator[Piece]:
     with open_bytes(file.path) as stream:
         head = stream.peek(HEAD)[:HEAD]
         if (converted := third_party.documents(head, stream)) is not None:
-            yield from _read_json((Document(value, None) for value in converted), file, ids)
+            yield from _read_json((JsonDocument(value, None) for value in converted), file, ids)
             return
         if head.startswith(parquet.MAGIC):
             yield from parquet.read(stream)
@@ -93,7 +101,7 @@ def read_file(file: RunFile, ids: TraceIds) -> Iterator[Piece]:
         yield from exports.from_records(itertools.chain([first], printed))
 
 
-def _read_json(found: Iterator[Document], file: RunFile, ids: TraceIds) -> Iterator[Piece]:
+def _read_json(found: Iterator[JsonDocument], file: RunFile, ids: TraceIds) -> Iterator[Piece]:
     found = _list_items(found)
     first = next(found, None)
     if first is None:
@@ -107,7 +115,7 @@ def _read_json(found: Iterator[Document], file: RunFile, ids: TraceIds) -> Itera
         for place, run in enumerate(filter(_has_conversation, log.transcripts(events(found), file))):
             yield _spans_of_run(run, file, ids, place, None)
     elif messages.recognises([first.value]):  # a message a line
-        yield from _read_documents([Document(list(events(found)), None)], file, ids)
+        yield from _read_documents([JsonDocument(list(events(found)), None)], file, ids)
     else:
         yield from _read_documents(found, file, ids)
 
@@ -116,7 +124,7 @@ def _has_conversation(run: Transcript) -> bool:
     return any(isinstance(entry, Entry) and entry.message.role != "system" for entry in run.entries)
 
 
-def _read_documents(found: Iterable[Document], file: RunFile, ids: TraceIds) -> Iterator[Piece]:
+def _read_documents(found: Iterable[JsonDocument], file: RunFile, ids: TraceIds) -> Iterator[Piece]:
     """Each holds spans, a table of them, or runs. Neighbours of a kind share a piece, since each has a fixed cost."""
     kinds = itertools.groupby(enumerate(found), lambda numbered: _kind_of(numbered[1].value))
     for kind, numbered in kinds:
@@ -157,10 +165,10 @@ def _spans_of_run(run: Transcript, file: RunFile, ids: TraceIds, place: int, lin
     return rows, len(content)
 
 
-def _list_items(found: Iterator[Document]) -> Iterator[Document]:
+def _list_items(found: Iterator[JsonDocument]) -> Iterator[JsonDocument]:
     """A JSON list of spans, exports or runs reads like the same items one a line."""
     for value, line in found:
         if isinstance(value, list) and not messages.recognises(value):
-            yield from (Document(item, line) for item in value)
+            yield from (JsonDocument(item, line) for item in value)
         else:
-            yield Document(value, line)
+            yield JsonDocument(value, line)

@@ -9,7 +9,7 @@ from ...errors import SourceError
 from ...patterns import regex
 from ...privacy import quote
 from ...values import dig, items_of, structured
-from ..transcript import Entry, Step, Transcript, compaction
+from ..transcript import Entry, SpanEntry, Transcript, compaction
 from . import claude_thread
 from .entries import (
     SplitReplies,
@@ -182,7 +182,7 @@ class _Trajectory:
 
     def _add_uncalled_subagents(self, subagents: list[Transcript]) -> None:
         if subagents:
-            self._run.entries.append(Step("subagents", "CHAIN", subagents=subagents))
+            self._run.entries.append(SpanEntry("subagents", "CHAIN", subagents=subagents))
 
     def _agent_step(self, step: dict[str, Any], text: str, time: int | None, *, last: bool) -> None:
         calls = tuple(map(_request, step.get("tool_calls") or ()))
@@ -275,7 +275,7 @@ def _result(call_id: str, observation: dict[str, Any], step_extra: dict[str, Any
     return result(call_id, _text(seen.get("content")), failed=failed, exit_code=exit_code)
 
 
-def _user_entries(agent: str, text: str, time: int | None) -> list[Entry] | list[Step]:
+def _user_entries(agent: str, text: str, time: int | None) -> list[Entry] | list[SpanEntry]:
     if agent == "claude-code":
         return claude_thread.user_entries(text, time)
     if agent == "codex" and text.startswith(_CODEX_CONTEXT):

@@ -9,7 +9,7 @@ from typing import Any
 from ...conventions.chat import Request
 from ...errors import SourceError
 from ...values import structured
-from ..transcript import Entry, Step, Transcript
+from ..transcript import Entry, SpanEntry, Transcript
 from .claude_thread import WARM_UP, Thread, task_given
 from .entries import keep_start, mapping, nest, task_of
 from .run_file import RunFile
@@ -149,12 +149,12 @@ class _Branches:
     """
 
     def __init__(self) -> None:
-        self._turns: list[list[Entry | Step]] = [[]]  # the first holds what comes before any prompt
+        self._turns: list[list[Entry | SpanEntry]] = [[]]  # the first holds what comes before any prompt
         self._follows = [0]  # the turn that each one continues
         self._turn_of: dict[str, int] = {}  # by the event's uuid
         self._is_linked = False  # some event has named an earlier one
 
-    def add(self, event: dict[str, Any], entries: list[Entry | Step]) -> None:
+    def add(self, event: dict[str, Any], entries: list[Entry | SpanEntry]) -> None:
         parent, latest = event.get("parentUuid") or event.get("logicalParentUuid") or "", len(self._turns) - 1
         turn = self._turn_of.get(parent, latest)
         self._is_linked |= parent in self._turn_of
@@ -171,7 +171,7 @@ class _Branches:
         if uuid := event.get("uuid"):
             self._turn_of[uuid] = turn
 
-    def rewound(self) -> list[list[Entry | Step]]:
+    def rewound(self) -> list[list[Entry | SpanEntry]]:
         """The turns that the last one does not follow from."""
         kept, turn = {0}, len(self._turns) - 1
         while turn:
@@ -180,5 +180,5 @@ class _Branches:
         return [entries for turn, entries in enumerate(self._turns) if turn not in kept]
 
 
-def _is_result(entry: Entry | Step) -> bool:
+def _is_result(entry: Entry | SpanEntry) -> bool:
     return isinstance(entry, Entry) and entry.message.role == "tool"

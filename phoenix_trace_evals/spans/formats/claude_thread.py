@@ -8,7 +8,7 @@ from ...conventions.messages import content_text, from_provider
 from ...conventions.messages.anthropic import without_hosted
 from ...patterns import regex
 from ...values import structured
-from ..transcript import Entry, Step, Transcript, compaction
+from ..transcript import Entry, SpanEntry, Transcript, compaction
 from .entries import SplitReplies, count_tokens, failed_reply, mapping, micros, result, said, split_tagged, user_turn
 
 _EXIT_CODE = regex(r"Exit code (\d+)")
@@ -59,7 +59,7 @@ class Thread:
         self._split = SplitReplies()
         self._withdrawn: dict[int, Request] = {}  # by identity, since the second try has the same call id
         self._broken_off: set[int] = set()  # the replies that went no further after that
-        self._boundary: Step | None = None
+        self._boundary: SpanEntry | None = None
         self._asks = True
 
     def add(self, event: dict[str, Any]) -> None:
@@ -152,9 +152,9 @@ class Thread:
                 self._mark_local_command(message.text)
                 self._add_user_entries(user_entries(message.text, time))
 
-    def _add_user_entries(self, entries: list[Entry] | list[Step]) -> None:
+    def _add_user_entries(self, entries: list[Entry] | list[SpanEntry]) -> None:
         for entry in entries:
-            if isinstance(entry, Step):
+            if isinstance(entry, SpanEntry):
                 entry.timed = False
                 if self._boundary:  # the summary follows the boundary that announced it
                     self._boundary.attributes, self._boundary = entry.attributes, None
@@ -188,7 +188,7 @@ class Thread:
             self.run.entries.append(failed_reply(text) if event.get("is_error") else said("assistant", text))
 
 
-def user_entries(text: str, time: int | None) -> list[Entry] | list[Step]:
+def user_entries(text: str, time: int | None) -> list[Entry] | list[SpanEntry]:
     """A user message, with what Claude Code itself wrote into it set apart."""
     if text.startswith(_SUMMARY):
         return [compaction(text, time)]

@@ -8,7 +8,7 @@ from typing import Any
 from ...conventions.chat import ChatMessage, Request, merged
 from ...conventions.messages.generic import mapping as mapping
 from ...values import as_text, items_of
-from ..transcript import Entry, Step, Transcript
+from ..transcript import Entry, SpanEntry, Transcript
 
 # What each harness leaves where it dropped part of a result. The word is a cheap test that comes before the pattern.
 _CUT_NOTICES = {
@@ -156,4 +156,4 @@ def user_turn(own: str, injected: str, time: int | None = None) -> list[Entry]:
 def keep_start(run: Transcript, start: int | None) -> None:
     """A run whose first prompt was rewound still begins when that did, which is how `upload` knows it again."""
     if start and run.entries and all(entry.time != start for entry in run.entries):
-        run.entries.insert(0, Step("rewind", "UNKNOWN", time=start, timed=False))
+        run.entries.insert(0, SpanEntry("rewind", "UNKNOWN", time=start, timed=False))

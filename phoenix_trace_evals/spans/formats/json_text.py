@@ -18,7 +18,7 @@ _SPAN_OPENING_LINES = 4
 _JAVASCRIPT = re.compile(r"\n\{\r?\n  (?:resource: \{|traceId: ')")
 
 
-class Document(NamedTuple):
+class JsonDocument(NamedTuple):
     value: Any
     line: int | None  # None if the file is one document
 
@@ -28,18 +28,18 @@ def is_stream(text: str) -> bool:
     return _STREAM_OPENING.search(text) is not None
 
 
-def documents(opening: Line, text: IO[str], notes: list[str]) -> Iterator[Document]:
+def documents(opening: Line, text: IO[str], notes: list[str]) -> Iterator[JsonDocument]:
     """`opening` is the line where the JSON begins, and `text` is what follows it."""
     try:
         first = _values(opening.text)
     except ValueError as flaw:
         if not _stops_early(flaw):
             raise _broken(flaw, opening.number) from None
-        yield from (Document(value, None) for value in _whole_text(opening, text))
+        yield from (JsonDocument(value, None) for value in _whole_text(opening, text))
         return
     later = _later_lines(text, opening.number, notes, noisy=is_stream(opening.text[:HEAD]))
     following = next(later, None)
-    yield from (Document(value, opening.number if following else None) for value in first)
+    yield from (JsonDocument(value, opening.number if following else None) for value in first)
     while following:
         line, following = following, next(later, None)
         try:
@@ -50,10 +50,10 @@ def documents(opening: Line, text: IO[str], notes: list[str]) -> Iterator[Docume
                 return
             raise _broken(error, line.number) from None
         for value in found:
-            yield Document(value, line.number)
+            yield JsonDocument(value, line.number)
 
 
-def events(found: Iterable[Document]) -> Iterator[Any]:
+def events(found: Iterable[JsonDocument]) -> Iterator[Any]:
     """The documents as those of one run, which may have only so many."""
     for count, document in enumerate(found, 1):
         limits.check_run_events(count)

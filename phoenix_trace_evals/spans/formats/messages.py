@@ -6,7 +6,7 @@ from ...conventions.chat import ChatMessage
 from ...conventions.messages import content_text, finish_reason_in, from_provider, is_message
 from ...values import as_text, items_of
 from .. import names
-from ..transcript import Entry, Step, Transcript
+from ..transcript import Entry, SpanEntry, Transcript
 from .entries import SplitReplies, count_tokens, mapping
 
 
@@ -40,7 +40,7 @@ def transcript(document: Any, file: object = None) -> Transcript:
     split.join()
     unread += _stray_results(found)
     if unread:
-        found.entries.append(Step("unread message", "UNKNOWN", {names.UNREAD: unread[0]}, timed=False))
+        found.entries.append(SpanEntry("unread message", "UNKNOWN", {names.UNREAD: unread[0]}, timed=False))
     return found
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phoenix_trace_evals import ConfigError, evaluate
-from phoenix_trace_evals.engine.gate import Entry, with_entries
+from phoenix_trace_evals.engine.gate import AcceptedFinding, with_entries
 from phoenix_trace_evals.engine.report import Finding
 from phoenix_trace_evals.features.check import reports
 from phoenix_trace_evals.features.check.job import check
@@ -56,7 +56,7 @@ def save(name, *runs):
 
 def accept(*runs):
     gate = report(*runs).gate("warning")
-    entries = [Entry.of(finding, gate.tasks[finding.trace_id]) for finding in gate.failing]
+    entries = [AcceptedFinding.of(finding, gate.tasks[finding.trace_id]) for finding in gate.failing]
     Path("known.toml").write_text(with_entries(Path("known.toml"), entries), encoding="utf-8")
 
 
@@ -132,7 +132,7 @@ def test_an_unused_entry_is_named_only_if_its_task_ran():
 
 def test_a_finding_on_a_windows_path_is_covered_by_its_own_entry():
     finding = Finding("skipped_test", "error", "t", "s", "", "edit", False, "tests\\test_total.py")
-    assert Entry.of(finding, "total").covers(finding, Task("total", "total", has_id=True))
+    assert AcceptedFinding.of(finding, "total").covers(finding, Task("total", "total", has_id=True))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.errors import JudgeError
 from phoenix_trace_evals.features.annotate.job import Job
 from phoenix_trace_evals.features.annotate.run import JobSettings
-from phoenix_trace_evals.features.judge import project as judge_project
+from phoenix_trace_evals.features.judge import in_phoenix
 from phoenix_trace_evals.features.judge.api import make_judge
 from phoenix_trace_evals.server.connection import Phoenix
 from phoenix_trace_evals.spans.sampling import in_sample
@@ -131,7 +131,7 @@ def test_check_log_and_scoring_against_peoples_annotations(project, runs, jev):
 
 
 def test_a_watch_outlasts_the_judges_outage_but_not_a_bad_key(project, runs, jev, monkeypatch):
-    monkeypatch.setattr(judge_project, "_AFTER_AN_OUTAGE", 0)
+    monkeypatch.setattr(in_phoenix, "_AFTER_AN_OUTAGE", 0)
     (first,) = project.put(runs.good())
     watching, refused = (
         watch(project.name, config={"judge": {"sample": 1}}, judge=True, every="0.01s") for _ in range(2)

@@ -6,7 +6,7 @@ import pytest
 from phoenix_trace_evals import ConfigError, Traces, paths, read
 from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.features.evaluation import with_outcomes
-from phoenix_trace_evals.model.outcome_files import read_outcomes
+from phoenix_trace_evals.model.task_outcomes import read_outcomes
 
 RUNS = [("aa11", "runs/first.traj.json.gz", "t-1"), ("bb22", "runs/second.json", "t-2"), ("cc33", "runs/3.json", "t-3")]
 

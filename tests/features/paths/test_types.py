@@ -195,7 +195,7 @@ CASES = {
         opened().edit("shop/app.py", "shop.utils", "shop.text").run("pytest", GREEN).answer(""),
     ),
     "cut off while it looks": ("gave_up", looked_up()),
-    "cut off after the deed": ("precise", looked_up().call("cancel_trip", trip_id="T105")),
+    "cut off after the action": ("precise", looked_up().call("cancel_trip", trip_id="T105")),
     "a tool's result as the answer": ("precise", refund()),
     "work that is handed in by a command": (
         "precise",

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from phoenix_trace_evals import ConfigError, SourceError, evaluate, read
-from phoenix_trace_evals.model.outcome_files import read_outcomes
+from phoenix_trace_evals.model.task_outcomes import read_outcomes
 from phoenix_trace_evals.spans.times import timestamps
 from phoenix_trace_evals.testing import agent
 

@@ -12,13 +12,13 @@ from ..values import as_text, leaves
 from .records import ToolCall
 
 
-class Outcome(NamedTuple):
+class CallStatus(NamedTuple):
     failed: bool = False
     reports_failure: bool = False
     error: str = ""
 
 
-FINE = Outcome()
+FINE = CallStatus()
 
 # An error field, a list of errors, a false flag, a failed status, or a count of items that failed.
 _Signal = Literal["", "error", "errors", "flag", "status", "some"]
@@ -47,7 +47,7 @@ _FIRST_SENTENCE = re.compile(r"[^\n。]*?(?:[.!?](?=\s)|[\n。]|$)")
 _OUTCOME_FIELDS = ("error", "flag", "status", "http", "errno", "text", "side")
 
 
-class Outcomes:
+class StatusReader:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._statuses = vocabulary.lexicon("failed_statuses", "good_statuses")
         self._sentences = vocabulary.lexicon("outages", "refusals", "own_failures", "harmless", "good_statuses", "done")
@@ -62,7 +62,7 @@ class Outcomes:
         self._of_an_outcome = {key for kind in _OUTCOME_FIELDS for key in self._fields[kind]}
         self._may_tell = self._of_an_outcome | self._fields["list"] | self._fields["affected"] | {"failed"}
 
-    def of(self, call: ToolCall, name: ToolName) -> Outcome:
+    def of(self, call: ToolCall, name: ToolName) -> CallStatus:
         if isinstance(call.value, dict):
             return self._of_record(call, name, call.value)
         if isinstance(call.value, str):
@@ -72,34 +72,34 @@ class Outcomes:
             return self._of_record(call, name, only) if call.side_effect or only.keys() == {"error"} else FINE
         return FINE
 
-    def _of_text(self, call: ToolCall, name: ToolName, text: str) -> Outcome:
+    def _of_text(self, call: ToolCall, name: ToolName, text: str) -> CallStatus:
         looks_elsewhere = not call.side_effect and call.role != "other"
         quotes_errors = looks_elsewhere and "quotes_errors" in name.kinds
         quotes = quotes_errors or (looks_elsewhere and "quotes" in name.kinds)
         reports = not call.side_effect and bool(name.kinds & {"checks", "reports"})
         if opening := self._begins_as_error(text):
             if reports and self._says(opening["label"] or "", "refusals"):  # "FAILED: 3 checks"
-                return Outcome(reports_failure=True, error=text)
+                return CallStatus(reports_failure=True, error=text)
             is_content = _LOG_LINE.match(text) or (text.count("\n") > 2 and not text.startswith(("Error", "<")))
             is_log = quotes_errors and (not text.startswith("Error") or "\n" in text)
-            return FINE if is_log or (quotes and is_content) else Outcome(True, error=text)
+            return FINE if is_log or (quotes and is_content) else CallStatus(True, error=text)
         if _EXCEPTION.match(text):
-            return FINE if quotes_errors or (quotes and "\n" in text) else Outcome(True, error=text)
+            return FINE if quotes_errors or (quotes and "\n" in text) else CallStatus(True, error=text)
         if page := text.startswith("<") and _ERROR_PAGE.search(text[:600]):
-            return Outcome(True, error=page[1])
+            return CallStatus(True, error=page[1])
         if not quotes and _ERROR_CODE.fullmatch(text):
-            return Outcome(True, error=text)
+            return CallStatus(True, error=text)
         if text.startswith("<") and not quotes and _XML_FAULT.search(text[:600]):
-            return Outcome(True, error=" ".join(re.sub(r"<[^<>]*>", " ", text[:1200]).split()))
+            return CallStatus(True, error=" ".join(re.sub(r"<[^<>]*>", " ", text[:1200]).split()))
         is_a_message = len(text) <= _SHORT and not quotes_errors and name.verb not in self._stems["rewords"]
         if not (is_a_message and (said := self._bad_news_in(text, call))):
             return FINE
         if reports and ("outages" not in said or "checks" in name.kinds):
-            return Outcome(reports_failure=True, error=text)
+            return CallStatus(reports_failure=True, error=text)
         # From a read, "Request timed out" is a failure, but an article about time-outs is not.
         is_an_outage = "outages" in said and len(text) <= (60 if quotes else 120)
         is_own_failure = call.side_effect or (call.role == "other" and "own_failures" in said)
-        return Outcome(True, error=text) if is_own_failure or is_an_outage else FINE
+        return CallStatus(True, error=text) if is_own_failure or is_an_outage else FINE
 
     def _bad_news_in(self, text: str, call: ToolCall) -> frozenset[str]:
         """The entries of its first sentence's first telling phrase, if that is bad news and no later one mends it."""
@@ -115,18 +115,18 @@ class Outcomes:
         is_a_headline = not words[at].isascii() and end < len(words)  # 发射失败：..., "launch fails: ..."
         return frozenset() if is_mended or is_a_notice else tags - {"own_failures"} if is_a_headline else tags
 
-    def _of_record(self, call: ToolCall, name: ToolName, record: dict[Any, Any]) -> Outcome:
+    def _of_record(self, call: ToolCall, name: ToolName, record: dict[Any, Any]) -> CallStatus:
         keys = _plain_keys(tuple(record))
         if self._may_tell.isdisjoint(keys) and False not in record.values():
             return FINE
         fields = dict(zip(keys, record.values(), strict=True))
         if fields.get("iserror") is True:
-            return Outcome(True, error=self._error_in(fields))
+            return CallStatus(True, error=self._error_in(fields))
         signal = self._signal(call, name, fields)
         if not signal:
             return FINE
         if signal == "some":
-            return Outcome(reports_failure=True, error=f"{fields['failed']} failed")
+            return CallStatus(reports_failure=True, error=f"{fields['failed']} failed")
         given = {str(value) for _, value in leaves(call.args)}
         others = [value for key, value in fields.items() if key not in self._of_an_outcome and _holds_anything(value)]
         data = [value for value in others if str(value) not in given]
@@ -143,7 +143,7 @@ class Outcomes:
             failed = not data or "reports" not in name.kinds
         else:
             failed = not data or (call.role == "other" and signal != "errors")
-        return Outcome(failed, not failed and not call.side_effect, self._error_in(fields))
+        return CallStatus(failed, not failed and not call.side_effect, self._error_in(fields))
 
     def _signal(self, call: ToolCall, name: ToolName, fields: dict[str, Any]) -> _Signal:
         """Which kind of field says that something failed, if one does."""

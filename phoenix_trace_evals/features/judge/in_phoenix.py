@@ -27,7 +27,7 @@ from ...spans.bulk import chunks
 from ...spans.sampling import in_sample
 from ...values import canonical
 from .results import ANOMALY, INVALID, OK, UNJUDGED, Judgement, Judgements, StepJudgement
-from .run import Candidate, Judge, Selection, candidates_in, selections, thumbs_down
+from .run import Judge, SelectedTrace, Selection, candidates_in, selections, thumbs_down
 
 JUDGE = "judge"
 JUDGE_VERDICT, JUDGE_STEP, JUDGE_CAUSE = "judge_verdict", "judge_step", "judge_cause"
@@ -78,7 +78,7 @@ class ProjectJudge:
         fingerprints: dict[str, str] = {}
         unchanged = 0
 
-        def due() -> Iterator[Candidate]:
+        def due() -> Iterator[SelectedTrace]:
             nonlocal unchanged
             for ids in _trace_ids(source, [*self._unfinished, *due_again]):
                 chosen = self._chosen(project, ids, disliked) | {key: unwritten[key] for key in ids if key in unwritten}
