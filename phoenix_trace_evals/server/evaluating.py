@@ -14,7 +14,7 @@ from .feedback import knowing, outcome_annotation, outcomes_of
 from .source import EVER, PhoenixSource
 
 # From batches of trace ids, each with its span count, to their reports in the same order. A batch may give several.
-# The step may take batches ahead of the reports that it has given, in the caller's thread. It writes nothing.
+# The step may take batches ahead of the reports that it has given. It writes nothing.
 Evaluating = Callable[[PhoenixSource, Plan, Iterable[Mapping[str, int]]], Iterable[Report]]
 
 _SPANS_A_TASK = 8_000

@@ -2,13 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import repeat
 from typing import NamedTuple
 
 import pandas as pd
 
 from ..spans import limits, names
-from .connection import Oversized, Project
+from .connection import Oversized, Project, in_background
 from .span_query import SpanQuery, among, traces_with
 
 # A query stalls the server while it runs, so each is kept to a second or two.
@@ -36,26 +36,19 @@ class Reader:
         self._waiting: deque[_Trace] = deque()
 
     def batches(self, groups: Iterable[Mapping[str, int]]) -> Iterator[pd.DataFrame]:
-        """Each group has trace ids with their span counts, or too low a guess. Groups are drawn in the caller's thread.
+        """Each group has trace ids with their span counts, or too low a guess. The next batch is fetched meanwhile."""
+        frames = self._frames(groups)
+        for spans in in_background(lambda _: next(frames, None), repeat(None)):
+            if spans is None:
+                return
+            yield spans
 
-        The next batch is fetched while the caller works on this one.
-        """
-        coming_groups = filter(None, groups)
-        fetcher = ThreadPoolExecutor(1)
-
-        def fetch() -> Future[pd.DataFrame] | None:
-            if not self._waiting:
-                self._queue(next(coming_groups, {}))
-            return fetcher.submit(self._next_batch) if self._waiting else None
-
-        try:
-            coming = fetch()
-            while coming:
-                spans, coming = coming.result(), fetch()
-                if len(spans):
+    def _frames(self, groups: Iterable[Mapping[str, int]]) -> Iterator[pd.DataFrame]:
+        for sizes in groups:
+            self._queue(sizes)
+            while self._waiting:
+                if len(spans := self._next_batch()):
                     yield spans
-        finally:
-            fetcher.shutdown(wait=False)  # Ctrl-C must not wait for a request's retries
 
     def _queue(self, sizes: Mapping[str, int]) -> None:
         """Ahead of those that wait."""
