@@ -5,7 +5,7 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
@@ -61,8 +61,7 @@ def annotate(
     if every and not watch:
         raise ConfigError("--every is the pause between rounds: add --watch")
     with ExitStack() as stack:
-        if watch:
-            stack.enter_context(_until_stopped())
+        is_stopping = stack.enter_context(_until_stopped()) if watch else None
         from ...engine.config import load_config
         from ...engine.plan import make_plan
         from .job import evaluating_step
@@ -80,8 +79,8 @@ def annotate(
             progress=no_progress if watch else partial(progress, "Annotating", "traces"),
         )
         projects = _Projects(project, settings)
-        if watch:
-            _watch(list(projects.jobs()), since, every or _EVERY, output)
+        if is_stopping:
+            _watch(list(projects.jobs()), since, every or _EVERY, output, is_stopping)
         else:
             _run(projects, since, until, output, fail_on)
 
@@ -202,7 +201,7 @@ def _run(projects: _Projects, since: str | None, until: str | None, output: Form
     raise typer.Exit(COULD_NOT if projects.failures else status)
 
 
-def _watch(jobs: list["Job"], since: str | None, every: str, output: Format) -> None:
+def _watch(jobs: list["Job"], since: str | None, every: str, output: Format, is_stopping: Callable[[], bool]) -> None:
     from . import view
     from .watch import watch_jobs
 
@@ -216,10 +215,12 @@ def _watch(jobs: list["Job"], since: str | None, every: str, output: Format) -> 
             behind.remove(done.project.name)
             tell(f"Caught up with {done.project.name}, and watching it. Ctrl-C stops.")
         gc.collect()
+        if is_stopping():  # Python drops an exception that is raised in a finalizer, which a signal may interrupt
+            return
 
 
 @contextmanager
-def _until_stopped() -> Iterator[None]:
+def _until_stopped() -> Iterator[Callable[[], bool]]:
     """A run may end at any point, since the next one completes it."""
     signals = (signal.SIGTERM, signal.SIGINT)
     is_stopping = False
@@ -232,7 +233,7 @@ def _until_stopped() -> Iterator[None]:
     for number in signals:
         signal.signal(number, stop)
     try:
-        yield
+        yield lambda: is_stopping
     finally:
         if is_stopping:  # whatever the exception is: an import that is interrupted raises its own
             for number in signals:

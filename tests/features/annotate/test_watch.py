@@ -184,6 +184,20 @@ def test_the_command_survives_a_restart_and_prints_a_line_a_round(project, runs,
     assert project.labels("agent_verdict") == {first: "pass", second: "block"}
 
 
+def test_a_signal_that_comes_during_a_finalizer_still_stops_it(project, runs, tmp_path):
+    (tmp_path / "trace-evals.toml").write_text('evaluators = ["mine.py"]')
+    (tmp_path / "mine.py").write_text(
+        "import signal, weakref\nfrom phoenix_trace_evals import trace_rule\n"
+        "@trace_rule('info')\ndef signalling(trace):\n"
+        "    weakref.finalize(set(), signal.raise_signal, signal.SIGTERM)\n    yield from ()"
+    )
+    project.put(runs.good())
+    with watcher(project) as process:
+        _, err = process.communicate()
+    assert "KeyboardInterrupt" in err
+    assert (process.returncode, err.splitlines()[-1]) == (0, "Stopped.")
+
+
 def test_the_command_watches_several_projects(project, project_on, server, runs):
     other = project_on(server.client())
     project.put(runs.good())
