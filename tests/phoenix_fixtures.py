@@ -92,6 +92,10 @@ class Project:
     def remove(self):
         remove(Phoenix(self.client).project(self.name), known_rules())
 
+    def skip_on_older_pages(self):
+        if self.http.get("v1/projects").headers["x-phoenix-server-version"].startswith("19."):
+            pytest.skip("Phoenix 19's pages have other controls")
+
     def get(self, path, **params):
         return self.http.get(f"v1/projects/{self.name}/{path}", params=params).raise_for_status().json()["data"]
 

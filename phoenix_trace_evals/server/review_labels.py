@@ -84,14 +84,17 @@ def reviewed_spans(project: Project) -> dict[str, str]:
 
     Phoenix lists annotations only by identifier or by span, and each person's labels have their own identifier.
     """
-    labelled, query = f"annotations[{FINDING_REVIEW!r}]", SpanQuery(project)
+    labelled, query, found = f"annotations[{FINDING_REVIEW!r}]", SpanQuery(project), {}
     try:
         spans = query.select([names.TRACE_ID], f"{labelled} or {WITHDRAWN!r} in annotations[{FINDING!r}].explanation")
     except Refused as error:
-        if error.status != 422:  # an older server cannot search explanations
+        if error.status != 422:  # an older server cannot search explanations, so all its findings are read
             raise
+        flagged = query.select([names.TRACE_ID], f"annotations[{FINDING!r}]")
+        rows = Annotations(project).on_spans(flagged, FINDING)
+        found = {row.target_id: trace_id for trace_id, (row, _) in rows if is_withdrawn(row)}
         spans = query.select([names.TRACE_ID], labelled)
-    return dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
+    return found | dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
 
 
 def labels_on(project: Project, span_ids: Iterable[str]) -> list[Label]:

@@ -17,6 +17,7 @@ def test_the_filter_on_findings_shows_the_span_at_fault(project, server, browser
         looping.call("track_parcel", parcel=7, result="No record")
     project.put(runs.good(), looping.answer("I cannot tell."))
     annotate(project.name, config={})
+    project.skip_on_older_pages()
     (condition,) = re.findall(r"`(annotations\['finding'\].*?)`", MANUAL.read_text())
     key = project.http.get(f"v1/projects/{project.name}").json()["data"]["id"]
     with browser.new_page() as page:

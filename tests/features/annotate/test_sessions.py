@@ -50,6 +50,7 @@ def test_a_payment_repeated_two_days_later_shows_in_the_sessions_tab(project, se
         rows = {name: page.get_by_role("row").filter(has_text=name) for name in (session, calm)}
         expect(rows[session]).to_contain_text(re.compile(r"agent_verdict.*1\.00"), timeout=60_000)
         expect(rows[calm]).to_contain_text(re.compile(r"agent_verdict.*0\.00"))
+        project.skip_on_older_pages()
         rows[session].get_by_role("button", name="agent_verdict").click()
         expect(page.get_by_text("Turn 3 of 3: duplicate_effect").first).to_be_visible(timeout=60_000)
         page.screenshot(path=SHOTS / "phoenix-sessions.png", animations="disabled")
