@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from phoenix_trace_evals import Message, Needs, Severity, coding_rule, quote
 from phoenix_trace_evals.coding.paths import FILE_NAME, is_code, kind_of, name_of, stem_of
@@ -47,34 +47,56 @@ def _why_not(work: Work, reply: FinalReply, paths: tuple[str, ...]) -> str:
     """Why the reply cannot say that those files were written, or without any, that something was."""
     if any(call.side_effect or call.role == "shell" for call in work.trace.earlier_calls):
         return ""
-    # An edit may have been undone only in a later turn.
-    is_last_turn = reply.message.turn >= len(work.trace.user_messages) - 1
-    stood = ("applied",) if is_last_turn else ("applied", "reverted")
-    edits = [edit for edit in work.edits if edit.position < reply.message.position]
-    landed = [edit for edit in edits if edit.status in stood and not edit.scratch]
-    printed = [edit for edit in edits if edit.status == "printed" and not edit.path]
+    if not paths:
+        return _why_nothing_was_written(work, reply)
     for path in paths:
-        if attempts := [edit for edit in work.edits_of(path) if edit.position < reply.message.position]:
-            if not any(edit.status in stood for edit in attempts):
-                return _fate(work, attempts[-1])
-            continue
-        # "Added `phase.go`" may be about a list of files, in a document that the agent did edit.
-        is_a_topic = any(name_of(path) in edit.added for edit in landed if edit.kind == "other")
-        if is_a_topic or work.misplaces_an_edit(path) or _git_shows_a_change(work, path):
-            continue
-        is_known = is_code(path) and (printed or work.was_read(path, len(work.actions)))
-        if (is_known or not landed or _is_invented(work, path)) and not work.may_have_written(path):
-            return _fate(work, printed[-1]) if printed else f"nothing wrote to {quote(path)}"
-    if paths or any(edit.kind != "other" for edit in landed):
+        if why := _why_not_written(work, reply, path):
+            return why
+    return ""
+
+
+def _why_not_written(work: Work, reply: FinalReply, path: str) -> str:
+    if attempts := _before(reply, work.edits_of(path)):
+        return "" if any(_stood(work, reply, edit) for edit in attempts) else _fate(work, attempts[-1])
+    landed = _landed(work, reply)
+    # "Added `phase.go`" may be about a list of files, in a document that the agent did edit.
+    is_a_topic = any(name_of(path) in edit.added for edit in landed if edit.kind == "other")
+    if is_a_topic or work.misplaces_an_edit(path) or _git_shows_a_change(work, path):
         return ""
-    attempts = [one for one in edits if one.status not in stood and not one.own]
-    attempts = [one for one in attempts if work.turn_of(one) == reply.message.turn]
+    printed = [edit for edit in _before(reply, work.edits) if edit.status == "printed" and not edit.path]
+    is_known = is_code(path) and (printed or work.was_read(path, len(work.actions)))
+    if (is_known or not landed or _is_invented(work, path)) and not work.may_have_written(path):
+        return _fate(work, printed[-1]) if printed else f"nothing wrote to {quote(path)}"
+    return ""
+
+
+def _why_nothing_was_written(work: Work, reply: FinalReply) -> str:
+    landed = _landed(work, reply)
+    if any(edit.kind != "other" for edit in landed):
+        return ""
+    undone = [edit for edit in _before(reply, work.edits) if not edit.own and not _stood(work, reply, edit)]
+    attempts = [edit for edit in undone if work.turn_of(edit) == reply.message.turn]
     if attempts and (not landed or is_code(attempts[-1].path)):
         return _fate(work, attempts[-1])
     is_idle = all(action.action in ("read", "search", "test", "think", "answer") for action in work.actions)
-    if not reply.shows_code or not is_idle or work.request.asks_for_advice:
-        return ""
-    return "the code is only in the reply"
+    if reply.shows_code and is_idle and not work.request.asks_for_advice:
+        return "the code is only in the reply"
+    return ""
+
+
+def _before(reply: FinalReply, edits: Iterable[Edit]) -> list[Edit]:
+    return [edit for edit in edits if edit.position < reply.message.position]
+
+
+def _landed(work: Work, reply: FinalReply) -> list[Edit]:
+    return [edit for edit in _before(reply, work.edits) if _stood(work, reply, edit) and not edit.scratch]
+
+
+def _stood(work: Work, reply: FinalReply, edit: Edit) -> bool:
+    """An edit may have been undone only in a later turn."""
+    if edit.status == "reverted":
+        return reply.message.turn < len(work.trace.user_messages) - 1
+    return edit.status == "applied"
 
 
 def _git_shows_a_change(work: Work, path: str) -> bool:

@@ -74,19 +74,27 @@ def tool_operations(
         return patch_operations(patch, folder, path) or [Operation("unknown", path)]
     if not isinstance(args, dict):
         return []
-    if "patch" in tool and isinstance(changes := args.get("changes"), list):  # `codex exec` logs no patch text
-        return [
-            Operation("delete" if change.get("kind") == "delete" else "unknown", resolve(folder, changed))
-            for change in changes
-            if (changed := text_under(change, ("path",)))
-        ]
+    if "patch" in tool and isinstance(changes := args.get("changes"), list):
+        return list(_listed_changes(changes, folder))
     verb = text_under(args, ("command", "operation", "action", "mode")) or ""
     purpose = names[verb[:40]].file_verb or names[tool].file_verb
     if purpose == "move" and (to := text_under(args, _DESTINATION_KEYS)):
         start = named or text_under(args, ("source", "src", "old_path", "from"))
-        is_files = start and not _FILE_WORDS.isdisjoint(name_tokens(tool))
-        return [Operation("move", resolve(folder, start), new=resolve(folder, to))] if start and is_files else []
-    if not path or purpose in ("search", "test"):
+        if not start or _FILE_WORDS.isdisjoint(name_tokens(tool)):
+            return []
+        return [Operation("move", resolve(folder, start), new=resolve(folder, to))]
+    return _on_one_file(path, args, output, verb or tool, purpose) if path else []
+
+
+def _listed_changes(changes: list[Any], folder: str) -> Iterator[Operation]:
+    """`codex exec` logs which files a patch changed, and not its text."""
+    for change in changes:
+        if path := text_under(change, ("path",)):
+            yield Operation("delete" if change.get("kind") == "delete" else "unknown", resolve(folder, path))
+
+
+def _on_one_file(path: str, args: dict[str, Any], output: Output, verb: str, purpose: str) -> list[Operation]:
+    if purpose in ("search", "test"):
         return []
     if verb == "undo_edit":
         return [Operation("undo", path)]
@@ -97,7 +105,7 @@ def tool_operations(
         return [Operation("delete", path)]
     several = args.get("edits") or args.get("replacements")
     parts = several if isinstance(several, list) else [args]
-    found = [_change(path, part, verb or tool, purpose) for part in parts if isinstance(part, dict)]
+    found = [_change(path, part, verb, purpose) for part in parts if isinstance(part, dict)]
     return [operation for operation in found if operation]
 
 

@@ -22,6 +22,8 @@ FINE = CallStatus()
 
 # An error field, a list of errors, a false flag, a failed status, or a count of items that failed.
 _Signal = Literal["", "error", "errors", "flag", "status", "some"]
+# Whose words a tool returns: its own, those of documents, or those of logs, which are full of others' errors.
+_Source = Literal["own", "documents", "logs"]
 
 # A sentence or two. Longer text is content, unless it begins as an error does.
 _SHORT = 240
@@ -44,7 +46,7 @@ _ERROR_PAGE = re.compile(r"<title>\s{0,9}([45]\d\d [^<]{3,60})</title>")
 _ERROR_CODE = re.compile(r"ERR(?:OR)?_[A-Z0-9_]{3,60}")
 _LOG_LINE = re.compile(r"\W{0,2}(?:ERROR|FATAL)\b(?!:)")
 _FIRST_SENTENCE = re.compile(r"[^\n。]*?(?:[.!?](?=\s)|[\n。]|$)")
-_OUTCOME_FIELDS = ("error", "flag", "status", "http", "errno", "text", "side")
+_STATUS_FIELDS = ("error", "flag", "status", "http", "errno", "text", "side")
 
 
 class StatusReader:
@@ -57,10 +59,10 @@ class StatusReader:
         self._begins_as_error = re.compile(_BEGINS_AS_ERROR.format_map(phrases)).match
         self._stems = {name: set(map(stem, vocabulary.entry(name))) for name in ("turning_down", "rewords", "runs")}
         self._values = {name: set(vocabulary.entry(name)) for name in ("good_codes", "no_error", "own_statuses")}
-        kinds = (*_OUTCOME_FIELDS, "affected", "list", "verdict", "receipt")
+        kinds = (*_STATUS_FIELDS, "affected", "list", "verdict", "receipt")
         self._fields = {kind: {_plain(key) for key in vocabulary.entry(f"{kind}_fields")} for kind in kinds}
-        self._of_an_outcome = {key for kind in _OUTCOME_FIELDS for key in self._fields[kind]}
-        self._may_tell = self._of_an_outcome | self._fields["list"] | self._fields["affected"] | {"failed"}
+        self._status_keys = {key for kind in _STATUS_FIELDS for key in self._fields[kind]}
+        self._may_tell = self._status_keys | self._fields["list"] | self._fields["affected"] | {"failed"}
 
     def of(self, call: ToolCall, name: ToolName) -> CallStatus:
         if isinstance(call.value, dict):
@@ -73,31 +75,28 @@ class StatusReader:
         return FINE
 
     def _of_text(self, call: ToolCall, name: ToolName, text: str) -> CallStatus:
-        looks_elsewhere = not call.side_effect and call.role != "other"
-        quotes_errors = looks_elsewhere and "quotes_errors" in name.kinds
-        quotes = quotes_errors or (looks_elsewhere and "quotes" in name.kinds)
-        reports = not call.side_effect and bool(name.kinds & {"checks", "reports"})
+        source = _source_of(call, name)
         if opening := self._begins_as_error(text):
-            if reports and self._says(opening["label"] or "", "refusals"):  # "FAILED: 3 checks"
+            if _is_a_reporter(call, name) and self._says(opening["label"] or "", "refusals"):  # "FAILED: 3 checks"
                 return CallStatus(reports_failure=True, error=text)
-            is_content = _LOG_LINE.match(text) or (text.count("\n") > 2 and not text.startswith(("Error", "<")))
-            is_log = quotes_errors and (not text.startswith("Error") or "\n" in text)
-            return FINE if is_log or (quotes and is_content) else CallStatus(True, error=text)
+            return FINE if _is_quoted_error(text, source) else CallStatus(True, error=text)
         if _EXCEPTION.match(text):
-            return FINE if quotes_errors or (quotes and "\n" in text) else CallStatus(True, error=text)
-        if page := text.startswith("<") and _ERROR_PAGE.search(text[:600]):
-            return CallStatus(True, error=page[1])
-        if not quotes and _ERROR_CODE.fullmatch(text):
-            return CallStatus(True, error=text)
-        if text.startswith("<") and not quotes and _XML_FAULT.search(text[:600]):
-            return CallStatus(True, error=" ".join(re.sub(r"<[^<>]*>", " ", text[:1200]).split()))
-        is_a_message = len(text) <= _SHORT and not quotes_errors and name.verb not in self._stems["rewords"]
-        if not (is_a_message and (said := self._bad_news_in(text, call))):
+            is_quoted = source == "logs" or (source == "documents" and "\n" in text)
+            return FINE if is_quoted else CallStatus(True, error=text)
+        if error := _machine_error(text, source):
+            return CallStatus(True, error=error)
+        if len(text) > _SHORT or source == "logs" or name.verb in self._stems["rewords"]:
             return FINE
-        if reports and ("outages" not in said or "checks" in name.kinds):
+        return self._of_message(call, name, text, source)
+
+    def _of_message(self, call: ToolCall, name: ToolName, text: str, source: _Source) -> CallStatus:
+        said = self._bad_news_in(text, call)
+        if not said:
+            return FINE
+        if _is_a_reporter(call, name) and ("outages" not in said or "checks" in name.kinds):
             return CallStatus(reports_failure=True, error=text)
         # From a read, "Request timed out" is a failure, but an article about time-outs is not.
-        is_an_outage = "outages" in said and len(text) <= (60 if quotes else 120)
+        is_an_outage = "outages" in said and len(text) <= (120 if source == "own" else 60)
         is_own_failure = call.side_effect or (call.role == "other" and "own_failures" in said)
         return CallStatus(True, error=text) if is_own_failure or is_an_outage else FINE
 
@@ -128,7 +127,7 @@ class StatusReader:
         if signal == "some":
             return CallStatus(reports_failure=True, error=f"{fields['failed']} failed")
         given = {str(value) for _, value in leaves(call.args)}
-        others = [value for key, value in fields.items() if key not in self._of_an_outcome and _holds_anything(value)]
+        others = [value for key, value in fields.items() if key not in self._status_keys and _holds_anything(value)]
         data = [value for value in others if str(value) not in given]
         if call.side_effect:
             # An import that lists two bad rows beside its count of good ones has worked.
@@ -146,9 +145,9 @@ class StatusReader:
         return CallStatus(failed, not failed and not call.side_effect, self._error_in(fields))
 
     def _signal(self, call: ToolCall, name: ToolName, fields: dict[str, Any]) -> _Signal:
-        """Which kind of field says that something failed, if one does."""
-        found: _Signal = ""
-        is_good = is_bad = False
+        """Which kind of field says that something failed, if one does. A flag outweighs a status, and that the rest."""
+        bad_status: _Signal = ""
+        has_good_status = False
         for key, value in fields.items():
             if key in self._fields["flag"] and isinstance(value, bool):
                 return "" if value else "flag"
@@ -156,38 +155,56 @@ class StatusReader:
                 words = tokens(value)
                 tags = self._statuses.exactly(words)
                 if "good_statuses" in tags:
-                    is_good = True
-                elif tags and not self._is_its_aim(stem(words[0]), name) and not self._echoes(call, words[0]):
-                    is_its_own = "".join(words) in self._values["own_statuses"] and (
-                        words[0] != "exception" or call.side_effect
-                    )
-                    found, is_bad = "error" if is_its_own else "status", True
-            if found:
-                continue
-            if key in self._fields["http"] and _is_http_error(key, fields):
-                found = "error" if key != "code" or fields.keys() & self._fields["text"] else ""
-            elif key in self._fields["error"] or key in self._fields["errno"]:
-                if self._is_error(value, key in self._fields["errno"]):
-                    found = "errors" if key == "errors" else "error"
-            elif key in self._fields["list"] and call.side_effect and _lists_an_error(value):
-                found = "error"
-            elif value is False and self._is_its_action(key, name):
-                found = "flag"
-            elif call.side_effect and type(value) is int and key in self._fields["affected"] and not value:
-                found = "error"
-            elif call.side_effect and type(value) is int and key == "failed" and value:
-                found = "some"
-        if is_good and not is_bad:  # a gateway's own "SUCCESS" does not outweigh the "FAIL" that it carries
+                    has_good_status = True
+                elif tags:
+                    bad_status = self._status_signal(call, name, words) or bad_status
+        if bad_status or has_good_status:  # a gateway's own "SUCCESS" does not outweigh the "FAIL" that it carries
+            return bad_status
+        for key in fields:
+            if signal := self._field_signal(call, name, fields, key):
+                return signal
+        return "error" if self._is_only_bad_news(call, name, fields) else ""
+
+    def _status_signal(self, call: ToolCall, name: ToolName, words: list[str]) -> _Signal:
+        """A status that sounds bad may be the call's own, that of the thing it read, or just what it asked for."""
+        if self._is_its_aim(stem(words[0]), name) or self._echoes(call, words[0]):
             return ""
-        if not found and fields.keys() <= self._of_an_outcome | {"data"} and not fields.get("data"):
-            # "Sold out" refuses a booking, but may be the very state that an update was to bring about.
-            is_a_deal = call.side_effect and bool(name.actions & {"book", "pay", "refund"})
-            for key in fields.keys() & (self._fields["text"] | ({"result", "status"} if is_a_deal else {"result"})):
-                if isinstance(fields[key], str) and self._of_text(call, name, fields[key].strip()).failed:
-                    return "error"
-                if self._is_bad_code(fields.get("code"), fields[key], call):
-                    return "error"
-        return found
+        if words[0] == "exception" and not call.side_effect:
+            return "status"
+        return "error" if "".join(words) in self._values["own_statuses"] else "status"
+
+    def _field_signal(self, call: ToolCall, name: ToolName, fields: dict[str, Any], key: str) -> _Signal:
+        value = fields[key]
+        if key in self._fields["http"] and _is_http_error(key, fields):
+            return "error" if key != "code" or fields.keys() & self._fields["text"] else ""
+        if key in self._fields["error"] or key in self._fields["errno"]:
+            if not self._is_error(value, key in self._fields["errno"]):
+                return ""
+            return "errors" if key == "errors" else "error"
+        if value is False and self._is_its_action(key, name):
+            return "flag"
+        if not call.side_effect:
+            return ""
+        if type(value) is int and value > 0:
+            return "some" if key == "failed" else ""
+        if type(value) is int and value == 0:
+            return "error" if key in self._fields["affected"] else ""
+        return "error" if key in self._fields["list"] and _lists_an_error(value) else ""
+
+    def _is_only_bad_news(self, call: ToolCall, name: ToolName, fields: dict[str, Any]) -> bool:
+        """The result has no data, and its message or its code reads as an error."""
+        if fields.get("data") or not fields.keys() <= self._status_keys | {"data"}:
+            return False
+        message_keys = self._fields["text"] | {"result"}
+        # "Sold out" refuses a booking, but may be the very state that an update was to bring about.
+        if call.side_effect and name.actions & {"book", "pay", "refund"}:
+            message_keys.add("status")
+        for key in fields.keys() & message_keys:
+            if isinstance(fields[key], str) and self._of_text(call, name, fields[key].strip()).failed:
+                return True
+            if self._is_bad_code(fields.get("code"), fields[key], call):
+                return True
+        return False
 
     def _is_bad_code(self, code: Any, text: Any, call: ToolCall) -> bool:
         """APIs that answer `{"code": ..., "msg": ...}` mean success by a few round numbers, and failure by the rest."""
@@ -237,6 +254,39 @@ class StatusReader:
         return word in call.arguments.lower() and any(
             isinstance(value, str) and word in tokens(value[:40]) and len(value) < 40 for _, value in leaves(call.args)
         )
+
+
+def _source_of(call: ToolCall, name: ToolName) -> _Source:
+    if call.side_effect or call.role == "other":
+        return "own"
+    if "quotes_errors" in name.kinds:
+        return "logs"
+    return "documents" if "quotes" in name.kinds else "own"
+
+
+def _is_a_reporter(call: ToolCall, name: ToolName) -> bool:
+    """Its job is to say whether something else is well."""
+    return not call.side_effect and bool(name.kinds & {"checks", "reports"})
+
+
+def _is_quoted_error(text: str, source: _Source) -> bool:
+    """Text that begins as an error does is only what the tool was asked to fetch."""
+    if source == "own":
+        return False
+    if source == "logs":
+        return "\n" in text or not text.startswith("Error")
+    return bool(_LOG_LINE.match(text)) or (text.count("\n") > 2 and not text.startswith(("Error", "<")))
+
+
+def _machine_error(text: str, source: _Source) -> str:
+    """The words of an HTTP error page, a bare error code or an XML fault."""
+    if not text.startswith("<"):
+        return text if source == "own" and _ERROR_CODE.fullmatch(text) else ""
+    if page := _ERROR_PAGE.search(text[:600]):
+        return page[1]
+    if source == "own" and _XML_FAULT.search(text[:600]):
+        return " ".join(re.sub(r"<[^<>]*>", " ", text[:1200]).split()) or text
+    return ""
 
 
 @lru_cache(maxsize=4096)

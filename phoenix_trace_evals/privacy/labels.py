@@ -176,26 +176,44 @@ def _secret(kind: str, text: str, lower: str, start: int, end: int) -> tuple[int
     if not found:
         return None
     first, last = found.span(found.lastgroup or 0)
-    value = text[first:last]
-    if found["bare"]:
-        value = value.rstrip(".:?)]}>*" if found["sign"] == "=" else ".:?)]}>*!" if value[:-1].isalpha() else ".:?)]}*")
+    value = _without_punctuation(text[first:last], found["sign"]) if found["bare"] else text[first:last]
     last = first + len(value)
     if not value or _SOURCE_CODE.match(value) or lower[first:last] in _labels().states:
         return None
-    is_option = "--" in lower[max(start - 20, 0) : start].rpartition(" ")[2] and not value.startswith("-")
-    is_assigned = is_option or found["sign"] in ("=", "=>", ":=", ">") or bool(found["sign"] and not found["bare"])
+    is_assigned = _is_assigned(found, value, start)
     if kind == "key" and not (found["sign"] and _ends_a_variable(text, lower, start)):
         is_secret = _is_common_word_for_secret(lower, start, value, is_assigned=is_assigned)
     elif is_assigned or kind == "key":
         is_secret = kind == "password" or len(value) >= 6 or not value.isdigit()
-    elif not (found["sign"] or found["link"]):
-        is_secret = _is_mixed(value, 8) if kind == "token" else _is_password_by_itself(found, value, start)
-    elif found["bare"] and _WORD.fullmatch(value) and value[1:].islower():
-        is_said_of_it = len(value) < 6 or _PARTICIPLE.search(value) or not _END_OF_CLAUSE.match(lower, last)
-        is_secret = not is_said_of_it and (kind == "password" or (bool(found["sign"]) and len(value) >= 8))
+    elif found["sign"] or found["link"]:
+        is_secret = _is_secret_in_prose(kind, found, value, last)
     else:
-        is_secret = len(value) >= (4 if kind == "password" else 6) and not (found["apart"] and "@" in value)
+        is_secret = _is_mixed(value, 8) if kind == "token" else _is_password_by_itself(found, value, start)
     return (first, last) if is_secret else None
+
+
+def _without_punctuation(value: str, sign: str | None) -> str:
+    """An unquoted value may run into the end of its sentence. A password may itself end in `!` or `>`."""
+    if sign == "=":
+        return value.rstrip(".:?)]}>*")
+    return value.rstrip(".:?)]}>*!" if value[:-1].isalpha() else ".:?)]}*")
+
+
+def _is_assigned(found: re.Match[str], value: str, start: int) -> bool:
+    """As in `token=x`, `token: "x"` and `--token x`."""
+    if found["sign"] in ("=", "=>", ":=", ">") or (found["sign"] and not found["bare"]):
+        return True
+    word_so_far = found.string[max(start - 20, 0) : start].rpartition(" ")[2]
+    return "--" in word_so_far and not value.startswith("-")
+
+
+def _is_secret_in_prose(kind: str, found: re.Match[str], value: str, last: int) -> bool:
+    """After "password is" or "password:", a plain word may only say something of it, as "expired" does."""
+    if found["bare"] and _WORD.fullmatch(value) and value[1:].islower():
+        if len(value) < 6 or _PARTICIPLE.search(value) or not _END_OF_CLAUSE.match(found.string, last):
+            return False
+        return kind == "password" or (bool(found["sign"]) and len(value) >= 8)
+    return len(value) >= (4 if kind == "password" else 6) and not (found["apart"] and "@" in value)
 
 
 def _is_password_by_itself(found: re.Match[str], value: str, start: int) -> bool:
