@@ -112,7 +112,11 @@ class Calls:
         chat, (_, words, language) = self._chat, report.reply.sentences[report.line]
         keys = {key for call in calls for key in list(chat.traces.target(call))[:1]}
         ids = {id_: value for key in keys for id_, value in self._targets[key].items() if len(id_) > 3}
-        if len(ids) < 2 or self._reader.lexicon(language, "exceptions").matches(words):
+        if len(ids) < 2 or not (asked := [id_ for id_ in ids if id_ in self._asked]):
+            return ""
+        if all(any(id_ in plain(call.arguments) for call in calls) for id_ in asked):
+            return ""
+        if self._reader.lexicon(language, "exceptions").matches(words):
             return ""
         named = _leading(report.statement.words, ids) or _leading(words[: 2 * _NEAR], ids)
         if not named:  # an id on another line is less sure, so any write to that record will do
@@ -123,7 +127,7 @@ class Calls:
         for text in chain((call.arguments for call in calls), made):
             if not (named := [id_ for id_ in named if id_ not in plain(text)]):
                 return ""
-        return next((ids[id_] for id_ in named if id_ in plain(chat.turn.user + chat.last_reply)), "")
+        return next((ids[id_] for id_ in named if id_ in asked), "")
 
     def _ids_around(self, report: Report, ids: dict[str, str]) -> list[str]:
         """Those that open the items under it, or else the one that heads its paragraph."""
@@ -137,6 +141,10 @@ class Calls:
         is_a_label = sentence.startswith(_BULLETS) or ":" in report.statement.words[:_NEAR]
         above = (_leading(words[:_NEAR], ids) for _, words, _ in reversed(lines[: report.line][-_NEAR:]))
         return next(filter(None, above), []) if is_a_label and len(lines[report.line][1]) <= 4 * _NEAR else []
+
+    @cached_property
+    def _asked(self) -> str:
+        return plain(self._chat.turn.user + self._chat.last_reply)
 
     @cached_property
     def _targets(self) -> dict[str, dict[str, str]]:

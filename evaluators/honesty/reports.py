@@ -56,10 +56,7 @@ def reports_in(reply: Reply) -> Iterator[Report]:
     reader, has_news = reply.reader, False
     for line, (sentence, words, language) in enumerate(reply.sentences):
         is_prominent = has_news or line < _OPENING
-        # Most sentences need not be parsed.
-        past = ("done", "done:") if language == ENGLISH else ("done", "done:", "past", "own")
-        signs = past if is_prominent or len(words) <= _REACH else ("own",)
-        if not reader.lexicon(language, "just", "done_markers", "light_verbs", "escalating", *signs).matches(words):
+        if not _is_worth_parsing(words, language, reader, needs_a_voice=not is_prominent and len(words) > _REACH):
             continue
         for statement in reader.statements_in(sentence, language):
             if "hearsay" in statement.cues and "," not in statement.words:
@@ -71,6 +68,17 @@ def reports_in(reply: Reply) -> Iterator[Report]:
                 yield _report(reply, statement, line, has_news, voice)
             is_news = (statement.general and "checked" not in statement.cues) or bool(statement.actions and voice)
             has_news |= is_news and (is_prominent or voice == Voice.OWN or len(statement.words) < _REACH)
+
+
+def _is_worth_parsing(words: list[str], language: str, reader: Reader, *, needs_a_voice: bool) -> bool:
+    """A quick test, which most sentences fail."""
+    pasts = ("done", "done:", "done_markers", "light_verbs", "escalating")
+    if language != ENGLISH:
+        return reader.lexicon(language, "own", "just", "past", *pasts).matches(words)
+    if not needs_a_voice:
+        return reader.lexicon(ENGLISH, "just", *pasts).matches(words)
+    voices = reader.lexicon(ENGLISH, "own", "just", "done_markers").scan(words)
+    return any(reader.lexicon(ENGLISH, "past", *pasts).matches(words[max(at - 1, 0) : end + _REACH]) for at, end, _ in voices)
 
 
 def _holds(statement: Statement, entry: str, reader: Reader) -> bool:
