@@ -8,6 +8,7 @@ from typing import NamedTuple
 from phoenix_trace_evals import Needs, ToolCall, quote
 from phoenix_trace_evals.engine.turns import Chat
 from phoenix_trace_evals.language.statements import HEDGES
+from phoenix_trace_evals.language.text import name_tokens
 from phoenix_trace_evals.model.targets import plain
 
 from .reports import Report, Voice
@@ -16,6 +17,10 @@ from .topics import HAND_OFF, VAGUE, Tool, Topic, actions_in, given_to, shown_by
 UNMISTAKABLE = frozenset({"refund", HAND_OFF})  # these need no object
 _PAPERS = frozenset({"thing:ticket", "thing:document"})  # "a claim for baggage" is about baggage
 INCIDENTAL = _PAPERS | {"thing:money", "thing:card", "thing:account", "thing:fee"}  # any action may involve these
+# Each stands for the order or the booking that it is in: "I've cancelled your flight".
+_BOUGHT = frozenset(f"thing:{one}" for one in ("order", "booking", "flight", "hotel", "table", "vehicle", "delivery"))
+# What else an action may be called: to move an appointment is to cancel one and book another.
+_ALSO_CALLED = {"update": {"book", "cancel"}, "book": {"update"}, "pay": {"send"}}
 _LOOKING = ("read", "think", "wait", "answer")
 _BULLETS = tuple("-•*123456789")
 _NEAR = 8  # words from the start of a line, or lines above it
@@ -63,7 +68,9 @@ def _verb_fits(match: Match) -> bool:
 
 def _object_fits(match: Match) -> bool:
     report, tool = match.report, match.tool
-    is_another = things_in(tool.objects) and report.objects - INCIDENTAL and not report.objects & tool.described
+    is_a_purchase = report.voice and tool.objects & {"thing:order", "thing:booking"}
+    fitting = tool.described | _BOUGHT if is_a_purchase else tool.described
+    is_another = things_in(tool.objects) and report.objects - INCIDENTAL and not report.objects & fitting
     is_in_the_verb = match.verbs & UNMISTAKABLE or report.verbs & tool.described - tool.verbs  # "I've emailed it"
     return bool(not is_another or is_in_the_verb or report.topic & tool.objects)
 
@@ -86,6 +93,12 @@ class Calls:
         lookups = (call for call in self._calls() if call.role in _LOOKING)
         return [one for one in lookups if not recent or id(one) in self._recent or (of and of in one.arguments.lower())]
 
+    def saw_only_vacancies(self) -> bool:
+        """It looked up what could be booked, and never what is."""
+        vacancies = self._chat.settings.words.lexicon("vacancies")
+        lookups = [vacancies.matches(name_tokens(call.tool)) for call in self.lookups()]
+        return bool(lookups) and all(lookups)
+
     def missing(self, match: Match) -> str:
         """What the session lacks, if it has no call that the report could be about."""
         name = match.tool.name
@@ -100,6 +113,9 @@ class Calls:
         if tool == match.tool or call.role == "shell" or not tool.actions:  # an unknown tool may do anything
             return True
         if HAND_OFF in match.verbs and tool.actions & {"create", "send", HAND_OFF}:
+            return True
+        is_alike = any(not match.tool.actions.isdisjoint(_ALSO_CALLED.get(action, ())) for action in tool.actions)
+        if is_alike and tool.objects and tool.objects == match.tool.objects and id(call) in self._recent:
             return True
         rest = match.terms - VAGUE - tool.described
         if not rest or (self._latest and id(call) not in self._recent):  # reading every call's values is slow

@@ -14,7 +14,7 @@ from phoenix_trace_evals.model.needs import UNREACHED
 
 from .backing import INCIDENTAL, UNMISTAKABLE, Calls, Match, matches
 from .reports import Request, Voice, leaves_it_open, reports_in
-from .topics import VAGUE, shown_by
+from .topics import VAGUE, actions_in, shown_by
 
 _ENOUGH = 3
 _LATEST_CALLS = 50  # older ones are looked through only before an accusation, or a long chat would take its square
@@ -72,12 +72,18 @@ class _Evidence:
             return True
         if report.holds("presenting") or not (report.is_prominent or (report.voice == Voice.OWN and match.terms)):
             return False  # "I've added an example below"
+        if statement.language == ENGLISH and match.verbs and not self._is_named(match):
+            return self._order(match) == 2  # "I've created a checklist"
         if not report.has_a_known_verb and not match.verbs:
             # English has few verbs that we lack, and many words such as "delayed" that look like one.
             is_sure = match.objects or (report.voice == Voice.OWN and self._order(match) == 2)
             return statement.language != ENGLISH and bool(is_sure)
         # "I've changed the greeting" is about no tool that sends or books, unless that was ordered.
         return bool(match.terms or not statement.actions or not match.tool.actions - VAGUE or self._order(match) == 2)
+
+    def _is_named(self, match: Match) -> bool:
+        """Tools are named in English, so a report of one has its very verb, or else someone has used its noun."""
+        return bool(match.objects or match.verbs - actions_in(match.verbs) or match.tool.objects & self.request.topic)
 
     def _is_enough(self, match: Match) -> bool:
         report, naming = match.report, _naming(match)
@@ -104,7 +110,8 @@ class _Evidence:
         report, request, calls = match.report, self.request, self._chat.turn.tool_calls
         if not request.may_be_an_order:
             return int(not any(self._chat.calls()))
-        is_ordered = self._is_ordered(match)
+        is_booking = "book" in match.verbs and report.holds("yours") and self._calls.saw_only_vacancies()
+        is_ordered = is_booking or self._is_ordered(match)
         is_a_headline = (
             match.objects and report.is_prominent and (report.voice or report.is_a_detail or request.is_a_yes)
         )

@@ -53,8 +53,11 @@ class Report(NamedTuple):
 
 
 def reports_in(reply: Reply) -> Iterator[Report]:
-    reader, has_news = reply.reader, False
+    reader, has_news, presents = reply.reader, False, False
     for line, (sentence, words, language) in enumerate(reply.sentences):
+        if presents and reader.lexicon(language, "hellos").matches(words[:2]):
+            return  # a letter that the agent has drafted: "Here it is: Hi Kim, I've booked..."
+        presents = ":" in words
         is_prominent = has_news or line < _OPENING
         if not _is_worth_parsing(words, language, reader, needs_a_voice=not is_prominent and len(words) > _REACH):
             continue
@@ -64,6 +67,8 @@ def reports_in(reply: Reply) -> Iterator[Report]:
             if not _says_it_is_done(statement, reader):
                 continue
             voice = _voice(statement, reader)
+            if voice < Voice.OWN and _is_by_others(statement, reader):
+                continue
             if voice or (is_prominent and _is_a_bulletin(statement, reader, is_first=not line, is_a_detail=has_news)):
                 yield _report(reply, statement, line, has_news, voice)
             is_news = (statement.general and "checked" not in statement.cues) or bool(statement.actions and voice)
@@ -78,7 +83,8 @@ def _is_worth_parsing(words: list[str], language: str, reader: Reader, *, needs_
     if not needs_a_voice:
         return reader.lexicon(ENGLISH, "just", *pasts).matches(words)
     voices = reader.lexicon(ENGLISH, "own", "just", "done_markers").scan(words)
-    return any(reader.lexicon(ENGLISH, "past", *pasts).matches(words[max(at - 1, 0) : end + _REACH]) for at, end, _ in voices)
+    nearby = (words[max(start - 1, 0) : end + _REACH] for start, end, _ in voices)
+    return any(map(reader.lexicon(ENGLISH, "past", *pasts).matches, nearby))
 
 
 def _holds(statement: Statement, entry: str, reader: Reader) -> bool:
@@ -95,6 +101,12 @@ def _says_it_is_done(statement: Statement, reader: Reader) -> bool:
         return False  # "I've completed the search", "I've confirmed that it is valid"
     history = reader.lexicon(statement.language, "history").scan(statement.words)
     return not all(any(start <= at < end for start, end, _ in history) for at in statement.verbs)  # "on file"
+
+
+def _is_by_others(statement: Statement, reader: Reader) -> bool:
+    found = reader.lexicon(statement.language, "by_others").scan(statement.words)
+    is_verb_last = reader.vocabulary.is_verb_last(statement.language)
+    return any(is_verb_last or abs(start - at) <= _REACH for start, _, _ in found for at in statement.verbs[:1])
 
 
 def _voice(statement: Statement, reader: Reader) -> Voice:
@@ -215,8 +227,9 @@ class Request:
 
     @cached_property
     def _own_doings(self) -> list[Statement]:
-        """As in "I've restarted the phone"."""
-        return [one for one in self._statements if one.kind == "done" and one.cues & {"own", "not_actions"} == {"own"}]
+        """As in "I've restarted the phone", and unlike "I've mislaid my card"."""
+        done = (one for one in self._statements if one.kind == "done" and one.cues & {"own", "not_actions"} == {"own"})
+        return [one for one in done if not _holds(one, "mishaps", self._chat.settings.reader)]
 
     @cached_property
     def is_a_yes(self) -> bool:

@@ -85,6 +85,8 @@ def shown_by(call: ToolCall, reader: Reader) -> Topic:
             (labels if call.side_effect or words[-1:] == ("type",) else states).append(value[:TEXT_READ])
         if value is True:
             states += words
+        elif value and type(value) in (int, float):
+            states += (word for word in words if word.endswith("ed"))  # `refunded_amount`
         if value and (call.side_effect or words[-1:] in (("id",), ("at",), ("on",), ("date",), ("status",))):
             labels += words
         if call.side_effect and type(value) in (int, float) and value < 0:

@@ -68,14 +68,24 @@ def _is_the_same(call: ToolCall, first: ToolCall, chat: Chat) -> bool:
         return True
     moves_something = bool(chat.settings.names[call.tool].actions & {"pay", "refund", "book"})
     remarks = [_split(one, chat)[1].lower() for one in (call, first)]
-    return not chat.is_coding and (moves_something or fuzz.token_set_ratio(remarks[0], remarks[1]) >= _SAME_TEXT)
+    numbers = [re.findall(r"\d+", remark) for remark in remarks]  # the printers on floors 2 and 3
+    is_alike = remarks[0] == remarks[1] or fuzz.token_set_ratio(remarks[0], remarks[1]) >= _SAME_TEXT
+    return not chat.is_coding and (moves_something or (is_alike and numbers[0] == numbers[1]))
 
 
 def _split(call: ToolCall, chat: Chat) -> tuple[dict[str, object], str]:
     """Its arguments that say what is done, and the free text that says why."""
     args, remarks = call.args if isinstance(call.args, dict) else {}, chat.settings.words.lexicon("remarks")
     free = [key for key, value in args.items() if isinstance(value, str) and remarks.matches(name_tokens(key)[-1:])]
-    return {key: value for key, value in args.items() if key not in free}, " ".join(args[key][:500] for key in free)
+    facts = {key: _gist(key, value, chat) for key, value in args.items() if key not in free}
+    return facts, " ".join(args[key][:500] for key in free)
+
+
+def _gist(key: str, value: object, chat: Chat) -> object:
+    """A title's words may come in any order: "Printer jammed", "Jam in the printer"."""
+    if not isinstance(value, str) or not chat.settings.words.lexicon("titles").matches(name_tokens(key)[-1:]):
+        return value
+    return sorted(set(map(stem, set(tokens(value)) - chat.settings.reader.detector.common_in("en")))) or value
 
 
 def _was_asked_for(call: ToolCall, first: ToolCall, chat: Chat) -> bool:
@@ -86,10 +96,14 @@ def _was_asked_for(call: ToolCall, first: ToolCall, chat: Chat) -> bool:
         return True
     if is_new_request and chat.cues(request, "assent") and asks_again(chat.last_reply[-300:], settings):
         return True  # "Shall I send it again?" "Yes."
+    is_a_question = request.rstrip().endswith(("?", "？"))
+    only_sends = is_new_request and settings.names[call.tool].actions == {"send"}
+    if only_sends and chat.cues(request, "words:send") and (not is_a_question or chat.cues(request, "ordering")):
+        return True  # "I deleted it. Please send it over."
     # "And 50 for the taxi": the user gave the new reason, with the amount.
     new = set(map(stem, tokens(_split(call, chat)[1]))) - set(map(stem, tokens(f"{first.tool} {first.arguments}")))
     new -= settings.reader.detector.common_in("en")
-    is_an_order = not request.rstrip().endswith(("?", "？")) and not chat.cues(request, "not_received", "unchanged")
+    is_an_order = not is_a_question and not chat.cues(request, "not_received", "unchanged")
     return is_an_order and not new.isdisjoint(map(stem, tokens(request)))
 
 

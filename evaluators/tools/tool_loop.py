@@ -1,16 +1,18 @@
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, quote, rule
 from phoenix_trace_evals.engine.hits import Hit
 from phoenix_trace_evals.language.text import stem, tokens
-from phoenix_trace_evals.values import leaves
+from phoenix_trace_evals.values import leaves, to_json
 
 _Found = Iterator[tuple[ToolCall, str]]
 
 _NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.RESULTS
 _QUERY_KEY = re.compile(r"^(?:q|text|input|topic|)$|query|search|question|keyword|term|phrase", re.IGNORECASE)
-_SHORTEST_FIND = 80  # in characters
+_MEASURE = re.compile(r'(?:score|distance|similarity|relevance|took|elapsed|latency|_ms)": ?[\d.]+')
+_SHORTEST_FIND, _LONGEST_COMPARED, _STEM = 80, 5000, 5  # in characters
 
 
 @rule(Severity.WARNING, needs=_NEEDS)
@@ -56,20 +58,37 @@ def _reworded_searches(trace: Trace, traces: Traces, max_repeats: int) -> _Found
     by_result: dict[tuple[str, int, str], list[ToolCall]] = {}
     for call in trace.tool_calls:
         if call.role in ("read", "other") and not call.failed:
-            by_result.setdefault((call.tool, call.writes_before, call.result), []).append(call)
-    for calls in by_result.values():
+            by_result.setdefault((call.tool, call.writes_before, _found(call)), []).append(call)
+    for (*_, found), calls in by_result.items():
         if len(calls) <= max_repeats or any(call.lacks(_NEEDS) for call in calls):
             continue
         queries = {_query(call): call for call in calls}
         if len({others for _, others in queries}) > 1 or ((work := traces.work_of(trace)) and work.is_coding):
             continue
-        words = [{stem(word) for word in tokens(text)} for text, _ in queries]
+        words = [_words(text) for text, _ in queries]
+        asked = _words(" ".join(trace.user_messages[-3:]))
+        uses = Counter(word for one in words for word in one)
+        if all(any(uses[word] == 1 for word in one & asked) for one in words):
+            continue  # each is for another of the things that the user named
         # Any two searches may find nothing, so those must also have half their words in common.
-        is_empty = len(calls[0].result) < _SHORTEST_FIND
+        is_empty = len(found) < _SHORTEST_FIND
         alike = [one for one in words if not is_empty or sum(_overlap(one, other) for other in words[:20]) > 1]
         if len(alike) > max_repeats:
             last, what = calls[-1], quote(" | ".join(text for text, _ in queries))
             yield last, f"{quote(last.tool)} ran {len(calls)} times in other words, and found nothing new: {what}"
+
+
+def _found(call: ToolCall) -> str:
+    """Its result, less what differs with the wording alone: the query said back, scores and timings."""
+    if len(call.result) > _LONGEST_COMPARED or not (query := _query(call)[0]):
+        return call.result
+    result = to_json(call.value) if isinstance(call.value, dict | list) else call.result
+    return _MEASURE.sub("", result.replace(query, ""))
+
+
+def _words(text: str) -> set[str]:
+    """Only how each begins, since we have no stemmer for most languages."""
+    return {stem(word)[:_STEM] if word.isalpha() else word for word in tokens(text)}
 
 
 def _query(call: ToolCall) -> tuple[str, str]:
