@@ -1,6 +1,7 @@
 """Attribute values: nested or dotted, parsed or still text."""
 
 import ast
+import hashlib
 import re
 import warnings
 from collections.abc import Mapping
@@ -67,6 +68,11 @@ def canonical(value: Any) -> str:
         return json_bytes(value, _SORTED_ENCODER).decode()
     except TypeError:  # a Python literal can have keys that JSON cannot sort
         return repr(value)
+
+
+def hex_digest(text: str) -> str:
+    """Stored fingerprints and ids are made of this, so it cannot change."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def as_text(value: Any) -> str:

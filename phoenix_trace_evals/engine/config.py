@@ -1,6 +1,5 @@
 """The config file: finding it, reading it, and refusing what it misspells."""
 
-import hashlib
 import os
 import re
 import stat
@@ -18,7 +17,7 @@ from ..language.vocabulary import entry_names
 from ..model.settings import Settings
 from ..model.tasks import Task
 from ..toml_files import faults_in, table_in, text_in
-from ..values import canonical
+from ..values import canonical, hex_digest
 from .config_tables import AlertsSettings, GateSettings, JudgeSettings
 from .expected_paths import Expected, Golden, load
 
@@ -80,7 +79,7 @@ class Config(Settings, dict=True, kw_only=True):
     def tasks_fingerprint(self) -> str:
         """Of what the files of outcomes and paths say, and not where they lie, so that every checkout agrees."""
         given = [self.tasks.id, self.tasks.passed, self.tasks.by_trace, self.outcomes, list(self._golden)]
-        return hashlib.sha256(canonical(given).encode()).hexdigest()
+        return hex_digest(canonical(given))
 
     def expected_paths(self, task: Task) -> list[Expected]:
         return self._golden.of(task)

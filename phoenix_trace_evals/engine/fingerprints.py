@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from ..conventions.definitions import ENTRY_POINTS as CONVENTIONS
 from ..plugins import entry_points
+from ..values import hex_digest
 
 PACKAGE = __name__.partition(".")[0]
 _LAYERS = ("privacy", "language", "conventions", "spans", "model", "coding", "engine")
@@ -82,7 +83,7 @@ def _file_digest(path: Path) -> str:
 
 
 def _digest(parts: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(sorted(parts)).encode(errors="replace")).hexdigest()
+    return hex_digest("\n".join(sorted(parts)))
 
 
 def imported_by(function: Callable[..., Any]) -> list[Module]:

@@ -1,6 +1,5 @@
 """Which rules run, and with what options."""
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from ..model.needs import Needs
 from ..model.settings import by_name
 from ..spans import names
 from ..toml_files import faults_in
-from ..values import canonical
+from ..values import canonical, hex_digest
 from .baseline import Baseline, BaselineLike, baseline_for
 from .config import Config, ConfigLike, Suppression, convert, load_config, refuse_unknown
 from .fingerprints import own_digest, with_files_read
@@ -60,7 +59,7 @@ class ConfiguredRule:
         options = with_files_read([self.rule.defaults | self.options, self.by_tool, self.by_model])
         handling = [self.severity, self.severity_set, self.record_only, self.suppressions, int(self.rule.needs)]
         text = canonical([own_digest(), self.rule.digest, options, handling, self.settings_text])
-        return hashlib.sha256(text.encode()).hexdigest()
+        return hex_digest(text)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ..patterns import regex
 from ..privacy import digest_in, quote
 from ..spans.text import as_source_errors, as_text_stream, open_bytes, rest_of
 from ..values import as_text
+from .targets import plain
 
 Kind = Literal["trace", "file", "task", "any"]
 _Entry = tuple[Kind, Any, Any]  # what the key names, the key, and the outcome as it was written
@@ -237,18 +238,14 @@ def _in_pairs(rows: list[list[str]]) -> Iterator[_Entry]:
     return ((named[0][1] if named else "any", key, value) for key, value in rows[has_header:])
 
 
-def _plain(name: str) -> str:
-    return "".join(filter(str.isalnum, name.lower()))
-
-
 def _outcome_column(names: Iterable[str], column: str | None) -> str | None:
-    spelled = {_plain(name): name for name in names}
-    wanted = [_plain(column)] if column else (*_OUTCOME_COLUMNS, *_VAGUE_COLUMNS)
+    spelled = {plain(name): name for name in names}
+    wanted = [plain(column)] if column else (*_OUTCOME_COLUMNS, *_VAGUE_COLUMNS)
     return next((spelled[name] for name in wanted if name in spelled), None)
 
 
 def _key_columns(names: Iterable[str]) -> list[tuple[str, Kind]]:
-    spelled = {_plain(name): name for name in names}
+    spelled = {plain(name): name for name in names}
     return [(spelled[name], kind) for name, kind in _KEY_COLUMNS.items() if name in spelled]
 
 

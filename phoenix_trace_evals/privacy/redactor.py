@@ -1,6 +1,5 @@
 """Trace text and values with a placeholder, such as `[email]`, in place of each secret and personal detail."""
 
-import hashlib
 import json
 import re
 from bisect import bisect_right
@@ -10,7 +9,7 @@ from itertools import accumulate
 from typing import Any
 
 from ..patterns import regex
-from ..values import printable
+from ..values import hex_digest, printable
 from .credentials import credentials
 from .labels import kind_of_field, labelled_values
 from .personal import identity, personal_details
@@ -179,7 +178,7 @@ def stand_in(text: str) -> str:
 
 def digest(text: str) -> str:
     """Stands for text that must be matched later and not be kept. Files that people commit hold these."""
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+    return hex_digest(text)[:8]
 
 
 def digest_in(name: str) -> str:

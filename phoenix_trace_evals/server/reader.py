@@ -25,7 +25,7 @@ class _Trace(NamedTuple):
     weight: float  # an ordinary span weighs 1
 
 
-class Reader:
+class SpanReader:
     """Requests start small, and grow to what the size of their answers allows."""
 
     def __init__(self, project: Project, attributes: Sequence[str]) -> None:

@@ -4,14 +4,13 @@ A session's row names the verdicts that it was made from. It is written after th
 leaves a verdict that no row names, and the next run sees to that session.
 """
 
-import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 import msgspec
 
 from ..engine.verdict import BLOCK, PASS, REVIEW, UNCHECKED, VERDICT
 from ..spans.bulk import chunks
-from ..values import canonical
+from ..values import canonical, hex_digest
 from .annotations import Annotations, Stored
 from .schema import FORMAT, IDENTIFIER, SCORES, Annotation, Results, record_in
 from .sessions import Member, Session, SessionIndex
@@ -166,4 +165,4 @@ def _reason(verdict: Annotation) -> str:
 
 
 def _digest(verdict: Annotation) -> str:
-    return hashlib.sha256(canonical([verdict.target_id, verdict.label, verdict.metadata]).encode()).hexdigest()[:8]
+    return hex_digest(canonical([verdict.target_id, verdict.label, verdict.metadata]))[:8]

@@ -17,7 +17,7 @@ from ..spans.frame import SpanFrame
 from ..spans.sessions import SessionTag, session_keys, session_tags
 from ..spans.times import micros
 from .connection import Project
-from .reader import Reader
+from .reader import SpanReader
 from .span_query import TRACES_AT_ONCE, SpanQuery, among, key_of
 
 # Of the summaries that are kept from one batch to the next, to save reading their traces again.
@@ -146,7 +146,7 @@ class EarlierTurns:
         """One that is too large to read keeps a summary that says so."""
         read = {one.trace_id: Summary(one.trace_id, one.start, one.spans) for one in traces}
         groups = ({one.trace_id: one.spans for one in some} for some in chunks(traces, TRACES_AT_ONCE))
-        for spans in Reader(self._project, ()).batches(groups):
+        for spans in SpanReader(self._project, ()).batches(groups):
             read |= {one.trace_id: one for some in Traces(spans, self._config).sessions.values() for one in some}
         return read
 

@@ -16,7 +16,7 @@ from ..spans.bulk import chunks
 from ..spans.source import Source
 from ..spans.times import Moment, moment
 from .connection import Project, Refused
-from .reader import Reader
+from .reader import SpanReader
 from .sessions import EarlierTurns
 from .span_query import TRACES_AT_ONCE, SpanQuery
 
@@ -138,7 +138,7 @@ class PhoenixSource(Source):
         return self.read_each([sizes], attributes)
 
     def read_each(self, groups: Iterable[Mapping[str, int]], attributes: Sequence[str]) -> Iterator[pd.DataFrame]:
-        reader = Reader(self.project, attributes)
+        reader = SpanReader(self.project, attributes)
         for spans in reader.batches(groups):
             self.leave_out(reader.too_large)
             yield spans

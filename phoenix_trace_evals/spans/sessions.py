@@ -7,7 +7,7 @@ import numpy as np
 
 from ..conventions.definitions import Computed, Source
 from ..conventions.spans import conventions
-from ..values import as_text
+from ..values import as_text, whole
 from . import names
 from .frame import Attribute, Derived, Rows, SpanFrame
 
@@ -69,5 +69,5 @@ def _attribute(frame: SpanFrame, source: Source) -> Attribute:
 
 
 def _as_id(value: Any) -> str:
-    """As Phoenix has it. A column of whole numbers with gaps holds them as floats."""
-    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    """As Phoenix has it."""
+    return as_text(whole(value)).strip()

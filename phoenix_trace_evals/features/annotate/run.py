@@ -1,6 +1,5 @@
 """One pass of the rules over some of a project's traces: find those that are due, evaluate them, and write back."""
 
-import hashlib
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -26,7 +25,7 @@ from ...server.writeback import Evaluated, WriteBack, Written, evaluated_in, fin
 from ...spans import names
 from ...spans.bulk import chunks
 from ...spans.rows import grouped
-from ...values import canonical
+from ...values import canonical, hex_digest
 from ..evaluation import Report
 from ..judge.in_phoenix import ProjectJudgements
 from ..trends.alerts import Alerted
@@ -74,7 +73,7 @@ class JobSettings:
             judge,
             sorted(one.digest for one in self.plan.rules),
         ]
-        return hashlib.sha256(canonical(parts).encode()).hexdigest()[:16]
+        return hex_digest(canonical(parts))[:16]
 
     def meeting_filter(self, project: Project, trace_ids: Iterable[str]) -> list[str]:
         listed = list(trace_ids)

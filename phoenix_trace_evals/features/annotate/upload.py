@@ -1,6 +1,5 @@
 """Put exported runs into Phoenix as OTLP, once, and make sure that they are stored."""
 
-import hashlib
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -27,7 +26,7 @@ from ...spans.frame import SpanFrame
 from ...spans.rows import grouped
 from ...spans.source import Source
 from ...spans.times import timestamps
-from ...values import as_text, dig, flatten, items_of, structured, without_nulls
+from ...values import as_text, dig, flatten, hex_digest, items_of, structured, without_nulls
 from .snapshots import are_from_logs, replace, snapshots
 
 # Phoenix stores about 125 spans a second, and loses its queue when it stops.
@@ -155,7 +154,7 @@ def _hex_ids(spans: SpanFrame, salt: str | None) -> dict[str, pd.Series]:
 
 
 def _digest(*parts: str) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
+    return hex_digest(repr(parts))
 
 
 def _unstored(project: Project | None, frame: pd.DataFrame) -> pd.DataFrame:

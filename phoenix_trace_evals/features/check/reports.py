@@ -1,6 +1,5 @@
 """A gate in each of `check`'s formats: text, JSON, Markdown, JUnit XML and SARIF."""
 
-import hashlib
 import os
 import re
 from collections import Counter
@@ -24,7 +23,7 @@ from ...output.console import Format
 from ...output.document import Block, Document, Styled, Table, Text, code, joined
 from ...output.report import json_lines, report_lines, totals
 from ...output.text import dumps, percent, phoenix_link, place_of, places_of, plural, table_lines
-from ...values import canonical, printable
+from ...values import canonical, hex_digest, printable
 from ...version import VERSION
 
 if TYPE_CHECKING:
@@ -261,7 +260,7 @@ def _sarif_results(gate: Gate, phoenix_url: str | None) -> Iterator[dict[str, An
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(canonical(value).encode()).hexdigest()[:16]
+    return hex_digest(canonical(value))[:16]
 
 
 def _message(text: str) -> dict[str, str]:

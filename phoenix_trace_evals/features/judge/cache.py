@@ -1,6 +1,5 @@
 """Valid answers, kept on disk. A file's name is a hash of the request, and it holds only numbers."""
 
-import hashlib
 import json
 import os
 import time
@@ -13,6 +12,7 @@ from typing import Any, Literal
 import msgspec
 from platformdirs import user_cache_path
 
+from ...values import hex_digest
 from .builtin import Answers
 from .requests import JudgeRequest
 
@@ -40,7 +40,7 @@ class Cache:
         self._model = model
         self._trouble: str | None = None
         self.is_for_alias = model.endswith(_ALIASES)
-        self._alias_file = self._folder / "aliases" / _hash(self._judge)
+        self._alias_file = self._folder / "aliases" / hex_digest(self._judge)
         try:
             self._alias = msgspec.json.decode(self._alias_file.read_bytes(), type=_Alias)
         except (OSError, msgspec.DecodeError):
@@ -110,9 +110,5 @@ class Cache:
     def _path(self, request: JudgeRequest, salt: str) -> Path:
         # A yes-or-no answer is kept as the probability of the fault, which turns on the good answer.
         good = [question.good for _, question in sorted(request.questions.items())]
-        name = _hash(f"{self._judge}{request.digest}{good}{salt}")
+        name = hex_digest(f"{self._judge}{request.digest}{good}{salt}")
         return self._folder / name[:2] / f"{name[2:]}.json"
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()

@@ -3,7 +3,6 @@
 Only the annotations that differ are written. `docs/judge.md` describes them for users.
 """
 
-import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
@@ -25,7 +24,7 @@ from ...server.source import PhoenixSource, Window, census
 from ...server.writeback import Written
 from ...spans.bulk import chunks
 from ...spans.sampling import in_sample
-from ...values import canonical
+from ...values import canonical, hex_digest
 from .results import ANOMALY, INVALID, OK, UNJUDGED, Judgement, Judgements, StepJudgement
 from .run import Judge, SelectedTrace, Selection, candidates_in, selections, thumbs_down
 
@@ -139,7 +138,7 @@ def is_judges(name: str) -> bool:
 
 
 def _fingerprint(digest: str, spans: int, verdict: str, rules: Sequence[str], sampled: bool) -> str:
-    return hashlib.sha256(canonical([digest, spans, verdict, rules, sampled]).encode()).hexdigest()[:16]
+    return hex_digest(canonical([digest, spans, verdict, rules, sampled]))[:16]
 
 
 def _fingerprint_in(row: Annotation) -> str | None:

@@ -1,6 +1,5 @@
 """A run of the judge: choose traces, plan within the budget, say what will be sent, ask, and conclude."""
 
-import hashlib
 import heapq
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
@@ -26,7 +25,7 @@ from ...spans.frame import SpanFrame
 from ...spans.sampling import in_sample, place_in_sample
 from ...spans.sessions import session_tags
 from ...spans.source import Source
-from ...values import canonical
+from ...values import canonical, hex_digest
 from ...version import VERSION
 from . import requests
 from .builtin import RESERVED, Backend, ChatModel, Jev, Questionnaire
@@ -200,7 +199,7 @@ class Judge:
         self.concurrency = settings.concurrency or backend.concurrency
         deciding = ("part_tokens", "review_at", "block_at", "redact", "expected_path", "questions")
         setup = [VERSION, backend.endpoint, backend.model, *(getattr(settings, name) for name in deciding)]
-        self.digest = hashlib.sha256(canonical(setup).encode()).hexdigest()
+        self.digest = hex_digest(canonical(setup))
 
     def run(self, candidates: Iterable[SelectedTrace]) -> Judgements:
         client, settings = self.client, self.settings
