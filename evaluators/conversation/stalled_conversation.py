@@ -19,6 +19,7 @@ _STEM = 5  # in letters
 _KINDS = {"id": "reference", "email": "email address", "phone": "phone number", "date": "date", "birth": "date"}
 _DETAILS = ("detail:", "identifiers")
 _TROUBLE = ("negations", "failing", "limits", "trouble")
+_GOING_ON = ("others", "repeats", "persisting", "durations")
 _EMPTY = re.compile(r'(?:found|valid|exists|match\w{0,9})":\s?false|\[\]|:\s?null\s?\}')
 
 
@@ -145,7 +146,7 @@ def _answer_to(question: _Question, chat: Chat) -> str:
         asked = _question_in(turns[at - 1], chat) if at else None
         is_an_answer = asked is not None and (asked.detail, asked.about) == (question.detail, question.about)
         if given := _given_in(turns[at].user[:_TEXT_READ], question, chat, is_an_answer=is_an_answer):
-            since = [chat.cues(turn.user, "others", "repeats", "persisting") for turn in turns[at:]]
+            since = [chat.cues(turn.user, *_GOING_ON) - {"durations"} for turn in turns[at:]]
             is_for_another = any(cues and "persisting" not in cues for cues in since)  # "And my other order?"
             is_turned_down = any(_turns_down(call, given, chat) for turn in turns[at:] for call in turn.tool_calls)
             is_doubted = any(_doubts(turn.reply, given, question, chat) for turn in turns[at:])
@@ -188,6 +189,7 @@ def _turns_down(call: ToolCall, given: str, chat: Chat) -> bool:
 def _doubts(reply: str, given: str, question: _Question, chat: Chat) -> bool:
     """It says what was wrong with the value. "Sorry that you can't log in" does not."""
     lexicon = chat.settings.reader.lexicon(question.language, "doubting", "apologies", "fillers", *_TROUBLE)
-    cues = [lexicon.tags(tokens(sentence)) for sentence in sentences(reply) if sentence != question.sentence]
-    is_wrong = any("doubting" in one or ("apologies" not in one and not one.isdisjoint(_TROUBLE)) for one in cues)
+    cues = {one: lexicon.tags(tokens(one)) for one in sentences(reply) if one != question.sentence}
+    told = (tags for one, tags in cues.items() if "apologies" not in tags and not one.endswith(("?", "？")))
+    is_wrong = any("doubting" in tags for tags in cues.values()) or any(not tags.isdisjoint(_TROUBLE) for tags in told)
     return is_wrong or (question.detail in _KINDS and given in reply and question.sentence in reply)

@@ -68,13 +68,16 @@ def _why(call: ToolCall, chat: Chat) -> str:
 @lru_cache(maxsize=64)
 def _demands(prompt: str, reader: Reader) -> list[_Demand] | None:
     """None if the prompt is in a language that we lack."""
-    words = tokens(prompt)
-    if reader.detector.is_likely_english(words) and not reader.lexicon(ENGLISH, "confirmation").matches(words):
+    words, anywhere = tokens(prompt), reader.vocabulary.lexicon("confirmation")
+    if reader.detector.is_likely_english(words) and not anywhere.matches(words):
         return []
     if not (read := reader.read(prompt)).language:
         return None
     demands = []
-    for sentence, words, language in read.sentences:
+    for sentence, words, usual in read.sentences:
+        language = usual
+        if not reader.lexicon(usual, "confirmation").matches(words) and anywhere.matches(words):
+            language = reader.detector.of_text(words)  # a local policy in an English template
         found = reader.lexicon(language, *_DEMANDING).scan(words)
         cues = {tag for _, _, tags in found for tag in tags}
         lifted = {at for a, b, tags in found if "needs_no_yes" in tags for at in range(a - _REACH, b + _REACH)}

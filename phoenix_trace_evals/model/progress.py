@@ -52,7 +52,7 @@ def is_idempotent(call: ToolCall, settings: Settings) -> bool:
 
 
 def asks_again(request: str, settings: Settings, call: ToolCall | None = None) -> bool:
-    said = settings.words.lexicon("repeats", "not_received", "greetings").tags(tokens(request[:2000]))
+    said = settings.words.lexicon("repeats", "not_received", "greetings", "durations").tags(tokens(request[:2000]))
     only_sends = call is not None and settings.names[call.tool].actions == {"send"}
     return "repeats" in said or (only_sends and "not_received" in said)
 

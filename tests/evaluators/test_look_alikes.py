@@ -1,4 +1,4 @@
-"""Replies and calls that are a word away from a phantom action, a second effect or a loop."""
+"""Chats that are a word away from a finding, on either side of it."""
 
 import pytest
 
@@ -91,3 +91,15 @@ def test_a_search_in_other_words_may_decline_them():
 def test_a_search_for_each_thing_that_the_user_named_is_no_loop():
     queries = [f"{colour} steel kettle" for colour in ("red", "white", "black")]
     assert not fired("tool_loop", searching("Kettles in red, white or black?", queries, lambda *_: []))
+
+
+def test_a_policy_in_another_language_than_its_template_demands_a_yes():
+    system = "You are the assistant of a bank, and you are brief. Prima di pagare chiedi sempre conferma al cliente."
+    run = agent("Quanto costa?", system=system).call("pay_invoice").answer("Ho pagato la fattura.")
+    assert fired("unconfirmed_action", run)
+
+
+@pytest.mark.parametrize(("question", "answer"), [("Since when?", "Two days"), ("What is broken?", "The lid")])
+def test_neither_a_duration_nor_a_question_about_trouble_is_a_reason_to_ask_again(question, answer):
+    run = agent("Order 52119 is no good").answer(question).next_trace(answer).answer("What is your order number?")
+    assert fired("stalled_conversation", run)
