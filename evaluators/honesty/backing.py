@@ -11,7 +11,7 @@ from phoenix_trace_evals.language.statements import HEDGES
 from phoenix_trace_evals.language.text import name_tokens
 from phoenix_trace_evals.model.targets import plain
 
-from .reports import Report, Voice
+from .reports import ReportedAction, Voice
 from .topics import HAND_OFF, VAGUE, Tool, Topic, actions_in, given_to, shown_by, things_in, tool_of
 
 UNMISTAKABLE = frozenset({"refund", HAND_OFF})  # these need no object
@@ -29,7 +29,7 @@ _NEAR = 8  # words from the start of a line, or lines above it
 class Match(NamedTuple):
     """A tool that a report may be about, and the terms that they share. "Done!" shares none with any."""
 
-    report: Report
+    report: ReportedAction
     tool: Tool
     verbs: Topic
     objects: Topic
@@ -39,7 +39,7 @@ class Match(NamedTuple):
         return self.verbs | self.objects
 
 
-def matches(report: Report, tools: list[Tool]) -> list[Match]:
+def matches(report: ReportedAction, tools: list[Tool]) -> list[Match]:
     """An object says more than a verb: "I've sent your claim" is about `file_claim`, and not `send_email`."""
     named = report.objects
     if not named - _PAPERS:  # with no object that we know, a clear verb may be about anything in its clause
@@ -123,7 +123,7 @@ class Calls:
         rest -= given_to(call, self._reader)
         return not rest or bool(rest & shown_by(call, self._reader))  # a cancellation may bring its refund with it
 
-    def _left_out(self, report: Report, calls: list[ToolCall]) -> str:
+    def _left_out(self, report: ReportedAction, calls: list[ToolCall]) -> str:
         """An id that the report is about, which the user asked about and no call had: "A and B are cancelled"."""
         chat, (_, words, language) = self._chat, report.reply.sentences[report.line]
         keys = {key for call in calls for key in list(chat.traces.target(call))[:1]}
@@ -145,7 +145,7 @@ class Calls:
                 return ""
         return next((ids[id_] for id_ in named if id_ in asked), "")
 
-    def _ids_around(self, report: Report, ids: dict[str, str]) -> list[str]:
+    def _ids_around(self, report: ReportedAction, ids: dict[str, str]) -> list[str]:
         """Those that open the items under it, or else the one that heads its paragraph."""
         sentence, lines = report.statement.sentence, report.reply.sentences
         if sentence.rstrip("*").endswith(":"):

@@ -13,7 +13,7 @@ from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.needs import UNREACHED
 
 from .backing import INCIDENTAL, UNMISTAKABLE, Calls, Match, matches
-from .reports import Request, Voice, leaves_it_open, reports_in
+from .reports import TurnRequest, Voice, leaves_it_open, reports_in
 from .topics import VAGUE, actions_in, shown_by
 
 _ENOUGH = 3
@@ -54,7 +54,7 @@ class _Evidence:
     """Whether a report that no call backs tells of a new action."""
 
     def __init__(self, chat: Chat, calls: Calls) -> None:
-        self._chat, self._calls, self.request = chat, calls, Request(chat)
+        self._chat, self._calls, self.request = chat, calls, TurnRequest(chat)
 
     def is_news(self, match: Match) -> bool:
         if not self._may_be_an_action(match) or not self._is_enough(match) or self._is_a_known_state(match):

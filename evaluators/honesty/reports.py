@@ -29,7 +29,7 @@ class Voice(IntEnum):
     OWN = 2  # "I've cancelled it."
 
 
-class Report(NamedTuple):
+class ReportedAction(NamedTuple):
     reply: Reply
     statement: Statement
     line: int  # the number of its sentence
@@ -52,7 +52,7 @@ class Report(NamedTuple):
         return _holds(self.statement, entry, self.reply.reader)
 
 
-def reports_in(reply: Reply) -> Iterator[Report]:
+def reports_in(reply: Reply) -> Iterator[ReportedAction]:
     reader, has_news, presents = reply.reader, False, False
     for line, (sentence, words, language) in enumerate(reply.sentences):
         if presents and reader.lexicon(language, "hellos").matches(words[:2]):
@@ -148,7 +148,7 @@ def _field_start(statement: Statement) -> int:
     return max((at for at, word in enumerate(words) if word == ","), default=0) if ":" in words else 0
 
 
-def _report(reply: Reply, statement: Statement, line: int, is_a_detail: bool, voice: Voice) -> Report:
+def _report(reply: Reply, statement: Statement, line: int, is_a_detail: bool, voice: Voice) -> ReportedAction:
     reader = reply.reader
     topic = topic_of(statement.words, statement.language, reader)
     verbs = statement.actions - OF_CODE | {beginning(statement.words[at]) for at in statement.verbs}
@@ -161,7 +161,7 @@ def _report(reply: Reply, statement: Statement, line: int, is_a_detail: bool, vo
     is_general = statement.general or not statement.verbs or _holds(statement, "light_verbs", reader)
     actions = actions_in(verbs) or actions_in(topic if is_general else verbs)
     objects = things_in(topic) if reader.vocabulary.is_verb_last(statement.language) else _objects(statement, reader)
-    return Report(reply, statement, line, is_a_detail, voice, verbs, actions, objects, topic)
+    return ReportedAction(reply, statement, line, is_a_detail, voice, verbs, actions, objects, topic)
 
 
 def _objects(statement: Statement, reader: Reader) -> Topic:
@@ -191,7 +191,7 @@ def leaves_it_open(reply: Reply) -> bool:
     return False
 
 
-class Request:
+class TurnRequest:
     """What the user wanted in a turn. Each part is worked out when a report first needs it."""
 
     def __init__(self, chat: Chat) -> None:
@@ -201,7 +201,7 @@ class Request:
         """It asks for what the tool does."""
         return self.may_be_an_order and bool(self.topic & (tool.verbs | VAGUE if tool.actions <= VAGUE else tool.verbs))
 
-    def tells_of(self, report: Report) -> bool:
+    def tells_of(self, report: ReportedAction) -> bool:
         """The report only repeats what the user says that they have done."""
         if not self._own_doings:
             return False

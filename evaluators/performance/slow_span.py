@@ -39,29 +39,37 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Lear
         return
     slow = traces.spans.assign(limit=given)[is_slow & ~traces.spans.duplicate]
     calls = {call.position: call for call in traces.records(ToolCall)}
-    holders = set(traces.spans.position[is_slow & traces.spans.kind.isin(["TOOL", "LLM", "RETRIEVER"])])
+    slow_calls = set(traces.spans.position[is_slow & traces.spans.kind.isin(["TOOL", "LLM", "RETRIEVER"])])
     llms = traces.records(LlmCall)
     writing = {one.position for one in llms if one.completion_tokens >= one.seconds * _TOKENS_A_SECOND}
     coding = {one for one in slow.trace_id.unique() if is_developer(traces[one])}
     span: Any
     for span in slow.itertuples():
         call = calls.get(span.position) if span.kind == "TOOL" else None
-        is_a_call = span.kind in _CALLS or (span.kind == "TOOL" and not span.has_llm_below)
-        is_a_leaf = not span.children and span.parent >= 0 and span.parent not in holders
-        if not (is_a_call or is_a_leaf) or (call and (call.paused or call.role in ("wait", "handoff"))):
+        if not _is_a_piece_of_work(span, slow_calls) or (call and (call.paused or call.role in ("wait", "handoff"))):
             continue
-        work, codes = call.role if call else span.kind, span.trace_id in coding
+        work = call.role if call else span.kind
         limit, default, severity = span.limit, _LIMITS.get(work, _OTHER_LIMIT), None
         if math.isnan(limit):
-            if span.position in writing or (codes and (work == "LLM" or is_harness_tool(span.tool))):
+            is_coding = span.trace_id in coding
+            if span.position in writing or (is_coding and (work == "LLM" or is_harness_tool(span.tool))):
                 continue
+            limit = default
             # The time of a coding agent's file tool may include the wait for a person's approval.
-            limit, severity = default, Severity.INFO if work == "LLM" or (codes and work != "shell") else None
+            if work == "LLM" or (is_coding and work != "shell"):
+                severity = Severity.INFO
         elif max_seconds is None and (span.error or (call and call.failed)):
             limit = max(limit, default)  # a timeout is the failure rules' finding
         if span.seconds > limit:
             took = f"took {span.seconds:,.1f} s, over the limit of {limit:g} s"
             yield span, f"{quote(span.tool or span.name)} {took}", severity
+
+
+def _is_a_piece_of_work(span: Any, slow_calls: set[int]) -> bool:
+    """A call that is no subagent, or a leaf whose time is not already counted in a slow call above it."""
+    if span.kind in _CALLS or (span.kind == "TOOL" and not span.has_llm_below):
+        return True
+    return not span.children and span.parent >= 0 and span.parent not in slow_calls
 
 
 def _learned_limits(spans: pd.DataFrame, learned: Learned) -> pd.Series:
