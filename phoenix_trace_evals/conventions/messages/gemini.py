@@ -1,4 +1,7 @@
-"""Gemini's contents. Its REST API spells keys in camel case, and its Python SDK dumps every unused key as null."""
+"""Gemini's contents. Its REST API spells keys in camel case, and its Python SDK dumps every unused key as null.
+
+Calls often have no id, so only order tells which of two calls to one tool a result answers.
+"""
 
 from typing import Any
 

@@ -7,7 +7,8 @@ from ..chat import request_of, result_of
 from ..definitions import MessageFormat, Part
 from .generic import attachment, call, content_text, first, mapping, nothing, result, text
 
-# The tools that OpenAI runs itself. One item holds both the call and how it went.
+# The tools that OpenAI runs itself. One item holds both the call and how it went. What a search found is there only if
+# the request asked to include it.
 HOSTED = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call")
 # Its own tools that the agent runs. Their results are items whose type ends in `_output`.
 _BUILT_IN = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call", "tool_search_call")

@@ -55,7 +55,20 @@ def annotate(
     fail_on: options.Gate = FailOn.NEVER,
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
-    """Evaluate a project's new and changed traces, and write the results to Phoenix."""
+    """Evaluate a project's new and changed traces, and write the results to Phoenix.
+
+    A trace waits for its root span, or for 15 quiet minutes. It is evaluated again after new spans, an earlier turn, an
+    outcome, or a change of code or options, and findings that no longer hold are withdrawn. A trace holds one result a
+    rule, so give two jobs on the same traces different rules or filters. Under --sample, faults such as a loop are
+    found only in the uniform share.
+
+    Requests are retried for about a minute. At most six reads run at once, and 2,000 rows wait in Phoenix's queue, so
+    that spans keep arriving. A proxy that refuses URLs of 48 KB makes a large project slower.
+
+    --fail-on looks only at the traces that this run evaluates. A rule that raises or a project that fails gives exit
+    status 2, and the others go on. A watch exits with 0 on SIGTERM and with 2 on a refused key, and waits for the
+    outcomes of the latest 1,000 traces.
+    """
     if watch and (until or dry_run or fail_on is not FailOn.NEVER):
         raise ConfigError("--until, --dry-run and --fail-on are for a single run, and do not go with --watch")
     if every and not watch:
@@ -93,7 +106,10 @@ def upload(
     ] = False,
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
-    """Put exported runs into Phoenix. Running it again sends only what is missing."""
+    """Put exported runs into Phoenix. Running it again sends only what is missing.
+
+    A coding agent's log that has grown replaces its earlier upload. People's annotations move to it, under your name.
+    """
     from ...output.text import dumps, plural
     from ...server.connection import Phoenix, project_in_environment
     from ...spans.files import FileSource
@@ -132,7 +148,11 @@ def remove(
     dry_run: options.DryRun = False,
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
-    """Delete this tool's annotations from a project, and no others."""
+    """Delete this tool's annotations from a project, and no others.
+
+    Use the key that wrote them, or an admin's. With no options it also deletes the watermarks, and our annotation
+    configs that no other project has. With --rule, verdicts are made again from the remaining rules.
+    """
     from ...engine.config import load_config
     from ...engine.registry import known_rules
     from ...output.text import dumps, plural

@@ -47,7 +47,16 @@ def check(
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Evaluate files or a Phoenix project, print the findings and gate on them. Writes nothing to Phoenix."""
+    """Evaluate files or a Phoenix project, print the findings and gate on them. Writes nothing to Phoenix.
+
+    Options win over the config's [gate], and reports are written even if the gate fails. A --max-rate on a family holds
+    for each of its rules that is configured. --accept keeps your edits, and entries that matched nothing are listed.
+
+    Workers need the same versions of Python and of packages, --nthreads 1, and access to the URLs or the project. For a
+    disk that they all have, write file:///mnt/traces: plain paths, pipes and https:// are read here and sent. Many
+    files of whole traces scale best. A scheduler has 10 seconds to answer, and a minute to find a worker. One process
+    already keeps a Phoenix busy, so workers help with a project only if your rules are slow or it has several replicas.
+    """
     from ..evaluation import Evaluation, read
     from . import job
     from .reports import lines_of, overflow_notes

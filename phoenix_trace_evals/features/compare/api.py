@@ -170,7 +170,7 @@ def _chosen(found: dict[str, str], values: Sequence[str], what: str, read: Summa
         return values or list(found)
     listed = first_few(list(found.values()), _VALUES_LISTED)
     if len(found) == 1:
-        raise SourceError(f"{read.source} has only one {what}: {listed}. Take in runs from before the change")
+        raise SourceError(f"{read.source} has only one {what}: {listed}. Add earlier runs, as with --since")
     raise ConfigError(f"there is more than one {what} to compare: {listed}. Name two with --values")
 
 

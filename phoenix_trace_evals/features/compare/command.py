@@ -59,6 +59,21 @@ def compare(
     trace-evals compare -p support --at 2d
     trace-evals compare -p support --since 7d --by metadata.prompt_version
     trace-evals compare -p support --since 7d --by prompt
+
+    A link's own server is asked only if PHOENIX_ENDPOINT is not set, and is sent no key. Ids joined with commas are one
+    session. A session is on the side of --at on which it began. --by prompt reads each run's first LLM call, and
+    ignores what a template filled in, such as dates and names. A prompt that holds a retrieved passage is new in every
+    run, so split those by an attribute or a time.
+
+    Effects leave out reads, failed calls, order, repeats, free text, clocks and generated ids. They are unknown if a
+    write is masked or has no result, or the session's start is missing. A task's usual effects are those of over half
+    of A's runs, and B's commonest. A task with six runs or more that act on different things is compared only by its
+    tools.
+
+    A measure is worse or better if it is an error or warning rule or the pass rate, or by 10% in tokens, cost or
+    latency. Others, such as the calls of the 40 most used tools, are higher or lower. Tasks that only one group has are
+    left out, if the shared ones hold half of a group's runs. Each 95% interval is for its measure alone, so it can
+    exclude 0 within noise.
     """
     from ...engine.plan import make_plan
     from ..evaluation import read, with_outcomes

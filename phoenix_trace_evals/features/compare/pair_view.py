@@ -35,7 +35,11 @@ _MOST_STEP_LINES, _MOST_LINES_A_STEP, _MOST_FINDINGS = 120, 16, 30
 
 
 class Comparison(RunPair, Result):
-    """How run `b` differs from run `a`. `errors` maps each rule that raised to its exception."""
+    """How run `b` differs from run `a`. `errors` maps each rule that raised to its exception.
+
+    In JSON, a step's `arguments` have the `name`, `a` and `b` of each that differs, and a diff's lines begin with `+`,
+    `-` or a space.
+    """
 
     def document(self, medium: Medium) -> doc.Document:
         blocks: list[Block] = []

@@ -32,6 +32,9 @@ Budget = Annotated[
 
 judge = typer.Typer(
     help="See what the judge would cost, and how good it is. To run it, add --judge to check, annotate or paths.",
+    epilog="After three bad replies a step is invalid. A bad key, five failed requests in a row or a Retry-After of "
+    "over two minutes gives exit status 2. Answers are cached, with no trace text, in phoenix-trace-evals/judge-1 "
+    "under XDG_CACHE_HOME or your cache folder, until the model behind jev-latest changes.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
@@ -84,6 +87,8 @@ def score(
     """Judge labelled runs, and print precision, recall, calibration and thresholds to use.
 
     With no files, project or labels, it uses the small model-labelled set that comes with the package.
+
+    Given ten good and ten faulty runs, it suggests review_at for the best F1, and block_at for 90% precision.
     """
     from ...output.text import dumps
     from ..evaluation import read

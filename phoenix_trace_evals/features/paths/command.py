@@ -38,7 +38,21 @@ def paths(
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the table of runs as CSV.")] = None,
     every: Annotated[bool, typer.Option("--all", help="List every run in text and Markdown, however many.")] = False,
 ) -> None:
-    """Show how repeated runs of tasks went: each run's type of path, and each task's clusters and diversity."""
+    """Show how repeated runs of tasks went: each run's type of path, and each task's clusters and diversity.
+
+    A step is neighbouring calls of one tool, or for shells and file tools with one action. It is anomalous if it
+    failed, has an error or a warning, or counts towards a type. A cluster is runs with the same type and writes, whose
+    paths are 70% alike. Diversity is the chance that two runs differ. A task is unstable if its runs both pass and
+    fail, or if no cluster holds most of three or more.
+
+    A run with over a quarter of its calls masked has no type. Long coding runs are the hardest to type, since following
+    a chain of calls can look like needless reading.
+
+    An outcome is a word such as true, pass, yes or good, its opposite, 1 or 0. A blank is unknown, and two values that
+    disagree are an error. JSON may be rows, {"KEY": true}, or SWE-bench's resolved_ids and unresolved_ids.
+
+    A run is doubtful if other effects are at least as common as its own, and it is not known to have passed.
+    """
     from ..evaluation import Evaluation, read
     from .api import PathFinder
 
@@ -107,7 +121,11 @@ def save(
     annotation: options.OutcomeAnnotation = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Save one run, or each task's best cluster, to a golden file. Paths that are already in the file stay."""
+    """Save one run, or each task's best cluster, to a golden file. Paths that are already in the file stay.
+
+    It prefers clusters that passed, then precise, reliable and large ones. It never picks a run that failed, gave up,
+    has an error, or passed by a stub or a weakened test. A digest stands for a user's words, and "<any>" for a secret.
+    """
     from msgspec.structs import replace
 
     from ...engine.config import load_config

@@ -45,6 +45,7 @@ _VALUE = (
     r"|(?<![\w-])[\w-]*…"  # a word that was cut
 )
 # A name follows a word for a person: in capitals, or as a login that the error goes on to say something of.
+# A lower-case login after any other noun still splits a problem.
 _PERSON = re.compile(
     r"(\b(?i:user(?:name)?|account|login|customer|client|member|subscriber|contact|person|owner|author|assignee|guest"
     r"|passenger|travell?er|patient|student|employee|driver|tenant|recipient|sender|payee|(?:card)?holder):? )"

@@ -32,6 +32,10 @@ def problems(
     """List findings by their cause, worst first: since when, how many users, examples and the fix.
 
     From Phoenix it reads what annotate stored, and people's marks. Files are evaluated.
+
+    Failed calls are one problem if they have the same tool and kind of error, less ids, numbers and names. Calls that
+    should not have been made go by rule and tool, and a coding agent's conduct by rule. Other findings, and those of
+    your own rules, go by rule and message, less numbers, paths and quotations.
     """
     from msgspec.structs import replace
 

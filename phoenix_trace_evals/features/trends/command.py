@@ -30,7 +30,15 @@ def trends(
     webhook: Annotated[str | None, typer.Option(metavar="URL", help=_WEBHOOK_HELP)] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say whether an alert is due, and send none.")] = False,
 ) -> None:
-    """Show hit rates over time, find and explain their spikes, and alert on them."""
+    """Show hit rates over time, find and explain their spikes, and alert on them.
+
+    A spike needs 3 hits, twice the usual odds, and 20 other traces to compare with. The usual rate includes the 14 days
+    or buckets before the window, and times before and after a change of config are judged apart. A high start that
+    falls is taken for a fix, and over 8 bursts for normal. Spikes do not change the exit status.
+
+    Other people's annotations of the same name, and runs that record no time, are left out. On a project it alerts as
+    annotate does, but with --until only if you give --webhook.
+    """
     from ...engine.plan import make_plan
     from ...server.connection import Phoenix, Project
     from ..evaluation import read

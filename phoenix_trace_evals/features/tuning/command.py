@@ -22,7 +22,11 @@ def stats(
     config: options.ConfigFile = None,
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
-    """Latency, errors, tokens and cost by tool, model and span kind; critical paths, failures and recovery."""
+    """Latency, errors, tokens and cost by tool, model and span kind; critical paths, failures and recovery.
+
+    Percentiles are exact, and include calls that failed. A score is the share of the scored calls that had no fault.
+    Uncounted and unpriced calls lack tokens or a price.
+    """
     from ..evaluation import read
     from .stats import stats as stats_of
 
@@ -44,7 +48,20 @@ def calibrate(
     dry_run: options.DryRun = False,
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
-    """Learn thresholds by tool and model from history, and write the baseline that check and annotate then use."""
+    """Learn thresholds by tool and model from history, and write the baseline that check and annotate then use.
+
+    A percentile alone would flag one good trace in twenty, so each threshold has a margin:
+
+    \b
+    slow_span, slow_trace      2 x P95, and at least 1 s or 5 s over it
+    tool_overuse               2 x P95, and at least 3 calls over it (10 for a shell)
+    tool_loop                  1.5 x P95 of the repeats that got a new result, if above the default
+    prompt_spike               P99. The rule fires over twice that
+    token_budget, cost_budget  2 x P99, and at least 1,000 tokens or $0.01 over it
+
+    Loops, slow spells and outliers are set aside, and a shell's time limit is not learned. If a tool has become slower
+    for good, or was down for half of the window, choose another window.
+    """
     from ..evaluation import read
     from .calibrate import calibrate as learn
 
@@ -68,6 +85,10 @@ def review(
     """Find rules to prune and faults to fix: hit rates over 20%, rules that never fire, and precision.
 
     From Phoenix it reads what annotate stored, and people's finding_review marks. Files are evaluated.
+
+    Only HUMAN marks count. The majority decides, and a tie is disputed. On a span with several errors or warnings, a
+    mark that names no rule is unclear. Phoenix 19.5 does not show that a mark was deleted until its trace is evaluated
+    again, so change it instead.
     """
     from ..evaluation import read
     from .review import review as review_of

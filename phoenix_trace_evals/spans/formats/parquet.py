@@ -1,4 +1,8 @@
-"""Phoenix's span dataframe, saved as Parquet."""
+"""Phoenix's span dataframe, saved as Parquet.
+
+It takes about six times its largest page in memory. pandas puts at least 1,024 rows in a page, so prompts of 200 KB
+take 1.5 GB, unless the file was saved with a small `row_group_size`.
+"""
 
 import io
 import shutil

@@ -160,4 +160,4 @@ def test_the_pages_commands_and_python_run(project, runs, command, tmp_path):
 
 def test_the_worked_example_shows_the_fix(project, capsys):
     runpy.run_path(ROOT / "examples" / "fix_and_retest.py")["main"](project.name)
-    assert capsys.readouterr().out.endswith(re.search(r"```text\n(.*?)```", PAGE, re.DOTALL)[1])
+    assert capsys.readouterr().out.endswith(re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL)[-1])
