@@ -81,7 +81,7 @@ def test_every_command_parses_even_if_it_is_not_run(program):
 
 def test_every_option_that_is_named_exists(program):
     named = set(re.findall(r"`(--[a-z-]+)", prose(MANUAL)))
-    assert named - set(options_of(program)) == {"--help", "--no-verify", "--nthreads"}  # the second is Dask's
+    assert named - set(options_of(program)) == {"--help", "--no-verify"}  # the second is git's
 
 
 def test_every_config_key_is_in_the_manual():

@@ -42,7 +42,7 @@ judge = typer.Typer(
 _LABELS_HELP = "CSV or JSON with a trace_id, file or task_id, and passed (true or false). [default: metadata.passed]"
 
 
-@judge.command()
+@judge.command(short_help="Say what --judge would send and cost. Sends nothing.")
 def estimate(
     files: options.Files = None,
     project: options.Project = None,
@@ -69,7 +69,7 @@ def estimate(
     tell_trouble(judged.report.notes, judged.report.troubles)
 
 
-@judge.command()
+@judge.command(short_help="Measure the judge on labelled runs, and suggest thresholds.")
 def score(
     files: options.Files = None,
     project: options.Project = None,

@@ -30,7 +30,7 @@ class StepJudgement(msgspec.Struct, kw_only=True):
     span_id: str
     step: int  # from 1
     tool: str
-    status: str  # from the trace, not from the judge
+    status: str  # ok, recovered, failed or unknown: from the trace, not from the judge
     label: str  # ok, anomaly, invalid or unjudged
     scores: dict[str, float] = {}  # from 0 to 10, which is best
     faults: dict[str, float] = {}  # the probability of each kind of anomaly

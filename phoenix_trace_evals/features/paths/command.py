@@ -154,7 +154,7 @@ def save(
         tell(f'To check runs against it, put golden = "{file.as_posix()}" at the top of trace-evals.toml.')
 
 
-@golden.command()
+@golden.command(short_help="Print expected paths as a workflow for the agent's prompt.")
 def outline(
     file: Annotated[Path | None, typer.Argument(help="A golden file. [default: the config's, or golden.toml]")] = None,
     task: Task = None,
