@@ -87,8 +87,7 @@ def review(
     From Phoenix it reads what annotate stored, and people's finding_review marks. Files are evaluated.
 
     Only HUMAN marks count. The majority decides, and a tie is disputed. On a span with several errors or warnings, a
-    mark that names no rule is unclear. Phoenix 19.5 does not show that a mark was deleted until its trace is evaluated
-    again, so change it instead.
+    mark that names no rule is unclear.
     """
     from ..evaluation import read
     from .review import review as review_of
