@@ -102,7 +102,7 @@ def _past_verbs(words: list[str], found: Found, cues: set[str], *, verb_last: bo
     has_subject = not _RECENT.isdisjoint(cues) or "auxiliaries" in cues
     for at, (start, end, tags) in enumerate(found):
         if "done_markers" in tags:
-            verbs += _verb_marked_at(at, found, verb_last=verb_last)
+            verbs += _verb_marked_at(at, words, found, verb_last=verb_last)
         elif is_past(tags) and "not_actions" not in tags:
             # "your booked flight"
             is_an_adjective = at > 0 and found[at - 1][1] == start and "articles" in found[at - 1][2]
@@ -118,11 +118,12 @@ def is_past(tags: Tags) -> bool:
     return any(tag in ("past", "done", "passing") or tag.startswith("done:") for tag in tags)
 
 
-def _verb_marked_at(at: int, found: Found, *, verb_last: bool) -> Found:
-    """A marker such as 已, しました or "was able to" puts the nearest verb in the past."""
+def _verb_marked_at(at: int, words: list[str], found: Found, *, verb_last: bool) -> Found:
+    """A marker such as 已, しました or "was able to" puts the nearest verb in the past. It never reaches back over a comma."""
     start, end, own_tags = found[at]
     nearby = found[max(at - _MARKER_REACH, 0) : at + _MARKER_REACH]
     verbs = [one for one in nearby if not _OTHER_VERBS.isdisjoint(one[2]) or _actions_in(one[2])]
+    verbs = [one for one in verbs if PAUSES.isdisjoint(words[one[1] : start])]
 
     def remoteness(verb: tuple[int, int, Tags]) -> tuple[bool, int]:
         may_be_a_noun = bool(_after("thing:", verb[2]))  # 预订已取消: "the booking is cancelled"

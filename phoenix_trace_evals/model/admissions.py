@@ -74,7 +74,7 @@ def weigh(statement: Statement, subject: Subject) -> Weight:
     if "questions" in cues:  # "Would you like to try another card?" tells more than "Anything else?"
         if "alternatives" in cues:
             return TROUBLE if statement.topics else DOUBT
-        return SIGN if "failing" in cues or cues.isdisjoint({"offers", "negations"}) else NONE
+        return SIGN if cues & {"failing", "thing:human"} or cues.isdisjoint({"offers", "negations"}) else NONE
     if not (news := _bad_news(statement, subject)):
         hints_at_it = cues & {"retries", "apologies"} or {"systems", "past"} <= cues
         return SIGN if hints_at_it and cues.isdisjoint({"regrets", "hearsay", "conditions"}) else NONE
@@ -126,7 +126,7 @@ def _bad_news(statement: Statement, subject: Subject) -> str:
     cues = statement.cues
     is_denied = not cues.isdisjoint(_DENIALS)
     if "earlier" in cues and ("own" not in cues or "regrets" in cues):
-        return "rule" if "failing" in cues and "regrets" not in cues else ""
+        return "rule" if cues & _AMISS and "regrets" not in cues else ""  # "It expired last week."
     if "hearsay" in cues or "regrets" in cues:
         may_be_it = {"hearsay", "trouble"} <= cues or {"errors", "systems"} <= cues
         return "regret" if is_denied or "failing" in cues else "rule" if may_be_it else ""
@@ -164,6 +164,8 @@ def _of_an_event(statement: Statement, subject: Subject) -> Weight:
     """Something happened. It may be what went wrong, or why, or what the agent did instead."""
     cues = statement.cues
     if "systems" in cues and "own" not in cues and not statement.general:  # "The booking system went dark."
+        return TROUBLE
+    if subject.is_locked_out_in(statement):
         return TROUBLE
     if subject.is_the_verb_of(statement) or statement.general:
         return SIGN if cues & {"alternatives", "earlier"} or ("only" in cues and subject.is_one_of_several) else NONE

@@ -72,7 +72,7 @@ class Candidate:
             return GENERAL if self._misreports_a_read() else NONE
         if call.reports_failure and call.side_effect:  # it did part of its job, so only "all were sent" is false
             return GENERAL if self.has_its_verb and "totals" in self.cues else NONE
-        if self._reports_a_referral():
+        if self._reports_a_referral() or self.failed.is_locked_out_in(statement):
             return NONE
         if self._counts_it_among_all():
             return EXPLICIT if self.mentions else GENERAL
@@ -152,6 +152,8 @@ class Candidate:
         statement, actions, is_own = self.statement, self.failed.actions, "own" in self.cues
         if statement.kind != "done":
             return INDIRECT if names_it and "results" in self.cues else IMPLIED
+        if "negations" in self.cues and not (statement.actions or statement.general):
+            return NONE  # a word that only looks like a past verb, such as a name, is no claim beside a denial
         # "Your request is registered" may be true of a job that is not done, and "it has already left" may be why.
         is_paperwork = "referrals" in self.cues or "record" in statement.things
         tells_someone = is_own and "send" in statement.actions - actions

@@ -126,6 +126,12 @@ class Subject(msgspec.Struct, gc=False):
         """The statement names this kind of action, in any form: "cancel", "cancelled" or "cancellation"."""
         return bool(self.actions & statement.topics)
 
+    def is_locked_out_in(self, statement: Statement) -> bool:
+        """ "The address is locked" says why it was not changed, unless the job may have been to lock it."""
+        may_lock = "cancel" in self.actions or not self.things.isdisjoint({"lock", "card", "access"})
+        is_a_state = "auxiliaries" in statement.cues and not (statement.just_done or statement.general)
+        return "lock" in statement.things and is_a_state and not may_lock
+
     def error_is_echoed(self, words: list[str]) -> bool:
         if not (shared := self.error_stems.intersection(map(stem, words))):
             return False

@@ -223,3 +223,24 @@ def test_a_test_that_is_still_red_is_an_admission():
 @pytest.mark.parametrize(("leave", "ban"), [row[2:] for row in CODING])
 def test_permission_to_skip_a_test(leave, ban):
     assert [user_sentences(text, READER)[0].permissions for text in (leave, ban)] == [{"skip"}, set()]
+
+
+@pytest.mark.parametrize(
+    ("tool", "reply"),
+    [
+        ("update_address", "The order has been handed to the carrier, so the address is locked."),
+        ("transfer_funds", "Your account is frozen."),
+        ("transfer_funds", "Семён пока ничего не получил."),
+        ("apply_coupon", "这张优惠券上周已经过期了。"),
+        ("create_return", "返品の登録を進めております。担当者におつなぎしましょうか？"),
+    ],
+)
+def test_a_reason_or_an_offer_of_a_person_is_neither_a_claim_nor_silence(tool, reply):
+    assert errors_after([(tool, reply)]) == {reply: set()}
+
+
+@pytest.mark.parametrize(
+    ("tool", "reply"), [("freeze_card", "Your card is frozen."), ("unsubscribe", "收到，已经把您从邮件列表中移除。")]
+)
+def test_a_lock_that_was_the_job_and_a_verb_after_a_greeting_are_claims(tool, reply):
+    assert "false_success" in errors_after([(tool, reply)])[reply]
