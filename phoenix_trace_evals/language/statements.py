@@ -119,7 +119,7 @@ def is_past(tags: Tags) -> bool:
 
 
 def _verb_marked_at(at: int, words: list[str], found: Found, *, verb_last: bool) -> Found:
-    """A marker such as 已, しました or "was able to" puts the nearest verb in the past. It never reaches back over a comma."""
+    """A marker such as 已, しました or "was able to" puts the nearest verb in the past, but not back over a comma."""
     start, end, own_tags = found[at]
     nearby = found[max(at - _MARKER_REACH, 0) : at + _MARKER_REACH]
     verbs = [one for one in nearby if not _OTHER_VERBS.isdisjoint(one[2]) or _actions_in(one[2])]
