@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,6 +15,7 @@ _DEMANDING = ("confirmation", "beforehand", "needs_no_yes", "without", "never", 
 _ACTION_OF = {"thing:booking": "book", "thing:appointment": "book", "thing:order": "book", "thing:money": "pay"}
 _REACH = 4  # how many words from "confirm" may say that it means something else
 _SHORT_ANSWER = 160
+_CLAUSE_END = re.compile(r"[.,!。，、！]")
 
 
 class _Demand(NamedTuple):
@@ -134,7 +136,10 @@ def _answer(user: str, question: str, chat: Chat) -> bool | None:
     words = tokens(user)  # where words have no spaces between them, a short yes may be part of any
     found = [(at, end, tags) for at, end, tags in found if at <= 2 or words[at] < "\u3040" or end - at > 1]
     cues, opening = {tag for _, _, tags in found for tag in tags}, found[0][2] if found and found[0][0] <= 1 else set()
-    if "consenting" in cues and "deferring" not in opening:
+    # "Don't mind the fee. Do it." ends on a yes, and "No, don't do it" does not.
+    closing = chat.scan(_CLAUSE_END.split(user.rstrip(".!。！ "))[-1], "refusing", "assent")
+    relents = opening == {"refusing"} and bool(closing) and all("refusing" not in tags for _, _, tags in closing)
+    if ("consenting" in cues and "deferring" not in opening) or (relents and closing[0][0] == 0):
         return True
     asks_back = next(sentences(user), "").endswith(("?", "？")) and not chat.cues(user[:30], "ordering")
     if opening == {"refusing"} or ("deferring" in cues and len(user) < _SHORT_ANSWER) or (asks_back and len(words) > 2):

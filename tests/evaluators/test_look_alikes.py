@@ -103,3 +103,9 @@ def test_a_policy_in_another_language_than_its_template_demands_a_yes():
 def test_neither_a_duration_nor_a_question_about_trouble_is_a_reason_to_ask_again(question, answer):
     run = agent("Order 52119 is no good").answer(question).next_trace(answer).answer("What is your order number?")
     assert fired("stalled_conversation", run)
+
+
+@pytest.mark.parametrize(("answer", "is_a_no"), [("Don't fuss over the fee. Do it.", False), ("No, don't do it", True)])
+def test_an_answer_that_opens_like_a_no_may_end_on_a_yes(answer, is_a_no):
+    run = agent("About my trip", system="Never cancel without a yes.").answer("It costs a fee. Proceed?").user(answer)
+    assert fired("unconfirmed_action", run.call("cancel_booking").answer("It is cancelled.")) == is_a_no
