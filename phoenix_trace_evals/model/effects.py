@@ -257,7 +257,7 @@ class EffectChange(NamedTuple):
             "failing": f"calls {tool} without success",
             "mended": f"now succeeds with {tool}",
             "fewer": f"makes fewer calls of {tool}",
-            "altered": f"calls {tool} with another {names or 'mix of arguments'}",
+            "altered": f"calls {tool} with other arguments" + f" ({names})" * bool(names),
             "more": f"makes more calls of {tool}",
             "new": f"{new} {tool}",
         }[self.kind]

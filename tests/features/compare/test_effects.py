@@ -89,7 +89,7 @@ def test_two_traces_compare_raw_values_and_show_redacted_ones():
     pair = compare(a, b)
     (row,) = json.loads(pair.to_json())["effects"]
     assert row["only_a"] != row["only_b"]
-    assert row["changes"] == ["calls send_receipt with another to"]
+    assert row["changes"] == ["calls send_receipt with other arguments (to)"]
     assert "example.com" not in pair.to_json() + pair.to_html() + str(pair)
     assert (pair.regressed, compare(a, run(1)).regressed, len(compare(a, a).effects)) == (False, True, 0)
 

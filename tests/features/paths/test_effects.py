@@ -28,7 +28,8 @@ def test_the_odd_run_out_comes_first_and_is_not_precise():
     runs = [refund(take, amount, trial=take) for take, amount in enumerate([5, 5, 50, 5])]
     found = paths(pd.concat([*runs, masked, refund(8, 5, "pair"), refund(9, 6, "pair")]), config={})
     odd = found.runs.iloc[0]
-    assert (odd.agreement, odd.doubt) == (0, "unlike 3 of 3 other runs, it calls issue_refund with another amount")
+    assert odd.agreement == 0
+    assert odd.doubt == "unlike 3 of 3 other runs, it calls issue_refund with other arguments (amount)"
     assert sorted(found.runs.agreement.fillna(-1)) == pytest.approx([-1, -1, -1, 0, 2 / 3, 2 / 3, 2 / 3])
     assert str(found).index(odd.doubt) < str(found).index("precise")
     assert found.to_html().count('<span class="warn">doubtful</span>') == 1
