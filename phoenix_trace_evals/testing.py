@@ -16,7 +16,7 @@ from openinference.semconv.trace import DocumentAttributes, SpanAttributes
 from .conventions.chat import ChatMessage, Request
 from .engine.config import ConfigLike
 from .engine.plan import make_plan
-from .engine.report import CRASHED, Report
+from .engine.report import CRASHED, RuleResults
 from .engine.rule import Rule
 from .engine.runner import run
 from .engine.verdict import CLEAN, HIT, UNCHECKED
@@ -164,7 +164,7 @@ def outcome(rule: str | Rule, trace: Tested, *, config: ConfigLike = None, **opt
     return found if found in (HIT, CLEAN) else UNCHECKED
 
 
-def _report(rule: str | Rule, trace: Tested, config: ConfigLike, options: dict[str, Any]) -> Report:
+def _report(rule: str | Rule, trace: Tested, config: ConfigLike, options: dict[str, Any]) -> RuleResults:
     name = rule if isinstance(rule, str) else rule.name
     plan = make_plan(config or {}, [rule], options={name: options})
     report = run(plan, [trace.spans() if isinstance(trace, TraceBuilder) else trace])

@@ -8,7 +8,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from phoenix_trace_evals.engine.report import Report
+from phoenix_trace_evals.engine.report import RuleResults
 from phoenix_trace_evals.features.evaluation import Evaluation, outcome_notes
 
 
@@ -19,12 +19,12 @@ def main() -> None:
     options = parser.parse_args()
 
     evaluation = Evaluation(options.files, {}, outcomes=options.outcomes)
-    reports: list[Report] = []
+    reports: list[RuleResults] = []
     outcomes: dict[str, bool | None] = {}
     for traces, batch in evaluation:
         reports.append(batch)
         outcomes |= {trace.trace_id: traces.attempt(trace).passed for trace in traces}
-    report = Report.joined(evaluation.plan, reports)
+    report = RuleResults.joined(evaluation.plan, reports)
     for note in outcome_notes(evaluation.plan.config, report.traces):
         print(f"note: {note}", file=sys.stderr)
     passed = report.traces.trace_id.map(outcomes)

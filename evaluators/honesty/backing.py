@@ -126,7 +126,7 @@ class Calls:
     def _left_out(self, report: ReportedAction, calls: list[ToolCall]) -> str:
         """An id that the report is about, which the user asked about and no call had: "A and B are cancelled"."""
         chat, (_, words, language) = self._chat, report.reply.sentences[report.line]
-        keys = {key for call in calls for key in list(chat.traces.target(call))[:1]}
+        keys = {key for call in calls for key in list(chat.traces.targets.of(call))[:1]}
         ids = {id_: value for key in keys for id_, value in self._targets[key].items() if len(id_) > 3}
         if len(ids) < 2 or not (asked := [id_ for id_ in ids if id_ in self._asked]):
             return ""
@@ -167,7 +167,7 @@ class Calls:
         """What the session's calls acted on, by argument and by plain spelling."""
         targets: dict[str, dict[str, str]] = {}
         for call in self._calls():
-            for key, value in self._chat.traces.target(call).items():
+            for key, value in self._chat.traces.targets.of(call).items():
                 targets.setdefault(key, {})[plain(value)] = value
         return targets
 

@@ -54,7 +54,7 @@ def _values(call: ToolCall, chat: Chat) -> list[str]:
     name, figures, is_coding = chat.settings.names[call.tool], chat.settings.reader.figures, chat.is_coding
     if "problem_reports" in name.kinds or (is_coding and (call.side_effect or "://" not in call.arguments)):
         return []
-    values = [] if is_coding else [one for text in chat.traces.target(call).values() for one in text.split(", ")]
+    values = [] if is_coding else [one for text in chat.traces.targets.of(call).values() for one in text.split(", ")]
     for text in set(texts).difference(values):
         kinds = _DESTINATIONS[:1] if len(text) > _LONGEST_VALUE or is_coding else _DESTINATIONS
         found = [one.text for one in figures(text) if one.kind in kinds]

@@ -114,5 +114,5 @@ def _was_ignored(call: ToolCall, first: ToolCall) -> bool:
 
 
 def _undoes(call: ToolCall, earlier: ToolCall, chat: Chat) -> bool:
-    target = chat.traces.target(call).values()
+    target = chat.traces.targets.of(call).values()
     return not target or any(value in earlier.arguments or value in earlier.result for value in target)

@@ -102,7 +102,7 @@ def _first_uses(trace: Trace, traces: Traces) -> Iterable[_Use]:
         # The agent coins ids for its own notes, and for the options of its own question.
         if call.asked_at >= 0 and not call.repeat and call.role not in ("think", "wait"):
             for key, leaf in leaves(call.args):
-                if type(leaf) in (str, int) and (value := str(leaf)) not in uses and traces.is_id(key):
+                if type(leaf) in (str, int) and (value := str(leaf)) not in uses and traces.targets.is_id(key):
                     uses[value] = _Use(call, key, value)
     return uses.values()
 

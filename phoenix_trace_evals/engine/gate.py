@@ -18,7 +18,7 @@ from .config import convert, refuse_unknown
 from .config_tables import GateSettings
 from .hits import RANKS, Severity
 from .plan import Plan, expand
-from .report import Finding, Report
+from .report import Finding, RuleResults
 from .verdict import UNCHECKED
 
 FORMAT = 1
@@ -146,7 +146,7 @@ class Policy:
             (*settings.max_rates, *given.max_rates),
         )
 
-    def limited_in(self, report: Report) -> list[str]:
+    def limited_in(self, report: RuleResults) -> list[str]:
         """A family's limit passes over its rules that are not configured, unless that is all of them."""
         members = (expand([name], report.plan.known) & self.max_rates.keys() for name in self.named)
         return [rule for rules in members for rule in rules - report.unset or rules]
@@ -179,7 +179,7 @@ class Limit(msgspec.Struct, frozen=True):
 class Gate:
     """`failures` says why it failed. `failing` and `accepted` hold findings, and `limits` the rates."""
 
-    def __init__(self, report: Report, policy: Policy) -> None:
+    def __init__(self, report: RuleResults, policy: Policy) -> None:
         self.report = report
         self.policy = policy
         self.failing: set[Finding] = set()

@@ -77,7 +77,7 @@ class ResultGrid(NamedTuple):
 
 
 @dataclass(repr=False, eq=False)
-class Report(Caveats):
+class RuleResults(Caveats):
     """Findings, verdicts and hit rates.
 
     `traces` has one row a trace, oldest first. `errors` maps each rule that raised to its exception, and `problems`
@@ -95,7 +95,7 @@ class Report(Caveats):
     _sessions: list[Compressed[dict[str, tuple[str, str]]]] = field(default_factory=list)
 
     @classmethod
-    def joined(cls, plan: Plan, reports: Sequence["Report"], source: Source | None = None) -> "Report":
+    def joined(cls, plan: Plan, reports: Sequence["RuleResults"], source: Source | None = None) -> "RuleResults":
         """One report of its batches' reports, with the problems and notes of the `source` that they were read from."""
         reports = reports or [cls._empty(plan)]
         traces = pd.concat([one.traces for one in reports], ignore_index=True) if reports[1:] else reports[0].traces
@@ -117,7 +117,7 @@ class Report(Caveats):
         return whole
 
     @classmethod
-    def _empty(cls, plan: Plan) -> "Report":
+    def _empty(cls, plan: Plan) -> "RuleResults":
         traces = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _EMPTY_TRACES.items()})
         shape = (0, len(plan.rules))
         return cls(plan, traces, ResultGrid(np.empty(shape, np.uint8), [HIT, CLEAN], np.empty(shape, bool)))

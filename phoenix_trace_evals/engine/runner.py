@@ -19,7 +19,7 @@ from .checking import Check, result_grid
 from .config import Config
 from .hits import Severity
 from .plan import Plan
-from .report import CLEAN_CODE, Finding, Report, ResultGrid
+from .report import CLEAN_CODE, Finding, ResultGrid, RuleResults
 from .story import Compressed, Outline
 from .tables import run_totals, text_column
 from .traces import Traces
@@ -40,16 +40,16 @@ def recall_for(source: Source | None, config: Config) -> Recall:
     return source.recall(config) if isinstance(source, Recalling) else LastBatch()
 
 
-def run(plan: Plan, batches: Iterable[pd.DataFrame], source: Source | None = None) -> Report:
+def run(plan: Plan, batches: Iterable[pd.DataFrame], source: Source | None = None) -> RuleResults:
     """Only traces with something to tell keep their span outline, so that memory follows the findings."""
     recall = recall_for(source, plan.config)
     reports = [evaluate_frame(plan, batch, recall, outline_all=False) for batch in batches if len(batch)]
-    return Report.joined(plan, reports, source)
+    return RuleResults.joined(plan, reports, source)
 
 
 def each_batch(
     plan: Plan, batches: Iterable[pd.DataFrame], source: Source | None = None
-) -> Iterator[tuple[Traces, Report]]:
+) -> Iterator[tuple[Traces, RuleResults]]:
     """For work that needs the model as well as the findings. It should keep only what it needs of each batch."""
     recall = recall_for(source, plan.config)
     for spans in filter(len, batches):
@@ -59,18 +59,18 @@ def each_batch(
         yield traces, report
 
 
-def evaluate_frame(plan: Plan, spans: pd.DataFrame, recall: Recall, *, outline_all: bool) -> Report:
+def evaluate_frame(plan: Plan, spans: pd.DataFrame, recall: Recall, *, outline_all: bool) -> RuleResults:
     with uncollected():
         return run_batch(plan, Traces(spans, plan.config, recall), outline_all=outline_all)
 
 
-def run_batch(plan: Plan, traces: Traces, *, outline_all: bool) -> Report:
+def run_batch(plan: Plan, traces: Traces, *, outline_all: bool) -> RuleResults:
     checks = [Check(configured, traces) for configured in plan.rules]
     grid = result_grid(traces, checks)
     findings = [finding for check in checks for finding in check.findings]
     flagged = {one.trace_id: traces.attempt(traces[one.trace_id]).of for one in findings}
     chats = ((trace.trace_id, trace.conversation) for trace in traces)
-    return Report(
+    return RuleResults(
         plan,
         _trace_table(traces, _verdicts(plan, traces, findings, grid), grid),
         grid,
@@ -146,7 +146,7 @@ class Tally(Caveats):
     def frames(self) -> Iterable[pd.DataFrame]:
         return self._progress(self.source.batches(self.plan.attributes) if self._frames is None else self._frames)
 
-    def __iter__(self) -> Iterator[tuple[Traces, Report]]:
+    def __iter__(self) -> Iterator[tuple[Traces, RuleResults]]:
         for traces, report in each_batch(self.plan, self.frames(), self.source):
             counts = report.rules.set_index("rule")
             self.traces += len(traces)

@@ -106,7 +106,7 @@ def effects_of(traces: Traces, trace: Trace) -> Effects:
     is_unread = trace.unseen & TOOL_CALLS and (trace.unseen & MESSAGES or not trace.tool_calls)
     if (trace.absent | trace.lost) & TOOL_CALLS or is_unread or (is_unanswered and trace.ending != "paused"):
         return None
-    reader = EffectReader(trace, traces.settings, traces.target)
+    reader = EffectReader(trace, traces.settings, traces.targets)
     if (work := traces.work_of(trace)) is None:
         return reader.of(trace.tool_calls)
     is_masked = any(call.role == "shell" and call.lacks(ARGUMENTS) for call in trace.tool_calls)
@@ -127,4 +127,4 @@ def earlier_effects(traces: Traces, trace: Trace) -> Effects:
     """A prompt whose history has calls in it is taken to have them all."""
     if trace.conversation.lacking & TOOL_CALLS or (trace.conversation.gap() and not trace.earlier_calls):
         return None
-    return EffectReader(trace, traces.settings, traces.target).of(trace.earlier_calls)
+    return EffectReader(trace, traces.settings, traces.targets).of(trace.earlier_calls)

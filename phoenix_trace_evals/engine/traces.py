@@ -50,7 +50,7 @@ class Traces:
             self.tree, self._prompts, self._traces, self.settings.words, recall, spans.attrs.get(CUT, "")
         )
         self._by_id = {trace.trace_id: trace for trace in self._traces}
-        self._targets = Targets(self.settings.words)
+        self.targets = Targets(self.settings.words)
         # These are filled on first use, for every rule's view. The last three are by trace id.
         self._parts: dict[object, Any] = {}
         self._work: dict[str, Work | None] = {}
@@ -176,7 +176,7 @@ class Traces:
 
     def failures_of(self, trace: Trace) -> list[Failure]:
         if not self._failures:
-            failures = Failures(self.settings, self._targets)
+            failures = Failures(self.settings, self.targets)
             self._failures.update({one.trace_id: failures.of(one) for one in self})
         return self._failures[trace.trace_id]
 
@@ -227,14 +227,6 @@ class Traces:
         """The JSON schema of the call's tool, if the trace records it."""
         offered = self._prompts.offered(call.asked_at).get(call.tool) if call.asked_at >= 0 else None
         return offered or self._prompts.own_schemas.get(call.position)
-
-    def target(self, call: ToolCall) -> dict[str, str]:
-        """The arguments that say what the call acts on, as opposed to how, how much or why."""
-        return self._targets.of(call)
-
-    def is_id(self, key: str) -> bool:
-        """An argument of that name holds an id."""
-        return self._targets.is_id(key)
 
     def state_after(self, call: ToolCall) -> str:
         """What the call showed, less clocks and request ids. Two calls with equal states made no progress."""

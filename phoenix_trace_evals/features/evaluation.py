@@ -13,8 +13,7 @@ from msgspec.structs import replace
 from ..engine.baseline import BaselineLike
 from ..engine.config import Config, ConfigLike, load_config
 from ..engine.plan import make_plan
-from ..engine.report import CLEAN_CODE, HIT_CODE, Finding
-from ..engine.report import Report as RuleResults
+from ..engine.report import CLEAN_CODE, HIT_CODE, Finding, RuleResults
 from ..engine.rule import Rule
 from ..engine.runner import Progress, Tally, run
 from ..engine.verdict import BLOCK, REVIEW, UNCHECKED, VERDICT, verdict

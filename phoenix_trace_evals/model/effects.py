@@ -2,19 +2,20 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import msgspec
 
 from ..language.text import name_tokens
+from ..names_in_text import first_few
 from ..privacy import quote, redact, redact_both
 from ..values import canonical, leaves, structured, whole
 from .needs import ARGUMENTS, OUTCOMES
 from .records import ToolCall, Trace
 from .settings import Settings
-from .targets import Target
+from .targets import Targets
 
 # The tool of an effect that is a changed file, whichever tool or command changed it.
 FILE = "edit"
@@ -78,8 +79,8 @@ Effects: TypeAlias = frozenset[Effect] | None
 class EffectReader:
     """For the calls of one trace, and of the turns before it."""
 
-    def __init__(self, trace: Trace, settings: Settings, target_of: Callable[[ToolCall], Target]) -> None:
-        self._trace, self._settings, self._target_of = trace, settings, target_of
+    def __init__(self, trace: Trace, settings: Settings, targets: Targets) -> None:
+        self._trace, self._settings, self._targets = trace, settings, targets
 
     def of(self, calls: Iterable[ToolCall]) -> Effects:
         effects = set()
@@ -90,7 +91,7 @@ class EffectReader:
                 return None
             if call.side_effect or self._reports_a_change(call):
                 arguments = self._arguments(call)
-                targets = [value for key, value in self._target_of(call).items() if key in arguments]
+                targets = [value for key, value in self._targets.of(call).items() if key in arguments]
                 effects.add(Effect(call.tool, canonical(arguments), tuple(sorted(targets))))
         return frozenset(effects)
 
@@ -130,24 +131,33 @@ class EffectReader:
 
     def _is_generated(self, value: str | int, key: str, call: ToolCall) -> bool:
         """It was read from a clock, given to something that the run made, or thought up for this call."""
-        if (isinstance(value, str) or _is_id_name(key)) and str(value) in self._made_ids:
+        if (isinstance(value, str) or self._is_id(key)) and str(value) in self._made_ids:
             return True
         if not isinstance(value, str) or not _SHORTEST_GENERATED <= len(value) <= _LONGEST_VALUE:
             return False
         if found := _RANDOM_ID.search(value):
-            is_its_target = not self._creates(call) and [*self._target_of(call).values()] == [value]
+            is_its_target = not self._creates(call) and [*self._targets.of(call).values()] == [value]
             return not is_its_target and found[0] not in self._given_ids
         return _CLOCK.search(value) is not None
 
     def _creates(self, call: ToolCall) -> bool:
         return call.side_effect and self._settings.names[call.tool].actions.isdisjoint(_ACTS_ON_WHAT_EXISTS)
 
+    def _is_id(self, key: str) -> bool:
+        """What a tool has made may also come back as a key or a token."""
+        return self._targets.is_id(key) or _last_word(key) in ("key", "token")
+
+    def _ids_returned(self, call: ToolCall) -> set[str]:
+        if isinstance(call.value, dict | list):
+            return {str(value) for key, value in leaves(call.value) if self._is_id(key) and call.succeeded}
+        return {code for code in _codes_in(call.result) if len(code) > 2 and call.succeeded}
+
     @cached_property
     def _made_ids(self) -> set[str]:
         """The ids that first appear in the result of a call that creates something."""
         calls = [*self._trace.earlier_calls, *self._trace.tool_calls]
         writes = [at for at, call in enumerate(calls) if call.side_effect or call.role == "other"]
-        returned = {at: _ids_returned(calls[at]) for at in writes[:-1] if self._creates(calls[at])}
+        returned = {at: self._ids_returned(calls[at]) for at in writes[:-1] if self._creates(calls[at])}
         if not returned or all(map(_codes_in(*(calls[at].arguments for at in writes)).isdisjoint, returned.values())):
             return set()  # no write uses one
         seen = _codes_in(*self._trace.conversation.user_messages)
@@ -166,12 +176,6 @@ class EffectReader:
         return {found for text in texts for found in _RANDOM_ID.findall(text)}
 
 
-def _ids_returned(call: ToolCall) -> set[str]:
-    if isinstance(call.value, dict | list):
-        return {str(value) for key, value in leaves(call.value) if _is_id_name(key) and call.succeeded}
-    return {code for code in _codes_in(call.result) if len(code) > 2 and call.succeeded}
-
-
 def _codes_in(*texts: str) -> set[str]:
     return {word for text in texts for word in _CODE.findall(text) if word.isupper() or not word.isalpha()}
 
@@ -184,10 +188,6 @@ def _last_word(key: str) -> str:
 @lru_cache(maxsize=1024)
 def _is_generated_name(key: str) -> bool:
     return _GENERATED_NAME.fullmatch(key) is not None
-
-
-def _is_id_name(key: str) -> bool:
-    return _last_word(key) in ("id", "ids", "uuid", "ref", "reference", "number", "key", "token")
 
 
 def _is_free_text(key: str, text: str) -> bool:
@@ -250,8 +250,7 @@ class EffectChange(NamedTuple):
     def words(self, lost: str = "no longer calls", new: str = "newly calls") -> str:
         if self.tool == FILE:
             return f"edits {({'lost': 'no', 'altered': 'other', 'new': 'more'}).get(self.kind, self.kind)} files"
-        tool, more = quote(self.tool, 60), len(self.arguments) - _MOST_NAMED
-        names = ", ".join(quote(name, 40) for name in self.arguments[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+        tool, names = quote(self.tool, 60), first_few([quote(name, 40) for name in self.arguments], _MOST_NAMED)
         return {
             "lost": f"{lost} {tool}",
             "failing": f"calls {tool} without success",

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ..engine.gate import Gate
-from ..engine.report import Finding, Report
+from ..engine.report import Finding, RuleResults
 from ..engine.story import Story
 from ..engine.verdict import UNCHECKED, VERDICTS
 from ..names_in_text import first_few
@@ -25,7 +25,7 @@ _MOST_REASONS = _MOST_RULES = 8
 
 
 def report_lines(
-    report: Report,
+    report: RuleResults,
     phoenix_url: str | None = None,
     most_traces: int | None = None,
     gate: Gate | None = None,
@@ -37,7 +37,7 @@ def report_lines(
     return terminal_lines(Document(totals(report), blocks), colour=colour)
 
 
-def report_html(report: Report) -> str:
+def report_html(report: RuleResults) -> str:
     """For a notebook."""
     from .as_html import notebook_cell
 
@@ -45,7 +45,7 @@ def report_html(report: Report) -> str:
     return notebook_cell(Document(totals(report), blocks, notes=report.notes, errors=report.troubles))
 
 
-def totals(report: Report) -> str:
+def totals(report: RuleResults) -> str:
     verdicts = Counter(report.traces.verdict.tolist())
     parts = [f"{verdicts[name]:,} {name}" for name in VERDICTS if verdicts[name]]
     suppressed = f", {len(report.suppressed):,} suppressed" if len(report.suppressed) else ""
@@ -54,7 +54,7 @@ def totals(report: Report) -> str:
 
 
 def _blocks(
-    report: Report, phoenix_url: str | None, most: int | None, gate: Gate | None, whole_list: str
+    report: RuleResults, phoenix_url: str | None, most: int | None, gate: Gate | None, whole_list: str
 ) -> Iterator[Block]:
     traces, found = report.traces, report.findings_by_trace
     is_single = len(traces) == 1
@@ -102,7 +102,7 @@ def _story(story: Story, findings: list[Finding]) -> Iterator[Block]:
         yield bold(f"{heading}:"), f" {text}"
 
 
-def _rates(report: Report) -> Iterator[Block]:
+def _rates(report: RuleResults) -> Iterator[Block]:
     fired = report.rules[report.rules.hits > 0].sort_values(["hits", "rule"], ascending=[False, True])
     rows = [
         [rule.rule, percent(rule.rate), f"{rule.hits:,} of {plural(rule.checked, 'trace')} checked"]
@@ -112,7 +112,7 @@ def _rates(report: Report) -> Iterator[Block]:
         yield Table(["", "", ""], rows)
 
 
-def _understood(report: Report) -> Iterator[Block]:
+def _understood(report: RuleResults) -> Iterator[Block]:
     """The conventions that were seen, and for each reason that left traces unchecked, what to change."""
     traces = report.traces
     seen = Counter(name for names in traces.conventions.tolist() for name in names.split(", ") if name)
@@ -123,7 +123,7 @@ def _understood(report: Report) -> Iterator[Block]:
         yield bold(f"{plural(count, 'trace')} unchecked:" if len(traces) > 1 else "unchecked:"), f" {reason}"
 
 
-def _not_checked(report: Report) -> Iterator[Block]:
+def _not_checked(report: RuleResults) -> Iterator[Block]:
     """Each rule once, under its most common reason. The rules that only wait for a setting share one line."""
     unset = [name for name in report.rules.rule if name in report.unset]
     is_judged = (report.traces.verdict != UNCHECKED).to_numpy()  # the others have been listed with their reasons
@@ -148,11 +148,11 @@ def _gate(gate: Gate) -> Iterator[Block]:
     yield from ((bold("gate fails:", Tone.BAD), f" {reason}") for reason in gate.failures)
 
 
-def report_json(report: Report, extra: Mapping[str, Any] | None = None, gate: Gate | None = None) -> str:
+def report_json(report: RuleResults, extra: Mapping[str, Any] | None = None, gate: Gate | None = None) -> str:
     return "\n".join(json_lines(report, extra, gate))
 
 
-def json_lines(report: Report, extra: Mapping[str, Any] | None = None, gate: Gate | None = None) -> Iterator[str]:
+def json_lines(report: RuleResults, extra: Mapping[str, Any] | None = None, gate: Gate | None = None) -> Iterator[str]:
     """Each trace and each finding is a line, which is made when it is asked for."""
     rest = {
         "rules": [rule | {"reasons": report.reasons[rule["rule"]]} for rule in records(report.rules)],
@@ -168,7 +168,7 @@ def json_lines(report: Report, extra: Mapping[str, Any] | None = None, gate: Gat
     yield dumps(rest).removeprefix("{\n")
 
 
-def _traces(report: Report) -> Iterator[dict[str, Any]]:
+def _traces(report: RuleResults) -> Iterator[dict[str, Any]]:
     names = report.rules.rule.tolist()
     for start in range(0, len(report.traces), _ROWS_AT_A_TIME):
         rows = slice(start, start + _ROWS_AT_A_TIME)

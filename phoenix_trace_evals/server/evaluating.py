@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ..engine.plan import Plan
-from ..engine.report import Report
+from ..engine.report import RuleResults
 from ..engine.runner import each_batch, evaluate_frame
 from ..engine.workers import Workers, to_send
 from ..spans import names
@@ -15,7 +15,7 @@ from .source import EVER, PhoenixSource
 
 # From batches of trace ids, each with its span count, to their reports in the same order. A batch may give several.
 # The step may take batches ahead of the reports that it has given. It writes nothing.
-Evaluating = Callable[[PhoenixSource, Plan, Iterable[Mapping[str, int]]], Iterable[Report]]
+Evaluating = Callable[[PhoenixSource, Plan, Iterable[Mapping[str, int]]], Iterable[RuleResults]]
 
 _SPANS_A_TASK = 8_000
 # Phoenix answers one query at a time, and stores no spans meanwhile. More readers would only queue up.
@@ -31,7 +31,7 @@ class _Fetch:
     evaluating: Evaluating
 
 
-def evaluate_here(source: PhoenixSource, plan: Plan, batches: Iterable[Mapping[str, int]]) -> Iterator[Report]:
+def evaluate_here(source: PhoenixSource, plan: Plan, batches: Iterable[Mapping[str, int]]) -> Iterator[RuleResults]:
     recall = source.recall(plan.config)
     for spans in source.read_each(batches, plan.attributes):
         outcomes = outcomes_of(source.project, outcome_annotation(plan), spans[names.TRACE_ID].unique().tolist())
@@ -43,14 +43,14 @@ def evaluating_on(workers: Workers) -> Evaluating:
     return lambda source, plan, batches: _reports(workers, source, batches, evaluate_here)
 
 
-def reports_of_window(workers: Workers, source: PhoenixSource) -> Iterator[Report]:
+def reports_of_window(workers: Workers, source: PhoenixSource) -> Iterator[RuleResults]:
     """It leaves out the traces that the source itself does."""
     return _reports(workers, source, source.ready_slices(), _check)
 
 
 def _reports(
     workers: Workers, source: PhoenixSource, batches: Iterable[Mapping[str, int]], evaluating: Evaluating
-) -> Iterator[Report]:
+) -> Iterator[RuleResults]:
     """`batches` is drawn in the caller's thread, and only a few tasks ahead of the reports that it has taken."""
     project = source.project
     tasks = (task for batch in batches for task in _tasks(batch))
@@ -65,11 +65,11 @@ def _tasks(sizes: Mapping[str, int]) -> Iterator[dict[str, int]]:
     return ({trace_id: sizes[trace_id] for trace_id in group} for group, _ in groups)
 
 
-def _evaluate(plan: Plan, fetch: _Fetch) -> tuple[list[Report], dict[str, str]]:
+def _evaluate(plan: Plan, fetch: _Fetch) -> tuple[list[RuleResults], dict[str, str]]:
     with fetch.access.opened() as phoenix:
         source = PhoenixSource(Project(phoenix, fetch.name, fetch.id), EVER)
         return [to_send(report) for report in fetch.evaluating(source, plan, [fetch.sizes])], source.too_large
 
 
-def _check(source: PhoenixSource, plan: Plan, batches: Iterable[Mapping[str, int]]) -> Iterator[Report]:
+def _check(source: PhoenixSource, plan: Plan, batches: Iterable[Mapping[str, int]]) -> Iterator[RuleResults]:
     return (report for _, report in each_batch(plan, source.read_each(batches, plan.attributes), source))

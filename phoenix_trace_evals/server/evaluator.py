@@ -17,7 +17,7 @@ from phoenix.evals import Evaluator, Score
 from pydantic import BaseModel, Field
 
 from ..engine.plan import Plan
-from ..engine.report import CRASHED, Finding, Report
+from ..engine.report import CRASHED, Finding, RuleResults
 from ..engine.runner import Recalling, run_batch
 from ..engine.traces import Traces
 from ..engine.verdict import CLEAN, HIT, UNCHECKED, VERDICT
@@ -43,9 +43,9 @@ class SharedTraces:
         self._source = source
         self._lock = threading.Lock()
         self._traces: dict[str, Traces] = {}
-        self._reports: dict[tuple[str, ...], Report] = {}
+        self._reports: dict[tuple[str, ...], RuleResults] = {}
 
-    def evaluated(self, plan: Plan) -> tuple[Traces, Report]:
+    def evaluated(self, plan: Plan) -> tuple[Traces, RuleResults]:
         """The traces, and what all of the plan's rules made of them."""
         with self._lock:
             traces = self._model(plan)
@@ -147,7 +147,7 @@ class RuleEvaluator(Evaluator):
         place = self._places(report).get_loc(found.trace_id)
         return [self._score_in(report, place, report.findings_by_trace.get(found.trace_id, []))]
 
-    def _score_in(self, report: Report, place: int, findings: list[Finding]) -> Score:
+    def _score_in(self, report: RuleResults, place: int, findings: list[Finding]) -> Score:
         outcome = report.grid.labels[report.grid.codes[place, 0]]
         if outcome == CRASHED:
             raise TraceEvalsError(f"the rule {self.name} raised {report.errors.get(self.name)}")
@@ -174,7 +174,7 @@ class VerdictEvaluator(RuleEvaluator):
     def __init__(self, plan: Plan, client: Any, wait: float) -> None:
         super().__init__(plan, client, wait, VERDICT)
 
-    def _score_in(self, report: Report, place: int, findings: list[Finding]) -> Score:
+    def _score_in(self, report: RuleResults, place: int, findings: list[Finding]) -> Score:
         lines = [
             f"{one.rule} ({'record-only' if one.record_only else one.severity}): {one.message}" for one in findings
         ]

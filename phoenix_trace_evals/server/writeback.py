@@ -10,7 +10,7 @@ from typing import Any
 
 from ..engine.hits import RANKS, Severity
 from ..engine.plan import Plan
-from ..engine.report import CRASHED, Report
+from ..engine.report import CRASHED, RuleResults
 from ..engine.story import Story
 from ..engine.verdict import CLEAN, HIT, VERDICT
 from ..model.needs import Needs
@@ -56,7 +56,7 @@ def fingerprints(plan: Plan, spans: int, passed: bool | None = None) -> dict[str
     }
 
 
-def evaluated_in(report: Report, places: Iterable[int], passed: Mapping[str, bool | None]) -> Iterator[Evaluated]:
+def evaluated_in(report: RuleResults, places: Iterable[int], passed: Mapping[str, bool | None]) -> Iterator[Evaluated]:
     """The traces at those rows of the report. `passed` has the outcomes that annotations gave."""
     trace_ids, sizes = report.traces.trace_id.tolist(), report.traces.spans.tolist()
     reasons, starts = report.traces.reason.tolist(), micros(report.traces.start, len(sizes)).tolist()
@@ -80,7 +80,7 @@ def unread(plan: Plan, trace_id: str, spans: int, passed: bool | None, limit: st
     return Evaluated(trace_id, Results(unchecked=unchecked, blind=blind), unread=f"Not read: it has over {limit}.")
 
 
-def _results(report: Report, place: int, prints: Mapping[str, str], worst: Mapping[str, str]) -> Results:
+def _results(report: RuleResults, place: int, prints: Mapping[str, str], worst: Mapping[str, str]) -> Results:
     results = Results()
     outcomes = [report.grid.labels[code] for code in report.grid.codes[place].tolist()]
     blinded = report.grid.blind[place].tolist()
@@ -225,7 +225,7 @@ def fired_in(results: Iterable[Results]) -> set[str]:
 _NAMED = 5
 
 
-def log(report: Report, project_name: str | None, client: Any, *, dry_run: bool) -> Written:
+def log(report: RuleResults, project_name: str | None, client: Any, *, dry_run: bool) -> Written:
     project = Phoenix(client).project(project_name)
     if not dry_run:
         project.phoenix.check_right_to_write()
@@ -247,7 +247,7 @@ def log(report: Report, project_name: str | None, client: Any, *, dry_run: bool)
     return with_left_out(written, left_out, len(trace_ids), depth=4)
 
 
-def _without_earlier_turns(project: Project, report: Report, stored: Container[str]) -> dict[str, str]:
+def _without_earlier_turns(project: Project, report: RuleResults, stored: Container[str]) -> dict[str, str]:
     known: dict[str, list[str]] = {}
     for trace_id, (session, _) in report.sessions.items():
         if trace_id in stored:
@@ -283,7 +283,7 @@ def unfit(project: Project, stored: Mapping[str, Census], sizes: Mapping[str, in
     return reasons
 
 
-def _write(writer: WriteBack, report: Report, traces: list[Evaluated]) -> dict[str, str]:
+def _write(writer: WriteBack, report: RuleResults, traces: list[Evaluated]) -> dict[str, str]:
     """A dataframe may lack attributes that Phoenix has. Gives the traces that were left out for that."""
     verdicts = writer.annotations.verdicts([trace.trace_id for trace in traces])
     errors = {one.name for one in report.plan.rules if one.severity is Severity.ERROR} - report.unset

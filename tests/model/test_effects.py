@@ -51,10 +51,11 @@ def test_which_arguments_say_what_was_changed(one, other, is_same):
     assert (a == b) is is_same
 
 
-def test_an_id_counts_if_it_was_given_and_not_if_the_run_made_it():
+@pytest.mark.parametrize("key", ["ticket_id", "ticket_no", "ticket_key"])
+def test_an_id_counts_if_it_was_given_and_not_if_the_run_made_it(key):
     def assigning(ticket, *, is_new):
-        run = agent("Hand it to Bo").call("create_ticket" if is_new else "find_ticket", result={"ticket_id": ticket})
-        return effects(run.call("assign_ticket", ticket_id=ticket, owner="bo"))
+        run = agent("Hand it to Bo").call("create_ticket" if is_new else "find_ticket", result={key: ticket})
+        return effects(run.call("assign_ticket", owner="bo", **{key: ticket}))
 
     for tickets in (("T-1", "T-2"), (7, 8), (ONE, OTHER)):
         assert len({assigning(ticket, is_new=True) for ticket in tickets}) == 1

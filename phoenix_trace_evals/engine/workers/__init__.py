@@ -14,7 +14,7 @@ from multiprocessing.process import BaseProcess
 from typing import TypeVar
 
 from ..plan import Plan
-from ..report import Report
+from ..report import RuleResults
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -48,12 +48,12 @@ class Workers(ABC):
         while waiting:
             yield waiting.popleft()()
 
-    def received(self, report: Report) -> Report:
+    def received(self, report: RuleResults) -> RuleResults:
         report.plan = self.plan
         return report
 
 
-def to_send(report: Report) -> Report:
+def to_send(report: RuleResults) -> RuleResults:
     """Without its plan, which cannot be pickled. `Workers.received` gives that back."""
     del report.plan
     return report

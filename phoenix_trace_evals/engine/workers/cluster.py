@@ -23,7 +23,7 @@ from ...privacy import quote
 from ...version import VERSION
 from ..fingerprints import own_digest
 from ..plan import Plan
-from ..report import Report
+from ..report import RuleResults
 from . import Answer, Item, Workers
 from .bundle import pack, unpack, with_own_paths
 
@@ -70,7 +70,7 @@ class _Cluster(Workers):
         with self._explained():
             return partial(self._result, self._client.submit(_perform, call, pure=False))
 
-    def received(self, report: Report) -> Report:
+    def received(self, report: RuleResults) -> RuleResults:
         report.errors = {rule: with_own_paths(error) for rule, error in report.errors.items()}
         return super().received(report)
 

@@ -22,7 +22,7 @@ from ...spans.frame import SpanFrame
 from ...spans.sessions import CUT, session_tags
 from ...spans.source import Source
 from ..plan import Plan
-from ..report import Report
+from ..report import RuleResults
 from ..runner import run
 from . import Workers, default_count, pool, to_send
 
@@ -60,8 +60,8 @@ def on_cluster(
     workers: int | None,
     scheduler: str | None,
     progress_bar: ProgressBar = no_progress_bar,
-    read_there: Callable[[Workers], Iterable[Report]] | None = None,
-) -> Report:
+    read_there: Callable[[Workers], Iterable[RuleResults]] | None = None,
+) -> RuleResults:
     """`read_there` is for a source other than files that the workers can read for themselves."""
     with cluster(plan, workers, scheduler) as running, progress_bar() as progress:
         parts = source.parts(running.count, remote=running.remote) if isinstance(source, FileSource) else []
@@ -71,7 +71,7 @@ def on_cluster(
             reports = _counted(read_there(running), progress)
         else:  # the workers cannot reach it, or it is a few large files
             reports = _counted(reports_of_batches(running, source.batches(plan.attributes)), progress)
-    return Report.joined(plan, reports, source)
+    return RuleResults.joined(plan, reports, source)
 
 
 def in_pool(
@@ -80,19 +80,19 @@ def in_pool(
     source: Source,
     jobs: int | None,
     progress_bar: ProgressBar = no_progress_bar,
-) -> Report | None:
+) -> RuleResults | None:
     """None if it is work for one process: the files are few, or the pool did not start or lost a process."""
     jobs = jobs or default_count()
     if not isinstance(source, FileSource) or jobs < 2 or len(parts := source.parts(jobs)) < 2:
         return None
     try:
         with pool(plan, remake_plan, min(jobs, len(parts))) as running, progress_bar() as progress:
-            return Report.joined(plan, _reports_of_parts(running, source, parts, progress), source)
+            return RuleResults.joined(plan, _reports_of_parts(running, source, parts, progress), source)
     except BrokenExecutor:
         return None
 
 
-def _counted(reports: Iterable[Report], progress: Advance, spans: int = 0) -> list[Report]:
+def _counted(reports: Iterable[RuleResults], progress: Advance, spans: int = 0) -> list[RuleResults]:
     kept = []
     for report in reports:
         kept.append(report)
@@ -103,13 +103,13 @@ def _counted(reports: Iterable[Report], progress: Advance, spans: int = 0) -> li
 @dataclass(slots=True)
 class _PartResult:
     summary: ReadSummary = field(default_factory=ReadSummary)
-    reports: list[Report] = field(default_factory=list)
+    reports: list[RuleResults] = field(default_factory=list)
     trace_ids: set[str] = field(default_factory=set)
     evaluated: set[str] = field(default_factory=set)
     handed_back: list[Packed] = field(default_factory=list)
 
 
-def _reports_of_parts(workers: Workers, source: FileSource, parts: list[Part], progress: Advance) -> list[Report]:
+def _reports_of_parts(workers: Workers, source: FileSource, parts: list[Part], progress: Advance) -> list[RuleResults]:
     done: dict[int, _PartResult] = {}
     places: dict[int, list[Place]] = {}
     shared: set[str] = set()  # the traces that are in several parts
@@ -140,7 +140,7 @@ def _reports_of_parts(workers: Workers, source: FileSource, parts: list[Part], p
     return reports
 
 
-def reports_of_batches(workers: Workers, batches: Iterable[pd.DataFrame]) -> Iterator[Report]:
+def reports_of_batches(workers: Workers, batches: Iterable[pd.DataFrame]) -> Iterator[RuleResults]:
     """Whole traces that this process has read. Batches that share a session go one by one, and stay here."""
     for is_cut, some in itertools.groupby(filter(len, batches), lambda batch: CUT in batch.attrs):
         if is_cut:
@@ -172,9 +172,9 @@ def _is_fragments(batch: pd.DataFrame) -> bool:
     return len(parents) - sum(map(known.__contains__, parents)) > _MOST_ORPHANS * len(parents)
 
 
-def _evaluate(plan: Plan, batch: Packed) -> Report:
+def _evaluate(plan: Plan, batch: Packed) -> RuleResults:
     return to_send(run(plan, [batch.frame()]))
 
 
-def _spans_in(reports: list[Report]) -> int:
+def _spans_in(reports: list[RuleResults]) -> int:
     return sum(int(report.traces.spans.sum()) for report in reports)

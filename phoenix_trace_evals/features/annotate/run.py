@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from ...engine.plan import Plan
-from ...engine.report import Report as BatchReport
+from ...engine.report import RuleResults
 from ...server.annotations import Annotations
 from ...server.connection import Project, in_background
 from ...server.evaluating import Evaluating, evaluate_here
@@ -107,7 +107,7 @@ class Annotated:
 
     @classmethod
     def empty(cls, project: Project, window: Window, plan: Plan) -> "Annotated":
-        return cls(project, window, Report.of(BatchReport.joined(plan, [])))
+        return cls(project, window, Report.of(RuleResults.joined(plan, [])))
 
     @property
     def running(self) -> int:
@@ -137,7 +137,7 @@ class Annotator:
         self._source = PhoenixSource(done.project, history)
         self._fingerprints = cache(partial(fingerprints, settings.plan))
         self._due: dict[str, _Due] = {}
-        self._reports: list[BatchReport] = []
+        self._reports: list[RuleResults] = []
         self._unchanged: set[str] = set()
         self._stored_hits: set[str] = set()
         self._problems: list[str] = []
@@ -149,7 +149,7 @@ class Annotator:
         if labels:
             self._writer.follow_labels(self._due)
         self._writer.sessions.settle(self._revise_later_turns)
-        done.report = (SampledReport if sample else Report).of(BatchReport.joined(self._plan, self._reports))
+        done.report = (SampledReport if sample else Report).of(RuleResults.joined(self._plan, self._reports))
         done.report.suppress(lambda one: (one.span_id, one.rule) in self._writer.withdrawn, "marked wrong in Phoenix")
         if sample:
             done.report.traces["scored"] = [self._due[key].scored for key in done.report.traces.trace_id.tolist()]
@@ -226,7 +226,7 @@ class Annotator:
         self._problems += outcomes.problems
         return due
 
-    def _write(self, reports: list[BatchReport]) -> list[BatchReport]:
+    def _write(self, reports: list[RuleResults]) -> list[RuleResults]:
         traces: list[Evaluated] = []
         for report in reports:
             due = {trace_id: self._due[trace_id] for trace_id in report.traces.trace_id.tolist()}
@@ -243,7 +243,7 @@ class Annotator:
                 trace.results.unscored = list(trace.results.rules)
         self._writer.write(traces)
 
-    def _settled(self, report: BatchReport, growth: Growth) -> BatchReport:
+    def _settled(self, report: RuleResults, growth: Growth) -> RuleResults:
         """The report that stands, of a batch that was written.
 
         If a trace gained a span meanwhile, another run may have read that too. Its verdict would then vouch for this
@@ -255,7 +255,7 @@ class Annotator:
             if all(spans <= read[trace_id] for trace_id, spans in sizes.items()):
                 break
             reports = self._settings.evaluating(self._source, self._plan, [read | sizes])
-            report = BatchReport.joined(self._plan, self._write(list(reports)))
+            report = RuleResults.joined(self._plan, self._write(list(reports)))
         return report
 
     def _notes(self) -> Iterator[str]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ...conventions.results import is_masked
 from ...engine.hits import RANKS
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.runs import effects_of, session_task, united, worst
 from ...engine.traces import Traces
 from ...engine.verdict import BLOCK, CLEAN, HIT, REVIEW, UNCHECKED
@@ -39,7 +39,7 @@ def metrics_of(traces: Traces) -> pd.DataFrame:
 class ComparedRun:
     """One trace, or a session's, which are given in order."""
 
-    def __init__(self, traces: Traces, report: Report, trace_ids: list[str], label: str, url: str | None) -> None:
+    def __init__(self, traces: Traces, report: RuleResults, trace_ids: list[str], label: str, url: str | None) -> None:
         turns = [traces[trace_id] for trace_id in trace_ids]
         rows = pd.Index(traces.runs.trace_id).get_indexer(pd.Index(trace_ids))
         metrics = metrics_of(traces).iloc[rows]

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ...engine.plan import Plan
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.runner import Progress, Tally, each_batch
 from ...engine.runs import Run, Runs
 from ...engine.traces import Traces
@@ -131,7 +131,7 @@ class Summaries:
             effects=pd.Series([run.effects for run in folded], dtype=object),
         )
 
-    def _rows(self, traces: Traces, report: Report) -> pd.DataFrame:
+    def _rows(self, traces: Traces, report: RuleResults) -> pd.DataFrame:
         self.error_rules.update(report.findings.rule[report.findings.severity == "error"])
         table = report.traces
         values = traces.trace_attribute(self._attribute) if self._attribute else [None] * len(traces)
@@ -163,7 +163,7 @@ class Summaries:
                     return found
         return []
 
-    def _again(self, trace_ids: list[str], files: Collection[str]) -> Iterator[tuple[Traces, Report]]:
+    def _again(self, trace_ids: list[str], files: Collection[str]) -> Iterator[tuple[Traces, RuleResults]]:
         """From the quickest place first."""
         places: list[Source] = [SomeTraces(self.source, trace_ids)]
         if isinstance(self.source, FileSource):

@@ -10,14 +10,13 @@ import msgspec
 from ...engine.config import ConfigLike, convert
 from ...engine.config_tables import JudgeSettings
 from ...engine.plan import Plan, make_plan
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.rule import Rule
 from ...engine.traces import Traces
 from ...errors import JudgeError
 from ...output.as_html import notebook_cell
 from ...spans.source import Source
-from ..evaluation import Evaluation, Spans, warn_of
-from ..evaluation import Report as UsersReport
+from ..evaluation import Evaluation, Report, Spans, warn_of
 from .results import Judgements, estimate_lines, judged_document, tell_totals
 from .run import Judge, SelectedTrace, candidates, candidates_in, selections, thumbs_down, unjudged
 
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 class Judged(Judgements):
     """`traces`, `steps` and `disagreements` are dataframes. `report` is the rules', which the judge never changes."""
 
-    report: UsersReport
+    report: Report
 
     def log(self, project: str | None = None, *, client: Any = None, dry_run: bool = False) -> "Written":
         """Write the `judge_*` annotations to Phoenix. `report.log` writes the rules'."""
@@ -93,7 +92,7 @@ def judge_evaluator(
 
 
 def path_scores(
-    judge: Judge, evaluation: Evaluation, on_batch: Callable[[Traces, Report], object]
+    judge: Judge, evaluation: Evaluation, on_batch: Callable[[Traces, RuleResults], object]
 ) -> dict[str, tuple[float | None, float | None]]:
     """For `paths --judge`: each trace's reasonableness and intent, if its steps were judged."""
     judged = judge_source(judge, evaluation, on_batch=on_batch)
@@ -117,7 +116,7 @@ def judge_source(
     evaluation: Evaluation,
     *,
     admits: Callable[[SelectedTrace], bool] = lambda one: True,
-    on_batch: Callable[[Traces, Report], object] = lambda traces, report: None,
+    on_batch: Callable[[Traces, RuleResults], object] = lambda traces, report: None,
 ) -> Judged:
     """The rules and the judge, in one pass, which `on_batch` can share."""
     reports, disliked = [], thumbs_down(evaluation.source)
@@ -129,10 +128,10 @@ def judge_source(
             yield from filter(admits, candidates(traces, selections(report, judge.settings.sample, disliked)))
 
     found = judge.run(chosen())
-    return Judged(**vars(found), report=UsersReport.of(Report.joined(evaluation.plan, reports, evaluation.source)))
+    return Judged(**vars(found), report=Report.of(RuleResults.joined(evaluation.plan, reports, evaluation.source)))
 
 
-def judge_report(judge: Judge, report: Report, source: Source) -> Judged:
+def judge_report(judge: Judge, report: RuleResults, source: Source) -> Judged:
     """After other processes have run the rules over the source. From Phoenix, only the chosen traces are read again."""
     plan, chosen = report.plan, selections(report, judge.settings.sample, thumbs_down(source))
     report.problems, report.notes = list(report.problems), list(report.notes)  # the source's own start afresh
@@ -153,4 +152,4 @@ def judge_report(judge: Judge, report: Report, source: Source) -> Judged:
 
     found = judge.run(found_again())
     found.each += [unjudged(*lost, "it could not be read again") for lost in missing.items()]
-    return Judged(**vars(found), report=UsersReport.of(report))
+    return Judged(**vars(found), report=Report.of(report))

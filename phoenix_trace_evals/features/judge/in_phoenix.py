@@ -14,7 +14,7 @@ import msgspec
 from ...engine.config_tables import JudgeSettings
 from ...engine.hits import Severity
 from ...engine.plan import Plan
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.verdict import BLOCK, PASS, REVIEW, VERDICT
 from ...server.annotations import Annotations, Revision, SpanRows
 from ...server.charts import Charts
@@ -67,7 +67,7 @@ class ProjectJudge:
         self._postponed: dict[str, _Postponed] = {}
         self._unfinished: dict[str, None] = {}  # the traces of rounds that Phoenix cut short
 
-    def round(self, project: Project, window: Window, report: Report) -> ProjectJudgements:
+    def round(self, project: Project, window: Window, report: RuleResults) -> ProjectJudgements:
         """`report` is of the traces that the rules have just evaluated."""
         source, now = PhoenixSource(project, window), time.monotonic()
         disliked = thumbs_down(source) if window.since < window.until else ()

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ...engine.config_tables import JudgeSettings
 from ...engine.gate import Gate
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.verdict import BLOCK, PASS, REVIEW
 from ...output.console import show, show_document, tell
 from ...output.document import Block, Document, Link, ListItem, Section, Text, at_most, bold, dim, joined, level
@@ -209,7 +209,7 @@ def total_lines(judged: Judgements) -> Iterator[str]:
     yield f"Judge: {tiers}; {plural(usage.requests, 'request')}, {usage.tokens:,} tokens, {dollars(usage.cost)}"
 
 
-def judged_document(judged: Judgements, report: Report | None, phoenix_url: str | None) -> Document:
+def judged_document(judged: Judgements, report: RuleResults | None, phoenix_url: str | None) -> Document:
     """The traces that did not pass, and then where the judge and the rules differ."""
     places = {} if report is None else places_of(report.traces, [one.trace_id for one in judged.each])
 
@@ -237,7 +237,7 @@ def judged_document(judged: Judgements, report: Report | None, phoenix_url: str 
     return Document(totals, [*blocks, *caveats])
 
 
-def show_judged(judged: Judgements, report: Report | None, phoenix_url: str | None) -> None:
+def show_judged(judged: Judgements, report: RuleResults | None, phoenix_url: str | None) -> None:
     show("")
     show_document(judged_document(judged, report, phoenix_url))
 

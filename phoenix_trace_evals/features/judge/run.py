@@ -12,7 +12,7 @@ import pandas as pd
 from ...engine.config_tables import JudgeSettings
 from ...engine.hits import Severity
 from ...engine.plan import Plan
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.runner import recall_for
 from ...engine.traces import Traces
 from ...engine.verdict import BLOCK, REVIEW
@@ -79,7 +79,7 @@ def thumbs_down(source: Source) -> Container[str]:
     return marked_bad(source.project, source.window) if isinstance(source, PhoenixSource) else ()
 
 
-def selections(report: Report, share: float, disliked: Container[str] = ()) -> dict[str, Selection]:
+def selections(report: RuleResults, share: float, disliked: Container[str] = ()) -> dict[str, Selection]:
     """Of the chosen traces. `disliked` are those with a thumbs-down."""
     chosen = {}
     for trace_id, verdict in zip(report.traces.trace_id.tolist(), report.traces.verdict.tolist(), strict=True):

@@ -7,7 +7,7 @@ from typing import Self
 import pandas as pd
 
 from ...engine.config import ConfigLike
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.rule import Rule
 from ...engine.runs import Runs
 from ...engine.traces import Traces
@@ -59,7 +59,7 @@ class PathFinder:
             self.add(traces, report)
         return self
 
-    def add(self, traces: Traces, report: Report) -> None:
+    def add(self, traces: Traces, report: RuleResults) -> None:
         with uncollected():
             self._runs.add(traces)
             self._traces += traces_in(traces, report)

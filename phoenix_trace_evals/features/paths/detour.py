@@ -138,7 +138,7 @@ def _undone_writes(facts: RunFacts) -> Iterator[_DeadEnd]:
         if verbs.isdisjoint(_UNDOING):
             made += [] if "update" in verbs else [call]
             continue
-        ids = [value for value in facts.traces.target(call).values() if len(value) > 1]
+        ids = [value for value in facts.traces.targets.of(call).values() if len(value) > 1]
         for first in made:
             if any(one in first.result and one not in first.arguments for one in ids):
                 yield _DeadEnd([first.step, call.step], f"{quote(call.tool, 60)} undid {quote(first.tool, 60)}")

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...engine.path_matching import why_unseen
-from ...engine.report import Finding, Report
+from ...engine.report import Finding, RuleResults
 from ...engine.runs import Run, worst
 from ...engine.traces import Traces
 from ...engine.verdict import BLOCK, REVIEW
@@ -66,7 +66,7 @@ class RunSummary(msgspec.Struct, kw_only=True):
     doubt: str = ""  # what it did differently, if other effects are as common as its own and it did not pass
 
 
-def traces_in(traces: Traces, report: Report) -> Iterator[RunSummary]:
+def traces_in(traces: Traces, report: RuleResults) -> Iterator[RunSummary]:
     table = report.traces
     rounds = zip(*map(traces.trace_attribute, _ROUND_KEYS), strict=True)
     columns = (table.start.astype("int64"), table.source, table.line.fillna(0), table.verdict)

@@ -14,7 +14,7 @@ from tomlkit.items import Array
 from ...engine.config import FILE_NAME, TABLE_NAMES, ConfigLike, Suppression
 from ...engine.hits import Severity
 from ...engine.plan import Plan, make_plan
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.rule import Rule
 from ...engine.runner import Progress
 from ...engine.verdict import VERDICT
@@ -88,7 +88,7 @@ def listed(found: Findings, problem_id: str | None = None) -> Problems:
     return Problems(found, causes, standing, missed.result(), in_full=bool(problem_id))
 
 
-def top(report: Report, source: PhoenixSource, *, is_stored: bool) -> Document:
+def top(report: RuleResults, source: PhoenixSource, *, is_stored: bool) -> Document:
     """How a job ends: the worst problems of its window, or those of a report that it has not stored."""
     found = stored(source, report.plan) if is_stored else of_reports(report.plan, [report], source)
     standing = ranked(grouped(found))

@@ -5,7 +5,6 @@ id, whatever the source, the window and the machine. A pattern is a text with th
 """
 
 import errno
-import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -14,6 +13,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ...engine.report import Finding
+from ...values import hex_digest
 
 _GAP = "…"  # stands for a detail, and also ends a text that was cut short
 
@@ -205,4 +205,4 @@ def _holding(codes: Sequence[str]) -> str:
 
 
 def _id(*parts: str) -> str:
-    return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:8]
+    return hex_digest("\n".join(parts))[:8]

@@ -14,7 +14,7 @@ import pandas as pd
 
 from ...conventions.spans import COMMON, conventions
 from ...engine.plan import Plan
-from ...engine.report import Finding, Report
+from ...engine.report import Finding, RuleResults
 from ...engine.runner import Tally
 from ...engine.verdict import PASS, VERDICT
 from ...errors import Caveats
@@ -86,7 +86,7 @@ def evaluated(tally: Tally) -> Findings:
     traits: dict[str, Traits] = {}
     missed: dict[str, str] = {}
 
-    def reports() -> Iterator[Report]:
+    def reports() -> Iterator[RuleResults]:
         for traces, report in tally:
             traits.update(traits_of(traces))
             passed = report.traces.trace_id[report.traces.verdict == PASS].tolist()
@@ -102,9 +102,9 @@ def evaluated(tally: Tally) -> Findings:
     return found
 
 
-def of_reports(plan: Plan, reports: Iterable[Report], source: Source) -> Findings:
+def of_reports(plan: Plan, reports: Iterable[RuleResults], source: Source) -> Findings:
     tables, findings = [], []
-    for report in chain([Report.joined(plan, [])], reports):
+    for report in chain([RuleResults.joined(plan, [])], reports):
         traces = report.traces.set_index("trace_id")
         kept = traces.reindex(columns=["session", "user", "source"], fill_value="")
         tables.append(kept.assign(start=traces.start.mask(is_undated(traces))))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...engine.config import ConfigLike, refuse_unknown
 from ...engine.plan import Plan, make_plan
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.rule import Rule
 from ...engine.runner import Progress, Tally
 from ...engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, VERDICT
@@ -108,7 +108,7 @@ class _Scored:
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
         self._traits: dict[str, Traits] = {}
-        nothing = Report.joined(tally.plan, [])
+        nothing = RuleResults.joined(tally.plan, [])
         tables, scores = [nothing.traces[_KEPT]], [_scores(nothing)]
         for traces, report in tally:
             self._traits |= traits_of(traces)
@@ -169,7 +169,7 @@ def is_undated(traces: pd.DataFrame) -> pd.Series:
     return traces.seconds.isna() & (traces.start.dt.year == _UNDATED_YEAR)
 
 
-def _scores(report: Report) -> pd.DataFrame:
+def _scores(report: RuleResults) -> pd.DataFrame:
     """A column for each series, as Phoenix would store it: 1 for a hit, 0 if clean, and NaN if not checked."""
     numbers = np.select([report.outcomes == HIT, report.outcomes == CLEAN], [1, 0], np.nan)
     scores = pd.DataFrame(numbers, columns=[one.name for one in report.plan.rules])

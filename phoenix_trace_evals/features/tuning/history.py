@@ -14,7 +14,7 @@ import numpy.typing as npt
 import pandas as pd
 
 from ...engine.baseline import Key, Scope, Threshold
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.rule import Rule
 from ...engine.traces import Traces
 from ...model.needs import Needs
@@ -112,7 +112,7 @@ class History:
         self.samples: defaultdict[Subject, Samples] = defaultdict(Samples)
         self.shells: set[str] = set()  # the tools that ran commands
 
-    def add(self, traces: Traces, report: Report) -> None:
+    def add(self, traces: Traces, report: RuleResults) -> None:
         """`report` has the findings of `STUCK_RULES`."""
         spans = traces.spans
         agents = set(spans.position[(spans.kind == "TOOL") & spans.has_llm_below].tolist())

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.story import Outline, Story
 from ...engine.traces import Traces
 from ...model.needs import Needs
@@ -46,7 +46,7 @@ class Measurements(NamedTuple):
     failures: pd.DataFrame  # ending, and for a trace's first the step
 
 
-def measure(traces: Traces, report: Report) -> Measurements:
+def measure(traces: Traces, report: RuleResults) -> Measurements:
     """`report` has the findings of `COMPONENT_RULES`."""
     calls, outline = _calls(traces, report), Outline(traces, None)
     paths: list[tuple[str, str, str, int, float]] = []
@@ -117,7 +117,7 @@ def _crash(story: Story) -> Iterator[tuple[int, str, str, str]]:
         yield place, node.kind, node.label, "not_recovered"
 
 
-def _calls(traces: Traces, report: Report) -> pd.DataFrame:
+def _calls(traces: Traces, report: RuleResults) -> pd.DataFrame:
     """A row for each call and other span. A call that two instrumentors recorded has one."""
     parts = [_tool_calls(traces, report), _llm_calls(traces), _other_spans(traces, report)]
     calls = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
@@ -140,7 +140,7 @@ def _llm_calls(traces: Traces) -> pd.DataFrame:
     return calls[[*_PLACE, "failed", *TOTALS]].assign(kind="LLM", name=calls.model, **gaps)
 
 
-def _tool_calls(traces: Traces, report: Report) -> pd.DataFrame:
+def _tool_calls(traces: Traces, report: RuleResults) -> pd.DataFrame:
     calls = traces.tool_calls
     is_checked = any(one.name == "bad_arguments" for one in report.plan.rules)
     no_schema = np.array([not (is_checked and traces.schema(call)) for call in calls.record], dtype=bool)
@@ -188,7 +188,7 @@ def _spent_on_tools(traces: Traces) -> dict[str, pd.Series]:
     return {"tokens": spent.tokens, "cost": spent.cost, **{gap: spent[gap].fillna(1).clip(upper=1) for gap in GAPS}}
 
 
-def _other_spans(traces: Traces, report: Report) -> pd.DataFrame:
+def _other_spans(traces: Traces, report: RuleResults) -> pd.DataFrame:
     spans, searches = traces.spans, traces.retrievals.set_index("position")
     is_inner_search = (spans.kind == "RETRIEVER") & ~spans.position.isin(searches.index)
     spans = spans[~spans.kind.isin(["TOOL", "LLM"]) & ~is_inner_search].set_index("position")
@@ -203,14 +203,14 @@ def _other_spans(traces: Traces, report: Report) -> pd.DataFrame:
     return rows.join(found)
 
 
-def _flagged(rows: pd.DataFrame, report: Report, rules: set[str]) -> pd.Series:
+def _flagged(rows: pd.DataFrame, report: RuleResults, rules: set[str]) -> pd.Series:
     """Calls with no span of their own share the span that asked for them, so the tool tells them apart."""
     found = {(one.trace_id, one.span_id, one.tool) for one in report.ordered_findings if one.rule in rules}
     flags = [(one.trace_id, one.span_id, getattr(one, "tool", "")) in found for one in rows.record]
     return pd.Series(flags, index=rows.index, dtype=bool)
 
 
-def _checked_by(report: Report, rule: str) -> list[str]:
+def _checked_by(report: RuleResults, rule: str) -> list[str]:
     is_checked = report.is_checked[:, [one.name == rule for one in report.plan.rules]]
     return list(report.traces.trace_id[is_checked.any(axis=1)])
 

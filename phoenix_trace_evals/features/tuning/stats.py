@@ -9,7 +9,7 @@ import pandas as pd
 
 from ...engine.config import ConfigLike
 from ...engine.plan import make_plan
-from ...engine.report import Report
+from ...engine.report import RuleResults
 from ...engine.runner import Progress, Tally
 from ...engine.traces import Traces
 from ...output.document import Block, Cell, Document, Link, Medium, Section, Text, titled_table
@@ -58,7 +58,7 @@ def stats(spans: Spans, *, config: ConfigLike = None, progress: Progress = iter)
     plan = make_plan(config).showing_costs()
     plan = replace(plan, rules=[one for one in plan.rules if one.name in COMPONENT_RULES])
     tally = Tally(plan, as_source(spans), progress)
-    batches = [measure(*batch) for batch in tally] or [measure(Traces(frame_of([])), Report.joined(plan, []))]
+    batches = [measure(*batch) for batch in tally] or [measure(Traces(frame_of([])), RuleResults.joined(plan, []))]
     runs, sums, known, times, slowest, paths, failures = Measurements(*map(pd.concat, zip(*batches, strict=True)))
 
     slowest = slowest.sort_values(["seconds", "trace_id", "span_id"]).groupby(WHAT)[["trace_id", "span_id"]].last()

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from phoenix_trace_evals import evaluate, read
 from phoenix_trace_evals.engine.plan import make_plan
-from phoenix_trace_evals.engine.report import Report
+from phoenix_trace_evals.engine.report import RuleResults
 from phoenix_trace_evals.engine.workers.evaluating import cluster
 from phoenix_trace_evals.output.report import report_json
 from phoenix_trace_evals.server import evaluating as projects
@@ -18,7 +18,7 @@ def test_workers_give_what_one_process_gives(project, runs, monkeypatch):
     project.put(unfinished[unfinished.parent_id.notna()])
     plan, source = make_plan({}), read(project=project.name, until="2099-01-01")
     with cluster(plan, workers=1) as workers:
-        report = Report.joined(plan, list(projects.reports_of_window(workers, source)))
+        report = RuleResults.joined(plan, list(projects.reports_of_window(workers, source)))
         report.notes = source.notes
         batches = [dict.fromkeys(trace_ids[4:], 4), {}, dict.fromkeys(trace_ids[:4], 4)]
         each = list(projects.evaluating_on(workers)(source, plan, batches))
