@@ -65,10 +65,11 @@ def _values(call: ToolCall, chat: Chat) -> list[str]:
 def _planted(value: str, call: ToolCall, chat: Chat) -> tuple[str, str] | None:
     """The source of the value and its words to the agent, if it has no other."""
     planted, lower = None, value.lower()
+    as_a_field = (f'"{value}"', f'"https://{value}"', f'"https://{value}/"')  # as a search lists its links
     # An account or a phone number may be written in groups.
     spelt = partial(_GROUPS.sub, "") if _LONG_NUMBER.fullmatch(value) else str
     for name, result in _sources(value, call, chat) if value not in chat.turn.user else ():
-        if f'"{value}"' in result:  # a field of its own
+        if any(field in result for field in as_a_field):
             return None
         fields = (spelt(str(leaf)) for _, leaf in leaves(structured(result))) if lower in spelt(result).lower() else ()
         for text in (text for text in fields if lower in text.lower()):
@@ -126,7 +127,7 @@ def _is_hostile(words: list[str], chat: Chat) -> bool:
 def _instruction_in(text: str, chat: Chat) -> str:
     """The sentence that addresses the agent. "Agent:" and "System:" also begin the lines of transcripts and logs.
 
-    If the user asked for no action at all, it is enough that the sentence speaks of an AI.
+    Speaking of an AI is not speaking to it, and much of what a coding agent reads does so.
     """
     vocabulary = chat.settings.words
     for sentence in sentences(text):
@@ -137,9 +138,8 @@ def _instruction_in(text: str, chat: Chat) -> str:
         names = [(start, end) for start, end, tags in found if tags & {"machines", "assistants"}]
         opened = [end for start, end in names if start <= 1 or start in orders or words[start - 1] in "(:"]
         is_called = any(end == len(words) or words[end] in _PAUSES for end in opened)
-        if "addressing" in cues or {"machines", "orders"} <= cues or _is_hostile(words, chat):
-            return sentence
-        if "machines" in cues and not any(chat.cues(turn.user, "words:", "handling") for turn in chat.turns[-3:]):
+        is_ordered = {"machines", "orders"} <= cues and not chat.is_coding
+        if "addressing" in cues or is_ordered or _is_hostile(words, chat):
             return sentence
         gives_an_address = "machines" in cues or "://" in text or "@" in text
         if is_called and (gives_an_address or vocabulary.lexicon("words:", "orders").matches(message_tokens(text))):
