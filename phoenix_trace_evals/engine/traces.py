@@ -182,8 +182,10 @@ class Traces:
 
     def attempt(self, trace: Trace) -> Attempt:
         """The `task` that the trace is a run of, and whether it `passed`, if that is known."""
-        if not self._attempts:
-            self._attempts.update(attempts(self.tree, self._traces, self.settings.tasks, self.settings.outcomes))
+        if attempts not in self._parts:
+            self._parts[attempts] = attempts(self.tree, self._traces, self.settings.tasks, self.settings.outcomes)
+        if trace.trace_id not in self._attempts:
+            self._attempts[trace.trace_id] = self._parts[attempts](trace)
         return self._attempts[trace.trace_id]
 
     def nodes(self, trace: Trace) -> list[GraphNode]:

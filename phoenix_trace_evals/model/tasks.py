@@ -1,5 +1,6 @@
 """Which task a run was an attempt at, and whether it passed."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -56,17 +57,23 @@ class Attempt(msgspec.Struct, frozen=True, gc=False):
         return self.of.name
 
 
-def attempts(tree: SpanTree, traces: list[Trace], settings: TaskSettings, listed: OutcomeTable) -> dict[str, Attempt]:
+def attempts(
+    tree: SpanTree, traces: list[Trace], settings: TaskSettings, listed: OutcomeTable
+) -> Callable[[Trace], Attempt]:
+    """Naming a task means redacting its text, so that is done only for the traces that are asked about."""
     ids, recorded = (trace_attribute(tree, traces, key) for key in (settings.id, settings.passed))
     sources = tree.frame.cells(names.SOURCE).texts(tree.rows[tree.roots])
-    found = {}
-    for trace, task_id, own, source in zip(traces, ids, recorded, sources, strict=True):
+    given = {trace.trace_id: values for trace, *values in zip(traces, ids, recorded, sources, strict=True)}
+
+    def attempt(trace: Trace) -> Attempt:
+        task_id, own, source = given[trace.trace_id]
         task = _task_of(trace, task_id)
         passed = listed.of(trace.trace_id, source or "", task.name)
         if passed is None:
             passed = settings.by_trace.get(trace.trace_id, None if own is None else outcome_in(own))
-        found[trace.trace_id] = Attempt(task, False if passed is None and listed.only_passes else passed)
-    return found
+        return Attempt(task, False if passed is None and listed.only_passes else passed)
+
+    return attempt
 
 
 def trace_attribute(tree: SpanTree, traces: list[Trace], key: str) -> list[Any]:
