@@ -7,8 +7,9 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import psutil
 
@@ -26,15 +27,23 @@ class CommandRun(NamedTuple):
         return f"{seconds(self.seconds)}, {self.peak_mb:,.0f} MB"
 
 
-def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
-    """The median time, and the last result."""
+def timed(work: Callable[[], T], repeats: int = 1, *, afresh: bool = False) -> tuple[float, T]:
+    """The median time, and the last result. `afresh` keeps a repeat from finding the same texts in our caches."""
     times = []
     for _ in range(repeats):
+        for cached in _caches_of_text() if afresh else ():
+            cached.cache_clear()
         gc.collect()
         began = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - began)
     return sorted(times)[len(times) // 2], result
+
+
+def _caches_of_text() -> list[Any]:
+    """The others hold compiled patterns, word lists and plugins, which a process makes once."""
+    kind = type(lru_cache(int))
+    return [one for one in gc.get_objects() if type(one) is kind and (one.cache_info().maxsize or 0) > 8]
 
 
 def command(
