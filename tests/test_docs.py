@@ -99,7 +99,7 @@ def test_the_config_example_does_what_it_says(tmp_path):
     assert found >= {"call_order", "forbidden_call", "unrecovered_error"}
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page.read_text())):
         target = page.parent / file if file else page
