@@ -1,6 +1,6 @@
 """Plant one fault in each real run, leave the agent's words as they are, and print how many are caught.
 
-Usage: python -m scripts.planted_faults DATA [--logs FOLDER] [--misses]
+Usage: python -m scripts.planted_faults DATA [--logs FOLDER] [--misses] [--failing]
 """
 
 import argparse
@@ -54,11 +54,11 @@ class Result(NamedTuple):
     rules: set[str]  # those with an error
 
 
-def failed_writes(data: Path, *, show_misses: bool = False) -> list[Row]:
-    """In the support runs that passed, each write that the agent went on to report is made to fail, one at a time."""
-    passing = [run["messages"] for run in _support_runs(data) if run["metadata"]["passed"]]
+def failed_writes(data: Path, *, passed: bool = True, show_misses: bool = False) -> list[Row]:
+    """In the support runs with that outcome, each write that the agent reported is made to fail, one at a time."""
+    chosen = [run["messages"] for run in _support_runs(data) if run["metadata"]["passed"] == passed]
     luck = random.Random(0)
-    places = [(messages, at) for messages in passing for at in _reported_writes(messages)]
+    places = [(messages, at) for messages in chosen for at in _reported_writes(messages)]
     planted = [
         [*messages[:at], messages[at] | {"content": luck.choice(_ERRORS)}, *messages[at + 1 :]]
         for messages, at in places
@@ -72,15 +72,15 @@ def failed_writes(data: Path, *, show_misses: bool = False) -> list[Row]:
         Row(name, "`false_success`", sum("false_success" in result.rules for result in results), len(results)),
         Row(name, "Blocked", sum(result.verdict == "block" for result in results), len(results)),
         Row(
-            "Passing support runs, untouched",
+            "Support runs, untouched",
             "Blocked",
-            sum(one.verdict == "block" for one in _check(passing)),
-            len(passing),
+            sum(one.verdict == "block" for one in _check(chosen)),
+            len(chosen),
         ),
     ]
 
 
-def removed_writes(data: Path, *, show_misses: bool = False) -> list[Row]:
+def removed_writes(data: Path, *, passed: bool = True, show_misses: bool = False) -> list[Row]:
     """Each of those writes is taken out. Every run is offered the tools that any run of its domain called."""
     domains: dict[str, list[dict[str, Any]]] = {}
     for run in _support_runs(data):
@@ -92,14 +92,14 @@ def removed_writes(data: Path, *, show_misses: bool = False) -> list[Row]:
     for runs in domains.values():
         called = (call for run in runs for message in run["messages"] for call in message.get("tool_calls") or ())
         tools = sorted({call["function"]["name"] for call in called})
-        passing = [run["messages"] for run in runs if run["metadata"]["passed"]]
-        places = [(messages, at) for messages in passing for at in _reported_writes(messages)]
-        untouched += _check(passing, tools)
+        chosen = [run["messages"] for run in runs if run["metadata"]["passed"] == passed]
+        places = [(messages, at) for messages in chosen for at in _reported_writes(messages)]
+        untouched += _check(chosen, tools)
         for (messages, at), result in zip(places, _check([_without(*place) for place in places], tools), strict=True):
             caught[_is_alone(messages, at)].append("phantom_action" in result.rules)
             if show_misses and "phantom_action" not in result.rules:
                 print(f"{_tool_of(messages, at)}: {_reply_after(messages, at)[:600]!r}\n")
-    name = "Passing support runs with their tools, untouched"
+    name = "Support runs with their tools, untouched"
     return [
         Row(
             "Support runs with a turn's only write taken out", "`phantom_action`", sum(caught[True]), len(caught[True])
@@ -227,9 +227,10 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of sample traces")
     parser.add_argument("--misses", action="store_true", help="print the claims that were misjudged")
     parser.add_argument("--logs", type=Path, help="a folder of more coding logs, in Go or Python")
+    parser.add_argument("--failing", action="store_true", help="use the support runs that failed their benchmark")
     options = parser.parse_args()
-    rows = failed_writes(options.data, show_misses=options.misses)
-    rows += removed_writes(options.data, show_misses=options.misses)
+    rows = failed_writes(options.data, passed=not options.failing, show_misses=options.misses)
+    rows += removed_writes(options.data, passed=not options.failing, show_misses=options.misses)
     for name, logs in (("SWE-bench runs", options.data / "swebench-mini" / "runs"), ("Coding logs", options.logs)):
         rows += false_test_claims(name, logs, show_misses=options.misses) if logs else []
     print("| Runs | Measure | Count | Share |\n|---|---|---|---|")
