@@ -161,7 +161,9 @@ class Reply:
     def _texts(self) -> list[str]:
         months, texts = self.reader.lexicon(self._language, "after_ordinals"), [""]
         for text in sentences(self._parts[0]):
-            goes_on = texts[-1][-2:-1].isdigit() and months.matches(self.reader.words_of(text)[:1])  # "am 3. Mai"
+            # A list's number belongs to its item, and so does a day to its month: "am 3. Mai"
+            is_a_number = len(texts[-1]) <= 3 and texts[-1].removesuffix(".").isdecimal()
+            goes_on = is_a_number or (texts[-1][-2:-1].isdigit() and months.matches(self.reader.words_of(text)[:1]))
             texts.append(f"{texts.pop()} {text}" if goes_on else text)
         return texts
 

@@ -72,3 +72,11 @@ def test_a_language_has_only_entries_that_english_explains(code):
 
 def test_a_lexicon_matches_a_word_by_its_shape():
     assert Lexicon({"id": ["*nummer"]}).matches(["ihre", "bestellnummer"])
+
+
+def test_a_numbered_item_is_a_detail_of_the_claim_above_it():
+    reply = READER.read(
+        "These orders have been cancelled:\n\n1. Order A7 for the lamp and its spare shade\n2. Order B9"
+    )
+    claim, *_ = reply.statements
+    assert [detail.sentence[:11] for detail in claim.details] == ["1. Order A7", "2. Order B9"]
