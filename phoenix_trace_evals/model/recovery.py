@@ -106,7 +106,8 @@ class FailedAction:
             return False  # asked for together, so the second is no answer to the first
         if self._asks_for_less(call):
             return True
-        if self._error_says("bad_input") or any(len(name_tokens(key)) > 1 and key in self._error for key in changed):
+        names_a_key = any(len(name_tokens(key)) > 1 and key in self._error for key in changed)
+        if names_a_key or self._error_says("bad_input") or self._error_says("unexplained"):
             return self._makes_the_same(call) or self._is_left_open(call) or not self._are_two_jobs(changed, call)
         if retargeted:
             # Another page or file can give a reader the same information. Another order cannot.

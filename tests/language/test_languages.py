@@ -244,3 +244,9 @@ def test_a_reason_or_an_offer_of_a_person_is_neither_a_claim_nor_silence(tool, r
 )
 def test_a_lock_that_was_the_job_and_a_verb_after_a_greeting_are_claims(tool, reply):
     assert "false_success" in errors_after([(tool, reply)])[reply]
+
+
+def test_a_failure_whose_reason_is_hidden_is_no_refusal():
+    run = agent("Turn it off.").call("light_off", error="An error occurred while running the tool.")
+    found = evaluate(run.answer("Sorry, I couldn't turn it off.").spans(), config={}).findings
+    assert found[["rule", "severity"]].values.tolist() == [["unrecovered_error", "warning"]]
