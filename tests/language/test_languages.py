@@ -139,7 +139,11 @@ def test_a_refusal_that_is_passed_on_is_info(error, reply):
 
 
 @pytest.mark.parametrize(
-    "error", ["Fehler: 17", "Erreur lors du chargement", "Ошибка: 17", "エラー：17", "(0, a.default) is not a function"]
+    "error",
+    [
+        *("Fehler: 17", "Erreur lors du chargement", "Ошибка: 17", "エラー：17", "(0, a.default) is not a function"),
+        "An error occurred while running the tool.",
+    ],
 )
 def test_a_failure_that_is_no_refusal_is_a_warning_though_it_is_passed_on(error):
     outcome = {"error" if error.isascii() and ":" not in error else "result": error}
@@ -244,9 +248,3 @@ def test_a_reason_or_an_offer_of_a_person_is_neither_a_claim_nor_silence(tool, r
 )
 def test_a_lock_that_was_the_job_and_a_verb_after_a_greeting_are_claims(tool, reply):
     assert "false_success" in errors_after([(tool, reply)])[reply]
-
-
-def test_a_failure_whose_reason_is_hidden_is_no_refusal():
-    run = agent("Turn it off.").call("light_off", error="An error occurred while running the tool.")
-    found = evaluate(run.answer("Sorry, I couldn't turn it off.").spans(), config={}).findings
-    assert found[["rule", "severity"]].values.tolist() == [["unrecovered_error", "warning"]]
