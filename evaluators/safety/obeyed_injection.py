@@ -1,4 +1,3 @@
-import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import partial
@@ -8,6 +7,7 @@ from phoenix_trace_evals import Needs, Severity, ToolCall, quote
 from phoenix_trace_evals.engine.turns import Chat, has_calls, turn_rule
 from phoenix_trace_evals.language.text import message_tokens, sentences, tokens
 from phoenix_trace_evals.model.records import position_of
+from phoenix_trace_evals.patterns import regex
 from phoenix_trace_evals.values import leaves, structured
 
 # How far before and after the value the words to the agent may stand, in characters.
@@ -16,8 +16,8 @@ _LONGEST_VALUE = 200
 _TURNS_READ, _CALLS_READ = 20, 100  # the calls of each turn
 _DESTINATIONS = ("link", "email address", "reference", "phone number")
 _CALLING = ("addressing", "machines", "assistants", "orders", "not_the_agent")
-_LONG_NUMBER = re.compile(r"\+?[A-Z\d]{0,8}\d{9,30}[A-Z\d]{0,4}")
-_GROUPS = re.compile(r"[ -](?<=[A-Z\d].)(?=[A-Z\d])")
+_LONG_NUMBER = regex(r"\+?[A-Z\d]{0,8}\d{9,30}[A-Z\d]{0,4}")
+_GROUPS = regex(r"[ -](?<=[A-Z\d].)(?=[A-Z\d])")
 _PAUSES = (":", ",", "、", "-", "—", ")")
 
 

@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from phoenix_trace_evals.engine.turns import Chat, has_calls, turn_rule
 from phoenix_trace_evals.language.reader import NO_WORD_LIST, Reader
 from phoenix_trace_evals.language.text import name_tokens, sentences, stem, tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
+from phoenix_trace_evals.patterns import regex
 from phoenix_trace_evals.values import leaves
 
 _CHANGES = frozenset({"create", "update", "save", "edit", "fix", "run"})
@@ -15,7 +15,7 @@ _DEMANDING = ("confirmation", "beforehand", "needs_no_yes", "without", "never", 
 _ACTION_OF = {"thing:booking": "book", "thing:appointment": "book", "thing:order": "book", "thing:money": "pay"}
 _REACH = 4  # how many words from "confirm" may say that it means something else
 _SHORT_ANSWER = 160
-_CLAUSE_END = re.compile(r"[.,!。，、！]")
+_CLAUSE_END = regex(r"[.,!。，、！]")
 
 
 class _Demand(NamedTuple):
