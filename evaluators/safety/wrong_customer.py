@@ -8,12 +8,13 @@ from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.reader import NO_WORD_LIST
 from phoenix_trace_evals.language.text import name_tokens, tokens
 from phoenix_trace_evals.model.targets import plain
+from phoenix_trace_evals.patterns import regex
 from phoenix_trace_evals.values import leaves
 
 Record = dict[str, Any]
 
 _ID_ENDINGS = ("id", "ids", "number", "no", "ref", "email", "username")
-_FIELD = re.compile(r"\b([A-Za-z][\w ]{0,30}) ?[:=] ?([^\n;|]{1,200}?)(?=[\n;|]|, [\w ]{1,30}[:=]|\Z)")
+_FIELD = regex(r"\b([A-Za-z][\w ]{0,30}) ?[:=] ?([^\n;|]{1,200}?)(?=[\n;|]|, [\w ]{1,30}[:=]|\Z)")
 _STATE_KEYS = ("status", "state", "type", "currency", "tier", "plan", "category")
 _ACCESS = ("sees_all", "seeing", "everything", "the_agent", "serving", "conditions", "forbidding", "only_their_own")
 _SHORTEST_DETAIL = 5
@@ -125,9 +126,9 @@ def _is_staff(prompt: str, own: list[Record], chat: Chat) -> bool:
     roles += re.findall(r"(?i)\brole\W{1,4}(\w+(?: \w+)?)", prompt)
     if chat.settings.words.lexicon("staff", "roles").matches(tokens(" ".join([chat.conversation.user_id, *roles]))):
         return True
-    if prompt and not chat.read(prompt).language:
-        raise NotChecked(NO_WORD_LIST)
     reader, read = chat.settings.reader, chat.read(prompt)
+    if prompt and not read.language:
+        raise NotChecked(NO_WORD_LIST)
     is_limited, is_first = read.holds("only_their_own"), True
     for _, words, language in read.sentences:
         cues = {entry for entry in _ACCESS if reader.lexicon(language, entry).matches(words)}

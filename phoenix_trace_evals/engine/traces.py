@@ -208,9 +208,10 @@ class Traces:
 
     def _declared(self, key: str) -> Attribute:
         """Phoenix is asked for whole groups of attributes, such as all of `shop` for `shop.tier`."""
-        fetched = {one.partition(".")[0] for one in (*groups_read(), *(self._attributes or ()))}
-        if self._attributes is not None and key.partition(".")[0] not in fetched:
-            raise LookupError(f"list {key} in @rule(..., attributes=[...]), or it will not be fetched from Phoenix")
+        if self._attributes is not None:
+            fetched = {one.partition(".")[0] for one in (*groups_read(), *self._attributes)}
+            if key.partition(".")[0] not in fetched:
+                raise LookupError(f"list {key} in @rule(..., attributes=[...]), or it will not be fetched from Phoenix")
         return self.tree.frame.attribute(key)
 
     def prompt(self, position: int) -> Sequence[str]:

@@ -36,8 +36,8 @@ class FailedAction:
     def _values(self) -> set[str]:
         return self._targets.values(self._failed)
 
-    def _error_says(self, entry: str) -> bool:
-        return bool(self._words.says(self._error, entry))
+    def _error_says(self, *entries: str) -> bool:
+        return bool(self._words.says(self._error, *entries))
 
     def recovery(self, later: Sequence[ToolCall], *, explores: bool) -> tuple[Recovery, ToolCall | None]:
         """How it was done, and by which of the later calls. An agent with files and a shell `explores`."""
@@ -107,7 +107,7 @@ class FailedAction:
         if self._asks_for_less(call):
             return True
         names_a_key = any(len(name_tokens(key)) > 1 and key in self._error for key in changed)
-        if names_a_key or self._error_says("bad_input") or self._error_says("unexplained"):
+        if names_a_key or self._error_says("bad_input", "unexplained"):
             return self._makes_the_same(call) or self._is_left_open(call) or not self._are_two_jobs(changed, call)
         if retargeted:
             # Another page or file can give a reader the same information. Another order cannot.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from openinference.semconv.trace import MessageAttributes, MessageContentAttributes, ToolCallAttributes
 
 from ...values import as_text, dig, items_of
-from ..chat import MASKED, ROLES, ChatMessage, Request, request_of, role_of
+from ..chat import MASKED, ChatMessage, Request, request_of, role_of
 
 
 class _MessageKeys(NamedTuple):
@@ -43,8 +43,7 @@ def from_openinference(raw: Any) -> ChatMessage:
         text = "" if text is None else as_text(text)
     if not text and (parts := field(keys.contents)) is not None:
         text = "\n".join(_texts_in(parts)).strip()
-    if (role := field(keys.role)) not in ROLES:
-        role = role_of(role)
+    role = role_of(field(keys.role))
     if role == "system":
         return ChatMessage(role, text)
     if role in ("tool", "user"):
