@@ -5,18 +5,18 @@ import importlib.util
 import os
 import sys
 import traceback
-from typing import Annotated, Any
 
-import typer
-from typer.core import TyperGroup
+import click
 
-from .errors import ConfigError, TraceEvalsError
+from .errors import TraceEvalsError
+from .features.commands import command
 from .output.console import COULD_NOT, complain
 from .version import VERSION
 
 # Imports and the model make many objects and few cycles. Python's own threshold is 700 or 2,000.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
-# A line for each folder in `features`: the functions and Typers in its `command.py`.
+_INTERRUPTED = 130
+# A line for each folder in `features`: the functions and click groups in its `command.py`.
 _FEATURES = {
     "demo": ["demo"],
     "check": ["check", "rules"],
@@ -30,53 +30,33 @@ _FEATURES = {
 }
 
 
-class _Commands(TyperGroup):
-    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        """Of a repeated option that takes one value the last counts, but a project must not be dropped in silence."""
-        name, command, rest = super().resolve_command(ctx, args)
-        inner, words = command, rest
-        while isinstance(inner, TyperGroup) and words:
-            inner, words = inner.get_command(ctx, words[0]), words[1:]
-        if inner:
-            parser = inner.make_parser(inner.context_class(inner, ctx, resilient_parsing=True))
-            _, _, given = parser.parse_args(list(words))
-            if sum("--project" in option.opts and not option.multiple for option in given) > 1:
-                raise ConfigError(f"{name} takes one --project: run it once for each")
-        return name, command, rest
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, as a failed gate does
+            sys.exit(_INTERRUPTED)
 
 
-app = typer.Typer(
-    cls=_Commands,
-    help="Find the faults in AI agents' traces, and chart them in Arize Phoenix.",
+@click.group(
+    "trace-evals",
+    cls=_Program,
     epilog="Phoenix's endpoint and key come from PHOENIX_ENDPOINT and PHOENIX_API_KEY. "
     "Exit status: 0 fine, 1 the gate failed, 2 the job could not be done.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for feature, commands in _FEATURES.items():
-    for name in commands:
-        command = getattr(importlib.import_module(f".features.{feature}.command", __package__), name)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name, short_help=command.info.help)
-        else:
-            # Without a short help, the list of commands cuts each summary off at the terminal's edge.
-            app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
+@click.version_option(VERSION, message="%(version)s", help="Print the version.")
+def app() -> None:
+    """Find the faults in AI agents' traces, and chart them in Arize Phoenix."""
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        typer.echo(VERSION)
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    pass
+for feature, names in _FEATURES.items():
+    for name in names:
+        found = getattr(importlib.import_module(f".features.{feature}.command", __package__), name)
+        app.add_command(found if isinstance(found, click.Group) else command(found))
 
 
 def main() -> None:

@@ -5,7 +5,6 @@ import shlex
 
 import msgspec
 import pytest
-import typer
 from manual import LINES_NOT_RUN, NOT_RUN, PAGES, ROOT, RUN, blocks, prose
 
 from phoenix_trace_evals import evaluate
@@ -18,11 +17,6 @@ from phoenix_trace_evals.testing import agent
 
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-@pytest.fixture(scope="module")
-def program():
-    return typer.main.get_command(app)
 
 
 def keys_of(kind):
@@ -69,19 +63,19 @@ def test_the_list_of_lines_that_are_not_run_is_current():
     assert [part for part in LINES_NOT_RUN if part not in lines] == []
 
 
-def test_every_command_parses_even_if_it_is_not_run(program):
+def test_every_command_parses_even_if_it_is_not_run():
     lines = re.findall(r"(?:trace-evals|scripts/run) ([a-z][^`>\n]*)", MANUAL)
     assert any("--scheduler" in line for line in lines)
     for line in lines:
-        command, words = program, shlex.split(line, comments=True)
+        command, words = app, shlex.split(line, comments=True)
         while words and hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         command.make_context(line, words)
 
 
-def test_every_option_that_is_named_exists(program):
+def test_every_option_that_is_named_exists():
     named = set(re.findall(r"`(--[a-z-]+)", prose(MANUAL)))
-    assert named - set(options_of(program)) == {"--help", "--no-verify"}  # the second is git's
+    assert named - set(options_of(app)) == {"--help", "--no-verify"}  # the second is git's
 
 
 def test_every_config_key_is_in_the_manual():

@@ -4,10 +4,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from click import Choice, Context, IntRange
 
+from ..errors import ConfigError
 from ..output.console import Format as Format
-from ..output.console import format_option
+from .commands import Argument, Option
 
 
 class FailOn(StrEnum):
@@ -17,13 +18,26 @@ class FailOn(StrEnum):
     NEVER = "never"
 
 
-TIME_HELP = "Such as 90m, 7d, 2026-03-01 (local time) or 2026-03-01T12:00Z."
+def format_option(*others: Format) -> Option:
+    """`--format`, for a command that prints text, JSON and the `others`."""
+    offered = Choice([Format.TEXT, Format.JSON, *others], case_sensitive=False)
+    return Option("--format", type=offered, help="What to print on stdout.")
 
-# As text, since Typer builds a validator for each Path, and a shell's * can give thousands.
+
+def _one_project(context: Context, option: object, projects: tuple[str, ...]) -> str | None:
+    """Of a repeated option that takes one value the last counts, but a project must not be dropped in silence."""
+    if len(projects) > 1:
+        raise ConfigError(f"{context.command_path.split()[1]} takes one --project: run it once for each")
+    return next(iter(projects), None)
+
+
+TIME_HELP = "Such as 90m, 7d, 2026-03-01 (local time) or 2026-03-01T12:00Z."
+_PROJECT_HELP = "A Phoenix project. [default: PHOENIX_PROJECT]"
+
 Files = Annotated[list[str] | None, Argument(help="Trace files or folders.")]
 Since = Annotated[str | None, Option(metavar="TIME", help=f"{TIME_HELP} [default: 24h]")]
 Project = Annotated[
-    str | None, Option("--project", "-p", metavar="NAME", help="A Phoenix project. [default: PHOENIX_PROJECT]")
+    str | None, Option("--project", "-p", metavar="NAME", multiple=True, callback=_one_project, help=_PROJECT_HELP)
 ]
 Until = Annotated[str | None, Option(metavar="TIME", help="The end of the window. [default: now]")]
 Where = Annotated[
@@ -36,7 +50,9 @@ Select = Annotated[list[str] | None, Option(metavar="RULES", help="Run only thes
 Ignore = Annotated[list[str] | None, Option(metavar="RULES", help="Leave out these rules or families.")]
 OutputFormat = Annotated[Format, format_option()]
 Gate = Annotated[FailOn, Option("--fail-on", help="Exit with 1 if a finding is at least this severe.")]
-Workers = Annotated[int | None, Option(min=1, metavar="N", help="Run on a local Dask cluster of N processes.")]
+Workers = Annotated[
+    int | None, Option(type=IntRange(1), metavar="N", help="Run on a local Dask cluster of N processes.")
+]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would change, and change nothing.")]
 Outcomes = Annotated[

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from ..errors import TraceEvalsError
 
@@ -31,18 +31,6 @@ class Format(StrEnum):
     CSV = "csv"
     JUNIT = "junit"
     SARIF = "sarif"
-
-
-def format_option(*others: Format) -> Any:
-    """`--format`, for a command that prints text, JSON and the `others`."""
-    offered = [Format.TEXT, Format.JSON, *others]
-
-    def parsed(name: str) -> Format:
-        if name not in offered:
-            raise typer.BadParameter(f"{name!r} is not one of {', '.join(offered)}.")
-        return Format(name)
-
-    return typer.Option("--format", parser=parsed, metavar=f"[{'|'.join(offered)}]", help="What to print on stdout.")
 
 
 def present(result: "Result", output: Format, *, html: Path | None = None, csv: Path | None = None) -> None:
@@ -73,7 +61,7 @@ def show(lines: str | Iterable[str]) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     coming = iter([lines] if isinstance(lines, str) else lines)
     while some := list(islice(coming, _LINES_AT_A_TIME)):
-        typer.echo("\n".join(some), color=False if os.environ.get("NO_COLOR") else None)
+        click.echo("\n".join(some), color=False if os.environ.get("NO_COLOR") else None)
 
 
 def save(path: Path, text: str | Iterable[str]) -> None:
@@ -91,7 +79,7 @@ def tell(message: str) -> None:
     """On one line, whatever a file's name or a server's reply holds."""
     from ..values import printable
 
-    typer.echo(printable(message), err=True)
+    click.echo(printable(message), err=True)
 
 
 def no_traces(source: object, *, is_window: bool) -> str:
@@ -135,4 +123,4 @@ def tell_trouble(notes: Sequence[str], troubles: Sequence[str]) -> None:
     for trouble in troubles:
         complain(trouble)
     if troubles:
-        raise typer.Exit(COULD_NOT)
+        raise SystemExit(COULD_NOT)

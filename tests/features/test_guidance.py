@@ -4,7 +4,7 @@ import importlib.metadata
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from phoenix_trace_evals import compare
 from phoenix_trace_evals.cli import app

@@ -11,11 +11,10 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from ...errors import ConfigError, TraceEvalsError
 from ...output.console import COULD_NOT, GATE_FAILED, complain, no_traces, progress, show, tell
 from .. import options
+from ..commands import Argument, Option
 from ..judge import command as judging
 from ..options import FailOn, Format
 
@@ -35,17 +34,17 @@ _EVERY_HELP = f"The pause between rounds of --watch. [default: {_EVERY}]"
 
 
 def annotate(
-    project: Annotated[list[str] | None, typer.Option("--project", "-p", metavar="NAME", help=_PROJECT_HELP)] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help=_SINCE_HELP)] = None,
+    project: Annotated[list[str] | None, Option("--project", "-p", metavar="NAME", help=_PROJECT_HELP)] = None,
+    since: Annotated[str | None, Option(metavar="TIME", help=_SINCE_HELP)] = None,
     until: options.Until = None,
     where: options.Where = None,
     baseline: options.BaselineFile = None,
     config: options.ConfigFile = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
-    sample: Annotated[float | None, typer.Option(metavar="SHARE", help=_SAMPLE_HELP)] = None,
-    watch: Annotated[bool, typer.Option("--watch", help=_WATCH_HELP)] = False,
-    every: Annotated[str | None, typer.Option(metavar="TIME", help=_EVERY_HELP)] = None,
+    sample: Annotated[float | None, Option(metavar="SHARE", help=_SAMPLE_HELP)] = None,
+    watch: Annotated[bool, Option("--watch", help=_WATCH_HELP)] = False,
+    every: Annotated[str | None, Option(metavar="TIME", help=_EVERY_HELP)] = None,
     judge: judging.Asked = None,
     judge_sample: judging.Sample = None,
     judge_budget: judging.Budget = None,
@@ -99,11 +98,9 @@ def annotate(
 
 
 def upload(
-    files: Annotated[list[str], typer.Argument(help="Trace files or folders.")],
+    files: Annotated[list[str], Argument(help="Trace files or folders.")],
     project: options.Project = None,
-    new_ids: Annotated[
-        bool, typer.Option("--new-ids", help="Give new ids, for traces that another project has.")
-    ] = False,
+    new_ids: Annotated[bool, Option("--new-ids", help="Give new ids, for traces that another project has.")] = False,
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
     """Put exported runs into Phoenix. Running it again sends only what is missing.
@@ -139,11 +136,9 @@ def upload(
 def remove(
     project: options.Project = None,
     rule: Annotated[
-        list[str] | None, typer.Option(metavar="RULES", help="Only those of these rules or families, or of the judge.")
+        list[str] | None, Option(metavar="RULES", help="Only those of these rules or families, or of the judge.")
     ] = None,
-    since: Annotated[
-        str | None, typer.Option(metavar="TIME", help=f"Only on traces since then. {options.TIME_HELP}")
-    ] = None,
+    since: Annotated[str | None, Option(metavar="TIME", help=f"Only on traces since then. {options.TIME_HELP}")] = None,
     config: options.ConfigFile = None,
     dry_run: options.DryRun = False,
     output: options.OutputFormat = Format.TEXT,
@@ -218,7 +213,7 @@ def _run(projects: _Projects, since: str | None, until: str | None, output: Form
             status = max(status, COULD_NOT if done.report.troubles else GATE_FAILED if fails else 0)
     if output is Format.JSON:
         view.show_json(documents, projects.failures)
-    raise typer.Exit(COULD_NOT if projects.failures else status)
+    raise SystemExit(COULD_NOT if projects.failures else status)
 
 
 def _watch(jobs: list["Job"], since: str | None, every: str, output: Format, is_stopping: Callable[[], bool]) -> None:
@@ -226,7 +221,7 @@ def _watch(jobs: list["Job"], since: str | None, every: str, output: Format, is_
     from .watch import watch_jobs
 
     if not jobs:
-        raise typer.Exit(COULD_NOT)
+        raise SystemExit(COULD_NOT)
     behind = {job.project.name for job in jobs}
     gc.freeze()  # so that the collections below look only at what the rounds made
     for done in watch_jobs(jobs, since, every=every, tell=tell):
@@ -260,5 +255,5 @@ def _until_stopped() -> Iterator[Callable[[], bool]]:
                 signal.signal(number, signal.SIG_IGN)
             with suppress(OSError):
                 sys.stdout.flush()
-                typer.echo("Stopped.", err=True)
+                tell("Stopped.")
             os._exit(0)  # Python would wait for the thread that reads ahead, which may be retrying

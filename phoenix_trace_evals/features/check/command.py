@@ -4,12 +4,13 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from click import IntRange
 
 from ...errors import ConfigError
 from ...output import console
-from ...output.console import Format, counted, format_option, tell
+from ...output.console import Format, counted, tell
 from .. import options
+from ..commands import Argument, Option
 from ..judge import command as judging
 
 
@@ -27,14 +28,15 @@ def check(
     select: options.Select = None,
     ignore: options.Ignore = None,
     fail_on: Annotated[
-        options.FailOn | None, Option(help="Exit with 1 if a finding is at least this severe. [default: error]")
+        options.FailOn | None,
+        Option(help="Exit with 1 if a finding is at least this severe. [default: error]"),
     ] = None,
     max_rate: Annotated[
         list[str] | None, Option(metavar="RULE=5%", help="Hold a rule to a share of the traces, and not to --fail-on.")
     ] = None,
     accepted: Annotated[Path | None, Option(metavar="FILE", help="Known findings, which do not fail the gate.")] = None,
     accept: Annotated[bool, Option("--accept", help="Add this run's failing findings to that file.")] = False,
-    output: Annotated[Format, format_option(Format.MARKDOWN, Format.JUNIT, Format.SARIF)] = Format.TEXT,
+    output: Annotated[Format, options.format_option(Format.MARKDOWN, Format.JUNIT, Format.SARIF)] = Format.TEXT,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     sarif: Annotated[Path | None, Option(metavar="FILE", help="Also write SARIF.")] = None,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write a Markdown summary.")] = None,
@@ -42,7 +44,8 @@ def check(
     judge_sample: judging.Sample = None,
     judge_budget: judging.Budget = None,
     jobs: Annotated[
-        int | None, Option(min=1, metavar="N", help="Processes for many files. [default: one a core, up to 4]")
+        int | None,
+        Option(type=IntRange(1), metavar="N", help="Processes for many files. [default: one a core, up to 4]"),
     ] = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
@@ -105,13 +108,13 @@ def check(
     for objection in gate.objections:
         tell(f"The gate fails, because {objection}.")
     if not gate:
-        raise Exit(console.GATE_FAILED)
+        raise SystemExit(console.GATE_FAILED)
 
 
 def rules(
     name: Annotated[str | None, Argument(help="A rule to explain.")] = None,
     config: options.ConfigFile = None,
-    output: Annotated[Format, format_option(Format.MARKDOWN)] = Format.TEXT,
+    output: Annotated[Format, options.format_option(Format.MARKDOWN)] = Format.TEXT,
 ) -> None:
     """List the rules, or explain one."""
     from .rule_docs import manual

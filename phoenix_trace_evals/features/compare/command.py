@@ -1,12 +1,10 @@
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Argument, Option
-
 from ...errors import ConfigError
-from ...output.console import GATE_FAILED, Format, counted, format_option, present, tell
+from ...output.console import GATE_FAILED, Format, counted, present, tell
 from .. import options
+from ..commands import Argument, Option
 
 if TYPE_CHECKING:
     from ...spans.source import Source
@@ -43,7 +41,7 @@ def compare(
     config: options.ConfigFile = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
-    output: Annotated[Format, format_option(Format.MARKDOWN)] = Format.TEXT,
+    output: Annotated[Format, options.format_option(Format.MARKDOWN)] = Format.TEXT,
     html: options.Html = None,
     fail_on_regression: Annotated[bool, Option("--fail-on-regression", help="Exit with 1 if B is worse.")] = False,
     fail_on_change: Annotated[
@@ -104,10 +102,10 @@ def compare(
     if not (fail_on_regression or fail_on_change):
         return
     if comparison.regressed or (fail_on_change and comparison.changed):
-        raise typer.Exit(GATE_FAILED)
+        raise SystemExit(GATE_FAILED)
     if comparison.is_inconclusive or (fail_on_change and comparison.has_unknown_effects):
         tell("The gate fails, because these runs could not have shown a regression.")
-        raise typer.Exit(GATE_FAILED)
+        raise SystemExit(GATE_FAILED)
 
 
 def _two_sources(

@@ -4,14 +4,15 @@ import tempfile
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from click import IntRange
 
 from ...output.console import progress, show, tell
+from ..commands import Option
 
 
 def demo(
-    wait: Annotated[bool, typer.Option(help="Keep Phoenix running until Ctrl-C.")] = True,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="Phoenix's port on loopback. 0 takes a free one.")] = 0,
+    wait: Annotated[bool, Option("--wait/--no-wait", help="Keep Phoenix running until Ctrl-C.")] = True,
+    port: Annotated[int, Option(type=IntRange(0, 65535), help="Phoenix's port on loopback. 0 takes a free one.")] = 0,
 ) -> None:
     """Start a Phoenix on this machine, trace a sample agent's week, annotate it and print links."""
     from ...engine.plan import make_plan

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-from typer import Option
+from click import FloatRange, Group
 
 from ...errors import ConfigError
 from ...output.console import show, show_document, tell, tell_trouble
 from .. import options
+from ..commands import Option, command
 from ..options import Format
 
 if TYPE_CHECKING:
@@ -19,30 +19,20 @@ Asked = Annotated[
     bool | None,
     Option(
         "--judge/--no-judge",
-        show_default=False,
         help="Also send flagged and sampled traces, redacted, to the judge. Needs the jev extra and TYPESAFE_API_KEY.",
     ),
 ]
 Sample = Annotated[
-    float | None, Option(min=0, max=1, metavar="SHARE", help="The share of other traces to judge. [default: 0.1]")
+    float | None,
+    Option(type=FloatRange(0, 1), metavar="SHARE", help="The share of other traces to judge. [default: 0.1]"),
 ]
 Budget = Annotated[
-    float | None, Option(min=0, metavar="DOLLARS", help="The most that the judge may cost. [default: 1]")
+    float | None, Option(type=FloatRange(0), metavar="DOLLARS", help="The most that the judge may cost. [default: 1]")
 ]
-
-judge = typer.Typer(
-    help="See what the judge would cost, and how good it is. To run it, add --judge to check, annotate or paths.",
-    epilog="After three bad replies a step is invalid. A bad key, five failed requests in a row or a Retry-After of "
-    "over two minutes gives exit status 2. Answers are cached, with no trace text, in phoenix-trace-evals/judge-1 "
-    "under XDG_CACHE_HOME or your cache folder, until the model behind jev-latest changes.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-)
 
 _LABELS_HELP = "CSV or JSON with a trace_id, file or task_id, and passed (true or false). [default: metadata.passed]"
 
 
-@judge.command(short_help="Say what --judge would send and cost. Sends nothing.")
 def estimate(
     files: options.Files = None,
     project: options.Project = None,
@@ -69,7 +59,6 @@ def estimate(
     tell_trouble(judged.report.notes, judged.report.troubles)
 
 
-@judge.command(short_help="Measure the judge on labelled runs, and suggest thresholds.")
 def score(
     files: options.Files = None,
     project: options.Project = None,
@@ -106,6 +95,20 @@ def score(
     else:
         show_document(scoring.score_document(found))
     tell_trouble(judged.report.notes, judged.report.troubles)
+
+
+judge = Group(
+    "judge",
+    [
+        command(estimate, "Say what --judge would send and cost. Sends nothing."),
+        command(score, "Measure the judge on labelled runs, and suggest thresholds."),
+    ],
+    short_help="See what the judge would cost, and how good it is.",
+    help="See what the judge would cost, and how good it is. To run it, add --judge to check, annotate or paths.",
+    epilog="After three bad replies a step is invalid. A bad key, five failed requests in a row or a Retry-After of "
+    "over two minutes gives exit status 2. Answers are cached, with no trace text, in phoenix-trace-evals/judge-1 "
+    "under XDG_CACHE_HOME or your cache folder, until the model behind jev-latest changes.",
+)
 
 
 def judge_for(

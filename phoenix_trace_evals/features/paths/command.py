@@ -2,20 +2,15 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+from click import Group
 
 from ...errors import ConfigError
-from ...output.console import Format, counted, format_option, no_traces, present, show, tell
+from ...output.console import Format, counted, no_traces, present, show, tell
 from .. import options
+from ..commands import Argument, Option, command
 from ..judge import command as judging
 
 _PROGRESS = partial(counted, doing="Reading paths")
-
-golden = typer.Typer(
-    help="Save good runs as expected paths, and turn them into an outline for a prompt.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-)
 
 
 def paths(
@@ -30,13 +25,13 @@ def paths(
     config: options.ConfigFile = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
-    output: Annotated[Format, format_option(Format.CSV, Format.MARKDOWN)] = Format.TEXT,
+    output: Annotated[Format, options.format_option(Format.CSV, Format.MARKDOWN)] = Format.TEXT,
     judge: judging.Asked = None,
     judge_sample: judging.Sample = None,
     judge_budget: judging.Budget = None,
     html: options.Html = None,
-    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the table of runs as CSV.")] = None,
-    every: Annotated[bool, typer.Option("--all", help="List every run in text and Markdown, however many.")] = False,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Also write the table of runs as CSV.")] = None,
+    every: Annotated[bool, Option("--all", help="List every run in text and Markdown, however many.")] = False,
 ) -> None:
     """Show how repeated runs of tasks went: each run's type of path, and each task's clusters and diversity.
 
@@ -81,10 +76,9 @@ def paths(
     present(found, output, html=html, csv=csv)
 
 
-Task = Annotated[str | None, typer.Option(metavar="ID", help="Only this task. It may hold *.")]
+Task = Annotated[str | None, Option(metavar="ID", help="Only this task. It may hold *.")]
 
 
-@golden.command()
 def save(
     files: options.Files = None,
     project: options.Project = None,
@@ -93,29 +87,27 @@ def save(
     where: options.Where = None,
     to: Annotated[
         Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="The file to add to. [default: the config's, or golden.toml]"
-        ),
+        Option("--output", "-o", metavar="FILE", help="The file to add to. [default: the config's, or golden.toml]"),
     ] = None,
     trace: Annotated[
-        str | None, typer.Option(metavar="ID", help="Save this run. [default: each task's best cluster]")
+        str | None, Option(metavar="ID", help="Save this run. [default: each task's best cluster]")
     ] = None,
     task: Task = None,
-    any_task: Annotated[bool, typer.Option("--any-task", help="Expect the path of every task's runs.")] = False,
+    any_task: Annotated[bool, Option("--any-task", help="Expect the path of every task's runs.")] = False,
     mode: Annotated[
         Literal["strict", "in_order", "any_order", "subset", "superset"] | None,
-        typer.Option(help="How runs are to match. [default: in_order; for effects, any_order]"),
+        Option(help="How runs are to match. [default: in_order; for effects, any_order]"),
     ] = None,
     on: Annotated[
         Literal["tools", "actions", "nodes", "effects"] | None,
-        typer.Option(help="What a step is. Effects allow any route. [default: actions for coding, or tools]"),
+        Option(help="What a step is. Effects allow any route. [default: actions for coding, or tools]"),
     ] = None,
     scope: Annotated[
-        Literal["trace", "session"] | None, typer.Option(help="What a run is. [default: trace; for effects, session]")
+        Literal["trace", "session"] | None, Option(help="What a run is. [default: trace; for effects, session]")
     ] = None,
     arguments: Annotated[
         Literal["ignore", "partial", "exact"] | None,
-        typer.Option(help="partial keeps no ids or free text, and exact all but secrets. [default: exact for effects]"),
+        Option(help="partial keeps no ids or free text, and exact all but secrets. [default: exact for effects]"),
     ] = None,
     outcomes: options.Outcomes = None,
     annotation: options.OutcomeAnnotation = None,
@@ -154,9 +146,8 @@ def save(
         tell(f'To check runs against it, put golden = "{file.as_posix()}" at the top of trace-evals.toml.')
 
 
-@golden.command(short_help="Print expected paths as a workflow for the agent's prompt.")
 def outline(
-    file: Annotated[Path | None, typer.Argument(help="A golden file. [default: the config's, or golden.toml]")] = None,
+    file: Annotated[Path | None, Argument(help="A golden file. [default: the config's, or golden.toml]")] = None,
     task: Task = None,
     config: options.ConfigFile = None,
 ) -> None:
@@ -173,3 +164,14 @@ def outline(
     if not paths:
         raise ConfigError(f"{file} has no path for the task {task!r}")
     show(outline(paths))
+
+
+golden = Group(
+    "golden",
+    [
+        command(save, "Save one run, or each task's best cluster, to a golden file."),
+        command(outline, "Print expected paths as a workflow for the agent's prompt."),
+    ],
+    short_help="Save good runs as expected paths, and outline them for a prompt.",
+    help="Save good runs as expected paths, and turn them into an outline for a prompt.",
+)

@@ -3,20 +3,19 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from ...errors import ConfigError
-from ...output.console import Format, counted, format_option, present, show
+from ...output.console import Format, counted, present, show
 from .. import options
+from ..commands import Argument, Option
 
 _ID = re.compile(r"[0-9a-f]{8}", re.IGNORECASE)
 _SOURCE_HELP = "Trace files or folders, and the id of a problem to show in full."
 
 
 def problems(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[ID] [FILES]...", help=_SOURCE_HELP)] = None,
+    words: Annotated[list[str] | None, Argument(metavar="[ID] [FILES]...", help=_SOURCE_HELP)] = None,
     project: options.Project = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help=f"{options.TIME_HELP} [default: 30d]")] = None,
+    since: Annotated[str | None, Option(metavar="TIME", help=f"{options.TIME_HELP} [default: 30d]")] = None,
     until: options.Until = None,
     where: options.Where = None,
     config: options.ConfigFile = None,
@@ -24,10 +23,10 @@ def problems(
     ignore: options.Ignore = None,
     annotation: options.OutcomeAnnotation = None,
     outcomes: options.Outcomes = None,
-    output: Annotated[Format, format_option(Format.MARKDOWN)] = Format.TEXT,
+    output: Annotated[Format, options.format_option(Format.MARKDOWN)] = Format.TEXT,
     html: options.Html = None,
-    mute: Annotated[bool, typer.Option("--mute", help="Suppress the problem with that id, in the config.")] = False,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why it is muted.")] = "",
+    mute: Annotated[bool, Option("--mute", help="Suppress the problem with that id, in the config.")] = False,
+    reason: Annotated[str, Option(metavar="TEXT", help="Why it is muted.")] = "",
 ) -> None:
     """List findings by their cause, worst first: since when, how many users, examples and the fix.
 

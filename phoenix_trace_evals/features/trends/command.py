@@ -1,11 +1,10 @@
 from functools import partial
 from typing import Annotated
 
-import typer
-
 from ...errors import ConfigError, TraceEvalsError
-from ...output.console import Format, counted, format_option, present, tell
+from ...output.console import Format, counted, present, tell
 from .. import options
+from ..commands import Option
 
 _EVERY_HELP = "The length of a bucket, such as 15m, 1h or 1d. [default: 1d, or 1h for a window of up to 3 days]"
 _SINCE_HELP = f"{options.TIME_HELP} [default: 30 buckets, or 48 if they are under a day; for files, all]"
@@ -16,19 +15,19 @@ _WEBHOOK_HELP = "Post new incidents to this Slack-compatible URL, once each. [de
 def trends(
     files: options.Files = None,
     project: options.Project = None,
-    every: Annotated[str | None, typer.Option(metavar="LENGTH", help=_EVERY_HELP)] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help=_SINCE_HELP)] = None,
+    every: Annotated[str | None, Option(metavar="LENGTH", help=_EVERY_HELP)] = None,
+    since: Annotated[str | None, Option(metavar="TIME", help=_SINCE_HELP)] = None,
     until: options.Until = None,
     where: options.Where = None,
     config: options.ConfigFile = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
-    exact: Annotated[bool, typer.Option("--exact", help="Wait for Phoenix to count a large project's rows.")] = False,
-    timezone: Annotated[str | None, typer.Option(metavar="ZONE", help=_ZONE_HELP)] = None,
-    output: Annotated[Format, format_option(Format.CSV, Format.MARKDOWN)] = Format.TEXT,
+    exact: Annotated[bool, Option("--exact", help="Wait for Phoenix to count a large project's rows.")] = False,
+    timezone: Annotated[str | None, Option(metavar="ZONE", help=_ZONE_HELP)] = None,
+    output: Annotated[Format, options.format_option(Format.CSV, Format.MARKDOWN)] = Format.TEXT,
     html: options.Html = None,
-    webhook: Annotated[str | None, typer.Option(metavar="URL", help=_WEBHOOK_HELP)] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say whether an alert is due, and send none.")] = False,
+    webhook: Annotated[str | None, Option(metavar="URL", help=_WEBHOOK_HELP)] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say whether an alert is due, and send none.")] = False,
 ) -> None:
     """Show hit rates over time, find and explain their spikes, and alert on them.
 

@@ -2,10 +2,11 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from click import IntRange
 
 from ...output.console import Format, counted, present
 from .. import options
+from ..commands import Option
 
 _BASELINE_HELP = "The file to write. [default: the config's baseline, or trace-evals.baseline.toml beside the config]"
 
@@ -42,9 +43,9 @@ def calibrate(
     where: options.Where = None,
     config: options.ConfigFile = None,
     baseline: Annotated[
-        Path | None, typer.Option("--baseline", "--output", "-o", metavar="FILE", help=_BASELINE_HELP)
+        Path | None, Option("--baseline", "--output", "-o", metavar="FILE", help=_BASELINE_HELP)
     ] = None,
-    min_samples: Annotated[int, typer.Option(min=1, metavar="N", help="The traces that a threshold needs.")] = 30,
+    min_samples: Annotated[int, Option(type=IntRange(1), metavar="N", help="The traces that a threshold needs.")] = 30,
     dry_run: options.DryRun = False,
     output: options.OutputFormat = Format.TEXT,
 ) -> None:
@@ -99,7 +100,7 @@ def review(
 
 
 def dataset(
-    name: Annotated[str, typer.Option("--name", metavar="NAME", help="The dataset, which is made if it is new.")],
+    name: Annotated[str, Option("--name", metavar="NAME", help="The dataset, which is made if it is new.")],
     project: options.Project = None,
     since: options.Since = None,
     until: options.Until = None,
@@ -107,13 +108,13 @@ def dataset(
     config: options.ConfigFile = None,
     rule: Annotated[
         list[str] | None,
-        typer.Option("--rule", "--select", metavar="RULES", help="Only traces flagged by these rules or families."),
+        Option("--rule", "--select", metavar="RULES", help="Only traces flagged by these rules or families."),
     ] = None,
     problem: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only this problem's traces, by default of the last 30 days.")
+        str | None, Option(metavar="ID", help="Only this problem's traces, by default of the last 30 days.")
     ] = None,
-    severity: Annotated[str | None, typer.Option(metavar="[error|warning|info]", help=_SEVERITY_HELP)] = None,
-    redact: Annotated[list[str] | None, typer.Option(metavar="REGEX", help=_REDACT_HELP)] = None,
+    severity: Annotated[str | None, Option(metavar="[error|warning|info]", help=_SEVERITY_HELP)] = None,
+    redact: Annotated[list[str] | None, Option(metavar="REGEX", help=_REDACT_HELP)] = None,
     dry_run: options.DryRun = False,
     output: options.OutputFormat = Format.TEXT,
 ) -> None:

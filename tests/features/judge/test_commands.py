@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from judge_server import good, lying, reply
-from typer.testing import CliRunner
 
 from phoenix_trace_evals import ConfigError, evaluate
 from phoenix_trace_evals.cli import app

@@ -2,8 +2,8 @@ import json
 
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from judge_server import about, reply, serving
-from typer.testing import CliRunner
 
 from phoenix_trace_evals import judge, watch
 from phoenix_trace_evals.cli import app
