@@ -1,6 +1,9 @@
 """`Traces`: all that the model works out about one batch of whole traces, as rules read it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from itertools import chain
+from operator import attrgetter, or_
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,7 +31,7 @@ from .config import Config
 from .tables import runs_table, spans_table, table
 
 _Record = TypeVar("_Record", ToolCall, LlmCall, Retrieval, Trace)
-_FIELDS: dict[type, str] = {ToolCall: "tool_calls", LlmCall: "llm_calls", Retrieval: "retrievals"}
+_RECORDS = {ToolCall: attrgetter("tool_calls"), LlmCall: attrgetter("llm_calls"), Retrieval: attrgetter("retrievals")}
 
 
 class Traces:
@@ -51,11 +54,10 @@ class Traces:
         )
         self._by_id = {trace.trace_id: trace for trace in self._traces}
         self.targets = Targets(self.settings.words)
-        # These are filled on first use, for every rule's view. The last three are by trace id.
+        # These are filled on first use, for every rule's view. The last two are by trace id.
         self._parts: dict[object, Any] = {}
         self._work: dict[str, Work | None] = {}
         self._failures: dict[str, list[Failure]] = {}
-        self._attempts: dict[str, Attempt] = {}
         self._needs = 0
         self._attributes: tuple[str, ...] | None = None  # those that the rule has declared
 
@@ -87,13 +89,17 @@ class Traces:
 
     def records(self, kind: type[_Record]) -> list[_Record]:
         """The `record` column of that kind's table, without the table."""
-        needs = self._needs
-        return [record for record in self._all(kind) if not (record.absent | record.lost) & needs]
+        records, lacking = self._all(kind)
+        if needs := self._needs & lacking:
+            return [record for record in records if not (record.absent | record.lost) & needs]
+        return records.copy()
 
-    def _all(self, kind: type) -> list[Any]:
-        if kind is not Trace and kind not in self._parts:
-            self._parts[kind] = [record for trace in self for record in getattr(trace, _FIELDS[kind])]
-        return self._parts.get(kind, self._traces)  # type: ignore[no-any-return]
+    def _all(self, kind: type) -> tuple[list[Any], int]:
+        """The records of that kind, and all that any of them lacks."""
+        if kind not in self._parts:
+            records = list(self if kind is Trace else chain.from_iterable(map(_RECORDS[kind], self)))
+            self._parts[kind] = records, reduce(or_, {one.absent | one.lost for one in records}, 0)
+        return self._parts[kind]  # type: ignore[no-any-return]
 
     def _table(self, name: str, build: Callable[[], pd.DataFrame], needs: int = 0) -> pd.DataFrame:
         """Less the rows that lack any of `needs`."""
@@ -116,15 +122,15 @@ class Traces:
 
     @property
     def tool_calls(self) -> pd.DataFrame:
-        return self._table("tool_calls", lambda: table(self._all(ToolCall), ToolCall), self._needs)
+        return self._table("tool_calls", lambda: table(self._all(ToolCall)[0], ToolCall), self._needs)
 
     @property
     def llm_calls(self) -> pd.DataFrame:
-        return self._table("llm_calls", lambda: table(self._all(LlmCall), LlmCall), self._needs)
+        return self._table("llm_calls", lambda: table(self._all(LlmCall)[0], LlmCall), self._needs)
 
     @property
     def retrievals(self) -> pd.DataFrame:
-        return self._table("retrievals", lambda: table(self._all(Retrieval), Retrieval), self._needs)
+        return self._table("retrievals", lambda: table(self._all(Retrieval)[0], Retrieval), self._needs)
 
     @property
     def messages(self) -> pd.DataFrame:
@@ -184,9 +190,7 @@ class Traces:
         """The `task` that the trace is a run of, and whether it `passed`, if that is known."""
         if attempts not in self._parts:
             self._parts[attempts] = attempts(self.tree, self._traces, self.settings.tasks, self.settings.outcomes)
-        if trace.trace_id not in self._attempts:
-            self._attempts[trace.trace_id] = self._parts[attempts](trace)
-        return self._attempts[trace.trace_id]
+        return self._parts[attempts][trace.trace_id]  # type: ignore[no-any-return]
 
     def nodes(self, trace: Trace) -> list[GraphNode]:
         """Each visit to a node of the agent's graph, in order."""

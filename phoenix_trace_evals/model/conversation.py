@@ -2,8 +2,6 @@
 
 import itertools
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -18,12 +16,11 @@ from .endings import Endings
 from .llm_calls import llm_calls
 from .needs import MESSAGES, OUTCOMES, PROMPTS, RETRIEVALS, TIMES
 from .prompts import Prompts
-from .records import LlmCall, Retrieval, ToolCall, Trace, position_of
+from .records import LlmCall, Retrieval, ToolCall, Trace, is_nested, position_of
 from .settings import Settings
 from .tool_calls import ToolCalls
 from .tree import SpanErrors, SpanTree
 
-_is_nested = attrgetter("nested")
 _Placed = TypeVar("_Placed", ToolCall, LlmCall, Retrieval)
 
 
@@ -56,6 +53,7 @@ class Conversations:
             strict=True,
         ):
             trace = Trace(trace_id, tree.span_ids[root], tree.span_names[root], start, stop, tools, llms, searches)
+            trace.main_calls = list(itertools.filterfalse(is_nested, llms))
             trace.absent = 0 if is_timed else TIMES
             self._calls.fill_in(trace)
             self._open(trace, has_tool_spans=bool(tools))
@@ -74,19 +72,35 @@ class Conversations:
         return traces
 
     def _open(self, trace: Trace, *, has_tool_spans: bool) -> None:
-        """The first prompt holds the task and, in a chat, the earlier turns.
+        """The first prompt holds the task and, in a chat, the earlier turns."""
+        if not trace.main_calls or not (messages := self._prompts.whole(trace.main_calls[0].position)):
+            trace.absent |= PROMPTS
+            return
+        trace.history = messages
+        asked = len(messages) - 1
+        while asked >= 0 and messages[asked].role != "user":
+            asked -= 1
+        for place, message in enumerate(messages):
+            if is_masked(message.text):
+                # An LLM call that is a trace by itself has this turn's tool results only in its prompt.
+                trace.lost |= PROMPTS | (OUTCOMES if trace.main_calls[0].span_id == trace.span_id else 0)
+            elif place == asked:
+                trace.user_messages.append(message.text)
+            else:
+                trace.context.append(message.text)
+            if message.role not in ("user", "system") and not trace.exchanges:
+                trace.exchanges = messages[place:]
+        if trace.exchanges:
+            self._read_earlier_calls(trace, asked, has_tool_spans=has_tool_spans)
+
+    def _read_earlier_calls(self, trace: Trace, asked: int, *, has_tool_spans: bool) -> None:
+        """Those that the first prompt shows. `asked` is the place in it of the user's last message.
 
         Where only the model's client is instrumented, each call is a trace. The results that end its prompt are new,
         so those calls are this trace's own.
         """
-        first = next(itertools.filterfalse(_is_nested, trace.llm_calls), None)
-        if first is None or not (messages := self._prompts.whole(first.position)):
-            trace.absent |= PROMPTS
-            return
-        trace.history = messages
-        asked = replied = len(messages) - 1
-        while asked >= 0 and messages[asked].role != "user":
-            asked -= 1
+        first, messages = trace.main_calls[0], trace.history
+        replied = len(messages) - 1
         while replied >= 0 and messages[replied].role != "assistant":
             replied -= 1
         own: list[ToolCall] = []
@@ -94,13 +108,6 @@ class Conversations:
         requests: list[Request] = []
         waiting = Unanswered()
         for place, message in enumerate(messages):
-            if is_masked(message.text):
-                # An LLM call that is a trace by itself has this turn's tool results only in its prompt.
-                trace.lost |= PROMPTS | (OUTCOMES if first.span_id == trace.span_id else 0)
-            elif place == asked:
-                trace.user_messages.append(message.text)
-            else:
-                trace.context.append(message.text)
             if message.requests:
                 waiting.ask(enumerate(message.requests, len(requests)))
                 requests += message.requests
@@ -129,20 +136,16 @@ class Conversations:
     def _turns(self, trace: Trace) -> list[int]:
         """The positions at which the user spoke again, after an answer that called nothing, or a compaction."""
         turns = []
-        previous, compactions = None, self._tree.compactions
-        for llm in trace.llm_calls:
-            if llm.nested:
-                continue
-            if previous and (compactions or not previous.requests) and self._user_may_speak(trace, previous, llm):
+        tree = self._tree
+        for previous, llm in itertools.pairwise(trace.main_calls):
+            if (not previous.requests or tree.compactions) and self._user_may_speak(trace, previous, llm):
                 new = self._prompts.since_last_reply(llm.position)
                 said = [one.text for one in new if one.role == "user"]
                 # A chain may start its next step from the task again. A user who repeats it adds only that message.
                 if said and (said[-1] != trace.task or len(new) == 1 < len(trace.history)):
                     turns.append(llm.position)
                     trace.user_messages.append("\n".join(said))
-                    tree = self._tree
-                    trace.waited += max(int(tree.start[llm.position]) - int(tree.end[previous.position]), 0) / 1e6
-            previous = llm
+                    trace.waited += max(tree.start.item(llm.position) - tree.end.item(previous.position), 0) / 1e6
         return turns
 
     def _user_may_speak(self, trace: Trace, previous: LlmCall, llm: LlmCall) -> bool:
@@ -152,9 +155,9 @@ class Conversations:
         return bisect_left(compactions, previous.position) < bisect_left(compactions, llm.position)
 
 
-def _by_trace(records: list[_Placed], bounds: list[int]) -> Iterable[list[_Placed]]:
-    cuts = np.searchsorted([record.position for record in records], bounds).tolist()
-    return (records[start:stop] for start, stop in itertools.pairwise(cuts))
+def _by_trace(records: list[_Placed], bounds: list[int]) -> list[list[_Placed]]:
+    cuts = np.fromiter(map(position_of, records), np.intp).searchsorted(bounds).tolist()
+    return [records[start:stop] for start, stop in itertools.pairwise(cuts)]
 
 
 def _ran_before(trace: Trace, tool: str, llm: LlmCall) -> bool:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..privacy import quote
 from ..spans import names
 from .needs import ARGUMENTS, COST, LLM_CALLS, MESSAGES, OUTCOMES, RESULTS, RETRIEVALS, TOKENS, TOOL_CALLS
 from .prompts import Prompts
-from .records import LlmCall, ToolCall, Trace, position_of
+from .records import ToolCall, Trace, position_of
 from .tree import SpanTree
 
 _ACTIONS = TOOL_CALLS | ARGUMENTS | OUTCOMES | RESULTS
@@ -57,16 +57,18 @@ class Coverage:
         if not conventions:
             return _EVERYTHING, f"no span is in a known convention: {_ADD_ONE}"
         unread = self._unread.get(trace.trace_id)
-        for llm in trace.llm_calls:
-            if llm.unread and not (llm.nested or llm.lost):
+        for llm in trace.main_calls:
+            if llm.unread and not llm.lost:
                 unread = llm.unread
-        inputs = [] if trace.tool_calls else self._after_replies(trace)
-        unread = unread or next((f"the role {quote(one.role, 40)!r}" for one in inputs if one.role not in ROLES), None)
+        for message in () if trace.tool_calls else self._after_replies(trace):
+            if message.role not in ROLES:
+                unread = unread or f"the role {quote(message.role, 40)!r}"
+            has_written_call = has_written_call or (message.role == "user" and is_result(message.text))
         if unread:
             return _EVERYTHING, f"its messages have {unread}, which is in no known format: {_ADD_ONE}"
         if failed := self._unknown_failures.get(trace.trace_id):
             return _ACTIONS, f"the span {quote(failed, 60)} failed, and is in no known convention: {_ADD_ONE}"
-        if has_written_call or any(one.role == "user" and is_result(one.text) for one in inputs):
+        if has_written_call:
             return _ACTIONS, (
                 "the model wrote a tool call as text, and no call is recorded for it: "
                 "use the model's own tool calling, or give each call a tool span"
@@ -75,11 +77,10 @@ class Coverage:
 
     def _after_replies(self, trace: Trace) -> list[ChatMessage]:
         """What came back after the agent's replies. Where no call is recorded, it may show that one was made."""
-        llms = [llm for llm in trace.llm_calls if not llm.nested]
-        opening = trace.history
-        replies = [at for at, message in enumerate(opening) if message.role not in ("user", "system")]
-        later = [message for llm in llms[1:] for message in self._prompts.since_last_reply(llm.position)]
-        return [*opening[replies[0] :], *later] if replies else later
+        found = trace.exchanges.copy()
+        for llm in trace.main_calls[1:]:
+            found += self._prompts.since_last_reply(llm.position)
+        return found
 
     def _left_out(self, trace: Trace, root: int, *, is_transcript: bool) -> tuple[int, str] | None:
         if trace.trace_id in self._dropped:
@@ -99,9 +100,9 @@ class Coverage:
 
     def _calls_as_text(self, trace: Trace) -> Iterator[str]:
         """The replies with a call in their text that no tool span carried out. ReAct agents' calls do have spans."""
-        llms, calls = trace.llm_calls, trace.tool_calls
+        llms, calls, offered = trace.llm_calls, trace.tool_calls, self._prompts.offered
         for number, llm in enumerate(llms):
-            if llm.text and not llm.requests and not llm.nested and self._holds_call(llm.text, llm):
+            if llm.text and not (llm.requests or llm.nested) and holds_call(llm.text, partial(offered, llm.position)):
                 limit = llms[number + 1].position if number + 1 < len(llms) else trace.stop
                 after = bisect_left(calls, llm.position + 1, key=position_of)
                 is_answer = trace.ending == "answer" and trace.answer_span_id != llm.span_id and limit == trace.stop
@@ -110,9 +111,6 @@ class Coverage:
                     yield llm.text
         if not llms and holds_call(trace.answer, tuple):
             yield trace.answer
-
-    def _holds_call(self, text: str, llm: LlmCall) -> bool:
-        return holds_call(text, lambda: self._prompts.offered(llm.position))
 
     def _counting(self, count: str) -> set[str]:
         """The traces with a span on which that count is above zero."""
@@ -189,7 +187,7 @@ def _without_result(trace: Trace) -> tuple[int, str] | None:
 
 def _is_last(call: ToolCall, trace: Trace) -> bool:
     """A log may stop while its last calls are running. That hides nothing of what came before."""
-    return call.position > next((llm.position for llm in reversed(trace.llm_calls) if not llm.nested), trace.stop)
+    return bool(trace.main_calls) and call.position > trace.main_calls[-1].position
 
 
 def _sum_gaps(trace: Trace) -> None:
@@ -200,11 +198,14 @@ def _sum_gaps(trace: Trace) -> None:
     for search in trace.retrievals:
         trace.absent |= search.absent
         trace.lost |= search.lost
+    absent = lost = 0
     for llm in trace.llm_calls:
-        trace.absent |= llm.absent & _USAGE
-        if not trace.tool_calls:  # calls would show only in what the model replied
-            trace.absent |= TOOL_CALLS if llm.absent & MESSAGES else 0
-            trace.lost |= TOOL_CALLS if llm.lost & MESSAGES else 0
+        absent |= llm.absent
+        lost |= llm.lost
+    trace.absent |= absent & _USAGE
+    if not trace.tool_calls:  # calls would show only in what the model replied
+        trace.absent |= TOOL_CALLS if absent & MESSAGES else 0
+        trace.lost |= TOOL_CALLS if lost & MESSAGES else 0
     if trace.unanswered and trace.ending != "paused":
         trace.unseen |= OUTCOMES | RESULTS
     if not trace.llm_calls:

@@ -1,6 +1,7 @@
 """What the agent said to people, and how its run ended."""
 
 from bisect import bisect_left
+from itertools import filterfalse
 from operator import attrgetter
 
 from ..conventions.chat import Request, is_masked
@@ -12,7 +13,7 @@ from ..privacy import quote
 from ..values import as_text, beginning_of, leaves, structured
 from .needs import ARGUMENTS, MESSAGES
 from .prompts import Prompts
-from .records import LlmCall, Message, ToolCall, Trace, position_of
+from .records import LlmCall, Message, ToolCall, Trace, is_nested, position_of
 from .settings import Settings
 from .tree import SpanErrors, SpanTree, headline
 
@@ -34,8 +35,8 @@ class Endings:
         """The trace's messages, answer and ending."""
         if trace.unanswered:
             self._take_structured_output(trace, root)
-        llms = [llm for llm in trace.llm_calls if not llm.nested]
-        self._gather_messages(trace, llms)
+        llms = trace.main_calls
+        self._gather_messages(trace)
         self._end(trace, root, llms[-1] if llms else None)
         if user_spoke_last:
             trace.ending = "user"
@@ -141,11 +142,12 @@ class Endings:
         asked, again = ([message.text for message in prompt if message.role == "user"] for prompt in prompts)
         return systems[0] == systems[1] and (bool(systems[0]) or not asked or asked[-1] in again)
 
-    def _gather_messages(self, trace: Trace, llms: list[LlmCall]) -> None:
-        for llm in llms:
-            trace.lost |= llm.lost & MESSAGES
+    def _gather_messages(self, trace: Trace) -> None:
+        for llm in trace.main_calls:
             if llm.text:
                 trace.messages.append(Message(trace.trace_id, llm.span_id, llm.replied_at, llm.text, llm.turn))
+            if llm.lost:
+                trace.lost |= llm.lost & MESSAGES
         for call in trace.tool_calls:
             if call.role == "message" and not call.failed and not call.paused:
                 self._say(trace, call, call.tool)
@@ -154,7 +156,7 @@ class Endings:
         trace.messages.sort(key=position_of)
 
     def _end(self, trace: Trace, root: int, last: LlmCall | None) -> None:
-        last_call = next((call for call in reversed(trace.tool_calls) if not call.nested), None)
+        last_call = next(filterfalse(is_nested, reversed(trace.tool_calls)), None)
         if last_call and last and last_call.position < last.replied_at:
             last_call = None
         if bisect_left(self._pauses, trace.stop) > bisect_left(self._pauses, last.position if last else trace.start):

@@ -1,5 +1,6 @@
 """What each LLM call was given. Histories repeat on every span, so only the part that is asked for is parsed."""
 
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..conventions.messages import content_text, from_provider, prompt_in
 from ..conventions.messages.tools import forced_name, schema_in, schemas_in
 from ..spans import names
 from ..values import json_bytes, structured
+from .records import LlmCall
 from .tree import SpanTree
 
 _NO_PROMPT = Prompt((), from_provider)
@@ -36,12 +38,13 @@ class Prompts:
         return messages
 
     def since_last_reply(self, position: int) -> list[ChatMessage]:
-        found = []
+        found: list[ChatMessage] = []
         recorded, read = self._prompt(position)
-        for message in (message for raw in reversed(recorded) for message in reversed(read(raw))):
-            if message.role == "assistant":
-                break
-            found.append(message)
+        for raw in reversed(recorded):
+            for message in reversed(read(raw)):
+                if message.role == "assistant":
+                    return found[::-1]
+                found.append(message)
         return found[::-1]
 
     def offered(self, position: int) -> dict[str, str | None]:
@@ -55,6 +58,10 @@ class Prompts:
             self._last_offer = listing, self._offers[key]
         return self._last_offer[1]
 
+    def offered_to(self, calls: Sequence[LlmCall]) -> dict[str, str | None]:
+        """The tools on offer to any of these."""
+        return united(self.offered(call.position) for call in calls) if self._lists_any else {}
+
     def forced_tool(self, position: int) -> str | None:
         return forced_name(self._tree.fields["forced_tool"].at(self._rows[position]))
 
@@ -65,6 +72,10 @@ class Prompts:
         positions = np.flatnonzero(tree.of_kind("TOOL"))
         recorded = tree.fields["schema"].texts(tree.rows[positions])
         return dict(zip(positions.tolist(), map(cache(schema_in), recorded), strict=True))
+
+    @cached_property
+    def _lists_any(self) -> bool:
+        return max(self._listing, default=-1) >= 0
 
     @cached_property
     def _listing(self) -> list[int]:
@@ -89,3 +100,9 @@ class Prompts:
         if prompt is None and (outer := self._outer_calls[position]) >= 0:
             prompt = self._prompts.at(self._rows[outer])
         return prompt or _NO_PROMPT
+
+
+def united(offers: Iterable[dict[str, str | None]]) -> dict[str, str | None]:
+    """Equal offers are mostly one object, which is then shared."""
+    distinct = list({id(offer): offer for offer in offers if offer}.values())
+    return distinct[0] if len(distinct) == 1 else {name: schema for one in distinct for name, schema in one.items()}

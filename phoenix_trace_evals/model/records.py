@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -186,10 +187,12 @@ class Trace(msgspec.Struct, gc=False):
     tool_calls: list[ToolCall]
     llm_calls: list[LlmCall]
     retrievals: list[Retrieval]
+    main_calls: list[LlmCall] = []  # the LLM calls of the main agent, and not of those that work for it
     messages: list[Message] = []
     earlier_calls: list[ToolCall] = []  # of a chat's earlier turns
     conversation: Conversation = msgspec.field(default_factory=Conversation)
     history: list[ChatMessage] = []  # its first prompt
+    exchanges: list[ChatMessage] = []  # the end of that, from the agent's first reply on. Empty in a first turn
     user_messages: list[str] = []  # one a turn, the task first
     context: list[str] = []  # the rest of what the agent was first given: system prompt and earlier turns
     unanswered: list[tuple[LlmCall, Request]] = []  # asked for, with neither a span nor a result
@@ -221,5 +224,5 @@ class Trace(msgspec.Struct, gc=False):
         return self.lost | (0 if self.written_calls else self.unseen)
 
 
-def position_of(record: ToolCall | LlmCall | Message | Retrieval) -> int:
-    return record.position
+position_of: Callable[[ToolCall | LlmCall | Message | Retrieval], int] = attrgetter("position")
+is_nested: Callable[[ToolCall | LlmCall], bool] = attrgetter("nested")

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -15,8 +16,8 @@ from ..language.text import tokens
 from ..language.vocabulary import Vocabulary
 from ..spans.sessions import session_tags, trace_values
 from .needs import ARGUMENTS, EARLIER_TURNS, MESSAGES, OUTCOMES, PROMPTS, RESULTS, TOOL_CALLS
-from .prompts import Prompts
-from .records import Conversation, LlmCall, Message, ToolCall, Trace, Turn
+from .prompts import Prompts, united
+from .records import Conversation, Message, ToolCall, Trace, Turn, position_of
 from .tree import SpanTree
 
 # A trace is judged with so many of the traces before it, each in a summary of at most so many characters.
@@ -25,6 +26,7 @@ EARLIER_TRACES, SUMMARY_CHARACTERS = 100, 100_000
 RECALLED = EARLIER_TRACES + 1
 _CONTENT = TOOL_CALLS | ARGUMENTS | OUTCOMES | RESULTS | MESSAGES
 _SHORT_TEXT, _SHORT_ANSWER = 1000, 20  # characters
+_in_order = attrgetter("start", "trace_id")
 
 
 class Content(msgspec.Struct, gc=False):
@@ -98,17 +100,18 @@ def converse(
     tags, users = session_tags(tree.frame), trace_values(tree.fields["user"], tree.rows, tree.trace)
     own: defaultdict[str, list[Summary]] = defaultdict(list)
     for number, (trace, start) in enumerate(zip(traces, tree.start[tree.bounds[:-1]].tolist(), strict=True)):
-        trace.conversation = _from_prompt(trace, partial(_offered, prompts, trace.llm_calls))
+        trace.conversation = _from_prompt(trace, partial(prompts.offered_to, trace.llm_calls))
         trace.conversation.user_id = users.get(number, "")
         if tag := tags.get(trace.trace_id):
             trace.conversation.session_id = tag.session
             trace.conversation.own[0].user = "\n".join([*_said_before_the_task(trace), trace.task])
             own[tag.session].append(_summary(trace, start))
-    known = {session: _in_order(summaries) for session, summaries in own.items()}
+    known = {session: sorted(summaries, key=_in_order) for session, summaries in own.items()}
     if going_on := known.get(goes_on):
         going_on.append(Summary("", going_on[-1].start + 1))
     for session, others in (recall(known) if recall and known else {}).items():
-        known[session] = _in_order([*others, *known[session]]) if others else known[session]
+        if others:
+            known[session] = sorted({one.trace_id: one for one in (*others, *known[session])}.values(), key=_in_order)
     by_id = {trace.trace_id: trace for trace in traces} if known else {}
     for summaries in known.values():
         _link(summaries, by_id, words)
@@ -134,8 +137,9 @@ def _link(summaries: list[Summary], traces: Mapping[str, Trace], words: Vocabula
     for place, summary in enumerate(summaries):
         is_from_start |= summary.follows
         if trace := traces.get(summary.trace_id):
-            before = summaries[max(place - EARLIER_TRACES, 0) : place]
-            _join(trace, summary, before, unreached=is_cut_off or place > EARLIER_TRACES)
+            if place or is_cut_off:
+                before = summaries[max(place - EARLIER_TRACES, 0) : place]
+                _join(trace, summary, before, unreached=is_cut_off or place > EARLIER_TRACES)
             chat = trace.conversation
             chat.digest, chat.is_from_start, chat.goes_on = digests[place], is_from_start, place < len(later)
 
@@ -150,37 +154,23 @@ def _is_only_a_yes(text: str, words: Vocabulary) -> bool:
     return bool(found) and found[0][0] == 0 and len(said) - sum(end - start for start, end, _ in found) <= 1
 
 
-def _in_order(summaries: Iterable[Summary]) -> list[Summary]:
-    return sorted({one.trace_id: one for one in summaries}.values(), key=lambda one: (one.start, one.trace_id))
-
-
-def _offered(prompts: Prompts, calls: Sequence[LlmCall]) -> dict[str, str | None]:
-    return _united(prompts.offered(call.position) for call in calls)
-
-
-def _united(offers: Iterable[dict[str, str | None]]) -> dict[str, str | None]:
-    """Equal offers are mostly one object, which is then shared."""
-    distinct = list({id(offer): offer for offer in offers if offer}.values())
-    return distinct[0] if len(distinct) == 1 else {name: schema for one in distinct for name, schema in one.items()}
-
-
 def _from_prompt(trace: Trace, offered: Callable[[], dict[str, str | None]]) -> Conversation:
     """The conversation as far as this trace shows it."""
-    own = [Turn(trace.trace_id, text, [], [], []) for text in trace.user_messages]
-    if len(own) == 1:
-        own[0].messages, own[0].tool_calls, own[0].retrievals = trace.messages, trace.tool_calls, trace.retrievals
+    if len(trace.user_messages) == 1:
+        own = [Turn(trace.trace_id, trace.user_messages[0], trace.messages, trace.tool_calls, trace.retrievals)]
     else:
+        own = [Turn(trace.trace_id, text, [], [], []) for text in trace.user_messages]
         for message in trace.messages:
             own[message.turn].messages.append(message)
         for call in trace.tool_calls:
             own[call.turn].tool_calls.append(call)
-        turns = [(llm.position, llm.turn) for llm in trace.llm_calls]
         for search in trace.retrievals:
-            own[turns[min(bisect_left(turns, (search.position,)), len(turns) - 1)][1]].retrievals.append(search)
+            following = bisect_left(trace.llm_calls, search.position, hi=len(trace.llm_calls) - 1, key=position_of)
+            own[trace.llm_calls[following].turn].retrievals.append(search)
     systems = [message.text for message in trace.history if message.role == "system"]
     system = None if not trace.history or any(map(is_masked, systems)) else "\n".join(systems)
     conversation = Conversation([], own, system_prompt=system, offered=offered)
-    if any(message.role in ("assistant", "tool") for message in trace.history):
+    if trace.exchanges:
         *conversation.earlier, begun = _turns_in(trace.history, trace.earlier_calls)
         if begun.tool_calls or begun.messages:
             own[0].messages = begun.messages + own[0].messages
@@ -192,8 +182,12 @@ def _from_prompt(trace: Trace, offered: Callable[[], dict[str, str | None]]) -> 
 
 def _said_before_the_task(trace: Trace) -> list[str]:
     """People send several messages in a row. One that is long or marked up is context that the program put there."""
-    latest = itertools.dropwhile(lambda message: message.role != "user", reversed(trace.history))
-    said = [message.text for message in itertools.takewhile(lambda message: message.role == "user", latest)]
+    said = []
+    for message in reversed(trace.history):
+        if message.role == "user":
+            said.append(message.text)
+        elif said:
+            break
     return [text for text in said[:0:-1] if len(text) <= _SHORT_TEXT and not text.startswith(("<", "[", "{", "#", "_"))]
 
 
@@ -220,11 +214,14 @@ def _turns_in(history: list[ChatMessage], calls: list[ToolCall]) -> list[Turn]:
 
 
 def _summary(trace: Trace, start: int) -> Summary:
-    shown, roles = trace.conversation.earlier, [message.role for message in trace.history if message.role != "system"]
-    follows = roles[:1] == ["tool"] or len(shown) > 1 or any(turn.user or turn.tool_calls for turn in shown)
-    greeting = shown[0].reply if shown and not follows else ""
-    content = partial(_content, trace, trace.conversation)
-    return Summary(trace.trace_id, start, trace.stop - trace.start, follows, roles[-1:] == ["tool"], greeting, content)
+    alone = trace.conversation
+    summary = Summary(trace.trace_id, start, trace.stop - trace.start, source=partial(_content, trace, alone))
+    if trace.exchanges:
+        shown, roles = alone.earlier, [message.role for message in trace.history if message.role != "system"]
+        summary.follows = roles[0] == "tool" or len(shown) > 1 or any(turn.user or turn.tool_calls for turn in shown)
+        summary.continues = roles[-1] == "tool"
+        summary.greeting = shown[0].reply if shown and not summary.follows else ""
+    return summary
 
 
 def _content(trace: Trace, alone: Conversation) -> Content:
@@ -284,7 +281,7 @@ def _join(trace: Trace, own: Summary, before: list[Summary], *, unreached: bool)
         alone,
         earlier=earlier,
         own=turns,
-        offered=lambda: _united([*(one.tools for one in contents), alone.tools]),
+        offered=lambda: united([*(one.tools for one in contents), alone.tools]),
         lacking=lacking | (EARLIER_TURNS if unreached else 0),
     )
     trace.earlier_calls = [call for turn in (*earlier, turns[0]) for call in turn.tool_calls if not call.span_id]

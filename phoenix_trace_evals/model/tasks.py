@@ -1,6 +1,5 @@
 """Which task a run was an attempt at, and whether it passed."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -57,40 +56,30 @@ class Attempt(msgspec.Struct, frozen=True, gc=False):
         return self.of.name
 
 
-def attempts(
-    tree: SpanTree, traces: list[Trace], settings: TaskSettings, listed: OutcomeTable
-) -> Callable[[Trace], Attempt]:
-    """Naming a task means redacting its text, so that is done only for the traces that are asked about."""
+def attempts(tree: SpanTree, traces: list[Trace], settings: TaskSettings, listed: OutcomeTable) -> dict[str, Attempt]:
+    """By trace id."""
     ids, recorded = (trace_attribute(tree, traces, key) for key in (settings.id, settings.passed))
     sources = tree.frame.cells(names.SOURCE).texts(tree.rows[tree.roots])
-    given = {trace.trace_id: values for trace, *values in zip(traces, ids, recorded, sources, strict=True)}
-
-    def attempt(trace: Trace) -> Attempt:
-        task_id, own, source = given[trace.trace_id]
-        task = _task_of(trace, task_id)
+    found = {}
+    for trace, task_id, own, source in zip(traces, ids, recorded, sources, strict=True):
+        task = task_named(trace.task) if task_id is None or task_id == "" else _task_with(key_text(task_id))
         passed = listed.of(trace.trace_id, source or "", task.name)
         if passed is None:
             passed = settings.by_trace.get(trace.trace_id, None if own is None else outcome_in(own))
-        return Attempt(task, False if passed is None and listed.only_passes else passed)
-
-    return attempt
+        found[trace.trace_id] = Attempt(task, False if passed is None and listed.only_passes else passed)
+    return found
 
 
 def trace_attribute(tree: SpanTree, traces: list[Trace], key: str) -> list[Any]:
     """Each trace's value: its root's, or else its first LLM call's, since a hand-made root often has no metadata."""
-    attribute = tree.frame.attribute(key)
+    if not (attribute := tree.frame.attribute(key)):
+        return [None] * len(traces)
     values = attribute.take(tree.rows[tree.roots])
     gaps = [at for at, value in enumerate(values) if value is None and traces[at].llm_calls]
     positions = np.array([traces[at].llm_calls[0].position for at in gaps], dtype=int)
     for at, value in zip(gaps, attribute.take(tree.rows[positions]), strict=True):
         values[at] = value
     return values
-
-
-def _task_of(trace: Trace, task_id: Any) -> Task:
-    if task_id is not None and task_id != "":
-        return _task_with(key_text(task_id))
-    return task_named(trace.task)
 
 
 @lru_cache(maxsize=4096)
