@@ -31,7 +31,7 @@ from .config import Config
 from .tables import runs_table, spans_table, table
 
 _Record = TypeVar("_Record", ToolCall, LlmCall, Retrieval, Trace)
-_RECORDS = {ToolCall: attrgetter("tool_calls"), LlmCall: attrgetter("llm_calls"), Retrieval: attrgetter("retrievals")}
+_FIELDS: dict[type, str] = {ToolCall: "tool_calls", LlmCall: "llm_calls", Retrieval: "retrievals"}
 
 
 class Traces:
@@ -97,7 +97,7 @@ class Traces:
     def _all(self, kind: type) -> tuple[list[Any], int]:
         """The records of that kind, and all that any of them lacks."""
         if kind not in self._parts:
-            records = list(self if kind is Trace else chain.from_iterable(map(_RECORDS[kind], self)))
+            records = list(self if kind is Trace else chain.from_iterable(map(attrgetter(_FIELDS[kind]), self)))
             self._parts[kind] = records, reduce(or_, {one.absent | one.lost for one in records}, 0)
         return self._parts[kind]  # type: ignore[no-any-return]
 

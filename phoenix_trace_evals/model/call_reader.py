@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ..conventions.chat import ChatMessage, Request, is_masked
 from ..conventions.results import at_a_limit, unwrap_arguments, unwrap_result
 from ..values import beginning_of, canonical
-from .call_status import FINE, CallStatus, StatusReader
+from .call_status import FINE, CallStatus, status_reader
 from .needs import ARGUMENTS, OUTCOMES, RESULTS
 from .records import ToolCall
 from .settings import Settings, ToolSettings
@@ -29,7 +29,7 @@ class CallReader:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._read: dict[object, ToolCall] = {}
-        self._statuses = StatusReader(settings.words)
+        self._statuses = status_reader(settings.words)
 
     def arguments(self, call: ToolCall, text: str | None) -> None:
         call.absent &= ~ARGUMENTS

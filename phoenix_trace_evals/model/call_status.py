@@ -63,6 +63,7 @@ class StatusReader:
         self._fields = {kind: {_plain(key) for key in vocabulary.entry(f"{kind}_fields")} for kind in kinds}
         self._status_keys = {key for kind in _STATUS_FIELDS for key in self._fields[kind]}
         self._may_tell = self._status_keys | self._fields["list"] | self._fields["affected"] | {"failed"}
+        self._keys_without_data = self._status_keys | {"data"}
 
     def of(self, call: ToolCall, name: ToolName) -> CallStatus:
         if isinstance(call.value, dict):
@@ -148,7 +149,9 @@ class StatusReader:
         """Which kind of field says that something failed, if one does. A flag outweighs a status, and that the rest."""
         bad_status: _Signal = ""
         has_good_status = False
-        for key, value in fields.items():
+        telling = [key for key in fields if key in self._may_tell or fields[key] is False]
+        for key in telling:
+            value = fields[key]
             if key in self._fields["flag"] and isinstance(value, bool):
                 return "" if value else "flag"
             if key in self._fields["status"] and isinstance(value, str) and len(value) < 40:
@@ -160,7 +163,7 @@ class StatusReader:
                     bad_status = self._status_signal(call, name, words) or bad_status
         if bad_status or has_good_status:  # a gateway's own "SUCCESS" does not outweigh the "FAIL" that it carries
             return bad_status
-        for key in fields:
+        for key in telling:
             if signal := self._field_signal(call, name, fields, key):
                 return signal
         return "error" if self._is_only_bad_news(call, name, fields) else ""
@@ -193,7 +196,7 @@ class StatusReader:
 
     def _is_only_bad_news(self, call: ToolCall, name: ToolName, fields: dict[str, Any]) -> bool:
         """The result has no data, and its message or its code reads as an error."""
-        if fields.get("data") or not fields.keys() <= self._status_keys | {"data"}:
+        if fields.get("data") or not fields.keys() <= self._keys_without_data:
             return False
         message_keys = self._fields["text"] | {"result"}
         # "Sold out" refuses a booking, but may be the very state that an update was to bring about.
@@ -254,6 +257,9 @@ class StatusReader:
         return word in call.arguments.lower() and any(
             isinstance(value, str) and word in tokens(value[:40]) and len(value) < 40 for _, value in leaves(call.args)
         )
+
+
+status_reader = lru_cache(maxsize=8)(StatusReader)
 
 
 def _source_of(call: ToolCall, name: ToolName) -> _Source:

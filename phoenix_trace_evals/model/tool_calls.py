@@ -6,6 +6,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from operator import attrgetter
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from .tree import SpanErrors, SpanTree
 _SEPARATORS = re.compile(r"[\W_]+")
 # Other calls, such as a guardrail's, may come between the one that asks for a tool and the one that sees its result.
 _MOST_CALLS_BETWEEN = 4
+_requests_of = attrgetter("requests")
 
 
 class ToolCalls:
@@ -73,7 +75,7 @@ class ToolCalls:
     def fill_in(self, trace: Trace) -> None:
         """Match each request to its span. One with no span is still a call if a later prompt has its result."""
         spanless: list[ToolCall] = []
-        for llm, following, spans in _matches(trace):
+        for llm, following, spans in _matches(trace) if any(map(_requests_of, trace.llm_calls)) else ():
             results = None
             for place, span in enumerate(spans):
                 request, result = llm.requests[place], None

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import repeat
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy.typing as npt
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.extensions import ExtensionArray
 
 from ..errors import SourceError
 from ..values import as_text, dig, encodable, fold, splits, structured
@@ -29,16 +32,15 @@ _ID_SPELLINGS = {names.TRACE_ID: (names.TRACE_ID, "trace_id"), names.SPAN_ID: (n
 class _Column:
     """One column's cells as Python values, converted only for the rows that are asked for."""
 
-    def __init__(self, series: pd.Series) -> None:
-        self.filled: Mask = ~np.asarray(series.array.isna())
-        self.series = series
+    def __init__(self, array: ExtensionArray) -> None:
+        self.filled: Mask = ~np.asarray(array.isna())
+        self.array = array
 
     @cached_property
     def _cells(self) -> Any:
-        if isinstance(self.series.array, pd.arrays.ArrowExtensionArray):
-            cells = pa.array(self.series.array)
-            return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-        return self.series.to_numpy(dtype=object)
+        if isinstance(self.array, pd.arrays.ArrowExtensionArray):
+            return _in_one_piece(pa.array(self.array))
+        return np.asarray(self.array, dtype=object)
 
     def take(self, rows: Rows) -> list[Any]:
         cells = self._cells
@@ -96,10 +98,9 @@ class Attribute:
             return [None] * len(rows)
         found = self.carriers[0].take(rows)
         for carrier in self.carriers[1:]:
-            gaps = [at for at in np.flatnonzero(carrier.filled[rows]).tolist() if found[at] is None]
-            if gaps:
-                for at, value in zip(gaps, carrier.take(rows[gaps]), strict=True):
-                    found[at] = value
+            gaps = np.flatnonzero(carrier.filled[rows] & np.fromiter(map(is_, found, repeat(None)), bool))
+            for at, value in zip(gaps.tolist(), carrier.take(rows[gaps]) if len(gaps) else (), strict=True):
+                found[at] = value
         return found
 
     def texts(self, rows: Rows) -> list[str | None]:
@@ -112,8 +113,8 @@ class Attribute:
         if not self.carriers:
             return np.full(len(rows), np.nan)
         only = self.carriers[0] if len(self.carriers) == 1 else None
-        if isinstance(only, _Column) and pd.api.types.is_numeric_dtype(only.series.dtype):
-            numbers = only.series.to_numpy(float, na_value=np.nan)[rows]
+        if isinstance(only, _Column) and pd.api.types.is_numeric_dtype(only.array.dtype):
+            numbers = only.array.to_numpy(float, na_value=np.nan)[rows]
         else:
             numbers = pd.to_numeric(np.fromiter(self.take(rows), object), errors="coerce").astype(float)
         return np.where(np.isfinite(numbers), numbers, np.nan)
@@ -151,24 +152,22 @@ class SpanFrame:
     def __init__(self, frame: pd.DataFrame) -> None:
         self.size = len(frame)
         self._index = frame.index
-        self._frame = frame
-        self._numbers = pd.RangeIndex(self.size)
-        self._places: dict[str, int] = {}
-        for place, label in enumerate(frame.columns.tolist()):
-            self._places.setdefault(str(label), place)
+        self._frame = frame if frame.columns.is_unique else frame.loc[:, ~frame.columns.duplicated()]
+        self._labels = {str(label): label for label in frame.columns.tolist()}
         self._columns: dict[str, _Column] = {}
         self._texts: dict[str, pa.Array] = {}
         self._times: dict[str, npt.NDArray[np.int64]] = {}
         self._attributes: dict[tuple[str, ...], Attribute] = {}
 
     def series(self, name: str) -> pd.Series | None:
-        if name in self._places:
-            series = self._frame.iloc[:, self._places[name]]  # labels of rows and of columns may repeat
-            series.index, series.name = self._numbers, name
-            return series
-        if name in self._index.names:
-            return pd.Series(self._index.get_level_values(name), name=name)
-        return None
+        """Numbered from zero, since the labels of rows may repeat."""
+        array = self._array(name)
+        return None if array is None else pd.Series(array, name=name, dtype=array.dtype, copy=False)
+
+    def _array(self, name: str) -> ExtensionArray | None:
+        if name in self._labels:
+            return self._frame[self._labels[name]].array
+        return self._index.get_level_values(name).array if name in self._index.names else None
 
     def text(self, name: str) -> pd.Series:
         """A plain column as Arrow text, empty where it is missing."""
@@ -176,9 +175,8 @@ class SpanFrame:
 
     def arrow_text(self, name: str) -> pa.Array:
         if name not in self._texts:
-            series = self.series(name)
-            cells = pa.nulls(self.size, _STRING) if series is None else _as_arrow_text(series)
-            cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+            array = self._array(name)
+            cells = pa.nulls(self.size, _STRING) if array is None else _in_one_piece(_as_arrow_text(array))
             self._texts[name] = cells.fill_null(_EMPTY) if cells.null_count else cells
         return self._texts[name]
 
@@ -187,7 +185,7 @@ class SpanFrame:
 
     def id_column(self, name: str) -> str:
         """The label under which every span has that id."""
-        labels = (label for label in _ID_SPELLINGS[name] if label in self._places or label in self._index.names)
+        labels = (label for label in _ID_SPELLINGS[name] if label in self._labels or label in self._index.names)
         spelling = next(labels, None)
         if spelling is None and self.size:
             raise SourceError(f"not a span dataframe: it has no {name} column")
@@ -210,7 +208,7 @@ class SpanFrame:
         return np.asarray(pc.binary_length(pc.ascii_ltrim(self.arrow_text(names.PARENT_ID), "0")).to_numpy() > 0)
 
     def cells(self, name: str) -> Attribute:
-        return Attribute([self._column(name)] if name in self._places else [], self.size)
+        return Attribute([self._column(name)] if name in self._labels else [], self.size)
 
     def attribute(self, *keys: str) -> Attribute:
         if keys not in self._attributes:
@@ -226,21 +224,21 @@ class SpanFrame:
     def _under(self) -> dict[str, list[str]]:
         """The labels that go on from each dotted beginning."""
         under: dict[str, list[str]] = {}
-        for label in self._places:
+        for label in self._labels:
             for head, _ in splits(label):
                 under.setdefault(head, []).append(label)
         return under
 
     def _column(self, label: str) -> _Column:
         if label not in self._columns:
-            self._columns[label] = _Column(self.series(label))
+            self._columns[label] = _Column(self._array(label))
         return self._columns[label]
 
     def _carriers(self, key: str) -> list[_Column | Derived]:
         full = names.PREFIX + key
         # A frame from `SpanQuery().select(...)` has the keys without the prefix.
-        carriers: list[_Column | Derived] = [self._column(label) for label in (full, key) if label in self._places]
-        holders = [(head, rest) for head, rest in reversed(splits(full)) if head in self._places]
+        carriers: list[_Column | Derived] = [self._column(label) for label in (full, key) if label in self._labels]
+        holders = [(head, rest) for head, rest in reversed(splits(full)) if head in self._labels]
         carriers += [self._inside(self._column(head), rest) for head, rest in holders]
         if longer := self._under.get(full):
             carriers.append(self._spread({label[len(full) :]: self._column(label) for label in longer}))
@@ -259,13 +257,19 @@ class SpanFrame:
         return Derived(list(columns.values()), gather)
 
 
-def _as_arrow_text(series: pd.Series) -> Any:
-    if series.dtype != object:
-        return pa.array(series.array if series.dtype == TEXT else series.astype(TEXT).array, _STRING)
+def _as_arrow_text(array: ExtensionArray) -> Any:
+    if not pd.api.types.is_object_dtype(array):
+        return pa.array(array.astype(TEXT, copy=False), _STRING)
     try:
-        return pa.array(series, _STRING)
+        return pa.array(np.asarray(array), _STRING, from_pandas=True)
     except (pa.ArrowException, UnicodeEncodeError):
-        return pa.array(Attribute([_Column(series)], len(series)).texts(np.arange(len(series))), _STRING)
+        return pa.array(Attribute([_Column(array)], len(array)).texts(np.arange(len(array))), _STRING)
+
+
+def _in_one_piece(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(cells, pa.ChunkedArray):
+        return cells
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()  # which would copy even one
 
 
 def listed(cells: pa.Array) -> list[Any]:

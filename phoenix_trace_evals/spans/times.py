@@ -119,4 +119,5 @@ NO_TIME = np.iinfo(np.int64).min
 def micros(column: pd.Series | None, size: int) -> np.ndarray:
     if column is None:
         return np.full(size, NO_TIME)
-    return timestamps(column).to_numpy(dtype="datetime64[us]").view(np.int64)  # type: ignore[no-any-return]
+    times = column if isinstance(column.array, pd.arrays.DatetimeArray) else timestamps(column)
+    return times.to_numpy(dtype="datetime64[us]").view(np.int64)  # type: ignore[no-any-return]

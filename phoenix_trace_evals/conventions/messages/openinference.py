@@ -1,12 +1,15 @@
 """Chat messages as OpenInference records them."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 from openinference.semconv.trace import MessageAttributes, MessageContentAttributes, ToolCallAttributes
 
-from ...values import as_text, dig, items_of
-from ..chat import MASKED, ChatMessage, Request, request_of, role_of
+from ...values import as_text, dig, items_of, structured
+from ..chat import MASKED, ChatMessage, Request, request_of, result_of, role_of
+from .generic import mapping, result
 
 
 class _MessageKeys(NamedTuple):
@@ -31,32 +34,35 @@ _NOT_ATTACHMENTS = {None, "text", "input_text", "output_text", "refusal", "tool_
 _MESSAGE = _DOTTED_KEYS.role.partition(".")[0]
 
 
-def from_openinference(raw: Any) -> ChatMessage:
+def from_openinference(raw: Any) -> list[ChatMessage]:
     """A message's fields are dotted keys in a stock dataframe, and nested under `message` in a projected read."""
     if not isinstance(raw, dict):
-        return ChatMessage("assistant")
-    nested: Any = raw.get(_MESSAGE)
-    is_nested = type(nested) is dict and raw.get(_DOTTED_KEYS.role) is None
-    field, keys = (nested.get, _NESTED_KEYS) if is_nested else (raw.get, _DOTTED_KEYS)
-    text = field(keys.content)
-    if type(text) is not str:
-        text = "" if text is None else as_text(text)
+        return [ChatMessage("assistant")]
+    field, keys = raw.get, _DOTTED_KEYS
+    if (role := field(keys.role)) is None and type(nested := field(_MESSAGE)) is dict:
+        field, keys = nested.get, _NESTED_KEYS
+        role = field(keys.role)
+    role, content = role_of(role), field(keys.content)
+    text = content if type(content) is str else as_text(content)
     if not text and (parts := field(keys.contents)) is not None:
         text = "\n".join(_texts_in(parts)).strip()
-    role = role_of(field(keys.role))
-    if role == "system":
-        return ChatMessage(role, text)
     if role in ("tool", "user"):
+        call_id, name = field(keys.call_id), field(keys.name)
+        if role == "tool" and content is None and not (text or call_id):
+            return _results_beside(raw) or [result_of("", MASKED, name)]  # only its role was recorded
         # Anthropic's tool results travel in user messages.
-        call_id = as_text(field(keys.call_id))
-        if role == "tool" and not (text or call_id) and field(keys.content) is None:
-            text = MASKED  # only its role was recorded, which is not an empty result
-        return ChatMessage("tool" if call_id else role, text, (), call_id, as_text(field(keys.name)))
-    calls = field(keys.calls)
+        return [result_of(call_id, text, name) if role == "tool" or call_id else ChatMessage(role, text)]
+    calls = None if role == "system" else field(keys.calls)
     requests = () if calls is None else tuple(map(_request, items_of(calls)))
     if not (text or requests) and (tool := field(keys.function)):
         requests = (request_of("", tool, field(keys.function_arguments)),)
-    return ChatMessage(role or "assistant", text, requests)
+    return [ChatMessage(role or "assistant", text, requests)]
+
+
+def _results_beside(raw: dict[str, Any]) -> list[ChatMessage]:
+    """AutoGen's instrumentor lists tools' results beside their message."""
+    results = takewhile(bool, (dig(raw, f"function.{number}") for number in count()))
+    return [result(mapping(structured(one))) for one in results]
 
 
 def _texts_in(parts: Any) -> Iterator[str]:
@@ -68,12 +74,9 @@ def _texts_in(parts: Any) -> Iterator[str]:
 
 
 def _request(call: Any) -> Request:
-    if type(call) is dict and _CALL_TOOL in call and "tool_call" not in call:  # as a stock dataframe has it
-        return request_of(call.get(_CALL_ID), call[_CALL_TOOL], call.get(_CALL_ARGUMENTS))
-    nested = call.get("tool_call") if type(call) is dict else None
-    if type(nested) is dict and type(function := nested.get("function")) is dict:  # as a projected read has it
-        return request_of(nested.get("id"), function.get("name"), function.get("arguments"))
-    return request_of(dig(call, _CALL_ID), dig(call, _CALL_TOOL), dig(call, _CALL_ARGUMENTS))
+    is_dotted = type(call) is dict and _CALL_TOOL in call and "tool_call" not in call
+    field = call.get if is_dotted else partial(dig, call)
+    return request_of(field(_CALL_ID), field(_CALL_TOOL), field(_CALL_ARGUMENTS))
 
 
 def to_openinference(message: ChatMessage) -> dict[str, Any]:

@@ -1,24 +1,21 @@
 """OpenInference, which is Phoenix's own convention."""
 
 import re
-from collections.abc import Sequence
-from itertools import count, takewhile
 from typing import Any
 
 from openinference.semconv.trace import SpanAttributes as Span
 from openinference.semconv.trace import ToolCallAttributes
 
 from ...values import as_text, canonical, dig, items_of, structured, without_nulls
-from ..chat import MASKED, NOT_A_CALL, ChatMessage, LlmReply, Prompt, is_masked, merged, reply_of, result_of
+from ..chat import MASKED, NOT_A_CALL, LlmReply, Prompt, is_masked, merged, reply_of, result_of
 from ..definitions import SPAN_KIND, SPAN_NAME, Computed, Convention, computed
 from ..messages import anthropic, haystack, openai, prompt_in, reply_in
-from ..messages.generic import mapping, result
 from ..messages.openinference import from_openinference
 from .generic import first_item, inner, summed
 
 _HOSTED_CALL = re.compile(f'"type": ?"(?:{"|".join((*openai.HOSTED, *anthropic.HOSTED))})"')
 # The instrumentors of Anthropic and Bedrock keep one result a message, and not whether it is an error.
-_RESULT_PARTS = ('"tool_result"', '"toolResult"')
+_RESULT_PART = re.compile('"tool(?:_r|R)esult"')
 _RESPONSE = ("gen_ai.response.id", "gen_ai.response.model")
 
 
@@ -39,20 +36,11 @@ def _handed_off(agent: Any, name: Any) -> bool | None:
     return as_text(name).startswith("handoff to ") or None
 
 
-def _read(raw: Any) -> Sequence[ChatMessage]:
-    """AutoGen's instrumentor lists tools' results beside their message."""
-    message = from_openinference(raw)
-    if message.text != MASKED:
-        return (message,)
-    results = takewhile(bool, (dig(raw, f"function.{number}") for number in count()))
-    return [result(mapping(structured(one))) for one in results] or (message,)
-
-
 def _prompt(messages: Any, request: Any) -> Prompt | None:
-    if type(request) is str and any(part in request for part in _RESULT_PARTS) and (whole := prompt_in(request)):
+    if type(request) is str and _RESULT_PART.search(request) and (whole := prompt_in(request)):
         return whole
     if listed := items_of(messages):
-        return haystack.prompt_in(request) or Prompt(listed, _read)
+        return haystack.prompt_in(request) or Prompt(listed, from_openinference)
     return prompt_in(MASKED) if is_masked(messages) else None
 
 
@@ -60,7 +48,10 @@ def _reply(messages: Any, response: Any) -> LlmReply | None:
     """The messages leave out refusals, and how the provider's own tools fared. The raw response has both."""
     if not (listed := items_of(messages)):
         return None
-    message = from_openinference(listed[0]) if len(listed) == 1 else merged(list(map(from_openinference, listed)))
+    pieces = []
+    for raw in listed:
+        pieces += from_openinference(raw)
+    message = merged(pieces)
     if type(response) is str and response.startswith(("{", "[")):
         is_partial = not (message.text or message.requests) or ('"type"' in response and _HOSTED_CALL.search(response))
         if is_partial and (whole := reply_in(response)):
