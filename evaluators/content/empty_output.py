@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from phoenix_trace_evals import Needs, Severity, Trace, Traces, rule
+from phoenix_trace_evals.patterns import regex
 
-_TO_THE_USER = re.compile("user|reply|respond", re.IGNORECASE)
+_TO_THE_USER = regex("user|reply|respond", re.IGNORECASE)
 
 
 @rule(Severity.WARNING, needs=Needs.MESSAGES)

@@ -1,20 +1,28 @@
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from rapidfuzz import fuzz
 
 from phoenix_trace_evals import Needs, Severity, ToolCall, quote
-from phoenix_trace_evals.engine.turns import Chat, has_calls, turn_rule
+from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.text import name_tokens, stem, tokens
 from phoenix_trace_evals.model.progress import asks_again, is_idempotent
+from phoenix_trace_evals.model.records import Conversation, Turn
+from phoenix_trace_evals.patterns import regex
 from phoenix_trace_evals.values import canonical, leaves
 
 _NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES
-_DEDUPLICATED = re.compile(r"already|duplicate|idempoten|no[ -_]?op\b|unchanged|重复", re.IGNORECASE)
+_DEDUPLICATED = regex(r"already|duplicate|idempoten|no[ -_]?op\b|unchanged|重复", re.IGNORECASE)
 _SAME_TEXT = 70
 
 
-@turn_rule(Severity.WARNING, needs=_NEEDS, when=has_calls)
+def _may_repeat(conversation: Conversation, turn: Turn) -> bool:
+    writes = turn.tool_calls and [call for call in turn.tool_calls if call.side_effect]
+    return len(writes) > (0 if conversation.earlier or conversation.lacking or turn is not conversation.own[0] else 1)
+
+
+@turn_rule(Severity.WARNING, needs=_NEEDS, when=_may_repeat)
 def duplicate_effect(chat: Chat) -> Iterator[tuple[ToolCall, str]]:
     """A call with a side effect succeeded twice, with the same arguments or only its reason reworded.
 
@@ -28,9 +36,9 @@ def duplicate_effect(chat: Chat) -> Iterator[tuple[ToolCall, str]]:
     own = [call for call in chat.turn.tool_calls if call.span_id and _adds_up(call, chat)]
     if not own:
         return
-    if chat.kept is None and (len(own) > 1 or chat.trace.earlier_calls or chat.number):
+    if chat.kept is None:
         chat.kept = dict(_repeats(chat))
-    repeats = [(call, chat.kept[id(call)]) for call in own if id(call) in (chat.kept or ())]
+    repeats = [(call, chat.kept[id(call)]) for call in own if id(call) in chat.kept]
     for call, first in repeats:
         if not (_was_ignored(call, first) or _was_asked_for(call, first, chat)):
             how = "the same arguments" if call.signature == first.signature else "only its reason reworded"
@@ -45,21 +53,22 @@ def _adds_up(call: ToolCall, chat: Chat) -> bool:
 
 def _repeats(chat: Chat) -> Iterator[tuple[int, ToolCall]]:
     """The `id` of each of the trace's calls that did what an earlier one did, and that one, unless it was undone."""
-    tools = {call.tool for call in chat.trace.tool_calls}
+    calls = chat.conversation.tool_calls
+    times = Counter(call.tool for call in calls if call.side_effect)
+    tools = {call.tool for call in chat.trace.tool_calls if times.get(call.tool, 0) > 1 and _adds_up(call, chat)}
     done: dict[str, ToolCall] = {}
-    for turn in chat.conversation.turns:
-        for call in turn.tool_calls:
-            if call.succeeded and call.role == "shell":
-                done = {}
-            elif call.succeeded and "cancel" in chat.settings.names[call.tool].actions:
-                done = {key: one for key, one in done.items() if not _undoes(call, one, chat)}
-            if call.tool in tools and _adds_up(call, chat):
-                facts = _split(call, chat)[0]
-                key = f"{call.tool} {canonical(facts)}" if facts else call.signature
-                first = done.get(call.signature) or done.get(key)
-                done[key] = done[call.signature] = call
-                if first and call.span_id and _is_the_same(call, first, chat):
-                    yield id(call), first
+    for call in calls if tools else ():
+        if call.succeeded and call.role == "shell":
+            done = {}
+        elif call.succeeded and "cancel" in chat.settings.names[call.tool].actions:
+            done = {key: one for key, one in done.items() if not _undoes(call, one, chat)}
+        if call.tool in tools and _adds_up(call, chat):
+            facts = _split(call, chat)[0]
+            key = f"{call.tool} {canonical(facts)}" if facts else call.signature
+            first = done.get(call.signature) or done.get(key)
+            done[key] = done[call.signature] = call
+            if first and call.span_id and _is_the_same(call, first, chat):
+                yield id(call), first
 
 
 def _is_the_same(call: ToolCall, first: ToolCall, chat: Chat) -> bool:

@@ -1,23 +1,19 @@
 """Records and spans as dataframes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
-from itertools import compress
-from typing import Any, Literal, TypeVar, get_origin
+from typing import Any, Literal, get_origin
 
 import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..model.records import Trace
 from ..model.tree import SpanErrors, SpanTree, headline
 from ..spans import names
 from ..spans.frame import TEXT
 from ..values import encodable
-
-_Record = TypeVar("_Record")
 
 
 def text_column(values: Sequence[str]) -> Any:
@@ -26,11 +22,6 @@ def text_column(values: Sequence[str]) -> Any:
     except UnicodeEncodeError:
         cells = pa.array(encodable(values), pa.large_string())
     return TEXT.__from_arrow__(cells)
-
-
-def matching(records: Sequence[_Record], texts: Sequence[str], pattern: str) -> Iterator[_Record]:
-    """The records whose text has a match. Arrow's RE2 tries a pattern of many branches far faster than `re` does."""
-    return compress(records, pc.match_substring_regex(pa.array(text_column(texts)), pattern).to_pylist())
 
 
 def table(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pd.DataFrame:

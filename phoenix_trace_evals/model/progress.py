@@ -1,9 +1,9 @@
 """Did a repeated call get anywhere?"""
 
-import re
 from typing import Any
 
 from ..language.text import name_tokens, tokens
+from ..patterns import regex
 from ..values import canonical, leaves
 from .records import ToolCall
 from .settings import Settings
@@ -15,7 +15,7 @@ _VOLATILE_KEYS = {
 }
 _CLOCK, _DURATION = r"\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.]{0,10}", r"\d{0,5}(?:\.\d{1,9})? ?(?:ms|s|seconds)\b"
 # With their first digit in common, a search can skip from digit to digit.
-_VOLATILE_TEXT = re.compile(rf"\d(?:{_CLOCK}|(?<!\w\d){_DURATION})")
+_VOLATILE_TEXT = regex(rf"\d(?:{_CLOCK}|(?<!\w\d){_DURATION})")
 _ADDS_UP = {"extend", "renew", "adjust", "exchang", "ship", "dispatch", "import"}
 _POLLING_NAMES = {"poll", "wait", "status", "stdin", "output", "progress", "health", "watch"}
 
@@ -26,6 +26,11 @@ def state_after(call: ToolCall) -> str:
     if isinstance(call.value, dict):
         return canonical(_steady(call.value))
     return _VOLATILE_TEXT.sub("", call.result) if len(call.result) > 40 else call.result
+
+
+def shows_the_same(call: ToolCall, other: ToolCall) -> bool:
+    is_identical = call.result == other.result and call.error == other.error and call.failed == other.failed
+    return is_identical or state_after(call) == state_after(other)
 
 
 def is_polling(call: ToolCall, settings: Settings) -> bool:

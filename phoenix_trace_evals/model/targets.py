@@ -5,6 +5,7 @@ from typing import Any
 
 from ..language.text import name_tokens
 from ..language.vocabulary import Vocabulary
+from ..patterns import regex
 from ..values import leaves
 from .records import ToolCall
 
@@ -13,11 +14,14 @@ Target = dict[str, str]
 _ID_LIKE = re.compile(r"(?=\S*[0-9@/])(?=\S*[A-Za-z])\S{3,200}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?(:\d\d)?\s?[ap]m$", re.IGNORECASE)
 _LONGEST = 200
+_PUNCTUATION = regex(r"\W+")
+_ASCII_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
 def plain(value: str) -> str:
     """`#A-1001` and `a1001` are one id."""
-    return "".join(filter(str.isalnum, value.casefold()))
+    text = value.casefold().encode(errors="replace").translate(None, _ASCII_PUNCTUATION).decode()
+    return text if text.isascii() else _PUNCTUATION.sub("", text)
 
 
 class Targets:

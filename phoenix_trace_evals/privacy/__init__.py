@@ -1,6 +1,6 @@
 """The one redactor. Whatever we print, store or send of a trace goes through it, and rules keep the raw values."""
 
-from .credentials import SECRET_SIGN, secrets_in
+from .credentials import secrets_in, signs_of_secrets
 from .labels import kind_of_field
 from .redactor import (
     Redactor,
@@ -16,6 +16,6 @@ from .redactor import (
 )
 
 __all__ = [
-    "SECRET_SIGN", "Redactor", "digest", "digest_in", "distinct_name", "kind_of_field", "quote", "redact",
-    "redact_both", "redact_value", "secrets_in", "stand_in", "without_cut_value",
+    "Redactor", "digest", "digest_in", "distinct_name", "kind_of_field", "quote", "redact", "redact_both",
+    "redact_value", "secrets_in", "signs_of_secrets", "stand_in", "without_cut_value",
 ]  # fmt: skip

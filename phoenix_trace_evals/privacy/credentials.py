@@ -3,40 +3,43 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
 
-from ..patterns import regex
+from ..patterns import Literals, regex
 from .search import Found, is_called_an_id
 
 # A key may follow an escape, as in JSON's `\nsk-…` or a URL's `%20sk-…`.
 _START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2}))"
 _IN_URL = "a password in a URL"
 _PRIVATE_KEY = "a private key"
-# Formats that are sure enough to accuse an agent of a leak. Group 1, if there is one, is the secret.
-_KINDS = {
-    _PRIVATE_KEY: r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----([A-Za-z0-9+/=\s\\:,-]{40,})",
-    "an API key": _START + r"(?:sk|rk)[-_][A-Za-z0-9_-]{20,}",
-    "an AWS access key": _START + r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-    "a GitHub token": _START + r"(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{40,})",
-    "a GitLab token": _START + r"glpat-[A-Za-z0-9_-]{20,}",
-    "a Slack token": _START + r"(?:xox[abeprs]-[A-Za-z0-9-]{16,}|hooks\.slack\.com/services/[A-Za-z0-9/]{30,})",
-    "a Google API key": _START + r"AIza[A-Za-z0-9_-]{35}",
-    "an access token": _START + r"(?:hf|npm|gsk|whsec|shpat|dop_v1)_[A-Za-z0-9]{30,}",
-    "a SendGrid key": _START + r"SG\.[A-Za-z0-9_-]{20,24}\.[A-Za-z0-9_-]{40,}",
-    "a JSON web token": _START + r"eyJ[A-Za-z0-9_=-]{10,400}\.eyJ[A-Za-z0-9_=-]{10,}\.[A-Za-z0-9_-]{10,}",
-    _IN_URL: r"://[^\s:/@\"']{0,64}:([^\s/\"']{3,128})@",
-}
-_PATTERNS = {kind: regex(pattern, re.ASCII) for kind, pattern in _KINDS.items()}
-_KNOWN = regex("|".join(_KINDS.values()), re.ASCII)
-
-# Every match of those patterns begins with one of these. They have fixed lengths, and end in a rare character that
-# the search skips to, which is many times quicker than trying them at each letter.
-_SIGNS = (
-    *("-----BEG", "gsk_", "[sr]k[-_]", "A[KS]IA", "gh[pousr]_", "github_pat_", "glpat-", "xox[abeprs]-", "AIz", "hf_"),
-    *(r"hooks\.slack\.com/", "npm_", "whsec_", "shpat_", "dop_v1_", "SG", "eyJ", "://"),
+# Formats that are sure enough to accuse an agent of a leak: the kind, its prefixes, and what follows any of them.
+_KEYS = (
+    ("an API key", "sk- sk_ rk- rk_", r"[\w-]{20,}"),
+    ("an AWS access key", "AKIA ASIA", r"[A-Z0-9]{16}\b"),
+    ("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_", r"[A-Za-z0-9]{30,}"),
+    ("a GitHub token", "github_pat_", r"\w{40,}"),
+    ("a GitLab token", "glpat-", r"[\w-]{20,}"),
+    ("a Slack token", "xoxa- xoxb- xoxe- xoxp- xoxr- xoxs-", r"[A-Za-z0-9-]{16,}"),
+    ("a Slack token", "hooks.slack.com/", r"services/[A-Za-z0-9/]{30,}"),
+    ("a Google API key", "AIza", r"[\w-]{35}"),
+    ("an access token", "hf_ npm_ gsk_ whsec_ shpat_ dop_v1_", r"[A-Za-z0-9]{30,}"),
+    ("a SendGrid key", "SG.", r"[\w-]{20,24}\.[\w-]{40,}"),
+    ("a JSON web token", "eyJ", r"[\w=-]{10,400}\.eyJ[\w=-]{10,}\.[\w-]{10,}"),
 )
-SECRET_SIGN = "|".join(_SIGNS)
-_SIGN = regex("[-_/AGJz](?:" + "|".join(f"(?<=({sign}))" for sign in _SIGNS) + ")")
+# By the text that they must have. Group 1, if there is one, is the secret.
+_FORMATS = {
+    "BEGIN ": (
+        _PRIVATE_KEY,
+        regex(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----([A-Za-z0-9+/=\s\\:,-]{40,})", re.ASCII),
+    ),
+    # A pattern that begins with fixed characters is many times quicker, so it looks back only after its prefix.
+    **{
+        prefix: (kind, regex(f"{re.escape(prefix)}(?<={_START}{re.escape(prefix)}){rest}", re.ASCII))
+        for kind, prefixes, rest in _KEYS
+        for prefix in prefixes.split()
+    },
+    "://": (_IN_URL, regex(r"://[^\s:/@\"']{0,64}:([^\s/\"']{3,128})@", re.ASCII)),
+}
+signs_of_secrets = Literals(_FORMATS).found_in  # a quick test for `secrets_in`, which also works on JSON
 
 # These are hidden too, but accuse nobody. Many end in hex digits, which without the prefix could be any hash.
 _PREFIXES = (
@@ -57,8 +60,9 @@ _TOKEN = regex(
                  )""",
     re.ASCII | re.VERBOSE,
 )
-_SHORTEST_TOKEN = 20
-_LONG_WORD = regex(rf"[\w.:/+=-]{{{_SHORTEST_TOKEN},}}+", re.ASCII)
+# With an "x" for each character that a token may have, a long word is found ten times sooner.
+_MASK = bytes(ord("x" if chr(code).isalnum() or chr(code) in "_.:/+=-" else " ") for code in range(256))
+_LONG_WORD = re.compile(b"x" * 20 + b"+")
 _BASE64 = regex(r"[A-Za-z0-9+/_-]{32,}+={0,2}")
 _ONE_CLASS = regex(r"[a-z]+|[A-Z]+|[0-9]+")
 _ALPHANUMERIC = regex(r"[A-Za-z0-9]{16}")
@@ -104,6 +108,8 @@ _PLACES = [
         ("uth", r"""[Aa]uth(?: ?= ?)?\(["'][^"'\n]{0,64}["'], ?["']([^"'\n]{1,200})"""),
     )
 ]  # fmt: skip
+_SEARCHES = [*((sign, pattern) for sign, (_, pattern) in _FORMATS.items()), *_PLACES]
+_SIGNS = Literals(sign for sign, _ in _SEARCHES)
 
 _EXAMPLE = regex(
     r"example|sample|dummy|fake|placeholder|your|changeme|redacted|xxxx|\*\*\*|^[<{$%]|^pass(word)?$|^secret$|_test_",
@@ -118,36 +124,37 @@ _UNBROKEN = regex(r"[A-Za-z0-9]{12}")
 _LEAST_BITS_A_CHARACTER = 3.0
 
 
-def secrets_in(text: str) -> Iterator[tuple[str, str]]:
+def secrets_in(text: str) -> list[tuple[str, str]]:
     """The kind and value of each credential of a known format that does not look like an example."""
-    starts = _signs_in(text)
-    if not starts or not any(_matches(_KNOWN, text, starts)):
-        return
-    for kind, pattern in _PATTERNS.items():
-        for found in _matches(pattern, text, starts):
-            secret = found[found.lastindex or 0]
-            if kind == _IN_URL:
-                plausible = f"//{secret}:" not in found[0] and not _NO_REAL_HOST.match(text, found.end())
-            else:
-                plausible = _looks_random(secret)
-            if plausible and (kind == _PRIVATE_KEY or not _EXAMPLE.search(secret)):
-                yield kind, secret
+    formats = (_FORMATS[sign] for sign in dict.fromkeys(signs_of_secrets(text)))
+    matches = ((kind, found) for kind, pattern in formats for found in pattern.finditer(text))
+    return [(kind, found[found.lastindex or 0]) for kind, found in matches if _looks_real(kind, found)]
 
 
-def credentials(text: str) -> Iterator[Found]:
+def _looks_real(kind: str, found: re.Match[str]) -> bool:
+    secret = found[found.lastindex or 0]
+    if kind != _PRIVATE_KEY and _EXAMPLE.search(secret):
+        return False
+    if kind == _IN_URL:
+        return f"//{secret}:" not in found[0] and not _NO_REAL_HOST.match(found.string, found.end())
+    return _looks_random(secret)
+
+
+def credentials(text: str) -> list[Found]:
     """All that may be one. To hide a harmless value costs less than to accuse an agent over it."""
-    matches = list(_matches(_KNOWN, text, _signs_in(text))) if _SIGN.search(text) else []
-    matches += _in_places(text)
+    matches = _with_a_sign(text)
     if '"-' in text or "'-" in text:
-        matches += _in_places(_BETWEEN_WORDS.sub(lambda found: " " * len(found[0]), text))
-    for word in _LONG_WORD.finditer(text) if max(map(len, text.split()), default=0) >= _SHORTEST_TOKEN else ():
+        matches += _with_a_sign(_BETWEEN_WORDS.sub(lambda found: " " * len(found[0]), text))
+    for word in _LONG_WORD.finditer(text.encode("ascii", "replace").translate(_MASK)):
         matches += _TOKEN.finditer(text, *word.span())
         matches += filter(_is_unknown_key, _BASE64.finditer(text, *word.span()))
-    return (Found(*found.span(found.lastindex or 0), "secret") for found in matches)
+    return [Found(*found.span(found.lastindex or 0), "secret") for found in matches] if matches else []
 
 
-def _in_places(text: str) -> list[re.Match[str]]:
-    return [found for sign, pattern in _PLACES if sign in text for found in pattern.finditer(text)]
+def _with_a_sign(text: str) -> list[re.Match[str]]:
+    if not (signs := _SIGNS.places_in(text)):
+        return []
+    return [found for number in {number for number, _, _ in signs} for found in _SEARCHES[number][1].finditer(text)]
 
 
 def _is_unknown_key(found: re.Match[str]) -> bool:
@@ -160,19 +167,6 @@ def _is_unknown_key(found: re.Match[str]) -> bool:
         and not _PREFIXED_ID.fullmatch(sample)
         and not is_called_an_id(found.string, found.start())
     )
-
-
-def _signs_in(text: str) -> list[int]:
-    return sorted([sign.start(sign.lastindex or 0) for sign in _SIGN.finditer(text)])
-
-
-def _matches(pattern: re.Pattern[str], text: str, starts: Iterable[int]) -> Iterator[re.Match[str]]:
-    """As `finditer`, but tried only at those places."""
-    done = 0
-    for start in starts:
-        if start >= done and (found := pattern.match(text, start)):
-            done = found.end()
-            yield found
 
 
 def _looks_random(secret: str) -> bool:

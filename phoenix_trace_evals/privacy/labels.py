@@ -2,16 +2,16 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
+from itertools import product
 
-from ..patterns import regex
-from .search import Found, any_of, is_called_an_id
+from ..patterns import Literals, regex
+from .search import Found, is_called_an_id
 
 _SECRETS = ("password", "phrase", "token", "key", "header", "code", "any code")
 _UNACCENTED = str.maketrans("áàâãäçéèêëíìîïñóòôõöúùûüё", "aaaaaceeeeiiiinooooouuuuе")
-_SEPARATORS = str.maketrans("", "", " _-")
+_ESCAPES = ("\\n", "\\t")
 
 _MONTH = r"[^\W\d]{3,10}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|er|º|\.)?"
@@ -69,14 +69,10 @@ class _Labels:
     def __init__(self) -> None:
         table = tomllib.loads(files(__package__).joinpath("labels.toml").read_text(encoding="utf-8"))
         labels, words = ({key: re.split(r",\s+", text) for key, text in table[part].items()} for part in table)
-        self.kinds = {label.translate(_SEPARATORS): kind for kind, listed in labels.items() for label in listed}
-        every = [label for listed in labels.values() for label in listed]
-        # Most text is ASCII, and the search takes a third of the time without the other scripts.
-        self.label, self.ascii_label = (
-            regex(any_of(some).replace("\\ ", "[ _-]?")) for some in (every, filter(str.isascii, every))
-        )
+        self.kinds = {one: kind for kind, listed in labels.items() for label in listed for one in _spellings(label)}
+        self.search = Literals(self.kinds)
         self.states, self.harmless = set(words["state"]), set(words["harmless"])
-        number, link = any_of(words["number"]), f"{_WORD_EDGE}{any_of(words['link'])}{_WORD_EDGE}"
+        number, link = _any_of(words["number"]), f"{_WORD_EDGE}{_any_of(words['link'])}{_WORD_EDGE}"
         self.rest_of_field = regex(rf"[а-я]{{0,3}}(?:[ _.-]?{number}){{0,2}}[ _-]?\d?")
         self.link = regex(rf"(?:{link}|[:=])")
         beside = rf"[а-я]{{0,3}}(?:{_VALUE_FIELD}|{_PUNCTUATION}|{number}|{link}){{0,16}}"
@@ -102,10 +98,19 @@ class _Labels:
 _labels = cache(_Labels)
 
 
-def labelled_values(text: str) -> Iterator[Found]:
-    lower, done = _lower(text), 0
+def _spellings(label: str) -> list[str]:
+    return ["".join(parts) for parts in product(*((" ", "_", "-", "") if one == " " else (one,) for one in label))]
+
+
+def _any_of(words: list[str]) -> str:
+    """A pattern for the longest of them."""
+    return f"(?:{'|'.join(map(re.escape, sorted(words, reverse=True)))})"
+
+
+def labelled_values(text: str) -> list[Found]:
+    lower, values = _lower(text), list[Found]()
     for kind, start, end in _labels_in(text, lower):
-        if start < done:
+        if values and start < values[-1].end:
             continue
         if kind in _SHAPES:
             place = _shaped(kind, lower, start, end)
@@ -117,8 +122,8 @@ def labelled_values(text: str) -> Iterator[Found]:
         else:
             place = _secret(kind, text, lower, start, end)
         if place:
-            done = place[1]
-            yield Found(*place, "secret" if kind in _SECRETS else kind)
+            values.append(Found(*place, "secret" if kind in _SECRETS else kind))
+    return values
 
 
 @lru_cache(maxsize=4096)
@@ -136,27 +141,27 @@ def _lower(text: str) -> str:
     return text.lower() if text.isascii() else text.replace("İ", "I").lower().translate(_UNACCENTED)
 
 
-def _labels_in(text: str, lower: str) -> Iterator[tuple[str, int, int]]:
+def _labels_in(text: str, lower: str) -> list[tuple[str, int, int]]:
     """Those that are whole words, or whole parts of a name. German, Russian and Asian words run on."""
-    labels, at = _labels(), 0
-    label = labels.ascii_label if lower.isascii() else labels.label
-    while found := label.search(lower, at):
-        start, end = found.span()
-        kind = labels.kinds[found[0].translate(_SEPARATORS)]
-        begins = (
-            _is_boundary(text, start) or text[start - 2 : start] in ("\\n", "\\t") or len(found[0]) >= len("password")
-        )
-        ends = _is_boundary(text, end) or not found[0].isascii() or lower.startswith(("nummer", "number", "code"), end)
-        if begins and ends:
-            yield kind, start, end
-        at = end if begins and ends else start + 1
+    if not (places := _labels().search.places_in(lower)):
+        return []
+    found, done = [], 0
+    for start, end in sorted({start: end for _, start, end in places}.items()):  # the longest at each place
+        begins = _is_boundary(text, start) or end - start >= len("password") or text[start - 2 : start] in _ESCAPES
+        if not begins or start < done:
+            continue
+        label = lower[start:end]
+        if _is_boundary(text, end) or not label.isascii() or lower.startswith(("nummer", "number", "code"), end):
+            found.append((_labels().kinds[label], start, end))
+            done = end
+    return found
 
 
 def _is_boundary(text: str, at: int) -> bool:
-    pair = text[max(at - 1, 0) : at + 1]
-    if len(pair) < 2 or not pair.isalpha() or max(pair) >= "\u2e80":
+    before, after = text[at - 1 : at], text[at : at + 1]
+    if not (before.isalpha() and after.isalpha()) or before >= "\u2e80" or after >= "\u2e80":
         return True
-    return pair[1].isupper() and (pair[0].islower() or text[at + 1 : at + 2].islower())
+    return after.isupper() and (before.islower() or text[at + 1 : at + 2].islower())
 
 
 def _shaped(kind: str, lower: str, start: int, end: int) -> tuple[int, int] | None:

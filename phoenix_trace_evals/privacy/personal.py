@@ -63,12 +63,11 @@ _NATIONAL_ID = regex(rf"(?<![\w.-])(?:{'|'.join(f'({shape})' for shape in _NATIO
 _LIKE_A_NUMBER = regex(r"\d(?:(?:\D{0,3}\d){6}|(?<=[A-Za-z]{2}\d)\d)")
 
 
-def personal_details(text: str) -> Iterator[Found]:
-    yield from _emails(text)
+def personal_details(text: str) -> list[Found]:
+    found = list(_emails(text)) if _DOMAIN.search(text) else []
     if _LIKE_A_NUMBER.search(text):
-        yield from _ibans(text)
-        yield from _national_ids(text)
-        yield from _cards_and_phones(text)
+        found += (*_ibans(text), *_national_ids(text), *_cards_and_phones(text))
+    return found
 
 
 def identity(kind: str, written: str) -> str:

@@ -8,12 +8,12 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
-from ..patterns import regex
+from ..patterns import Literals, regex
 from ..values import hex_digest, printable
 from .credentials import credentials
 from .labels import kind_of_field, labelled_values
 from .personal import identity, personal_details
-from .search import Found, any_of, plain
+from .search import Found, plain
 
 # How far past a cut the text is read, and then to the end of a word, since a value may be known only by how it ends.
 _MARGIN = 48
@@ -45,12 +45,12 @@ class Redactor:
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._numbers: dict[str, dict[str, int]] = {}
         self._found: dict[str, list[Found]] = {}
-        self._known = {text: kind for text, kind in self._private_in(context, "") if _is_distinctive(text)}
-        self._any_known = regex(any_of(self._known)) if self._known else None
+        known = {text: kind for text, kind in self._private_in(context, "") if _is_distinctive(text)}
+        self._known, self._kinds = Literals(known), list(known.values())
 
     def text(self, text: str) -> str:
         found = self._find(text)
-        if self._patterns or self._known:
+        if self._patterns or self._kinds:
             own = (one for pattern in self._patterns for one in pattern.finditer(text) if one[0])
             found = [*(Found(*one.span(), "private") for one in own), *found, *self._repeats_in(text)]
         if not found:
@@ -96,11 +96,10 @@ class Redactor:
                 yield text, kind
 
     def _repeats_in(self, text: str) -> Iterator[Found]:
-        for found in self._any_known.finditer(text) if self._any_known else ():
-            start, end = found.span()
+        for number, start, end in self._known.places_in(text):
             around = text[max(start - 1, 0) : start] + text[end : end + 1]
-            if len(found[0]) > _LONGEST_CHANCE_WORD or not any(one.isascii() and one.isalnum() for one in around):
-                yield Found(start, end, self._known[found[0]])
+            if end - start > _LONGEST_CHANCE_WORD or not any(one.isascii() and one.isalnum() for one in around):
+                yield Found(start, end, self._kinds[number])
 
     def _matches_with_name(self, field: str, value: Any) -> bool:
         """A user's pattern may span a field's name and its value, as they were before the JSON was parsed."""
@@ -193,10 +192,11 @@ def _start_of(text: str, length: int) -> str:
 
 def _find(text: str) -> list[Found]:
     text = plain(text)
-    secrets = list(credentials(text))
-    # In `user:password@host`, the last two look like an email.
-    starts = {one.start for one in secrets}
-    return [*secrets, *(one for one in personal_details(text) if one.start not in starts), *labelled_values(text)]
+    secrets, details = credentials(text), personal_details(text)
+    if secrets:  # in `user:password@host`, the last two look like an email
+        starts = {one.start for one in secrets}
+        details = [one for one in details if one.start not in starts]
+    return secrets + details + labelled_values(text)
 
 
 _find_in_short = lru_cache(maxsize=4096)(_find)

@@ -1,8 +1,6 @@
 """What the finders of private text share."""
 
 import re
-from collections.abc import Iterable
-from itertools import groupby
 from typing import NamedTuple
 
 from ..patterns import regex
@@ -39,15 +37,3 @@ def plain(text: str) -> str:
 def is_called_an_id(text: str, start: int) -> bool:
     """The value here follows "order" or the like, so its shape alone does not make it private."""
     return _ID_LABEL.search(text, max(start - _LONGEST_ID_LABEL, 0), start) is not None
-
-
-def any_of(words: Iterable[str], depth: int = 16) -> str:
-    """A pattern for the longest of the words. It branches on each character, so a thousand are as quick as ten."""
-    ordered = sorted(set(words), reverse=True)
-    if len(ordered) == 1:
-        return re.escape(ordered[0])
-    if not depth:
-        return f"(?:{'|'.join(map(re.escape, ordered))})"
-    groups = groupby(ordered, key=lambda word: word[:1])
-    branches = [re.escape(first) + any_of([word[1:] for word in group], depth - 1) for first, group in groups]
-    return branches[0] if len(branches) == 1 else f"(?:{'|'.join(branches)})"
