@@ -26,7 +26,7 @@ class Detector:
     def of_text(self, words: list[str]) -> str:
         """Common words settle most texts. Where they do not, as in "Refund issued", all that each file lists counts."""
         distinct = set(words[:_WORDS_READ])
-        if len(distinct & self.common_in(ENGLISH)) >= _MANY_WORDS and max(filter(str.isalpha, distinct)) < "\u0370":
+        if len(distinct & self.common_in(ENGLISH)) >= _MANY_WORDS and _is_latin(distinct):
             return ENGLISH
         votes = self._votes(distinct)
         *_, second, most = sorted(votes.values())
@@ -64,19 +64,22 @@ class Detector:
 
     def common_in(self, code: str) -> frozenset[str]:
         if code not in self._common:
-            self._common[code] = frozenset(tokens(" ".join(self._vocabulary.of_language(code).get("common", ()))))
+            self._common[code] = frozenset(tokens(" ".join(self._listed(code, "common"))))
         return self._common[code]
+
+    def _listed(self, code: str, entry: str) -> list[str]:
+        return self._vocabulary.of_language(code, entry).get(entry, [])
 
     def _is_spelt_as(self, words: list[str], code: str) -> bool:
         """Czech shares "se" with Spanish, but not its letters. A name may have any."""
-        letters = set("".join(self._vocabulary.of_language(code).get("letters", ())))
+        letters = set("".join(self._listed(code, "letters")))
         foreign = sum(any(not (one.isascii() or one in letters) for one in word) for word in words)
         return not letters or foreign < max(2, len(words) / 5)
 
     def _by_script(self, words: list[str]) -> str:
         """Some scripts have only one language, which settles a text with no common word."""
         used = Counter(unicodedata.name(word[0], "?").split()[0] for word in words)
-        scripts = {code: self._vocabulary.of_language(code).get("scripts", ()) for code in self._vocabulary.languages}
+        scripts = {code: self._listed(code, "scripts") for code in self._vocabulary.languages}
         return next((code for code in scripts if sum(map(used.__getitem__, scripts[code])) * 3 > len(words)), OTHER)
 
     def _votes(self, distinct: Collection[str]) -> dict[str, int]:
@@ -89,3 +92,7 @@ class Detector:
         cued = {at for start, end, tags in found if not tags <= {"past", "own", "promises"} for at in range(start, end)}
         endings = {start for start, _, tags in found if code == ENGLISH and "past" in tags}
         return sum(word in common or at in cued or at in endings for at, word in enumerate(words))
+
+
+def _is_latin(words: set[str]) -> bool:
+    return "".join(words).isascii() or max(filter(str.isalpha, words)) < "\u0370"

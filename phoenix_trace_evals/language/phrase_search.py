@@ -1,12 +1,15 @@
-"""Finding listed phrases in a row of words."""
+"""Finding listed phrases: exactly in a row of words, or roughly and far faster in a whole text."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import translate
 from functools import cached_property
-from itertools import compress, count, filterfalse
 
-from .text import tokens
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+from ..patterns import regex
+from .text import TOKEN, normalise
 
 Tags = frozenset[str]
 Found = list[tuple[int, int, Tags]]  # the start, end and tags of each phrase
@@ -14,24 +17,37 @@ Found = list[tuple[int, int, Tags]]  # the start, end and tags of each phrase
 _NO_TAGS: Tags = frozenset()
 _MOST_WORDS_KEPT = 50_000
 _LONGEST_WORD = 40
+_STEP = regex(rf"(?:{TOKEN})\*?|(?<!\S)[^\w\s]+(?!\S)")  # a word, a word's beginning, or a mark such as a tick
+_SPACED = bytes(code if chr(code).isalnum() or code == 0 else ord(" ") for code in range(256))
+_SPACES = re.compile(b"  +")
 
 
 class _Node:
-    """A place in the tree of phrases: the tags of the phrase that ends here, and the words that may follow."""
+    """A place in the tree of phrases. Most branches are never taken, so each is built when it first is."""
 
-    __slots__ = ("beginnings", "labels", "tags", "words")
-
-    def __init__(self) -> None:
-        self.tags = self.labels = _NO_TAGS
-        self.words: dict[str, _Node] = {}
-        self.beginnings: dict[str, _Node] = {}
+    def __init__(self, phrases: Iterable[tuple[str, int, str]], labels: Tags) -> None:
+        """Each phrase comes with how much of it leads here, and its tag."""
+        self._all_labels = labels
+        self._nodes: dict[str, _Node] = {}
+        self.steps: dict[str, list[tuple[str, int, str]]] = defaultdict(list)
+        ending = set()
+        for phrase, at, tag in phrases:
+            if step := _STEP.search(phrase, at):
+                self.steps[step[0]].append((phrase, step.end(), tag))
+            else:
+                ending.add(tag)
+        self.tags, self.labels = frozenset(ending - labels), labels & ending
+        self._initials = {step[:2] for step in self.steps if step.endswith("*")}
 
     def after(self, word: str) -> list["_Node"]:
         """The closest match first."""
-        nodes = [self.words[word]] if word in self.words else []
-        if self.beginnings and len(word) <= _LONGEST_WORD:
-            nodes += [self.beginnings[word[:end]] for end in range(len(word), 1, -1) if word[:end] in self.beginnings]
+        nodes = [self._at(word)] if word in self.steps else []
+        if self._initials and word[:2] in self._initials and len(word) <= _LONGEST_WORD:
+            nodes += [self._at(step) for end in range(len(word), 1, -1) if (step := f"{word[:end]}*") in self.steps]
         return nodes
+
+    def _at(self, step: str) -> "_Node":
+        return self._nodes.get(step) or self._nodes.setdefault(step, _Node(self.steps[step], self._all_labels))
 
 
 _Opening = tuple[Tags, Tags, list[_Node]] | None  # a word's tags and labels, and the longer phrases that it may begin
@@ -50,6 +66,21 @@ class _Openings(dict[str, _Opening]):
         return opening
 
 
+class Lines:
+    """Many texts, such as a long reply's sentences, to be searched in one pass."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        joined = " \0 ".join([normalise(text).replace("\0", " ") for text in texts])
+        self.spelt = _spelt(f" {joined} ")
+
+    def numbers_at(self, places: Iterable[int]) -> set[int]:
+        numbers, number, last = set(), 0, 0
+        for place in sorted(places):
+            number, last = number + self.spelt.count(0, last, place), place
+            numbers.add(number)
+        return numbers
+
+
 class Lexicon:
     """Tagged phrases. `cancel*` stands for every word that begins so, and `*ed` or `ge*t` for every word of that shape.
 
@@ -63,43 +94,18 @@ class Lexicon:
         self._labels = labels
         self._look_up = _Openings(self._opened_by).__getitem__
 
-    @cached_property
-    def _root(self) -> _Node:
-        root = _Node()
-        for tag, listed in self._tagged.items():
-            for phrase in filterfalse(_is_a_shape, listed):
-                node = root
-                for part in phrase.split():
-                    for word, is_a_beginning in _steps(part):
-                        branches = node.beginnings if is_a_beginning else node.words
-                        node = branches.get(word) or branches.setdefault(word, _Node())
-                if tag in self._labels:
-                    node.labels |= {tag}
-                else:
-                    node.tags |= {tag}
-        return root
-
-    @cached_property
-    def _shapes(self) -> dict[str, re.Pattern[str]]:
-        listed = {tag: [one.lower() for one in phrases if _is_a_shape(one)] for tag, phrases in self._tagged.items()}
-        # At least two letters stand before an ending: "red" is no past tense.
-        return {
-            tag: re.compile("|".join(translate("??" * shape.startswith("*") + shape) for shape in shapes))
-            for tag, shapes in listed.items()
-            if shapes
-        }
-
     def scan(self, words: Sequence[str]) -> Found:
         found = []
-        end, openings = 0, list(map(self._look_up, words))
-        for start, (tags, labels, nodes) in zip(compress(count(), openings), filter(None, openings), strict=True):
-            if start < end:
+        end, count = 0, len(words)
+        for start, opening in enumerate(map(self._look_up, words)):
+            if opening is None or start < end:
                 continue
+            tags, labels, nodes = opening
             stop = at = start + 1
-            while nodes and at < len(words):
+            while nodes and at < count:
                 word, at = words[at], at + 1
                 nodes = nodes[0].after(word) if len(nodes) == 1 else [one for node in nodes for one in node.after(word)]
-                for node in reversed(nodes):
+                for node in nodes[::-1] if nodes else ():
                     labels = labels | node.labels if node.labels else labels
                     if node.tags:
                         tags, stop = node.tags, at
@@ -108,13 +114,7 @@ class Lexicon:
         return found
 
     def matches(self, words: Sequence[str]) -> bool:
-        return any(map(self._longest_words._look_up, words)) and bool(self.scan(words))
-
-    @cached_property
-    def _longest_words(self) -> "Lexicon":
-        """Of each phrase. "is" and "the" begin many phrases, and are in nearly every sentence."""
-        longest = [max(phrase.split(), key=len) for listed in self._tagged.values() for phrase in listed]
-        return Lexicon({"any": longest})
+        return any(map(self._look_up, words)) and bool(self.scan(words))
 
     def tags(self, words: Sequence[str]) -> set[str]:
         return {tag for _, _, tags in self.scan(words) for tag in tags}
@@ -123,14 +123,50 @@ class Lexicon:
         found = self.scan(words)
         return found[0][2] if found and found[0][:2] == (0, len(words)) else _NO_TAGS
 
+    def may_be_in(self, text: str) -> bool:
+        """True if the text holds one of the phrases, and seldom otherwise. It is not cut into words."""
+        return bool(self._automaton.find_matches_as_indexes(_spelt(f" {normalise(text)} ")))
+
+    def may_be_among(self, lines: Lines) -> set[int]:
+        """The numbers of the lines for which `may_be_in` is true."""
+        found = self._automaton.find_matches_as_indexes(lines.spelt, overlapping=True)
+        return lines.numbers_at([start for _, start, _ in found])
+
+    @cached_property
+    def _automaton(self) -> BytesAhoCorasick:
+        """It seeks the longest part of each phrase that has no star."""
+        parts = {max(f" {phrase} ".split("*"), key=len) for phrase, _ in self._phrases}
+        keys = _spelt("\0".join(parts)).split(b"\0") if parts else []
+        return BytesAhoCorasick(keys, implementation=Implementation.ContiguousNFA)
+
+    @cached_property
+    def _phrases(self) -> list[tuple[str, str]]:
+        listed = {tag: normalise("\0".join(phrases)).split("\0") for tag, phrases in self._tagged.items()}
+        return [(phrase, tag) for tag, phrases in listed.items() for phrase in phrases if phrase]
+
+    @cached_property
+    def _root(self) -> _Node:
+        return _Node([(phrase, 0, tag) for phrase, tag in self._phrases if not _is_a_shape(phrase)], self._labels)
+
+    @cached_property
+    def _shapes(self) -> dict[str, re.Pattern[str]]:
+        shapes = defaultdict(list)
+        for phrase, tag in self._phrases:
+            if _is_a_shape(phrase):  # At least two letters stand before an ending: "red" is no past tense.
+                shapes[tag].append(translate("??" * phrase.startswith("*") + phrase))
+        return {tag: re.compile("|".join(patterns)) for tag, patterns in shapes.items()}
+
     def _opened_by(self, word: str) -> _Opening:
-        nodes = self._root.after(word) or self._root.after(word.removesuffix("'s"))
-        tags = next((node.tags for node in nodes if node.tags), _NO_TAGS)
-        is_listed = word in self._root.words and self._root.words[word].tags
+        nodes = self._root.after(word) or (self._root.after(word[:-2]) if word.endswith("'s") else [])
+        if not (nodes or self._shapes):
+            return None
+        tags = labels = _NO_TAGS
+        for node in nodes:
+            tags, labels = tags or node.tags, labels | node.labels
+        is_listed = word in self._root.steps and nodes[0].tags
         if not is_listed and word.isalpha() and len(word) <= _LONGEST_WORD:
             tags |= {tag for tag, shape in self._shapes.items() if shape.match(word)}
-        labels = _NO_TAGS.union(*(node.labels for node in nodes))
-        nodes = [node for node in nodes if node.words or node.beginnings]
+        nodes = [node for node in nodes if node.steps]
         return (tags, labels, nodes) if tags or labels or nodes else None
 
 
@@ -138,9 +174,6 @@ def _is_a_shape(phrase: str) -> bool:
     return "*" in phrase[:-1] and " " not in phrase
 
 
-def _steps(part: str) -> list[tuple[str, bool]]:
-    """The words of a phrase's part, and for each whether it is only a beginning."""
-    if part.isascii() and part.isalpha():
-        return [(part.lower(), False)]
-    words = tokens(part) or [part]  # a tick or a cross is no word
-    return [(word, at == len(words) and part.endswith("*")) for at, word in enumerate(words, 1)]
+def _spelt(text: str) -> bytes:
+    """With one space for any punctuation, and a number for each character beyond ASCII. Zero bytes stay."""
+    return _SPACES.sub(b" ", text.encode("ascii", "xmlcharrefreplace").translate(_SPACED))

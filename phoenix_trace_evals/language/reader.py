@@ -10,7 +10,7 @@ from .figures import Figures
 from .phrase_search import Found, Lexicon
 from .statements import HEDGES, Statement, is_past, read_clause
 from .text import PAUSES, message_tokens, sentences, without_quotations
-from .vocabulary import OTHER, Vocabulary, only
+from .vocabulary import OTHER, Vocabulary
 
 # The entries by which a clause is read. Those for tools' results and users' requests are scanned apart from these.
 _CUES = (
@@ -56,7 +56,7 @@ class Reader:
     def lexicon(self, language: str, *entries: str) -> Lexicon:
         """Those entries of one language, or else the cues by which its clauses are read."""
         if (key := (language, *entries)) not in self._lexicons:
-            listed = only(self.vocabulary.of_language(language), entries or _CUES)
+            listed = self.vocabulary.of_language(language, *entries or _CUES)
             self._lexicons[key] = Lexicon(listed, frozenset() if entries else _LABELS)
         return self._lexicons[key]
 

@@ -15,16 +15,19 @@ from ..values import structured
 _SYLLABLES = "\u3040-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
 _CONTRACTION = r"(?:'(?:s|t|ve|ll|d|re|m)\b|)"
 # ASCII text is split at all but letters, digits and a contraction's apostrophe, which is thrice as quick as a pattern.
-_QUOTE_MARK = re.compile(r"'(?:(?<![a-z0-9]')|(?!(?:s|t|ve|ll|d|re|m)\b))")
-_SPACED = [code if chr(code).isalnum() or chr(code) == "'" else ord(" ") for code in range(128)]
-_TOKEN = regex(rf"[^\W_{_SYLLABLES}]+{_CONTRACTION}|[^\W_]")
+_QUOTE_MARK = regex(r"'(?:(?<![a-z0-9]')|(?!(?:s|t|ve|ll|d|re|m)\b))")
+_SPACED = bytes(code if chr(code).isalnum() or chr(code) == "'" else ord(" ") for code in range(256))
+TOKEN = rf"[^\W_{_SYLLABLES}]+{_CONTRACTION}|[^\W_]"
+_TOKEN = regex(f"({TOKEN}) *+")
 # In a message, `code` and names such as test_done.py stay whole, so that no part of them is read as a word.
-_IN_MESSAGE = r"`[^`]{{1,200}}`|{0}+(?:[_./@:]+{0}+)*{1}|[,:](?!\d)|[;|()]|(?<= )-+(?= )"
-_ASCII_MESSAGE_TOKEN = re.compile(_IN_MESSAGE.format("[a-z0-9]", _CONTRACTION))
-_MESSAGE_TOKEN = regex(_IN_MESSAGE.format(rf"[^\W_{_SYLLABLES}]", _CONTRACTION) + r"|[^\W_]|[、—¿✅✔✓❌✗✘⛔]")
-_VARIANT = regex("[’‘ʼ´ё–‐‑\u200b-\u200d\u2060\ufeff\xad]")
-_PLAIN = {"’": "'", "‘": "'", "ʼ": "'", "´": "'", "ё": "е", "–": "-", "‐": "-", "‑": "-"}
-_CAMEL = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[a-z]{4})(?=[0-9])")
+# Taking the spaces after a token along saves trying every branch on them.
+_IN_MESSAGE = r"({0}++(?:[_./@:]++{0}++)*{1}|`[^`]{{1,200}}`|[,:](?!\d)|[;|()]|-(?<= -)-*(?= ){2}) *+"
+_ASCII_MESSAGE_TOKEN = regex(_IN_MESSAGE.format("[a-z0-9]", _CONTRACTION, ""))
+_MESSAGE_TOKEN = regex(_IN_MESSAGE.format(rf"[^\W_{_SYLLABLES}]", _CONTRACTION, r"|[^\W_]|[、—¿✅✔✓❌✗✘⛔]"))
+_PLAIN = {"ё": "е", **dict.fromkeys("‘ʼ´", "'"), **dict.fromkeys("–‐‑", "-")}
+_PLAIN |= dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff\xad", "")  # these are invisible
+_VARIANT = regex(f"[{''.join(_PLAIN)}]")
+_CAMEL = regex(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[a-z]{4})(?=[0-9])")
 
 # One quoted word is the agent's own: `the status is now "cancelled"`.
 # Each branch begins with a plain character, which lets the search skip to those.
@@ -39,7 +42,7 @@ _QUOTATION = regex(
 _SENTENCE = regex(r"[^.!?。！？\n]*(?:[.!?]+(?![*_\"'”’)]{0,3}(?:\s|$))[^.!?。！？\n]*)*+[.!?。！？]*[*_\"'”’)]{0,3}")
 # A tick after a colon or a bar is a label's value, and ends no sentence.
 _AFTER_EMOJI = regex(
-    f"(?:(?<=[\U0001f300-\U0001faff\ufe0f])|(?<=[^:|-] [✅✔❌])) (?=[A-ZÀ-Ý][a-zß-ÿ']|[А-Я¡¿{_SYLLABLES}])"
+    f" (?:(?<=[\U0001f300-\U0001faff\ufe0f] )|(?<=[^:|-] [✅✔❌] ))(?=[A-ZÀ-Ý][a-zß-ÿ']|[А-Я¡¿{_SYLLABLES}])"
 )
 _LONGEST_OWN_WORD = 5  # in characters, where words have no spaces between them
 
@@ -48,15 +51,18 @@ PAUSES = frozenset({",", ":", ";", "|", "(", ")", "-", "--", "、", "—"})
 
 def normalise(text: str) -> str:
     """Lower case, with one form for each of the ways in which Unicode can spell a letter or an apostrophe."""
+    text = text.replace("’", "'")  # which leaves most English in ASCII
     if text.isascii():
         return text.lower()
-    plain = _VARIANT.sub(lambda found: _PLAIN.get(found[0], ""), unicodedata.normalize("NFC", text).casefold())
-    return unicodedata.normalize("NFKC", plain).lower()
+    plain = _VARIANT.sub(lambda found: _PLAIN[found[0]], unicodedata.normalize("NFC", text).casefold())
+    return plain if unicodedata.is_normalized("NFKC", plain) else unicodedata.normalize("NFKC", plain).lower()
 
 
 def tokens(text: str) -> list[str]:
     text = normalise(text)
-    return _QUOTE_MARK.sub(" ", text).translate(_SPACED).split() if text.isascii() else _TOKEN.findall(text)
+    if not text.isascii():
+        return _TOKEN.findall(text)
+    return (_QUOTE_MARK.sub(" ", text) if "'" in text else text).encode().translate(_SPACED).decode().split()
 
 
 def message_tokens(text: str) -> list[str]:
@@ -94,8 +100,10 @@ def without_quotations(text: str) -> tuple[str, list[str]]:
 
 
 def sentences(text: str) -> Iterator[str]:
-    lines = text if text.isascii() else _AFTER_EMOJI.sub("\n", text)
-    return filter(None, map(str.strip, _SENTENCE.findall(lines)))
+    found = _SENTENCE.findall(text)
+    if not text.isascii():
+        found = [part for one in found for part in ((one,) if one.isascii() else _AFTER_EMOJI.split(one))]
+    return filter(None, map(str.strip, found))
 
 
 def _as_lines(value: object) -> Iterator[str]:

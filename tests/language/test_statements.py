@@ -1,7 +1,10 @@
+import random
+
 import pytest
 
-from phoenix_trace_evals.language.phrase_search import Lexicon
+from phoenix_trace_evals.language.phrase_search import Lexicon, Lines
 from phoenix_trace_evals.language.reader import Reader
+from phoenix_trace_evals.language.text import message_tokens, tokens
 from phoenix_trace_evals.language.vocabulary import Vocabulary, built_in_languages
 
 READER = Reader(Vocabulary({}))
@@ -80,3 +83,19 @@ def test_a_numbered_item_is_a_detail_of_the_claim_above_it():
     )
     claim, *_ = reply.statements
     assert [detail.sentence[:11] for detail in claim.details] == ["1. Order A7", "2. Order B9"]
+
+
+@pytest.mark.parametrize("code", built_in_languages()[:-1])
+def test_the_rough_search_misses_no_phrase(code):
+    rng, lexicon = random.Random(code), READER.lexicon(code, "failing", "past", "done")
+    listed = READER.vocabulary.of_language(code, "failing", "past", "done", "thing:")
+    phrases = [phrase.replace("*", "abc") for entry in listed.values() for phrase in entry]
+    spellings = ("{}", "**{}**", "Ünit—{}…", "\0 ({}), 7", "{}’s")
+    texts = [
+        rng.choice(spellings).format(rng.choice([one, one.upper(), one.replace(" ", "  _")]))
+        for one in rng.choices(phrases, k=300)
+    ]
+    exact = {at for at, text in enumerate(texts) if any(lexicon.matches(cut(text)) for cut in (tokens, message_tokens))}
+    rough = lexicon.may_be_among(Lines(texts))
+    assert rough == {at for at, text in enumerate(texts) if lexicon.may_be_in(text)}
+    assert set() < exact <= rough < set(range(len(texts)))
