@@ -1,22 +1,30 @@
 """A tool's arguments and result, out of their wrappers, and the documents that a retriever returned."""
 
 import math
+import re
 from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
 from openinference.semconv.trace import DocumentAttributes
 
+from ..patterns import regex
 from ..values import as_text, beginning_of, dig, fields_in, structured
-from .chat import is_masked
 from .definitions import Inside, Wrapper, installed
 from .wrappers import WRAPPERS
-
-__all__ = ["at_a_limit", "documents_in", "is_masked", "scores_of", "unwrap_arguments", "unwrap_result"]
 
 _DEEPEST_WRAPPING = 8
 _NUMBER = (float, int)
 _SCORE_KEYS = ("score", "relevance_score", "similarity", "distance", "_distance")
+_SHORT_ERROR = 300
+# How frameworks answer a call to a tool that the agent does not have.
+_NO_SUCH_TOOL = regex(
+    r"(?:unknown|no such|unrecognized|invalid) (?:tool|function)\b(?!,| (?:arg|input|call|param))|not a valid tool"
+    r"|\b(?:tool|function) (?:named )?\S{0,80} ?(?:is |was )?(?:not found|does not exist|not registered|not defined)"
+    r"|\btool \S{1,80} is not (?:available|supported|recognized)|no (?:tool|function) (?:named|called)"
+    r"|未知的?工具|工具.{0,40}不存在",
+    re.IGNORECASE,
+)
 
 
 class Unwrapped(msgspec.Struct, gc=False):
@@ -86,6 +94,17 @@ def unwrap_arguments(text: str) -> Any:
         if wrapper.arguments and (inner := wrapper.arguments(args)) is not None:
             return inner
     return args
+
+
+def is_no_such_tool(result: str, tool: str) -> bool:
+    """The whole result says that there is no such tool, although nothing marks it as an error."""
+    return len(result) < _SHORT_ERROR and _NO_SUCH_TOOL.match(result.removeprefix(f"{tool} is ")) is not None
+
+
+def mentions_no_such_tool(error: str) -> bool:
+    """The error says, somewhere, that there is no such tool."""
+    start = error[:_SHORT_ERROR].lower()
+    return ("tool" in start or "function" in start or "工具" in start) and _NO_SUCH_TOOL.search(start) is not None
 
 
 def at_a_limit(text: str) -> bool:

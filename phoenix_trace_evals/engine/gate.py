@@ -213,9 +213,12 @@ class Gate:
 
     @property
     def failures(self) -> list[str]:
-        count, new = len(self.failing), "new " * bool(self.policy.accepted.entries)
+        count = len(self.failing)
+        findings = "finding" if count == 1 else "findings"
+        if self.policy.accepted.entries:
+            findings = f"new {findings}"
         level = "error" if self.policy.fail_on == "error" else f"{self.policy.fail_on} or worse"
-        found = [f"{count:,} {new}finding{'s' * (count > 1)} of severity {level}"] if count else []
+        found = [f"{count:,} {findings} of severity {level}"] if count else []
         return [*found, *(str(limit) for limit in self.limits if not limit.passed), *self.objections]
 
     @property

@@ -139,10 +139,11 @@ class Story:
         by_model: Counter[str] = Counter()
         for node in calls:
             by_model[node.label] += int(node.tokens)
-        largest = max(range(len(calls)), key=lambda number: calls[number].tokens)
+        largest = max(range(len(calls)), key=lambda at: calls[at].tokens)
         shares = first_few([f"{quote(model, 60)} {tokens:,}" for model, tokens in by_model.most_common()], _MOST_NAMED)
         top = f"; the largest was call {largest + 1}, with {calls[largest].tokens:,.0f}" if len(calls) > 1 else ""
-        yield "Tokens", f"{by_model.total():,} in {len(calls)} LLM call{'s' * (len(calls) > 1)} ({shares}){top}"
+        number = "1 LLM call" if len(calls) == 1 else f"{len(calls)} LLM calls"
+        yield "Tokens", f"{by_model.total():,} in {number} ({shares}){top}"
 
 
 class Compressed(Generic[_Value]):

@@ -159,7 +159,9 @@ class Traces:
     @property
     def work(self) -> list[Work]:
         """The runs that read, edit or test code."""
-        return [work for work in self._all_work() if work.is_coding]
+        if Work not in self._parts:
+            self._parts[Work] = [work for work in self._all_work() if work.is_coding]
+        return list(self._parts[Work])
 
     def work_of(self, trace: Trace) -> Work | None:
         """What the trace did with files and commands, if it used any."""

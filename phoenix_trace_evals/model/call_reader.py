@@ -5,7 +5,8 @@ import re
 from msgspec.structs import replace
 
 from ..conventions.chat import ChatMessage, Request, is_masked
-from ..conventions.results import at_a_limit, unwrap_arguments, unwrap_result
+from ..conventions.results import at_a_limit, is_no_such_tool, mentions_no_such_tool, unwrap_arguments, unwrap_result
+from ..patterns import regex
 from ..values import beginning_of, canonical
 from .call_status import FINE, CallStatus, status_reader
 from .needs import ARGUMENTS, OUTCOMES, RESULTS
@@ -15,14 +16,7 @@ from .tree import headline
 
 # Failures announce themselves early, so this much of a cut result tells how the call went.
 _ENOUGH_TO_TELL = 200
-_NO_SUCH_TOOL = re.compile(
-    r"(?:unknown|no such|unrecognized|invalid) (?:tool|function)\b(?!,| (?:arg|input|call|param))|not a valid tool"
-    r"|\b(?:tool|function) (?:named )?\S{0,80} ?(?:is |was )?(?:not found|does not exist|not registered|not defined)"
-    r"|\btool \S{1,80} is not (?:available|supported|recognized)|no (?:tool|function) (?:named|called)"
-    r"|未知的?工具|工具.{0,40}不存在",
-    re.IGNORECASE,
-)
-_EXIT_CODE = re.compile(r"exit(?:ed)?[ _](?:with )?(?:code|status)|returncode|non-zero exit", re.IGNORECASE)
+_EXIT_CODE = regex(r"exit(?:ed)?[ _](?:with )?(?:code|status)|returncode|non-zero exit", re.IGNORECASE)
 
 
 class CallReader:
@@ -96,8 +90,7 @@ class CallReader:
             return CallStatus(True, error=result)
         if configured.success:
             return FINE if is_cut or re.search(configured.success, result) else CallStatus(True, error=result)
-        is_short_text = isinstance(call.value, str) and len(result) < 300
-        if is_short_text and _NO_SUCH_TOOL.match(result.removeprefix(f"{call.tool} is ")):
+        if type(call.value) is str and is_no_such_tool(result, call.tool):
             return CallStatus(True, error=result)
         if call.role in ("shell", "think", "answer"):
             return FINE
@@ -114,8 +107,4 @@ def _note_trouble(call: ToolCall, status: CallStatus, raised: str | None) -> Non
         call.absent &= ~RESULTS
     if call.failed or call.reports_failure:
         call.error = headline(status.error or raised or call.result)
-        call.no_such_tool = call.failed and _says_no_such_tool(call.error[:300].lower())
-
-
-def _says_no_such_tool(error: str) -> bool:
-    return ("tool" in error or "function" in error or "工具" in error) and _NO_SUCH_TOOL.search(error) is not None
+        call.no_such_tool = call.failed and mentions_no_such_tool(call.error)

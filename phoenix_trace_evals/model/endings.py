@@ -104,9 +104,11 @@ class Endings:
         agents = self.agents_under(trace, root)[-1:]
         is_run = tree.kind[root] in ("AGENT", "CHAIN") and not tree.orphan[root]
         is_run |= tree.kind[root] == "UNKNOWN" and bool(agents or trace.llm_calls)
-        last = max([*map(position_of, trace.llm_calls[-1:]), *map(position_of, trace.tool_calls[-1:])], default=None)
-        ending = [agent for agent in agents if last is None or tree.start[last] <= tree.end[agent]]
-        crashed = next((span for span in (*ending, *[root] * is_run) if span in raised), None)
+        last = max((calls[-1].position for calls in (trace.llm_calls, trace.tool_calls) if calls), default=None)
+        enders = [agent for agent in agents if last is None or tree.start[last] <= tree.end[agent]]
+        if is_run:
+            enders.append(root)
+        crashed = next((span for span in enders if span in raised), None)
         if crashed is not None:
             trace.error, trace.error_span_id = headline(raised[crashed]), tree.span_ids[crashed]
             trace.ending = "user" if trace.ending == "user" else "error"
@@ -171,42 +173,45 @@ class Endings:
         elif last and not (last.absent | last.lost) & MESSAGES:
             self._answer(trace, last.text, last.span_id)
 
-    def _read_output(self, trace: Trace, root: int) -> None:
+    def _read_output(self, trace: Trace, run: int) -> None:
         """What the run returned is what the user got, unless it is only the framework's state around that."""
-        tree = self._tree
-        output = self._outputs[root] if root in self._outputs else tree.fields["output"].texts(tree.rows[[root]])[0]
-        if output and output == trace.answer and trace.ending == "answer":
+        tree, has_answer = self._tree, trace.ending == "answer"
+        output = self._outputs[run] if run in self._outputs else tree.fields["output"].texts(tree.rows[[run]])[0]
+        if output is None or (has_answer and output and output == trace.answer) or not self._is_whole_run(trace, run):
             return
-        if output is None or tree.kind[root] not in ("AGENT", "CHAIN", "UNKNOWN"):
-            return
-        if tree.orphan[root] and (tree.kind[root] != "AGENT" or trace.llm_calls):
-            return  # it may be any part of the run
-        answered = trace.ending == "answer"
         if is_masked(output):
-            trace.lost |= 0 if answered else MESSAGES
-            return
-        if answered and not is_prose(output):
-            if len(trace.answer) == len(output) and at_a_limit(output):
-                trace.lost |= MESSAGES  # both were cut at the exporter's limit
-            return
-        answer = answer_in(output)
-        if answer is None:
-            if trace.ending != "error" and beginning_of(output) is not None:
-                trace.lost |= MESSAGES
+            trace.lost |= 0 if has_answer else MESSAGES
+        elif has_answer and not is_prose(output):
+            are_both_cut = len(trace.answer) == len(output) and at_a_limit(output)
+            trace.lost |= MESSAGES if are_both_cut else 0
+        elif (answer := answer_in(output)) is None:
+            is_cut = trace.ending != "error" and beginning_of(output) is not None
+            trace.lost |= MESSAGES if is_cut else 0
         elif answer.strip() or trace.ending in ("answer", "tool", "unknown"):
-            if answer and answer.strip().removesuffix("...") in trace.answer:
-                return
-            if any(call.result == answer for call in trace.tool_calls[-1:]):
-                # The run returned a tool's result, which is not the agent's word. With no reply, it is the answer.
-                if not trace.llm_calls:
-                    self._answer(trace, answer, tree.span_ids[root])
-                return
-            ending = trace.ending
-            self._answer(trace, answer, tree.span_ids[root])
-            trace.ending = "error" if ending == "error" and root in self._errors.raised else "answer"
-            if answer:
-                turn = len(trace.user_messages) - 1
-                trace.messages.append(Message(trace.trace_id, trace.answer_span_id, trace.stop, answer, turn))
+            self._take_returned_answer(trace, answer, run)
+
+    def _is_whole_run(self, trace: Trace, span: int) -> bool:
+        """A span whose parent is missing may be any part of the run."""
+        kind = self._tree.kind[span]
+        if self._tree.orphan[span]:
+            return kind == "AGENT" and not trace.llm_calls
+        return kind in ("AGENT", "CHAIN", "UNKNOWN")
+
+    def _take_returned_answer(self, trace: Trace, answer: str, run: int) -> None:
+        span_id = self._tree.span_ids[run]
+        if answer and answer.strip().removesuffix("...") in trace.answer:
+            return
+        if trace.tool_calls and trace.tool_calls[-1].result == answer:
+            # The run returned a tool's result, which is not the agent's word. With no reply, it is the answer.
+            if not trace.llm_calls:
+                self._answer(trace, answer, span_id)
+            return
+        has_crashed = trace.ending == "error" and run in self._errors.raised
+        self._answer(trace, answer, span_id)
+        if has_crashed:
+            trace.ending = "error"
+        if answer:
+            trace.messages.append(Message(trace.trace_id, span_id, trace.stop, answer, len(trace.user_messages) - 1))
 
     @staticmethod
     def _answer(trace: Trace, text: str, span_id: str) -> None:

@@ -114,7 +114,8 @@ def _piece(piece: Text) -> str:
             return _escaped(text)
         case Styled(text):
             name = "code" if piece.code else "b" if piece.bold else "span"
-            inside = _tag(name, _escaped(text), piece.tone + " badge" * piece.badge, title=piece.hint) if text else ""
+            classes = f"{piece.tone} badge" if piece.badge else piece.tone
+            inside = _tag(name, _escaped(text), classes, title=piece.hint) if text else ""
             return _tag("a", inside, href=piece.link) if _LINKABLE.match(piece.link or "") else inside
         case doc.Link(url, label):
             return _piece(Styled(label, link=url))
@@ -150,7 +151,7 @@ def _table(table: doc.Table) -> str:
     )
     inside = _tag("thead", heading and _tag("tr", heading)) + _tag("tbody", "\n".join(_tag("tr", row) for row in rows))
     is_wide = sum(widths) + 2 * len(widths) > _PHONE_CHARACTERS
-    return _tag("div", _tag("table", inside, "wide" * is_wide), "table")
+    return _tag("div", _tag("table", inside, "wide" if is_wide else ""), "table")
 
 
 def _diff(lines: Sequence[doc.DiffLine]) -> Iterator[str]:
@@ -215,7 +216,8 @@ def _shapes(chart: doc.Chart) -> Iterator[str]:
         for at in run if len(points) <= _MOST_DOTS or len(run) == 1 else ():
             point = points[at]
             place = f'cx="{(at + 0.5) * step:.1f}" cy="{y(point.value)}" r="2.5"'
-            yield f'<circle class="{"bad" * point.is_spike}" {place}><title>{_safe(point.hint)}</title></circle>'
+            tone = "bad" if point.is_spike else ""
+            yield f'<circle class="{tone}" {place}><title>{_safe(point.hint)}</title></circle>'
     for steps, hint in chart.events:
         x = round(max(steps, 0) * step, 1)
         yield f'<line class="event" x1="{x}" x2="{x}" y2="{_HEIGHT}"><title>{_safe(hint)}</title></line>'

@@ -27,7 +27,7 @@ def markdown_lines(document: Document, *, depth: int = 2) -> Iterator[str]:
 def _each(blocks: Iterable[Block], depth: int, *, has_begun: bool = False) -> Iterator[str]:
     for block in blocks:
         if lines := list(_lines(block, depth)):
-            yield from [""] * has_begun + lines
+            yield from ["", *lines] if has_begun else lines
             has_begun = True
 
 

@@ -25,7 +25,8 @@ def terminal_lines(document: Document, *, colour: bool = True) -> Iterator[str]:
         yield from terminal.lines(block)
         has_begun, wants_gap = True, is_apart
     if document.headline:
-        yield from [""] * wants_gap
+        if wants_gap:
+            yield ""
         yield terminal.text(document.headline, bold=True)
 
 

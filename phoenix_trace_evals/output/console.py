@@ -83,7 +83,8 @@ def tell(message: str) -> None:
 
 
 def no_traces(source: object, *, is_window: bool) -> str:
-    return f"No traces: {source} is empty." + " For older traces, give an earlier --since." * is_window
+    advice = " For older traces, give an earlier --since." if is_window else ""
+    return f"No traces: {source} is empty.{advice}"
 
 
 def complain(message: str) -> None:

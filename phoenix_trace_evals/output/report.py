@@ -49,7 +49,7 @@ def totals(report: RuleResults) -> str:
     verdicts = Counter(report.traces.verdict.tolist())
     parts = [f"{verdicts[name]:,} {name}" for name in VERDICTS if verdicts[name]]
     suppressed = f", {len(report.suppressed):,} suppressed" if len(report.suppressed) else ""
-    traces = f"{plural(len(report.traces), 'trace')}{': ' * bool(parts)}{', '.join(parts)}"
+    traces = plural(len(report.traces), "trace") + (f": {', '.join(parts)}" if parts else "")
     return f"{traces}; {plural(len(report.ordered_findings), 'finding')}{suppressed}"
 
 

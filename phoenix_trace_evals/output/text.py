@@ -15,7 +15,7 @@ _FORMULA = re.compile(r"^(?=[\t\r]|\s*[=+\-@＝＋－＠])")
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def percent(share: float | None) -> str:

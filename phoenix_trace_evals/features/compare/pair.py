@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from ...conventions.results import is_masked
+from ...conventions.chat import is_masked
 from ...engine.hits import RANKS
 from ...engine.report import RuleResults
 from ...engine.runs import effects_of, session_task, united, worst

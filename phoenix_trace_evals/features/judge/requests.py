@@ -13,7 +13,7 @@ from typing import Any
 from openinference.semconv.trace import OpenInferenceSpanKindValues as Kind
 from openinference.semconv.trace import SpanAttributes
 
-from ...conventions.results import is_masked
+from ...conventions.chat import is_masked
 from ...engine.config_tables import JudgeSettings
 from ...engine.traces import Traces
 from ...model.needs import Needs

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from openinference.semconv.trace import SpanAttributes
 
-from ...conventions.results import is_masked
+from ...conventions.chat import is_masked
 from ...engine.config import ConfigLike, convert, refuse_unknown
 from ...engine.hits import Severity
 from ...engine.plan import Plan, expand, make_plan
