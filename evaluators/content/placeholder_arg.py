@@ -35,6 +35,7 @@ _SIGNS = Literals(
     | {f"[{word}" for word in _OWNERS | _FIELDS | _CHINESE_OWNERS}
     | {f'"{word}"' for word in _NO_TARGETS}
 )
+_LONG = 500  # characters. Longer arguments are mostly free text, which is quicker to pass over by its key
 
 
 @rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.ARGUMENTS)
@@ -47,7 +48,9 @@ def placeholder_arg(traces: Traces) -> Iterator[object]:
     or a tool supplied.
     """
     for call in traces.records(ToolCall):
-        if call.role in ("shell", "think", "answer") or not _SIGNS.found_in(call.arguments.lower()):
+        if call.role in ("shell", "think", "answer"):
+            continue
+        if len(call.arguments) < _LONG and not _SIGNS.found_in(call.arguments.lower()):
             continue
         if found := _placeholder(call, traces[call.trace_id]):
             key, value = map(quote, found)

@@ -15,6 +15,7 @@ def context_growth(traces: Traces, *, max_factor: float = 10, min_tokens: int = 
     for trace_id in sorted(large):
         calls = [call for call in traces[trace_id].llm_calls if call.prompt_tokens > 0]
         first = {call.model: call.prompt_tokens for call in reversed(calls)}
-        grown = [call for call in calls if call.prompt_tokens > max(min_tokens, max_factor * first[call.model])]
-        if largest := max(reversed(grown), key=lambda call: call.prompt_tokens, default=None):
+        limits = {model: max(min_tokens, max_factor * tokens) for model, tokens in first.items()}
+        if grown := [call for call in calls if call.prompt_tokens > limits[call.model]]:
+            largest = max(reversed(grown), key=lambda call: call.prompt_tokens)
             yield largest, f"the prompt grew from {first[largest.model]:,.0f} to {largest.prompt_tokens:,.0f} tokens"
