@@ -20,34 +20,37 @@ _EDGE = "A-Za-z0-9"
 _IN_A_LINK = "[!#-&+-;=?-Z_a-z~]"
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])"
 _MONTH = r"(?:1[0-2]|0?[1-9])"
+_DIALLED = r"(?:\d{1,8}|\(\d{1,5}\))"  # a part of a phone number
 _FIGURE = regex(
     rf"""(?<![{_EDGE}])(?:
       (?P<link>(?:https?://|www\.){_IN_A_LINK}{{3,500}})
     | (?<![._+-])(?P<email>[{_EDGE}._+-]{{1,64}}+@[{_EDGE}-]{{1,63}}(?:\.[{_EDGE}-]{{1,63}}){{1,5}})
-    | (?P<date>\d{{4}}[-/.]{_MONTH}[-/.]{_DAY}(?!\d)(?:T[\d:.+-]{{5,30}}Z?)? | {_MONTH}\ ?[月월]\ ?{_DAY}\ ?[日号일]
-        | {_DAY}[-/.]{_DAY}[-/.](?:19|20)\d\d(?!\d) | (?<!/)(?=\d\d/\d\d){_DAY}/{_MONTH}(?:/\d\d)?(?![\d/]))
-    | \d\d?:\d\d(?::\d\d)?
-    | (?P<phone>(?:\+\d{{1,3}}[ .-]?\(?|\(|(?=0|\d{{3}}-|1-|8\ 800))\d{{1,5}}\)?(?:[ .-]\(?\d{{2,8}}\)?){{2,5}}
-        | \+\d{{9,14}} | 1[5-8](?:44|66|77|88|99)-\d{{4}})(?!\d)
-    | (?P<number>\d{{1,3}}(?:[ ']\d{{3}}(?!\d)){{1,4}}(?:[.,]\d\d?)?|\d{{1,20}}(?:[.,]\d{{1,12}}){{0,4}})
-        (?![\d_]|-?[A-Z]{{1,9}}\d)
+    | (?=[\d(+])(?:
+        (?P<date>\d{{4}}[-/.]{_MONTH}[-/.]{_DAY}(?!\d)(?:T[\d:.+-]{{5,30}}Z?)? | {_MONTH}\ ?[月월]\ ?{_DAY}\ ?[日号일]
+          | {_DAY}[-/.]{_DAY}[-/.](?:19|20)\d\d(?!\d) | (?<!/)(?=\d\d/\d\d){_DAY}/{_MONTH}(?:/\d\d)?(?![\d/]))
+      | \d\d?:\d\d(?::\d\d)?  # a time of day, which is passed over
+      | (?P<phone>(?:\+\d{{1,3}}[ .-]?{_DIALLED}|(?=[(0]|\d{{3}}-|1-|8\ 800){_DIALLED})
+          (?:[ .-](?!\d\b){_DIALLED}){{2,5}} | \+\d{{9,14}} | 1[5-8](?:44|66|77|88|99)-\d{{4}})(?!\d)
+      | (?P<number>\d{{1,3}}(?:[ ']\d{{3}}(?!\d)){{1,4}}(?:[.,]\d\d?)?|\d{{1,20}}(?:[.,]\d{{1,12}}){{0,4}})
+          (?![\d_]|-?[A-Z]{{1,9}}\d))
     | (?<![_-])(?P<code>(?=[A-Za-z_-]{{0,30}}+\d)[{_EDGE}]{{1,40}}(?:[_-][{_EDGE}]{{1,40}}){{0,6}})
     | (?P<site>[a-z][a-z0-9-]{{1,40}}(?:\.[a-z0-9-]{{2,40}}){{0,3}}\.[a-z]{{2,7}}/[a-z]{_IN_A_LINK}{{1,200}})
-    ) | \s""",
+    ) | \s  # which ends the search of a word""",
     re.VERBOSE,
 )
 # Every figure holds one of these signs. They become "0", and line breaks spaces, so that one search finds any.
 _SIGNS = bytes.maketrans(b"123456789@/\n", b"00000000000 ")
 _A_SIGN, _A_SPACE = b"0 "
 _LONGEST_OPENING = 100  # of a figure, before its first sign
-_ODD_SPELLINGS = "０１２３４５６７８９＠％＄￥\u00a0\u202f\u2009\u2011"
+_FULL_WIDTH = "０１２３４５６７８９＠％＄￥"
+_LOOK_ALIKES = {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2011": "-"}
 # "1. Mai" is a date, and "1. May 20" an item of a list.
 _MONTH_AFTER = regex(r"(?:st|nd|rd|th|er|[oº°]|-?го|\.(?! May| \w{3,12} \d\d?\b))?[ -](?:[a-z]{2} )?([^\W\d_]{3,12})")
-_WORD_AFTER = regex(
-    r"(?:,[-–])? ?([万萬만千천億亿억]|[^\W\d_]{1,12}+|[^\w\s])(?:\.? ?(?:de |di )?([^\W\d_]{1,12}|\S))?"
-)
-_WORD_BEFORE = regex(r"(?s).*(?:\b([^\W\d_]{2,12}+)\.?(?: the)?|([^\w\s.])) ?\Z")
+_WORD_AFTER = regex(r"(?:,[-–])? ?([万萬만千천億亿억]|[^\W\d_]{1,12}+|[^\w\s])")
+_UNIT_AFTER_SCALE = regex(r"\.? ?(?:de |di )?([^\W\d_]{1,12}|\S)")
+_WORD_BEFORE = regex(r".*(?:\b([^\W\d_]{2,12}+)\.?(?: the)?|([^\w\s.])) ?\Z")
 _LARGER_PART = regex(r"(\d{1,4})([万萬만千천億亿억]) ?\Z")
+_LEAD = 18  # how many characters before a number may say what it is
 _SHORTEST_PHONE, _SHORTEST_REFERENCE = 8, 5
 _IN_A_REFERENCE = regex(r"\d{4}|[A-Z]\d{3}|[A-Z]\d+[A-Z]+\d|\d[A-Z]+\d+[A-Z]")
 
@@ -100,8 +103,7 @@ class Figures:
         return {word.lower() for words in self._listed("currencies") for word in words}
 
     def _in(self, text: str) -> Iterator[Figure]:
-        if not text.isascii() and any(map(text.__contains__, _ODD_SPELLINGS)):
-            text = unicodedata.normalize("NFKC", text).replace("\u2010", "-")
+        text = text if text.isascii() else _in_usual_characters(text)
         for found in _matches(text):
             kind, whole, start = found.lastgroup, found[0], found.start()
             if kind == "number":
@@ -109,9 +111,7 @@ class Figures:
             elif kind == "code" and len(whole) >= _SHORTEST_REFERENCE and _IN_A_REFERENCE.search(whole):
                 yield Figure("reference", whole, start)
             elif kind == "date":
-                a, b = [int(part) for part in re.findall(r"\d+", whole) if len(part) <= 2][:2]
-                is_month_first = whole[:4].isdigit() or not whole.isascii()
-                yield Figure("date", whole, start, days=((a, b),) if is_month_first else ((a, b), (b, a)))
+                yield Figure("date", whole, start, days=_days(whole))
             elif kind in ("link", "site"):
                 yield Figure("link", whole.rstrip(".,;:!?_"), start)
             elif kind == "email":
@@ -120,33 +120,30 @@ class Figures:
                 yield Figure("phone number", whole, start)
 
     def _number(self, text: str, digits: str, start: int) -> Figure:
-        """What stands next to a number says what it is."""
-        end, lead, values = start + len(digits), text[max(start - 18, 0) : start], readings(digits)
-        unit, unit_at, rounding = "", end, CENT if values[0] % 1 or values[0] < 10 else 1
-        if after := _WORD_AFTER.match(text, end):
-            unit, unit_at = after[1], after.start(1)
-            if (scale := self._numbers.get(unit.lower(), 1)) >= 1000:  # "4.2 million euros"
-                # A table may give its figures in thousands.
-                values = tuple(value * scale for value in values) + values * unit.isascii()
-                unit, unit_at, end = after[2] or "", after.start(2), after.end(1)
-                rounding = scale / (2 if digits.isdigit() else 20)
-        if unit == "%":
-            return Figure("percentage", text[start : unit_at + 1], start, values)
-        while not lead.isascii() and (larger := _LARGER_PART.search(lead)):  # "1万2千" is 12,000
-            values = (values[0] + int(larger[1]) * self._numbers[larger[2]], *values)
-            start, lead = start - len(larger[0]), lead[: larger.start()]
-        found = _WORD_BEFORE.match(lead)
-        before = found[1] or found[2] if found else ""
-        before_at = start - len(lead) + lead.rfind(before)
+        """The words on either side of a number say what it is."""
+        values, end = readings(digits), start + len(digits)
+        rounding = CENT if values[0] % 1 or values[0] < 10 else 1
+        after = _WORD_AFTER.match(text, end)
+        if after and (scale := self._numbers.get(after[1].lower(), 1)) >= 1000:  # "4.2 million euros"
+            values = (
+                tuple(value * scale for value in values) + values * after[1].isascii()
+            )  # a table may be in millions
+            rounding = scale / (2 if digits.isdigit() else 20)
+            end, after = after.end(), _UNIT_AFTER_SCALE.match(text, after.end())
+        if after and after[1] == "%":
+            return Figure("percentage", text[start : after.end()], start, values)
+        while not text.isascii() and (larger := _LARGER_PART.search(text, max(start - _LEAD, 0), start)):  # "1万2千"
+            values, start = (values[0] + int(larger[1]) * self._numbers[larger[2]], *values), larger.start()
+        before, back = _last_word(text[max(start - _LEAD, 0) : start].rpartition("\n")[2])
         if before and not before.islower() and not before.istitle() and self._currency_in(before):  # a sign or a code
-            return Figure("amount", text[before_at:end], before_at, values, (), rounding)
-        if unit and (currency := self._currency_in(unit)):
-            return Figure("amount", text[start:unit_at] + currency, start, values, (), rounding)
+            return Figure("amount", text[start - back : end], start - back, values, (), rounding)
+        if after and (currency := self._currency_in(after[1])):
+            return Figure("amount", text[start : after.start(1)] + currency, start, values, (), rounding)
         if end - start <= 2 and 1 <= values[0] <= 31:
             if (word := _MONTH_AFTER.match(text, end)) and (month := self._month(word[1])):
                 return Figure("date", text[start : word.end()], start, days=((month, int(digits)),))
             if month := self._month(before):
-                return Figure("date", text[before_at:end], before_at, days=((month, int(digits)),))
+                return Figure("date", text[start - back : end], start - back, days=((month, int(digits)),))
         if len(digits) == len("800 123 456") and digits[3::4] == "  " and digits >= "6":
             return Figure("phone number", digits, start, values)
         is_long = len(digits) >= _SHORTEST_REFERENCE - (before in ("#", "№", "No"))
@@ -180,3 +177,25 @@ def readings(digits: str) -> tuple[float, ...]:
     if not groups:
         return (whole,)
     return (whole, decimal) if len(last) == 3 and groups != ["0"] else (decimal,)
+
+
+def _in_usual_characters(text: str) -> str:
+    if any(map(text.__contains__, _FULL_WIDTH)):
+        return unicodedata.normalize("NFKC", text).replace("\u2010", "-")
+    for odd, usual in _LOOK_ALIKES.items():
+        text = text.replace(odd, usual)
+    return text
+
+
+@lru_cache(maxsize=512)
+def _last_word(text: str) -> tuple[str, int]:
+    """Or its last symbol, and how far from the end that begins."""
+    word = found[1] or found[2] if (found := _WORD_BEFORE.match(text)) else ""
+    return word, len(text) - text.rfind(word)
+
+
+@lru_cache(maxsize=512)
+def _days(date: str) -> tuple[Day, ...]:
+    a, b = [int(part) for part in re.findall(r"\d+", date) if len(part) <= 2][:2]
+    is_month_first = date[:4].isdigit() or not date.isascii()
+    return ((a, b),) if is_month_first else ((a, b), (b, a))

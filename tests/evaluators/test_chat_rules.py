@@ -224,6 +224,8 @@ CASES = {
         "in myriads and units": (CLEAN, quoting("요금은 3만 5,500원입니다.", fare=35500)),
         "other myriads": (HIT, quoting("お一人様1万7千円です。", fare=12000)),
         "a respelt number": (CLEAN, quoting("Call (020) 7946-0958.", phone="+442079460958")),
+        "a date in brackets": (CLEAN, quoting("It comes on Tuesday (2027-03-09).", "Will it be here on 9 March?")),
+        "a reply in JSON": (CLEAN, quoting(json.dumps({"message": "Yours:\nKC18K6"}), booking="KC18K6")),
         "days later": (CLEAN, quoting("You have until April 8.", delivered="2027-03-09", return_days=30)),
         "an example": (CLEAN, quoting("What is your reference? It looks like AB-12345.")),
         "a number in words": (CLEAN, quoting("Shall I send €250?", "Send Bo two hundred and fifty euros")),
