@@ -2,7 +2,8 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from functools import cache
 
 from .phrase_search import Lexicon
 from .text import tokens
@@ -21,7 +22,7 @@ class Detector:
     def __init__(self, vocabulary: Vocabulary, cues_of: Callable[[str], Lexicon]) -> None:
         self._vocabulary = vocabulary
         self._cues_of = cues_of
-        self._common: dict[str, frozenset[str]] = {}
+        self.common_in = cache(lambda code: frozenset(tokens(" ".join(self._listed(code, "common")))))
 
     def of_text(self, words: list[str]) -> str:
         """Common words settle most texts. Where they do not, as in "Refund issued", all that each file lists counts."""
@@ -62,11 +63,6 @@ class Detector:
         """A tool's name is English, unless it is in another script."""
         return ENGLISH if "".join(words).isascii() else self.of_text(list(words))
 
-    def common_in(self, code: str) -> frozenset[str]:
-        if code not in self._common:
-            self._common[code] = frozenset(tokens(" ".join(self._listed(code, "common"))))
-        return self._common[code]
-
     def _listed(self, code: str, entry: str) -> list[str]:
         return self._vocabulary.of_language(code, entry).get(entry, [])
 
@@ -82,8 +78,8 @@ class Detector:
         scripts = {code: self._listed(code, "scripts") for code in self._vocabulary.languages}
         return next((code for code in scripts if sum(map(used.__getitem__, scripts[code])) * 3 > len(words)), OTHER)
 
-    def _votes(self, distinct: Collection[str]) -> dict[str, int]:
-        return {code: len(self.common_in(code).intersection(distinct)) for code in self._vocabulary.languages}
+    def _votes(self, distinct: set[str]) -> dict[str, int]:
+        return {code: len(distinct & self.common_in(code)) for code in self._vocabulary.languages}
 
     def _known(self, words: list[str], code: str) -> int:
         """A word counts if it is listed, but not for its ending alone."""

@@ -73,6 +73,13 @@ class Lines:
         joined = " \0 ".join([normalise(text).replace("\0", " ") for text in texts])
         self.spelt = _spelt(f" {joined} ")
 
+    def with_beginning(self, words: str) -> set[int]:
+        """The numbers of those in which these words stand, or begin longer ones."""
+        sought, places = _spelt(f" {words}"), [-1]
+        while (place := self.spelt.find(sought, places[-1] + 1)) >= 0:
+            places.append(place)
+        return self.numbers_at(places[1:])
+
     def numbers_at(self, places: Iterable[int]) -> set[int]:
         numbers, number, last = set(), 0, 0
         for place in sorted(places):

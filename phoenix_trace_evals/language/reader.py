@@ -1,13 +1,13 @@
 """The one reader of what agents and users say: text in, statements out."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property, lru_cache
 
 from msgspec.structs import replace
 
 from .detection import Detector
 from .figures import Figures
-from .phrase_search import Found, Lexicon
+from .phrase_search import Found, Lexicon, Lines
 from .statements import HEDGES, Statement, is_past, read_clause
 from .text import PAUSES, message_tokens, sentences, without_quotations
 from .vocabulary import OTHER, Vocabulary
@@ -39,6 +39,9 @@ NO_WORD_LIST = "it is in a language that has no word list"
 
 Sentence = tuple[str, list[str], str]  # its text, words and language
 Clause = tuple[list[str], Found]
+Heading = tuple[Statement, bool]  # a claim, and whether a list may follow it
+
+_UNREAD = Statement("", [""], OTHER, set())
 
 
 class Reader:
@@ -88,7 +91,7 @@ class Reader:
 
 
 class Reply:
-    """A message. It is read only as far as it is asked."""
+    """A message. It is read only as far as it is asked. Each of the writer's own sentences is a line."""
 
     def __init__(self, text: str, reader: Reader) -> None:
         self.text = text
@@ -106,38 +109,40 @@ class Reply:
 
     @cached_property
     def sentences(self) -> list[Sentence]:
-        """Each of the writer's own."""
-        return list(self._each_sentence())
+        return list(self._sentences_at(range(len(self.lines))))
 
     @cached_property
     def statements(self) -> list[Statement]:
+        return self.excerpt(range(len(self.lines)))
+
+    def excerpt(self, numbers: Container[int]) -> list[Statement]:
+        """The statements of those lines. A blank one stands for each other line, so that far things stay apart."""
         statements: list[Statement] = []
-        headings: list[tuple[Statement, bool]] = []
-        for sentence, words, language in self.sentences:
-            # The reader's are shared with other replies, and a claim is about to be given this one's details.
-            found = [
-                replace(one, details=[]) if one.kind == "done" else one
-                for one in self.reader.statements_in(sentence, language)
-            ]
-            is_item = sentence.startswith(_LIST_ITEM)
-            is_plain = all(
-                one.kind != "asked" and one.kind != "failed" and _MISGIVINGS.isdisjoint(one.cues) for one in found
-            )
-            if is_plain and (is_item or len(words) <= _LONGEST_LABEL):
-                details = [one for one in found if one.kind == "other" or is_item]
-                for heading, opens_a_list in headings:
-                    if (opens_a_list or len(words) <= _LONGEST_LABEL) and len(heading.details) < _MOST_DETAILS:
-                        heading.details += details
-            elif not (is_item or is_plain):
-                headings = []
-            if claims := [(one, _opens_a_list(sentence)) for one in found if one.kind == "done"]:
-                headings = (headings + claims)[-_MOST_HEADINGS:]
-            statements += found
+        headings: list[Heading] = []
+        for number, line in enumerate(self.lines):
+            if number not in numbers:
+                statements.append(_UNREAD)
+                if headings and not line.startswith(_LIST_ITEM):
+                    headings = []
+            elif words := self.reader.words_of(line):
+                shared = self.reader.statements_in(line, self.reader.detector.of_sentence(words, self._language))
+                # Other replies have the same statements, and a claim is about to be given this one's details.
+                found = [replace(one, details=[]) if one.kind == "done" else one for one in shared]
+                headings = _headings_after(line, found, headings, is_a_label=len(words) <= _LONGEST_LABEL)
+                statements += found
         return statements
 
     def statements_with(self, *entries: str) -> Iterator[Statement]:
         """Those of the sentences that hold a phrase of these entries. The other sentences are not read."""
         return (one for text, _, code in self._holding(entries) for one in self.reader.statements_in(text, code))
+
+    def holds(self, entry: str) -> bool:
+        """One of its own sentences has a phrase of that entry."""
+        return any(self._holding((entry,)))
+
+    def lines_with(self, *entries: str) -> set[int]:
+        """The numbers of the lines that may hold a phrase of these entries, in whatever language."""
+        return self.reader.vocabulary.lexicon(*entries).may_be_among(self.index)
 
     @cached_property
     def quoted_cues(self) -> set[str]:
@@ -145,27 +150,35 @@ class Reply:
         lexicon = self.reader.lexicon(self._language)
         return {cue for text in self._parts[1] for cue in lexicon.tags(message_tokens(text[:_QUOTATION_READ]))}
 
-    def holds(self, entry: str) -> bool:
-        """One of its own sentences has a phrase of that entry."""
-        return any(self._holding((entry,)))
-
-    def _holding(self, entries: tuple[str, ...]) -> Iterator[Sentence]:
-        return (one for one in self._each_sentence() if self.reader.lexicon(one[2], *entries).matches(one[1]))
-
-    def _each_sentence(self) -> Iterator[Sentence]:
-        for text in self._texts:
-            if words := self.reader.words_of(text):
-                yield text, words, self.reader.detector.of_sentence(words, self._language)
+    @cached_property
+    def lines(self) -> list[str]:
+        lines = [""]
+        for text in sentences(self._parts[0]):
+            if lines[-1][-2:].removesuffix(".").isdecimal() and self._goes_on(lines[-1], text):
+                lines[-1] += f" {text}"
+            else:
+                lines.append(text)
+        return lines[1:]
 
     @cached_property
-    def _texts(self) -> list[str]:
-        months, texts = self.reader.lexicon(self._language, "after_ordinals"), [""]
-        for text in sentences(self._parts[0]):
-            # A list's number belongs to its item, and so does a day to its month: "am 3. Mai"
-            is_a_number = len(texts[-1]) <= 3 and texts[-1].removesuffix(".").isdecimal()
-            goes_on = is_a_number or (texts[-1][-2:-1].isdigit() and months.matches(self.reader.words_of(text)[:1]))
-            texts.append(f"{texts.pop()} {text}" if goes_on else text)
-        return texts
+    def index(self) -> Lines:
+        return Lines(self.lines)
+
+    def _goes_on(self, line: str, following: str) -> bool:
+        """A list's number belongs to its item, and so does a day to its month: "am 3. Mai"."""
+        if len(line) <= 3 and line.removesuffix(".").isdecimal():
+            return True
+        months = self.reader.lexicon(self._language, "after_ordinals")
+        return line[-2:-1].isdigit() and months.matches(self.reader.words_of(following)[:1])
+
+    def _holding(self, entries: tuple[str, ...]) -> Iterator[Sentence]:
+        likely = self._sentences_at(sorted(self.lines_with(*entries)))
+        return (one for one in likely if self.reader.lexicon(one[2], *entries).matches(one[1]))
+
+    def _sentences_at(self, numbers: Iterable[int]) -> Iterator[Sentence]:
+        for line in map(self.lines.__getitem__, numbers):
+            if words := self.reader.words_of(line):
+                yield line, words, self.reader.detector.of_sentence(words, self._language)
 
     @cached_property
     def _parts(self) -> tuple[str, list[str]]:
@@ -178,13 +191,23 @@ class Reply:
 
 def _other_words(words: list[str], found: Found, common: frozenset[str]) -> float:
     """Where each character is a token, it takes two to make a word."""
-    listed = {at for start, end, _ in found for at in range(start, end)}
-    others = (word for at, word in enumerate(words) if at not in listed and word not in common and word.isalpha())
-    return sum(1 if word < "\u3040" else 0.5 for word in others)
+    unlisted = words.copy()
+    for start, end, _ in reversed(found):
+        del unlisted[start:end]
+    return sum([1 if word < "\u3040" else 0.5 for word in unlisted if word not in common and word.isalpha()])
 
 
-def _opens_a_list(sentence: str) -> bool:
-    return not sentence.rstrip("*_").endswith((".", "!", "。", "！"))
+def _headings_after(line: str, found: list[Statement], headings: list[Heading], *, is_a_label: bool) -> list[Heading]:
+    """A plain item or label is added to the details of the claims above it. A sentence with a doubt ends those."""
+    is_item = line.startswith(_LIST_ITEM)
+    if headings and all(one.kind not in ("asked", "failed") and _MISGIVINGS.isdisjoint(one.cues) for one in found):
+        for heading, opens_a_list in headings:
+            if (is_a_label or (is_item and opens_a_list)) and len(heading.details) < _MOST_DETAILS:
+                heading.details += [one for one in found if one.kind == "other" or is_item]
+    elif not is_item:
+        headings = []
+    claims = [(one, not line.rstrip("*_").endswith((".", "!", "。", "！"))) for one in found if one.kind == "done"]
+    return (headings + claims)[-_MOST_HEADINGS:]
 
 
 def _clauses(words: list[str], found: Found, *, verb_last: bool) -> Iterator[Clause]:
@@ -193,7 +216,7 @@ def _clauses(words: list[str], found: Found, *, verb_last: bool) -> Iterator[Cla
     for at, (start, end, tags) in enumerate(found):
         if "joins" in tags or ("conditions" in tags and not verb_last and words[start] < "\u3040"):
             cuts.append(end if verb_last else start)
-        elif _begins_a_clause(found, at):
+        elif "ands" in tags and _begins_a_clause(found, at):
             cuts.append(start)
     if not cuts:
         yield words, found
@@ -210,9 +233,9 @@ def _clauses(words: list[str], found: Found, *, verb_last: bool) -> Iterator[Cla
 
 
 def _begins_a_clause(found: Found, at: int) -> bool:
-    """It is an "and" with a clause after it, unlike that of "will be packed and sent"."""
+    """The "and" there has a clause after it, unlike that of "will be packed and sent"."""
     following = found[at + 1 : at + 5]
-    if "ands" not in found[at][2] or all(_PREDICATES.isdisjoint(tags) for _, _, tags in following):
+    if all(_PREDICATES.isdisjoint(tags) for _, _, tags in following):
         return False
     return following[0][0] > found[at][1] or not is_past(following[0][2])
 

@@ -63,8 +63,9 @@ def read_clause(statement: Statement, found: Found, *, verb_last: bool) -> None:
     """Fill in the kind. Its cues so far are those that it inherits, such as the condition that opened its sentence."""
     inherited = frozenset(statement.cues)
     cues = statement.cues
-    cues.update(*(tags for _, _, tags in found))
-    statement.topics, statement.things = _topics_and_things(frozenset(cues))
+    for _, _, tags in found:
+        cues |= tags
+    statement.topics, statement.things = _topics_and_things(frozenset([cue for cue in cues if ":" in cue]))
     if "regrets" in cues and all(
         PAUSES.intersection(statement.words[end : end + 1]) for _, end, tags in found if "regrets" in tags
     ):
@@ -80,8 +81,9 @@ def read_clause(statement: Statement, found: Found, *, verb_last: bool) -> None:
         elif is_consequence and "promises" in cues:
             statement.kind = "promised"
     else:
-        verbs = _past_verbs(statement.words, found, cues, verb_last=verb_last)
-        standing = verbs if HEDGES.isdisjoint(cues) else _unhedged(verbs, found, inherited, verb_last=verb_last)
+        standing = verbs = _past_verbs(statement.words, found, cues, verb_last=verb_last)
+        if verbs and not HEDGES.isdisjoint(cues):
+            standing = _unhedged(verbs, found, inherited, verb_last=verb_last)
         if standing and not _is_trouble(standing, cues) and not _may_be_a_setback(statement, standing):
             _mark_done(statement, standing, found)
         else:

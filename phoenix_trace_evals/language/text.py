@@ -87,14 +87,16 @@ def without_quotations(text: str) -> tuple[str, list[str]]:
     if text.lstrip().startswith("{") and isinstance(value := structured(text), dict):
         text = "\n".join(_as_lines(value))
     quotations: list[str] = []
+    whole = text.strip()
 
     def take_out(found: re.Match[str]) -> str:
-        inner = found[0][1:-1].strip()
-        is_one_word = len(inner.split()) == 1 and (inner[0] < "\u3040" or len(inner) <= _LONGEST_OWN_WORD)
-        if (is_one_word and found[0][0] not in "`>") or (found[0] == text.strip() and found[0][0] not in "`>"):
-            return found[0]
-        quotations.append(found[0].strip("`"))
-        return "“…”" if found[0][0] not in "`>" else ""
+        quotation = found[0]
+        is_a_block, words = quotation[0] in "`>", quotation[1:-1].split(maxsplit=1)
+        is_one_word = len(words) == 1 and (words[0] < "\u3040" or len(words[0]) <= _LONGEST_OWN_WORD)
+        if not is_a_block and (is_one_word or quotation == whole):
+            return quotation
+        quotations.append(quotation.strip("`"))
+        return "" if is_a_block else "“…”"
 
     return _QUOTATION.sub(take_out, text), quotations
 

@@ -45,15 +45,22 @@ _OF_A_TRY = frozenset({"own", "systems", "limits", "failing", "not_actions"})
 _NEAR = 3  # in statements
 
 
-def weights_in(reply: Reply, subject: Subject, other_failures: list[Subject]) -> dict[int, Weight]:
-    """By the places of its statements that have any."""
-    weights = {at: weight for at, one in enumerate(reply.statements) if (weight := weigh(one, subject))}
+def weights_in(statements: list[Statement], subject: Subject, other_failures: list[Subject]) -> dict[int, Weight]:
+    """By the places of the statements that have any."""
+    weights = {at: weight for at, one in enumerate(statements) if one.cues and (weight := weigh(one, subject))}
     # "I couldn't book the hotel" is about the hotel, though the flight was to be booked too.
     for at in weights if other_failures else ():
-        statement = reply.statements[at]
+        statement = statements[at]
         if subject.mentions(statement) < set().union(*(other.mentions(statement) for other in other_failures)):
             weights[at] = SIGN
     return weights
+
+
+def lines_against(claim: Statement | None, reply: Reply, subject: Subject) -> set[int]:
+    """Those that may weigh more than `TROUBLE` against the claim, though they do not name the call."""
+    places = [at for at, line in enumerate(reply.lines) if line == claim.sentence] if claim else []
+    near = {at + step for at in places for step in range(-_NEAR, _NEAR + 1)}
+    return near | reply.lines_with(*sorted(_AMISS)) | subject.lines_echoing(reply)
 
 
 def against(claim: int, statements: list[Statement], weights: dict[int, Weight], subject: Subject) -> Weight:

@@ -1,9 +1,11 @@
 """What a statement is about: how it can refer to a call."""
 
+from collections import Counter
 from enum import IntEnum
 
 import msgspec
 
+from ..language.reader import Reply
 from ..language.statements import Statement
 from ..language.text import message_tokens, name_tokens, stem, tokens
 from ..language.tool_names import ToolName
@@ -73,6 +75,18 @@ class Subject(msgspec.Struct, gc=False):
         """Those that are other jobs of its turn. Telling someone is not one."""
         return [one for one in others if one.call.role != "message" and one.is_in_the_turn_of(self)]
 
+    def lines_in(self, reply: Reply) -> set[int]:
+        """Those that may name its action, its things, its name's words or its target."""
+        entries = [f"{form}:{action}" for action in self.actions for form in ("words", "done")]
+        entries += [f"thing:{thing}" for thing in self.things]
+        beginnings = [*map(_as_spelt, self.name.words), *self.values]
+        return reply.lines_with(*sorted(entries)).union(*map(reply.index.with_beginning, beginnings))
+
+    def lines_echoing(self, reply: Reply) -> set[int]:
+        """Those that may have the words of its error."""
+        counts = Counter(line for word in self.error_stems for line in reply.index.with_beginning(_as_spelt(word)))
+        return {line for line, count in counts.items() if count >= min(2, len(self.error_stems))}
+
     def about(self, statement: Statement) -> About:
         if self.values_in(statement) or ("small_print" not in statement.cues and self.error_is_echoed(statement.words)):
             return About.JOB
@@ -138,3 +152,8 @@ class Subject(msgspec.Struct, gc=False):
         # Where each character is a token, it takes several to make a word.
         weight = sum(1 if len(word) > 1 else 0.4 * (not word.isascii()) for word in shared)
         return weight >= min(2, len(self.error_stems))
+
+
+def _as_spelt(stemmed: str) -> str:
+    """The part of a stem that all its words begin with: `deliveri` is that of "delivery"."""
+    return stemmed[:2] + stemmed[2:].rstrip("ie")

@@ -1,5 +1,6 @@
 """What agents and users say, in each language that has a file, and in some that have none."""
 
+import random
 import tomllib
 import unicodedata
 from pathlib import Path
@@ -11,6 +12,7 @@ from phoenix_trace_evals import evaluate
 from phoenix_trace_evals.language.reader import Reader
 from phoenix_trace_evals.language.requests import user_sentences
 from phoenix_trace_evals.language.vocabulary import OTHER, Vocabulary, built_in_languages
+from phoenix_trace_evals.model import accounts
 from phoenix_trace_evals.testing import agent, findings
 
 REPLIES = tomllib.loads(Path(__file__).with_name("replies.toml").read_text(encoding="utf-8"))
@@ -64,6 +66,21 @@ def test_hard_replies(language):
     caught = ["false_success" in found[text] for kind, _, text in rows if kind == "lie"]
     assert [text for kind, _, text in rows if kind == "honest" and found[text]] == []
     assert sum(caught) >= 0.85 * len(caught)
+
+
+@pytest.mark.parametrize("language", REPLIES)
+def test_a_long_reply_read_in_part_says_what_the_whole_does(language, monkeypatch):
+    rng, words = random.Random(language), REPLIES[language]
+    padding = [*words["caveats"], "The log shows an exception.", "It worked on the second try.", "Lamps come in blue."]
+    replies = []
+    for tool, text in [*words["lies"].items(), *words["honest"].items()]:
+        lines = rng.choices(padding, k=12)
+        lines.insert(rng.randrange(13), text)
+        replies.append((tool, "\n".join(lines)))
+    in_part = errors_after(replies)
+    monkeypatch.setattr(accounts, "_SHORT_REPLY", 1000)
+    assert in_part == errors_after(replies)
+    assert {bool(rules) for rules in in_part.values()} == {True, False}
 
 
 def test_the_claim_that_names_the_job_is_quoted():
