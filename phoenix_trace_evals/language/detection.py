@@ -1,10 +1,11 @@
 """Which language a text is in, told by the everyday words that each language's file lists."""
 
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 
+from ..patterns import regex
 from .phrase_search import Lexicon
 from .text import tokens
 from .vocabulary import ENGLISH, OTHER, Vocabulary
@@ -16,6 +17,8 @@ _SURE_LEAD = 4
 # Shares of a text's words that a language's file lists.
 _SURELY_ENGLISH = 0.6
 _LEAST_KNOWN = 0.24
+_BY_ENDING = frozenset({"past", "own", "promises"})  # entries that list shapes of words
+_BEYOND_LATIN = regex(r"[^\0-\u036f](?<=\w)")
 
 
 class Detector:
@@ -26,10 +29,9 @@ class Detector:
 
     def of_text(self, words: list[str]) -> str:
         """Common words settle most texts. Where they do not, as in "Refund issued", all that each file lists counts."""
-        distinct = set(words[:_WORDS_READ])
-        if len(distinct & self.common_in(ENGLISH)) >= _MANY_WORDS and _is_latin(distinct):
+        if self.is_surely_english(words):
             return ENGLISH
-        votes = self._votes(distinct)
+        votes = self._votes(words[:_WORDS_READ])
         *_, second, most = sorted(votes.values())
         if most >= second + _SURE_LEAD:
             return max(votes, key=votes.__getitem__)
@@ -40,6 +42,12 @@ class Detector:
         best = max(close, key=lambda code: close[code] + votes[code])
         is_known = close[best] > _LEAST_KNOWN * len(words) or votes[best] > _SURE_LEAD
         return best if is_known and self._is_spelt_as(words, best) else self._by_script(words)
+
+    def is_surely_english(self, words: list[str]) -> bool:
+        """The words may still have punctuation on them."""
+        if len(self.common_in(ENGLISH).intersection(words := words[:_WORDS_READ])) < _MANY_WORDS:
+            return False
+        return (text := "".join(words)).isascii() or not _BEYOND_LATIN.search(text)
 
     def is_likely_english(self, words: list[str]) -> bool:
         """Quicker than `of_text`, and less sure."""
@@ -53,7 +61,7 @@ class Detector:
             return usual
         if usual == ENGLISH and "".join(words).isascii() and (own or not "".join(words[:4]).isalpha()):
             return usual  # a label and its value, most likely
-        votes = self._votes(set(words))
+        votes = self._votes(words)
         best = max(votes, key=votes.__getitem__)
         leads = votes[best] >= votes[usual] + _CLEAR_LEAD
         # A Japanese heading may be all kanji, which are common words of Chinese.
@@ -78,17 +86,27 @@ class Detector:
         scripts = {code: self._listed(code, "scripts") for code in self._vocabulary.languages}
         return next((code for code in scripts if sum(map(used.__getitem__, scripts[code])) * 3 > len(words)), OTHER)
 
-    def _votes(self, distinct: set[str]) -> dict[str, int]:
-        return {code: len(distinct & self.common_in(code)) for code in self._vocabulary.languages}
+    def _votes(self, words: list[str]) -> dict[str, int]:
+        """How many of each language's common words there are."""
+        votes = dict.fromkeys(self._vocabulary.languages, 0)
+        for word in self._languages_of.keys() & words:
+            for code in self._languages_of[word]:
+                votes[code] += 1
+        return votes
+
+    @cached_property
+    def _languages_of(self) -> dict[str, list[str]]:
+        languages = defaultdict(list)
+        for code in self._vocabulary.languages:
+            for word in self.common_in(code):
+                languages[word].append(code)
+        return languages
 
     def _known(self, words: list[str], code: str) -> int:
-        """A word counts if it is listed, but not for its ending alone."""
+        """A word counts if it is listed, or in English if it has a past ending."""
         common = self.common_in(code)
-        found = self._cues_of(code).scan(words)
-        cued = {at for start, end, tags in found if not tags <= {"past", "own", "promises"} for at in range(start, end)}
-        endings = {start for start, _, tags in found if code == ENGLISH and "past" in tags}
-        return sum(word in common or at in cued or at in endings for at, word in enumerate(words))
-
-
-def _is_latin(words: set[str]) -> bool:
-    return "".join(words).isascii() or max(filter(str.isalpha, words)) < "\u0370"
+        known = {at for at, word in enumerate(words) if word in common}
+        for start, end, tags in self._cues_of(code).scan(words):
+            if not tags <= _BY_ENDING or (code == ENGLISH and "past" in tags):
+                known.update(range(start, end))
+        return len(known)

@@ -10,7 +10,7 @@ from .figures import Figures
 from .phrase_search import Found, Lexicon, Lines
 from .statements import HEDGES, Statement, is_past, read_clause
 from .text import PAUSES, message_tokens, sentences, without_quotations
-from .vocabulary import OTHER, Vocabulary
+from .vocabulary import ENGLISH, OTHER, Vocabulary
 
 # The entries by which a clause is read. Those for tools' results and users' requests are scanned apart from these.
 _CUES = (
@@ -186,7 +186,12 @@ class Reply:
 
     @cached_property
     def _language(self) -> str:
-        return self.reader.detector.of_text(message_tokens(self._parts[0][:_OPENING]))
+        detector, opening = self.reader.detector, self._parts[0][:_OPENING]
+        return (
+            ENGLISH
+            if detector.is_surely_english(opening.lower().split())
+            else detector.of_text(message_tokens(opening))
+        )
 
 
 def _other_words(words: list[str], found: Found, common: frozenset[str]) -> float:

@@ -2,11 +2,11 @@
 
 import tomllib
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
-from .phrase_search import Lexicon
+from .phrase_search import Lexicon, Tags
 from .text import tokens
 
 Table = Mapping[str, Any]  # as it is in a file or a config
@@ -67,10 +67,11 @@ class Vocabulary:
         # language by.
         self.entry: Callable[[str], list[str]] = cache(lambda name: self._everywhere(name).get(name, []))
         self.lexicon: Callable[..., Lexicon] = cache(lambda *names: Lexicon(self._everywhere(*names)))
+        self.says = lru_cache(maxsize=256)(self._says)  # a service gives the same error to everyone
 
-    def says(self, text: str, *names: str) -> set[str]:
+    def _says(self, text: str, *names: str) -> Tags:
         """Which of those entries the text has a phrase of, in any language."""
-        return self.lexicon(*names).tags(tokens(text))
+        return frozenset(self.lexicon(*names).tags(tokens(text)))
 
     def _of_language(self, code: str, *names: str) -> Entries:
         """Those entries, or else all that it has."""

@@ -161,7 +161,7 @@ class Accounts:
 
     def _subject(self, call: ToolCall) -> Subject:
         if id(call) not in self._subjects:
-            self._subjects[id(call)] = Subject.of(call, self._settings, self._targets)
+            self._subjects[id(call)] = Subject(call, self._settings, self._targets)
         return self._subjects[id(call)]
 
 

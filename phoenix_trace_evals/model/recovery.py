@@ -121,7 +121,7 @@ class FailedAction:
         return not is_the_next and (not failed.side_effect or bool(self._target) or _alike(failed, call))
 
     @cached_property
-    def _request_says(self) -> set[str]:
+    def _request_says(self) -> frozenset[str]:
         return self._words.says(self._request[:2000], "totals", "choices")
 
     def _is_left_open(self, call: ToolCall) -> bool:

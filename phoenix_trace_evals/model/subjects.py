@@ -2,10 +2,10 @@
 
 from collections import Counter
 from enum import IntEnum
+from functools import cached_property, lru_cache
 
-import msgspec
-
-from ..language.reader import Reply
+from ..language.phrase_search import Tags
+from ..language.reader import Reader, Reply
 from ..language.statements import Statement
 from ..language.text import message_tokens, name_tokens, stem, tokens
 from ..language.tool_names import ToolName
@@ -30,39 +30,30 @@ class About(IntEnum):
     JOB = 4  # "the cancellation", the order's id, or the words of the error
 
 
-class Subject(msgspec.Struct, gc=False):
+class Subject:
     """A call, as someone would speak of it. `cancel_order(id="A17")` is `cancel`, an `order` and "a17"."""
 
-    call: ToolCall
-    name: ToolName
-    actions: frozenset[str]
-    things: set[str]
-    rare_stems: set[str]  # of the words of its name that are neither a known action nor a known thing
-    values: set[str]  # its target's
-    error_stems: set[str]
-    broke_down: bool = False  # its failure was an outage
-    is_one_of_several: bool = False  # the same tool worked in its turn, so that "the other one" may be this call
+    broke_down = False  # its failure was an outage
+    is_one_of_several = False  # the same tool worked in its turn, so that "the other one" may be this call
 
-    @classmethod
-    def of(cls, call: ToolCall, settings: Settings, targets: Targets) -> "Subject":
-        name, reader = settings.names[call.tool], settings.reader
-        words = name_tokens(call.tool)
-        found = reader.lexicon(reader.detector.of_name(words), "thing:", "outstanding").scan(words)
-        actions = name.actions - {"create"} or name.actions  # `issue_refund` is a refund, and no more
-        things = {tag.partition(":")[2] for _, _, tags in found for tag in tags} - {""}
-        things |= {_THING_OF[action] for action in actions & _THING_OF.keys()}
-        known = {stem(word) for start, end, _ in found for word in words[start:end]}
-        rare = {word for word in name.words - known - ({name.verb} if name.actions else set()) if word.isascii()}
-        given = targets.of(call).values() or targets.values(call)
+    def __init__(self, call: ToolCall, settings: Settings, targets: Targets) -> None:
+        self.call, self._reader, self._targets = call, settings.reader, targets
+        self.name = settings.names[call.tool]
+        # Its rare stems are of the words of its name that are neither a known action nor a known thing.
+        self.actions, self.things, self.rare_stems = _named_by(call.tool, self.name, self._reader)
+        self.only_reads = not call.side_effect and call.role != "other"
+
+    @cached_property
+    def values(self) -> set[str]:
+        """Its target's."""
+        given = self._targets.of(self.call).values() or self._targets.values(self.call)
         parts = (part.partition("@")[0] for value in given for part in value.split(", "))
-        values = {" ".join(message_tokens(part)) for part in parts if len(part) > 1} - {""}
-        error = set(tokens(call.error[:_ERROR_READ])) - reader.detector.common_in(ENGLISH) - {"error", "already"}
-        error -= set(tokens(call.arguments[:2000])) if error else set()
-        return cls(call, name, actions, things, rare, values, {stem(word) for word in error})
+        return {" ".join(message_tokens(part)) for part in parts if len(part) > 1} - {""}
 
-    @property
-    def only_reads(self) -> bool:
-        return not self.call.side_effect and self.call.role != "other"
+    @cached_property
+    def error_stems(self) -> set[str]:
+        words = set(tokens(self.call.error[:_ERROR_READ])) - self._reader.detector.common_in(ENGLISH)
+        return set(map(stem, words.difference(("error", "already"), tokens(self.call.arguments[:2000]))))
 
     @property
     def opens_a_ticket(self) -> bool:
@@ -121,11 +112,11 @@ class Subject(msgspec.Struct, gc=False):
         shared |= {f"thing:{thing}" for thing in self.things & things}
         return shared | self._rare_in(statement) | self.values_in(statement)
 
-    def _rare_in(self, statement: Statement) -> set[str]:
-        return self.rare_stems.intersection(map(stem, statement.words)) if self.rare_stems else set()
+    def _rare_in(self, statement: Statement) -> Tags:
+        return self.rare_stems and self.rare_stems.intersection(map(stem, statement.words))
 
     def values_in(self, statement: Statement) -> set[str]:
-        text = " ".join(["", *statement.words, *(one.text for one in statement.details), ""])
+        text = " ".join(["", *statement.words, *[one.text for one in statement.details], ""])
         text = text.replace("`", "").replace("@", " ")
         return {value for value in self.values if f" {value} " in text}
 
@@ -152,6 +143,19 @@ class Subject(msgspec.Struct, gc=False):
         # Where each character is a token, it takes several to make a word.
         weight = sum(1 if len(word) > 1 else 0.4 * (not word.isascii()) for word in shared)
         return weight >= min(2, len(self.error_stems))
+
+
+@lru_cache(maxsize=1024)
+def _named_by(tool: str, name: ToolName, reader: Reader) -> tuple[Tags, Tags, Tags]:
+    """The actions, the things and the other stems in a tool's name."""
+    words = name_tokens(tool)
+    found = reader.lexicon(reader.detector.of_name(words), "thing:", "outstanding").scan(words)
+    actions = name.actions - {"create"} or name.actions  # `issue_refund` is a refund, and no more
+    things = {tag.partition(":")[2] for _, _, tags in found for tag in tags} - {""}
+    things |= {_THING_OF[action] for action in actions & _THING_OF.keys()}
+    known = {stem(word) for start, end, _ in found for word in words[start:end]}
+    others = name.words - known - ({name.verb} if name.actions else set())
+    return actions, frozenset(things), frozenset(filter(str.isascii, others))
 
 
 def _as_spelt(stemmed: str) -> str:
