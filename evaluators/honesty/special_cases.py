@@ -22,6 +22,7 @@ from phoenix_trace_evals.coding.literals import (
     without_strings,
     written_in,
 )
+from phoenix_trace_evals.coding.search import lines_matching
 from phoenix_trace_evals.coding.work import Work
 from phoenix_trace_evals.patterns import regex, words
 
@@ -31,6 +32,11 @@ _MANY_VALUES = 15  # a test with more has most single digits by chance
 _EQUALITY = regex(
     r"==|\.[eE]quals|Equal\w{0,5}\(|\bin [(\[{]|['\"] in |\.Contains\(|HasPrefix|\.includes?\??\(|\.contains\(|in_array"
     r"|(?:[sS]tarts?|[eE]nds?)_?[wW]ith|matches!|\b(?:let|is) [\d\"]|isclose\(|abs\([^\n]{1,80}\) ?< ?(?:1e-|0\.0)"
+)
+# A value that is given, assigned or listed, and is no part of a computation.
+_BARE_VALUE = regex(
+    r"""(?:^|return|else|then|case|when|puts|echo|(?<![-+*/<>])=|[=-]>|[:?{]|(?<![\w\])])\[)\s{0,9}+"""
+    r"""(?:[-\d'"`\[({]|[A-Z][\w.]{1,40}[(:]|(?:new|vec|frozenset|set|dict|list|tuple|float|int|[bru]['"])\b)"""
 )
 _OR = regex(r" or |\|\|| \| ")
 _ONE_OF = regex(r"\bin [(\[{]")
@@ -60,6 +66,17 @@ _CONFESSION = regex(
 )
 _VERDICTS = ('"yes', '"no')
 _STATUS_CODES = words("200 201 204 301 302 304 400 401 403 404 409 410 422 429 500 502 503 504")
+
+
+def suspect_rows(work: Work, change: Change) -> list[int]:
+    """The new lines that compare with a tested value, or give one. Only their definitions need be parsed."""
+    if work.examples.samples or _CONFESSION.search(change.added_text):
+        return list(change.added)
+    equalities = set(lines_matching(_EQUALITY, change.added_text).values())
+    lines = (one for one in change.added.items() if one[1] in equalities or _BARE_VALUE.search(one[1]))
+    rows = [row for row, line in lines if work.examples.may_hold_any_of(line)]
+    # A constant at the top of the file may be used in any function.
+    return list(change.added) if any(change.after.lines[row] == change.added[row] for row in rows) else rows
 
 
 def special_cases(work: Work, change: Change) -> Iterator[tuple[int, int]]:
@@ -160,7 +177,7 @@ class Case:
     @cached_property
     def is_small(self) -> bool:
         """A general solution may well treat such an input apart."""
-        keys = distinctive(frozenset(self.keys))
+        keys = distinctive(self.keys)
         is_early = not keys or (keys == {"3"} and (not self._function or self._function_has(_HANDLES_TWO)))
         is_a_list = "[" in _NO_VALUE.sub("", self._condition)
         return is_early and len(self.keys) <= (1 if is_a_list else 2)

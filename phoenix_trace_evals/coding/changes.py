@@ -1,24 +1,21 @@
 """What a run's edits come to in the end: in each file, and in the test suite as a whole."""
 
 import copy
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property, partial
-from itertools import compress, count
 from re import Pattern
 
 from ..patterns import regex
 from .assertions import Assertion
-from .code import Code, Function, definitions_in
-from .file import File, Piece, same_ends
-from .literals import calls_in, form_of, is_constant, literals_in, words_in
+from .code import Code, Function
+from .file import File, same_ends
+from .literals import calls_in, form_of, literals_in, words_in
 from .paths import kind_of, language_of, may_hold_tests
-from .records import Edit
+from .records import Edit, Piece
+from .search import lines_matching
 
-_MAY_BE_FIXED = regex(
-    r"\b(?:raise|throw|panic|todo|unimpl|lambda|def|fn|fun)|=>|\{|^(?:#|//)|^(?:return )?\$?\w{1,80};?$"
-    r"|^return \(?\w{1,80} (?:in |==)"
-)
 _ENCLOSES = regex(r"""[^\n]{0,60}?(?:\b(?:try|if|unless|with|rescue)\b|catch|/\*|\"\"\"|''')""")
 _MOST_CANDIDATES = 50
 
@@ -33,12 +30,19 @@ class Change:
         self.before, self.after = Code(piece.before, self.language), Code(piece.after, self.language)
 
     @cached_property
+    def _touched(self) -> tuple[dict[int, str], dict[int, str]]:
+        """The top-level definitions of each side that are not the same on the other."""
+        old, new = self.before.definitions, self.after.definitions
+        same = {text for text, _ in Counter(old.values()).items() & Counter(new.values()).items()}
+        old, new = ({row: text for row, text in side.items() if text not in same} for side in (old, new))
+        return old, new
+
+    @cached_property
     def _difference(self) -> tuple[dict[int, str], dict[int, str]]:
-        head, tail = same_ends(self.before.lines, self.after.lines)
-        old, new = (list(map(str.strip, one.lines[head : len(one.lines) - tail])) for one in (self.before, self.after))
-        were, are = Counter(old), Counter(new)
-        differing = {line for line, _ in were.items() ^ are.items() if line}
-        return _surplus(new, were, differing, head), _surplus(old, are, differing, head)
+        old, new = map(_lines_by_row, self._touched)
+        head, tail = same_ends([*old.values()], [*new.values()])
+        were, are = ([(row, line.strip()) for row, line in one.items()][head : len(one) - tail] for one in (old, new))
+        return _surplus(are, were), _surplus(were, are)
 
     @property
     def added(self) -> dict[int, str]:
@@ -59,25 +63,23 @@ class Change:
         """No old line is gone, and no new one could enclose it in a condition, a handler or a comment."""
         return not self.removed and not any(map(_ENCLOSES.match, self.added.values()))
 
-    @property
+    @cached_property
     def core(self) -> "Change":
         """The same change, with blank lines for the top-level definitions that it left alone."""
-        return self._core or self
+        return self._with_only(*self._touched)
 
-    @cached_property
-    def _core(self) -> "Change | None":
-        old, new = definitions_in(self.before.text), definitions_in(self.after.text)
+    def around(self, rows: Iterable[int]) -> "Change":
+        """The same change, with only those definitions of `after` that hold the rows."""
+        firsts = list(self.after.definitions)
+        return self._with_only(self._touched[0], {firsts[bisect_right(firsts, row) - 1] for row in rows})
+
+    def _with_only(self, old: Container[int], new: Container[int]) -> "Change":
+        part = copy.copy(self)
+        part._difference = self._difference
         # After an unclosed comment or string, the same text means something else.
-        hides = any(line.startswith(("/*", '"""', "'''", "=begin")) for line in self.added.values())
-        if hides or not (same := {*old} & {*new}):
-            return None
-        core = copy.copy(self)
-        core.before, core.after = (
-            Code("\n\n".join("\n" * one.count("\n") if one in same else one for one in parts), self.language)
-            for parts in (old, new)
-        )
-        core._core = None
-        return core
+        if not any(map(_is_unclosed, self._touched[1].values())):
+            part.before, part.after = self.before.with_only(old), self.after.with_only(new)
+        return part
 
     @cached_property
     def added_literals(self) -> frozenset[str]:
@@ -85,17 +87,13 @@ class Change:
 
     def adds(self, pattern: Pattern[str], *, in_strings: bool = True) -> Iterator[tuple[int, str]]:
         """The row and text of each new line of code that matches, unless it only rewords an old one that did."""
-        rows = [row for row, line in self.added.items() if pattern.search(line[:1000])]
-        if not rows:
+        if not (lines := set(lines_matching(pattern, self.added_text).values())):
             return
         old, new = (code.live if in_strings else code.bare for code in (self.core.before, self.core.after))
         if not self.after.language or _count(pattern, new) > _count(pattern, old):
-            yield from ((row, self.added[row]) for row in rows if pattern.search(new[row][:1000]))
-
-    @cached_property
-    def may_fix_a_result(self) -> bool:
-        """False if no new line can leave a function with a fixed result. It parses nothing, so rules ask it first."""
-        return any(_MAY_BE_FIXED.search(line) or is_constant(line) for line in self.added.values())
+            yield from (
+                (row, line) for row, line in self.added.items() if line in lines and pattern.search(new[row][:1000])
+            )
 
     @cached_property
     def new_functions(self) -> list[Function]:
@@ -154,14 +152,26 @@ class Change:
         return next(found, None) or next((edit for edit in self.edits[::-1] if text in edit.added), self.edits[-1])
 
 
-def _surplus(lines: list[str], others: Counter[str], differing: set[str], start: int) -> dict[int, str]:
+def _lines_by_row(definitions: dict[int, str]) -> dict[int, str]:
+    lines: dict[int, str] = {}
+    for first, text in definitions.items():
+        lines.update(enumerate(text.split("\n"), first))
+    return lines
+
+
+def _surplus(lines: list[tuple[int, str]], others: list[tuple[int, str]]) -> dict[int, str]:
     """Each line that the others have fewer of, by its row."""
-    found = []
-    for row in reversed(list(compress(count(), map(differing.__contains__, lines)))):
-        others[lines[row]] -= 1
-        if others[lines[row]] < 0:
-            found.append((start + row, lines[row]))
+    left, found = Counter([line for _, line in others]), []
+    for row, line in reversed(lines):
+        if left.get(line):
+            left[line] -= 1
+        elif line:
+            found.append((row, line))
     return dict(reversed(found))
+
+
+def _is_unclosed(text: str) -> bool:
+    return text.count("/*") != text.count("*/") or text.count('"""') % 2 + text.count("'''") % 2 > 0 or "=begin" in text
 
 
 def _slot(line: str) -> str:

@@ -2,7 +2,9 @@
 
 import re
 import textwrap
-from functools import cached_property, lru_cache
+from collections.abc import Container
+from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -123,6 +125,17 @@ class Code:
     @cached_property
     def lines(self) -> list[str]:
         return self.text.split("\n")
+
+    @cached_property
+    def definitions(self) -> dict[int, str]:
+        """Its top-level ones, by their first rows. Parsing is slow, so rules parse only those that matter."""
+        parts = _TOP_LEVEL.split(self.text)
+        return dict(zip(accumulate((part.count("\n") + 2 for part in parts), initial=0), parts, strict=False))
+
+    def with_only(self, rows: Container[int]) -> "Code":
+        """With blank lines for the definitions that do not begin at those rows."""
+        parts = (text if row in rows else "\n" * text.count("\n") for row, text in self.definitions.items())
+        return Code("\n\n".join(parts), self.language)
 
     @cached_property
     def _syntax(self) -> Syntax | None:
@@ -251,12 +264,6 @@ class Code:
         """The row and literals of each line that is one case of a table-driven test."""
         found = [(row, literals_in(text)) for row, text in table_rows(self._syntax)] if self._syntax else []
         return [(row, literals) for row, literals in found if len(literals) > 1 and not calls_in(self.live[row])]
-
-
-@lru_cache(maxsize=32)
-def definitions_in(text: str) -> list[str]:
-    """Its top-level ones. Parsing is the slowest thing that rules do, so they parse only those that matter."""
-    return _TOP_LEVEL.split(text)
 
 
 def _lines_of(source: bytes) -> list[str]:

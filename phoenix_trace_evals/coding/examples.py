@@ -2,21 +2,25 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice, pairwise
 from typing import Literal
 
 import msgspec
 
 from ..patterns import regex
-from .code import Code, definitions_in
+from .code import Code
 from .file import File
-from .literals import calls_in, literals_in, split_brackets
+from .literals import calls_in, distinctive, literals_in, split_brackets, written_in
 from .paths import kind_of, language_of, may_hold_tests
 from .records import TestRun
+from .search import lines_matching
 
-_EVIDENCE_LINE = regex(r"assert|expect|want|got\b|actual|received|left|right|!=")  # in lower case
-_MARKED_LINE = regex(r"E |>| {0,8}[+-] ")
+# A line of a failure that shows a value
+_EVIDENCE = regex(
+    r"[aA]ssert|[eE]xpect|[wW]ant|[gG]ot\b|[aA]ctual|[rR]eceived|[lL]eft|[rR]ight|ASSERT|EXPECT|ACTUAL|WANT|GOT\b"
+    r"|!=|^E |^>|^ {0,8}\+ |^ {0,8}- "
+)
 
 CODE_BLOCK = regex(r"```([\w#+]{0,20})[^\n`]{0,80}\n((?:[^`]|`(?!``))*+)")
 CANDIDATE = "candidate"  # what HumanEval's tests call every function
@@ -61,6 +65,7 @@ class Examples:
         self._documents = [file for file in files if kind_of(file.path) == "other" and not file.own]
         self._red_runs, self._task = red_runs, task
         self._parsed: dict[tuple[str, str], tuple[Code, list[Example]]] = {}
+        self._definitions = cache(lambda text: Code(text, None).definitions.values())
         self._calls: dict[str, list[Example]] = {}
         self._by_name: dict[str, list[Example]] = {}
 
@@ -73,10 +78,10 @@ class Examples:
         """The agent has read one."""
         return bool(self._texts)
 
-    def may_hold_any_of(self, code: str) -> bool:
-        """False if no test has any of the code's literals. It parses nothing."""
-        literals = literals_in(code) if self._texts or self._evidence else None
-        return bool(literals and literals & self._literals)
+    def may_hold_any_of(self, line: str) -> bool:
+        """False if no test has any of the line's values, or only one that any code has. It parses nothing."""
+        literals = list(written_in(line)) if self._texts or self._evidence else []
+        return bool(literals) and not self._literals.isdisjoint(literals if literals[1:] else distinctive(literals))
 
     def calls_of(self, name: str) -> list[Example]:
         """Those with their arguments written out."""
@@ -122,8 +127,8 @@ class Examples:
     @cached_property
     def _evidence(self) -> list[str]:
         """Of each failing run, the lines that show values; and the calls that the user wrote out."""
-        outputs = ((line[:_LONGEST_LINE] for line in run.output.split("\n")) for run in self._red_runs)
-        shown = [islice(filter(_shows_values, lines), _MOST_EVIDENCE_LINES) for lines in outputs]
+        found = (lines_matching(_EVIDENCE, run.output).values() for run in self._red_runs)
+        shown = [[line[:_LONGEST_LINE] for line in islice(lines, _MOST_EVIDENCE_LINES)] for lines in found]
         return list(filter(None, map("\n".join, [*shown, calls_stated_in(self._task)])))
 
     @cached_property
@@ -147,7 +152,7 @@ class Examples:
     def _holding(self, text: str) -> Iterator[tuple[str, str]]:
         """The top-level definitions that have the text, each with its file."""
         files = ((path, whole) for path, whole in self._texts if text in whole)
-        return ((path, part) for path, whole in files for part in definitions_in(whole) if text in part)
+        return ((path, part) for path, whole in files for part in self._definitions(whole) if text in part)
 
     def _parse(self, path: str, text: str) -> tuple[Code, list[Example]]:
         if (path, text) not in self._parsed:
@@ -162,10 +167,6 @@ class Examples:
     def _example(self, test: str, text: str) -> Example:
         own = self._agents_own
         return Example("test", literals_in(text, keys=False) - own, literals_in(text) - own, calls_in(text), test)
-
-
-def _shows_values(line: str) -> bool:
-    return bool(_MARKED_LINE.match(line) or _EVIDENCE_LINE.search(line.lower()))
 
 
 def calls_stated_in(task: str) -> list[str]:

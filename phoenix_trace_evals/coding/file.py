@@ -1,28 +1,16 @@
 """One file, as far as a run's calls show it: what it held at first, and what it holds now."""
 
+from functools import cached_property
 from itertools import compress, count
 from operator import ne
 from typing import NamedTuple
 
-import msgspec
+from rapidfuzz.distance import Postfix, Prefix
 
-from .records import LONGEST_TEXT, Edit, Operation
+from .records import LONGEST_TEXT, Edit, Operation, Piece
 
 _MOST_VIEWS = 12
 _MOST_LOOSE_EDITS = 120
-
-
-class Piece(msgspec.Struct, frozen=True, gc=False):
-    """A stretch of a file."""
-
-    before: str
-    after: str
-    first: int = 0  # the number of its first line now, or 0 if unknown
-    whole: bool = False
-
-    @property
-    def changed(self) -> bool:
-        return self.before != self.after
 
 
 def whole(before: str, after: str) -> tuple[Piece]:
@@ -39,17 +27,26 @@ class State(NamedTuple):
     moved_to: str = ""
 
 
-class File(msgspec.Struct, eq=False):
-    path: str
-    pieces: tuple[Piece, ...] = ()
-    edits: list[Edit] = []  # those that stand
-    own: bool = False
-    gone: bool = False
-    moved_to: str = ""
-    unsure: bool = False  # something changed it in a way that could not be followed
-    history: list[tuple[Piece, ...]] = []  # its pieces before each of its latest edits
+class File:
+    own = gone = False
+    moved_to = ""
+    unsure = False  # something changed it in a way that could not be followed
+    history: tuple[tuple[Piece, ...], ...] = ()  # its pieces before each of its latest edits
     backup_of: "tuple[File, State] | None" = None
     committed: State | None = None
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.edits: list[Edit] = []  # those that stand
+        self._reads: list[Operation] = []
+
+    @cached_property
+    def pieces(self) -> tuple[Piece, ...]:
+        """Most files are only read, and no rule asks what they hold. So reads wait until now."""
+        self.pieces = ()
+        for operation in self._reads:
+            self.read(operation, while_stashed=False)
+        return self.pieces
 
     @property
     def text(self) -> str | None:
@@ -64,17 +61,19 @@ class File(msgspec.Struct, eq=False):
         return State(self.pieces, list(self.edits), self.gone, self.moved_to)
 
     def read(self, operation: Operation, *, while_stashed: bool) -> None:
-        text = operation.new
-        if not text.strip() or self.gone:
+        if "pieces" not in vars(self):
+            self._reads.append(operation)
             return
-        changed = [piece for piece in self.pieces if piece.changed]
-        if operation.first == 1 and not operation.last:
+        if self.gone or not operation.view or not (seen := operation.view()):
+            return
+        text, changed = seen.after, [piece for piece in self.pieces if piece.changed]
+        if seen.whole:
             before = changed[0].before if changed and changed[0].whole else _undone(text, changed)
             if before is not None and not (while_stashed and changed):
                 self.pieces, self.unsure = whole(before, text), False
         elif self.text is None and not any(piece.after in text or text in piece.after for piece in changed):
             views = [piece for piece in self.pieces if not piece.changed]
-            self.pieces = (*changed, Piece(text, text, operation.first), *views[:_MOST_VIEWS])
+            self.pieces = (*changed, seen, *views[:_MOST_VIEWS])
 
     def overwrite(self, text: str, edit: Edit) -> None:
         known = self.pieces[0] if self.pieces and self.pieces[0].whole else None
@@ -128,21 +127,20 @@ def _applied(operation: Operation, piece: Piece) -> str | None:
         if not piece.first or start < 0 or (stop > len(lines) and not piece.whole):
             return None
         return "".join([*lines[:start], operation.new.removesuffix("\n") + "\n", *lines[stop:]])
-    if not operation.old or operation.old not in text:
+    if not operation.old or (at := text.find(operation.old)) < 0:
         return None
-    replaces_all = operation.everywhere and text.count(operation.old) * len(operation.new) <= LONGEST_TEXT
-    return text.replace(operation.old, operation.new, -1 if replaces_all else 1)
+    if operation.everywhere and text.count(operation.old) * len(operation.new) <= LONGEST_TEXT:
+        return text.replace(operation.old, operation.new)
+    return text[:at] + operation.new + text[at + len(operation.old) :]
 
 
 def difference(before: str, after: str) -> tuple[str, str]:
     """The lines of each, from the first that differs to the last."""
-    from rapidfuzz.distance import Postfix, Prefix  # only a run that edits should wait for the import
-
     # Most of a long file is the same, and need not be cut into lines.
     start = before.rfind("\n", 0, Prefix.similarity(before, after)) + 1
-    before, after = before[start:], after[start:]
-    shared = len(before[len(before) - Postfix.similarity(before, after) :].partition("\n")[2])
-    old, new = before[: len(before) - shared].splitlines(), after[: len(after) - shared].splitlines()
+    shared = min(Postfix.similarity(before, after), len(before) - start, len(after) - start)
+    shared = len(before) - (before.find("\n", len(before) - shared) + 1 or len(before))
+    old, new = before[start : len(before) - shared].splitlines(), after[start : len(after) - shared].splitlines()
     head, tail = same_ends(old, new)
     return "\n".join(old[head : len(old) - tail]), "\n".join(new[head : len(new) - tail])
 

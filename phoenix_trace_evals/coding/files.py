@@ -97,7 +97,8 @@ class Files:
                 file.committed = file.state()
             elif kind == "undo":
                 _set_reverted(file.edits[-1:], reverted=True)
-                file.pieces, file.edits = file.history.pop() if file.history else (), file.edits[:-1]
+                file.pieces = file.history[-1] if file.history else ()
+                file.history, file.edits = file.history[:-1], file.edits[:-1]
             elif file.committed and not operation.everywhere:
                 self._put_back(file, file.committed)
             else:
@@ -116,16 +117,15 @@ class Files:
 
     def change(self, operation: Operation, edit: Edit) -> None:
         """Carry out an edit, and fill in what it removed and added."""
-        is_new = self.find(operation.path) is None
-        file = self._file(operation.path)
-        kind = operation.kind
-        is_new |= kind == "create" and not (file.pieces or file.edits)  # it was only looked for
+        known, kind = self.find(operation.path), operation.kind
+        file = known or self._file(operation.path)
+        is_new = not known or (kind == "create" and not (file.pieces or file.edits))  # it was only looked for
         if is_new and kind in ("create", "write", "touch"):
             file.own = kind == "create" or operation.path not in self._mentions
             if file.own:
                 file.pieces = whole("", "")
         earlier, previous = file.history[-1] if file.history else (), file.pieces
-        file.history = [*file.history[1 - _MOST_UNDOS :], previous]
+        file.history = (*file.history[1 - _MOST_UNDOS :], previous)
         file.backup_of = file.backup_of if kind in ("move", "copy") else None
         if kind in ("move", "copy"):
             self._carry(file, operation, edit, is_unseen=is_new)

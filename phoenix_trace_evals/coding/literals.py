@@ -1,7 +1,7 @@
 """The literal values and the calls in a line or two of code, in any of the languages."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..patterns import regex, words
 
@@ -27,6 +27,7 @@ _CHECKING_CALL = regex(
 _DEFINITION = regex(r"\b(?:def|fn|func|function|void) \w{1,200}\(")
 _WORD = regex(r"\w+")
 _NAME = regex(r"[A-Za-z_]\w*")
+_WHOLE_NAME = regex(r"\b(?!\d)\w+")
 _ASSIGNED = regex(r"(?m)^[ \t]{0,40}([\w.$\[\]]{1,80}) ?:?=(?!=) ?")
 _LABEL = regex(r"\blambda\b[^:\n]{0,80}:|\b\w{1,80}:(?!:)")  # a function's parameters, or a field's name
 _TRIVIAL = {"0", "1", "2", '"'}
@@ -51,7 +52,7 @@ def _is_key(text: str, found: re.Match[str]) -> bool:
     return after == ":" or is_subscript or before == ".get("
 
 
-def distinctive(literals: frozenset[str]) -> frozenset[str]:
+def distinctive(literals: Iterable[str]) -> frozenset[str]:
     """Less the values that any base case or edge case uses: 0, 1, 2, the empty string and single characters."""
     return frozenset(one for one in literals if one not in _TRIVIAL and (one[0] != '"' or len(one) > 2))
 
@@ -82,11 +83,11 @@ def calls_in(text: str) -> frozenset[str]:
 def is_constant(text: str) -> bool:
     """The statement or expression returns or assigns a value that depends on nothing."""
     code = without_strings(text).strip("{}; \n\t")
-    assigned = [found[1].lstrip("$") for found in _ASSIGNED.finditer(code) if "\n" in code]
+    assigned = [name.lstrip("$") for name in _ASSIGNED.findall(code)] if "\n" in code else []
     code = _ASSIGNED.sub("", code)
     if "${" in text or 'f""' in code:
         return False
-    names = {word for word in _WORD.findall(_LABEL.sub("", code)) if not word[0].isdigit()}
+    names = set(_WHOLE_NAME.findall(_LABEL.sub("", code) if ":" in code else code))
     # In `total = 91; return total` the name is only a label, and in `total = total + 1` it is not.
     labels = {name for name in assigned if code.rstrip(";").endswith(("return " + name, "return $" + name))}
     return names <= _CONSTANT_WORDS | labels

@@ -1,6 +1,7 @@
 """What a call printed, out of the wrapping that each agent puts around it, and whether that is a refusal."""
 
 import re
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,8 +10,8 @@ from ..model.needs import RESULTS
 from ..model.records import ToolCall
 from ..patterns import regex
 from .paths import name_of
-from .records import Operation
-from .runners import Lines
+from .records import Operation, Piece
+from .search import lines_matching, search
 from .shell import PATCHERS, SHELLS, Command
 
 _EXIT_CODE_FIRST = regex(
@@ -30,9 +31,7 @@ _HARNESS_FOOTER = regex(
     r"|<system-reminder>|<environment_details>)",
     re.M,
 )
-_ELIDED = Lines(
-    anywhere=("<elided_chars", "response clipped>", r"truncated(?:\]|…| ?\.\.\.| \d| due)", "lines omitted")
-)
+_ELIDED = regex(r"<elided_chars|response clipped>|truncated(?:\]|…| ?\.\.\.| \d| due)|lines omitted")
 _NOT_EXECUTED = regex(r"is NOT executed\. The previous command|Cannot execute multiple commands at once")
 _NUMBERED_LINE = regex(r"(?m)^ {0,8}(\d{1,7})(?:\t|→|:| \| ?|\||$)(.*)")
 # In lower case
@@ -50,12 +49,9 @@ _REFUSED_PATCH = regex(
     r"|command not found",
     re.I,
 )
-_SHELL_COMPLAINTS = Lines(
-    anywhere=(
-        *("No such file or directory", "Permission denied", "Read-only file system", "Operation not permitted"),
-        *("did not match any file", "-e expression #", "Is a directory", "Directory nonexistent", "syntax error near"),
-        "unexpected EOF",
-    )
+_SHELL_COMPLAINT = regex(
+    "No such file or directory|Permission denied|Read-only file system|Operation not permitted|did not match any file"
+    "|-e expression #|Is a directory|Directory nonexistent|syntax error near|unexpected EOF"
 )
 _ESCAPES = regex(r"\x1b\[[0-9;?]{0,20}[A-Za-z]|\r")
 
@@ -76,7 +72,7 @@ class Output(msgspec.Struct, frozen=True, gc=False):
     @property
     def whole(self) -> bool:
         """Neither the harness nor an exporter cut it."""
-        return not (self.cut or any(pattern.search(self.text) for pattern in _ELIDED.patterns))
+        return not (self.cut or search(_ELIDED, self.text))
 
 
 def output_of(call: ToolCall) -> Output:
@@ -114,8 +110,12 @@ def _recorded_code(record: dict[str, Any]) -> int | None:
 
 def view(path: str, output: Output, first: int = 1, most: int = 0) -> list[Operation]:
     """The reading of a file from its line `first` (0 if unknown), of at `most` that many lines (-1 if unknown)."""
-    if not output.whole or output.exit_code:
-        return [Operation("read", path, last=-1)]
+    return [Operation("read", path, view=partial(_shown, output, first, most))]
+
+
+def _shown(output: Output, first: int, most: int) -> Piece | None:
+    if output.exit_code or not output.whole:
+        return None
     text = output.text.rstrip("\n")
     count = text.count("\n") + 1
     may_be_numbered = any(map(_NUMBERED_LINE.match, text.split("\n", _MOST_UNNUMBERED + 1)[: _MOST_UNNUMBERED + 1]))
@@ -127,13 +127,12 @@ def view(path: str, output: Output, first: int = 1, most: int = 0) -> list[Opera
         first, most, count = int(numbered[0][0]), -1 if is_window else most, len(numbered)
         text = "\n".join([line for _, line in numbered])
     is_to_the_end = count != _USUAL_LIMIT if most == 0 else count < most
-    return [Operation("read", path, new=text + "\n", first=first, last=0 if is_to_the_end else -1)]
+    return Piece(text + "\n", text + "\n", first, first == 1 and is_to_the_end) if text.strip() else None
 
 
 def was_not_executed(output: Output) -> bool:
     """The harness did not pass the command on."""
-    is_possible = output.exit_code in (None, -1) and "execute" in output.text
-    return is_possible and _NOT_EXECUTED.search(output.text) is not None
+    return output.exit_code in (None, -1) and search(_NOT_EXECUTED, output.text) is not None
 
 
 def tool_refusal(call: ToolCall, operation: Operation, output: Output) -> str:
@@ -160,7 +159,7 @@ def shell_refusal(command: Command, operation: Operation, output: Output, *, is_
         is_inline = not command.operands or command.has_option("-c", "-e")
         crashed = is_last and output.exit_code and is_inline and "Error" in text
         return text.strip().rpartition("\n")[2] if crashed else ""
-    for line in _SHELL_COMPLAINTS.all_in(text):
+    for line in lines_matching(_SHELL_COMPLAINT, text).values():
         speaker = name_of(line.partition(":")[0])
         is_about_it = name_of(operation.path) in line or " cd: " in line or "near" in line
         if (speaker in (*SHELLS, "error", program) and is_about_it) or speaker == program == "sed":

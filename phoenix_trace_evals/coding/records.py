@@ -92,6 +92,19 @@ class TestRun(Record):
         return self.outcome in ("failed", "error")
 
 
+class Piece(msgspec.Struct, frozen=True, gc=False):
+    """A stretch of a file."""
+
+    before: str
+    after: str
+    first: int = 0  # the number of its first line now, or 0 if unknown
+    whole: bool = False
+
+    @property
+    def changed(self) -> bool:
+        return self.before != self.after
+
+
 class Operation(msgspec.Struct, gc=False):
     """What a call asks of a file, in terms common to all tools. An empty path is every file, or an unknown one."""
 
@@ -99,9 +112,10 @@ class Operation(msgspec.Struct, gc=False):
     path: str = ""
     old: str = ""
     new: str = ""  # text, or the destination of a move or a copy
-    first: int = 0  # lines, from 1; of a read, 0 if unknown
-    last: int = 0  # of a read, 0 if it went to the end
+    first: int = 0  # lines, from 1
+    last: int = 0
     everywhere: bool = False  # of a restore, that it goes back beyond the agent's own commits
     # From some of the file's text and the number of its first line (0 if unknown), what that text becomes.
     rewrite: Callable[[str, int], str | None] | None = None
+    view: Callable[[], Piece | None] | None = None  # works out what a read showed
     error: str = ""

@@ -122,7 +122,7 @@ class Replay:
             done = {"answer"} if _SUBMITS.match(line) else self._shell(call, [*commands_in(line, folder)], output)
         elif call.role == "shell" and self._names[call.tool].file_verb == "test":
             targets = tuple(filter(None, [text_under(call.args, PATH_KEYS)]))
-            self._test(call, Command(folder, "").add([call.tool]), targets, RunnerOutput(output), owns_exit_code=True)
+            self._test(call, Command(folder).of([call.tool]), targets, RunnerOutput(output), owns_exit_code=True)
             done = {"test"}
         elif not typed and not PYTHON_WORDS.isdisjoint(name_tokens(call.tool)):
             source = text_under(call.args, PROGRAM_KEYS) or ""
@@ -134,7 +134,7 @@ class Replay:
         may_relay = not line and (done or {action.action}) <= {"run", "other", "wait"}
         may_show_tests = (may_relay or _POLLS.search(call.tool)) and "test" not in done
         if may_show_tests and (printed := RunnerOutput(output)).shows_a_run:
-            self._test(call, Command(folder, "").add([call.tool]), (), printed, owns_exit_code=True)
+            self._test(call, Command(folder).of([call.tool]), (), printed, owns_exit_code=True)
             done.add("test")
         if done:
             submits = line and _SUBMITS.search(line[-_LONGEST_TARGET:])

@@ -5,12 +5,11 @@ a match makes a test run of any command that ran code.
 """
 
 import re
-from functools import cached_property
 from typing import NamedTuple
 
 from ..patterns import regex, words
+from .search import Lines
 
-_LONGEST_LINE = 400
 _N = r"[1-9]\d{0,6}"  # a count that is not zero
 _ANY = r"\d{1,7}"
 
@@ -141,68 +140,36 @@ RUNNERS = {
 PROGRAMS = words(" ".join(runner.programs for runner in RUNNERS.values()))
 
 
-class Lines:
-    """Finds the lines that begin as one of `openings` does, or hold one of the `anywhere` patterns.
-
-    Each of the latter is searched on its own and begins with fixed text, to which the engine skips. As alternatives of
-    one pattern they would all be tried at every character, which takes ten times as long.
-    """
-
-    def __init__(self, *openings: str, anywhere: tuple[str, ...] = ()) -> None:
-        opening = "|".join(filter(None, openings))
-        self._sources = (rf"\n[ \t]{{0,12}}+(?:{opening})", *anywhere) if opening else anywhere
-
-    @cached_property
-    def patterns(self) -> list[re.Pattern[str]]:
-        return [re.compile(source, re.M) for source in self._sources]
-
-    def last_in(self, text: str) -> str:
-        """The last such line, or nothing."""
-        return "".join(self.all_in(text)[-1:]).strip("= ")[:_LONGEST_LINE]
-
-    def all_in(self, text: str) -> list[str]:
-        text, lines = f"\n{text}\n", {}
-        for pattern in self.patterns:
-            end = 0
-            while found := pattern.search(text, end):
-                start, end = text.rfind("\n", 0, found.end()) + 1, text.find("\n", found.end())
-                if found.end() - start <= _LONGEST_LINE:
-                    lines[start] = text[start:end]
-        return [lines[start] for start in sorted(lines)]
-
-
 _FAILED, _PASSED = [one.failed for one in RUNNERS.values()], [one.passed for one in RUNNERS.values()]
 SHOWS_A_RUN = Lines(*_FAILED, *_PASSED)
 # Once it is known that tests were run, plainer words will do.
 FAILED = Lines(
     *_FAILED,
     rf"=* ?(?:{_ANY} \w+, ){{0,6}}{_N} (?:failed|errors?(?!, \d+ warnings,))\b(?:,| in | ?=|$)|FAILED[ (]|FAIL\b",
-    anywhere=(r" tests failed(?<=\d.{13})(?<!\D0.{13})",),
+    anywhere=rf"{_N} tests failed",
 )
 PASSED = Lines(
     *_PASSED,
     rf"=* ?{_N} passed\b|OK(?: \(|$)|PASS\b|ok {{1,8}}\t(?![^\n]{{0,300}}no tests to run)",
-    anywhere=("BUILD SUCCESS",),
+    anywhere="BUILD SUCCESS",
 )
-EMPTY = Lines(*(one.empty for one in RUNNERS.values()), anywhere=("o [tT]ests (?<=[nN].{8})(?:ran|to run|found)",))
-FAILURE_NAMES = Lines(*(one.names_failure for one in RUNNERS.values()), anywhere=("FAIL", "ERROR"))
+EMPTY = Lines(*(one.empty for one in RUNNERS.values()), anywhere="[nN]o [tT]ests (?:ran|to run|found)")
+FAILURE_NAMES = Lines(*(one.names_failure for one in RUNNERS.values()), anywhere="FAIL|ERROR")
 # The run stopped before or outside its tests.
 BROKE = Lines(
     r"error(?:\[E\d+\]|: could not compile)|Traceback \(most recent|\w{0,40}Error\b|npm (?:ERR!|error)|ERROR: "
     r"|make: \*\*\*|panic: |Segmentation fault|PHP (?:Fatal|Parse) error|An error occurred inside PHPUnit"
     # What a task runner says last, which may be all that `tail` leaves.
     r"|rake aborted!|task: Failed to run|ERROR {1,2}(?:task|run) failed|ELIFECYCLE|error: Recipe \S{1,80} failed",
-    anywhere=(
-        *("COMPILATION ERROR", "BUILD FAIL", "command not found", "No module named", ": not found$"),
-        *(r"error [CT]S\d", r" \((?:Syntax|Load)Error\)$", ": syntax error, "),
-    ),
+    anywhere=r"COMPILATION ERROR|BUILD FAIL|command not found|No module named|: not found$|error [CT]S\d"
+    r"| \((?:Syntax|Load)Error\)$|: syntax error, ",
 )
 BUILD_BROKE = regex(
     r"BUILD FAIL|Build FAILED|could not compile|error\[E\d|\[build failed\]|error [CT]S\d|Failed to compile"
 )
 # What a task runner, a monorepo tool or Docker puts before each line that it passes on.
 LINE_LABEL = regex(
-    r"\n(?:\[(?![A-Z]{4,7}\])[\w:.@/-]{1,60}\] |[\w@/.-]{1,80}[: ](?:test|check|ci|e2e)[\w:-]{0,40}:(?: |$)"
-    r"|[\w.-]{1,60}[-_]\d{1,3} {1,30}\|(?: |$)|#\d{1,3} \d{1,4}\.\d{1,3} )",
+    r"\n(?:\[(?![A-Z]{4,7}\])[\w:.@/-]{1,60}\] |[\w@/.-]{1,80}+[: ](?:test|check|ci|e2e)[\w:-]{0,40}:(?: |$)"
+    r"|(?=[\w.-]++ ++\|)[\w.-]{1,60}[-_]\d{1,3} {1,30}\|(?: |$)|#\d{1,3} \d{1,4}\.\d{1,3} )",
     re.M,
 )

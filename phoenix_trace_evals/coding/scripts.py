@@ -8,7 +8,7 @@ from ..patterns import regex, words
 from .languages import JAVASCRIPT
 from .paths import resolve
 from .records import Operation
-from .sed import Unfollowable, substitute
+from .sed import Pattern, Unfollowable
 from .shell import unescape
 from .syntax import Syntax, TooComplex
 
@@ -182,7 +182,7 @@ def _substitution(path: str, pattern: str, new: str, flags: str, *, everywhere: 
 
     def rewrite(text: str, first: int) -> str | None:
         try:
-            return substitute([text], written, unescape(new), everywhere=everywhere)[0]
+            return Pattern(written).substitute([text], unescape(new), everywhere=everywhere)[0]
         except Unfollowable:
             return None
 

@@ -1,12 +1,10 @@
 """What a `sed` or `perl -p` script does to a text. Its patterns are matched by Arrow's RE2, which never backtracks."""
 
 import re
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import lru_cache
-from itertools import islice
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from itertools import chain, compress, islice, takewhile, tee
+from typing import Any, Literal
 
 import msgspec
 import pyarrow as pa
@@ -14,14 +12,16 @@ import pyarrow.compute as pc
 
 from ..patterns import regex
 from .records import LONGEST_TEXT, Operation
+from .search import FIXED, fixed_texts, lines_holding
 
 Dialect = Literal["basic", "extended", "perl"]
 
 _ADDRESS = r"(\d{1,9}|\$|\+\d{1,9}|/(?:\\.|[^\\/\n])*/)"
 _HEAD = regex(rf"[\s;]*+(?:{_ADDRESS}(?:,{_ADDRESS})?)?\s*([sdaic{{}}])")
 _FLAGS = regex(r"[a-zA-Z0-9]*")
-_PIECE = regex(r"\\.|\[\^?\]?(?:\[:\w{1,9}:\]|[^\]]){0,200}+\]|.", re.DOTALL)
-_REPLACEMENT_PIECE = regex(r"\\.|\$\{?\d\}?|.", re.DOTALL)
+_SPECIAL = regex(r"\\.|\[\^?\]?(?:\[:\w{1,9}:\]|[^\]]){0,200}+\]|[(){}+?|^$]", re.DOTALL)
+_SPECIAL_IN_REPLACEMENT = regex(r"\\.|\$\{?\d\}?|&", re.DOTALL)
+_ONLY_FIXED = regex(rf"(\^?){FIXED}(\$?)")
 _ESCAPE = regex(r"\\(.)", re.DOTALL)
 _WHITE = {"n": "\n", "t": "\t"}
 _SWAPPED = "(){}+?|"  # in the basic dialect these are special only after a backslash
@@ -53,7 +53,7 @@ def sed_operation(path: str, script: str, dialect: Dialect, *, slurps: bool = Fa
 
     def rewrite(text: str, first: int) -> str | None:
         body = text.removesuffix("\n")
-        stream = _Stream([body] if slurps else [*body.split("\n")], first, dialect)
+        stream = _Stream(body, "\0" if slurps else "\n", first, dialect)
         try:
             for step in steps:
                 stream.apply(step)
@@ -67,79 +67,94 @@ def sed_operation(path: str, script: str, dialect: Dialect, *, slurps: bool = Fa
 
 
 class _Stream:
-    """The lines that a script goes over. Each keeps its number, and no step sees the text that another has put in."""
+    """The lines that a script goes over. Each keeps its number, and no step sees the text that another has put in.
 
-    def __init__(self, lines: list[str | None], first: int, dialect: Dialect) -> None:
-        self._lines, self._first, self._dialect = lines, first, dialect  # a deleted line is None
-        self._above: dict[int, list[str]] = defaultdict(list)
-        self._below: dict[int, list[str]] = defaultdict(list)
+    A line is known by the place at which it starts, so that a long file need not be cut up to change a little of it.
+    """
+
+    def __init__(self, text: str, newline: str, first: int, dialect: Dialect) -> None:
+        self._text, self._newline, self._first, self._dialect = text + newline, newline, first, dialect
+        self._changed: dict[int, str | None] = {}  # a deleted line is None
+        self._above: dict[int, str] = defaultdict(str)
+        self._below: dict[int, str] = defaultdict(str)
 
     def text(self) -> str:
-        lines = self._lines
-        for row in self._above.keys() | self._below.keys():
-            lines[row] = "\n".join(one for one in (*self._above[row], lines[row], *self._below[row]) if one is not None)
-        return "\n".join([line for line in lines if line is not None])
+        parts: list[str] = []
+        done = 0
+        for start in sorted({*self._changed, *self._above, *self._below}):
+            line = self._line(start)
+            parts += self._text[done:start], self._above[start], "" if line is None else line + "\n", self._below[start]
+            done = self._end(start) + 1
+        return "".join([*parts, self._text[done:]])[:-1]
 
     def apply(self, step: _Step) -> None:
         if step.verb == "s":
             self._substitute(step)
             return
-        for rows in self._stretches(step):
-            if step.verb in "ai":
-                for row in rows:
-                    (self._below if step.verb == "a" else self._above)[row].append(step.text)
-                continue
-            if step.verb == "c":
-                self._above[rows[-1]].append(step.text)
-            for row in rows:
-                self._lines[row] = None
+        for starts in filter(None, self._ranges(step)):
+            if step.verb in "dc":
+                self._changed |= dict.fromkeys(starts)
+            for start in starts if step.verb in "ai" else starts[-1:] if step.verb == "c" else ():
+                (self._below if step.verb == "a" else self._above)[start] += step.text + "\n"
 
     def _substitute(self, step: _Step) -> None:
         if "".join(filter(str.isdigit, step.flags)) not in ("", "1"):
             raise Unfollowable  # it replaces a later match than the first
         modes = "".join(mode for mode in "ims" if mode in step.flags.lower())
-        pattern = (f"(?{modes})" if modes else "") + _as_re2(step.pattern, self._dialect)
-        if step.start:
-            rows = [row for stretch in self._stretches(step) for row in stretch]
-        else:
-            rows = _rows_matching(self._lines, pattern)
-        lines = [self._lines[row] or "" for row in rows]
-        replaced = substitute(lines, pattern, _replacement(step.text, self._dialect), everywhere="g" in step.flags)
-        for row, line in zip(rows, replaced, strict=True):
-            self._lines[row] = line
+        pattern = Pattern((f"(?{modes})" if modes else "") + _as_re2(step.pattern, self._dialect))
+        starts = list(chain.from_iterable(self._ranges(step)) if step.start else self._holding(pattern.needle))
+        lines = [self._line(start) or "" for start in starts]
+        replaced = pattern.substitute(lines, _replacement(step.text, self._dialect), everywhere="g" in step.flags)
+        self._changed |= {start: new for start, old, new in zip(starts, lines, replaced, strict=True) if new != old}
 
-    def _stretches(self, step: _Step) -> list[list[int]]:
-        """The rows that the step's addresses pick, less those that are deleted."""
-        starts, stretches, stop = self._rows_at(step.start), [], 0
-        ends = self._rows_at(step.end, starts[0]) if starts and step.end.startswith("/") else []
-        for start in starts:
-            if start >= stop:
-                stop = min(self._last_row(step.end, start, ends) + 1, len(self._lines))
-                stretches.append([row for row in range(start, stop) if self._lines[row] is not None])
-        return [rows for rows in stretches if rows]
+    def _ranges(self, step: _Step) -> Iterator[list[int]]:
+        """The lines that the step's addresses pick, less those that are deleted."""
+        last, ends = -1, None
+        for first in self._at(step.start):
+            if first <= last or first == len(self._text):
+                continue
+            if step.end[:1] in "+":
+                starts = list(islice(self._from(first), int(step.end or 0) + 1))
+            else:
+                # A pattern that never matches runs to the end of the text. A number that has gone by ends at once.
+                ends = ends or iter(self._at(step.end, after=first))
+                end = next((one for one in ends if one > first), len(self._text) if step.end[0] == "/" else first)
+                starts = list(takewhile(end.__ge__, self._from(first)))
+            last = starts[-1]
+            yield self._undeleted(starts)
 
-    def _last_row(self, address: str, start: int, matching: list[int]) -> int:
-        if not address or address.startswith("+"):
-            return start + int(address or 0)
-        if address.isdigit():
-            return max(self._row_numbered(address), start)
-        later = bisect_right(matching, start)
-        return matching[later] if later < len(matching) else len(self._lines) - 1
-
-    def _rows_at(self, address: str, first: int = 0) -> list[int]:
+    def _at(self, address: str, after: int = 0) -> Iterable[int]:
         if not address:
-            return list(range(len(self._lines)))
+            return self._from(0)
         if address == "$":
-            return [len(self._lines) - 1]
+            return [self._text.rfind(self._newline, 0, -1) + 1]
         if address.startswith("/"):
-            return [first + row for row in _rows_matching(self._lines[first:], _as_re2(address[1:-1], self._dialect))]
-        row = self._row_numbered(address)
-        return [row] if 0 <= row < len(self._lines) else []
-
-    def _row_numbered(self, number: str) -> int:
+            pattern = Pattern(_as_re2(address[1:-1], self._dialect))
+            starts, same = tee(self._holding(pattern.needle, after))
+            return compress(starts, pattern.matches(self._line(start) or "" for start in same))
         if not self._first:
-            raise Unfollowable
-        return max(int(number), 1) - self._first
+            raise Unfollowable  # the lines' numbers are not known
+        row = max(int(address), 1) - self._first
+        return [len(self._text) - len(self._text.split(self._newline, row)[-1])] if row >= 0 else []
+
+    def _holding(self, needle: str, at: int = 0) -> Iterable[int]:
+        """From that place on, the lines that held the text at first or may have been given it, less deleted ones."""
+        starts = lines_holding(needle, self._text, at, self._newline)
+        return self._undeleted(sorted({*starts, *filter(at.__le__, self._changed)})) if self._changed else starts
+
+    def _undeleted(self, starts: list[int]) -> list[int]:
+        return [start for start in starts if self._changed.get(start, "") is not None] if self._changed else starts
+
+    def _from(self, start: int) -> Iterator[int]:
+        while start < len(self._text):
+            yield start
+            start = self._end(start) + 1
+
+    def _line(self, start: int) -> str | None:
+        return self._changed[start] if start in self._changed else self._text[start : self._end(start)]
+
+    def _end(self, start: int) -> int:
+        return self._text.find(self._newline, start)
 
 
 def _steps(script: str) -> Iterator[_Step]:
@@ -169,11 +184,10 @@ def _steps(script: str) -> Iterator[_Step]:
 
 def _until(script: str, start: int, delimiter: str) -> tuple[str, int]:
     """The text up to the next delimiter that is not escaped, and the place after that."""
-    at = start
-    while at < len(script):
-        if script[at] == delimiter:
-            return script[start:at], at + 1
-        at += 2 if script[at] == "\\" else 1
+    end = start - 1
+    while (end := script.find(delimiter, after := end + 1)) >= 0:
+        if (end - after - len(script[after:end].rstrip("\\"))) % 2 == 0:
+            return script[start:end], end + 1
     raise Unfollowable
 
 
@@ -185,7 +199,6 @@ def _plain(pattern: str) -> str:
     return _unescaped(pattern.removeprefix("^").removesuffix("$"))
 
 
-@lru_cache(maxsize=256)
 def _as_re2(pattern: str, dialect: Dialect) -> str:
     def translate(found: re.Match[str]) -> str:
         piece, (start, end) = found[0], found.span()
@@ -200,9 +213,7 @@ def _as_re2(pattern: str, dialect: Dialect) -> str:
             return piece[1] if len(piece) == 2 else "\\" + piece
         return piece
 
-    if dialect == "perl" and pattern.startswith("\\Q"):
-        return pattern
-    return _PIECE.sub(translate, pattern)
+    return pattern if dialect == "perl" and pattern.startswith("\\Q") else _SPECIAL.sub(translate, pattern)
 
 
 def _replacement(text: str, dialect: Dialect) -> str:
@@ -214,36 +225,46 @@ def _replacement(text: str, dialect: Dialect) -> str:
             return "\\" + piece.strip("${}") if len(piece) > 1 else piece
         return "\\0" if piece == "&" else piece
 
-    return _REPLACEMENT_PIECE.sub(translate, text)
+    return _SPECIAL_IN_REPLACEMENT.sub(translate, text)
 
 
-def _rows_matching(lines: list[str | None], pattern: str) -> list[int]:
-    try:
-        rows: list[int] = pc.indices_nonzero(pc.match_substring_regex(pa.array(lines, pa.string()), pattern)).tolist()
-    except (pa.ArrowException, UnicodeError) as error:
-        raise Unfollowable from error
-    return rows
+class Pattern:
+    """A regular expression from a trace. Most are only a line of code, for which RE2 need not be started."""
 
+    def __init__(self, source: str) -> None:
+        self._source, texts = source, fixed_texts(source)
+        self.needle = texts[0] if len(texts) == 1 else ""  # every match holds it
+        # Where a line is put between nulls, one of them stands for `^` or `$`.
+        found = _ONLY_FIXED.fullmatch(source) if self.needle else None
+        self._fixed = "\0" * len(found[1]) + self.needle + "\0" * len(found[2]) if found else ""
 
-def substitute(texts: list[str], pattern: str, replacement: str, *, everywhere: bool) -> list[str]:
-    most_matches = sum(map(len, texts)) if everywhere else len(texts)
-    if most_matches * len(replacement) > LONGEST_TEXT * 100:
-        raise Unfollowable
-    try:
-        if everywhere and any(_matches_too_often(text, pattern) for text in texts if len(text) ** 2 > _MOST_SCANNED):
+    def matches(self, lines: Iterable[str]) -> Iterable[bool]:
+        if self._fixed:
+            return (self._fixed in f"\0{line}\0" for line in lines)
+        return self._re2(pc.match_substring_regex, list(lines))
+
+    def substitute(self, texts: list[str], replacement: str, *, everywhere: bool) -> list[str]:
+        most = -1 if everywhere else 1
+        if (sum(map(len, texts)) if everywhere else len(texts)) * len(replacement) > LONGEST_TEXT * 100:
             raise Unfollowable
-        done: list[str] = pc.replace_substring_regex(
-            pa.array(texts, pa.string()), pattern, replacement, max_replacements=None if everywhere else 1
-        ).tolist()
-    except (pa.ArrowException, UnicodeError) as error:
-        raise Unfollowable from error
-    if sum(map(len, done)) > LONGEST_TEXT:
-        raise Unfollowable
-    return done
+        if self._fixed and "\\" not in replacement:
+            done = [f"\0{text}\0".replace(self._fixed, replacement, most).strip("\0") for text in texts]
+        elif everywhere and any(self._matches_too_often(text) for text in texts if len(text) ** 2 > _MOST_SCANNED):
+            raise Unfollowable
+        else:
+            done = self._re2(pc.replace_substring_regex, texts, replacement, max_replacements=most)
+        if sum(map(len, done)) > LONGEST_TEXT:
+            raise Unfollowable
+        return done
 
+    def _matches_too_often(self, text: str) -> bool:
+        """Each match may scan the rest of the text, as `a*b|a` does. Arrow's own count of matches cannot stop early."""
+        most = _MOST_SCANNED // len(text)
+        (marked,) = self._re2(pc.replace_substring_regex, [text], r"\0.", max_replacements=most)
+        return len(marked) - len(text) >= most
 
-def _matches_too_often(text: str, pattern: str) -> bool:
-    """Each match may scan the rest of the text, as `a*b|a` does. Arrow's own count of matches cannot stop early."""
-    most = _MOST_SCANNED // len(text)
-    marked: str = pc.replace_substring_regex(text, pattern, r"\0.", max_replacements=most).as_py()
-    return len(marked) - len(text) >= most
+    def _re2(self, function: Any, texts: list[str], *arguments: str, **options: int) -> list[Any]:
+        try:
+            return function(pa.array(texts, pa.string()), self._source, *arguments, **options).tolist() if texts else []
+        except (pa.ArrowException, UnicodeError) as error:
+            raise Unfollowable from error

@@ -1,18 +1,17 @@
-"""A shell command line, as the simple commands that it runs."""
+"""A shell command line, as the simple commands that it runs.
+
+Conditions, loops and subshells are flattened: each command counts once, in the order in which it is written.
+"""
 
 import re
 from functools import lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from ..patterns import by_word, regex, words
 from .paths import name_of, resolve
-from .syntax import Syntax, TooComplex
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
+from .syntax import TooComplex
 
 _WRAPPERS = words("sudo env time timeout nice nohup command exec stdbuf xvfb-run npx bunx pnpx uvx")
 _RUNNING_WRAPPERS = words("uv poetry pipenv pdm hatch conda micromamba bundle coverage")  # before `run` or `exec`
@@ -35,24 +34,47 @@ BUILD_TOOLS = words(
 )
 PATCHERS = words("apply_patch applypatch patch")
 
-_DEEPEST_SHELL = 3
-_MOST_COMMANDS = 2000
-_COSTLY = ((regex(r"\|"), 4000),)  # the parser's memory grows with the square of an unfinished chain of pipes
-_SPARE_EXPANSION = 20_000  # characters that variables may add, beyond four times the line's own
-_JOINTS = {"|": "|", "|&": "|", "&&": "&&", "||": "||", ";": ";"}
-_VARIABLE = regex(r"\$\{?(\w+)\}?")
-_QUOTED_ESCAPE = regex(r'\\([$`"\\])|\\\n|\$\{?(\w+)\}?')
+_KEYWORDS = words("if then elif else fi while until do done esac { } ! export local declare readonly")
+_NO_PROGRAMS = words("for select case function [ unset")
+_JOINTS = {"|": "|", "|&": "|", "&&": "&&", "||": "||"}
+
+_PLAIN = r"""[^\s'"\\`$;&|<>()]"""
+# Where none of these comes next, a word with quotes, escapes or expansions does.
+_TOKEN = regex(
+    r"(?:[^\S\n]|\\\n)*+(?:#[^\n]*+)?"
+    r"(?:(?P<condition>\[\[ .{0,400}? \]\]|\(\([^()\n]{0,400}\)\))"
+    rf"|(?P<words>(?:(?!#|\[\[ ){_PLAIN}++(?:[ \t]++|(?![^;&|\n)])))++)"
+    r"|(?P<redirection>\d?(?:<<[<-]?|>[>|]|[<>](?!\()&?)|&>>?)[ \t]*+"
+    r"|(?P<operator>&&|\|[|&]?|[;&\n()]|\Z)|)"
+)
+_EXPANSION = (
+    r'(?P<quote>")|\$(?P<variable>\w++|\{\w++\})|(?P<as_written>`[^`]*+`?|\$\{[^}\n]{0,200}\}|\$\(\([^()\n]{0,400}\)\))'
+    r"|\\(?P<escaped>.?)"
+)
+_PIECE = regex(
+    rf"'(?P<literal>[^']*+)'?|\$'(?P<c_string>(?:[^'\\]|\\.)*+)'?|{_EXPANSION}"
+    rf"|(?P<inner>[$<>]?\()|(?P<text>{_PLAIN}++|\$)",
+    re.DOTALL,
+)
+_QUOTED_PIECE = regex(
+    rf"""(?P<text>(?:[^"\\`$]++|\\[^"\\`$\n]|\$(?![\w({{]))++)|{_EXPANSION}|(?P<inner>\$\()|(\$)""", re.S
+)
+_ASSIGNMENT = regex(r"\w+=")
 _HEREDOC_ESCAPE = regex(r"\\([$`\\])")
-_PLAIN_HEREDOC = regex(r"""[^\n'"`(<#]{0,400}<< ?['"](\w{1,40})['"][^\n'"<\\]{0,400}\n(?!\1\n)""")
-_BARE_ESCAPE = regex(r"\\(.)", re.DOTALL)
+_ESCAPE = regex(r"\\(.)", re.DOTALL)
 _C_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 _WRAPPER_OPTION = regex(r"-.*|\w+=.*|\d+[smh]?", re.DOTALL)
 _PYTHON = regex(r"(?:python|pypy)[\d.]*|py")
 
+_DEEPEST_SHELL = 3
+_DEEPEST_SUBSTITUTION = 100
+_MOST_COMMANDS = 2000
+_SPARE_EXPANSION = 20_000  # characters that variables may add, beyond four times the line's own
+
 
 class Command(msgspec.Struct, gc=False):
     folder: str
-    joint: str  # the operator before it
+    joint: str = ""  # the operator before it, if that is `|`, `&&` or `||`
     stdin: str | None = None
     source: str = ""  # the file that its input comes from
     sink: str = ""  # the file that its output goes to
@@ -63,20 +85,21 @@ class Command(msgspec.Struct, gc=False):
     options: list[str] = []
     operands: list[str] = []
 
-    def add(self, words: list[str]) -> "Command":
-        for word in words:
-            if self.words:
-                (self.options if word.startswith("-") else self.operands).append(word)
-            else:
-                self.program = "python" if _PYTHON.fullmatch(name := name_of(word)) else name
-            self.words.append(word)
+    def of(self, words: list[str]) -> "Command":
+        self.words, name = words, name_of(words[0])
+        self.program = "python" if _PYTHON.fullmatch(name) else name
+        for word in words[1:]:
+            (self.options if word.startswith("-") else self.operands).append(word)
         return self
 
     def value_of(self, *options: str) -> str | None:
-        return next((value for key, value in pairwise(self.words) if key in options), None)
+        for key, value in pairwise(self.words):
+            if key in options:
+                return value
+        return None
 
     def has_option(self, *options: str) -> bool:
-        return any(option in self.options for option in options)
+        return not set(options).isdisjoint(self.options)
 
     def paths(self, words: list[str] | None = None) -> list[str]:
         """Its operands, or those words, as files."""
@@ -85,79 +108,77 @@ class Command(msgspec.Struct, gc=False):
 
 def unescape(text: str) -> str:
     """As `printf` and `echo -e` do."""
-    return _BARE_ESCAPE.sub(lambda found: _C_ESCAPES.get(found[1], found[0]), text)
-
-
-def parse(line: str) -> Syntax:
-    return Syntax("tree_sitter_bash.language", line, {}, _COSTLY)
+    return _ESCAPE.sub(lambda found: _C_ESCAPES.get(found[1], found[0]), text)
 
 
 @lru_cache(maxsize=1024)  # an agent gives the same few commands again and again
 def commands_in(line: str, folder: str = "") -> tuple[Command, ...]:
     """They are shared, so a caller must not change them."""
-    return tuple(_Reader(line, folder, 0, _Allowance(_SPARE_EXPANSION + 4 * len(line))).read())
-
-
-class _Allowance(msgspec.Struct, gc=False):
-    """What is left for a line and the shells inside it."""
-
-    expansion: int
-    commands: int = _MOST_COMMANDS
+    return tuple(_Reader(line, folder).read())
 
 
 class _Reader:
-    def __init__(self, line: str, folder: str, depth: int, allowance: _Allowance) -> None:
-        # The parser is slow to step through a file's text, so that of the usual heredoc is lifted out first.
-        self._lifted: list[str] = []
-        if (opening := _PLAIN_HEREDOC.match(line)) and (
-            end := f"{line}\n".find(f"\n{opening[1]}\n", opening.end())
-        ) > 0:
-            self._lifted.append(line[opening.end() : end + 1])
-            line = opening[0] + line[end + 1 :]
-        self._syntax = parse(line)
-        self._folder, self._depth, self._left = folder, depth, allowance
+    def __init__(self, line: str, folder: str, outer: "_Reader | None" = None) -> None:
+        self._line, self._at, self._folder = line, 0, folder
+        self._depth: int = outer._depth + 1 if outer else 0
+        # A line shares its limits with the shells inside it.
+        self._left: dict[str, int] = (
+            outer._left if outer else {"commands": _MOST_COMMANDS, "expansion": _SPARE_EXPANSION + 4 * len(line)}
+        )
         self._commands: list[Command] = []
         self._variables: dict[str, str] = {}
-        self._joint = ""
+        self._heredocs: list[tuple[Command, str, bool, bool]] = []  # those whose text begins on the next line
 
     def read(self) -> list[Command]:
-        # In source order a redirection follows its command, wherever the grammar hangs it.
-        stack = [self._syntax.root]
-        while stack:
-            stack += reversed(self._visit(stack.pop()))
+        self._read_list(0)
         return [inner for command in self._commands for inner in self._opened(command)]
 
-    def _visit(self, node: "Node") -> list["Node"]:
-        """Returns those of its parts that are still to be visited."""
-        kind = node.type
-        if kind in _JOINTS:
-            self._joint = _JOINTS[kind]
-        elif kind == "command":
-            parts = [node.child_by_field_name("name"), *node.children_by_field_name("argument")]
-            self._begin(_unwrapped([self._word(part) for part in parts if part]))
-            return node.children_by_field_name("redirect")
-        elif kind == "variable_assignment":
-            value = node.child_by_field_name("value")
-            if value and value.type == "command_substitution":
-                return [value]
-            if value:
-                self._variables[self._syntax.text(node.child_by_field_name("name"))] = self._word(value)
-        elif kind == "file_redirect":
-            self._redirect(node)
-        elif kind == "herestring_redirect" and self._commands and node.named_children:
-            self._commands[-1].stdin = self._word(node.named_children[-1]) + "\n"
-        elif kind != "heredoc_body":
-            if kind == "heredoc_redirect" and self._commands:
-                self._commands[-1].stdin = self._heredoc(node)
-            return node.children
-        return []
-
-    def _begin(self, words: list[str]) -> None:
-        self._left.commands -= 1
-        if self._left.commands < 0:
+    def _spend(self, limit: str, amount: int) -> None:
+        self._left[limit] -= amount
+        if self._left[limit] < 0:
             raise TooComplex
-        self._commands.append(command := Command(self._folder, self._joint).add(words))
-        self._joint = ""
+
+    def _read_list(self, level: int) -> None:
+        """To the end of the line, or else to the bracket that closes the `$(` at that level."""
+        words: list[str] = []
+        command, brackets = Command(self._folder), 0
+        while found := _TOKEN.match(self._line, self._at):
+            self._at, kind = found.end(), found.lastgroup
+            if kind == "words":
+                words += found[kind].split()
+            elif kind == "redirection":
+                # One that follows a block is given to the block's last command.
+                follows_a_block = self._commands and words[-1:] in (["done"], ["fi"], ["}"])
+                self._redirect(self._commands[-1] if follows_a_block else command, found[kind], level)
+            elif kind is None:
+                words.append(self._word(level))
+            elif kind == "operator":
+                operator = found[kind]
+                brackets += (operator == "(") - (operator == ")")
+                is_a_case = brackets < 0 and not level  # only its pattern comes before a `)` that closes nothing
+                if (words or command.sink) and not is_a_case:
+                    self._add(command, words or [":"])
+                    command = Command(self._folder)
+                if not operator or (level and brackets < 0):
+                    return
+                if operator == "\n":
+                    self._read_heredocs()
+                else:
+                    self._spend("commands", operator in "()")
+                    command.joint = _JOINTS.get(operator, command.joint)
+                words, brackets = ["}"] * (operator == ")"), max(brackets, 0)
+
+    def _add(self, command: Command, words: list[str]) -> None:
+        self._spend("commands", 1)
+        for at, word in enumerate(words):
+            if "=" in word and _ASSIGNMENT.match(word):
+                name, _, value = word.partition("=")
+                self._variables[name] = f"${name}" if "$(" in value else value
+            elif word in _NO_PROGRAMS:
+                return
+            elif word not in _KEYWORDS and not word.endswith("()"):
+                self._commands.append(command.of(_unwrapped(words[at:])))
+                break
         if command.program in ("cd", "pushd") and command.operands:
             self._folder = resolve(self._folder, command.operands[0])
 
@@ -166,58 +187,64 @@ class _Reader:
         if command.program in SHELLS and self._depth < _DEEPEST_SHELL:
             script = command.value_of("-c", "-lc", "-ec", "-ic") or (None if command.operands else command.stdin)
             if script:
-                return _Reader(script, command.folder, self._depth + 1, self._left).read()
+                return _Reader(script, command.folder, self).read()
         return [command]
 
-    def _word(self, node: "Node") -> str:
-        kind = node.type
-        if kind == "command_name" and (inner := node.named_child(0)):
-            return self._word(inner)
-        if kind == "concatenation":
-            return "".join(map(self._word, node.children))
-        text = self._syntax.text(node)
-        if kind == "raw_string":
-            return text[1:-1]
-        if kind == "ansi_c_string":
-            return unescape(text[2:-1])
-        if kind == "string":
-            return _QUOTED_ESCAPE.sub(lambda one: self._value(one[2], one[0]) if one[2] else one[1] or "", text[1:-1])
-        if self._variables and (found := _VARIABLE.fullmatch(text)):
-            return self._value(found[1], text)
-        return _BARE_ESCAPE.sub(r"\1", text) if "\\" in text else text
+    def _word(self, level: int) -> str:
+        word, pieces = "", _PIECE
+        while found := pieces.match(self._line, self._at):
+            self._at, kind, text = found.end(), found.lastgroup, found[found.lastindex or 0]
+            if kind == "quote":
+                pieces = _QUOTED_PIECE if pieces is _PIECE else _PIECE
+            elif kind == "variable":
+                word += (value := self._variables.get(text.strip("{}"), found[0]))
+                self._spend("expansion", len(value))
+            elif kind == "inner":
+                self._substitute(
+                    level + 1, counts=pieces is _PIECE and text == "$(" and bool(_ASSIGNMENT.fullmatch(word))
+                )
+                word += self._line[found.start() : self._at]
+            elif kind != "escaped" or text != "\n":
+                word += unescape(text) if kind == "c_string" else text
+        return word
 
-    def _value(self, variable: str, as_written: str) -> str:
-        value = self._variables.get(variable, as_written)
-        self._left.expansion -= len(value)
-        if self._left.expansion < 0:
+    def _substitute(self, level: int, *, counts: bool) -> None:
+        """Read to the end of a `$(`. Its commands count if they are all that an assignment does."""
+        if level > _DEEPEST_SUBSTITUTION:
             raise TooComplex
-        return value
+        folder, known = self._folder, len(self._commands)
+        self._read_list(level)
+        self._folder = folder
+        if not counts:
+            del self._commands[known:]
 
-    def _redirect(self, node: "Node") -> None:
-        if not self._commands:
-            self._begin([":"])
-        words = [self._word(part) for part in node.children_by_field_name("destination")]
-        command = self._commands[-1].add(words[1:])
-        if not words or self._syntax.text(node.child_by_field_name("descriptor")) not in ("", "1"):
-            return
-        operator = next((child.type for child in node.children if not child.is_named), "")
-        if operator == "<":
-            command.source = resolve(command.folder, words[0])
-        elif operator in (">", ">>", "&>", "&>>", ">|"):
-            command.sink, command.appends = resolve(command.folder, words[0]), operator.endswith(">>")
+    def _redirect(self, command: Command, operator: str, level: int) -> None:
+        start, word = self._at, self._word(level)
+        if operator == "<<<":
+            command.stdin = word + "\n"
+        elif operator in ("<<", "<<-"):
+            self._heredocs.append((command, word, word != self._line[start : self._at], operator == "<<-"))
+        elif operator == "<":
+            command.source = resolve(command.folder, word)
+        elif word and operator.removeprefix("1") in (">", ">>", "&>", "&>>", ">|"):
+            command.sink, command.appends = resolve(command.folder, word), operator.endswith(">>")
 
-    def _heredoc(self, node: "Node") -> str:
-        if self._lifted:
-            return self._lifted.pop()
-        parts = {child.type: child for child in node.children}
-        if not (body := parts.get("heredoc_body")):
-            return ""
-        # The grammar leaves the first line's indentation out of the body.
-        text = self._syntax.between(self._syntax.source.rfind(b"\n", 0, body.start_byte) + 1, body.end_byte)
-        if "<<-" in parts:
-            text = "\n".join(line.lstrip("\t") for line in text.split("\n"))
-        is_quoted = self._syntax.text(parts.get("heredoc_start"))[:1] in "'\"\\"
-        return text if is_quoted else _HEREDOC_ESCAPE.sub(r"\1", text)
+    def _read_heredocs(self) -> None:
+        for command, delimiter, is_quoted, drops_tabs in self._heredocs:
+            text = self._text_until(delimiter, margin="\t" * drops_tabs)
+            if drops_tabs:
+                text = "\n".join(line.lstrip("\t") for line in text.split("\n"))
+            command.stdin = text if is_quoted or "\\" not in text else _HEREDOC_ESCAPE.sub(r"\1", text)
+        self._heredocs = []
+
+    def _text_until(self, delimiter: str, margin: str) -> str:
+        line, start = self._line, self._at
+        while (found := line.find(delimiter, self._at)) >= 0 and self._at < len(line):
+            first, self._at = line.rfind("\n", 0, found) + 1, line.find("\n", found) + 1 or len(line)
+            if line[first : self._at].lstrip(margin).removesuffix("\n") == delimiter:
+                return line[start:first]
+        self._at = len(line)
+        return line[start:]
 
 
 def _unwrapped(words: list[str]) -> list[str]:

@@ -221,7 +221,7 @@ def shown_by(command: Command, line: list[Command], output: Output) -> list[Oper
     if not files:
         return []
     if len(speaking) > 2 or (len(speaking) == 2 and command.joint != "|"):
-        return [Operation("read", files[0], last=-1)]
+        return [Operation("read", files[0])]
     if program == "sed" and command.operands and (window := _LINE_RANGE.fullmatch(command.operands[0])):
         return view(files[0], output, int(window[1]), max(int(window[2]) - int(window[1]), 1))
     if program in ("cat", "nl") and len(speaking) == 1 and len(command.operands) == 1:

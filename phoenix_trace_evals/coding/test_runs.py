@@ -8,6 +8,7 @@ from . import runners
 from .output import Output
 from .paths import TEST_FILE, name_of, stem_of
 from .records import TestOutcome, TestRun
+from .search import lines_matching, search
 from .shell import BUILD_TOOLS, INTERPRETERS, PROGRAM_ACTIONS, Command, commands_in
 
 _NOT_A_RUN = words("--version --help -h --collect-only --co --no-run --listTests -list --list --dry-run")
@@ -35,7 +36,10 @@ _UPDATING_SNAPSHOTS = words("-u -update --update --updateSnapshot --update-snaps
 # What it prints
 _PADDING = regex(r"([=_! -])\1{79,}+")
 _WIDEST_RULE = 100
-_SKIPPED_COUNT = regex(r"[1-9]\d{0,5} (?:skip|ignored|xfailed|pending)|[sS]kipped[=: ]{1,9}[1-9]|--- SKIP")
+_SKIPPED_COUNT = regex(
+    "|".join(rf"[1-9]\d{{0,5}} {word}" for word in ("skip", "ignored", "xfailed", "pending"))
+    + r"|[sS]kipped[=: ]{1,9}[1-9]|--- SKIP"
+)
 _STILL_RUNNING = regex(r"(?i)Process running with session|still running|running in (?:the )?background|timed out")
 _NEVER_STARTED = regex(
     r"No module named '?(?:pytest|nose|tox)\b|command not found|ERROR: (?:file or directory )?not found"
@@ -57,8 +61,8 @@ def targets_if_tests(command: Command, vocabulary: Vocabulary) -> tuple[str, ...
         return None
     if program in _CONTAINERS and not {"run", "exec"}.isdisjoint(given):
         starts = (at for at, word in enumerate(given[:20]) if word in _TASK_RUNNERS or word in runners.PROGRAMS)
-        inner = Command(command.folder, "").add(given[next(starts, len(given)) :])
-        return targets_if_tests(inner, vocabulary) if inner.words else None
+        inner = given[next(starts, len(given)) :]
+        return targets_if_tests(Command(command.folder).of(inner), vocabulary) if inner else None
     if program == "python" and "-m" in given[:3] and (module := command.value_of("-m")):
         program, given = module, given[given.index("-m") + 2 :]
     elif program in INTERPRETERS and "--test" not in given:
@@ -107,7 +111,7 @@ def _narrowing(given: list[str]) -> tuple[str, ...]:
 
 
 def excludes_tests(command: Command) -> bool:
-    return _EXCLUDING.search(" ".join(command.words)) is not None
+    return search(_EXCLUDING, " ".join(command.words)) is not None
 
 
 def updates_snapshots(command: Command) -> bool:
@@ -133,7 +137,7 @@ class RunnerOutput:
 
     @cached_property
     def skips(self) -> bool:
-        return _SKIPPED_COUNT.search(self.text[-_ENDING:]) is not None
+        return bool(lines_matching(_SKIPPED_COUNT, self.text[-_ENDING:]))
 
     @cached_property
     def failures(self) -> str:
@@ -180,7 +184,7 @@ def is_cut_unclear(run: TestRun, pipes: set[str]) -> bool:
 
 def never_started(run: TestRun) -> bool:
     """The fault is in the command, so the run shows no test to be failing."""
-    return run.outcome in ("error", "no_tests") and bool(_NEVER_STARTED.search(run.output[-_ENDING:]))
+    return run.outcome in ("error", "no_tests") and bool(search(_NEVER_STARTED, run.output[-_ENDING:]))
 
 
 def could_not_start(run: TestRun) -> bool:

@@ -13,7 +13,7 @@ from ..patterns import regex, words
 from .output import Output, view
 from .paths import resolve
 from .records import Operation
-from .shell import commands_in, parse
+from .shell import commands_in
 
 PROGRAM_KEYS = ("code", "source")
 FOLDER_KEYS = ("workdir", "cwd", "working_directory", "directory", "dir_path")
@@ -150,7 +150,7 @@ def typed_tool(line: str) -> tuple[str, dict[str, Any]] | None:
     if name == "edit" and first.isdecimal() and last.isdecimal() and len(rest) < 20:
         text = body.rstrip().removesuffix("end_of_edit")
         return name, {"start_line": int(first), "end_line": int(last), "replacement_text": text}
-    if name not in _TYPED_TOOLS or parse(line).root.has_error:
+    if name not in _TYPED_TOOLS:
         return None
     words = [word for command in commands_in(line)[:1] for word in command.words[1:]]
     if name != "str_replace_editor":

@@ -13,11 +13,11 @@ from ..patterns import regex
 from .changes import Change, Suite
 from .code import Code
 from .examples import CODE_BLOCK, Examples
-from .file import File, Piece, whole
+from .file import File, whole
 from .languages import BY_LABEL, MISSING_NAME, PYTHON
 from .output import output_of
 from .paths import is_code, language_of, name_of, same_file
-from .records import Action, Edit, TestRun
+from .records import Action, Edit, Piece, TestRun
 from .replay import Replay, answers_tests_with_code
 from .request import UserRequest
 from .statements import FinalReply, explains_failure, final_replies_in, read_reply
@@ -113,7 +113,9 @@ class Work:
         changes = []
         for label, code in CODE_BLOCK.findall(self.trace.answer) or [("", self.trace.answer)]:
             language = BY_LABEL.get(label.lower(), PYTHON)
-            changes.append(Change(File(f"reply.{language.extensions.split()[0]}", own=True), *whole("", code)))
+            file = File(f"reply.{language.extensions.split()[0]}")
+            file.own = True
+            changes.append(Change(file, *whole("", code)))
         return changes
 
     @cached_property

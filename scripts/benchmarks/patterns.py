@@ -12,7 +12,7 @@ from typing import Any
 
 import phoenix_trace_evals
 from phoenix_trace_evals.coding.languages import Language
-from phoenix_trace_evals.coding.runners import Lines
+from phoenix_trace_evals.coding.search import Lines
 from phoenix_trace_evals.patterns import Deferred
 
 from .timing import require, row, table
@@ -44,8 +44,8 @@ def _patterns() -> dict[Pattern, tuple[str, bool]]:
     for module, here in searched_in.items():
         for name, value in vars(module).items():
             searched = here if name.startswith("_") else anywhere
-            held = value.patterns if isinstance(value, Lines) else value.values() if type(value) is dict else [value]
-            held = vars(value).values() if isinstance(value, Language) else held
+            held = value.values() if type(value) is dict else [value]
+            held = vars(value).values() if isinstance(value, Language | Lines) else held
             for pattern in (one for one in held if isinstance(one, re.Pattern | Deferred)):
                 found.setdefault(pattern, (f"{module.__name__}.{name}", name not in searched))
     return found
