@@ -194,6 +194,16 @@ class Traces:
             self._parts[attempts] = attempts(self.tree, self._traces, self.settings.tasks, self.settings.outcomes)
         return self._parts[attempts][trace.trace_id]  # type: ignore[no-any-return]
 
+    def session_of(self, trace: Trace) -> list[Trace]:
+        """The traces of its session that are in this batch, oldest first. A trace with no session is alone."""
+        if not trace.conversation.session_id:
+            return [trace]
+        if "by_session" not in self._parts:
+            by_session = self._parts["by_session"] = {}
+            for turn in sorted(self, key=lambda turn: (self.tree.start[turn.start], turn.trace_id)):
+                by_session.setdefault(turn.conversation.session_id, []).append(turn)
+        return self._parts["by_session"][trace.conversation.session_id]  # type: ignore[no-any-return]
+
     def nodes(self, trace: Trace) -> list[GraphNode]:
         """Each visit to a node of the agent's graph, in order."""
         return self.tree.graph_nodes.get(trace.trace_id, [])
