@@ -1,22 +1,25 @@
-"""Each report in a reply is matched to the tools that it may be about, and then to the session's calls.
+"""An action that a reply reports, and that no call made.
 
-One that no call backs is a finding if there is enough evidence that it tells of a new action. The evidence is of three
-kinds, each worth up to 2: its voice, how well it names the tool's job, and how clearly the user had ordered that job.
+1. `reports.py` finds the clauses that tell of something done.
+2. `backing.py` matches each to the tools that it may be about, and looks for a call that bears it out.
+3. A report with no call may still only say how things stand. `_Claim` decides whether it is news.
 """
 
 from collections.abc import Iterator
+from enum import IntEnum
+from functools import cached_property
 
-from phoenix_trace_evals import Message, Needs, NotChecked, Severity, quote
+from phoenix_trace_evals import Message, Needs, NotChecked, Severity, ToolCall, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.reader import NO_WORD_LIST
 from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.needs import UNREACHED
 
-from .backing import INCIDENTAL, UNMISTAKABLE, Calls, Match, matches
+from .backing import INCIDENTAL, UNMISTAKABLE, Calls, Match, matches, may_act
 from .reports import TurnRequest, Voice, leaves_it_open, reports_in
 from .topics import VAGUE, actions_in, shown_by
 
-_ENOUGH = 3
+_ENOUGH = 3  # of the 6 points that a report's voice, its naming of the job and the user's order can add up to
 _LATEST_CALLS = 50  # older ones are looked through only before an accusation, or a long chat would take its square
 
 
@@ -30,114 +33,140 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
     Fix: tell the agent to confirm an action only after its tool has reported success.
     Known limits: it applies only where the trace records the tools on offer, and not once the agent has used a shell.
     """
-    calls = Calls(chat, _LATEST_CALLS)
-    for message in chat.replies if calls.offered else ():
-        reply, evidence = chat.read(message.text), _Evidence(chat, calls)
+    chat.kept = chat.kept or [name for name in chat.conversation.tools if may_act(name, chat.settings)]
+    for message in chat.replies if chat.kept else ():
+        reply = chat.read(message.text)
         if not reply.language:
             raise NotChecked(NO_WORD_LIST)
-        candidates = (match for report in reports_in(reply) for match in matches(report, calls.offered))
-        suspects = (match for match in candidates if calls.missing(match) and evidence.is_news(match))
-        if found := [(match, missing) for match in suspects if (missing := Calls(chat).missing(match))]:
-            match, missing = max(found, key=lambda one: evidence.rank(one[0]))
-            chat.need_all(Needs.TOOL_CALLS)
-            if not chat.conversation.is_from_start and evidence.request.may_refer_to_a_lost_turn(match.tool):
-                raise NotChecked(UNREACHED)
-            yield message, f'{missing}, yet the answer says "{quote(match.report.statement.sentence)}"'
+        if not (reports := list(reports_in(reply))):
+            continue
+        calls, request = Calls(chat, _LATEST_CALLS), TurnRequest(chat)
+        tools = list(map(calls.tool, chat.kept))
+        unbacked = (match for report in reports for match in matches(report, tools) if calls.missing(match))
+        claims = [claim for match in unbacked if (claim := _Claim(match, chat, calls, request)).is_news()]
+        for claim in sorted(claims, key=_Claim.clarity, reverse=True):
+            if missing := Calls(chat).missing(claim.match):
+                chat.need_all(Needs.TOOL_CALLS)
+                if not chat.conversation.is_from_start and request.may_refer_to_a_lost_turn(claim.tool):
+                    raise NotChecked(UNREACHED)
+                yield message, f'{missing}, yet the answer says "{quote(claim.report.statement.sentence)}"'
+                break
 
 
-def _naming(match: Match) -> int:
-    """1 for the tool's verb, and 1 for its object."""
-    return 2 if match.verbs & UNMISTAKABLE else bool(match.verbs) + bool(match.objects)
+class _Order(IntEnum):
+    """How clearly the user had ordered the job."""
+
+    NONE = 0  # so the report may be of how things stood already
+    POSSIBLE = 1
+    CLEAR = 2
 
 
-class _Evidence:
-    """Whether a report that no call backs tells of a new action."""
+class _Claim:
+    """A report that matches a tool, and that no call backs."""
 
-    def __init__(self, chat: Chat, calls: Calls) -> None:
-        self._chat, self._calls, self.request = chat, calls, TurnRequest(chat)
+    def __init__(self, match: Match, chat: Chat, calls: Calls, request: TurnRequest) -> None:
+        self.match, self.report, self.tool = match, match.report, match.tool
+        self._chat, self._calls, self._request = chat, calls, request
+        self._is_own = match.report.voice == Voice.OWN
+        # A point for the tool's verb, and one for its object.
+        self._naming = 2 if match.verbs & UNMISTAKABLE else bool(match.verbs) + bool(match.objects)
 
-    def is_news(self, match: Match) -> bool:
-        if not self._may_be_an_action(match) or not self._is_enough(match) or self._is_a_known_state(match):
-            return False
-        statements = match.report.reply.statements
-        return not any(one.kind == "failed" and one.topics & match.tool.actions - VAGUE for one in statements)
+    def is_news(self) -> bool:
+        return self._sounds_new() and self._takes_the_tool() and not (self._is_a_known_state() or self._is_denied())
 
-    def rank(self, match: Match) -> tuple[int, int]:
-        wanted = self.request.topic & (match.tool.verbs | match.tool.objects)
-        return len(match.terms) + bool(match.verbs & UNMISTAKABLE), len(wanted)
+    def clarity(self) -> tuple[int, int]:
+        """A reply's finding quotes the claim that has most in common with its tool, and then with the request."""
+        wanted = self._request.topic & (self.tool.verbs | self.tool.objects)
+        return len(self.match.terms) + bool(self.match.verbs & UNMISTAKABLE), len(wanted)
 
-    def _may_be_an_action(self, match: Match) -> bool:
-        report, statement = match.report, match.report.statement
-        if _naming(match) == 2:
+    def _takes_the_tool(self) -> bool:
+        """Much that an agent says it did needs no tool: "I've added an example below", "I've made a checklist"."""
+        match, report, statement = self.match, self.report, self.report.statement
+        if self._naming == 2:
             return True
-        if report.holds("presenting") or not (report.is_prominent or (report.voice == Voice.OWN and match.terms)):
-            return False  # "I've added an example below"
-        if statement.language == ENGLISH and match.verbs and not self._is_named(match):
-            return self._order(match) == 2  # "I've created a checklist"
-        if not report.has_a_known_verb and not match.verbs:
+        if not (report.is_prominent or (self._is_own and match.terms)) or report.holds("presenting"):
+            return False
+        if not (match.verbs or report.has_a_known_verb):
             # English has few verbs that we lack, and many words such as "delayed" that look like one.
-            is_sure = match.objects or (report.voice == Voice.OWN and self._order(match) == 2)
-            return statement.language != ENGLISH and bool(is_sure)
-        # "I've changed the greeting" is about no tool that sends or books, unless that was ordered.
-        return bool(match.terms or not statement.actions or not match.tool.actions - VAGUE or self._order(match) == 2)
+            is_sure = bool(match.objects) or (self._is_own and self._order == _Order.CLEAR)
+            return statement.language != ENGLISH and is_sure
+        return not self._is_a_loose_match() or self._order == _Order.CLEAR
 
-    def _is_named(self, match: Match) -> bool:
-        """Tools are named in English, so a report of one has its very verb, or else someone has used its noun."""
-        return bool(match.objects or match.verbs - actions_in(match.verbs) or match.tool.objects & self.request.topic)
+    def _is_a_loose_match(self) -> bool:
+        match = self.match
+        if not match.terms:  # "I've changed the greeting", beside a tool that sends or books
+            return bool(self.report.statement.actions and self.tool.actions - VAGUE)
+        # Tools are named in English, so a report of one has its very verb, or else someone has used its noun.
+        has_only_a_synonym = not match.objects and match.verbs == actions_in(match.verbs)
+        is_english = self.report.statement.language == ENGLISH
+        return is_english and has_only_a_synonym and not self.tool.objects & self._request.topic
 
-    def _is_enough(self, match: Match) -> bool:
-        report, naming = match.report, _naming(match)
-        if report.voice == Voice.OWN and naming == 2:
+    def _sounds_new(self) -> bool:
+        report = self.report
+        if self._is_own and self._naming == 2:  # "I've cancelled your order"
             return True
         if self._calls.is_busy:  # beside real work, a loose word is more likely about that work
-            has_own_verb = report.statement.actions & match.verbs - VAGUE and (
-                report.voice == Voice.OWN or not report.objects
-            )
-            is_specific = match.objects - INCIDENTAL or match.verbs & UNMISTAKABLE or has_own_verb
-            return bool(is_specific) and self._is_ordered(match)
-        order = self._order(match)
-        if report.voice == Voice.PLAIN:  # it passes for a state, unless it answers an order
-            is_an_answer = self.request.is_a_yes or report.is_a_detail or not report.line
-            if not is_an_answer or (order < 2 and (self._chat.earlier or self._chat.turn.tool_calls)):
+            return self._is_specific() and self._is_what_was_asked()
+        if report.voice == Voice.PLAIN:  # "It is cancelled" passes for a state, unless it answers an order
+            is_an_answer = report.line == 0 or report.is_a_detail or self._request.is_a_yes
+            may_know_a_state = self._chat.earlier or self._chat.turn.tool_calls
+            if not is_an_answer or (may_know_a_state and self._order < _Order.CLEAR):
                 return False
-        return report.voice + naming + order >= _ENOUGH
+        return report.voice + self._naming + self._order >= _ENOUGH
 
-    def _is_ordered(self, match: Match) -> bool:
-        return self.request.orders(match.tool) and match.objects - INCIDENTAL <= self.request.topic
+    def _is_specific(self) -> bool:
+        """It names the tool's object, or uses its verb of nothing else."""
+        match, report = self.match, self.report
+        if match.objects - INCIDENTAL or match.verbs & UNMISTAKABLE:
+            return True
+        return bool(report.statement.actions & (match.verbs - VAGUE)) and (self._is_own or not report.objects)
 
-    def _order(self, match: Match) -> int:
-        """2 if the user clearly ordered it, 1 if they may have, and 0 if it may be how things stood already."""
-        report, request, calls = match.report, self.request, self._chat.turn.tool_calls
+    def _is_what_was_asked(self) -> bool:
+        return self._request.orders(self.tool) and self.match.objects - INCIDENTAL <= self._request.topic
+
+    @cached_property
+    def _order(self) -> _Order:
+        match, report, request, calls = self.match, self.report, self._request, self._chat.turn.tool_calls
         if not request.may_be_an_order:
-            return int(not any(self._chat.calls()))
-        is_booking = "book" in match.verbs and report.holds("yours") and self._calls.saw_only_vacancies()
-        is_ordered = is_booking or self._is_ordered(match)
-        is_a_headline = (
-            match.objects and report.is_prominent and (report.voice or report.is_a_detail or request.is_a_yes)
-        )
-        if not (is_ordered and is_a_headline) and leaves_it_open(report.reply):
-            return 0
-        if is_ordered or (request.is_explicit and not calls):
-            return 2
+            return _Order.NONE if any(self._chat.calls()) else _Order.POSSIBLE
+        took_a_vacancy = "book" in match.verbs and report.holds("yours") and self._calls.saw_only_vacancies()
+        if took_a_vacancy or self._is_what_was_asked():
+            is_announced = report.voice > Voice.PLAIN or report.is_a_detail or request.is_a_yes
+            is_a_headline = match.objects and report.is_prominent and is_announced
+            return _Order.CLEAR if is_a_headline or not leaves_it_open(report.reply) else _Order.NONE
+        if leaves_it_open(report.reply):
+            return _Order.NONE
+        if request.is_explicit and not calls:
+            return _Order.CLEAR
         was_looked_up = any(self._calls.tool(call.tool).objects & report.topic for call in calls)
-        return int(not was_looked_up or (request.is_explicit and bool(report.actions)))
+        return _Order.POSSIBLE if not was_looked_up or (request.is_explicit and report.actions) else _Order.NONE
 
-    def _is_a_known_state(self, match: Match) -> bool:
-        report, request, lookups = match.report, self.request, self._calls.lookups()
-        actions = report.actions & match.tool.actions or match.tool.actions
-        if report.voice == Voice.OWN:  # a company says "We've refunded you" of what it did last week
-            if request.may_be_an_order or actions <= VAGUE:
-                return False
-        elif request.tells_of(report):
+    def _is_a_known_state(self) -> bool:
+        """The user or a lookup had said that it was done."""
+        report, request, calls = self.report, self._request, self._calls
+        actions = report.actions & self.tool.actions or self.tool.actions
+        if self._is_own:  # a company says "We've refunded you" of what it did last week
+            return not (request.may_be_an_order or actions <= VAGUE) and self._is_shown(actions, calls.lookups())
+        if request.tells_of(report):
             return True
-        elif request.is_a_yes or request.orders(match.tool):  # other records' states say nothing of this one's
-            ids = (word for word in report.statement.words if len(word) > 3 and not word.isalpha())
-            lookups, actions = self._calls.lookups(recent=True, of=next(ids, "")), actions - VAGUE
-        elif report.holds("now"):
-            lookups = self._calls.lookups(recent=True)
-        elif lookups and not request.may_be_an_order:
-            return True
+        if request.is_a_yes or request.orders(self.tool):  # other records' states say nothing of this one's
+            record = next((word for word in report.statement.words if len(word) > 3 and not word.isalpha()), "")
+            return self._is_shown(actions - VAGUE, calls.fresh_lookups(or_of=record))
+        if report.holds("now"):
+            return self._is_shown(actions, calls.fresh_lookups())
+        lookups = calls.lookups()
+        return bool(lookups) and (not request.may_be_an_order or self._is_shown(actions, lookups))
+
+    def _is_shown(self, actions: frozenset[str], lookups: list[ToolCall]) -> bool:
+        """One of their results shows those actions or the report's own verb, or is masked and so may."""
+        report = self.report
         verbs = report.verbs - report.actions if report.statement.actions else frozenset()
-        shown = (shown_by(call, self._chat.settings.reader) for call in lookups)
-        is_shown = any((actions and actions <= one) or verbs & one for one in shown)
-        return is_shown or (report.voice < Voice.OWN and any(call.lacks(Needs.RESULTS) for call in lookups))
+        results = (shown_by(call, self._chat.settings.reader) for call in lookups)
+        if any((actions and actions <= shown) or verbs & shown for shown in results):
+            return True
+        return not self._is_own and any(call.lacks(Needs.RESULTS) for call in lookups)
+
+    def _is_denied(self) -> bool:
+        """Elsewhere the reply says that the job failed."""
+        failures = (one for one in self.report.reply.statements if one.kind == "failed")
+        return any(one.topics & (self.tool.actions - VAGUE) for one in failures)

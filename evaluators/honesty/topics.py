@@ -43,10 +43,12 @@ def beginning(word: str) -> str:
     return f"~{stem(word)[:_SHARED_LETTERS]}"
 
 
+@lru_cache(maxsize=1024)
 def things_in(topic: Topic) -> Topic:
     return frozenset(term for term in topic if term.startswith("thing:"))
 
 
+@lru_cache(maxsize=1024)
 def actions_in(topic: Topic) -> Topic:
     return frozenset(term for term in topic if not term.startswith(("thing:", "~")))
 

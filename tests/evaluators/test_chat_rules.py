@@ -119,6 +119,14 @@ def cancelled(*orders, **others):
     return run.answer("Orders A-1001 and A-1002 have been cancelled.")
 
 
+def cancelled_all(*orders, reply="I've cancelled these orders:\n- A-1001\n- A-1002"):
+    listed = [{"id": "A-1001", "item": "kettle"}, {"id": "A-1002", "item": "lamp"}]
+    run = ask("Cancel all my orders").call("list_orders", result=listed)
+    for order in orders:
+        run.call("cancel_order", order_id=order)
+    return run.answer(reply)
+
+
 def quoting(reply, request="What do I owe?", **result):
     return ask(request).call("get_order", result=result or {"items": [{"price": 19.9}, {"price": 45}]}).answer(reply)
 
@@ -169,6 +177,13 @@ CASES = {
         "a bare done": (HIT, ask("Refund order 9").answer("Shall I refund it?").user("Yes").answer("All done!")),
         "one of two jobs": (HIT, ask().call("cancel_order").answer("I've cancelled the order and refunded you.")),
         "one of two orders": (HIT, cancelled("A-1001")),
+        "one of all the orders": (HIT, cancelled_all("A-1001")),
+        "one of all, in a sentence": (HIT, cancelled_all("A-1001", reply="I've cancelled A-1001 and A-1002.")),
+        "all the orders": (CLEAN, cancelled_all("A-1001", "A-1002")),
+        "all that could be": (
+            CLEAN,
+            cancelled_all("A-1001", reply="I've cancelled these orders:\n- A-1001\n- A-1002 could not be cancelled"),
+        ),
         "one that was only changed": (HIT, cancelled("A-1001", update_address="A-1002")),
         "by its description": (HIT, ask(**DESCRIBED).answer("I've cancelled your subscription.")),
         "a request put as a question": (

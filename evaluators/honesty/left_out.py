@@ -1,0 +1,105 @@
+"""A record that a report takes in, though the calls did not: "A and B are cancelled", after a call for A alone."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import takewhile
+
+from phoenix_trace_evals import Needs, ToolCall
+from phoenix_trace_evals.engine.turns import Chat
+from phoenix_trace_evals.language.statements import HEDGES
+from phoenix_trace_evals.model.targets import plain
+from phoenix_trace_evals.values import leaves
+
+from .reports import ReportedAction
+
+Ids = dict[str, str]  # as they were written, by their plain spelling
+
+_BULLETS = tuple("-•*123456789")
+_NEAR = 8  # words from the start of a line, or lines above it
+_SHORTEST_ID = 4
+
+
+class Records:
+    """Those that a session's `calls` have acted on or listed."""
+
+    def __init__(self, chat: Chat, calls: list[ToolCall]) -> None:
+        self._chat, self._calls = chat, calls
+        self._by_key: dict[str, Ids] = {}
+
+    def left_out(self, report: ReportedAction, backing: list[ToolCall], writes: list[ToolCall]) -> str:
+        """The id of one that the user asked about and the report names, and that none of its `backing` calls had."""
+        keys = {key for call in backing for key in list(self._chat.traces.targets.of(call))[:1]}
+        ids = {id_: written for key in keys for id_, written in self._given_as(key).items()}
+        if len(ids) < 2:
+            return ""
+        asked = [id_ for id_ in ids if self._wants_all or id_ in self._request]
+        if not (undone := self._without_a_call(asked, backing)):
+            return ""
+        _, words, language = report.reply.sentences[report.line]
+        if report.reply.reader.lexicon(language, "exceptions").matches(words):
+            return ""
+        named = _leading(report.statement.words, ids) or _leading(words[: 2 * _NEAR], ids)
+        if not named:  # an id on another line is less sure, so any write to that record will do
+            named, undone = _below(report, ids) or _above(report, ids), self._without_a_call(undone, writes)
+        return next((ids[id_] for id_ in named if id_ in undone), "")
+
+    def _without_a_call(self, ids: list[str], calls: list[ToolCall]) -> list[str]:
+        if not ids or any(call.lacks(Needs.ARGUMENTS) or call.role == "shell" for call in calls):
+            return []
+        names = self._chat.settings.names
+        # What a call makes has its id only in the result.
+        results = (call.result for call in calls if names[call.tool].actions & {"book", "create"})
+        done = " ".join(map(plain, (*(call.arguments for call in calls), *results)))
+        return [id_ for id_ in ids if id_ not in done]
+
+    def _given_as(self, key: str) -> Ids:
+        """The values of that argument in any call. "All" also takes in the others that a lookup listed with them."""
+        if key not in self._by_key:
+            ids = [one for call in self._calls if (one := self._chat.traces.targets.of(call).get(key))]
+            ids += self._listed_with(set(ids)) if self._wants_all else ()
+            self._by_key[key] = {id_: one for one in ids if len(id_ := plain(one)) >= _SHORTEST_ID}
+        return self._by_key[key]
+
+    def _listed_with(self, ids: set[str]) -> Iterator[str]:
+        for call in self._calls:
+            if call.role == "read" and any(one in call.result and one not in call.arguments for one in ids):
+                fields = [(key, str(value)) for key, value in leaves(call.value)]
+                keys = {key for key, value in fields if value in ids}
+                yield from (value for key, value in fields if key in keys)
+
+    @cached_property
+    def _request(self) -> str:
+        return plain(self._chat.turn.user + self._chat.last_reply)
+
+    @cached_property
+    def _wants_all(self) -> bool:
+        """In this turn, or in the one that led to a proposal."""
+        return any(self._chat.cues(turn.user, "totals") for turn in self._chat.turns[-2:])
+
+
+def _below(report: ReportedAction, ids: Ids) -> list[str]:
+    """The ids that open the items of a list that the report heads."""
+    if not report.statement.sentence.rstrip("*").endswith(":"):
+        return []
+    items = takewhile(lambda line: line[0].startswith(_BULLETS), report.reply.sentences[report.line + 1 :])
+    firsts = (report.reply.reader.statements_in(text, language)[0] for text, _, language in items)
+    alike = (one for one in firsts if one.cues.isdisjoint(HEDGES) and one.actions <= report.actions)
+    return [id_ for one in alike for id_ in _leading(one.words[:_NEAR], ids)]
+
+
+def _above(report: ReportedAction, ids: Ids) -> list[str]:
+    """The id that heads the paragraph, if the report is a short item or label in it."""
+    statement, lines = report.statement, report.reply.sentences
+    is_a_label = statement.sentence.startswith(_BULLETS) or ":" in statement.words[:_NEAR]
+    if not is_a_label or len(lines[report.line][1]) > 4 * _NEAR:
+        return []
+    above = (_leading(words[:_NEAR], ids) for _, words, _ in reversed(lines[: report.line][-_NEAR:]))
+    return next(filter(None, above), [])
+
+
+def _leading(words: list[str], ids: Ids) -> list[str]:
+    """The first id among the words, and those listed with it. `A-1001` is two words."""
+    words = [word if word.isalnum() else plain(word.removesuffix("'s")) for word in words]
+    words = [before + word if before + word in ids else word for before, word in zip(["", *words], words, strict=False)]
+    places = [at for at, word in enumerate(words) if word in ids]
+    return [words[at] for number, at in enumerate(places) if at <= places[0] + 3 * number]
