@@ -25,8 +25,9 @@ Stored = tuple[Annotation, str]  # a row, and its id in Phoenix
 CLOCK_SKEW = timedelta(days=1)
 
 _PAGE = 10_000
-# Phoenix queues writes with no back-pressure, and a long queue blocks span ingest. A run has two writers.
+# Phoenix queues writes with no back-pressure, and a long queue blocks span ingest.
 _ROWS_IN_FLIGHT = 1_000
+_QUEUED_REQUESTS = 2
 # Phoenix stores this many at once in less time than it takes to queue them and read them back.
 _FEW_ROWS = 40
 _STORE_WITHIN = 120
@@ -60,6 +61,7 @@ class Annotations:
         self.deleted = 0
         self._phoenix = project.phoenix
         self._counting = threading.Lock()
+        self._queueing = threading.Semaphore(_QUEUED_REQUESTS)
 
     def count(self, written: int = 0, deleted: int = 0) -> None:
         with self._counting:
@@ -111,8 +113,9 @@ class Annotations:
         self.count(written=len(rows))
         for chunk in () if self.dry_run else chunks(rows, _ROWS_IN_FLIGHT):
             # The queue drops a row that it cannot store. Sent at once, the row is stored or refused with a reason.
-            if rest := self._left_by_queue(chunk) if len(chunk) > _FEW_ROWS else chunk:
-                # In one order, or two runs' transactions could deadlock.
+            with self._queueing:
+                rest = self._left_by_queue(chunk) if len(chunk) > _FEW_ROWS else chunk
+            if rest:  # in one order, or two runs' transactions could deadlock
                 self._store(sorted(rest, key=lambda row: row.key))
 
     def _store(self, rows: Sequence[Annotation]) -> None:
@@ -136,19 +139,23 @@ class Annotations:
         return [row for row in rows if row.target_id in present]
 
     def _left_by_queue(self, rows: Sequence[Annotation]) -> list[Annotation]:
-        """Queue the rows and wait. Gives those that were not stored."""
+        """Queue the rows and wait. Gives those that were not stored.
+
+        The queue stores a request in one transaction. It drops a row of it only for a character that the database
+        cannot hold, so the last row tells of all the others.
+        """
         self._post(rows, sync=False)
         deadline, pause = time.monotonic() + _STORE_WITHIN, 0.05
         retries = self._phoenix.retries  # one more may mean a restart, which empties the queue
-        while self._unstored(rows[-1:]) and time.monotonic() < deadline and self._phoenix.retries == retries:
-            if pause > _SLOW_POLL and not self._with_targets(rows[-1:]):
-                break
+        while time.monotonic() < deadline and (pause < _SLOW_POLL or self._with_targets(rows[-1:])):
             time.sleep(pause)
             pause = min(pause * 1.1, 1)
-        # The queue stores a request in one transaction, and drops a row of it only for what that row says.
-        witnesses = list({(row.name, row.explanation): row for row in rows}.values())
-        is_stored = not self._unstored(witnesses) and self._phoenix.retries == retries
-        return [] if is_stored else self._unstored(rows)
+            is_waiting = self._unstored(rows[-1:])
+            if self._phoenix.retries != retries:
+                break
+            if not is_waiting:
+                return [row for row in rows if "\0" in (row.explanation or "")]
+        return self._unstored(rows)
 
     def withdraw(self, stored: Sequence[Stored]) -> None:
         """Delete our rows that no longer hold, whichever key ran the job before."""

@@ -35,7 +35,6 @@ _TRIES, _FEW_TRIES = 18, 3
 _BACKOFF = tenacity.wait_exponential_jitter(0.1, max=5, jitter=0.1)
 _LONGEST_TRYING = 900
 _LONGEST_ID = 500
-_MOST_IDS = 1_000  # Phoenix's limit
 # The bytes of ids in a URL. Proxies commonly allow 8 KB in all, and Phoenix itself 64.
 _SHORT_URL, _LONG_URL = 6_500, 48_000
 _LONGEST_RETRY_AFTER = 120
@@ -45,6 +44,7 @@ _ADDRESSES = ("PHOENIX_ENDPOINT", "PHOENIX_COLLECTOR_ENDPOINT", "PHOENIX_BASE_UR
 _OTEL_ADDRESS = "OTEL_EXPORTER_OTLP_ENDPOINT"
 
 DISK_FULL = 507
+IDS_A_URL = 1_000  # Phoenix's limit
 
 _T = TypeVar("_T")
 _Result = TypeVar("_Result")
@@ -179,7 +179,7 @@ class Phoenix:
         """
         sized = [(one, 1, len(f"&{parameter}={quote(one, safe='')}")) for one in ids if len(one) <= _LONGEST_ID]
         is_long = sum(size for _, _, size in sized) > _SHORT_URL and self._takes_long_urls
-        return (group for group, _ in grouped(sized, _MOST_IDS, _LONG_URL if is_long else _SHORT_URL))
+        return (group for group, _ in grouped(sized, IDS_A_URL, _LONG_URL if is_long else _SHORT_URL))
 
     @cached_property
     def _takes_long_urls(self) -> bool:

@@ -13,7 +13,7 @@ from ..errors import PhoenixError, SourceError
 from ..privacy import quote
 from ..spans.source import Source
 from .connection import Phoenix, Project, Refused, has_address_in_environment
-from .sessions import EarlierTurns
+from .sessions import EarlierTurns, SessionIndex
 from .source import EVER, PhoenixSource
 
 _ID = re.compile(r"(?:0x)?([0-9a-f]{32}|[0-9a-f]{16})")
@@ -49,7 +49,7 @@ class TraceSource(Source):
             raise SourceError(source.problems[0])
 
     def recall(self, config: Config) -> EarlierTurns:
-        return EarlierTurns(self.project, config)
+        return EarlierTurns(SessionIndex(self.project), config)
 
 
 def is_reference(text: str) -> bool:

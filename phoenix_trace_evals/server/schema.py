@@ -83,8 +83,8 @@ class Results(msgspec.Struct):
 
     def is_of_another_setup(self, fingerprints: dict[str, str]) -> bool:
         """Some of those rules' results came from other code or options."""
-        stored = {rule: setup_in(self.fingerprint(rule) or "") for rule in fingerprints}
-        return any(stored[rule] not in (None, setup_in(wanted)) for rule, wanted in fingerprints.items())
+        stored = (self.unchecked | self.checked).items()
+        return any(setup_in(old) not in (None, setup_in(fingerprints.get(rule, old))) for rule, old in stored)
 
     def outcome(self, rule: str) -> str | None:
         return HIT if rule in self.hit else CLEAN if rule in self.checked else None

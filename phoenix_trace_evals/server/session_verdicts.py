@@ -14,12 +14,11 @@ from ..values import canonical, hex_digest
 from .annotations import Annotations, Stored
 from .schema import FORMAT, IDENTIFIER, SCORES, Annotation, Results, record_in
 from .sessions import Member, Session, SessionIndex
+from .source import Census
 
 _WORST_FIRST = (BLOCK, REVIEW, UNCHECKED, PASS)
 _SESSIONS_AT_ONCE = 1_000
 _MOST_WRITES = 3
-
-Turn = tuple[Member, Annotation]  # a trace, and its verdict
 
 
 class _Record(msgspec.Struct):
@@ -32,9 +31,8 @@ class _Record(msgspec.Struct):
 
 
 class SessionVerdicts:
-    def __init__(self, annotations: Annotations) -> None:
-        self._annotations = annotations
-        self._index = SessionIndex(annotations.project)
+    def __init__(self, annotations: Annotations, index: SessionIndex) -> None:
+        self._annotations, self._index = annotations, index
         self._due: dict[str, set[str]] = {}  # by session, some of its traces
         self._unwritten: dict[str, Annotation | None] = {}
 
@@ -45,38 +43,37 @@ class SessionVerdicts:
             if not is_stored:
                 self._unwritten[verdict.target_id] = None if is_deleted else verdict
 
-    def check(self, turns: Iterable[Turn]) -> None:
+    def check(self, verdicts: Iterable[Annotation], traces: Mapping[str, Census]) -> None:
         """Note those of these traces' sessions whose rows were not made from their verdicts.
 
         Where Phoenix lists no session there are no rows, and it notes those whose verdicts do not fit one another.
         """
-        sessions = _by_session(turns)
+        sessions = _by_session(verdicts)
         has_rows = bool(sessions) and self._index.lists_any
         rows = self._stored(sessions) if has_rows else {}
         for key, own in sessions.items():
-            verdicts = {row.target_id: row for _, row in own}
             if has_rows:
                 named = record_in(rows[key][0], _Record).verdicts.split() if key in rows else ()
                 # A row that names more may be of a longer session, or of a trace that has been deleted.
-                is_current = set(map(_digest, verdicts.values())) == set(named)
+                is_current = set(map(_digest, own.values())) == set(named)
             else:
-                is_current = not _outdated(Session(sorted(member for member, _ in own), is_listed=False), verdicts)
+                turns = (Member(round(traces[one].start.timestamp() * 1e6), one, traces[one].spans) for one in own)
+                is_current = not _outdated(Session(sorted(turns), is_listed=False), own)
             if not is_current:
-                self._due.setdefault(key, set()).update(verdicts)
+                self._due.setdefault(key, set()).update(own)
 
-    def settle_new(self, turns: Iterable[Turn]) -> None:
+    def settle_new(self, verdicts: Iterable[Annotation], members: Mapping[str, Member]) -> None:
         """Most sessions have no row yet, and no other traces than were just written. They need no verdict read back."""
-        own = _by_session(turns)
+        own = _by_session(row for row in verdicts if row.target_id in members)
         if not (own and self._index.lists_any):
             return
-        new = {key: {member.trace_id for member, _ in own[key]} for key in own.keys() - self._stored(own).keys()}
-        verdicts = {row.target_id: row for key in new for _, row in own[key]}
-        sessions = self._index.sessions(new, ((key, member) for key in new for member, _ in own[key]))
+        new = {key: own[key] for key in own.keys() - self._stored(own).keys()}
+        sessions = self._index.sessions(new, ((key, members[one]) for key in new for one in new[key]))
         rows = [
             row
             for key, session in sessions.items()
-            if session.is_listed and len(session.traces) == len(new[key]) and not _outdated(session, verdicts)
-            if (row := _row(key, session, verdicts))
+            if session.is_listed and len(session.traces) == len(new[key]) and not _outdated(session, new[key])
+            if (row := _row(key, session, new[key]))
         ]
         self._annotations.write(rows)
         for row in rows:
@@ -123,11 +120,11 @@ class SessionVerdicts:
         return {stored[0].target_id: stored for stored in rows.values()}
 
 
-def _by_session(turns: Iterable[Turn]) -> dict[str, list[Turn]]:
-    sessions: dict[str, list[Turn]] = {}
-    for member, verdict in turns:
+def _by_session(verdicts: Iterable[Annotation]) -> dict[str, dict[str, Annotation]]:
+    sessions: dict[str, dict[str, Annotation]] = {}
+    for verdict in verdicts:
         if key := (verdict.metadata or {}).get("session"):
-            sessions.setdefault(key, []).append((member, verdict))
+            sessions.setdefault(key, {})[verdict.target_id] = verdict
     return sessions
 
 

@@ -1,12 +1,12 @@
 """A project's sessions: which traces each has, and the earlier turns that a batch is judged with."""
 
 from bisect import bisect_left
-from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
+from cachetools import LRUCache
 
 from ..engine.config import Config
 from ..engine.traces import Traces
@@ -23,6 +23,7 @@ from .span_query import TRACES_AT_ONCE, SpanQuery, among, key_of
 # Of the summaries that are kept from one batch to the next, to save reading their traces again.
 _KEPT_CHARACTERS = 20_000_000
 _LEAST_CHARACTERS = 1_000
+_KEPT_SESSIONS = 10_000
 _FEW_SESSIONS = 20
 
 
@@ -35,6 +36,9 @@ class Member(NamedTuple):
 class Session(NamedTuple):
     traces: list[Member]  # in order
     is_listed: bool  # in the project's Sessions tab, so that it can be annotated
+
+    def has(self, trace_ids: Collection[str]) -> bool:
+        return {one.trace_id for one in self.traces}.issuperset(trace_ids)
 
     @property
     def digests(self) -> dict[str, str]:
@@ -74,25 +78,35 @@ class SessionIndex:
     """
 
     def __init__(self, project: Project) -> None:
-        self._project = project
+        self.project = project
         self._scanned: dict[str, set[str]] = {}
+        self._recent: dict[str, Session] = {}  # for the next batch, and for the threads that write this one
 
     @cached_property
     def lists_any(self) -> bool:
-        return bool(self._project.phoenix.data("GET", self._project.path("sessions"), params={"limit": 1})["data"])
+        return bool(self.project.phoenix.data("GET", self.project.path("sessions"), params={"limit": 1})["data"])
 
     def sessions(
         self, known: Mapping[str, Collection[str]], at_hand: Iterable[tuple[str, Member]] = ()
     ) -> dict[str, Session]:
         """`known` has some trace ids for each session id. Members that are `at_hand` are not asked about."""
-        phoenix, path, listed = self._project.phoenix, self._project.path("traces"), set[str]()
+        recent = self._recent
+        found = {key: recent[key] for key, own in known.items() if key in recent and recent[key].has(own)}
+        found |= self._look_up({key: own for key, own in known.items() if key not in found}, at_hand)
+        self._recent = self._recent | found if len(recent) < _KEPT_SESSIONS else found
+        return found
+
+    def _look_up(
+        self, known: Mapping[str, Collection[str]], at_hand: Iterable[tuple[str, Member]]
+    ) -> dict[str, Session]:
+        phoenix, path, listed = self.project.phoenix, self.project.path("traces"), set[str]()
         for some in phoenix.for_urls("session_identifier", known) if known and self.lists_any else ():
             listed.update(one["trace_id"] for one in phoenix.pages(path, session_identifier=some, limit=1000))
         unlisted = {key: own for key, own in known.items() if not listed.issuperset(own)}
         self._scan([key for key, own in unlisted.items() if not self._scanned.get(key, set()).issuperset(own)])
         trace_ids = listed.union(*known.values(), *(self._scanned.get(key, ()) for key in unlisted))
         pairs = list(at_hand)
-        pairs += members(self._project, sorted(trace_ids - {member.trace_id for _, member in pairs}))
+        pairs += members(self.project, sorted(trace_ids - {member.trace_id for _, member in pairs}))
         found: dict[str, list[Member]] = {key: [] for key in known}
         for key, member in pairs:
             if key in found:
@@ -105,7 +119,7 @@ class SessionIndex:
         columns = [names.PREFIX + key for key in session_keys()]
         is_few = len(sessions) <= _FEW_SESSIONS
         tests = (among(key_of(one), sessions) if is_few else f"{key_of(one)} is not None" for one in columns)
-        spans = SpanQuery(self._project).select(
+        spans = SpanQuery(self.project).select(
             [names.TRACE_ID, names.PARENT_ID, names.START, *columns], " or ".join(tests)
         )
         for trace_id, tag in session_tags(SpanFrame(spans)).items():
@@ -115,30 +129,25 @@ class SessionIndex:
 class EarlierTurns:
     """A `Recall` that reads from Phoenix what a batch lacks, however old that is and whatever the filter."""
 
-    def __init__(self, project: Project, config: Config) -> None:
-        self._project, self._config = project, config
-        self._index = SessionIndex(project)
-        self._members: dict[str, dict[str, Member]] = {}  # of the latest batch's sessions
-        self._kept: OrderedDict[tuple[str, int], Summary] = OrderedDict()
-        self._characters = 0
+    def __init__(self, index: SessionIndex, config: Config) -> None:
+        self._index, self._config = index, config
+        self._kept = LRUCache[tuple[str, int], Summary](
+            _KEPT_CHARACTERS, getsizeof=lambda summary: min(summary.content.size + _LEAST_CHARACTERS, _KEPT_CHARACTERS)
+        )
 
     def __call__(self, own: Summaries) -> Summaries:
-        ids = {key: {one.trace_id for one in summaries} for key, summaries in own.items()}
-        self._members = {key: known for key, known in self._members.items() if key in ids and ids[key] <= known.keys()}
-        new = {key: ids[key] for key in ids.keys() - self._members}
-        at_hand = ((key, Member(one.start, one.trace_id, one.spans)) for key in new for one in own[key])
-        for key, session in self._index.sessions(new, at_hand).items():
-            self._members[key] = {one.trace_id: one for one in session.traces}
-        wanted = {key: _before(list(self._members[key].values()), own[key]) for key in own}
+        at_hand = ((key, Member(one.start, one.trace_id, one.spans)) for key in own for one in own[key])
+        sessions = self._index.sessions({key: [one.trace_id for one in own[key]] for key in own}, at_hand)
+        wanted = {key: _before(sessions[key].traces, own[key]) for key in own}
         unread = [one for some in wanted.values() for one in some if (one.trace_id, one.spans) not in self._kept]
         read = self._read(unread)
         earlier = {
             key: [read.get(one.trace_id) or self._kept[one.trace_id, one.spans] for one in some]
             for key, some in wanted.items()
         }
-        self._keep(summary for summaries in (*earlier.values(), *own.values()) for summary in summaries)
         for key, summaries in own.items():
-            if (last := max(one.start for one in self._members[key].values())) > summaries[-1].start:
+            if (last := sessions[key].traces[-1].start) > summaries[-1].start:  # a later batch will need these
+                self._kept.update({(one.trace_id, one.spans): one for one in (*earlier[key], *summaries)})
                 earlier[key].append(Summary("", last))
         return earlier
 
@@ -146,18 +155,9 @@ class EarlierTurns:
         """One that is too large to read keeps a summary that says so."""
         read = {one.trace_id: Summary(one.trace_id, one.start, one.spans) for one in traces}
         groups = ({one.trace_id: one.spans for one in some} for some in chunks(traces, TRACES_AT_ONCE))
-        for spans in SpanReader(self._project, ()).batches(groups):
+        for spans in SpanReader(self._index.project, ()).batches(groups):
             read |= {one.trace_id: one for some in Traces(spans, self._config).sessions.values() for one in some}
         return read
-
-    def _keep(self, summaries: Iterable[Summary]) -> None:
-        for summary in summaries:
-            key = summary.trace_id, summary.spans
-            if self._kept.pop(key, None) is None:
-                self._characters += summary.content.size + _LEAST_CHARACTERS
-            self._kept[key] = summary
-        while self._characters > _KEPT_CHARACTERS:
-            self._characters -= self._kept.popitem(last=False)[1].content.size + _LEAST_CHARACTERS
 
 
 def _before(traces: list[Member], own: Iterable[Summary]) -> list[Member]:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -15,9 +16,9 @@ from ..spans import limits, names
 from ..spans.bulk import chunks
 from ..spans.source import Source
 from ..spans.times import Moment, moment
-from .connection import Project, Refused
+from .connection import IDS_A_URL, Project, Refused
 from .reader import SpanReader
-from .sessions import EarlierTurns
+from .sessions import EarlierTurns, SessionIndex
 from .span_query import TRACES_AT_ONCE, SpanQuery
 
 QUIET = timedelta(minutes=15)
@@ -73,6 +74,7 @@ class PhoenixSource(Source):
         self.window = window
         self.phoenix_url = project.phoenix.url
         self.query = SpanQuery(project)
+        self.sessions = SessionIndex(project)
         self.too_large: dict[str, str] = {}
 
     def __str__(self) -> str:
@@ -85,14 +87,14 @@ class PhoenixSource(Source):
         groups = (self.query.span_counts(list(sizes)) if self.window.where else sizes for sizes in self.slices())
         running = 0
         for spans in self.read_each(groups, attributes):
-            unready = _by_trace(spans).query("not ready").index.tolist()
+            unready = [key for key, trace in _census_of(spans).items() if not trace.ready]
             running += len(unready)
             if len(ready := spans[~spans[names.TRACE_ID].isin(unready)] if unready else spans):
                 yield ready
         self._note_running(running)
 
     def recall(self, config: Config) -> EarlierTurns:
-        return EarlierTurns(self.project, config)
+        return EarlierTurns(self.sessions, config)
 
     def _note_running(self, count: int) -> None:
         self.notes = [f"left out {count} trace{'s' * (count > 1)} still running"] if count else []
@@ -106,24 +108,29 @@ class PhoenixSource(Source):
 
     def _start_pass(self) -> None:
         self.notes, self.problems, self.too_large = [], [], {}
+        self.sessions = SessionIndex(self.project)
 
     def slices(self) -> Iterator[dict[str, int]]:
         """The window's trace ids, oldest first, with how many of their spans it selects."""
-        sizes = self._listed(self.window)["spans"]
+        sizes = self._traces_in(self.window)["size"]
         return map(dict, chunks(list(zip(sizes.index.tolist(), sizes.tolist(), strict=True)), TRACES_AT_ONCE))
 
     def census(self) -> dict[str, Census]:
-        """Of the window's traces. A window that ends now shows most of them whole, so one listing serves for those."""
+        """Of the window's traces. One that ends now has most of them whole, and their roots tell all but their size."""
         window = self.window
         if window.where or window.until < datetime.now(UTC) - _RECENT:
-            return census(self.query, self._listed(window).index.tolist())
-        listed = self._listed(replace(window, until=EVER.until), names.PARENT_ID)
-        traces = _by_id(listed[listed.start < window.until])
-        unsure = {trace_id for trace_id, trace in traces.items() if not trace.ready}
+            return census(self.query, self._traces_in(window).index.tolist())
+        roots = self._traces_in(replace(window, where="parent_id is None"))["min"]
+        sizes: Counter[str] = Counter()
+        for spans in self._spans_in(replace(window, until=EVER.until)):
+            sizes.update(spans[names.TRACE_ID].tolist())
+        starts = zip(roots.index.tolist(), roots.tolist(), strict=True)
+        traces = {key: Census(sizes[key], start, ready=True) for key, start in starts if key in sizes}
+        unsure = sizes.keys() - traces.keys()
         if next(listed_traces(self.project, EVER.since, window.since, page=1), None):
             earlier = self.query.of_traces([], traces, end=window.since)
             unsure.update(trace_id for spans in earlier for trace_id in spans[names.TRACE_ID].tolist())
-        return traces | census(self.query, unsure)
+        return traces | {key: trace for key, trace in census(self.query, unsure).items() if trace.start < window.until}
 
     def ready_slices(self) -> Iterator[dict[str, int]]:
         """A pass over the window's trace ids, with their span counts. Running traces are left out, with a note."""
@@ -144,37 +151,42 @@ class PhoenixSource(Source):
             yield spans
         self.leave_out(reader.too_large)
 
-    def _listed(self, window: Window, *fields: str) -> pd.DataFrame:
-        """The window's spans, added up by trace.
+    def _traces_in(self, window: Window) -> pd.DataFrame:
+        """By trace, oldest first: the `min` of its selected spans' starts, and their `size`."""
+        frames = self._spans_in(window, names.START)
+        parts = pd.concat(spans.groupby(names.TRACE_ID)[names.START].agg(["min", "size"]) for spans in frames)
+        return parts.groupby(names.TRACE_ID).agg({"min": "min", "size": "sum"}).sort_values(["min", names.TRACE_ID])
 
-        They are asked for by ranges of trace ids, since on SQLite a range of time costs a pass over all the project's
-        spans. Ids are mostly random, so the first sixteenth tells how wide the other ranges can be.
+    def _spans_in(self, window: Window, *fields: str) -> Iterator[pd.DataFrame]:
+        """They are asked for by ranges of trace ids, since on SQLite a range of time costs a pass over the project.
+
+        Ids are mostly random, so the first sixteenth tells how wide the other ranges can be.
         """
         key = "span_id" if names_annotations(window.where) else "trace_id"
-        parts = list(self._range(window, fields, key, f"{key} < '1'"))
-        cuts = _HEX_DIGITS[:: max(int(0.8 * _IDS_A_QUERY / max(sum(part.spans.sum() for part in parts), 1)), 1)]
+        yield from (first := list(self._range(window, fields, key, f"{key} < '1'")))
+        cuts = _HEX_DIGITS[:: max(int(0.8 * _IDS_A_QUERY / max(sum(map(len, first)), 1)), 1)]
         for low, high in itertools.zip_longest(cuts, cuts[1:]):
-            parts += self._range(window, fields, key, f"{key} >= {low!r}" + (f" and {key} < {high!r}" if high else ""))
-        traces = pd.concat(parts).groupby(names.TRACE_ID).agg({"spans": "sum", "start": "min", "ready": "any"})
-        return traces.sort_values(["start", names.TRACE_ID])
+            ids = f"{key} >= {low!r}" + (f" and {key} < {high!r}" if high else "")
+            yield from self._range(window, fields, key, ids)
 
     def _range(
         self, window: Window, fields: Sequence[str], key: str, ids: str, *, is_one: bool = False
     ) -> Iterator[pd.DataFrame]:
         try:
             spans = self.query.select(
-                [names.TRACE_ID, names.START, *fields],
+                [names.TRACE_ID, *fields],
                 f"{ids} and ({window.where}\n)" if window.where else ids,
                 start=window.since,
                 end=window.until,
                 limit=limits.TRACE_SPANS + 1 if is_one else _IDS_A_QUERY,
+                index=f"context.{key}",
             )
         except Refused as error:
             if error.status == 422 and window.where:
                 raise ConfigError(f"Phoenix does not understand the filter {window.where!r}: {error}") from None
             raise
         if is_one or len(spans) < _IDS_A_QUERY:
-            yield _by_trace(spans)
+            yield spans
             return
         middle = spans[f"context.{key}"].sort_values().iloc[len(spans) // 2]
         for sign in ("<", "==", ">"):
@@ -184,29 +196,21 @@ class PhoenixSource(Source):
 def census(query: SpanQuery, trace_ids: Iterable[str]) -> dict[str, Census]:
     """A trace that the project does not have is left out."""
     frames = query.of_traces([names.PARENT_ID, names.START, names.END], trace_ids)
-    return {key: trace for spans in frames for key, trace in _by_id(_by_trace(spans)).items()}
+    return {key: trace for spans in frames for key, trace in _census_of(spans).items()}
 
 
 def oldest_first(traces: Mapping[str, Census]) -> Iterator[dict[str, Census]]:
-    """In groups of as many as one query asks about."""
-    return map(dict, chunks(sorted(traces.items(), key=lambda pair: (pair[1].start, pair[0])), TRACES_AT_ONCE))
+    """In groups of as many as a request for annotations takes."""
+    return map(dict, chunks(sorted(traces.items(), key=lambda pair: (pair[1].start, pair[0])), IDS_A_URL))
 
 
-def _by_trace(spans: pd.DataFrame) -> pd.DataFrame:
-    """The fields of `Census`, as far as the spans' columns tell."""
-    is_final = pd.Series(False, index=spans.index)
-    if names.PARENT_ID in spans:  # Phoenix stores a span when it ends, so a root that is there has ended
-        is_final = spans[names.PARENT_ID].fillna("").astype(str).str.strip("0") == ""
-    grouped = spans.assign(is_final=is_final).groupby(names.TRACE_ID, sort=False)
-    ready = grouped.is_final.any() | (grouped.size() > limits.TRACE_SPANS)
-    if names.END in spans:
-        ready |= grouped[names.END].max() < datetime.now(UTC) - QUIET
-    return pd.DataFrame({"spans": grouped.size(), "start": grouped[names.START].min(), "ready": ready})
-
-
-def _by_id(traces: pd.DataFrame) -> dict[str, Census]:
-    columns = (traces[name].tolist() for name in Census._fields)
-    return dict(zip(traces.index.tolist(), map(Census, *columns), strict=True))
+def _census_of(spans: pd.DataFrame) -> dict[str, Census]:
+    # Phoenix stores a span when it ends, so a root that is there has ended.
+    is_root = spans[names.PARENT_ID].fillna("").astype(str).str.strip("0") == ""
+    traces = spans.assign(is_root=is_root).groupby(names.TRACE_ID, sort=False)
+    sizes, starts = traces.size(), traces[names.START].min().tolist()
+    ready = traces.is_root.any() | (sizes > limits.TRACE_SPANS) | (traces[names.END].max() < datetime.now(UTC) - QUIET)
+    return dict(zip(sizes.index.tolist(), map(Census, sizes.tolist(), starts, ready.tolist()), strict=True))
 
 
 def listed_traces(

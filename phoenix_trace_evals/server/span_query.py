@@ -70,9 +70,11 @@ class SpanQuery:
         end: datetime | None = None,
         limit: int = _NO_LIMIT,
         most_bytes: float = math.inf,
+        index: str = names.SPAN_ID,
     ) -> pd.DataFrame:
-        """`fields` are columns of a span dataframe. The span id always comes too. Raises `Oversized`."""
-        body = {"queries": [_query(fields, condition)], "start_time": start, "end_time": end, "limit": limit}
+        """`fields` are columns of a span dataframe, and so is `index`, which always comes too. Raises `Oversized`."""
+        query = _query(fields, condition) | {"index": {"key": index}}
+        body = {"queries": [query], "start_time": start, "end_time": end, "limit": limit}
         retrying = self._project.phoenix.retrying
         has_attributes = any(field.startswith(names.PREFIX) for field in fields)
         frame = None
@@ -81,7 +83,7 @@ class SpanQuery:
         if frame is None:
             self._arrow_failed |= has_attributes
             rows = retrying(partial(self._as_json, body, most_bytes))
-            frame = pd.DataFrame(rows, columns=[names.SPAN_ID, *fields], dtype=object)
+            frame = pd.DataFrame(rows, columns=list(dict.fromkeys([index, *fields])), dtype=object)
         return frame.assign(**{name: timestamps(frame[name]) for name in (names.START, names.END) if name in frame})
 
     def of_traces(

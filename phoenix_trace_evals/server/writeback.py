@@ -34,7 +34,7 @@ from .schema import (
 )
 from .session_verdicts import SessionVerdicts
 from .sessions import Member, SessionIndex
-from .source import Census, Window, census
+from .source import Census, PhoenixSource, Window, census
 from .span_query import TRACES_AT_ONCE, SpanQuery
 
 
@@ -152,9 +152,11 @@ class Written:
 class WriteBack:
     """Several threads may write different traces at once."""
 
-    def __init__(self, project: Project, plan: Plan, window: Window, *, dry_run: bool) -> None:
+    def __init__(self, source: PhoenixSource, plan: Plan, *, dry_run: bool) -> None:
+        """A rule that gets its chart has its rows filled in over at least the source's window."""
+        project, window = source.project, source.window
         self.annotations = Annotations(project, dry_run=dry_run)
-        self.sessions = SessionVerdicts(self.annotations)
+        self.sessions = SessionVerdicts(self.annotations, source.sessions)
         self.withdrawn: set[tuple[str, str | None]] = set()  # the span and rule of each finding that is marked wrong
         self._plan = plan
         self._lock = threading.Lock()  # for the charts and the listing of findings
@@ -194,8 +196,8 @@ class WriteBack:
         for revision in revisions:
             self.withdrawn.update((row.target_id, row.label) for row in revision.rows if is_withdrawn(row))
             self.sessions.note(revision.verdict, is_stored=not self.annotations.dry_run)
-        pairs = zip(traces, revisions, strict=True)
-        self.sessions.settle_new((trace.member, revision.verdict) for trace, revision in pairs if trace.member)
+        members = {trace.trace_id: trace.member for trace in traces if trace.member}
+        self.sessions.settle_new((revision.verdict for revision in revisions), members)
 
     def _revisions(self, traces: Sequence[Evaluated]) -> list[Revision]:
         """The stored rows are read only now, after the spans, so they include what any run wrote from fewer spans."""
@@ -237,9 +239,8 @@ def log(report: RuleResults, project_name: str | None, client: Any, *, dry_run: 
     written = Written()
     if places:
         starts = [stored[trace_ids[place]].start for place in places]
-        writer = WriteBack(
-            project, report.plan, Window(min(starts), max(starts) + timedelta(seconds=1)), dry_run=dry_run
-        )
+        source = PhoenixSource(project, Window(min(starts), max(starts) + timedelta(seconds=1)))
+        writer = WriteBack(source, report.plan, dry_run=dry_run)
         for chunk in chunks(places, TRACES_AT_ONCE):
             left_out |= _write(writer, report, list(evaluated_in(report, chunk, {})))
         writer.sessions.settle()

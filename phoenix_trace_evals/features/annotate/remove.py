@@ -62,12 +62,13 @@ def remove(
         # First, so that no chart is left with only some of its rows.
         charts = [*rules, JUDGE_VERDICT] if of_judge else rules
         Charts(annotations).unlink(charts if rules else None)
-    sessions = None if since is None and not rules else SessionVerdicts(annotations)
+    source = PhoenixSource(project, window)
+    sessions = None if since is None and not rules else SessionVerdicts(annotations, source.sessions)
     if sessions is None:
         annotations.delete_all_on_sessions()
     findings, steps = SpanRows(project, FINDING), SpanRows(project, JUDGE_STEP)
     unrevised = 0
-    for trace_ids in map(list, PhoenixSource(project, window).slices()):
+    for trace_ids in map(list, source.slices()):
         rows = list(annotations.on_traces(trace_ids).values())
         ran = {rule for row, _ in rows if row.name == VERDICT for rule in Results.stored_in(row).rules}
         found_by_rules = findings.of(trace_ids, ran.union(known, rules))

@@ -8,22 +8,17 @@ from datetime import UTC, datetime
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-import pandas as pd
-
 from ...engine.plan import Plan
 from ...engine.report import RuleResults
-from ...server.annotations import Annotations
 from ...server.connection import Project, in_background
 from ...server.evaluating import Evaluating, evaluate_here
 from ...server.feedback import outcome_annotation, outcomes_of
-from ...server.schema import Annotation, Results
-from ...server.sessions import Member
+from ...server.schema import Results
 from ...server.source import Census, PhoenixSource, Window, census, names_annotations, oldest_first
-from ...server.span_query import TRACES_AT_ONCE, SpanQuery
+from ...server.span_query import SpanQuery
 from ...server.watermark import Growth, send_back
 from ...server.writeback import Evaluated, WriteBack, Written, evaluated_in, fingerprints, fired_in, unread
 from ...spans import names
-from ...spans.bulk import chunks
 from ...spans.rows import grouped
 from ...values import canonical, hex_digest
 from ..evaluation import Report
@@ -39,9 +34,9 @@ Progress = Callable[[float, int], None]  # hears the share of the work that is d
 # A trace that still grows after so many reads is left to the next run.
 _MOST_READS = 3
 # Each write takes a dozen look-ups and waits, however few its traces.
-_TRACES_A_WRITE, _SPANS_A_WRITE = 1_500, 30_000
-# While one waits for Phoenix's queue, or makes or parses rows, the other keeps Phoenix busy.
-_THREADS = 2
+_TRACES_A_WRITE, _SPANS_A_WRITE = 700, 15_000
+# While one waits for Phoenix's queue, or makes or parses rows, the others keep Phoenix busy.
+_THREADS = 3
 
 
 def no_progress() -> AbstractContextManager[Progress]:
@@ -101,7 +96,7 @@ class Annotated:
     passed_over: int = 0  # by a sample
     waiting: dict[str, datetime] = field(default_factory=dict)  # the traces that are still running, and their starts
     crashed: list[datetime] = field(default_factory=list)  # the starts of the batches on which a rule raised
-    ungraded: list[str] = field(default_factory=list)  # the traces whose annotation has yet to give an outcome
+    ungraded: dict[str, datetime] = field(default_factory=dict)  # those whose annotation has yet to give an outcome
     judged: ProjectJudgements | None = None
     alerted: Alerted | None = None
 
@@ -124,6 +119,7 @@ class _Due(NamedTuple):
     start: datetime
     scored: bool  # or else it is due only because it looks bad
     passed: bool | None  # by its annotation
+    overwrites: bool  # results of other code or options
 
 
 class Annotator:
@@ -133,13 +129,15 @@ class Annotator:
         """It fills in `done`. A rule that gets its chart has its rows filled in over at least `history`."""
         self._done, self._settings, self._progress = done, settings, progress
         self._project, self._plan = done.project, settings.plan
-        self._writer = WriteBack(done.project, settings.plan, history, dry_run=settings.dry_run)
         self._source = PhoenixSource(done.project, history)
+        self._writer = WriteBack(self._source, settings.plan, dry_run=settings.dry_run)
         self._fingerprints = cache(partial(fingerprints, settings.plan))
         self._due: dict[str, _Due] = {}
         self._reports: list[RuleResults] = []
         self._unchanged: set[str] = set()
+        self._passed_over: set[str] = set()
         self._stored_hits: set[str] = set()
+        self._fired: set[str] = set()  # with an error or a warning, in the unchanged traces
         self._problems: list[str] = []
 
     def over(self, traces: Mapping[str, Census], *, labels: bool) -> None:
@@ -156,6 +154,7 @@ class Annotator:
         done.report.notes += self._notes()
         done.report.problems += [*self._source.problems, *self._problems]
         done.written, done.unchanged = self._writer.written, len(self._unchanged - self._due.keys())
+        done.passed_over = len(self._passed_over)
 
     def _revise_later_turns(self, trace_ids: list[str]) -> None:
         """They may lie outside the window. One that this run has just evaluated is left to the next."""
@@ -164,15 +163,17 @@ class Annotator:
 
     def _evaluate(self, traces: Mapping[str, Census], *, outdated: bool = False) -> None:
         due: dict[str, _Due] = {}
-        verdicts = Annotations(self._project).verdicts
-        for some, stored in in_background(lambda some: (some, verdicts(list(some))), oldest_first(traces), _THREADS):
-            due |= self._survey(some, stored, outdated=outdated)
+        for found in in_background(partial(self._survey, outdated=outdated), oldest_first(traces), _THREADS):
+            due |= found
+        if (overwritten := [one.start for one in due.values() if one.overwrites]) and not self._settings.dry_run:
+            send_back(self._project, self._settings.key, min(overwritten))
+        if traces:
+            self._writer.chart(self._fired)
         if not due:
             return
         self._due |= due
         growth = Growth(self._project)
-        batches = map(dict, chunks([(key, trace.spans) for key, trace in due.items()], TRACES_AT_ONCE))
-        reports = self._settings.evaluating(self._source, self._plan, batches)
+        reports = self._settings.evaluating(self._source, self._plan, [{key: one.spans for key, one in due.items()}])
         sized = ((report, len(report.traces), report.traces.spans.sum()) for report in reports)
         groups = (group for group, _ in grouped(sized, _TRACES_A_WRITE, _SPANS_A_WRITE))
         # A dry run's counts depend on the order of its batches.
@@ -183,19 +184,18 @@ class Annotator:
         too_large = ((key, due[key], limit) for key, limit in self._source.too_large.items() if key in due)
         self._store([unread(self._plan, key, trace.spans, trace.passed, limit) for key, trace, limit in too_large])
 
-    def _survey(
-        self, traces: Mapping[str, Census], verdicts: Mapping[str, Annotation], *, outdated: bool
-    ) -> dict[str, _Due]:
+    def _survey(self, traces: Mapping[str, Census], *, outdated: bool) -> dict[str, _Due]:
         """The traces that are due, found without reading any whole.
 
         Under a sample, a trace that has a verdict is still kept current, or the stored rates would mix two setups.
         """
         plan, sample, done = self._plan, self._settings.sample, self._done
+        verdicts = self._writer.annotations.verdicts(list(traces))
         sampled, left = sample.divide(self._project, plan, list(traces), verdicts) if sample else (set(), set())
         taken = [trace_id for trace_id in traces if trace_id not in left]
         annotation = outcome_annotation(plan)
         outcomes = outcomes_of(self._project, annotation, taken)
-        due, unchanged, overwritten = {}, {}, []
+        due, unchanged = {}, {}
         for trace_id in taken:
             trace, stored = traces[trace_id], Results.stored_in(verdicts.get(trace_id))
             self._stored_hits.update(stored.hit)
@@ -204,25 +204,18 @@ class Annotator:
                 continue
             passed = outcomes.passed.get(trace_id)
             if annotation and passed is None:
-                done.ungraded.append(trace_id)
+                done.ungraded[trace_id] = trace.start
             scored = sample is None or trace_id in sampled or stored.is_scored
             wanted = self._fingerprints(trace.spans, passed)
             lacks_scores = scored and not wanted.keys().isdisjoint(stored.unscored)
             if outdated or lacks_scores or not stored.is_current(wanted):
-                due[trace_id] = _Due(trace.spans, trace.start, scored, passed)
-                if stored.rules and stored.is_of_another_setup(wanted):
-                    overwritten.append(trace.start)
+                due[trace_id] = _Due(trace.spans, trace.start, scored, passed, stored.is_of_another_setup(wanted))
             else:
                 unchanged[trace_id] = stored
-        if overwritten and not self._settings.dry_run:
-            send_back(self._project, self._settings.key, min(overwritten))
-        self._writer.chart(fired_in(unchanged.values()))
-        turns = ((key, traces[key]) for key, stored in unchanged.items() if stored.session)
-        self._writer.sessions.check(
-            (Member(pd.Timestamp(trace.start).value // 1000, key, trace.spans), verdicts[key]) for key, trace in turns
-        )
+        self._writer.sessions.check((verdicts[key] for key in unchanged), traces)
+        self._fired.update(fired_in(unchanged.values()))
         self._unchanged.update(unchanged)
-        done.passed_over += len(left)
+        self._passed_over.update(left)
         self._problems += outcomes.problems
         return due
 

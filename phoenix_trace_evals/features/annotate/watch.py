@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from heapq import nlargest
 from typing import Any
 
 from ...engine.config import ConfigLike
@@ -104,7 +105,7 @@ class _State:
     swept: datetime
     earliest: datetime  # of the first window and of every trace since
     waiting: dict[str, datetime] = field(default_factory=dict)
-    ungraded: tuple[str, ...] = ()
+    ungraded: dict[str, datetime] = field(default_factory=dict)
     crashed: tuple[datetime, ...] = ()  # the earliest start of a trace on which a rule raised
     written: tuple[datetime, ...] = ()  # and of one that was evaluated since the last sweep
 
@@ -113,7 +114,7 @@ class _State:
             self,
             earliest=min([self.earliest, *done.earliest]),
             waiting=self.waiting | done.waiting,
-            ungraded=tuple(dict.fromkeys([*self.ungraded, *done.ungraded]))[-_MOST_UNGRADED:],
+            ungraded=dict(nlargest(_MOST_UNGRADED, (self.ungraded | done.ungraded).items(), key=lambda pair: pair[1])),
             crashed=tuple(sorted([*self.crashed, *done.crashed])[:1]),
             written=tuple(sorted([*self.written, *done.earliest])[:1]),
         )
@@ -161,9 +162,9 @@ class _Watch:
         self.is_behind = len(arrived) == _SPANS_A_ROUND
         project, settings = self.job.project, self.job.settings
         grown = settings.meeting_filter(project, {one.trace_id for one in arrived if one != state.position})
-        graded = outcomes_of(project, outcome_annotation(settings.plan), state.ungraded).passed
+        graded = outcomes_of(project, outcome_annotation(settings.plan), list(state.ungraded)).passed
         traces = census(SpanQuery(project), {*state.waiting, *graded, *grown})
-        ungraded = tuple(trace_id for trace_id in state.ungraded if trace_id not in graded)
+        ungraded = {trace_id: start for trace_id, start in state.ungraded.items() if trace_id not in graded}
         state = replace(state, position=arrived[-1] if arrived else state.position, waiting={}, ungraded=ungraded)
 
         window, is_sweep = Window(now, now, self.job.settings.where), is_sweep_due and not self.is_behind
