@@ -21,10 +21,10 @@ from .engine.rule import Rule
 from .engine.runner import run
 from .engine.verdict import CLEAN, HIT, UNCHECKED
 from .errors import TraceEvalsError
-from .spans import transcript
-from .spans.rows import frame_of
+from .spans import names, transcript
+from .spans.tables import frame_of
 from .spans.transcript import Entry, SpanEntry, Transcript
-from .values import as_text, to_json
+from .values import as_text, json_bytes, to_json
 
 __all__ = ["TraceBuilder", "agent", "findings", "fired", "outcome"]
 
@@ -35,8 +35,9 @@ _TOKENS = 100, 10
 class TraceBuilder:
     """Each method adds to the run and returns the builder."""
 
-    def __init__(self, run: Transcript, start: datetime, model: str) -> None:
+    def __init__(self, run: Transcript, start: datetime, model: str, ids: Mapping[str, str]) -> None:
         self._run = run
+        self._ids = ids
         self._now = int(start.timestamp() * 1e6)
         self._model = model
         self._calls = 0
@@ -119,7 +120,9 @@ class TraceBuilder:
 
     def spans(self) -> pd.DataFrame:
         """The trace as a Phoenix span dataframe."""
-        return frame_of(transcript.spans(self._run, transcript.TraceIds().of(self._run)))
+        content = json_bytes([self._run, self._ids] if self._ids else self._run)
+        rows = transcript.spans(self._run, transcript.TraceIds().of(content))
+        return frame_of([row | {names.PREFIX + key: one for key, one in self._ids.items()} for row in rows])
 
     def _after(self, seconds: float) -> int:
         self._now += round(seconds * 1e6)
@@ -134,16 +137,28 @@ def agent(
     task: str,
     *,
     system: str | None = None,
-    tools: Mapping[str, Mapping[str, Any] | None] | None = None,
+    tools: Mapping[str, Mapping[str, Any] | None] | Sequence[str | Mapping[str, Any]] | None = None,
+    session: str | None = None,
+    user: str | None = None,
     model: str = "test-model",
     metadata: Mapping[str, Any] | None = None,
     start: datetime = _START,
 ) -> TraceBuilder:
-    """Begin a trace. `tools` maps the names of the tools on offer to their JSON schemas."""
-    offered = [{"name": name, "parameters": schema} for name, schema in (tools or {}).items()]
+    """Begin a trace, with the ids of its `session` and `user`.
+
+    `tools` maps the names of the tools on offer to their JSON schemas, or lists their names or their definitions.
+    """
     history = [ChatMessage("system", system)] if system else []
-    begun = Transcript(tools=offered, metadata=dict(metadata or {}), history=history)
-    return TraceBuilder(begun, start, model).user(task)
+    begun = Transcript(tools=_definitions(tools or ()), metadata=dict(metadata or {}), history=history)
+    ids = {SpanAttributes.SESSION_ID: session, SpanAttributes.USER_ID: user}
+    return TraceBuilder(begun, start, model, {key: one for key, one in ids.items() if one is not None}).user(task)
+
+
+def _definitions(tools: Mapping[str, Any] | Sequence[str | Mapping[str, Any]]) -> list[Any]:
+    if isinstance(tools, Mapping):
+        return [{"name": name, "parameters": schema} for name, schema in tools.items()]
+    listed = [tools] if isinstance(tools, str) else tools
+    return [{"name": tool, "parameters": None} if isinstance(tool, str) else tool for tool in listed]
 
 
 Tested: TypeAlias = TraceBuilder | pd.DataFrame

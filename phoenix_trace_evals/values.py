@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 import jiter
 import msgspec
-import numpy as np
 
 from .patterns import regex
 
@@ -32,10 +31,15 @@ _REPR_TOKEN = regex(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|(<[^<>]{1,200}
 _FIELD = regex(r"\w+=")
 
 
+def _is_array(value: Any) -> bool:
+    """Of NumPy, which the readers of files do not import. Its scalars have no dimensions."""
+    return getattr(value, "ndim", 0) > 0
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, re.Pattern):
         return value.pattern
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 _ENCODER = msgspec.json.Encoder(enc_hook=_plain)
@@ -48,7 +52,7 @@ def encodable(value: Any) -> Any:
         return value.encode(errors="replace").decode()
     if isinstance(value, dict):
         return {encodable(key): encodable(inner) for key, inner in value.items()}
-    return list(map(encodable, value)) if isinstance(value, list | tuple | np.ndarray) else value
+    return list(map(encodable, value)) if isinstance(value, list | tuple) or _is_array(value) else value
 
 
 def json_bytes(value: Any, encoder: msgspec.json.Encoder = _ENCODER) -> bytes:
@@ -110,7 +114,7 @@ def from_json(text: str, cache_mode: Literal["all", "keys"] = "all") -> Any:
 def structured(value: Any) -> Any:
     """The dict or list that `value` spells, in JSON or as Python prints it. Anything else comes back as it is."""
     if not isinstance(value, str):
-        return value.tolist() if isinstance(value, np.ndarray) else value
+        return value.tolist() if _is_array(value) else value
     text = value.lstrip()
     if not text.startswith(("{", "[")) or (len(text) > MOST_VALUES and has_too_many(text)):
         return value
@@ -221,7 +225,7 @@ def _numbered(key: str) -> tuple[str, int, str] | None:
 
 def flatten(value: Any, key: str, into: dict[str, Any]) -> None:
     """Spell a nested value as OpenTelemetry's flat keys."""
-    if isinstance(value, np.ndarray):
+    if _is_array(value):
         value = value.tolist()
     if isinstance(value, dict):
         for name, inner in value.items():
@@ -237,7 +241,7 @@ def without_nulls(value: Any) -> Any:
     """Drop the None that Arrow gives a dict for each key that only other rows have."""
     if isinstance(value, dict):
         return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
-    if isinstance(value, list | np.ndarray):
+    if isinstance(value, list) or _is_array(value):
         return [without_nulls(item) for item in value]
     return value
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from phoenix_trace_evals.spans import transcript
 from phoenix_trace_evals.spans.formats import messages as message_lists
-from phoenix_trace_evals.spans.rows import frame_of
+from phoenix_trace_evals.spans.tables import frame_of
 
 SYSTEM = {"role": "system", "content": "You look after the customers of a furniture shop."}
 TOOLS = [{"type": "function", "function": {"name": name}} for name in ("get_order", "charge_card", "issue_refund")]

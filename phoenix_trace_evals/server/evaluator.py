@@ -26,9 +26,9 @@ from ..model.sessions import Recall, out_of_reach
 from ..model.tree import SpanTree
 from ..spans import names
 from ..spans.frame import Rows, SpanFrame
-from ..spans.rows import stacked
 from ..spans.sessions import CUT, session_tags
 from ..spans.source import Source
+from ..spans.tables import stacked
 from .connection import Phoenix, Project
 from .schema import SCORES
 from .source import EVER, PhoenixSource

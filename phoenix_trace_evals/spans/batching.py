@@ -16,8 +16,9 @@ import pyarrow as pa
 from ..errors import TraceEvalsError
 from . import limits, names
 from .frame import SpanFrame
-from .rows import CHUNK_BYTES, grouped, stacked
+from .rows import CHUNK_BYTES, grouped
 from .sessions import CUT, SessionTag, session_tags
+from .tables import stacked
 from .times import micros
 
 # A frame is cut into about this many pieces at a time. Cutting each chunk into a piece for every batch would take

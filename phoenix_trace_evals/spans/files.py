@@ -1,4 +1,4 @@
-"""Files and folders as a source, read in one pass or in parts for workers. A file goes by its real path."""
+"""Files and folders as a source, read in one pass or in parts for workers."""
 
 import itertools
 import math
@@ -6,23 +6,22 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from ..errors import SourceError
 from ..names_in_text import first_few
-from . import limits, locations, names
+from . import head_start, limits, locations, names
 from .batching import whole_traces
 from .bulk import uncollected
-from .folders import files_in
 from .formats import KNOWN, UNKNOWN_FORMAT, read_file
 from .formats.run_file import Indexes, RunFile
+from .listing import File, Given, Listing
 from .locations import display_name
-from .rows import Piece, as_frames
+from .rows import Piece
 from .source import Source
+from .tables import as_frames
 from .text import as_source_errors
 from .transcript import TraceIds
 
@@ -31,20 +30,6 @@ PART_BYTES = 16 * limits.MB
 _FILE_BYTES = 4096
 _FILES_KEPT_TOGETHER = 50
 _NAMES_SHOWN = 5
-
-
-class _File(NamedTuple):
-    path: Path  # on a store it is a `UPath`, which has the same methods
-    name: str  # for the user
-    is_named: bool  # and not just found in a folder, where other files may lie too
-
-
-class _Argument(NamedTuple):
-    """A file or folder that the user named."""
-
-    name: str
-    file_count: int
-    new_files: list[str]  # those that nothing given earlier holds
 
 
 @dataclass(slots=True)
@@ -61,7 +46,7 @@ class ReadSummary:
 class Part(NamedTuple):
     """Some files, and what they must know of the other parts, to be read as one pass over all of them would."""
 
-    files: dict[str, _File]
+    files: dict[str, File]
     taken: frozenset[str] = frozenset()  # its files that are side files of an earlier part's runs
     claimed: frozenset[str] = frozenset()  # or of a later part's
     earlier_runs: dict[bytes, int] = {}  # how often its transcripts came in earlier parts
@@ -118,10 +103,10 @@ def _without_gc(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         yield chunk
 
 
-def _read(file: RunFile, listed: _File, ids: TraceIds) -> Iterator[Piece]:
+def _read(file: RunFile, listed: File, ids: TraceIds) -> Iterator[Piece]:
     count = 0
     with as_source_errors():
-        for spans, size in read_file(file, ids):
+        for spans, size in head_start.pieces(listed, ids) or read_file(file, ids):
             limits.check_file_spans(count := count + len(spans))
             for holder in spans if isinstance(spans, list) else [spans]:
                 holder[names.SOURCE] = listed.name
@@ -137,17 +122,14 @@ class FileSource(Source):
         super().__init__()
         self.names = [os.fspath(path) for path in paths]
         self._keep_going = keep_going
-        self._files: dict[str, _File] = {}
-        self._downloads: dict[str, Path] = {}
-        self._arguments: list[_Argument] = []
+        self._downloads = locations.Downloads()
 
     def __str__(self) -> str:
         return " + ".join(map(display_name, self.names))
 
     def batches(self, attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        self._list()
         summary = ReadSummary()
-        batches = Part(self._files).batches(summary, keep_going=self._keep_going)
+        batches = Part(self._list()).batches(summary, keep_going=self._keep_going)
         first = list(itertools.islice(batches, 1))
         self.conclude(summary)
         while first:
@@ -161,25 +143,25 @@ class FileSource(Source):
         """
         if not all(locations.is_in_reach(name, remote=remote) for name in self.names):
             return []
-        self._list()
-        sizes = [locations.size_of(file.path) for file in self._files.values()]
+        files = self._list()
+        sizes = [file.size for file in files.values()]
         if min(sizes, default=-1) < 0 or (total := sum(sizes) + _FILE_BYTES * len(sizes)) < PART_BYTES // 4:
             return []
         count = readers * math.ceil(total / PART_BYTES / readers)
-        shares: dict[int, dict[str, _File]] = {}
+        shares: dict[int, dict[str, File]] = {}
         before = share = 0
-        folder: tuple[str, ...] | None = None
-        for (real, file), size in zip(self._files.items(), sizes, strict=True):
+        folder = ""
+        for real, file in files.items():
             # A run's side files are beside it or below, so a small folder is not divided.
-            if folder is None or len(shares[share]) > _FILES_KEPT_TOGETHER or file.path.parts[: len(folder)] != folder:
-                share, folder = before * count // total, file.path.parts[:-1]
+            if not shares or len(shares[share]) > _FILES_KEPT_TOGETHER or not real.startswith(folder):
+                share, folder = before * count // total, real.removesuffix(os.path.basename(real))  # noqa: PTH119
             shares.setdefault(share, {})[real] = file
-            before += size + _FILE_BYTES
+            before += file.size + _FILE_BYTES
         return list(map(Part, shares.values()))
 
     def conclude(self, summary: ReadSummary) -> None:
         """Set `problems` and `notes`, from the summary of all the files."""
-        for given in self._arguments:
+        for given in self._listing.given:
             self._conclude(given, summary)
         for trace_id in sorted(summary.too_large):
             self._fail(
@@ -187,11 +169,12 @@ class FileSource(Source):
                 f"or {limits.TRACE_BYTES // limits.MB:,} MB, which is the limit"
             )
 
-    def _conclude(self, given: _Argument, summary: ReadSummary) -> None:
+    def _conclude(self, given: Given, summary: ReadSummary) -> None:
         passed_over, notes = [], []
         for real in given.new_files:
-            name, error = self._files[real].name, summary.errors.get(real, "")
-            if error.endswith(UNKNOWN_FORMAT) and not self._files[real].is_named:
+            file, error = self._listing.files[real], summary.errors.get(real, "")
+            name = file.name
+            if error.endswith(UNKNOWN_FORMAT) and not file.is_named:
                 passed_over.append(name.removeprefix(given.name.rstrip("/") + "/").removeprefix(given.name + os.sep))
             elif error:
                 self._fail(f"{name}: {error}")
@@ -204,32 +187,13 @@ class FileSource(Source):
             self.notes.append(f"{given.name}: passed over files that hold no traces: {listed}")
         self.notes += notes
 
-    def _list(self) -> None:
-        self.problems, self.notes, self._files, self._arguments = [], [], {}, []
-        real_folder = cache(os.path.realpath)  # thousands of files may share one
-        for name in self.names:
-            try:
-                for given, files in self._expanded(name):
-                    new = []
-                    for file in files:
-                        if (real := locations.real_path(file.path, real_folder)) not in self._files:
-                            self._files[real] = file
-                            new.append(real)
-                    self._arguments.append(_Argument(given, len(files), new))
-            except OSError as error:
-                self._fail(f"{display_name(name)}: {error.strerror or error}")
-
-    def _expanded(self, name: str) -> list[tuple[str, list[_File]]]:
-        """Each file or folder that the name stands for, with its files."""
-        with locations.store_errors(name):
-            if locations.is_on_the_web(name):
-                self._downloads[name] = self._downloads.get(name) or locations.download(name, kept_for=self)
-                return [(display_name(name), [_File(self._downloads[name], display_name(name), True)])]
-            listed = [(given, files_in(given) if given.is_dir() else [given]) for given in locations.expanded(name)]
-        return [
-            (display_name(given), [_File(path, display_name(path), path == given) for path in paths])
-            for given, paths in listed
-        ]
+    def _list(self) -> dict[str, File]:
+        """Anew for each pass, since files may have come or gone."""
+        self._listing = head_start.listing(self.names) or Listing(self.names, self._downloads)
+        self.problems, self.notes = [], []
+        for problem in self._listing.problems:
+            self._fail(problem)
+        return self._listing.files
 
     def _fail(self, problem: str) -> None:
         if not self._keep_going:

@@ -53,20 +53,19 @@ _LAYOUTS = [
 ]
 
 
-def files_in(folder: Path) -> list[Path]:
-    """A folder that cannot be listed is among them, so that whoever reads them reports it."""
-    found: list[Path] = []
+def files_in(folder: Path) -> list[tuple[Path, int]]:
+    """Each with its size. A folder that cannot be listed is among them, so that whoever reads them reports it."""
+    found: list[tuple[Path, int]] = []
     suffixes = (*_SUFFIXES, *third_party.suffixes())
-    for here, folders, files in _walk(folder, lambda error: found.append(Path(error.filename))):
+    for here, folders, files in _walk(folder, lambda error: found.append((Path(error.filename), 0))):
         hidden = _side_names(here, {name.removesuffix(".gz") for name in (*folders, *files)})
         folders[:] = sorted(name for name in folders if name not in hidden)
         for name in sorted(name for name in files if name.removesuffix(".gz") not in hidden):
-            path = here / name
-            if name.lower().removesuffix(".gz").endswith(suffixes):
-                if not isinstance(path, Path) or size_of(path) >= 0:  # a read of a pipe could wait for ever
-                    found.append(path)
-            elif name.removesuffix(".gz").endswith(_PRINTED) and is_printed_trace(head(path)):
-                found.append(path)
+            path, plain = here / name, name.removesuffix(".gz")
+            is_printed = plain.endswith(_PRINTED) and is_printed_trace(head(path))
+            # A read of a pipe could wait for ever.
+            if (is_printed or name.lower().removesuffix(".gz").endswith(suffixes)) and (size := size_of(path)) >= 0:
+                found.append((path, size))
     return found
 
 

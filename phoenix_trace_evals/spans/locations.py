@@ -121,12 +121,19 @@ class StoredFile(io.RawIOBase):
         super().close()
 
 
-def download(url: str, *, kept_for: object) -> Path:
-    """The copy lies alone in a folder, so nothing that it names is fetched or read."""
+class Downloads(dict[str, Path]):
+    """A copy of each URL that is asked for, which is deleted with this object."""
+
+    def __missing__(self, url: str) -> Path:
+        # The copy lies alone in a folder, so nothing that it names is fetched or read.
+        folder = Path(tempfile.mkdtemp(prefix="trace-evals-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return self.setdefault(url, _download(url, folder))
+
+
+def _download(url: str, folder: Path) -> Path:
     import httpx
 
-    folder = Path(tempfile.mkdtemp(prefix="trace-evals-"))
-    weakref.finalize(kept_for, shutil.rmtree, folder, ignore_errors=True)
     # Some formats take the task's id from the file's name.
     copy = folder / (httpx.URL(url).path.rpartition("/")[2].lstrip(".")[-100:].replace("\\", "_") or "download")
     with httpx.stream("GET", url, follow_redirects=True, timeout=_WEB_TIMEOUT) as reply, copy.open("wb") as file:

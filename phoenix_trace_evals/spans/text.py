@@ -1,6 +1,5 @@
 """A file's bytes, packed or not, as text."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -13,14 +12,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import pyarrow as pa
-
 from ..errors import SourceError, TraceEvalsError
 from ..privacy import quote
 from . import limits
 from .locations import StoredFile
 
-_CUT_CHARACTER = "trace_evals.cut_character"
 _GZIP = b"\x1f\x8b"
 _NOT_READ = {
     b"PK\x03\x04": "a ZIP archive or a workbook: unpack it, or save it as CSV",
@@ -39,16 +35,6 @@ class Line(NamedTuple):
     text: str
 
 
-def _cut_character(error: UnicodeError) -> tuple[str, int]:
-    """A writer can be caught inside the file's last character. The parser then finds that line unfinished."""
-    if isinstance(error, UnicodeDecodeError) and error.reason in ("unexpected end of data", "truncated data"):
-        return "", error.end
-    raise error
-
-
-codecs.register_error(_CUT_CHARACTER, _cut_character)
-
-
 @contextmanager
 def open_bytes(path: Path) -> Iterator["io.BufferedReader[Any]"]:
     with path.open("rb") if isinstance(path, Path) else io.BufferedReader(StoredFile(path), _PIECE) as raw:
@@ -64,7 +50,7 @@ def as_text_stream(stream: "io.BufferedReader[Any]", encoding: str | None = None
     for magic, what in _NOT_READ.items():
         if opening.startswith(magic):
             raise SourceError(f"it is {what}")
-    return io.TextIOWrapper(stream, encoding or json.detect_encoding(opening), _CUT_CHARACTER, newline="")
+    return io.TextIOWrapper(stream, encoding or json.detect_encoding(opening), newline="")
 
 
 def head(path: Path) -> str:
@@ -89,14 +75,18 @@ def as_source_errors() -> Iterator[None]:
         raise SourceError("not UTF-8 or UTF-16 text: save it again as UTF-8") from None
     except MemoryError:
         raise SourceError("it does not fit in the memory that this process may use") from None
-    except (EOFError, zlib.error, csv.Error, pa.ArrowException, OSError) as error:
-        damage = f"the file is damaged or cut short: {' '.join(str(error)[:200].split())}"
-        raise SourceError(getattr(error, "strerror", None) or damage) from None
+    except (EOFError, zlib.error, csv.Error, OSError) as error:
+        raise damaged(error) from None
     except RecursionError:
         raise SourceError("its runs are nested too deeply") from None
     except (AttributeError, TypeError, LookupError, ValueError, OverflowError) as error:
         cause = f"a field {error} is missing" if type(error) is KeyError else f"a value is not of its kind ({error})"
         raise SourceError(f"it begins like a known format, but is malformed: {quote(cause, 200)}") from error
+
+
+def damaged(error: Exception) -> SourceError:
+    damage = f"the file is damaged or cut short: {' '.join(str(error)[:200].split())}"
+    return SourceError(getattr(error, "strerror", None) or damage)
 
 
 def lines(text: IO[str]) -> Iterator[str]:

@@ -100,6 +100,12 @@ class TraceIds:
         digest.update(str(self._earlier.get(key, 0) + self.counts[key]).encode())
         return digest.hexdigest()[:32]
 
+    def count_if_new(self, counts: Counter[bytes]) -> bool:
+        """Take on runs that were given their ids elsewhere, unless one has come here already."""
+        is_new = not any(digest in self.counts or digest in self._earlier for digest in counts)
+        self.counts.update(counts if is_new else ())
+        return is_new
+
 
 def spans(transcript: Transcript, trace_id: str, place: int = 0) -> list[Row]:
     """An AGENT span over an LLM span for each reply and a TOOL span for each call, and the same for each subagent.

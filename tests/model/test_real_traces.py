@@ -7,7 +7,7 @@ import pytest
 from phoenix_trace_evals import evaluate, read
 from phoenix_trace_evals.conventions.messages import from_provider
 from phoenix_trace_evals.spans import transcript
-from phoenix_trace_evals.spans.rows import frame_of
+from phoenix_trace_evals.spans.tables import frame_of
 
 EDGES = ("-dual", "-masked", "-truncated", "-interrupt", "-handled", "-agentname")
 

@@ -18,8 +18,8 @@ from phoenix.evals import evaluate_dataframe
 from phoenix_trace_evals import Needs, Traces, as_evaluator, by_trace, evaluate, golden, read, rule, trace_rule
 from phoenix_trace_evals.features.evaluation import Evaluation
 from phoenix_trace_evals.model import sessions
-from phoenix_trace_evals.spans import files, rows
-from phoenix_trace_evals.spans.rows import frame_of
+from phoenix_trace_evals.spans import files, tables
+from phoenix_trace_evals.spans.tables import frame_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -118,7 +118,7 @@ def test_a_sessions_path_is_checked_at_its_end_in_any_batches(tmp_path, monkeypa
     talk = [one for number in range(40) for one in small_talk(number)]
     ended = split([*talk, *turn("That is all.", "Can I help with anything else?")], "ended", kept=0)
     waiting = split(turn("Refund my sofa.", "Shall I go ahead?"), "waiting")
-    monkeypatch.setattr(rows, "CHUNK_SPANS", 30)
+    monkeypatch.setattr(tables, "CHUNK_SPANS", 30)
     for spans in (joined([*ended, *waiting]), [*ended, *waiting]):
         report = evaluate(spans, select=["golden_drift"], config={"golden": str(tmp_path / "golden.toml")})
         assert report.findings.trace_id.tolist() == [trace_id(ended[-1])]
@@ -205,7 +205,7 @@ def test_findings_do_not_depend_on_files_batches_or_processes(tmp_path, monkeypa
         some.sample(frac=1, random_state=seed).to_json(
             tmp_path / f"{place}/spans.jsonl", orient="records", lines=True, date_format="iso", date_unit="us"
         )
-    monkeypatch.setattr(rows, "CHUNK_SPANS", 30)
+    monkeypatch.setattr(tables, "CHUNK_SPANS", 30)
     monkeypatch.setattr(files, "PART_BYTES", 40_000)
     source = read(*(tmp_path / f"{place}" for place in sorted(set(places))))
     assert len(list(source)) > 3

@@ -10,7 +10,7 @@ import pytest
 from pyarrow import parquet
 
 from phoenix_trace_evals import SourceError, read
-from phoenix_trace_evals.spans import limits, rows
+from phoenix_trace_evals.spans import limits, rows, tables
 from phoenix_trace_evals.spans.formats import parquet as reader
 
 KB = 1024
@@ -20,7 +20,7 @@ OUTPUT = "attributes.output.value"
 @pytest.fixture(autouse=True)
 def small_budgets(monkeypatch):
     monkeypatch.setattr(rows, "PIECE_BYTES", 100 * KB)
-    monkeypatch.setattr(rows, "CHUNK_BYTES", 200 * KB)
+    monkeypatch.setattr(tables, "CHUNK_BYTES", 200 * KB)
     monkeypatch.setattr(reader, "_MOST_ROWS", 4)
 
 

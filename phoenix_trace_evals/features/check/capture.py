@@ -20,7 +20,7 @@ from ...model.records import Trace
 from ...output.report import report_lines
 from ...privacy import quote
 from ...spans.formats.otlp import span_row
-from ...spans.rows import frame_of
+from ...spans.tables import frame_of
 from ..evaluation import Evaluation, Report
 
 # The SDK's own limit of 128 drops the start of any long chat.

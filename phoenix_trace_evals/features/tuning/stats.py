@@ -16,7 +16,7 @@ from ...output.document import Block, Cell, Document, Link, Medium, Section, Tex
 from ...output.result import Result
 from ...output.text import dollars, number, percent, phoenix_link, plural, seconds
 from ...privacy import quote
-from ...spans.rows import frame_of
+from ...spans.tables import frame_of
 from ..evaluation import Spans, as_source
 from .measurements import COMPONENT_RULES, ENDINGS, FAULTS, GAPS, TOTALS, WHAT, Measurements, measure
 

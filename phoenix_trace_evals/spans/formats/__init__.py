@@ -2,6 +2,7 @@
 
 To add a format, write a module beside this one with the two functions of one of the three kinds below, list it there,
 and name it in `KNOWN` and docs/formats.md. Formats of other packages come through `third_party`.
+What needs pandas is imported only when a file does, for the sake of `head_start`.
 """
 
 import itertools
@@ -12,7 +13,7 @@ from typing import Any
 from ...errors import SourceError
 from ...values import json_bytes
 from .. import limits, names, transcript
-from ..rows import Piece, frame_of, grouped_rows
+from ..rows import Piece, grouped_rows
 from ..text import HEAD, Line, as_text_stream, lines, non_blank_lines, open_bytes
 from ..transcript import Entry, TraceIds, Transcript
 from . import (
@@ -27,7 +28,6 @@ from . import (
     mini_swe_agent,
     openhands,
     otlp,
-    parquet,
     spreadsheets,
     swe_agent,
     third_party,
@@ -72,10 +72,12 @@ def read_file(file: RunFile, ids: TraceIds) -> Iterator[Piece]:
         if (converted := third_party.documents(head, stream)) is not None:
             yield from _read_json((JsonDocument(value, None) for value in converted), file, ids)
             return
-        if head.startswith(parquet.MAGIC):
+        if head.startswith(b"PAR1"):
+            from . import parquet
+
             yield from parquet.read(stream)
             return
-        text = as_text_stream(stream, spreadsheets.legacy_encoding(stream, file.notes))
+        text = as_text_stream(stream, spreadsheets.encoding_of(stream, file.notes))
         filled = non_blank_lines(text)
         # In UTF-16 too, which is what PowerShell saves, the text that is looked for is ASCII.
         opening = head.replace(b"\0", b"").decode("latin-1")
@@ -134,7 +136,10 @@ def _read_documents(found: Iterable[JsonDocument], file: RunFile, ids: TraceIds)
             for rows, size in grouped_rows(row for _, one in numbered for row in kind.spans(one.value)):
                 # Some SDKs count in milliseconds, but none in seconds.
                 if not any((row[names.START] or 0) % 10**6 for row in rows):
-                    exports.check_order(frame_of(rows))
+                    from ..tables import frame_of
+                    from .saved_tables import check_order
+
+                    check_order(frame_of(rows))
                 yield rows, size
         else:
             for place, (value, line) in numbered:

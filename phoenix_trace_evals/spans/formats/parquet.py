@@ -16,9 +16,8 @@ import pyarrow as pa
 
 from ...errors import SourceError
 from .. import limits, rows
-from . import exports
-
-MAGIC = b"PAR1"
+from ..text import damaged
+from .saved_tables import normalised
 
 # Nothing shows where a file's large rows lie, so even rows that seem small are read a few at a time.
 _MOST_ROWS = 256
@@ -27,13 +26,16 @@ _VALUE_BYTES = 16
 
 
 def read(stream: "io.BufferedReader[Any]") -> Iterator[rows.Piece]:
-    if isinstance(stream.raw, io.FileIO) and stream.seekable():
-        yield from _pieces(stream)
-        return
-    # Reading jumps between columns, which a pipe cannot do. A store would fetch again, and gzip would start over.
-    with tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(stream, copy, limits.MB)
-        yield from _pieces(copy)
+    try:
+        if isinstance(stream.raw, io.FileIO) and stream.seekable():
+            yield from _pieces(stream)
+            return
+        # Reading jumps between columns, which a pipe cannot do. A store would fetch again, and gzip would start over.
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy, limits.MB)
+            yield from _pieces(copy)
+    except pa.ArrowException as error:
+        raise damaged(error) from None
 
 
 def _pieces(stream: IO[bytes]) -> Iterator[rows.Piece]:
@@ -42,7 +44,7 @@ def _pieces(stream: IO[bytes]) -> Iterator[rows.Piece]:
         table = pa.Table.from_batches(batches).combine_chunks()
         batches.clear()
         table.validate(full=True)  # damaged text would otherwise fail much later, inside a rule
-        yield exports.normalised(table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)), size
+        yield normalised(table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)), size
 
 
 def _batches(stream: IO[bytes]) -> Iterator[Any]:

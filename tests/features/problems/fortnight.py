@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from chats import rows_of
 
-from phoenix_trace_evals.spans.rows import frame_of
+from phoenix_trace_evals.spans.tables import frame_of
 from phoenix_trace_evals.testing import agent
 
 # By tool: its error, the days on which it fails (0 is the last), and its status.

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from phoenix_trace_evals import SourceError, evaluate, read
-from phoenix_trace_evals.spans import rows
+from phoenix_trace_evals.spans import rows, tables
 from phoenix_trace_evals.testing import agent
 from phoenix_trace_evals.values import flatten
 
@@ -96,7 +96,7 @@ def test_the_rest_apis_spans_and_fully_flat_columns(spans, tmp_path):
 
 
 def test_traces_split_across_files_and_chunks_come_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(rows, "CHUNK_SPANS", 10)
+    monkeypatch.setattr(tables, "CHUNK_SPANS", 10)
     monkeypatch.setattr(rows, "PIECE_SPANS", 5)
     runs = [agent(f"Task {number}").call("get_it").answer("Here.").spans() for number in range(30)]
     shuffled = pd.concat(runs).sample(frac=1, random_state=1)
