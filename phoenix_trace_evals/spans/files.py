@@ -73,7 +73,7 @@ class Part(NamedTuple):
             file = RunFile(listed.path, summary.side_files, indexes)
             summary.notes[real] = file.notes
             try:
-                yield from _read(file, listed, ids)
+                yield from _with_source(head_start.pieces(real, ids) or read_file(file, ids), listed, file.notes)
             except SourceError as error:
                 summary.errors[real] = str(error)
                 if not keep_going and (listed.is_named or not str(error).endswith(UNKNOWN_FORMAT)):
@@ -103,16 +103,16 @@ def _without_gc(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         yield chunk
 
 
-def _read(file: RunFile, listed: File, ids: TraceIds) -> Iterator[Piece]:
+def _with_source(pieces: Iterable[Piece], listed: File, notes: list[str]) -> Iterator[Piece]:
     count = 0
     with as_source_errors():
-        for spans, size in head_start.pieces(listed, ids) or read_file(file, ids):
+        for spans, size in pieces:
             limits.check_file_spans(count := count + len(spans))
             for holder in spans if isinstance(spans, list) else [spans]:
                 holder[names.SOURCE] = listed.name
             yield spans, size
     if listed.is_named and not count:
-        file.notes.append("it holds no run")
+        notes.append("it holds no run")
 
 
 class FileSource(Source):

@@ -27,6 +27,7 @@ _LARGEST_FILE, _MOST_BYTES = 4 * limits.MB, 64 * limits.MB
 
 
 _running: dict[tuple[str, ...], "_Reader"] = {}  # by the names that it was given
+_read_early: dict[str, bytes] = {}  # by real path. Workers that are forked inherit it
 
 
 def begin(names: Sequence[str]) -> None:
@@ -39,7 +40,8 @@ def begin(names: Sequence[str]) -> None:
 
 
 def listing(names: Sequence[str]) -> Listing | None:
-    """If it was begun for these names. Its files hold what has been read of them."""
+    """If it was begun for these names, stop it and take what it has done."""
+    _read_early.clear()
     reader = _running.pop(tuple(names), None)
     return reader.stop() if reader else None
 
@@ -58,8 +60,7 @@ class _Reader:
             self._done.seek(0)
             listing = pickle.load(self._done)
             while True:
-                real, content = pickle.load(self._done)
-                listing.files[real] = listing.files[real]._replace(read_early=content)
+                _read_early.update([pickle.load(self._done)])
         return listing
 
     def _read(self, names: Sequence[str]) -> None:
@@ -88,9 +89,9 @@ def _contents(files: dict[str, File]) -> Iterator[tuple[str, bytes]]:
                     yield real, pickle.dumps((read, ids.counts))
 
 
-def pieces(file: File, ids: TraceIds) -> list[Piece] | None:
+def pieces(real: str, ids: TraceIds) -> list[Piece] | None:
     """None too if the same run has come before, since it then needs another id."""
-    if not file.read_early:
+    if real not in _read_early:
         return None
-    read, counts = pickle.loads(file.read_early)
+    read, counts = pickle.loads(_read_early.pop(real))
     return read if ids.count_if_new(counts) else None

@@ -16,7 +16,6 @@ class File(NamedTuple):
     size: int
     is_named: bool  # and not just found in a folder, where other files may lie too
     stored_at: Path | None  # a download, or a `UPath`, which has the same methods
-    read_early: bytes = b""  # see `head_start`
 
     @property
     def path(self) -> Path:
