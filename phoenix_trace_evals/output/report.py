@@ -58,9 +58,10 @@ def _blocks(
 ) -> Iterator[Block]:
     traces, found = report.traces, report.findings_by_trace
     is_single = len(traces) == 1
-    shown = traces if is_single else traces[traces.trace_id.isin(list(found))]
-    shown = shown.sort_values("verdict", key=lambda verdicts: verdicts.map(VERDICTS.index), kind="stable")
-    for trace in shown.iloc[:most].itertuples():
+    # pandas goes through a column of Arrow text slowly, a cell at a time.
+    rows = traces[["trace_id", "verdict", "name", "source", "line"]].astype(object).itertuples()
+    shown = [trace for trace in rows if is_single or trace.trace_id in found]
+    for trace in sorted(shown, key=lambda trace: VERDICTS.index(trace.verdict))[:most]:
         findings = found.get(trace.trace_id, [])
         blocks = list(_findings(trace, findings, phoenix_url, () if gate is None else gate.accepted))
         if is_single and (story := report.story(trace.trace_id)):
