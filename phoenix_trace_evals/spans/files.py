@@ -39,7 +39,7 @@ class ReadSummary:
     notes: dict[str, list[str]] = field(default_factory=dict)  # of each file that was opened as a run of its own
     errors: dict[str, str] = field(default_factory=dict)
     side_files: set[str] = field(default_factory=set)
-    runs: Counter[bytes] = field(default_factory=Counter)  # how often each transcript came, by its digest
+    runs: dict[bytes, int] = field(default_factory=dict)  # how often each transcript came, by its digest
     too_large: set[str] = field(default_factory=set)
 
 

@@ -1,8 +1,6 @@
 """The transcript builder: a run's messages, in order, become one trace."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -88,22 +86,23 @@ def compaction(summary: str, time: int | None = None) -> SpanEntry:
 class TraceIds:
     """Ids made from a run's content, so that they are the same wherever the file is. Identical runs count up."""
 
-    def __init__(self, earlier: Mapping[bytes, int] | None = None) -> None:
+    def __init__(self, earlier: dict[bytes, int] | None = None) -> None:
         """`earlier` is the `counts` of the runs that came before these."""
-        self.counts: Counter[bytes] = Counter()  # how often each run has come, by its digest
+        self.counts: dict[bytes, int] = {}  # how often each run has come, by its digest
         self._earlier = earlier or {}
 
     def of(self, transcript: Transcript | bytes) -> str:
         """Of a transcript, or of its JSON. Users keep these ids, and any change to its fields changes them all."""
         digest = hashlib.sha256(transcript if isinstance(transcript, bytes) else json_bytes(transcript))
-        self.counts[key := digest.digest()] += 1
+        key = digest.digest()
+        self.counts[key] = self.counts.get(key, 0) + 1
         digest.update(str(self._earlier.get(key, 0) + self.counts[key]).encode())
         return digest.hexdigest()[:32]
 
-    def count_if_new(self, counts: Counter[bytes]) -> bool:
+    def count_if_new(self, counts: dict[bytes, int]) -> bool:
         """Take on runs that were given their ids elsewhere, unless one has come here already."""
-        is_new = not any(digest in self.counts or digest in self._earlier for digest in counts)
-        self.counts.update(counts if is_new else ())
+        if is_new := self.counts.keys().isdisjoint(counts) and self._earlier.keys().isdisjoint(counts):
+            self.counts |= counts
         return is_new
 
 

@@ -7,23 +7,20 @@ from typing import Any
 
 from ...conventions.chat import ChatMessage, Request, merged
 from ...conventions.messages.generic import mapping as mapping
+from ...patterns import Literals, regex
 from ...values import as_text, items_of
 from ..transcript import Entry, SpanEntry, Transcript
 
-# What each harness leaves where it dropped part of a result. The word is a cheap test that comes before the pattern.
-_CUT_NOTICES = {
-    "truncated": re.compile(
-        r"\[\d+ (?:lines|characters|chars) truncated\]|\[\.\.\. Observation truncated|…\d+ (?:tokens|chars) truncated…"
-        r"|\[(?:\.\.\. ?)?(?:[Oo]utput )?truncated[ :-]+\d+|\(output truncated\)|^Warning: truncated output"
-        r"|\[(?:FILE|OUTPUT) TRUNCATED|\[Output truncated|\.\.\. diff truncated \.\.\.",
-        re.MULTILINE,
-    ),
-    "<elided_chars>": re.compile(r"<elided_chars>\s*\d+"),
-    '"elided_chars"': re.compile(r'"elided_chars": \d+'),
-    "<response clipped>": re.compile(r"<response clipped>\s*<NOTE>"),
-    "<persisted-output>": re.compile(r"\A\s*<persisted-output>"),
-    " omitted ": re.compile(r"\[\.\.\. (?:omitted \d+ of \d+ lines|output limited to \d+ bytes)"),
-}
+# What each harness leaves where it dropped part of a result. Only a result with one of the words is searched for it.
+_CUT_WORDS = Literals(["truncated", "elided_chars", "<response clipped>", "<persisted-output>", " omitted "])
+_CUT_NOTICE = regex(
+    r"\[\d+ (?:lines|characters|chars) truncated\]|\[\.\.\. Observation truncated|…\d+ (?:tokens|chars) truncated…"
+    r"|\[(?:\.\.\. ?)?(?:[Oo]utput )?truncated[ :-]+\d+|\(output truncated\)|^Warning: truncated output"
+    r"|\[(?:FILE|OUTPUT) TRUNCATED|\[Output truncated|\.\.\. diff truncated \.\.\."
+    r'|<elided_chars>\s*\d+|"elided_chars": \d+|<response clipped>\s*<NOTE>|\A\s*<persisted-output>'
+    r"|\[\.\.\. (?:omitted \d+ of \d+ lines|output limited to \d+ bytes)",
+    re.MULTILINE,
+)
 
 
 def micros(stamp: Any) -> int | None:
@@ -55,7 +52,7 @@ def result(
     call_id: Any, text: str, time: int | None = None, *, failed: bool = False, exit_code: Any = None, timed: bool = True
 ) -> Entry:
     message = ChatMessage("tool", text, (), as_text(call_id), "", failed)
-    cut = any(word in text and notice.search(text) for word, notice in _CUT_NOTICES.items())
+    cut = bool(_CUT_WORDS.found_in(text) and _CUT_NOTICE.search(text))
     return Entry(message, time, timed=timed, exit_code=as_int(exit_code), cut=cut)
 
 
