@@ -35,7 +35,7 @@ def read(stream: "io.BufferedReader[Any]") -> Iterator[rows.Piece]:
             shutil.copyfileobj(stream, copy, limits.MB)
             yield from _pieces(copy)
     except pa.ArrowException as error:
-        raise damaged(error) from None
+        raise error if isinstance(error, MemoryError) else damaged(error) from None
 
 
 def _pieces(stream: IO[bytes]) -> Iterator[rows.Piece]:
