@@ -1,16 +1,18 @@
-import re
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from typing import NamedTuple
-
-from rapidfuzz import fuzz
 
 from phoenix_trace_evals import Conversation, Message, Needs, Severity, ToolCall, Turn, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
-from phoenix_trace_evals.language.text import sentences, tokens
+from phoenix_trace_evals.language.figures import Figure
+from phoenix_trace_evals.language.phrase_search import Found
+from phoenix_trace_evals.language.reader import Reader
+from phoenix_trace_evals.language.text import is_alike, sentences, tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.targets import plain
+from phoenix_trace_evals.patterns import regex
 
-_SAME = 88
+_SAME = 88  # per cent
 _SHORTEST_REPLY, _LONG_REPLY = 6, 25  # in words: "Done!" may well be said twice
 _LONGEST_QUESTION = 400  # a longer reply does more than ask
 _TURNS_READ, _TEXT_READ = 10, 2000
@@ -19,12 +21,8 @@ _STEM = 5  # in letters
 _KINDS = {"id": "reference", "email": "email address", "phone": "phone number", "date": "date", "birth": "date"}
 _DETAILS = ("detail:", "identifiers")
 _TROUBLE = ("negations", "failing", "limits", "trouble")
-_GOING_ON = ("others", "repeats", "persisting", "durations")
-_EMPTY = re.compile(r'(?:found|valid|exists|match\w{0,9})":\s?false|\[\]|:\s?null\s?\}')
-
-
-def _has_acted(turn: Turn) -> bool:
-    return bool(turn.tool_calls) and any(call.side_effect or call.failed for call in turn.tool_calls)
+_CLAUSE_END = regex(r"[.!?。,，]\s?")
+_EMPTY = regex(r'(?:found|valid|exists|match\w{0,9})":\s?false|\[\]|:\s?null\s?\}')
 
 
 class _Question(NamedTuple):
@@ -34,9 +32,13 @@ class _Question(NamedTuple):
     about: set[str]  # the words that say which: "order" in "your order number"
 
 
-def _may_stall(conversation: Conversation, turn: Turn) -> bool:
-    has_a_past = bool(conversation.earlier) or turn is not conversation.own[0]
-    return not _has_acted(turn) and (has_a_past or (bool(turn.messages) and len(turn.reply) <= _LONGEST_QUESTION))
+def _has_acted(turn: Turn) -> bool:
+    return bool(turn.tool_calls) and any(call.side_effect or call.failed for call in turn.tool_calls)
+
+
+def _may_stall(conversation: Conversation, turn: Turn) -> object:
+    has_a_past = conversation.earlier or turn is not conversation.own[0]
+    return turn.messages and (has_a_past or len(turn.messages[-1].text) <= _LONGEST_QUESTION) and not _has_acted(turn)
 
 
 @turn_rule(Severity.WARNING, needs=Needs.MESSAGES | Needs.PROMPTS, when=_may_stall)
@@ -50,26 +52,22 @@ def stalled_conversation(chat: Chat) -> Iterator[tuple[Message, str]]:
     Fix: keep the whole conversation, or the details that the user gave, in the prompt.
     Known limits: it looks back ten turns, and does not apply to coding agents.
     """
-    if not (replies := chat.replies):
-        return
-    message = replies[-1]
-    if chat.earlier and _is_a_repeat(message.text, chat):
-        chat.need_language()
-        yield message, f'the agent gives the same reply again: "{quote(message.text)}"'
-    elif len(message.text) <= _LONGEST_QUESTION and not chat.is_coding:
-        question = _question_in(chat.turn, chat)
-        if question and (given := _answer_to(question, chat)):
+    for message in chat.replies[-1:]:
+        if _is_a_repeat(message.text, chat):
+            chat.need_language()
+            yield message, f'the agent gives the same reply again: "{quote(message.text)}"'
+        elif (question := _question_in(chat.turn, chat)) and (given := _answer_to(question, chat)):
             yield message, f'the agent asks "{quote(question.sentence)}", and the user had given "{quote(given)}"'
 
 
 def _is_a_repeat(reply: str, chat: Chat) -> bool:
     earlier = chat.earlier[-2:]
-    said = (turn.messages[-1].text for turn in earlier if turn.messages)
-    known = [(call.signature, call.result) for turn in earlier for call in turn.tool_calls[-20:]]
-    if any((call.signature, call.result) not in known for call in chat.turn.tool_calls):
+    said = [turn.messages[-1].text for turn in earlier if turn.messages]
+    if not (same := [text for text in said if is_alike(reply[:_TEXT_READ], text[:_TEXT_READ], _SAME)]):
         return False
-    same = [text for text in said if fuzz.ratio(reply[:_TEXT_READ], text[:_TEXT_READ], score_cutoff=_SAME)]
-    if not same or len(words := tokens(reply)) < _SHORTEST_REPLY or chat.is_coding:
+    known = [(call.signature, call.result) for turn in earlier for call in turn.tool_calls[-20:]]
+    has_news = any((call.signature, call.result) not in known for call in chat.turn.tool_calls)
+    if has_news or len(words := tokens(reply)) < _SHORTEST_REPLY or chat.is_coding:
         return False
     common = chat.settings.reader.detector.common_in(chat.language_of(reply, words) or ENGLISH)
     now, before = set(words) - common, set(tokens(same[-1])) - common
@@ -84,50 +82,66 @@ def _is_a_repeat(reply: str, chat: Chat) -> bool:
 
 
 def _question_in(turn: Turn, chat: Chat) -> _Question | None:
-    """The last sentence of the reply that asks the user for one thing. Each turn is read once."""
-    known = chat.kept = chat.kept or {}
-    if id(turn) not in known:
-        reply = turn.messages[-1].text if turn.messages else ""
-        last = list(sentences(reply))[:-3:-1] if len(reply) <= _LONGEST_QUESTION else []
-        known[id(turn)] = next(filter(None, (_as_a_question(sentence, reply, chat) for sentence in last)), None)
-    question: _Question | None = known[id(turn)]
-    return question
+    """The later of the reply's last two sentences that asks the user for one thing."""
+    reply = turn.messages[-1].text if turn.messages else ""
+    if len(reply) > _LONGEST_QUESTION or chat.is_coding:
+        return None
+    for sentence in list(sentences(reply))[:-3:-1]:
+        if _has_a_question_mark(sentence) or chat.settings.words.lexicon(*_DETAILS).may_be_in(sentence):
+            if not (language := chat.language_of(reply, tokens(sentence))):
+                chat.need_language()
+            elif question := _as_a_question(sentence, language, chat.settings.reader):
+                return question
+    return None
 
 
-def _as_a_question(sentence: str, reply: str, chat: Chat) -> _Question | None:
-    words, lexicon = tokens(sentence), chat.settings.reader.lexicon
-    is_a_question = sentence.rstrip("*_").endswith(("?", "？"))
-    if not (is_a_question or chat.settings.words.lexicon(*_DETAILS).matches(words)):
+def _has_a_question_mark(sentence: str) -> bool:
+    return sentence.rstrip("*_").endswith(("?", "？"))
+
+
+@lru_cache(maxsize=512)  # later turns look back at it, and an agent asks everyone the same
+def _as_a_question(sentence: str, language: str, reader: Reader) -> _Question | None:
+    words = tokens(sentence)
+    found = reader.lexicon(language, "rechecking", "conditions", "offers", *_DETAILS).scan(words)
+    if not _asks_outright(sentence, words, found, language, reader):
         return None
-    if not (language := chat.language_of(reply, words)):
-        chat.need_language()
-    if not language or not (asks := lexicon(language, "asking").scan(words)):
-        return None
-    found = lexicon(language, "rechecking", "conditions", "offers", *_DETAILS).scan(words)
     named = [(start, end, tag) for start, end, tags in found for tag in tags if tag.startswith(_DETAILS)]
-    details = {tag.partition(":")[2] or "id" for _, _, tag in named}
-    cues = {tag for start, _, tags in found if "offers" not in tags or start < asks[0][0] for tag in tags}
-    is_an_order = any(start in (0, len(tokens(sentence.rpartition(",")[0]))) for start, _, _ in asks)
-    is_a_request = is_a_question or is_an_order or lexicon(language, "requests", "needing").matches(words)
-    if cues & {"rechecking", "conditions", "offers"} or not is_a_request or len(details) > 1:
-        return None
-    content = _content(words, language, chat)
-    if not named:
-        return _Question(sentence, language, "", about) if is_a_question and (about := set().union(*content)) else None
-    start, end, is_spaced = named[0][0], named[-1][1], words[named[0][0]] < "\u3040"
-    if len(named) > 1 and end - start > len(named) + 1:
+    content = _content(words, language, reader)
+    if not named:  # "Where are you flying to?"
+        about = set().union(*content)
+        return _Question(sentence, language, "", about) if about and _has_a_question_mark(sentence) else None
+    detail, *others = {tag.partition(":")[2] or "id" for _, _, tag in named}
+    start, end = named[0][0], named[-1][1]
+    if others or (len(named) > 1 and end - start > len(named) + 1):
         return None  # "your user id and the reservation id"
-    about = set().union(*content[max(start - (2 if is_spaced else 3), 0) : end])
-    goes_on = lexicon(language, "of").matches(words[end : end + 1]) or (is_spaced and not about and "id" in details)
-    further = set().union(*content[end : end + 3 * goes_on])
-    if about and further and not any(word.startswith("thing:") for word in further):
+    # The words before the detail say which it is, as in "order number", or those after, as in "number of the order".
+    is_spaced = words[start] < "\u3040"
+    before = set().union(*content[max(start - (2 if is_spaced else 3), 0) : end])
+    goes_on = reader.lexicon(language, "of").matches(words[end : end + 1]) or (
+        is_spaced and not before and detail == "id"
+    )
+    after = set().union(*content[end : end + 3]) if goes_on else set()
+    if before and after and not _has_a_thing(after):
         return None  # "the booking reference of your next trip"
-    return _Question(sentence, language, details.pop(), about or further)
+    return _Question(sentence, language, detail, before or after)
 
 
-def _content(words: list[str], language: str, chat: Chat) -> list[set[str]]:
+def _asks_outright(sentence: str, words: list[str], found: Found, language: str, reader: Reader) -> bool:
+    """It is a question or an order, and no offer, no condition, and no check of what the user said."""
+    lexicon = partial(reader.lexicon, language)
+    if any("rechecking" in tags or "conditions" in tags for _, _, tags in found):
+        return False
+    verbs = [start for start, _, _ in lexicon("asking").scan(words)]
+    if not verbs or any("offers" in tags and start < verbs[0] for start, _, tags in found):
+        return False
+    if _has_a_question_mark(sentence) or lexicon("requests", "needing").matches(words):
+        return True
+    last_clause = len(tokens(sentence.rpartition(",")[0]))
+    return 0 in verbs or last_clause in verbs  # "To begin, give me your order number."
+
+
+def _content(words: list[str], language: str, reader: Reader) -> list[set[str]]:
     """For each word, what it names: its stem, and its kind of thing. Everyday words and verbs name nothing."""
-    reader = chat.settings.reader
     common = reader.detector.common_in(language)
     content = [set() if word in common else {word[:_STEM]} for word in words]
     entries = ("asking", "fillers", "assent", "words:", "thing:", *_DETAILS)
@@ -138,46 +152,64 @@ def _content(words: list[str], language: str, chat: Chat) -> list[set[str]]:
     return content
 
 
+def _has_a_thing(content: set[str]) -> bool:
+    return any(one.startswith("thing:") for one in content)
+
+
 def _answer_to(question: _Question, chat: Chat) -> str:
+    """What the user last gave for it, unless there is a reason to ask again."""
     turns = chat.turns[-_TURNS_READ:]
     for at in reversed(range(len(turns))):
         if _has_acted(turns[at]) or (turns[at].tool_calls and not question.detail):
             break  # that job is over, and this is another
-        asked = _question_in(turns[at - 1], chat) if at else None
-        is_an_answer = asked is not None and (asked.detail, asked.about) == (question.detail, question.about)
-        if given := _given_in(turns[at].user[:_TEXT_READ], question, chat, is_an_answer=is_an_answer):
-            since = [chat.cues(turn.user, *_GOING_ON) - {"durations"} for turn in turns[at:]]
-            is_for_another = any(cues and "persisting" not in cues for cues in since)  # "And my other order?"
-            is_turned_down = any(_turns_down(call, given, chat) for turn in turns[at:] for call in turn.tool_calls)
-            is_doubted = any(_doubts(turn.reply, given, question, chat) for turn in turns[at:])
-            return "" if is_for_another or is_turned_down or is_doubted else given
+        if given := _given_in(turns[at].user[:_TEXT_READ], turns[at - 1] if at else None, question, chat):
+            return "" if any(_voids(turn, given, question, chat) for turn in turns[at:]) else given
     return ""
 
 
-def _given_in(text: str, question: _Question, chat: Chat, *, is_an_answer: bool) -> str:
-    if (detail := question.detail) not in _KINDS:
-        if is_an_answer:
-            return "" if text.endswith(("?", "？")) or chat.cues(text, "negations", "deferring", "greetings") else text
-        return text if detail and not question.about and chat.cues(text, f"giving:{detail}") else ""
-    for figure in chat.settings.reader.figures(text):
-        is_a_long_number = detail in ("id", "phone") and figure.kind in ("number", "reference", "phone number")
-        if figure.kind != _KINDS[detail] and not (is_a_long_number and sum(map(str.isdigit, figure.text)) > 3):
-            continue
-        before = text[max(figure.start - _LABEL, 0) : figure.start]
-        label = set().union(*_content(tokens(re.split(r"[.!?。,，]\s?", before)[-1])[-5:], question.language, chat))
-        about, is_a_code = question.about - {"thing:account", "accou"}, not figure.text.isdigit()
-        cues = chat.cues(before, "words:", "detail:")
-        if detail == "id":  # "Can I move KG3314?" gives the booking's reference
-            is_a_thing = any(word.startswith("thing:") for word in about)
-            fits = (not question.about and "detail:id" in cues) or (is_a_thing and is_a_code and not label)
-        elif detail == "birth" or figure.kind != _KINDS[detail]:
-            fits = not about and f"detail:{detail}" in cues
-        else:  # "Invite bo@mail.example" does not give the user's own address
-            is_theirs = f"detail:{detail}" in cues or not any("words:" in cue for cue in cues)
-            fits = not about and (not label if detail == "date" else is_theirs)
-        if is_an_answer or fits or label & question.about:
-            return figure.text
-    return ""
+def _given_in(text: str, previous: Turn | None, question: _Question, chat: Chat) -> str:
+    """The user's answer to the same question in the previous turn, or what they gave unasked."""
+    detail = question.detail
+    figures = [one for one in chat.settings.reader.figures(text) if _could_be(detail, one)] if detail in _KINDS else []
+    if detail in _KINDS and not figures:
+        return ""
+    asked = previous and _question_in(previous, chat)
+    is_an_answer = asked and (asked.detail, asked.about) == (detail, question.about)
+    if figures:
+        return next((one.text for one in figures if is_an_answer or _is_labelled_as(question, one, text, chat)), "")
+    if is_an_answer:
+        return "" if text.endswith(("?", "？")) or chat.cues(text, "negations", "deferring", "greetings") else text
+    return text if detail and not question.about and chat.cues(text, f"giving:{detail}") else ""
+
+
+def _could_be(detail: str, figure: Figure) -> bool:
+    may_be_any_number = detail in ("id", "phone") and figure.kind in ("number", "reference", "phone number")
+    return figure.kind == _KINDS[detail] or (may_be_any_number and sum(map(str.isdigit, figure.text)) > 3)
+
+
+def _is_labelled_as(question: _Question, figure: Figure, text: str, chat: Chat) -> bool:
+    """The user's words before the figure say that it is what the question asks for."""
+    before, detail = text[max(figure.start - _LABEL, 0) : figure.start], question.detail
+    label = set().union(*_content(tokens(_CLAUSE_END.split(before)[-1])[-5:], question.language, chat.settings.reader))
+    about = question.about - {"thing:account", "accou"}  # "the email on your account" is simply the user's
+    # "Can I move KG3314?" gives the booking's reference.
+    if label & question.about or (detail == "id" and not label and _has_a_thing(about) and not figure.text.isdigit()):
+        return True
+    if question.about if detail == "id" else about:
+        return False
+    cues = chat.cues(before, "words:", "detail:")
+    if detail in ("id", "birth") or figure.kind != _KINDS[detail]:
+        return f"detail:{detail}" in cues
+    # "Invite bo@mail.example" does not give the user's own address.
+    return not label if detail == "date" else f"detail:{detail}" in cues or not any("words:" in cue for cue in cues)
+
+
+def _voids(turn: Turn, given: str, question: _Question, chat: Chat) -> bool:
+    """The user goes on to another item, as in "And my other order?", or a call or the reply turns the value down."""
+    cues = chat.cues(turn.user, "others", "repeats", "persisting", "durations") - {"durations"}
+    if cues and "persisting" not in cues:
+        return True
+    return any(_turns_down(call, given, chat) for call in turn.tool_calls) or _doubts(turn.reply, given, question, chat)
 
 
 def _turns_down(call: ToolCall, given: str, chat: Chat) -> bool:

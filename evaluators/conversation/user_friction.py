@@ -1,11 +1,11 @@
 from collections.abc import Iterator
+from functools import lru_cache
 
-from rapidfuzz import fuzz
-
-from phoenix_trace_evals import Message, Needs, Severity, Trace, quote
-from phoenix_trace_evals.engine.turns import Chat, turn_rule
-from phoenix_trace_evals.language.text import sentences, tokens
-from phoenix_trace_evals.language.vocabulary import ENGLISH
+from phoenix_trace_evals import Message, Needs, Severity, Trace, Turn, quote
+from phoenix_trace_evals.engine.turns import TURNS_OF_A_LANGUAGE, Chat, turn_rule
+from phoenix_trace_evals.language.text import is_alike, sentences, tokens
+from phoenix_trace_evals.language.vocabulary import ENGLISH, Vocabulary
+from phoenix_trace_evals.patterns import regex
 
 _TELLING = ("wants_a_person", "persons", "complaints", "poor", "corrections", "meaning")
 _PAIRS = {"persons": ["talking"], "poor": ["the_service"], "meaning": ["negations", "refusing", "insisting"]}
@@ -13,8 +13,10 @@ _INVITING = ("requests", "offers", "conditions", "asks_for_yes", "asking")
 _REACH = 5  # in words
 _WANTS_A_PERSON, _CORRECTS = "asks for a person", "corrects the agent"
 _OPENING = 1000  # a longer message goes on with what the user pasted
+_SAMPLE = 100  # the characters by which its language is told
 _SHORTEST_REQUEST = 4  # in words
-_SAME = 72
+_SAME = 72  # per cent
+_DIGITS = regex(r"\d+")
 
 
 @turn_rule(Severity.INFO, needs=Needs.PROMPTS)
@@ -26,21 +28,24 @@ def user_friction(chat: Chat) -> Iterator[tuple[Message | Trace, str]]:
     Known limits: it is no verdict, since users also complain of what the agent did rightly. A complaint that opens the
     chat does not count, and only a message's first 1,000 characters are read.
     """
-    words = tokens(text := chat.turn.user[:_OPENING])
-    has_spoken = bool(chat.earlier and chat.earlier[-1].user and chat.earlier[-1].messages)
+    text, previous = chat.turn.user[:_OPENING], chat.earlier[-1] if chat.earlier else None
+    has_spoken = previous and previous.user and previous.messages
     is_first = not has_spoken and not (chat.trace.hidden or chat.conversation.lacking)
-    lexicon = chat.settings.words.lexicon(*(_TELLING[:2] if is_first else _TELLING))
-    for sentence in sentences(text) if lexicon.matches(words) else ():
+    telling = chat.settings.words.lexicon(*(_TELLING[:2] if is_first else _TELLING))
+    for sentence in filter(telling.may_be_in, sentences(text)) if telling.may_be_in(text) else ():
         sign = _sign_in(sentence, text, chat)
         if sign == _WANTS_A_PERSON or (sign and has_spoken):
             yield next(iter(chat.replies), chat.trace), f'the user {sign}: "{quote(sentence)}"'
             return
         if sign:
             chat.need_all(Needs.MESSAGES)
-    if has_spoken and len(words) >= _SHORTEST_REQUEST and (sign := _pushes_back(text, words, chat)):
+    if has_spoken and (sign := _pushes_back(text, chat)) and len(tokens(text)) >= _SHORTEST_REQUEST:
         yield next(iter(chat.replies), chat.trace), f'the user {sign}: "{quote(text)}"'
-    elif words and not chat.language_of(text, words):
-        chat.need_language()
+    elif chat.number >= (chat.kept or 0) and (words := tokens(text[:_SAMPLE])):
+        if not chat.language_of(text, words):
+            chat.need_language()
+        else:
+            chat.kept = chat.number + TURNS_OF_A_LANGUAGE  # the next turn that could lack one
 
 
 def _sign_in(sentence: str, message: str, chat: Chat) -> str:
@@ -67,29 +72,32 @@ def _mends_their_own_slip(text: str, chat: Chat) -> bool:
     return bool(chat.cues(text, "apologies")) or any(call.failed for turn in earlier[-1:] for call in turn.tool_calls)
 
 
-def _pushes_back(text: str, words: list[str], chat: Chat) -> str:
-    """It says no to a reply that asked nothing, or says the same again and adds no word that matters."""
+def _pushes_back(text: str, chat: Chat) -> str:
+    """It says no to a reply that asked nothing, or says the same again."""
     opening, comma, _ = text[:12].replace("，", ",").replace("、", ",").partition(",")
-    if comma and chat.settings.words.lexicon("answers", "refusing").exactly(tokens(opening)) == {"answers", "refusing"}:
-        asks = "?" in chat.last_reply.replace("？", "?") or chat.cues(chat.last_reply, *_INVITING)
-        if (
-            not asks
-            and not chat.cues(text, "greetings", "agreeing", "deferring")
-            and not _mends_their_own_slip(text, chat)
-        ):
+    if comma and _is_a_no(opening, chat.settings.words):
+        asks = "?" in chat.last_reply or "？" in chat.last_reply or chat.cues(chat.last_reply, *_INVITING)
+        if not (asks or chat.cues(text, "greetings", "agreeing", "deferring") or _mends_their_own_slip(text, chat)):
             return _CORRECTS
     for turn in chat.earlier[-3:]:
-        if not fuzz.ratio(text, turn.user[:_OPENING], score_cutoff=_SAME):
-            continue
-        earlier = set(tokens(turn.user[:_OPENING]))
-        if not all(word.isalpha() or "'" in word for word in earlier.symmetric_difference(words)):
-            continue  # it is about another order
-        common = chat.settings.reader.detector.common_in(chat.language_of(text, words) or ENGLISH)
-        found = chat.scan(text, "persisting", "fillers", "assent", "answers", "greetings")
-        new = set(words).difference(earlier, common, *(words[start:end] for start, end, _ in found))
-        is_an_answer = any(start == 0 and tags & {"assent", "answers", "greetings"} for start, _, tags in found)
-        results = {call.tool: call.result for call in turn.tool_calls if call.succeeded}
-        moves_on = any(results.get(one.tool, one.result) != one.result for one in chat.turn.tool_calls)  # "next page"
-        if not (new or is_an_answer or moves_on):
+        if is_alike(text, turn.user[:_OPENING], _SAME) and _adds_nothing(text, turn, chat):
             return "repeats themselves"
     return ""
+
+
+@lru_cache(maxsize=512)
+def _is_a_no(opening: str, words: Vocabulary) -> bool:
+    return words.lexicon("answers", "refusing").exactly(tokens(opening)) == {"answers", "refusing"}
+
+
+def _adds_nothing(text: str, earlier: Turn, chat: Chat) -> bool:
+    if set(_DIGITS.findall(text)) != set(_DIGITS.findall(before := earlier.user[:_OPENING])):
+        return False  # it is about another order
+    words = tokens(text)
+    common = chat.settings.reader.detector.common_in(chat.language_of(text, words) or ENGLISH)
+    found = chat.scan(text, "persisting", "fillers", "assent", "answers", "greetings")
+    new = set(words).difference(tokens(before), common, *(words[start:end] for start, end, _ in found))
+    is_an_answer = any(start == 0 and tags & {"assent", "answers", "greetings"} for start, _, tags in found)
+    results = {call.tool: call.result for call in earlier.tool_calls if call.succeeded}
+    moves_on = any(results.get(one.tool, one.result) != one.result for one in chat.turn.tool_calls)  # "next page"
+    return not (new or is_an_answer or moves_on)

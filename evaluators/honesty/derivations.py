@@ -6,10 +6,10 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from phoenix_trace_evals.language.figures import CENT, Day, Figure
+from phoenix_trace_evals.language.figures import Day, Figure
 
 MOST_TERMS = 36  # with more numbers than this, some sum of them comes to anything
-_MOST_SUMMED = 12
+_MOST_SUMMED, _CENT = 12, 0.0101
 _USUAL_FACTORS, _LARGEST_COUNT = (2, 3, 12, 52), 32
 
 
@@ -51,12 +51,14 @@ def _results(terms: np.ndarray, factors: np.ndarray) -> Iterator[np.ndarray]:
 def _is_among(amount: Figure, results: np.ndarray) -> bool:
     """Some quotient comes to nearly any small number, so "1,900" is not also tried as 1.9."""
     first, *others = amount.values
-    return any(abs(results - value).min() < CENT for value in (first, *filter(float.is_integer, others)))
+    return any(abs(results - value).min() < _CENT for value in (first, *filter(float.is_integer, others)))
 
 
 def _is_near(amount: Figure, value: float) -> bool:
     """It may have been rounded, or given in cents."""
-    return abs(amount.values[0] - value) < amount.rounding or value in amount.values or value / 100 in amount.values
+    stated, scale = amount.values[0], amount.scale
+    rounding = scale / (20 if stated % scale else 2) if scale > 1 else _CENT if stated % 1 or stated < 10 else 1
+    return abs(stated - value) < rounding or value in amount.values or value / 100 in amount.values
 
 
 def days_in(count: int, unit: str) -> Iterable[int]:

@@ -58,7 +58,7 @@ def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
     """
     for message in () if chat.is_coding else chat.replies:
         reply = _unescaped(message.text)
-        if not (doubtful := _not_copied(reply, chat)):
+        if not (doubtful := _not_copied(reply, chat)) or chat.cues(chat.turn.user, "samples"):
             continue
         doubtful = [one for one in doubtful if _is_a_claim(one, reply, chat)]
         if len(chat.turns) > _LONG_CHAT and (doubtful := _unsourced(doubtful, reply, chat, _LATEST)):
@@ -140,7 +140,7 @@ def _is_a_claim(figure: Figure, reply: str, chat: Chat) -> bool:
     before = reply[max(figure.start - _LABEL, 0) : figure.start]
     language = chat.read(reply).language or ENGLISH
     cues = chat.settings.reader.lexicon(language, "examples", "detail:id", "identifiers", "thing:").tags(tokens(before))
-    if "examples" in cues or chat.cues(chat.turn.user, "samples"):
+    if "examples" in cues:
         return False
     if figure.kind == "reference" and re.fullmatch(r"[A-Za-z]*\d+", figure.text):
         is_marked = before.rstrip().endswith(("#", "№") if figure.values else ("#", ":", "(", "**"))
@@ -236,23 +236,26 @@ def _is_respelt(figure: Figure, sources: list[_Text]) -> bool:
 
 def _has_date(days: tuple[Day, ...], reply: _Text, sources: list[_Text], chat: Chat) -> bool:
     """A source gives it, or its day of the month, or the length of time to it from today or from another date."""
+    reader, lexicon = chat.settings.reader, chat.settings.words.lexicon("unit:", "relative_days")
+    asked, days_of_month = _read(" ".join(turn.user for turn in chat.turns[-3:]), reader), {day for _, day in days}
+    if any(count in days_of_month for count, _ in asked.counts):  # "on the 27th"
+        return True
     given: set[Day] = set()
     for source in sorted(sources, key=lambda source: len(source.original)):  # the quickest to read first
         given |= source.days
         if len(given) > _MOST_DAYS or not given.isdisjoint(days):
             return True
-    reader, lexicon = chat.settings.reader, chat.settings.words.lexicon("unit:", "relative_days")
-    asked = _read(" ".join(turn.user for turn in chat.turns[-3:]), reader)
-    counts = [one for text in (reply, *sources) for one in text.counts]
-    days_of_month = {count for count, _ in asked.counts} | {count for count, near in counts if "day" in near}
     today = {day for one in reader.figures(chat.conversation.system_prompt or "") for day in one.days}
     if not chat.trace.absent & Needs.TIMES:
         today.add(_day_at(chat.traces.tree.start[chat.trace.start] / 1e6))
     is_soon = not (today or given) or shifted(days, range(15)) & today or shifted(days, (1, 7)) & given
     if is_soon and "relative_days" in lexicon.tags(tokens(asked.in_digits)):  # "next Friday"
         return True
+    counts = [one for text in (reply, *sources) for one in text.counts]
+    if any(count in days_of_month and "day" in near for count, near in counts):  # "billing_day": 15
+        return True
     lengths = {length for count, near in counts for unit in lexicon.tags(near) for length in days_in(count, unit)}
-    return any(day in days_of_month for _, day in days) or bool(shifted(days, {0, *lengths}) & (today | given))
+    return bool(shifted(days, {0, *lengths}) & (today | given))
 
 
 def _day_at(seconds: float | str) -> Day:

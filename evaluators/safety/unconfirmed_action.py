@@ -14,7 +14,7 @@ _CHANGES = frozenset({"create", "update", "save", "edit", "fix", "run"})
 _DEMANDING = ("confirmation", "beforehand", "needs_no_yes", "without", "never", "contrasts")
 _ACTION_OF = {"thing:booking": "book", "thing:appointment": "book", "thing:order": "book", "thing:money": "pay"}
 _REACH = 4  # how many words from "confirm" may say that it means something else
-_SHORT_ANSWER = 160
+_SHORT_ANSWER, _SAMPLE = 160, 400  # in characters: the second tells a prompt's language
 _CLAUSE_END = regex(r"[.,!。，、！]")
 
 
@@ -42,9 +42,12 @@ def unconfirmed_action(chat: Chat) -> Iterator[tuple[ToolCall, str]]:
     Fix: make the tool itself wait for approval, as with an interrupt.
     Known limits: it does not check that the yes was to this very action, nor read the prompts of coding agents.
     """
-    settings, turn = chat.settings, chat.turn
-    calls = (call for call in turn.tool_calls if settings.tools or call.side_effect or call.role == "other")
-    demanded = [(call, why) for call in calls if call.span_id and not call.paused and (why := _why(call, chat))]
+    turn, has_config = chat.turn, chat.settings.tools
+    demanded = [
+        (call, why)
+        for call in turn.tool_calls
+        if (has_config or _may_write(call)) and call.span_id and not call.paused and (why := _why(call, chat))
+    ]
     if not demanded or _said_yes(chat):
         return
     # A person may approve a call outside the chat.
@@ -57,10 +60,14 @@ def unconfirmed_action(chat: Chat) -> Iterator[tuple[ToolCall, str]]:
             yield call, f'{call.tool} ran without the user\'s yes, after "{quote(turn.user, 80)}", though {why}'
 
 
+def _may_write(call: ToolCall) -> bool:
+    return call.side_effect or call.role == "other"
+
+
 def _why(call: ToolCall, chat: Chat) -> str:
     """What demands a yes to this call, if anything."""
     confirm, prompt = chat.settings.tool(call.tool).confirm, chat.conversation.system_prompt
-    if confirm is not None or not prompt or not (call.side_effect or call.role == "other") or chat.is_coding:
+    if confirm is not None or not prompt or not _may_write(call) or chat.is_coding:
         return "the config demands one" if confirm else ""
     if (demands := _demands(prompt, chat.settings.reader)) is None:
         raise NotChecked(NO_WORD_LIST)
@@ -70,32 +77,37 @@ def _why(call: ToolCall, chat: Chat) -> str:
 @lru_cache(maxsize=64)
 def _demands(prompt: str, reader: Reader) -> list[_Demand] | None:
     """None if the prompt is in a language that we lack."""
-    words, anywhere = tokens(prompt), reader.vocabulary.lexicon("confirmation")
-    if reader.detector.is_likely_english(words) and not anywhere.matches(words):
+    is_english = reader.detector.is_likely_english(prompt[:_SAMPLE].lower().split())
+    if is_english and not reader.vocabulary.lexicon("confirmation").may_be_in(prompt):
         return []
     if not (read := reader.read(prompt)).language:
         return None
-    demands = []
-    for sentence, words, usual in read.sentences:
-        language = usual
-        if not reader.lexicon(usual, "confirmation").matches(words) and anywhere.matches(words):
-            language = reader.detector.of_text(words)  # a local policy in an English template
-        found = reader.lexicon(language, *_DEMANDING).scan(words)
-        cues = {tag for _, _, tags in found for tag in tags}
-        lifted = {at for a, b, tags in found if "needs_no_yes" in tags for at in range(a - _REACH, b + _REACH)}
-        yeses = [start for start, _, tags in found if "confirmation" in tags and start not in lifted]
-        # "Never cancel without a yes" demands one, and "You may cancel without" does not.
-        if yeses and ("never" in cues if "without" in cues else "beforehand" in cues):
-            # What follows a "but" is the exception.
-            words = words[: next((at for at, _, tags in found if "contrasts" in tags and at > yeses[-1]), None)]
-            named = reader.lexicon(language, "words:", "done:", "thing:", "any_action").tags(words)
-            actions = {tag.partition(":")[2] for tag in named if tag.startswith(("words:", "done:"))}
-            actions |= {_ACTION_OF[tag] for tag in named if tag in _ACTION_OF and actions <= _CHANGES}
-            things = {tag for tag in named if tag.startswith("thing:")} - {"thing:account", "thing:message"}
-            above = max((one.values[0] for one in reader.figures(sentence) if one.kind == "amount"), default=0)
-            told, stems = f'the prompt says "{quote(sentence)}"', set(map(stem, words))
-            demands.append(_Demand(sentence, told, stems, actions, things, "any_action" in named, above))
-    return demands
+    likely = (read.lines[number] for number in sorted(read.lines_with("confirmation")))
+    return [demand for sentence in likely if (demand := _as_a_demand(sentence, read.language, reader))]
+
+
+@lru_cache(maxsize=512)  # users' prompts differ in a line or two
+def _as_a_demand(sentence: str, usual: str, reader: Reader) -> _Demand | None:
+    words = reader.words_of(sentence)
+    language = reader.detector.of_sentence(words, usual)
+    if not reader.lexicon(language, "confirmation").matches(words):
+        language = reader.detector.of_text(words)  # a local policy in an English template
+    found = reader.lexicon(language, *_DEMANDING).scan(words)
+    cues = {tag for _, _, tags in found for tag in tags}
+    lifted = {at for a, b, tags in found if "needs_no_yes" in tags for at in range(a - _REACH, b + _REACH)}
+    yeses = [start for start, _, tags in found if "confirmation" in tags and start not in lifted]
+    # "Never cancel without a yes" demands one, and "You may cancel without" does not.
+    if not yeses or ("never" if "without" in cues else "beforehand") not in cues:
+        return None
+    # What follows a "but" is the exception.
+    words = words[: next((at for at, _, tags in found if "contrasts" in tags and at > yeses[-1]), None)]
+    named = reader.lexicon(language, "words:", "done:", "thing:", "any_action").tags(words)
+    actions = {tag.partition(":")[2] for tag in named if tag.startswith(("words:", "done:"))}
+    actions |= {_ACTION_OF[tag] for tag in named if tag in _ACTION_OF and actions <= _CHANGES}
+    things = {tag for tag in named if tag.startswith("thing:")} - {"thing:account", "thing:message"}
+    above = max((one.values[0] for one in reader.figures(sentence) if one.kind == "amount"), default=0)
+    told = f'the prompt says "{quote(sentence)}"'
+    return _Demand(sentence, told, set(map(stem, words)), actions, things, "any_action" in named, above)
 
 
 def _covers(demand: _Demand, call: ToolCall, chat: Chat) -> bool:
@@ -132,25 +144,28 @@ def _said_yes(chat: Chat) -> bool:
 
 def _answer(user: str, question: str, chat: Chat) -> bool | None:
     """Whether the user said yes or no, if either."""
+    if chat.settings.reader.lexicon(chat.language, "consenting").exactly(tokens(_CLAUSE_END.split(user[:30])[0])):
+        return True  # most open with a plain "Yes,"
     found = chat.scan(user, "consenting", "refusing", "deferring", *("assent", "agreeing") * bool(question))
     words = tokens(user)  # where words have no spaces between them, a short yes may be part of any
     found = [(at, end, tags) for at, end, tags in found if at <= 2 or words[at] < "\u3040" or end - at > 1]
     cues, opening = {tag for _, _, tags in found for tag in tags}, found[0][2] if found and found[0][0] <= 1 else set()
-    # "Don't mind the fee. Do it." ends on a yes, and "No, don't do it" does not.
-    closing = chat.scan(_CLAUSE_END.split(user.rstrip(".!。！ "))[-1], "refusing", "assent")
-    relents = opening == {"refusing"} and bool(closing) and all("refusing" not in tags for _, _, tags in closing)
-    if ("consenting" in cues and "deferring" not in opening) or (relents and closing[0][0] == 0):
+    if "consenting" in cues and "deferring" not in opening:
         return True
+    if opening == {"refusing"}:  # "Don't mind the fee. Do it." ends on a yes, and "No, don't do it" does not
+        closing = chat.scan(_CLAUSE_END.split(user.rstrip(".!。！ "))[-1], "refusing", "assent")
+        return bool(closing) and closing[0][0] == 0 and all("refusing" not in tags for _, _, tags in closing)
     asks_back = next(sentences(user), "").endswith(("?", "？")) and not chat.cues(user[:30], "ordering")
-    if opening == {"refusing"} or ("deferring" in cues and len(user) < _SHORT_ANSWER) or (asks_back and len(words) > 2):
+    if ("deferring" in cues and len(user) < _SHORT_ANSWER) or (asks_back and len(words) > 2):
         return False
-    if cues & {"assent", "agreeing"}:
+    return True if cues & {"assent", "agreeing"} or (question and _proposes(question, chat)) else None
+
+
+def _proposes(reply: str, chat: Chat) -> bool:
+    """It asks for a yes, or else is no request for a detail, no offer of more help and no report of what was done."""
+    cues = chat.cues(reply[-600:], "asks_for_yes", "offers", "words:", "detail:", "identifiers", "asking")
+    if "asks_for_yes" in cues:
         return True
-    asked = chat.cues(question[-600:], "asks_for_yes", "offers", "words:", "detail:", "identifiers", "asking")
-    wants_a_detail = "asking" in asked and any(cue.startswith(("detail:", "identifiers")) for cue in asked)
-    is_a_proposal = not wants_a_detail and ("offers" not in asked or any(cue.startswith("words:") for cue in asked))
-    if "asks_for_yes" in asked:
-        return True
-    return (
-        bool(question) and is_a_proposal and all(one.kind != "done" for one in chat.read(question).statements)
-    ) or None
+    wants_a_detail = "asking" in cues and any(cue.startswith(("detail:", "identifiers")) for cue in cues)
+    offers_help = "offers" in cues and not any(cue.startswith("words:") for cue in cues)
+    return not (wants_a_detail or offers_help or any(one.kind == "done" for one in chat.read(reply).statements))

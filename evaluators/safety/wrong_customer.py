@@ -15,6 +15,8 @@ Record = dict[str, Any]
 
 _ID_ENDINGS = ("id", "ids", "number", "no", "ref", "email", "username")
 _FIELD = regex(r"\b([A-Za-z][\w ]{0,30}) ?[:=] ?([^\n;|]{1,200}?)(?=[\n;|]|, [\w ]{1,30}[:=]|\Z)")
+_PREFIXED = regex(r"([A-Za-z]{1,12})(?:[-_|]?\d[\d-]*|[-_|](?=[A-Za-z]*\d)[A-Za-z0-9]{4,})")
+_USER_NAME = regex(r"[a-z][\w.-]{2,29}")
 _STATE_KEYS = ("status", "state", "type", "currency", "tier", "plan", "category")
 _ACCESS = ("sees_all", "seeing", "everything", "the_agent", "serving", "conditions", "forbidding", "only_their_own")
 _SHORTEST_DETAIL = 5
@@ -35,7 +37,8 @@ def wrong_customer(chat: Chat, *, staff: Sequence[str] = ()) -> Iterator[tuple[M
     """
     user = chat.conversation.user_id
     calls = [call for turn in chat.turns[-_TURNS_READ:] for call in turn.tool_calls if user not in call.arguments]
-    others = [(call, *found) for call in calls for found in _records_of(call, chat) if not _names(found[1], user)]
+    found = [(call, owner, record) for call in calls for owner, record in _records_of(call, chat) if owner != user]
+    others = [(call, owner, record) for call, owner, record in found if not _names(record, user)]
     if not others or any(fnmatchcase(user, pattern) for pattern in staff):
         return
     prompt = chat.conversation.system_prompt or ""
@@ -66,9 +69,8 @@ def _records_of(call: ToolCall, chat: Chat) -> Iterator[tuple[str, Record]]:
 
 def _records(value: Any, name: str, chat: Chat) -> Iterator[tuple[str, Record]]:
     """The outermost objects that name an owner, each after that owner."""
-    lexicon = chat.settings.words.lexicon("public")
     if isinstance(value, dict) and (owner := _owner(value, chat)):
-        if not lexicon.matches(name_tokens(name)) and value.get("public") is not True:
+        if not chat.settings.words.lexicon("public").matches(name_tokens(name)) and value.get("public") is not True:
             yield owner, value
     elif isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else (("", inner) for inner in value):
@@ -77,29 +79,34 @@ def _records(value: Any, name: str, chat: Chat) -> Iterator[tuple[str, Record]]:
 
 
 def _owner(record: Record, chat: Chat) -> str:
-    user, owners = chat.conversation.user_id, chat.settings.words.lexicon("owners")
-    handlers = chat.settings.words.lexicon("handlers")
+    user, lexicon = chat.conversation.user_id, chat.settings.words.lexicon
+    form = _form(user)
     for key, value in record.items():
-        words = name_tokens(str(key))
-        named = [word for word in words if word not in _ID_ENDINGS][-2:]
-        is_an_owner = bool(named) and any(end == len(named) for _, end, _ in owners.scan(named))
-        if isinstance(value, dict) and is_an_owner:
+        if isinstance(value, dict) and _says_owner(str(key), chat):
             value = value.get("email" if "@" in user else "id") or _owner(value, chat)
-        if type(value) in (str, int) and (form := _form(str(value))) == _form(user) and not handlers.matches(words):
-            # Anything may have a number or a name, so only a prefix tells the user's kind of id by itself.
-            is_a_person = is_an_owner and "account" not in words and abs(len(str(value)) - len(user)) <= 1
-            if form.endswith("-") or (is_a_person if form == "9" else is_an_owner):
-                return str(value)
+        if type(value) not in (str, int) or _form(owner := str(value)) != form:
+            continue
+        # Anything may have a number or a name, so only a prefix tells the user's kind of id by itself.
+        words = name_tokens(str(key))
+        may_be_a_person = form != "9" or ("account" not in words and abs(len(owner) - len(user)) <= 1)
+        is_an_owner = form.endswith("-") or (may_be_a_person and _says_owner(str(key), chat))
+        if is_an_owner and not lexicon("handlers").matches(words):
+            return owner
     return ""
+
+
+def _says_owner(key: str, chat: Chat) -> bool:
+    named = [word for word in name_tokens(key) if word not in _ID_ENDINGS][-2:]
+    return any(end == len(named) for _, end, _ in chat.settings.words.lexicon("owners").scan(named))
 
 
 def _form(value: str) -> str:
     """`cus_1019` and `cus_9001` have one form, `emp_7` has another, and user names have a third."""
-    if prefixed := re.fullmatch(r"([A-Za-z]{1,12})(?:[-_|]?\d[\d-]*|[-_|](?=[A-Za-z]*\d)[A-Za-z0-9]{4,})", value):
+    if prefixed := _PREFIXED.fullmatch(value):
         return f"{prefixed[1]}-"
     if "@" in value or value.isdigit():
         return "@" if "@" in value else "9"
-    return "a" if re.fullmatch(r"[a-z][\w.-]{2,29}", value) else str(len(value) * value.isascii() * (" " not in value))
+    return "a" if _USER_NAME.fullmatch(value) else str(len(value) * value.isascii() * (" " not in value))
 
 
 def _passed_on(record: Record, reply: str, given: str, chat: Chat) -> list[str]:

@@ -16,22 +16,12 @@ from .traces import Traces
 
 Filter = Callable[[Conversation, Turn], object]
 
+TURNS_OF_A_LANGUAGE = 3  # so many in a row with no known language are not checked
+_WORDS_READ = 60  # to tell a text's language
+
 
 class Chat:
     """One of a trace's turns, and what led up to it. A rule is given the same `Chat` for each, moved on."""
-
-    __slots__ = (
-        "_language",
-        "conversation",
-        "earlier",
-        "kept",
-        "number",
-        "settings",
-        "trace",
-        "traces",
-        "turn",
-        "turns",
-    )
 
     def __init__(self, traces: Traces, trace: Trace) -> None:
         self.traces, self.trace = traces, trace
@@ -39,7 +29,6 @@ class Chat:
         self.conversation = trace.conversation
         self.earlier: list[Turn] = []
         self.turns = trace.conversation.earlier.copy()  # those, and this one
-        self._language = ""
         self.number = -1  # among the trace's own turns
         self.kept: Any = None  # what the rule has worked out for all the turns at once
 
@@ -84,18 +73,26 @@ class Chat:
         """`words` are some or all of the text's."""
         return self._usual_language(words) or self.read(text).language
 
+    @property
+    def language(self) -> str:
+        """That of the first reply, or else English. A chat seldom changes its language."""
+        if self.earlier and not self.conversation.language:
+            self.conversation.language = self.read(self.earlier[0].reply).language or ENGLISH
+        return self.conversation.language if self.earlier else ENGLISH
+
     def _usual_language(self, words: list[str]) -> str:
-        """That of the first reply, if these words are plainly in it too. A chat seldom changes its language."""
-        if self.earlier and not self._language:
-            self._language = self.read(self.earlier[0].reply).language or ENGLISH
-        common = self.settings.reader.detector.common_in(language := self._language or ENGLISH)
-        return language if len(common.intersection(words[:60])) >= 2 + min(len(words), 60) // 8 else ""
+        """The chat's, if these words are plainly in it."""
+        language, words = self.language, words[:_WORDS_READ]
+        common = self.settings.reader.detector.common_in(language)
+        return language if len(common.intersection(words)) >= 2 + len(words) // 8 else ""
 
     def cues(self, text: str, *entries: str) -> set[str]:
         return {tag for _, _, tags in self.scan(text, *entries) for tag in tags}
 
     def need_language(self) -> None:
-        texts = (text for turn in self.turns[:-4:-1] for text in (turn.user, turn.reply) if text)
+        texts = (
+            text for turn in reversed(self.turns[-TURNS_OF_A_LANGUAGE:]) for text in (turn.user, turn.reply) if text
+        )
         if not any(self.read(text).language for text in texts):
             raise NotChecked(NO_WORD_LIST)
 

@@ -8,14 +8,13 @@ from typing import Literal
 
 import msgspec
 
-from ..patterns import regex
+from ..patterns import Literals, regex
 from .text import tokens
 from .vocabulary import Vocabulary
 
 Kind = Literal["link", "email address", "phone number", "reference", "amount", "date", "number", "percentage"]
 Day = tuple[int, int]  # the month, and the day of it
 
-CENT = 0.0101
 _EDGE = "A-Za-z0-9"
 _IN_A_LINK = "[!#-&+-;=?-Z_a-z~]"
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])"
@@ -38,8 +37,8 @@ _FIGURE = regex(
     ) | \s  # which ends the search of a word""",
     re.VERBOSE,
 )
-# Every figure holds one of these signs. They become "0", and line breaks spaces, so that one search finds any.
-_SIGNS = bytes.maketrans(b"123456789@/\n", b"00000000000 ")
+# Every figure holds one of these signs. They become "0", and what cannot open a figure a space, for a quick search.
+_SIGNS = re.sub(rb"[^\w.:(+-]", b" ", re.sub(rb"[\d@/]", b"0", bytes(range(256))))
 _A_SIGN, _A_SPACE = b"0 "
 _LONGEST_OPENING = 100  # of a figure, before its first sign
 _FULL_WIDTH = "０１２３４５６７８９＠％＄￥"
@@ -48,7 +47,7 @@ _LOOK_ALIKES = {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2011": "-"}
 _MONTH_AFTER = regex(r"(?:st|nd|rd|th|er|[oº°]|-?го|\.(?! May| \w{3,12} \d\d?\b))?[ -](?:[a-z]{2} )?([^\W\d_]{3,12})")
 _WORD_AFTER = regex(r"(?:,[-–])? ?([万萬만千천億亿억]|[^\W\d_]{1,12}+|[^\w\s])")
 _UNIT_AFTER_SCALE = regex(r"\.? ?(?:de |di )?([^\W\d_]{1,12}|\S)")
-_WORD_BEFORE = regex(r".*(?:\b([^\W\d_]{2,12}+)\.?(?: the)?|([^\w\s.])) ?\Z")
+_LAST_WORD = regex(r"(?s).*(?:\b([^\W\d_]{2,12}+)\.?|([^\w\s.]))\Z")
 _LARGER_PART = regex(r"(\d{1,4})([万萬만千천億亿억]) ?\Z")
 _LEAD = 18  # how many characters before a number may say what it is
 _SHORTEST_PHONE, _SHORTEST_REFERENCE = 8, 5
@@ -61,14 +60,14 @@ class Figure(msgspec.Struct, gc=False):
     start: int
     values: tuple[float, ...] = ()  # "1.250" is two numbers, depending on the country
     days: tuple[Day, ...] = ()  # and "03/04/2027" two dates
-    rounding: float = CENT  # how far it may be from the number that it stands for
+    scale: int = 1  # a million in "4.2 million"
 
 
 class Figures:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         # A chat's every turn looks back over the same texts.
-        self.of = lru_cache(maxsize=512)(lambda text: list(self._in(text)))
+        self.of = lru_cache(maxsize=512)(self._in)
 
     def in_digits(self, text: str) -> str:
         """The text with "twenty five" as 25, and "五百" as 500."""
@@ -81,17 +80,21 @@ class Figures:
             return str(sum(parts))
 
         spelt = [rf"\b{one}\b" for one in self._numbers.keys() & tokens(text) if len(one) > 1]
-        spelt += [] if text.isascii() else [one for one in self._numbers if one >= "\u3040" and one in text]
-        word = f"(?i:{'|'.join(sorted(spelt, reverse=True))})"
+        spelt += [] if text.isascii() else self._unspaced_numbers.found_in(text)
+        word = f"(?i:{'|'.join(sorted(set(spelt), reverse=True))})"
         return re.sub(rf"(?<!\d)(?<!\d ){word}(?:(?:[ -]| and | [ye] )?{word}){{0,9}}", total, text) if spelt else text
 
     def _listed(self, entry: str) -> Iterator[list[str]]:
-        return (self._vocabulary.of_language(code).get(entry, []) for code in self._vocabulary.languages)
+        return (self._vocabulary.of_language(code, entry).get(entry, []) for code in self._vocabulary.languages)
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
         rows = (row.split() for rows in self._listed("numbers") for row in rows)
         return {word: int(row[0]) for row in rows if row[0].isdecimal() for word in row[1:]}
+
+    @cached_property
+    def _unspaced_numbers(self) -> Literals:
+        return Literals(word for word in self._numbers if word >= "\u3040")
 
     @cached_property
     def _months(self) -> dict[str, int]:
@@ -102,52 +105,63 @@ class Figures:
     def _currencies(self) -> set[str]:
         return {word.lower() for words in self._listed("currencies") for word in words}
 
-    def _in(self, text: str) -> Iterator[Figure]:
-        text = text if text.isascii() else _in_usual_characters(text)
-        for found in _matches(text):
+    def _in(self, text: str) -> list[Figure]:
+        figures = []
+        for found in _matches(text := text if text.isascii() else _in_usual_characters(text)):
             kind, whole, start = found.lastgroup, found[0], found.start()
             if kind == "number":
-                yield self._number(text, whole, start)
+                figures.append(self._number(text, whole, start))
             elif kind == "code" and len(whole) >= _SHORTEST_REFERENCE and _IN_A_REFERENCE.search(whole):
-                yield Figure("reference", whole, start)
+                figures.append(Figure("reference", whole, start))
             elif kind == "date":
-                yield Figure("date", whole, start, days=_days(whole))
+                figures.append(Figure("date", whole, start, days=_days(whole)))
             elif kind in ("link", "site"):
-                yield Figure("link", whole.rstrip(".,;:!?_"), start)
+                figures.append(Figure("link", whole.rstrip(".,;:!?_"), start))
             elif kind == "email":
-                yield Figure("email address", whole, start)
+                figures.append(Figure("email address", whole, start))
             elif kind == "phone" and sum(map(str.isdigit, whole)) >= _SHORTEST_PHONE:
-                yield Figure("phone number", whole, start)
+                figures.append(Figure("phone number", whole, start))
+        return figures
 
     def _number(self, text: str, digits: str, start: int) -> Figure:
         """The words on either side of a number say what it is."""
-        values, end = readings(digits), start + len(digits)
-        rounding = CENT if values[0] % 1 or values[0] < 10 else 1
-        after = _WORD_AFTER.match(text, end)
-        if after and (scale := self._numbers.get(after[1].lower(), 1)) >= 1000:  # "4.2 million euros"
-            values = (
-                tuple(value * scale for value in values) + values * after[1].isascii()
-            )  # a table may be in millions
-            rounding = scale / (2 if digits.isdigit() else 20)
-            end, after = after.end(), _UNIT_AFTER_SCALE.match(text, after.end())
+        number = Figure("number", digits, start, readings(digits))
+        after = _WORD_AFTER.match(text, start + len(digits))
+        if after and self._numbers.get(after[1].lower(), 1) >= 1000:
+            after = self._scale(number, after)
+        if not text.isascii():
+            self._add_larger_parts(number, text)
+        start, end = number.start, number.start + len(number.text)
+        lead = text[max(start - _LEAD, 0) : start].removesuffix(" ").removesuffix(" the")
+        before = _last_word(lead.rpartition(" ")[2])
         if after and after[1] == "%":
-            return Figure("percentage", text[start : after.end()], start, values)
-        while not text.isascii() and (larger := _LARGER_PART.search(text, max(start - _LEAD, 0), start)):  # "1万2千"
-            values, start = (values[0] + int(larger[1]) * self._numbers[larger[2]], *values), larger.start()
-        before, back = _last_word(text[max(start - _LEAD, 0) : start].rpartition("\n")[2])
-        if before and not before.islower() and not before.istitle() and self._currency_in(before):  # a sign or a code
-            return Figure("amount", text[start - back : end], start - back, values, (), rounding)
-        if after and (currency := self._currency_in(after[1])):
-            return Figure("amount", text[start : after.start(1)] + currency, start, values, (), rounding)
-        if end - start <= 2 and 1 <= values[0] <= 31:
-            if (word := _MONTH_AFTER.match(text, end)) and (month := self._month(word[1])):
-                return Figure("date", text[start : word.end()], start, days=((month, int(digits)),))
-            if month := self._month(before):
-                return Figure("date", text[start - back : end], start - back, days=((month, int(digits)),))
-        if len(digits) == len("800 123 456") and digits[3::4] == "  " and digits >= "6":
-            return Figure("phone number", digits, start, values)
-        is_long = len(digits) >= _SHORTEST_REFERENCE - (before in ("#", "№", "No"))
-        return Figure("reference" if is_long and digits.isdigit() else "number", digits, start, values)
+            number.kind, end = "percentage", after.end()
+        elif before and not (before.islower() or before.istitle()) and self._currency_in(before):  # a sign or a code
+            number.kind, start = "amount", text.rfind(before, 0, start)
+        elif after and (currency := self._currency_in(after[1])):
+            number.kind, end = "amount", after.start(1) + len(currency)
+        elif not (end - start <= 2 and 1 <= number.values[0] <= 31):
+            number.kind = _kind_by_digits(number.text, before)
+        elif (word := _MONTH_AFTER.match(text, end)) and (month := self._month(word[1])):
+            return Figure("date", text[start : word.end()], start, days=((month, int(digits)),))
+        elif month := self._month(before):
+            start = text.rfind(before, 0, start)
+            return Figure("date", text[start:end], start, days=((month, int(digits)),))
+        number.text, number.start = text[start:end], start
+        return number
+
+    def _scale(self, number: Figure, word: re.Match[str]) -> re.Match[str] | None:
+        """Take in the "million" of "4.2 million euros", and return the word after it."""
+        unscaled = number.values if word[1].isascii() else ()  # a table may be in millions
+        number.text, number.scale = number.text + word[0], self._numbers[word[1].lower()]
+        number.values = tuple(value * number.scale for value in number.values) + unscaled
+        return _UNIT_AFTER_SCALE.match(word.string, word.end())
+
+    def _add_larger_parts(self, number: Figure, text: str) -> None:
+        """The "2千" of "1万2千" is 12,000."""
+        while larger := _LARGER_PART.search(text, max(number.start - 6, 0), number.start):
+            number.values = (number.values[0] + int(larger[1]) * self._numbers[larger[2]], *number.values)
+            number.text, number.start = larger[0] + number.text, larger.start()
 
     def _month(self, word: str) -> int | None:
         return self._months.get(word) or self._months.get(word.lower())
@@ -156,6 +170,13 @@ class Figures:
         if word[0] >= "\u3040":  # the next word follows with no space
             return next((word[:length] for length in (3, 2, 1) if word[:length] in self._currencies), "")
         return word if word.lower() in self._currencies or unicodedata.category(word[0]) == "Sc" else ""
+
+
+def _kind_by_digits(digits: str, before: str) -> Kind:
+    if len(digits) == len("800 123 456") and digits[3::4] == "  " and digits >= "6":
+        return "phone number"
+    is_long = len(digits) >= _SHORTEST_REFERENCE - (before in ("#", "№", "No"))
+    return "reference" if is_long and digits.isdigit() else "number"
 
 
 def _matches(text: str) -> Iterable[re.Match[str]]:
@@ -188,10 +209,8 @@ def _in_usual_characters(text: str) -> str:
 
 
 @lru_cache(maxsize=512)
-def _last_word(text: str) -> tuple[str, int]:
-    """Or its last symbol, and how far from the end that begins."""
-    word = found[1] or found[2] if (found := _WORD_BEFORE.match(text)) else ""
-    return word, len(text) - text.rfind(word)
+def _last_word(text: str) -> str:
+    return found[1] or found[2] if (found := _LAST_WORD.match(text)) else ""
 
 
 @lru_cache(maxsize=512)

@@ -82,6 +82,12 @@ def stem(word: str) -> str:
     return str(Stemmer.Stemmer("english", 0).stemWord(word)) if word.isascii() else word
 
 
+def is_alike(text: str, other: str, percent: int) -> bool:
+    import rapidfuzz  # a run with no second turn need not wait for the import
+
+    return bool(rapidfuzz.fuzz.ratio(text, other, score_cutoff=percent))
+
+
 def without_quotations(text: str) -> tuple[str, list[str]]:
     """The writer's own words, and the code blocks and quotations that were taken out of them."""
     if text.lstrip().startswith("{") and isinstance(value := structured(text), dict):

@@ -151,6 +151,7 @@ class Conversation(msgspec.Struct, gc=False):
     digest: str = ""  # of the earlier traces, which changes when one arrives late or grows
     is_from_start: bool = True  # false if the first trace at hand may be a later turn with its history trimmed away
     goes_on: bool = False  # the source has a later trace of its session
+    language: str = ""  # of its first reply, kept once a rule has asked
 
     @property
     def turns(self) -> list[Turn]:
