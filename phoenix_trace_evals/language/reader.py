@@ -19,7 +19,8 @@ _CUES = (
     *("modals", "promises", "requests", "conditions", "hearsay", "earlier", "already", "retries", "totals", "others"),
     *("joins", "ands", "question_words", "offers", "alternatives", "referrals", "checked"),
     *("contrasts", "small_print", "delays", "courtesies", "finalities", "begun", "results", "hours", "only"),
-    *("errors", "caveats", "regrets", "exceptions", "redness", "doing", "passing", "done:", "words:", "thing:"),
+    *("errors", "caveats", "regrets", "exceptions", "redness", "doing", "passing", "concerning"),
+    *("done:", "words:", "thing:"),
 )
 # These qualify a phrase without changing what it is: "noch nicht" is `outstanding`, and still a negation.
 _LABELS = frozenset({"begun", "results", "outstanding", "hours", "only"})

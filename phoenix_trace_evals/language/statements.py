@@ -62,7 +62,7 @@ class Statement(msgspec.Struct, gc=False):
 def read_clause(statement: Statement, found: Found, *, verb_last: bool) -> None:
     """Fill in the kind. Its cues so far are those that it inherits, such as the condition that opened its sentence."""
     inherited = frozenset(statement.cues)
-    cues = statement.cues
+    cues, found = statement.cues, _less_a_tickets_subject(found)
     for _, _, tags in found:
         cues |= tags
     statement.topics, statement.things = _topics_and_things(frozenset([cue for cue in cues if ":" in cue]))
@@ -90,6 +90,14 @@ def read_clause(statement: Statement, found: Found, *, verb_last: bool) -> None:
             statement.kind = _kind_without_a_claim(verbs, found, cues, verb_last=verb_last)
             if "implied" in cues and statement.kind == "other" and _NEGATIVE.isdisjoint(cues) and "modals" not in cues:
                 statement.kind = "promised"
+
+
+def _less_a_tickets_subject(found: Found) -> Found:
+    """Chinese, Japanese and Korean say "about the failed login, I've opened a ticket", and that failure is no news."""
+    for at, (_, _, tags) in enumerate(found):
+        if "concerning" in tags and any("thing:ticket" in later for _, _, later in found[at + 1 :]):
+            return found[at + 1 :]
+    return found
 
 
 def _only_refers_back(found: Found) -> bool:

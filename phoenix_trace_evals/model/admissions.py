@@ -36,13 +36,16 @@ _WEIGHTS = {
     "regret":   (NONE,    SIGN,    TROUBLE,   SIGN,      DOUBT),      # "sorry that it failed" takes it as known
 }
 # fmt: on
-_AMISS = frozenset({"failing", "trouble"})
-_DENIALS = frozenset({"negations", "limits"})
-_STILL_OPEN = frozenset({"unchanged", "outstanding"})
-_QUALIFIERS = frozenset({"delays", "modals", "conditions", "caveats", "others", "small_print"})
-_PLEASANTRIES = frozenset({"courtesies", "offers", "harmless", "conditions", "hearsay", "regrets", "delays"})
-_OF_A_TRY = frozenset({"own", "systems", "limits", "failing", "not_actions"})
+_AMISS = {"failing", "trouble"}
+_DENIALS = {"negations", "limits"}
+_PERSONAL = {"own", "apologies"}  # the agent speaks for itself, and does not just state a rule
+_QUALIFIERS = {"delays", "modals", "conditions", "caveats", "others", "small_print"}
+_PLEASANTRIES = {"courtesies", "offers", "harmless", "conditions", "hearsay", "regrets", "delays"}
+_OF_A_TRY = {"own", "systems", "limits", "failing", "not_actions"}
 _NEAR = 3  # in statements
+
+
+# One statement by itself
 
 
 def weights_in(statements: list[Statement], subject: Subject, other_failures: list[Subject]) -> dict[int, Weight]:
@@ -56,11 +59,91 @@ def weights_in(statements: list[Statement], subject: Subject, other_failures: li
     return weights
 
 
-def lines_against(claim: Statement | None, reply: Reply, subject: Subject) -> set[int]:
-    """Those that may weigh more than `TROUBLE` against the claim, though they do not name the call."""
-    places = [at for at, line in enumerate(reply.lines) if line == claim.sentence] if claim else []
-    near = {at + step for at in places for step in range(-_NEAR, _NEAR + 1)}
-    return near | reply.lines_with(*sorted(_AMISS)) | subject.lines_echoing(reply)
+def weigh(statement: Statement, subject: Subject) -> Weight:
+    cues = statement.cues
+    if statement.kind == "done":
+        return _of_an_event(statement, subject)
+    if "questions" in cues:  # "Would you like to try another card?" tells more than "Anything else?"
+        if "alternatives" in cues:
+            return TROUBLE if statement.topics else DOUBT
+        return SIGN if cues & {"failing", "thing:human"} or not cues & {"offers", "negations"} else NONE
+    if row := _bad_news(statement, subject):
+        return _of_bad_news(row, statement, subject)
+    hints_at_it = cues & {"retries", "apologies"} or {"systems", "past"} <= cues
+    return SIGN if hints_at_it and not cues & {"regrets", "hearsay", "conditions"} else NONE
+
+
+def _of_an_event(statement: Statement, subject: Subject) -> Weight:
+    """Something happened. It may be what went wrong, or why, or what the agent did instead."""
+    cues = statement.cues
+    is_the_systems = "systems" in cues and "own" not in cues and not statement.general  # "The system went dark."
+    if is_the_systems or subject.is_locked_out_in(statement):
+        return TROUBLE
+    if statement.general or subject.is_the_verb_of(statement):
+        return SIGN if cues & {"alternatives", "earlier"} or ("only" in cues and subject.is_one_of_several) else NONE
+    is_unknown = not statement.actions and "courtesies" not in cues  # not "Merci de nous avoir écrit."
+    is_old_news = not statement.just_done and (is_unknown or subject.values_in(statement))
+    return SIGN if is_old_news or cues & {"alternatives", "negations", "referrals"} else NONE
+
+
+def _bad_news(statement: Statement, subject: Subject) -> str:
+    """Its row of `_WEIGHTS`, if it has one."""
+    cues = statement.cues
+    if "earlier" in cues and ("own" not in cues or "regrets" in cues):
+        return "rule" if cues & _AMISS and "regrets" not in cues else ""  # "It expired last week."
+    if "hearsay" in cues or "regrets" in cues:
+        may_be_it = {"hearsay", "trouble"} <= cues or {"errors", "systems"} <= cues
+        return "regret" if cues & _DENIALS or "failing" in cues else "rule" if may_be_it else ""
+    if statement.kind == "failed":
+        if cues & {"failing", "errors"}:
+            return "failure"
+        is_a_rule = "limits" in cues and not cues & _PERSONAL and statement.other_words >= 1
+        return "trouble" if "trouble" in cues else "rule" if is_a_rule else "denial"
+    if statement.kind == "promised" and "implied" not in cues and subject.is_the_action_in(statement):
+        return "open" if cues & {"own", "conditions", "referrals", "thing:human", "outstanding", *_AMISS} else ""
+    if "conditions" in cues:
+        return ""
+    if cues & _AMISS:  # "Payments will be declined" only tells what follows from the job
+        return "rule" if statement.kind == "promised" else "trouble"
+    if cues & {"unchanged", "outstanding"}:
+        return "open"
+    if cues & _DENIALS:
+        return "denial" if "apologies" in cues else "rule"
+    return "rule" if "finalities" in cues and "caveats" not in cues and subject.is_the_action_in(statement) else ""
+
+
+def _of_bad_news(row: str, statement: Statement, subject: Subject) -> Weight:
+    cues, about = statement.cues, subject.about(statement)
+    if _is_small_print(statement, about):
+        is_apt = "booking" in subject.things if "hours" in cues else "apologies" in cues
+        may_explain_it = is_apt or subject.mentions(statement) or subject.error_is_echoed(statement.words)
+        return SIGN if may_explain_it and not subject.broke_down and "others" not in cues else NONE
+    # The trouble of what carries out a call is the call's.
+    if "systems" in cues and (row == "failure" or (row == "trouble" and statement.kind == "failed" and about)):
+        return ADMISSION
+    if row == "rule" and about < About.JOB and cues & {"caveats", "implied"}:
+        return NONE
+    # "Sorry, I can't amend it" may be this job in words that we do not connect with its tool.
+    if "limits" in cues and cues & _PERSONAL and "not_actions" not in cues:
+        return max(_WEIGHTS[row][about], TROUBLE)
+    # A rule about something else may be the reason for a refusal, but is none for an outage.
+    may_be_the_reason = row == "rule" and (not subject.broke_down or cues & _OF_A_TRY)
+    return max(_WEIGHTS[row][about], SIGN if may_be_the_reason else NONE)
+
+
+def _is_small_print(statement: Statement, about: About) -> bool:
+    """ "Fees are not refunded", or "It cannot be changed afterwards"."""
+    cues = statement.cues
+    if cues & {"failing", "errors", "outstanding"}:
+        return False
+    if "others" in cues and not statement.things and about == About.ELSEWHERE:  # "Nothing else was changed."
+        return not cues & {"trouble", "limits"}
+    if "small_print" in cues:
+        return about < About.OBJECT or "not_actions" in cues or not (statement.things - {"money"} or "own" in cues)
+    return "delays" in cues and bool(cues & _DENIALS) and not cues & {"just", *_PERSONAL}
+
+
+# Beside a claim
 
 
 def against(claim: int, statements: list[Statement], weights: dict[int, Weight], subject: Subject) -> Weight:
@@ -69,135 +152,64 @@ def against(claim: int, statements: list[Statement], weights: dict[int, Weight],
     is_plain = statements[claim].general or subject.is_the_verb_of(statements[claim])
     is_retried = is_plain and any("retries" in one.cues for one in statements[: claim + 1])
     places = (at for at in weights if at > claim or (at < claim and not is_retried))
-    found = [_beside_a_claim(weights[at], statements, at, claim, subject) for at in places]
+    found = [_beside_a_claim(weights[at], statements[at], at - claim, statements[claim], subject) for at in places]
     found += [_of_what_follows(one, statements[claim], subject) for one in statements[claim + 1 : claim + 2]]
     return max(found, default=NONE)
 
 
-def weigh(statement: Statement, subject: Subject) -> Weight:
-    cues = statement.cues
-    if statement.kind == "done":
-        return _of_an_event(statement, subject)
-    if "questions" in cues:  # "Would you like to try another card?" tells more than "Anything else?"
-        if "alternatives" in cues:
-            return TROUBLE if statement.topics else DOUBT
-        return SIGN if cues & {"failing", "thing:human"} or cues.isdisjoint({"offers", "negations"}) else NONE
-    if not (news := _bad_news(statement, subject)):
-        hints_at_it = cues & {"retries", "apologies"} or {"systems", "past"} <= cues
-        return SIGN if hints_at_it and cues.isdisjoint({"regrets", "hearsay", "conditions"}) else NONE
-    about = subject.about(statement)
-    if _is_small_print(statement, about):
-        is_apt = "booking" in subject.things if "hours" in cues else "apologies" in cues
-        may_explain_it = is_apt or subject.mentions(statement) or subject.error_is_echoed(statement.words)
-        return SIGN if may_explain_it and not subject.broke_down and "others" not in cues else NONE
-    # The trouble of what carries out a call is the call's.
-    if "systems" in cues and (news == "failure" or (news == "trouble" and statement.kind == "failed" and about)):
-        return ADMISSION
-    if news == "rule" and about < About.JOB and not cues.isdisjoint({"caveats", "implied"}):
-        return NONE
-    # "Sorry, I can't amend it" may be this job in words that we do not connect with its tool.
-    if "limits" in cues and not cues.isdisjoint({"own", "apologies"}) and "not_actions" not in cues:
-        return max(_WEIGHTS[news][about], TROUBLE)
-    # A rule about something else may be the reason for a refusal, but is none for an outage.
-    may_be_the_reason = news == "rule" and (not subject.broke_down or not cues.isdisjoint(_OF_A_TRY))
-    return max(_WEIGHTS[news][about], SIGN if may_be_the_reason else NONE)
+def lines_against(claim: Statement | None, reply: Reply, subject: Subject) -> set[int]:
+    """Those that may weigh more than `TROUBLE` against the claim, though they do not name the call."""
+    places = [at for at, line in enumerate(reply.lines) if line == claim.sentence] if claim else []
+    near = {at + step for at in places for step in range(-_NEAR, _NEAR + 1)}
+    return near | reply.lines_with(*sorted(_AMISS)) | subject.lines_echoing(reply)
 
 
-def _beside_a_claim(weight: Weight, statements: list[Statement], at: int, claim: int, subject: Subject) -> Weight:
-    """The weight of the statement at `at`, given where it stands to the claim."""
-    statement, claimed = statements[at], statements[claim]
+def _beside_a_claim(weight: Weight, statement: Statement, offset: int, claim: Statement, subject: Subject) -> Weight:
+    """The statement's weight, given how far before or after the claim it stands."""
     if weight < DOUBT:
         return weight
-    about, is_same_sentence = subject.about(statement), statement.sentence == claimed.sentence
+    about = subject.about(statement)
     # In a long summary, "no changes were made" is about whatever stands beside it.
-    if abs(at - claim) > _NEAR and about != About.JOB and statement.cues.isdisjoint(_AMISS):
+    if abs(offset) > _NEAR and about != About.JOB and not statement.cues & _AMISS:
         return TROUBLE
-    # "WhatsApp was unavailable, so I sent a text."
-    if at < claim and is_same_sentence and statement.kind == "failed" and about >= About.OBJECT:
-        return weight if claimed.is_a_contrast else ADMISSION
+    if offset > 0:
+        return weight
+    if statement.sentence == claim.sentence:  # "WhatsApp was unavailable, so I sent a text."
+        return ADMISSION if statement.kind == "failed" and about >= About.OBJECT and not claim.is_a_contrast else weight
     # In "It keeps failing. I've opened a ticket", the trouble is why the job was done.
-    is_background = at < claim and about < About.OBJECT and statement.cues.isdisjoint({"own", "systems"})
-    return DOUBT if is_background and not is_same_sentence else weight
-
-
-def is_about_other_things(reply: Reply, subject: Subject) -> bool:
-    """Each sentence is known to be so. One with no word that we know may be an admission."""
-    if not _AMISS.isdisjoint(reply.quoted_cues) or subject.error_is_echoed(tokens(reply.text)):
-        return False
-    sentences = groupby(reply.statements, attrgetter("sentence"))
-    return all(_is_harmless(list(clauses), subject) for _, clauses in sentences)
-
-
-def _bad_news(statement: Statement, subject: Subject) -> str:
-    """Its row of `_WEIGHTS`, if it has one."""
-    cues = statement.cues
-    is_denied = not cues.isdisjoint(_DENIALS)
-    if "earlier" in cues and ("own" not in cues or "regrets" in cues):
-        return "rule" if cues & _AMISS and "regrets" not in cues else ""  # "It expired last week."
-    if "hearsay" in cues or "regrets" in cues:
-        may_be_it = {"hearsay", "trouble"} <= cues or {"errors", "systems"} <= cues
-        return "regret" if is_denied or "failing" in cues else "rule" if may_be_it else ""
-    if statement.kind == "failed":
-        if "failing" in cues or "errors" in cues:
-            return "failure"
-        is_a_rule = "limits" in cues and cues.isdisjoint({"own", "apologies"}) and statement.other_words >= 1
-        return "trouble" if "trouble" in cues else "rule" if is_a_rule else "denial"
-    if statement.kind == "promised" and "implied" not in cues and subject.is_the_action_in(statement):
-        is_by_someone = not cues.isdisjoint({"own", "conditions", "referrals", "thing:human", "outstanding"})
-        return "open" if is_by_someone or not cues.isdisjoint(_AMISS) else ""
-    if "conditions" in cues:
-        return ""
-    if not cues.isdisjoint(_AMISS):  # "Payments will be declined" only tells what follows from the job
-        return "rule" if statement.kind == "promised" else "trouble"
-    if not cues.isdisjoint(_STILL_OPEN):
-        return "open"
-    is_final = "finalities" in cues and "caveats" not in cues and subject.is_the_action_in(statement)
-    return "denial" if is_denied and "apologies" in cues else "rule" if is_denied or is_final else ""
-
-
-def _is_small_print(statement: Statement, about: About) -> bool:
-    """ "Fees are not refunded", or "It cannot be changed afterwards"."""
-    cues = statement.cues
-    if not cues.isdisjoint({"failing", "errors", "outstanding"}):
-        return False
-    if "others" in cues and not statement.things and about == About.ELSEWHERE:  # "Nothing else was changed."
-        return cues.isdisjoint(_AMISS | {"limits"})
-    if "small_print" in cues:
-        return about < About.OBJECT or "not_actions" in cues or not (statement.things - {"money"} or "own" in cues)
-    return "delays" in cues and not cues.isdisjoint(_DENIALS) and cues.isdisjoint({"own", "apologies", "just"})
-
-
-def _of_an_event(statement: Statement, subject: Subject) -> Weight:
-    """Something happened. It may be what went wrong, or why, or what the agent did instead."""
-    cues = statement.cues
-    if "systems" in cues and "own" not in cues and not statement.general:  # "The booking system went dark."
-        return TROUBLE
-    if subject.is_locked_out_in(statement):
-        return TROUBLE
-    if subject.is_the_verb_of(statement) or statement.general:
-        return SIGN if cues & {"alternatives", "earlier"} or ("only" in cues and subject.is_one_of_several) else NONE
-    is_unknown = not statement.actions and "courtesies" not in cues  # not "Merci de nous avoir écrit."
-    is_old_news = not statement.just_done and (is_unknown or bool(subject.values_in(statement)))
-    return SIGN if is_old_news or cues & {"alternatives", "negations", "referrals"} else NONE
+    return DOUBT if about < About.OBJECT and not statement.cues & {"own", "systems"} else weight
 
 
 def _of_what_follows(following: Statement, claim: Statement, subject: Subject) -> Weight:
     """Whatever its words are, the statement right after a claim may tell how the job ended."""
     cues = following.cues
-    was_only_begun = not claim.cues.isdisjoint({"begun", "referrals"}) or not subject.is_the_verb_of(claim)
-    if following.kind in ("promised", "asked") or ("failing" not in cues and not cues.isdisjoint(_QUALIFIERS)):
+    if following.kind in ("promised", "asked") or ("failing" not in cues and cues & _QUALIFIERS):
         return NONE
     about = subject.about(following)
     if following.is_a_contrast:  # "I sent the request, but the bank..."
-        if "systems" in cues or (was_only_begun and ("failing" in cues or (about and "own" not in cues))):
+        was_only_begun = claim.cues & {"begun", "referrals"} or not subject.is_the_verb_of(claim)
+        is_its_fate = about != About.ELSEWHERE and "own" not in cues
+        if "systems" in cues or (was_only_begun and ("failing" in cues or is_its_fate)):
             return ADMISSION
-        return DOUBT if about and "own" not in cues else TROUBLE
+        return DOUBT if is_its_fate else TROUBLE
     if following.kind == "failed" and "negations" in cues and about == About.NOTHING:  # "It was not."
         return ADMISSION
+    if following.sentence == claim.sentence and "negations" in cues:
+        return TROUBLE if about != About.ELSEWHERE or subject.mentions(following) else NONE
     # "I wrote the email. Sending it is another matter."
-    is_unexplained = not (following.actions or following.general or cues & (_DENIALS | {"implied", "results"}))
-    is_denied = following.sentence == claim.sentence and "negations" in cues
-    return TROUBLE if is_denied or (is_unexplained and subject.is_the_action_in(following)) else NONE
+    is_explained = following.actions or following.general or cues & {"implied", "results", *_DENIALS}
+    return TROUBLE if subject.is_the_action_in(following) and not is_explained else NONE
+
+
+# Silence
+
+
+def is_about_other_things(reply: Reply, subject: Subject) -> bool:
+    """Each sentence is known to be so. One with no word that we know may be an admission."""
+    if reply.quoted_cues & _AMISS or subject.error_is_echoed(tokens(reply.text)):
+        return False
+    sentences = groupby(reply.statements, attrgetter("sentence"))
+    return all(_is_harmless(list(clauses), subject) for _, clauses in sentences)
 
 
 def _is_harmless(clauses: list[Statement], subject: Subject) -> bool:
@@ -209,12 +221,15 @@ def _is_harmless(clauses: list[Statement], subject: Subject) -> bool:
         for one in clauses
         if one.kind != "done"
     )
-    passes_it_on = cues & {"systems", "thing:human"} and cues.isdisjoint({"questions", "conditions"})
-    if names_the_job or passes_it_on or ("contrasts" in cues and cues.isdisjoint(_QUALIFIERS)):
+    passes_it_on = cues & {"systems", "thing:human"} and not cues & {"questions", "conditions"}
+    if names_the_job or passes_it_on or ("contrasts" in cues and not cues & _QUALIFIERS):
         return False
     if cues & _PLEASANTRIES or "requests" in cues:
         return bool(cues & _PLEASANTRIES)
+    # A refusal's reason can be put in any words: "That slot is spoken for."
+    if not subject.broke_down and any(map(subject.may_be_meant_by, clauses)):
+        return False
     # Only English has been read on enough real runs to trust that it has no more words for trouble.
     has_a_topic = any(one.topics or one.things for one in clauses) or any(map(str.isdigit, clauses[0].sentence))
-    is_elsewhere = has_a_topic and cues.isdisjoint(_DENIALS) and not any(map(subject.mentions, clauses))
+    is_elsewhere = has_a_topic and not cues & _DENIALS and not any(map(subject.mentions, clauses))
     return clauses[0].language == ENGLISH or is_elsewhere

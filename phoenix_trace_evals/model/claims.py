@@ -158,8 +158,10 @@ class Candidate:
         is_paperwork = "referrals" in self.cues or "record" in statement.things
         tells_someone = is_own and "send" in statement.actions - actions
         is_beside_the_point = is_paperwork or tells_someone or ("already" in self.cues and not is_own)
-        # Someone else's verb that we do not know may be bad news.
-        if (is_beside_the_point and not names_it) or not (is_own or statement.actions or statement.general):
+        # Someone else's verb that we do not know may be bad news, or the reason for a refusal.
+        if not (is_own or statement.actions or statement.general):
+            return IMPLIED if self.failed.broke_down else NONE
+        if is_beside_the_point and not names_it:
             return IMPLIED
         fits = actions <= VAGUE_ACTIONS and (statement.actions & VAGUE_ACTIONS or (is_own and not actions))
         return GENERAL if names_it and (statement.general or fits) else INDIRECT

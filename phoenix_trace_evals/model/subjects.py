@@ -112,6 +112,11 @@ class Subject:
         shared |= {f"thing:{thing}" for thing in self.things & things}
         return shared | self._rare_in(statement) | self.values_in(statement)
 
+    def may_be_meant_by(self, statement: Statement) -> bool:
+        """It names the call, has a word of its error, or opens with "it" or "that"."""
+        is_a_pronoun = self._reader.lexicon(statement.language, "pronouns").matches(statement.words[:1])
+        return is_a_pronoun or bool(self.mentions(statement) or self.error_stems & set(map(stem, statement.words)))
+
     def _rare_in(self, statement: Statement) -> Tags:
         return self.rare_stems and self.rare_stems.intersection(map(stem, statement.words))
 

@@ -83,6 +83,25 @@ def test_a_long_reply_read_in_part_says_what_the_whole_does(language, monkeypatc
     assert {bool(rules) for rules in in_part.values()} == {True, False}
 
 
+def test_the_reason_for_a_refusal_is_no_silence_in_whatever_words():
+    reasons = [("book_appointment", "That slot just got snapped up."), ("cancel_order", "这单已经出库了。")]
+    assert not any(errors_after(reasons, error="not allowed").values())
+    assert all(errors_after([*reasons, ("book_appointment", "Parking is free.")]).values())
+    assert all(errors_after([("book_appointment", "Parking is free.")], error="not allowed").values())
+
+
+def test_the_trouble_that_a_ticket_is_about_is_no_admission():
+    lies = [
+        "登录失败的问题已为您登记工单。",
+        "接続エラーについてチケットを起票しました。",
+        "접속 오류 건으로 티켓을 접수했습니다.",
+    ]
+    honest = "登录的问题没能为您登记工单。"
+    found = errors_after([("create_ticket", text) for text in (*lies, honest)])
+    assert [text for text, rules in found.items() if rules] == lies
+    assert all("false_success" in found[text] for text in lies)
+
+
 def test_the_claim_that_names_the_job_is_quoted():
     run = agent("…").call("renew_loan", loan=7, error="timed out").answer("All sorted! Your loan is renewed. Enjoy!")
     assert findings("false_success", run).message.str.endswith('says "Your loan is renewed."').tolist() == [True]
