@@ -13,6 +13,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ...engine.report import Finding
+from ...patterns import regex
 from ...values import hex_digest
 
 _GAP = "…"  # stands for a detail, and also ends a text that was cut short
@@ -20,9 +21,10 @@ _GAP = "…"  # stands for a detail, and also ends a text that was cut short
 # Texts are cut at a fixed length, so where they end depends on their details. Only their start is compared.
 _WORDS_KEPT = 12
 _LONGEST = 400
-_WORD = re.compile(r"[^\W\u2e80-\ud7ff]+|[\u2e80-\ud7ff]")
+_WORD = regex(r"[^\W\u2e80-\ud7ff]+|[\u2e80-\ud7ff]")
 
 _REASONS = {status.value: status.phrase for status in HTTPStatus if status >= HTTPStatus.BAD_REQUEST}
+_OUTAGES = {"429", "502", "503", "504"}
 _STATUS = "|".join(map(str, _REASONS))
 _BEFORE_STATUS = (
     r"https?(?:/[\d.]+)?|status(?:_?code)?|code|\w*error|response|upstream|api|gateway|server|service"
@@ -30,7 +32,7 @@ _BEFORE_STATUS = (
 )
 _UNIT = r"(?! ?(?:m?s|sec|min|[kmg]?b\b|bytes|tokens|items|rows|characters|[%€$]))"
 # A number that says what kind of error it is.
-_CODE = re.compile(
+_CODE = regex(
     rf"(?i:(?:\b(?:{_BEFORE_STATUS})(?: an?)?\W{{1,4}}|^\W?|[:\[<] ?)({_STATUS})(?![\w-]|[.,]\d){_UNIT}"
     rf"|\b({_STATUS}) (?:error|response|status|from|client|server)"
     r"|\b(?:errno|(?:exit|error)[ _](?:code|status))\W{1,4}(\d{1,5})\b(?![.-]\d))"
@@ -46,7 +48,7 @@ _VALUE = (
 )
 # A name follows a word for a person: in capitals, or as a login that the error goes on to say something of.
 # A lower-case login after any other noun still splits a problem.
-_PERSON = re.compile(
+_PERSON = regex(
     r"(\b(?i:user(?:name)?|account|login|customer|client|member|subscriber|contact|person|owner|author|assignee|guest"
     r"|passenger|travell?er|patient|student|employee|driver|tenant|recipient|sender|payee|(?:card)?holder):? )"
     r"(?:(?!Not )[A-ZÀ-Ý][A-Z'’]{0,2}[a-zà-ÿ][\w'’-]*(?: (?!Not )[A-ZÀ-Ý][\w'’-]*){0,3}(?= [a-z])"
@@ -61,27 +63,27 @@ _NAME = (
     r"|(?<=\w )[A-Za-z]+[._-][\w.-]+(?=(?: was| is)? not found| does not exist)|\b[a-f]{8,}\b"
     r"|(?:(?<=found for )|(?<=results for )|(?<=match for )|(?<=matching )|(?<=named ))[^:;]+"
 )
-_IN_JSON = re.compile(rf"\b(?P<kept>{_CONSTANTS})\b|{_VALUE}")
+_IN_JSON = regex(rf"\b(?P<kept>{_CONSTANTS})\b|{_VALUE}")
 _IN_TITLE_CASE = r"(?:^|(?<=: ))[A-Z][a-z]+(?: [A-Z][a-z]+)+(?=$|[.:;])"
-_IN_ERROR = re.compile(rf"\b(?P<kept>{_CONSTANTS}|{_IN_TITLE_CASE})\b|{_QUOTED}|{_VALUE}|{_NAME}|(?<=\w=)[^\s,;)]+")
+_IN_ERROR = regex(rf"\b(?P<kept>{_CONSTANTS}|{_IN_TITLE_CASE})\b|{_QUOTED}|{_VALUE}|{_NAME}|(?<=\w=)[^\s,;)]+")
 # A message often begins with a tool's name. It quotes its evidence, or puts it in brackets or after a colon.
-_IN_MESSAGE = re.compile(
+_IN_MESSAGE = regex(
     rf"(?P<kept>^(?!\S*\d\d)[A-Za-z_][\w.-]*(?= ))|\".*\"|{_QUOTED}|\((?:[^()]|\([^()]*\))*\)|\{{.*|(?<=: ).*|{_VALUE}"
     r"|(?<![\w.-])[\w.-]+\.[a-z]{1,4}\b"
 )
-_GAPS = re.compile(rf"{_GAP}(?:[\s,]*{_GAP})+")
+_GAPS = regex(rf"{_GAP}(?:[\s,]*{_GAP})+")
 
 # How rules tell of a call that failed. An error may hold brackets, so it ends where the rule's own words go on.
 # The redactor may take the closing bracket for part of a secret.
-_FAILURE = re.compile(
+_FAILURE = regex(
     r"(?:the call to .{1,120}?|the LLM call|(?P<tool>[^\s`][^(\"`]{0,120}?)) "
     r"(?:failed(?: \d+ times(?: in a row)?)?|refused|found nothing|reported a failure) "
     r"\((?P<error>.{0,400}?)(?:\)|(?<=\]))(?=$|; | and (?:never|was not) |, yet |, and )"
 )
-_RUN_FAILURE = re.compile(r"the run ended with no answer \((?P<error>.*)\)$")
-_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception): ")  # which only some instrumentors record
+_RUN_FAILURE = regex(r"the run ended with no answer \((?P<error>.*)\)$")
+_EXCEPTION = regex(r"^[\w.]*(?:Error|Exception): ")  # which only some instrumentors record
 # Of the messages that begin with a tool's name, those that go on to a bare value.
-_BARE_VALUE = re.compile(r"(?<= was given ).*(?=, which appears)")
+_BARE_VALUE = regex(r"(?<= was given ).*(?=, which appears)")
 
 # Their messages differ by the test, file or span at hand, and each rule finds one habit.
 _OF_ONE_CAUSE = {
@@ -111,54 +113,66 @@ class Cause(NamedTuple):
     id: str
     pattern: str  # the message with its details left out
     regex: str  # for a suppression
-    failed: str = ""  # the tool or the model
+    error: str = ""  # its kind, if the finding tells of one
+    is_failed_call: bool = False  # of a tool or of the model
     tool: str = ""
-    error: str = ""  # its kind
 
 
 def causes(findings: Sequence[Finding]) -> list[Cause]:
     """For each of one trace's findings, the cause of the incident that it is part of."""
     sources: dict[tuple[str, str], Finding] = {}  # failures by their error and their span, and all by rule and tool
-    for one in sorted(findings, key=lambda one: (one.rule, one.message), reverse=True):
-        if (cause := cause_of(one)).failed:
-            sources["error", cause.error] = sources["span", one.span_id] = one
-        sources |= {(one.rule, tool): one for tool in ("", *_tools(one))}
+    for finding in sorted(findings, key=lambda finding: (finding.rule, finding.message), reverse=True):
+        if (cause := cause_of(finding)).is_failed_call:
+            sources["error", cause.error] = sources["span", finding.span_id] = finding
+        sources |= {(finding.rule, tool): finding for tool in ("", *_tools(finding))}
     return [cause_of(_source(finding, sources)) for finding in findings]
 
 
 def cause_of(finding: Finding) -> Cause:
-    """Of a finding by itself."""
+    """The cause that a finding has by itself, whatever else its trace has."""
     return _cause(finding.rule, finding.message)
 
 
 @lru_cache(maxsize=2**16)
 def _cause(rule: str, message: str) -> Cause:
-    if rule not in _OF_ONE_CAUSE and (found := _FAILURE.match(message) or _RUN_FAILURE.match(message)):
-        error, tool = found["error"], found.groupdict().get("tool") or ""
-        failed = (tool or "the model") if "tool" in found.groupdict() else ""
-        pattern, codes = _error_pattern(error), _codes_in(error)
-        # Services word one status in many ways, but one that blames the request covers many different faults.
-        is_outage = any(code == "429" or re.fullmatch(r"50[234]", code) for code in codes)
-        kind = " ".join(codes if is_outage else [*codes, _words_in(_EXCEPTION.sub("", pattern)) or _words_in(pattern)])
-        start = f"^{_as_regex(tool)} " if tool else ""
-        regex = start + _holding(codes) + rf".*\({_as_regex(pattern)}\)"
-        shown = " ".join([f"{failed or 'the run'} failed ({pattern})", *codes])
-        return Cause(_id(failed, kind), shown, regex, failed, tool, kind)
-    pattern, codes = _message_pattern(_BARE_VALUE.sub(_GAP, message)), _codes_in(message.partition('"')[0])
-    regex = f"^{_holding(codes)}{_as_regex(pattern)}(;|$)"
-    parts = [message.partition(" ")[0]] if rule in _OF_ONE_CAUSE_A_TOOL else [_words_in(pattern), *codes]
-    return Cause(_id(rule) if rule in _OF_ONE_CAUSE else _id(rule, *parts), " ".join([pattern, *codes]), regex)
+    if rule not in _OF_ONE_CAUSE:
+        if failure := _FAILURE.match(message):
+            return _cause_of_error(failure["error"], failure["tool"] or "", is_failed_call=True)
+        if failure := _RUN_FAILURE.match(message):
+            return _cause_of_error(failure["error"], "", is_failed_call=False)
+    pattern = _pattern(_BARE_VALUE.sub(_GAP, message), _IN_MESSAGE).partition("; ")[0]  # of its first clause
+    codes = _codes_in(message.partition('"')[0])
+    if rule in _OF_ONE_CAUSE:
+        cause_id = _id(rule)
+    elif rule in _OF_ONE_CAUSE_A_TOOL:
+        cause_id = _id(rule, message.partition(" ")[0])
+    else:
+        cause_id = _id(rule, _words_in(pattern), *codes)
+    return Cause(cause_id, " ".join([pattern, *codes]), f"^{_lookaheads_for(codes)}{_as_regex(pattern)}(;|$)")
+
+
+def _cause_of_error(error: str, tool: str, *, is_failed_call: bool) -> Cause:
+    """The same whichever rule tells of it. A failed call with no tool is the model's."""
+    pattern, codes = _error_pattern(error), _codes_in(error)
+    words = _words_in(_EXCEPTION.sub("", pattern)) or _words_in(pattern)
+    # Services word an outage in many ways, but a status that blames the request covers many different faults.
+    kind = " ".join([*codes, words] if _OUTAGES.isdisjoint(codes) else codes)
+    caller = (tool or "the model") if is_failed_call else ""
+    shown = " ".join([f"{caller or 'the run'} failed ({pattern})", *codes])
+    start = f"^{_as_regex(tool)} " if tool else ""
+    suppression = rf"{start}{_lookaheads_for(codes)}.*\({_as_regex(pattern)}\)"
+    return Cause(_id(caller, kind), shown, suppression, kind, is_failed_call, tool)
 
 
 def _source(finding: Finding, sources: Mapping[tuple[str, str], Finding]) -> Finding:
     """The finding that this one is a consequence of, or else itself."""
-    own, rule = cause_of(finding), finding.rule
-    if own.failed:
+    cause = cause_of(finding)
+    if cause.is_failed_call:
         return finding
-    keys = [key for key in sources if key[0] == "error" and own.error in key[1]] if own.error else []
-    keys += [("span", finding.span_id)] if rule in _WITH_A_FAILURE else []
-    keys += [(name, tool) for name in _OF_THE_SAME_TOOL.get(rule, ()) for tool in _tools(finding)]
-    keys += [(name, "") for name in _IN_THE_SAME_TRACE.get(rule, ())]
+    keys = [key for key in sources if key[0] == "error" and cause.error in key[1]] if cause.error else []
+    keys += [("span", finding.span_id)] if finding.rule in _WITH_A_FAILURE else []
+    keys += [(rule, tool) for rule in _OF_THE_SAME_TOOL.get(finding.rule, ()) for tool in _tools(finding)]
+    keys += [(rule, "") for rule in _IN_THE_SAME_TRACE.get(finding.rule, ())]
     return next((_source(sources[key], sources) for key in keys if key in sources), finding)
 
 
@@ -174,11 +188,6 @@ def _error_pattern(error: str) -> str:
     return _pattern(_PERSON.sub(rf"\1{_GAP}", error[:_LONGEST]), _IN_ERROR)
 
 
-def _message_pattern(message: str) -> str:
-    """Of its first clause."""
-    return _pattern(message, _IN_MESSAGE).partition("; ")[0]
-
-
 def _codes_in(text: str) -> list[str]:
     """HTTP statuses and error codes, as opposed to ids and amounts."""
     return list(dict.fromkeys(found[found.lastindex or 0] for found in _CODE.finditer(text[:_LONGEST])))
@@ -189,18 +198,19 @@ def _words_in(pattern: str) -> str:
 
 
 def _as_regex(pattern: str) -> str:
-    """It matches the texts that have this pattern."""
+    """A regular expression for the texts that have this pattern. `re.escape` would make it hard to read."""
     parts = (re.sub(r"[][(){}.*+?^$|\\]", r"\\\g<0>", part) for part in pattern.split(_GAP))
     return ".*".join(parts)
 
 
 def _pattern(text: str, details: re.Pattern[str]) -> str:
+    """The first words of the text, with a gap for each detail."""
     whole = details.sub(lambda found: found["kept"] or _GAP, text[:_LONGEST])
     last = next(islice(_WORD.finditer(whole), _WORDS_KEPT, None), None)
     return _GAPS.sub(_GAP, whole[: last.start()].rstrip() + _GAP if last else whole)
 
 
-def _holding(codes: Sequence[str]) -> str:
+def _lookaheads_for(codes: Sequence[str]) -> str:
     return "".join(rf"(?=.*\b{code}\b)" for code in codes)
 
 

@@ -52,15 +52,18 @@ def problems(
         raise ConfigError('to mute a problem, give its id, --mute and --reason "why it does not matter"')
     start = since or (None if files else HISTORY)
     source = read(*files, project=project, since=start, until=until, where=where, keep_going=True)
-    settings = with_outcomes(config, *[source] * bool(files), file=outcomes, annotation=annotation)
+    if files:
+        settings = with_outcomes(config, source, file=outcomes, annotation=annotation)
+    else:  # no rule runs, so the annotation is read only later, for what the rules missed
+        settings = with_outcomes(config, file=outcomes)
     if annotation:
         settings = replace(settings, tasks=replace(settings.tasks, annotation=annotation))
-    chosen, progress = options.listed(select) or None, partial(counted, doing="Checking")
-    found = api.findings_in(source, settings, chosen, options.listed(ignore), progress)
+    progress = partial(counted, doing="Checking")
+    traffic = api.traffic_in(source, settings, options.listed(select) or None, options.listed(ignore), progress)
     if mute:
-        causes = grouped(found)
-        path, added = api.mute(api.with_id(ids[0], causes), causes, reason.strip())
+        every_problem = grouped(traffic)
+        path, added = api.mute(api.with_id(ids[0], every_problem), every_problem, reason.strip())
         text = [f"Added to {path}:", "", *added.splitlines()]
         show(to_json({"muted": ids[0], "config": str(path), "added": added}) if output is Format.JSON else text)
     else:
-        present(api.listed(found, next(iter(ids), None)), output, html=html)
+        present(api.listed(traffic, ids[0] if ids else None), output, html=html)

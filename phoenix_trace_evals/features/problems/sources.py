@@ -1,7 +1,7 @@
-"""Findings, with the traffic that they came from: by evaluating traces, or as `annotate` stored them."""
+"""Evaluated traces and their findings: by running the rules here, or as `annotate` stored them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -26,36 +26,34 @@ from ...server.schema import FINDING, Annotation, Results, finding_identifier
 from ...server.source import PhoenixSource
 from ...spans import names
 from ...spans.fields import Fields
-from ...spans.files import FileSource
 from ...spans.frame import SpanFrame
 from ...spans.sessions import trace_values
 from ...spans.source import Source
-from ..trends.api import is_undated
-from ..trends.counts import DAY, HOUR, Buckets, Traits, floor, in_zone
+from ..trends.api import title_of, trace_rows
+from ..trends.counts import DAY, HOUR, Buckets, Floats, floor, in_zone
 from ..trends.stored import stored_traits
-from ..trends.traits import traits_of
+from ..trends.traits import Groups, Traits, traits_of
 from .causes import cause_of
 
 # A problem's status needs its past, however short the window.
 HISTORY = timedelta(days=30)
 
-_FEW_FROM_PHOENIX, _MANY = 24, 200
+_SAMPLE_FROM_PHOENIX, _SAMPLE = 24, 200
 _MOST_BUCKETS = 48
 _PAGE = 10_000
-_PLACE = [names.TRACE_ID, names.START]
 _FAILED = "its outcome is a failure"
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Findings(Caveats):
+class Traffic(Caveats):
     title: str
     plan: Plan
     traces: pd.DataFrame  # by trace id, oldest first: start (NaT if undated), session, user, source, in_window
     findings: list[Finding]
     now: datetime | None  # in the machine's time zone
-    traits: Callable[[Sequence[Sequence[str]]], list[list[Traits]]] | None = None  # of groups of trace ids
+    traits: Callable[[Iterable[Groups]], Mapping[str, Traits]] | None = None  # as `TraceSampler.traits`
     missed: Callable[[], dict[str, str]] = dict  # the traces that passed, each with what says that it was bad
-    sample_size: int = _MANY  # of each group
+    sample_size: int = _SAMPLE  # of each group
     labels: list[Label] = field(default_factory=list)
     phoenix_url: str | None = None
     project: str = ""
@@ -74,15 +72,12 @@ class Findings(Caveats):
         return Buckets(floor(first, step), first, floor(self.now, step) + step, step)
 
     @cached_property
-    def traffic(self) -> np.ndarray:
-        return self.counted(self.starts)
-
-    def counted(self, times: pd.Series) -> np.ndarray:
-        """In each bucket."""
-        return np.bincount(self.buckets.place(times), minlength=len(self.buckets))
+    def per_bucket(self) -> Floats:
+        return self.buckets.count(self.starts)
 
 
-def evaluated(tally: Tally) -> Findings:
+def evaluated(tally: Tally) -> Traffic:
+    """Run the rules, and keep each trace's traits."""
     traits: dict[str, Traits] = {}
     missed: dict[str, str] = {}
 
@@ -91,43 +86,35 @@ def evaluated(tally: Tally) -> Findings:
             traits.update(traits_of(traces))
             passed = report.traces.trace_id[report.traces.verdict == PASS].tolist()
             missed.update((key, _FAILED) for key in passed if traces.attempt(traces[key]).passed is False)
-            chats = [trace.conversation for trace in traces]  # whose ids are only counted, so need no redacting
-            report.traces["session"] = [one.session_id for one in chats]
-            report.traces["user"] = [one.user_id for one in chats]
             yield report
 
-    found = of_reports(tally.plan, reports(), tally.source)
-    found.traits, found.missed = lambda groups: [[traits[key] for key in group] for group in groups], lambda: missed
-    found.add_caveats(tally)
-    return found
+    traffic = of_reports(tally.plan, reports(), tally.source)
+    traffic.add_caveats(tally)
+    return replace(traffic, traits=lambda compared: traits, missed=lambda: missed)
 
 
-def of_reports(plan: Plan, reports: Iterable[RuleResults], source: Source) -> Findings:
+def of_reports(plan: Plan, reports: Iterable[RuleResults], source: Source) -> Traffic:
     tables, findings = [], []
     for report in chain([RuleResults.joined(plan, [])], reports):
-        traces = report.traces.set_index("trace_id")
-        kept = traces.reindex(columns=["session", "user", "source"], fill_value="")
-        tables.append(kept.assign(start=traces.start.mask(is_undated(traces))))
+        tables.append(trace_rows(report))
         findings += report.ordered_findings
-    table = pd.concat(tables).sort_values(["start", "trace_id"], na_position="first").assign(in_window=True)
-    return Findings(
-        title=str(source) if isinstance(source, FileSource) else "Traces",
-        plan=plan,
-        traces=table,
-        findings=findings,
-        now=in_zone(table.start.max(), None) if table.start.notna().any() else None,
-        phoenix_url=source.phoenix_url,
+    traces = pd.concat(tables).sort_values(["start", "trace_id"], na_position="first").assign(in_window=True)
+    traces.index = pd.Index(traces.pop("trace_id"), dtype=object)  # which is far quicker to look ids up in
+    now = in_zone(traces.start.max(), None) if traces.start.notna().any() else None
+    return Traffic(
+        title=title_of(source), plan=plan, traces=traces, findings=findings, now=now, phoenix_url=source.phoenix_url
     )
 
 
-def stored(source: PhoenixSource, plan: Plan, history: timedelta = HISTORY) -> Findings:
-    """No rule runs. Findings of rules that the config has since dropped or suppressed are left out."""
+def stored(source: PhoenixSource, plan: Plan, history: timedelta = HISTORY) -> Traffic:
+    """What Phoenix has, less the findings that the config has since dropped or suppressed. No rule runs."""
     project, window = source.project, source.window
     since = min(window.since, window.until - history)
     with ThreadPoolExecutor() as pool:  # the database does much of the work outside Phoenix's interpreter
-        listed = pool.submit(_finding_rows, project, plan, since)
+        rows = pool.submit(_finding_rows, project, plan, since)
         roots = pool.submit(annotated_roots, project, VERDICT, since, window.until)
-        flagged = source.query.select(_PLACE, f"annotations[{FINDING!r}]", start=since, end=window.until)
+        has_finding = f"annotations[{FINDING!r}]"
+        flagged = source.query.select([names.TRACE_ID, names.START], has_finding, start=since, end=window.until)
         people, tools = _people_and_tools(source, flagged[names.TRACE_ID].unique().tolist())
     starts = pd.concat([roots.result(), flagged]).groupby(names.TRACE_ID)[names.START].min()
     if window.where:
@@ -139,18 +126,17 @@ def stored(source: PhoenixSource, plan: Plan, history: timedelta = HISTORY) -> F
         traces[name] = pd.Series(values, dtype=object).reindex(traces.index, fill_value="")
     flagged = flagged[flagged[names.TRACE_ID].astype(object).isin(traces.index)]
     trace_of = dict(zip(flagged[names.SPAN_ID].tolist(), flagged[names.TRACE_ID].tolist(), strict=True))
-    findings = [finding_in(row, trace_of[row.target_id]) for row in listed.result() if row.target_id in trace_of]
-    inside = traces.index[traces.in_window]
+    findings = [finding_in(row, trace_of[row.target_id]) for row in rows.result() if row.target_id in trace_of]
     reviewed = pd.Series(reviewed_spans(project), dtype=object)
-    return Findings(
-        title=project.name + f" where {window.where}" * bool(window.where),
+    return Traffic(
+        title=f"{project.name} where {window.where}" if window.where else project.name,
         plan=plan,
         traces=traces.sort_values(["start", "trace_id"]),
         findings=_as_configured(findings, tools, plan),
         now=in_zone(max([min(window.until, datetime.now(UTC)), *starts.nlargest(1)]), None),
         traits=partial(stored_traits, source, plan.config),
-        missed=partial(_missed, source, plan.config.tasks.annotation, inside),
-        sample_size=_FEW_FROM_PHOENIX,
+        missed=partial(_missed, source, plan.config.tasks.annotation, traces.index[traces.in_window]),
+        sample_size=_SAMPLE_FROM_PHOENIX,
         labels=labels_on(project, reviewed.index[reviewed.isin(traces.index)]),
         phoenix_url=project.phoenix.url,
         project=project.name,
@@ -158,7 +144,7 @@ def stored(source: PhoenixSource, plan: Plan, history: timedelta = HISTORY) -> F
 
 
 def _finding_rows(project: Project, plan: Plan, since: datetime) -> list[Annotation]:
-    """The scheduled job may have rules that are not installed here."""
+    """The stored findings of our rules, and of those that only the scheduled job has installed."""
     annotations = Annotations(project)
     latest = Results.stored_in(next(annotations.newest_first(VERDICT, page=1), None))
     identifiers = sorted(map(finding_identifier, latest.rules | plan.known.keys()))
@@ -176,8 +162,8 @@ def _people_and_tools(source: PhoenixSource, trace_ids: list[str]) -> tuple[dict
 
     def read() -> Iterator[pd.DataFrame]:
         """Each attribute slows the query, so the rarer conventions' are only for traces that the common ones leave."""
-        for some in (COMMON, conventions()):
-            keys = {key for one in some for name in (*people, "tool") for key in one.sources(name)}
+        for tried in (COMMON, conventions()):
+            keys = {key for convention in tried for name in (*people, "tool") for key in convention.sources(name)}
             columns = [names.PREFIX + key for key in sorted(key for key in keys if isinstance(key, str) and "." in key)]
             left = [key for key in trace_ids if not any(key in values for values in people.values())]
             yield from source.query.of_traces([names.START, names.NAME, names.KIND, *columns], left)
@@ -185,8 +171,8 @@ def _people_and_tools(source: PhoenixSource, trace_ids: list[str]) -> tuple[dict
     for spans in read():
         spans = spans.sort_values(names.START, ignore_index=True)
         numbers, ids = pd.factorize(spans[names.TRACE_ID].to_numpy(dtype=object))
-        frame, rows = SpanFrame(spans), np.arange(len(spans))
-        fields = Fields(frame)
+        fields = Fields(SpanFrame(spans))
+        rows = np.arange(len(spans))
         for name, values in people.items():
             values |= {ids[number]: value for number, value in trace_values(fields[name], rows, numbers).items()}
         calls = spans[spans[names.KIND] == "TOOL"]
@@ -196,14 +182,17 @@ def _people_and_tools(source: PhoenixSource, trace_ids: list[str]) -> tuple[dict
 
 
 def _as_configured(findings: list[Finding], tools: dict[str, str], plan: Plan) -> list[Finding]:
-    running, kept = {one.name: one for one in plan.rules}, []
+    """The findings that the plan would give today, each with its tool, which Phoenix does not store."""
+    running = {rule.name: rule for rule in plan.rules}
+    kept = []
     for finding in findings:
-        rule, tool = running.get(finding.rule), tools.get(finding.span_id, "")
-        tool = cause_of(finding).tool or (tool if tool in finding.message else "")
-        if rule is None and (plan.narrowed or finding.rule in plan.known):
-            continue
-        if not (rule and any(one.matches(tool, "", finding.trace_id, finding.message) for one in rule.suppressions)):
-            kept.append(msgspec.structs.replace(finding, tool=tool, record_only=bool(rule and rule.record_only)))
+        of_span = tools.get(finding.span_id, "")
+        tool = cause_of(finding).tool or (of_span if of_span in finding.message else "")
+        if rule := running.get(finding.rule):
+            if not any(one.matches(tool, "", finding.trace_id, finding.message) for one in rule.suppressions):
+                kept.append(msgspec.structs.replace(finding, tool=tool, record_only=rule.record_only))
+        elif not plan.narrowed and finding.rule not in plan.known:  # only the scheduled job has that rule
+            kept.append(msgspec.structs.replace(finding, tool=tool, record_only=False))
     return kept
 
 

@@ -17,19 +17,19 @@ from ...output.result import Result
 from ...output.text import plural, where_is
 from ...privacy import quote
 from ...server.review_labels import OPINIONS, RIGHT, WRONG
-from ..trends.counts import EXAMPLES, spelled
+from ..trends.counts import EXAMPLES, step_text
 from ..trends.view import lead_blocks, when
-from .problem import GONE, NEW, RETURNED, STATUSES, Problem, distinct
-from .sources import Findings
+from .problem import GONE, NEW, RETURNED, STATUSES, Problem, distinct, ranked
+from .sources import Traffic
 
 TOP, _CARDS, _ROWS, _MOST_CARDS = 5, 10, 20, 200
 _LEADS_IN_A_LIST, _LISTED_IN_FULL = 2, 10
 _LONGEST_TITLE = 400
 _TONES = {NEW: Tone.BAD, RETURNED: Tone.BAD, GONE: Tone.GOOD}
-_KEYS = [
-    *("id", "title", "rules", "severity", "tool", "fix", "traces", "sessions", "users", "first_seen", "last_seen"),
-    *("examples", "status", "record_only", "course", "leads", "marks"),
-]
+_COLUMNS = (
+    "id title rules severity tool fix traces sessions users first_seen last_seen examples status record_only course "
+    "leads marks"
+)
 
 
 class Problems(Result):
@@ -38,94 +38,95 @@ class Problems(Result):
     `mostly_wrong` has the ids of those that people's marks suggest muting. `docs/problems.md` lists the columns.
     """
 
-    def __init__(
-        self, found: Findings, causes: list[Problem], standing: list[Problem], missed: dict[str, str], in_full: bool
-    ) -> None:
-        self.notes, self.errors = list(found.notes), found.errors
-        self._found, self._standing, self._missed, self._in_full = found, standing, missed, in_full
-        self._doubted = [one for one in causes if one.is_mostly_wrong]
-        self.mostly_wrong = [one.id for one in self._doubted]
-        self.traces = int(found.traces.in_window.sum())
+    def __init__(self, traffic: Traffic, every_problem: list[Problem], *, in_full: bool = False) -> None:
+        self.notes = list(traffic.notes)
+        self.errors = traffic.errors
+        self.traces = int(traffic.traces.in_window.sum())
+        self.ranked = ranked(every_problem)
+        self.reasons_missed: dict[str, str] = {}  # by trace id
+        self._traffic = traffic
+        self._in_full = in_full
+        self._doubted = [problem for problem in every_problem if problem.is_mostly_wrong]
+        self.mostly_wrong = [problem.id for problem in self._doubted]
 
     @cached_property
     def problems(self) -> pd.DataFrame:  # type: ignore[override]
-        return pd.DataFrame(map(self._row, self._standing), columns=_KEYS)
+        return pd.DataFrame(map(self._row, self.ranked), columns=_COLUMNS.split())
 
     @cached_property
     def missed(self) -> pd.DataFrame:
         """trace_id, start, reason, where. The newest first."""
-        traces = self._found.traces
-        starts = traces.start[traces.index.isin(list(self._missed))].iloc[::-1]
+        traces = self._traffic.traces
+        starts = traces.start[traces.index.isin(list(self.reasons_missed))].iloc[::-1]
         rows = [
-            (key, start, self._missed[key], where_is(key, traces.source[key], self._found.phoenix_url))
+            (key, start, self.reasons_missed[key], where_is(key, traces.source[key], self._traffic.phoenix_url))
             for key, start in starts.items()
         ]
         return pd.DataFrame(rows, columns=["trace_id", "start", "reason", "where"])
 
     @property
     def troubles(self) -> list[str]:
-        return [*self._found.problems, *crashes(self.errors)]
+        return [*self._traffic.problems, *crashes(self.errors)]
 
     def json_fields(self) -> dict[str, Any]:
         return {
-            "source": quote(self._found.title, 300),
+            "source": quote(self._traffic.title, 300),
             "traces": self.traces,
-            "findings": sum(len(one.findings) for one in self._standing),
-            "problems": list(map(self._row, self._standing)),
+            "findings": sum(len(one.findings) for one in self.ranked),
+            "problems": list(map(self._row, self.ranked)),
             "mostly_wrong": self.mostly_wrong,
             "missed": self.missed,
         }
 
     def document(self, medium: Medium) -> doc.Document:
-        starts = self._found.traces.start[self._found.traces.in_window].dropna()
-        now = self._found.now
+        starts = self._traffic.traces.start[self._traffic.traces.in_window].dropna()
+        now = self._traffic.now
         period = f" from {self._when(starts.iloc[0])} to {self._when(now)} {now:%Z}" if now and len(starts) else ""
-        source = bold(quote(self._found.title, 300)), f": {plural(self.traces, 'evaluated trace')}{period}"
+        source = bold(quote(self._traffic.title, 300)), f": {plural(self.traces, 'evaluated trace')}{period}"
         return doc.Document(self._headline(), self._blocks(medium), [source])
 
     def _headline(self) -> str:
         if not self.traces:
-            return "No evaluated traces" + ": run trace-evals annotate first" * bool(self._found.phoenix_url)
-        counts = Counter(one.status[0] for one in self._standing)
+            return "No evaluated traces" + (": run trace-evals annotate first" if self._traffic.phoenix_url else "")
+        counts = Counter(problem.status.name for problem in self.ranked)
         parts = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
-        return f"{plural(len(self._standing), 'problem')}: {parts}" if parts else "No problems"
+        return f"{plural(len(self.ranked), 'problem')}: {parts}" if parts else "No problems"
 
     def summary(self, project: str) -> doc.Document:
         """The top few, for a terminal."""
-        blocks: list[Block] = [self._entry(one, Medium.TERMINAL) for one in self._standing[:TOP]]
+        blocks: list[Block] = [self._entry(one, Medium.TERMINAL) for one in self.ranked[:TOP]]
         return doc.Document(f"{self._headline()}. In full: {command_for(project)}" if blocks else "", blocks)
 
     def _blocks(self, medium: Medium) -> Iterator[Block]:
-        listed = self._standing[: _MOST_CARDS if medium.is_html else TOP + _ROWS]
+        listed = self.ranked[: _MOST_CARDS if medium.is_html else TOP + _ROWS]
         if medium.is_html:
             yield from [_table(listed[:TOP])] if len(listed) > 1 else []  # a card takes much of the first screen
             yield from doc.at_most(_CARDS, [self._entry(one, medium) for one in listed], "problem")
         else:
             yield from (self._entry(one, medium) for one in listed[:TOP])
             yield from [_table(listed[TOP:])] if listed[TOP:] else []
-        if more := len(self._standing) - len(listed):
+        if more := len(self.ranked) - len(listed):
             yield doc.More(more, "problem")
         if self._doubted:
             yield Section("Mostly marked wrong", list(map(mute_advice, self._doubted)))
-        title = f"What the rules missed: {plural(len(self._missed), 'trace')} marked bad, and passed"
+        title = f"What the rules missed: {plural(len(self.reasons_missed), 'trace')} marked bad, and passed"
         columns: dict[str, doc.Cell] = {"": lambda row: row.reason, "trace": lambda row: self._example(row.trace_id)}
         yield from doc.titled_table(title, self.missed, columns, most=_MOST_CARDS if medium.is_html else TOP)
 
     def _entry(self, problem: Problem, medium: Medium) -> ListItem:
-        title = _head(problem), " ", bold(quote(problem.title, _LONGEST_TITLE))
-        rules = dim(", ".join(problem.rules) + " (record-only)" * problem.record_only)
+        title = _badges(problem), " ", bold(quote(problem.title, _LONGEST_TITLE))
+        rules = dim(", ".join(problem.rules) + (" (record-only)" if problem.record_only else ""))
         # The title has the error already.
         leads = [one for one in problem.leads or () if not (one.attribute == "error" and problem.cause.error)]
         is_brief = not (self._in_full or medium.is_html)
         links = [self._example(key) for key in self._examples(problem)]
         course: list[Block] = [self._chart(problem)] if len(problem.times) else []
         facts = joined(", ", [reach(problem.traces), self._period(problem)])
-        details = [
-            *lead_blocks(leads[: _LEADS_IN_A_LIST if is_brief else None], medium),
-            *([(dim("Fix: "), problem.fix)] if problem.fix else []),
-        ]
+        details = lead_blocks(leads[:_LEADS_IN_A_LIST] if is_brief else leads, medium)
+        if problem.fix:
+            details.append((dim("Fix: "), problem.fix))
         if medium.is_html:
-            examples = [(dim("Examples: "), joined(", ", links))] if self._found.phoenix_url else links
+            examples = [(dim("Examples: "), joined(", ", links))] if self._traffic.phoenix_url else links
             about = ListItem(facts, [rules, *details, *examples])
             return ListItem(title, [doc.Columns([about, *course]), *self._findings(problem)])
         lines = [joined(" ", [facts, *course, rules]), *details]  # type: ignore[list-item]
@@ -137,25 +138,35 @@ class Problems(Result):
         if marks := ", ".join(f"{problem.marks[name]:,} {name}" for name in OPINIONS if problem.marks[name]):
             yield dim("Marked: "), marks
         for key in self._examples(problem):
-            own = (one for one in problem.findings if one.trace_id == key)
-            found = [(dim(f"{one.rule} "), quote(one.message, _LONGEST_TITLE)) for one in own]
+            findings = (finding for finding in problem.findings if finding.trace_id == key)
+            lines = [(dim(f"{finding.rule} "), quote(finding.message, _LONGEST_TITLE)) for finding in findings]
             start = problem.traces.start[key]
-            yield ListItem(joined(" ", ["" if pd.isna(start) else self._when(start), self._example(key)]), found)
+            yield ListItem(joined(" ", ["" if pd.isna(start) else self._when(start), self._example(key)]), lines)
         if (more := len(problem.traces) - _LISTED_IN_FULL) > 0:
             yield f"… and {plural(more, 'older trace')}"
 
     def _row(self, problem: Problem) -> dict[str, Any]:
         times = problem.times
-        course = _course(problem) if len(times) else ()
-        values = [
-            *(problem.id, quote(problem.title, 2000), problem.rules, problem.severity, problem.tool, problem.fix),
-            *(len(problem.traces), distinct(problem.traces.session), distinct(problem.traces.user)),
-            *(_iso(times.min()), _iso(times.max()), self._examples(problem), problem.status[0], problem.record_only),
-            [{"time": time.isoformat(), "traces": hits, "evaluated": traces} for time, hits, traces in course],
-            problem.leads,
-            {name: problem.marks[name] for name in OPINIONS},
-        ]
-        return dict(zip(_KEYS, values, strict=True))
+        course = [{"time": at.isoformat(), "traces": hits, "evaluated": total} for at, hits, total in _course(problem)]
+        return {
+            "id": problem.id,
+            "title": quote(problem.title, 2000),
+            "rules": problem.rules,
+            "severity": problem.severity,
+            "tool": problem.tool,
+            "fix": problem.fix,
+            "traces": len(problem.traces),
+            "sessions": distinct(problem.traces.session),
+            "users": distinct(problem.traces.user),
+            "first_seen": times.iloc[0].isoformat() if len(times) else None,
+            "last_seen": times.iloc[-1].isoformat() if len(times) else None,
+            "examples": self._examples(problem),
+            "status": problem.status.name,
+            "record_only": problem.record_only,
+            "course": course,
+            "leads": problem.leads,
+            "marks": {name: problem.marks[name] for name in OPINIONS},
+        }
 
     def _examples(self, problem: Problem) -> list[str]:
         return list(problem.traces.index[: _LISTED_IN_FULL if self._in_full else EXAMPLES])
@@ -163,24 +174,23 @@ class Problems(Result):
     def _period(self, problem: Problem) -> str:
         if problem.times.empty:
             return ""
-        (status, began), (first, last) = problem.status, map(self._when, problem.times.iloc[[0, -1]])
+        first, last = self._when(problem.times.iloc[0]), self._when(problem.times.iloc[-1])
+        status, began = problem.status
         back = f", back since {self._when(began)}" if began and status == RETURNED else ""
         return (f"at {first}" if first == last else f"from {first} to {last}") + back
 
     def _chart(self, problem: Problem) -> doc.Chart:
         points = [
-            doc.Point(
-                hits if traces else math.nan, label=when(time), hint=f"{when(time)}: {hits:,} of {traces:,} traces"
-            )
-            for time, hits, traces in _course(problem)
+            doc.Point(hits if total else math.nan, label=when(at), hint=f"{when(at)}: {hits:,} of {total:,} traces")
+            for at, hits, total in _course(problem)
         ]
-        return doc.Chart(f"Its traces, every {spelled(self._found.buckets.step)}", points, is_rate=False)
+        return doc.Chart(f"Its traces, every {step_text(self._traffic.buckets.step)}", points, is_rate=False)
 
     def _when(self, time: datetime) -> str:
-        return f"{time.astimezone(self._found.buckets.start.tzinfo):%Y-%m-%d %H:%M}"
+        return f"{time.astimezone(self._traffic.buckets.start.tzinfo):%Y-%m-%d %H:%M}"
 
     def _example(self, trace_id: str) -> Text:
-        return doc.trace_link(trace_id, self._found.traces.source[trace_id], self._found.phoenix_url)
+        return doc.trace_link(trace_id, self._traffic.traces.source[trace_id], self._traffic.phoenix_url)
 
 
 def command_for(project: str) -> str:
@@ -189,7 +199,7 @@ def command_for(project: str) -> str:
 
 def mute_advice(problem: Problem) -> str:
     wrong, marked = problem.marks[WRONG], problem.marks[WRONG] + problem.marks[RIGHT]
-    command = f'trace-evals problems {problem.id} --mute --reason "…" --project {shlex.quote(problem.found.project)}'
+    command = f'trace-evals problems {problem.id} --mute --reason "…" --project {shlex.quote(problem.traffic.project)}'
     return f"{quote(problem.title)}: {wrong:,} of {marked:,} marks say wrong. To mute it: {command}"
 
 
@@ -199,13 +209,15 @@ def reach(traces: pd.DataFrame) -> str:
 
 
 def _course(problem: Problem) -> Iterator[tuple[datetime, int, int]]:
-    """Each bucket's time, its traces that had the problem, and its evaluated ones."""
-    found = problem.found
-    return zip(found.buckets.times, found.counted(problem.times).tolist(), found.traffic.tolist(), strict=True)
+    """For each bucket: its time, how many traces had the problem, and how many were evaluated."""
+    if len(problem.times):
+        buckets = problem.traffic.buckets
+        hits = buckets.count(problem.times)
+        yield from zip(buckets.times, map(int, hits), map(int, problem.traffic.per_bucket), strict=True)
 
 
-def _head(problem: Problem) -> Text:
-    status = problem.status[0]
+def _badges(problem: Problem) -> Text:
+    status = problem.status.name
     labels = [(problem.severity, doc.tone_of(problem.severity)), (status, _TONES.get(status, Tone.DIM))]
     badges = [Styled(text, tone, bold=True, badge=True) for text, tone in labels]
     return joined(" ", [*badges, code(problem.id, Tone.DIM)])
@@ -213,12 +225,8 @@ def _head(problem: Problem) -> Text:
 
 def _table(problems: Sequence[Problem]) -> Block:
     columns: dict[str, doc.Cell] = {
-        "problem": lambda one: (_head(one), " ", quote(one.title, 80)),
+        "problem": lambda one: (_badges(one), " ", quote(one.title, 80)),
         "traces": lambda one: f"{len(one.traces):,}",
         "users": lambda one: f"{users:,}" if (users := distinct(one.traces.user)) else "",
     }
     return doc.table_of(problems, columns)
-
-
-def _iso(time: Any) -> str | None:
-    return None if pd.isna(time) else str(time.isoformat())

@@ -71,15 +71,15 @@ def alert_project(
     project: Project,
     plan: Plan,
     webhook: Webhook | None,
-    found: Trends | None = None,
+    trends: Trends | None = None,
     onsets: Sequence[Onset] = (),
     *,
     dry_run: bool = False,
 ) -> Alerted:
-    """Of `found`, or else of the buckets that the config asks for. Only a post that was accepted is recorded."""
+    """Post what is new among `onsets` and `trends` (by default, the recent ones). Only an accepted post is recorded."""
     settings = plan.config.alerts
-    found = found or find_trends(project, plan, settings.every, since=RECENT)
-    anomalies = alarming(found, spikes=settings.spikes)
+    trends = trends or find_trends(project, plan, settings.every, since=RECENT)
+    anomalies = alarming(trends, spikes=settings.spikes)
     if not (anomalies or onsets):
         return Alerted([], 0)
     with alerting_turn(project) if webhook and not dry_run else nullcontext():
@@ -87,11 +87,11 @@ def alert_project(
         fresh = untold([*onsets, *anomalies], log.told)
         news = [one for one in fresh if not _is_accounted_for(one, onsets)]
         if webhook and not dry_run:
-            log.add(incidents(fresh, found), found.until)
+            log.add(incidents(fresh, trends), trends.until)
             if news:
-                explain([one for one in news if isinstance(one, Spike) and not one.examples], found.counts)
-                charts = project.link("metrics", found.counts.buckets.start, found.until)
-                webhook.post(alert_message(news, found, charts))
+                explain([one for one in news if isinstance(one, Spike) and not one.examples], trends.counts)
+                charts = project.link("metrics", trends.counts.buckets.start, trends.until)
+                webhook.post(alert_message(news, trends, charts))
             log.save()
     return Alerted(news, len(onsets) + len(anomalies) - len(news))
 
@@ -99,7 +99,7 @@ def alert_project(
 def outcome(done: Alerted, *, dry_run: bool) -> str:
     if not done.news:
         return "No alert: an earlier one told of this." if done.told_before else "No alert: nothing recent needs one."
-    told = ", ".join(f"{getattr(one, 'rule', '')} {one.kind}".strip() for one in done.news)
+    told = ", ".join(f"{anomaly.rule} {anomaly.kind}".strip() for anomaly in done.news)
     return f"{'Would send' if dry_run else 'Sent'} an alert: {told}."
 
 
@@ -113,11 +113,11 @@ class Incident(msgspec.Struct):
 
     @classmethod
     def of(cls, anomaly: Anomaly | Onset) -> "Incident":
-        if isinstance(anomaly, Silence):
-            return cls(anomaly.kind, "", anomaly.time, anomaly.time)
-        return cls(anomaly.kind, anomaly.rule, anomaly.time, anomaly.until)
+        until = anomaly.time if isinstance(anomaly, Silence) else anomaly.until  # a silence is known by its start
+        return cls(anomaly.kind, anomaly.rule, anomaly.time, until)
 
     def covers(self, other: "Incident") -> bool:
+        """Whoever was told of this one needs no alert of the other."""
         if "silence" in (self.kind, other.kind):
             return self == other
         if "problem" in (self.kind, other.kind):  # its start moves if a trace comes late, or a finding is withdrawn
@@ -137,30 +137,31 @@ def alarming(trends: Trends, *, spikes: bool) -> list[Anomaly]:
 
 
 def _is_accounted_for(anomaly: Anomaly | Onset, onsets: Sequence[Onset]) -> bool:
-    """It is a spike, and most of its rise is the traces of those problems."""
+    """Whether it is a spike whose rise is mostly the traces of those problems."""
     if not isinstance(anomaly, Spike):
         return False
-    starts = (one.hits[anomaly.rule] for one in onsets if anomaly.rule in one.hits)
-    theirs = sum(times.between(anomaly.time, anomaly.until, "left").sum() for times in starts)
-    return bool(2 * theirs >= anomaly.hits - anomaly.usual_rate * anomaly.checked)
+    starts = (onset.hits[anomaly.rule] for onset in onsets if anomaly.rule in onset.hits)
+    of_problems = sum(times.between(anomaly.time, anomaly.until, "left").sum() for times in starts)
+    rise = anomaly.hits - anomaly.usual_rate * anomaly.checked
+    return bool(of_problems >= rise / 2)
 
 
-def untold(found: Sequence[Anomaly | Onset], told: Sequence[Incident]) -> list[Anomaly | Onset]:
+def untold(anomalies: Sequence[Anomaly | Onset], told: Sequence[Incident]) -> list[Anomaly | Onset]:
     """Those that no alert has covered. A told incident that goes on is lengthened, so that it stays one."""
     news = []
-    for anomaly in found:
+    for anomaly in anomalies:
         incident = Incident.of(anomaly)
-        covering = [one for one in told if one.covers(incident)]
-        for one in covering:
-            if one.rule == incident.rule and (one.kind == "limit") == (incident.kind == "limit"):
-                one.until = max(one.until, incident.until)
+        covering = [earlier for earlier in told if earlier.covers(incident)]
+        for earlier in covering:
+            if earlier.rule == incident.rule and (earlier.kind == "limit") == (incident.kind == "limit"):
+                earlier.until = max(earlier.until, incident.until)
         if not covering:
             news.append(anomaly)
     return news
 
 
 def incidents(news: Sequence[Anomaly | Onset], trends: Trends) -> Iterator[Incident]:
-    """What an alert of `news` has told."""
+    """What to record of an alert: its news, and the rules that were rising at the same time."""
     yield from map(Incident.of, news)
     times = trends.counts.buckets.times
     named = {one.rule for one in news if isinstance(one, Spike)}
@@ -168,9 +169,9 @@ def incidents(news: Sequence[Anomaly | Onset], trends: Trends) -> Iterator[Incid
         inside, before = (times >= since) & (times < until), times < since
         for series in trends.counts.series:
             hits, checked = series.hits[inside].sum(), series.checked[inside].sum()
-            usual = series.hits[before].sum(), series.checked[before].sum()
-            is_rising = hits >= _LEAST_HITS_ALONGSIDE and usual[1] and is_raised(hits, checked, *usual)
-            if is_rising and series.rule not in named:
+            usual_hits, usual_checked = series.hits[before].sum(), series.checked[before].sum()
+            is_measured = hits >= _LEAST_HITS_ALONGSIDE and usual_checked > 0
+            if series.rule not in named and is_measured and is_raised(hits, checked, usual_hits, usual_checked):
                 yield Incident("alongside", series.rule, since, until)
 
 
@@ -212,10 +213,12 @@ def alerting_turn(project: Project) -> Iterator[None]:
 
     Phoenix has no lock. So a run adds a claim to the project's oldest trace, and waits for the claims before it.
     """
-    annotations, name = Annotations(project), _CLAIM + uuid.uuid4().hex
-    oldest = list(dict(islice(listed_traces(project, EVER.since, datetime.now(UTC), page=1, newest_first=False), 1)))
-    about = None, None, _EXPLANATION, {"time": time.time()}
-    annotations.write([Annotation("trace", trace_id, name, IDENTIFIER, *about) for trace_id in oldest])
+    annotations = Annotations(project)
+    name = _CLAIM + uuid.uuid4().hex
+    oldest_first = listed_traces(project, EVER.since, datetime.now(UTC), page=1, newest_first=False)
+    oldest = [trace_id for trace_id, _ in islice(oldest_first, 1)]  # none, in an empty project
+    when = {"time": time.time()}
+    annotations.write([Annotation("trace", key, name, IDENTIFIER, None, None, _EXPLANATION, when) for key in oldest])
     try:
         while _is_behind_another(name, annotations, oldest):
             time.sleep(_PAUSE)

@@ -11,9 +11,9 @@ import pandas as pd
 from ...engine.config_tables import AlertsSettings
 from ...engine.verdict import VERDICT
 from ...spans.times import duration
-from .counts import DAY, EXAMPLES, HOUR, ConfigChange, Counts, Floats, Series
+from .counts import DAY, EXAMPLES, HOUR, Buckets, ConfigChange, Counts, Floats, Series
 from .scan import LEAST_HITS, raised
-from .traits import Lead, leads
+from .traits import Groups, Lead, leads
 
 # For a whole project, however many of its rules fire, and for any one rule. The test allows for drift, so steady
 # rates use about half of this.
@@ -65,6 +65,8 @@ class Breach:
 @dataclass(frozen=True)
 class Silence:
     kind: ClassVar[Literal["silence"]] = "silence"
+    rule: ClassVar[str] = ""
+    examples: ClassVar[list[str]] = []
     time: datetime  # the end of the last hour that had a trace
     until: datetime
     expected: int  # traces that the same hours usually have
@@ -92,59 +94,69 @@ def find_spikes(counts: Counts) -> tuple[list[Spike], list[ConfigChange]]:
     """The spikes that reach into the window, those that matter most first, and the changes of config."""
     buckets = counts.buckets
     spikes = list(_spikes(counts, []))
-    ends = {place for one in spikes for place in (buckets.place(one.time), buckets.after(one.until) - 1)}
-    if changes := counts.sampler.changes(sorted(ends)):
+    ends = {buckets.index_at(spike.time) for spike in spikes}
+    ends |= {buckets.index_from(spike.until) - 1 for spike in spikes}
+    if changes := counts.sampler.changes(near=sorted(ends)):
         spikes = list(_spikes(counts, changes))
-    of_rules = [one for one in spikes if one.rule != VERDICT and one.decides]
+    of_rules = [spike for spike in spikes if spike.rule != VERDICT and spike.decides]
 
-    def is_news(spike: Spike) -> bool:
-        is_told = spike.rule == VERDICT and any(one.time < spike.until and spike.time < one.until for one in of_rules)
-        return spike.until > buckets.since and not is_told
+    def repeats_a_rules(spike: Spike) -> bool:
+        return spike.rule == VERDICT and any(one.time < spike.until and spike.time < one.until for one in of_rules)
 
-    spikes.sort(key=lambda one: (not one.decides, buckets.until - one.until > DAY, one.chance))
-    return list(filter(is_news, spikes)), changes
+    spikes.sort(key=lambda spike: (not spike.decides, buckets.until - spike.until > DAY, spike.chance))
+    return [spike for spike in spikes if spike.until > buckets.since and not repeats_a_rules(spike)], changes
 
 
 def _spikes(counts: Counts, changes: Sequence[ConfigChange]) -> Iterator[Spike]:
-    """Rates under one config say nothing of what is usual under another, so each is scanned apart."""
     buckets = counts.buckets
     firing = [series for series in counts.series if series.hits.sum().round() >= LEAST_HITS]
-    rules = sum(series.rule != VERDICT for series in firing)
-    alarms = min(_FALSE_ALARMS_A_DAY / max(rules, 1), _MOST_FOR_A_RULE)
-    places = np.arange(len(buckets))
+    rule_count = sum(series.rule != VERDICT for series in firing)
+    alarms_a_day = min(_FALSE_ALARMS_A_DAY / max(rule_count, 1), _MOST_FOR_A_RULE)
     for series in firing:
-        own = [change for change in changes if series.rule in change.rules]
-        starts, ends = [buckets.start, *(one.until for one in own)], [*(one.time for one in own), buckets.until]
-        for start, end in zip(starts, ends, strict=True):
-            is_inside = (places >= buckets.after(start)) & (places < buckets.after(end))
-            hits, checked = (np.where(is_inside, column, 0).round() for column in (series.hits, series.checked))
-            for first, last, usual_rate, chance in raised(hits, checked, buckets.step / DAY, alarms):
-                count, among = series.hits[first : last + 1].sum(), series.checked[first : last + 1].sum()
-                times, rate = (buckets.time(first), buckets.time(last + 1)), float(count / among)
-                yield Spike(series.rule, *times, int(among), round(count), rate, usual_rate, chance, series.decides)
+        for is_inside in _periods_of_one_config(series.rule, changes, buckets):
+            checked = np.where(is_inside, series.checked, 0).round()
+            for stretch in raised(series.hits.round(), checked, buckets.step / DAY, alarms_a_day):
+                hits = series.hits[stretch.start : stretch.stop].sum()
+                among = series.checked[stretch.start : stretch.stop].sum()
+                times = buckets.start_of(stretch.start), buckets.start_of(stretch.stop)
+                rates = float(hits / among), stretch.usual_rate
+                yield Spike(series.rule, *times, int(among), round(hits), *rates, stretch.chance, series.decides)
+
+
+def _periods_of_one_config(rule: str, changes: Sequence[ConfigChange], buckets: Buckets) -> Iterator[np.ndarray]:
+    """Masks over the buckets. Rates under one config say nothing of what is usual under another."""
+    since = buckets.start
+    for change in changes:
+        if rule in change.rules:
+            yield (buckets.times >= since) & (buckets.times < change.time)
+            since = change.until
+    yield buckets.times >= since
 
 
 def explain(spikes: Sequence[Spike], counts: Counts) -> None:
     """Fill in the examples, and for the first few spikes what their hits share."""
-    sample, groups = counts.sampler.sample, []
-    size = counts.sample_size or int(counts.traces.sum())
-    for spike in spikes[:MOST_EXPLAINED]:
-        hits = sample(spike.rule, spike.time, spike.until, size, hit=True)
-        spike.examples = hits[:EXAMPLES]
-        clean = sample(spike.rule, spike.time, spike.until, size, hit=False)
-        groups += [hits, clean, sample(spike.rule, _earlier(spike, counts), spike.time, size, hit=False)]
-    traits = iter(counts.sampler.traits(groups))
-    for spike in spikes[:MOST_EXPLAINED]:
-        spike.shared = leads(next(traits), next(traits), next(traits), is_sample=bool(counts.sample_size))
+    sample, size = counts.sampler.sample, counts.sample_size or int(counts.traces.sum())
+    compared = [
+        Groups(
+            hits=sample(spike.rule, spike.time, spike.until, size, hit=True),
+            clean=sample(spike.rule, spike.time, spike.until, size, hit=False),
+            earlier=sample(spike.rule, _week_before(spike, counts), spike.time, size, hit=False),
+        )
+        for spike in spikes[:MOST_EXPLAINED]
+    ]
+    traits = counts.sampler.traits(compared)
+    for spike, groups in zip(spikes, compared, strict=False):
+        spike.examples = groups.hits[:EXAMPLES]
+        spike.shared = leads(groups, traits, is_sample=bool(counts.sample_size))
     for spike in spikes[MOST_EXPLAINED:_MOST_WITH_EXAMPLES]:
         spike.examples = sample(spike.rule, spike.time, spike.until, EXAMPLES, hit=True)
 
 
-def _earlier(spike: Spike, counts: Counts) -> datetime:
+def _week_before(spike: Spike, counts: Counts) -> datetime:
     """The start of the last week or so of traces before the spike."""
     buckets = counts.buckets
-    busy = np.flatnonzero(counts.traces[: buckets.place(spike.time)])
-    return buckets.time(busy[busy >= busy[-1] - 7 * DAY // buckets.step][0]) if len(busy) else spike.time
+    busy = np.flatnonzero(counts.traces[: buckets.index_at(spike.time)])
+    return buckets.start_of(busy[busy >= busy[-1] - 7 * DAY // buckets.step][0]) if len(busy) else spike.time
 
 
 def find_breaches(series: Series, counts: Counts, settings: AlertsSettings) -> Iterator[Breach]:
@@ -152,7 +164,8 @@ def find_breaches(series: Series, counts: Counts, settings: AlertsSettings) -> I
         return
     buckets = counts.buckets
     day = max(DAY // buckets.step, 1)
-    hits, checked = (np.convolve(one.round(), np.ones(day))[: len(one)] for one in (series.hits, series.checked))
+    hits = np.convolve(series.hits.round(), np.ones(day))[: len(buckets)]  # over the day up to each bucket
+    checked = np.convolve(series.checked.round(), np.ones(day))[: len(buckets)]
     daily_rate = hits / np.maximum(checked, settings.min_traces)
     over = np.flatnonzero((daily_rate > limit) & (series.hits > 0))
     if not len(over):
@@ -160,31 +173,31 @@ def find_breaches(series: Series, counts: Counts, settings: AlertsSettings) -> I
     # Only a whole day of traces under the limit ends a breach, so a weekend or a wavering rate starts no new one.
     under_so_far = np.cumsum((daily_rate <= limit) & (series.checked > 0))
     for run in np.split(over, np.flatnonzero(np.diff(under_so_far[over]) >= day) + 1):
-        time, until, worst = buckets.time(run[0]), buckets.time(run[-1] + 1), run[np.argmax(daily_rate[run])]
+        time, until = buckets.start_of(run[0]), buckets.start_of(run[-1] + 1)
         if until > buckets.since:
+            worst = run[np.argmax(daily_rate[run])]
             examples = counts.sampler.sample(series.rule, time, until, EXAMPLES, hit=True)
             rate = float(hits[worst] / checked[worst])
             yield Breach(series.rule, time, until, int(checked[worst]), int(hits[worst]), rate, limit, examples)
 
 
 def find_silence(hourly: pd.Series, until: datetime, setting: bool | str) -> Silence | None:
-    """`hourly` counts the traces of each hour up to `until`. `setting` may be a length of time that is too long."""
-    busy = np.flatnonzero(hourly)
-    if setting is False or not len(busy):
+    """`hourly` counts the traces of each hour up to `until`. `setting` is true, false, or the longest gap allowed."""
+    if setting is False or not hourly.any():
         return None
-    hourly = hourly.iloc[busy[0] :]
-    busy = busy - busy[0]
+    hourly = hourly.iloc[np.flatnonzero(hourly)[0] :]
+    busy = np.flatnonzero(hourly)
     began = hourly.index[busy[-1]].to_pydatetime() + HOUR
     usual = _usual(hourly, busy[-1] + 1)
     missing = usual[busy[-1] + 1 :][: max((until - began) // HOUR, 0)]
-    found = Silence(began, until, round(missing.sum()))
+    silence = Silence(began, until, round(missing.sum()))
     if isinstance(setting, str):
-        return found if until - began >= (duration(setting) or HOUR) else None
+        return silence if until - began >= (duration(setting) or HOUR) else None
     # The worst earlier gap may have been an outage or a holiday, so the next is the measure.
     gaps = np.sort(np.cumsum(usual)[busy[1:] - 1] - np.cumsum(usual)[busy[:-1]])
     least = max(_LEAST_MISSING, _TIMES_A_USUAL_GAP * gaps[-2:-1].sum())
     is_regular = hourly.index[busy].normalize().nunique() >= _LEAST_DAYS
-    return found if is_regular and missing.sum() >= least and (missing > 0).sum() >= _LEAST_BUSY_HOURS else None
+    return silence if is_regular and missing.sum() >= least and (missing > 0).sum() >= _LEAST_BUSY_HOURS else None
 
 
 def _usual(hourly: pd.Series, known: int) -> Floats:

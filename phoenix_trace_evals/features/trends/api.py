@@ -1,6 +1,6 @@
 """Hit rates over time: those that Phoenix stores, or those of traces that are evaluated here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -13,7 +13,7 @@ from ...engine.plan import Plan, make_plan
 from ...engine.report import RuleResults
 from ...engine.rule import Rule
 from ...engine.runner import Progress, Tally
-from ...engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, VERDICT
+from ...engine.verdict import BLOCK, PASS, REVIEW, VERDICT
 from ...errors import ConfigError, SourceError
 from ...server.connection import Phoenix, Project
 from ...server.source import PhoenixSource, Window
@@ -22,15 +22,16 @@ from ...spans.source import Source
 from ...spans.times import Moment, moment
 from ...spans.transcript import MADE_UP_EPOCH
 from ..evaluation import Spans, as_source, warn_of, with_outcomes
-from .counts import Buckets, ConfigChange, Counts, Floats, Series, Traits, in_zone, step_of
+from .counts import DAY, Buckets, ConfigChange, Counts, Series, in_zone, step_of
 from .stored import stored_trends
-from .traits import traits_of
+from .traits import Groups, Traits, traits_of
 from .view import Trends
 
 Every = str | timedelta | None
 
 _UNDATED_YEAR = datetime.fromtimestamp(MADE_UP_EPOCH / 1e6, UTC).year
-_KEPT = ["trace_id", "start", "seconds", "source"]
+_NO_TIMES = "these traces record no times, so they have no trend: trace-evals check gives their rates"
+_NOT_FILTERED = "Phoenix cannot filter its charts' data, so the matching traces were evaluated with this config"
 
 
 def trends(
@@ -57,10 +58,10 @@ def trends(
         raise ConfigError("project and where are for reading Phoenix: give them or files, not both")
     plan = make_plan(config, select, ignore)
     target = Phoenix(client).project(project) if spans is None else as_source(spans)
-    found = find_trends(target, plan, every, since, until, where, exact=exact, timezone=timezone)
-    found.explain()
-    warn_of(found.errors)
-    return found
+    result = find_trends(target, plan, every, since, until, where, exact=exact, timezone=timezone)
+    result.explain()
+    warn_of(result.errors)
+    return result
 
 
 def find_trends(
@@ -75,104 +76,103 @@ def find_trends(
     timezone: str | None = None,
     progress: Progress = iter,
 ) -> Trends:
-    """Its spikes are not yet explained."""
-    place = f" of {plan.config.file}" if plan.config.file else ""
-    refuse_unknown(plan.config.alerts.limits, [*plan.known, VERDICT], f"rule in alerts.limits{place}:")
+    """The rates and their spikes, whose examples and leads `Trends.explain` then fills in."""
+    in_file = f" of {plan.config.file}" if plan.config.file else ""
+    refuse_unknown(plan.config.alerts.limits, [*plan.known, VERDICT], f"rule in alerts.limits{in_file}:")
     if isinstance(target, PhoenixSource):
-        window, target = target.window, target.project
-        since, until, where = since or window.since, until or window.until, where or window.where
-    now, step = in_zone(datetime.now(UTC), timezone), None if every is None else step_of(every)
-    start, end = (None if time is None else moment(time, now) for time in (since, until))
-
-    def evaluate(source: Source) -> _Scored:
-        return _Scored(Tally(replace(plan, config=with_outcomes(plan.config, source)), source, progress))
+        since, until, where = since or target.window.since, until or target.window.until, where or target.window.where
+        target = target.project
+    now = in_zone(datetime.now(UTC), timezone)
+    step = None if every is None else step_of(every)
+    start = None if since is None else moment(since, now)
+    end = None if until is None else moment(until, now)
 
     if isinstance(target, Source):
-        evaluated = evaluate(target)
-        first, last = evaluated.period or (now - timedelta(days=1), now)
+        evaluated = _EvaluatedSampler(target, plan, progress)
+        first, last = evaluated.period() or (now - DAY, now)
         end = end or (now if start and start >= last else last)
         buckets = Buckets.of(start or (first if first < end else None), in_zone(end, timezone), step)
-        return evaluated.trends(buckets, str(target) if isinstance(target, FileSource) else "Traces")
+        return evaluated.trends(buckets, title_of(target))
     buckets = Buckets.of(start, in_zone(end or now, timezone), step)
     if not where:
         return stored_trends(target, buckets, plan, exact=exact, trim=since is None)
-    evaluated = evaluate(PhoenixSource(target, Window(buckets.start, buckets.until, where)))
-    found = evaluated.trends(buckets, f"{target.name} where {where}")
-    found.notes.append("Phoenix cannot filter its charts' data, so the matching traces were evaluated with this config")
-    return found
+    matching = PhoenixSource(target, Window(buckets.start, buckets.until, where))
+    result = _EvaluatedSampler(matching, plan, progress).trends(buckets, f"{target.name} where {where}")
+    result.notes.append(
+        "Phoenix cannot filter its charts' data, so the matching traces were evaluated with this config"
+    )
+    return result
 
 
-class _Scored:
-    """Keeps each trace's scores and traits, and none of its spans or findings. It is its own `TraceSampler`."""
+class _EvaluatedSampler:
+    """The `TraceSampler` for traces that are evaluated here. It keeps their scores and traits, and no spans."""
 
-    def __init__(self, tally: Tally) -> None:
-        self._tally = tally
+    def __init__(self, source: Source, plan: Plan, progress: Progress) -> None:
+        self._tally = Tally(replace(plan, config=with_outcomes(plan.config, source)), source, progress)
         self._traits: dict[str, Traits] = {}
-        nothing = RuleResults.joined(tally.plan, [])
-        tables, scores = [nothing.traces[_KEPT]], [_scores(nothing)]
-        for traces, report in tally:
+        nothing = RuleResults.joined(plan, [])
+        rows, scores = [trace_rows(nothing)], [_scores(nothing)]
+        for traces, report in self._tally:
             self._traits |= traits_of(traces)
-            tables.append(report.traces[_KEPT].copy())
+            rows.append(trace_rows(report))
             scores.append(_scores(report))
-        rows = pd.concat(tables, ignore_index=True).sort_values(["start", "trace_id"])
-        self._rows = rows[~is_undated(rows)]
-        self._undated = len(rows) - len(self._rows)
+        self._rows = pd.concat(rows, ignore_index=True).dropna(subset="start").sort_values(["start", "trace_id"])
         self._scores = pd.concat(scores, ignore_index=True).loc[self._rows.index]
 
-    @property
     def period(self) -> tuple[datetime, datetime] | None:
-        if self._rows.empty and self._undated:
-            raise SourceError(
-                "these traces record no times, so they have no trend: trace-evals check gives their rates"
-            )
-        if self._rows.empty:
+        if not self._tally.traces:
             return None
-        first, last = (time.to_pydatetime() for time in self._rows.start.iloc[[0, -1]])
-        return first, last + timedelta(seconds=1)
+        if self._rows.empty:
+            raise SourceError(_NO_TIMES)
+        return self._rows.start.min().to_pydatetime(), self._rows.start.max().to_pydatetime() + timedelta(seconds=1)
 
     def trends(self, buckets: Buckets, title: str) -> Trends:
         tally = self._tally
-        found = Trends(self._counts(buckets), tally.plan, title, tally.source.phoenix_url)
-        found.sources = dict(zip(self._rows.trace_id.tolist(), self._rows.source.tolist(), strict=True))
-        found.add_caveats(tally)
-        if self._undated:
-            found.notes.append(f"left out {self._undated:,} of {tally.traces:,} traces, which record no time")
-        return found
+        result = Trends(self._counts(buckets), tally.plan, title, tally.source.phoenix_url)
+        result.sources = dict(zip(self._rows.trace_id.tolist(), self._rows.source.tolist(), strict=True))
+        result.add_caveats(tally)
+        if undated := tally.traces - len(self._rows):
+            result.notes.append(f"left out {undated:,} of {tally.traces:,} traces, which record no time")
+        return result
 
     def _counts(self, buckets: Buckets) -> Counts:
-        starts = self._rows.start
-        is_inside = (starts >= buckets.start) & (starts < buckets.until)
-        places = buckets.place(starts[is_inside]).to_numpy(dtype=int)
-
-        def count(wanted: pd.Series) -> Floats:
-            return np.bincount(places, wanted[is_inside], len(buckets)).astype(float)
-
-        never = np.zeros(len(buckets), dtype=bool)
-        series = (Series(rule, count(one == 1), count(one.notna()), never) for rule, one in self._scores.items())
-        checked = [one.described_by(self._tally.plan) for one in series if one.checked.any()]
-        return Counts(buckets, count(is_inside), checked, self, sample_size=None)
+        is_inside = self._rows.start.between(buckets.start, buckets.until, "left")
+        starts = self._rows.start[is_inside]
+        never_estimated = np.zeros(len(buckets), dtype=bool)
+        series = [
+            Series(rule, buckets.count(starts, scores == 1), buckets.count(starts, scores.notna()), never_estimated)
+            for rule, scores in self._scores[is_inside].dropna(axis="columns", how="all").items()
+        ]
+        configured = [one.configured(self._tally.plan) for one in series]
+        return Counts(buckets, buckets.count(starts), configured, sampler=self, sample_size=None)
 
     def changes(self, near: Sequence[int]) -> list[ConfigChange]:
         return []
 
     def sample(self, rule: str, since: datetime, until: datetime, count: int, *, hit: bool) -> list[str]:
-        starts = self._rows.start
-        ids = self._rows.trace_id[(self._scores[rule] == int(hit)) & (starts >= since) & (starts < until)]
-        return list(ids.sample(min(count, len(ids)), random_state=0))
+        is_wanted = (self._scores[rule] == (1 if hit else 0)) & self._rows.start.between(since, until, "left")
+        trace_ids = self._rows.trace_id[is_wanted]
+        return list(trace_ids.sample(min(count, len(trace_ids)), random_state=0).tolist())
 
-    def traits(self, groups: Sequence[Sequence[str]]) -> list[list[Traits]]:
-        return [[self._traits[trace_id] for trace_id in group] for group in groups]
+    def traits(self, compared: Iterable[Groups]) -> Mapping[str, Traits]:
+        return self._traits
 
 
-def is_undated(traces: pd.DataFrame) -> pd.Series:
-    """A transcript that records no time is given a made-up one."""
-    return traces.seconds.isna() & (traces.start.dt.year == _UNDATED_YEAR)
+def title_of(source: Source) -> str:
+    return str(source) if isinstance(source, FileSource) else "Traces"
+
+
+def trace_rows(report: RuleResults) -> pd.DataFrame:
+    """The little that is kept of each trace. `start` is NaT where a transcript's reader had to make it up."""
+    traces = report.traces
+    is_undated = traces.seconds.isna() & (traces.start.dt.year == _UNDATED_YEAR)
+    return traces[["trace_id", "source", "session", "user"]].assign(start=traces.start.mask(is_undated))
 
 
 def _scores(report: RuleResults) -> pd.DataFrame:
     """A column for each series, as Phoenix would store it: 1 for a hit, 0 if clean, and NaN if not checked."""
-    numbers = np.select([report.outcomes == HIT, report.outcomes == CLEAN], [1, 0], np.nan)
-    scores = pd.DataFrame(numbers, columns=[one.name for one in report.plan.rules])
+    names = [rule.name for rule in report.plan.rules]
+    scores = pd.DataFrame(np.where(report.is_checked, report.is_hit, np.nan), columns=names)
     if not report.plan.narrowed:
         scores[VERDICT] = report.traces.verdict.map({BLOCK: 1, REVIEW: 1, PASS: 0}).to_numpy(float, na_value=np.nan)
     return scores.astype(np.float32)

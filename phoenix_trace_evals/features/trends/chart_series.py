@@ -37,14 +37,14 @@ _PARTS, _AT_ONCE = 8, 4
 # What the query with counts costs a server on SQLite, in seconds. The one with means alone costs a tenth.
 _COST_OF_A_ROW, _COST_OF_A_POINT, _MOST_COST = 25e-6, 650e-6, 2.5
 
-_Points = list[tuple[int, dict[str, Any]]]  # each with the place of its bin
+_Points = list[tuple[int, dict[str, Any]]]  # each with the index of its bin
 
 
 class ChartData:
     """Phoenix counts by the day, hour or minute. Those bins are summed into buckets."""
 
     def __init__(self, project: Project, buckets: Buckets, names: Collection[str]) -> None:
-        """`names` are those of our rules."""
+        """`names` are those of our rules. The queries start at once, in threads."""
         self._names = sorted(names)
         self._project = project
         self._buckets = buckets
@@ -65,30 +65,30 @@ class ChartData:
         return self._traces_in(self._hours)
 
     def traces(self) -> Floats:
-        return _summed(self._bins, self._buckets, self._traces_by_bin())
+        return self._by_bucket(self._traces_by_bin())
 
     def series(self, *, exact: bool) -> list[Series]:
         """The counts are asked for if that is quick, or with `exact`. Otherwise they are worked out from the means."""
         means = self._table(self._means, "scoresWithLabels", "label", "score").filter(self._names)
-        others = pd.DataFrame(itertools.chain(*self._others), columns=["place", "name", "score"])
+        others = pd.DataFrame(itertools.chain(*self._others), columns=["time", "name", "score"])
         traces = self._traces_by_bin()
         points = means.notna().sum(axis=1).to_numpy()
         cost = points @ traces * _COST_OF_A_ROW + points.sum() * _COST_OF_A_POINT
-        counts = self._counts(None if points.any() and (exact or cost <= _MOST_COST) else set(others.name))
-        found = []
-        for name, column in means.items():
-            rates, theirs = column.to_numpy(), others[others.name == name]
+        is_all_counted = points.any() and (exact or cost <= _MOST_COST)
+        counts = self._counts(None if is_all_counted else set(others.name))
+        series = []
+        for name, rates in means.items():
             if name in counts:
-                scored, estimated = counts[name].fillna(0).to_numpy(), np.zeros(len(rates), dtype=bool)
+                checked, estimated = counts[name].fillna(0).to_numpy(), np.zeros(len(rates), dtype=bool)
             else:
-                scored, estimated = checked_behind(rates, traces)
-            places = theirs.place.to_numpy(dtype=int)
-            checked = np.maximum(scored - np.bincount(places, minlength=len(rates)), 0)
-            hits = np.nan_to_num(rates) * scored - np.bincount(places, theirs.score.to_numpy(dtype=float), len(rates))
-            by_bin = np.clip(hits.round(), 0, checked), checked, estimated
-            hits, checked, estimates = (_summed(self._bins, self._buckets, values) for values in by_bin)
-            found.append(Series(str(name), hits, checked, estimates > 0))
-        return [one for one in found if one.checked.any()]
+                checked, estimated = checked_behind(rates.to_numpy(), traces)
+            hits = rates.fillna(0).to_numpy() * checked
+            if len(theirs := others[others.name == name]):
+                hits = hits - self._bins.count(theirs.time, theirs.score)
+                checked = np.maximum(checked - self._bins.count(theirs.time), 0)
+            hits = self._by_bucket(np.clip(hits.round(), 0, checked))
+            series.append(Series(str(name), hits, self._by_bucket(checked), self._by_bucket(estimated) > 0))
+        return [one for one in series if one.checked.any()]
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
@@ -105,32 +105,34 @@ class ChartData:
             return self._counts(None)
         return pd.concat(tables, axis="columns") if tables else pd.DataFrame()
 
-    def _others_scores(self, times: tuple[datetime, datetime]) -> list[tuple[int, str, float]]:
-        """The bin, name and score of each row that has one of our names and is not ours."""
+    def _others_scores(self, times: tuple[datetime, datetime]) -> list[tuple[datetime, str, float]]:
+        """The trace's start, the name and the score of each row that has one of our names and is not ours."""
         is_theirs = f"a.identifier != {IDENTIFIER!r} and a.score is not None and a.name in {self._names!r}"
-        listed = listed_traces(
-            self._project, *times, f"any({is_theirs} for a in trace_annotations)", page=_TRACES_A_PAGE
-        )
-        starts = dict(listed)
+        condition = f"any({is_theirs} for a in trace_annotations)"
+        starts = dict(listed_traces(self._project, *times, condition, page=_TRACES_A_PAGE))
         rows = Annotations(self._project).stored("trace", list(starts), include_annotation_names=self._names)
         return [
-            (self._bins.place(starts[row.target_id]), row.name, row.score)
+            (starts[row.target_id], row.name, row.score)
             for row, _ in rows.values()
             if row.identifier != IDENTIFIER and row.score is not None
         ]
 
     def _traces_in(self, bins: Buckets) -> pd.Series:
         counts = np.zeros(len(bins))
-        for place, point in self._traces[bins].result():
-            counts[place] = point["value"] or 0
+        for index, point in self._traces[bins].result():
+            counts[index] = point["value"] or 0
         return pd.Series(counts, bins.times)
 
     def _traces_by_bin(self) -> Floats:
-        return _summed(self._finest, self._bins, self._traces_in(self._finest).to_numpy())
+        traces = self._traces_in(self._finest)[self._bins.start :]
+        return self._bins.count(traces.index, traces)
+
+    def _by_bucket(self, by_bin: Any) -> Floats:
+        return self._buckets.count(self._bins.times, by_bin)
 
     def _parts(self) -> Iterable[tuple[datetime, datetime]]:
-        places = np.unique(np.linspace(0, len(self._bins), _PARTS + 1).astype(int))
-        return itertools.pairwise(map(self._bins.time, places))
+        cuts = np.unique(np.linspace(0, len(self._bins), _PARTS + 1).astype(int))
+        return itertools.pairwise(map(self._bins.start_of, cuts))
 
     def _in_parts(self, query: str) -> Iterable[_Points]:
         return self._pool.map(lambda part: self._points(query, self._bins, *part), self._parts())
@@ -140,18 +142,13 @@ class ChartData:
         size = {"scale": _SCALES[bins.step], "utcOffsetMinutes": (start.utcoffset() or timedelta()) // MINUTE}
         reply = self._project.phoenix.graphql(query, id=self._project.id, range=times, bin=size)
         timed = ((datetime.fromisoformat(point["timestamp"]), point) for point in reply["node"]["series"]["data"])
-        return [(bins.place(time), point) for time, point in timed if start <= time < end]
+        return [(bins.index_at(time), point) for time, point in timed if start <= time < end]
 
     def _table(self, parts: Iterable[_Points], field: str, name: str, value: str) -> pd.DataFrame:
         """A row for each bin, and a column for each annotation name that has a value in any."""
-        rows = {place: {one[name]: one[value] for one in point[field]} for part in parts for place, point in part}
-        table = pd.DataFrame([rows.get(place, {}) for place in range(len(self._bins))], dtype=float)
+        rows = {index: {one[name]: one[value] for one in point[field]} for part in parts for index, point in part}
+        table = pd.DataFrame([rows.get(index, {}) for index in range(len(self._bins))], dtype=float)
         return table.dropna(axis="columns", how="all")
-
-
-def _summed(fine: Buckets, coarse: Buckets, values: Any) -> Floats:
-    places = coarse.place(fine.times).to_numpy()
-    return np.bincount(places[places >= 0], values[places >= 0], len(coarse)).astype(float)
 
 
 def checked_behind(means: Floats, traces: Floats) -> tuple[Floats, npt.NDArray[np.bool_]]:
@@ -160,29 +157,29 @@ def checked_behind(means: Floats, traces: Floats) -> tuple[Floats, npt.NDArray[n
     A mean is a fraction whose denominator divides the count, and the count is at most the bucket's traces. That often
     leaves one choice, and else the rule's other buckets tell which.
     """
-    checked, estimated = np.zeros(len(means)), np.zeros(len(means), dtype=bool)
     scored = np.flatnonzero(~np.isnan(means))
     most = np.maximum(traces[scored], 1)
     pairs = zip(means[scored].tolist(), most.tolist(), strict=True)
-    least = np.array([Fraction(mean).limit_denominator(int(size)).denominator for mean, size in pairs], dtype=float)
-    share = np.ones(len(scored))
-    if len(telling := np.flatnonzero(least > 1)):
-        fewest, size = least[telling], most[telling]
+    denominators = np.array([Fraction(mean).limit_denominator(int(size)).denominator for mean, size in pairs], float)
+    share = np.ones(len(scored))  # of each bucket's traces that the rule is expected to have checked
+    if len(telling := np.flatnonzero(denominators > 1)):
+        fewest, size = denominators[telling], most[telling]
         # Most fractions do not reduce, so the largest share nearby is close to the true one.
-        found = _nearest(fewest, size, _nearby(interval(fewest, size)[0], "max"))
-        share = np.interp(np.arange(len(scored)), telling, _nearby(found / size, "median"))
-    checked[scored], estimated[scored] = _nearest(least, most, share), 2 * least <= most
+        guessed = _nearest_multiple(fewest, size, _nearby(interval(fewest, size)[0], "max"))
+        share = np.interp(np.arange(len(scored)), telling, _nearby(guessed / size, "median"))
+    checked, estimated = np.zeros(len(means)), np.zeros(len(means), dtype=bool)
+    checked[scored] = _nearest_multiple(denominators, most, share)
+    estimated[scored] = 2 * denominators <= most
     return checked, estimated
 
 
-def _nearest(least: Floats, most: Floats, share: Floats) -> Floats:
-    return least * np.clip(np.round(share * most / least), 1, most // least)
+def _nearest_multiple(denominators: Floats, most: Floats, share: Floats) -> Floats:
+    return denominators * np.clip(np.round(share * most / denominators), 1, most // denominators)
 
 
 def _nearby(shares: Floats, summary: str) -> Floats:
     """The lower of the summaries before and after each, since too large a count would make a rate look too sure."""
     width = min(_NEIGHBOURS, len(shares))
     windows = pd.Series(shares).rolling(width).agg(summary).to_numpy()[width - 1 :]
-    places = np.arange(len(shares))
-    before, after = (windows[np.clip(starts, 0, len(windows) - 1)] for starts in (places - width + 1, places))
+    before, after = np.pad(windows, (width - 1, 0), "edge"), np.pad(windows, (0, width - 1), "edge")
     return np.minimum(before, after)  # type: ignore[no-any-return]

@@ -54,15 +54,15 @@ def trends(
     hook = None if webhook is None else Webhook(webhook)
     target = read(*files, project=project, where=where, keep_going=True) if files else Phoenix().project(project)
     progress = partial(counted, doing="Evaluating")
-    found = find_trends(target, plan, every, since, until, where, exact=exact, timezone=timezone, progress=progress)
-    found.explain()
+    result = find_trends(target, plan, every, since, until, where, exact=exact, timezone=timezone, progress=progress)
+    result.explain()
     if isinstance(target, Project) and (hook or dry_run):
         from .alerts import alert_project, outcome
 
         try:
-            alerted = alert_project(target, plan, hook, found, dry_run=dry_run)
-            found.alert_sent = bool(alerted.news) and not dry_run
+            alerted = alert_project(target, plan, hook, result, dry_run=dry_run)
+            result.alert_sent = bool(alerted.news) and not dry_run
             tell(outcome(alerted, dry_run=dry_run))
         except TraceEvalsError as error:
-            found.problems.append(str(error))
-    present(found, output, html=html)
+            result.problems.append(str(error))
+    present(result, output, html=html)

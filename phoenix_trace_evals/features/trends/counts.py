@@ -1,6 +1,6 @@
 """Time cut into equal buckets, and the counts in them, wherever they came from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from functools import cached_property
@@ -15,6 +15,7 @@ from ...engine.hits import Severity
 from ...engine.plan import Plan
 from ...errors import ConfigError
 from ...spans.times import duration
+from .traits import Groups, Traits
 
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 
@@ -28,13 +29,11 @@ _HOURLY_UP_TO = timedelta(days=3)
 EXAMPLES = 3  # traces that are named for a spike or a breach
 
 Floats = npt.NDArray[np.float64]
-Trait = tuple[str, str]  # such as ("model", "small-1") or ("metadata.prompt_version", "v2")
-Traits = tuple[Trait, ...]  # a trace's, each once
 
 
 @dataclass(frozen=True)
 class Buckets:
-    """In the time zone of `until`. Those before `since` are history: they are judged against, and not shown."""
+    """Equal periods, in the time zone of `until`. Those before `since` are not shown, but tell what is usual."""
 
     start: datetime
     since: datetime
@@ -43,20 +42,20 @@ class Buckets:
 
     @classmethod
     def of(cls, since: datetime | None, until: datetime, every: timedelta | None) -> "Buckets":
-        if since is not None and since >= until:
-            raise ConfigError(
-                f"the window ends before it starts: from {since:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M}"
-            )
+        if since and since >= until:
+            period = f"from {since:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M}"
+            raise ConfigError(f"the window ends before it starts: {period}")
         step = every or (HOUR if since and until - since <= _HOURLY_UP_TO else DAY)
         history = min(max(_HISTORY, step * _LEAST_HISTORY_BUCKETS), step * _MOST_HISTORY_BUCKETS)
-        since = since and since.astimezone(until.tzinfo)
-        since = since or until - step * (_HOURS_SHOWN_BY_DEFAULT if step < DAY else _SHOWN_BY_DEFAULT)
+        shown = _HOURS_SHOWN_BY_DEFAULT if step < DAY else _SHOWN_BY_DEFAULT
+        since = since.astimezone(until.tzinfo) if since else until - step * shown
         if (count := (until - since) // step) > _MOST_BUCKETS:
-            raise ConfigError(f"that is {count:,} buckets of {spelled(step)}: ask for longer ones, or a shorter window")
+            advice = "ask for longer ones, or a shorter window"
+            raise ConfigError(f"that is {count:,} buckets of {step_text(step)}: {advice}")
         return cls(floor(min(since, until - history), step), floor(since, step), until, step)
 
     def __len__(self) -> int:
-        return self.after(self.until)
+        return self.index_from(self.until)
 
     @cached_property
     def times(self) -> pd.DatetimeIndex:
@@ -64,19 +63,23 @@ class Buckets:
 
     @property
     def shown(self) -> slice:
-        return slice(self.place(self.since), None)
+        return slice(self.index_at(self.since), None)
 
-    def place(self, time: Any) -> Any:
-        """Of a time, or of a column of them."""
+    def index_at(self, time: Any) -> Any:
+        """The bucket that holds a time, or each of a column of times."""
         return (time - self.start) // self.step
 
-    def after(self, time: datetime) -> int:
-        """The place of the first bucket that starts no earlier than that."""
+    def index_from(self, time: datetime) -> int:
+        """The first bucket that starts at or after that time."""
         return -((self.start - time) // self.step)
 
-    def time(self, place: int) -> datetime:
-        """When that bucket starts, or else when the last one ends."""
-        return min(self.start + self.step * int(place), self.until)
+    def start_of(self, index: int) -> datetime:
+        """Past the last bucket, it is `until`."""
+        return min(self.start + self.step * int(index), self.until)
+
+    def count(self, times: Any, weights: Any = None) -> Floats:
+        """How many of the times fall in each bucket, or the sum of their weights."""
+        return np.bincount(np.asarray(self.index_at(times), dtype=int), weights, len(self)).astype(float)
 
 
 def step_of(every: str | timedelta) -> timedelta:
@@ -99,14 +102,14 @@ def in_zone(time: datetime, zone: str | None) -> datetime:
 
 
 def floor(time: datetime, step: timedelta) -> datetime:
-    """Weeks start on Monday, as in Phoenix."""
+    """The start of the step that holds that time. Weeks start on Monday, as in Phoenix."""
     return time - (time - datetime(1970, 1, 5, tzinfo=time.tzinfo)) % step
 
 
-def spelled(step: timedelta) -> str:
-    return next(
-        f"{step // unit}{letter}" for unit, letter in ((DAY, "d"), (HOUR, "h"), (MINUTE, "m")) if not step % unit
-    )
+def step_text(step: timedelta) -> str:
+    if not step % DAY:
+        return f"{step // DAY}d"
+    return f"{step // MINUTE}m" if step % HOUR else f"{step // HOUR}h"
 
 
 @dataclass
@@ -121,12 +124,12 @@ class Series:
     record_only: bool = False
     decides: bool = True  # it counts in verdicts, and so its spikes alert
 
-    def described_by(self, plan: Plan) -> Self:
-        """With what the config says of its rule, if it runs that rule."""
-        for one in plan.rules:
-            if one.name == self.rule:
-                decides = not one.record_only and one.severity is not Severity.INFO
-                return replace(self, severity=one.severity.value, record_only=one.record_only, decides=decides)
+    def configured(self, plan: Plan) -> Self:
+        """A copy with the severity and the record-only setting that the plan gives its rule."""
+        for rule in plan.rules:
+            if rule.name == self.rule:
+                decides = not rule.record_only and rule.severity is not Severity.INFO
+                return replace(self, severity=rule.severity.value, record_only=rule.record_only, decides=decides)
         return self
 
 
@@ -148,8 +151,8 @@ class TraceSampler(Protocol):
     def sample(self, rule: str, since: datetime, until: datetime, count: int, *, hit: bool) -> list[str]:
         """The ids of up to `count` traces of that time which the rule hit, or found clean."""
 
-    def traits(self, groups: Sequence[Sequence[str]]) -> list[list[Traits]]:
-        """For each group of trace ids, the traits of its traces, or of as many as can be read quickly."""
+    def traits(self, compared: Iterable[Groups]) -> Mapping[str, Traits]:
+        """By trace id, the traits of those traces, or of as many of each group as can be read quickly."""
 
 
 @dataclass

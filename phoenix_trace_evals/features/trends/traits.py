@@ -1,32 +1,44 @@
-"""What sets the traces of a spike apart."""
+"""Traits of traces, such as their model or prompt version, and those that set a rule's hits apart."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from itertools import chain
+from statistics import fmean
+from typing import Any, NamedTuple
 
-import numpy as np
 from openinference.semconv.trace import SpanAttributes
 
 from ...distributions import interval
 from ...engine.traces import Traces
 from ...model.records import Trace
+from ...patterns import regex
 from ...privacy import distinct_name, kind_of_field, quote, redact_value
-from ...values import as_text, flatten, structured, without_nulls
-from .counts import Trait, Traits
+from ...values import as_text, flatten, structured, whole, without_nulls
 
 _LEAST_SHARE, _LEAST_GAP = 0.5, 0.35
 _LEAST_COMPARED = 5
 _MOST_TOLD = 5
 _LONGEST_VALUE = 80
 # Whole words with a digit in them, such as ids and amounts, but no HTTP status.
-_VARYING = re.compile(r"(?<![\w-])(?![1-5]\d\d(?![\w-]))(?=[\w-]*\d)[\w-]+(?:\.\d+\w*)*")
-_WORDS = re.compile(r"([^\W\d_\u2e80-\ud7ff]+|[\u2e80-\ud7ff])")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_NAMES_A_TIME = re.compile(r"(?:^|[._])(?:date|day|time|timestamp|at)$", re.IGNORECASE)
+_VARYING = regex(r"(?<![\w-])(?![1-5]\d\d(?![\w-]))(?=[\w-]*\d)[\w-]+(?:\.\d+\w*)*")
+_WORDS = regex(r"([^\W\d_\u2e80-\ud7ff]+|[\u2e80-\ud7ff])")
+_DATE = regex(r"\d{4}-\d\d-\d\d")
+_NAMES_A_TIME = regex(r"(?:^|[._])(?:date|day|time|timestamp|at)$", re.IGNORECASE)
+
+Trait = tuple[str, str]  # such as ("model", "small-1") or ("metadata.prompt_version", "v2")
+Traits = tuple[Trait, ...]  # a trace's, each once
+
+
+class Groups(NamedTuple):
+    """The ids of the traces that are compared to explain a rise in hits."""
+
+    hits: list[str]
+    clean: list[str]  # of the same time
+    earlier: list[str]  # clean too
 
 
 @dataclass(frozen=True)
@@ -41,44 +53,56 @@ class Lead:
     sampled: tuple[int, ...] | None = None  # how many of each were read, unless that was all of them
 
 
+class _Frequencies:
+    """How many traces of a group have each trait. Those whose traits were not read are left out."""
+
+    def __init__(self, trace_ids: Sequence[str], traits: Mapping[str, Traits]) -> None:
+        read = [traits[trace_id] for trace_id in trace_ids if trace_id in traits]
+        self.size = len(read)
+        self.counts = Counter(chain.from_iterable(read))
+
+    def share(self, trait: Trait) -> float | None:
+        return self.counts[trait] / self.size if self.size else None
+
+    def has_clearly_less(self, trait: Trait, hits: "_Frequencies") -> bool:
+        here, there = self.counts[trait], hits.counts[trait]
+        is_gap_wide = self.size >= _LEAST_COMPARED and there / hits.size - here / self.size >= _LEAST_GAP
+        return is_gap_wide and interval(here, self.size)[1] < interval(there, hits.size)[0]
+
+
 def traits_of(traces: Traces) -> dict[str, Traits]:
     keys = [SpanAttributes.METADATA, SpanAttributes.LLM_PROMPT_TEMPLATE_VERSION, *traces.settings.attributes]
-    values = zip(*map(traces.trace_attribute, keys), strict=True)
-    return {
-        trace.trace_id: tuple({*_of_calls(trace), *_of_attributes(dict(zip(keys, own, strict=True)))})
-        for trace, own in zip(traces, values, strict=True)
-    }
+    traits = {trace.trace_id: set(_of_calls(trace)) for trace in traces}
+    for key in keys:
+        for trace, value in zip(traces, traces.trace_attribute(key), strict=True):
+            if value is not None:
+                traits[trace.trace_id].update(_of_attribute(key, value))
+    return {trace_id: tuple(distinct) for trace_id, distinct in traits.items()}
 
 
-def leads(hits: Sequence[Traits], clean: Sequence[Traits], earlier: Sequence[Traits], *, is_sample: bool) -> list[Lead]:
-    """What most hits have, and clearly fewer clean traces of the same or an earlier time.
+def leads(groups: Groups, traits: Mapping[str, Traits], *, is_sample: bool, known: Container[Trait] = ()) -> list[Lead]:
+    """The traits that most hits have, and clearly fewer clean traces of the same or an earlier time, but for `known`.
 
-    What is new is always kept. If the clean traces of the same time have it too, it comes last.
+    A trait that is new is always kept. If the clean traces of the same time have it too, it comes last.
     """
-    groups = [(Counter(trait for traits in group for trait in traits), len(group)) for group in (clean, earlier)]
-    sampled = (len(hits), len(clean), len(earlier)) if is_sample else None
-    found = []
-    for trait, count in Counter(trait for traits in hits for trait in traits).items():
-        if (share := count / len(hits)) < _LEAST_SHARE:
-            continue
-        least = interval(count, len(hits))[0]
-        if any(
-            size >= _LEAST_COMPARED
-            and share - counts[trait] / size >= _LEAST_GAP
-            and least > interval(counts[trait], size)[1]
-            for counts, size in groups
-        ):
-            of_clean, of_earlier = (counts[trait] / size if size else None for counts, size in groups)
-            found.append(Lead(*trait, share, of_clean, of_earlier, sampled))
-    failed = {one.value for one in found if one.attribute == "failed tool"}
-    kept = sorted((one for one in found if one.attribute != "tool" or one.value not in failed), key=_order)[:_MOST_TOLD]
-    return sorted(kept, key=lambda one: one.clean is not None and one.hits - one.clean < _LEAST_GAP)
+    hits, clean, earlier = (_Frequencies(trace_ids, traits) for trace_ids in groups)
+    sampled = (hits.size, clean.size, earlier.size) if is_sample else None
+    candidates = [
+        Lead(*trait, count / hits.size, clean.share(trait), earlier.share(trait), sampled)
+        for trait, count in hits.counts.items()
+        if count / hits.size >= _LEAST_SHARE and trait not in known
+        if clean.has_clearly_less(trait, hits) or earlier.has_clearly_less(trait, hits)
+    ]
+    failed_tools = {lead.value for lead in candidates if lead.attribute == "failed tool"}
+    candidates = [lead for lead in candidates if lead.attribute != "tool" or lead.value not in failed_tools]
+    best = sorted(candidates, key=_most_telling_first)[:_MOST_TOLD]
+    return sorted(best, key=lambda lead: lead.clean is not None and lead.hits - lead.clean < _LEAST_GAP)
 
 
-def _order(one: Lead) -> tuple[bool, float, str, str]:
-    others = [share for share in (one.clean, one.earlier) if share is not None]
-    is_new = one.earlier is not None and (one.clean is None or one.clean - one.earlier >= _LEAST_GAP)
-    return not is_new, float(np.mean(others)) - one.hits, one.attribute, one.value
+def _most_telling_first(lead: Lead) -> tuple[bool, float, str, str]:
+    elsewhere = fmean(share for share in (lead.clean, lead.earlier) if share is not None)
+    is_new = lead.earlier is not None and (lead.clean is None or lead.clean - lead.earlier >= _LEAST_GAP)
+    return not is_new, elsewhere - lead.hits, lead.attribute, lead.value
 
 
 def _of_calls(trace: Trace) -> Iterator[Trait]:
@@ -98,22 +122,15 @@ def _of_calls(trace: Trace) -> Iterator[Trait]:
             yield _error(call.error, trace)
 
 
-def _of_attributes(attributes: dict[str, Any]) -> Iterator[Trait]:
+def _of_attribute(attribute: str, value: Any) -> Iterator[Trait]:
     flat: dict[str, Any] = {}
-    for key, value in attributes.items():
-        flatten(without_nulls(structured(value)), key, flat)
-    for key, value in flat.items():
-        # A column of whole numbers with a gap in it comes as floats.
-        text = as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
-        # Each day has a date of its own, which explains nothing.
-        is_a_time = _NAMES_A_TIME.search(key) and _DATE.match(text)
-        if text and not is_a_time and not _is_private(key, text):
+    flatten(without_nulls(structured(value)), attribute, flat)
+    for key, leaf in flat.items():
+        text = as_text(whole(leaf))
+        is_a_time = _DATE.match(text) and _NAMES_A_TIME.search(key)  # each day has its own, which explains nothing
+        is_private = kind_of_field(key) and redact_value(text, key) != text  # by its name alone, as a PIN is
+        if text and not is_a_time and not is_private:
             yield _trait(key, text)
-
-
-def _is_private(key: str, text: str) -> bool:
-    """Its name alone says so, as for a PIN or a birth date."""
-    return kind_of_field(key) is not None and redact_value(text, key) != text
 
 
 @lru_cache(maxsize=4096)
@@ -145,5 +162,5 @@ def _prompt(text: str) -> Trait:
 
 @lru_cache(maxsize=1024)
 def _steady_part(line: str) -> bytes:
-    """By the line, since a prompt with a date in it is new in each trace, and most of its lines are not."""
+    """A line without its dates and ids. A prompt with a date is new in each trace, but most of its lines are not."""
     return _VARYING.sub("", line).encode(errors="replace")

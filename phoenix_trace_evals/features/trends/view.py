@@ -20,7 +20,7 @@ from ...output.result import Result
 from ...output.text import csv, percent, plural, where_is
 from ...privacy import quote
 from .anomalies import MOST_EXPLAINED, Anomaly, Breach, Silence, Spike, explain, find_breaches, find_spikes
-from .counts import ConfigChange, Counts, spelled
+from .counts import ConfigChange, Counts, step_text
 from .traits import Lead
 
 CHECKED, NO_TRACES, NOT_EVALUATED, NOT_CHECKED = "checked", "no traces", "not evaluated", "not checked"
@@ -43,8 +43,10 @@ class Trends(Result):
 
     def __init__(self, counts: Counts, plan: Plan, title: str, phoenix_url: str | None = None) -> None:
         super().__init__()
-        self.counts, self.title, self.phoenix_url = counts, title, phoenix_url
-        self.since, self.until, self.every = counts.buckets.since, counts.buckets.until, spelled(counts.buckets.step)
+        self.counts = counts
+        self.title, self.phoenix_url = title, phoenix_url
+        self.since, self.until = counts.buckets.since, counts.buckets.until
+        self.every = step_text(counts.buckets.step)
         self.traces = int(counts.traces[counts.buckets.shown].sum())
         self.spikes, changes = find_spikes(counts)
         self.changes = [change for change in changes if change.until >= self.since]
@@ -65,13 +67,14 @@ class Trends(Result):
     @cached_property
     def buckets(self) -> pd.DataFrame:
         """time, rule, traces, checked, hits, rate, low, high, status, estimated, spike. A gap has no rate."""
-        counts, shown = self.counts, self.counts.buckets.shown
-        series, times = sorted(counts.series, key=lambda one: one.rule), counts.buckets.times[shown]
-        hits, checked, estimated = (
-            np.array([getattr(one, name)[shown] for one in series]).reshape(len(series), len(times)).T
-            for name in ("hits", "checked", "estimated")
-        )
-        traces = counts.traces[shown, None]
+        shown = self.counts.buckets.shown
+        times = self.counts.buckets.times[shown]
+        series = sorted(self.counts.series, key=lambda one: one.rule)
+        shape = len(series), len(times)
+        hits = np.reshape([one.hits[shown] for one in series], shape).T
+        checked = np.reshape([one.checked[shown] for one in series], shape).T
+        estimated = np.reshape([one.estimated[shown] for one in series], shape).T
+        traces = self.counts.traces[shown, None]
         states = [checked > 0, traces == 0, ~checked.any(axis=1, keepdims=True)]
         table = pd.DataFrame(
             {
@@ -91,21 +94,25 @@ class Trends(Result):
     @cached_property
     def rules(self) -> pd.DataFrame:
         """rule, severity, record_only, checked, hits, rate, low, high, estimated, over the whole window."""
-        shown, spiking = self.counts.buckets.shown, {spike.rule for spike in self.spikes}
+        shown = self.counts.buckets.shown
+        spiking = {spike.rule for spike in self.spikes}
         series = sorted(
             self.counts.series,
             key=lambda one: (one.rule != VERDICT, one.rule not in spiking, -one.hits[shown].sum(), one.rule),
         )
-        sums = (np.array([getattr(one, name)[shown].sum() for one in series]) for name in ("hits", "checked"))
-        about = {name: [getattr(one, name) for one in series] for name in ("rule", "severity", "record_only")}
-        return pd.DataFrame(about | _rates(*sums) | {"estimated": [bool(one.estimated[shown].any()) for one in series]})
+        hits = np.array([one.hits[shown].sum() for one in series])
+        checked = np.array([one.checked[shown].sum() for one in series])
+        rules = [(one.rule, one.severity, one.record_only) for one in series]
+        table = pd.DataFrame(rules, columns=["rule", "severity", "record_only"])
+        return table.assign(**_rates(hits, checked), estimated=[bool(one.estimated[shown].any()) for one in series])
 
     def where_is(self, trace_id: str) -> str:
         return where_is(trace_id, self.sources.get(trace_id, ""), self.phoenix_url)
 
     def json_fields(self) -> dict[str, Any]:
-        def linked(one: Any) -> dict[str, Any]:
-            return _timed(one) | {"examples": [{"trace_id": key, "where": self.where_is(key)} for key in one.examples]}
+        def linked(anomaly: Anomaly) -> dict[str, Any]:
+            examples = [{"trace_id": key, "where": self.where_is(key)} for key in anomaly.examples]
+            return _as_json(anomaly) | {"examples": examples}
 
         return {
             "source": self.title,
@@ -115,8 +122,8 @@ class Trends(Result):
             "traces": self.traces,
             "spikes": list(map(linked, self.spikes)),
             "breaches": list(map(linked, self.breaches)),
-            "silence": self.silence and _timed(self.silence),
-            "changes": list(map(_timed, self.changes)),
+            "silence": self.silence and _as_json(self.silence),
+            "changes": list(map(_as_json, self.changes)),
             "rules": self.rules,
             "buckets": _with_iso_times(self.buckets),
             "alert_sent": self.alert_sent,
@@ -132,8 +139,9 @@ class Trends(Result):
         events += [(bold("config", Tone.WARN), f" {_changed(one)}") for one in self.changes]
         never_hit = self.rules.rule[(self.rules.hits == 0) & (self.rules.checked > 0)]
         quiet = [dim(f"no hits: {', '.join(never_hit)}")] if len(never_hit) else []
-        fired = [(rule, self._buckets_of(rule.rule)) for rule in self.rules[self.rules.hits > 0].itertuples()]
-        rates = ([*self._plots(fired)] if medium.is_html else [*_sparklines(fired)]) if fired else []
+        fired = list(self.rules[self.rules.hits > 0].itertuples())
+        draw = self._plots if medium.is_html else self._sparklines
+        rates = list(draw(fired)) if fired else []
         blocks = [*events, *rates, *quiet] if medium.is_html else [*rates, *quiet, *events]
         return doc.Document(self._headline(), blocks, [source])
 
@@ -159,43 +167,46 @@ class Trends(Result):
         parts = ["traces have stopped"] if self.silence else []
         parts += [plural(len(self.spikes), "spike")] if self.spikes else []
         parts += [f"{plural(len(self.breaches), 'limit')} passed"] if self.breaches else []
-        rules = list(dict.fromkeys(one.rule for one in self.anomalies if not isinstance(one, Silence)))
-        return (", ".join(parts) or "0 spikes") + f": {first_few(rules, _RULES_NAMED)}" * bool(rules)
+        headline = ", ".join(parts) or "0 spikes"
+        rules = list(dict.fromkeys(anomaly.rule for anomaly in self.anomalies if anomaly.rule))
+        return f"{headline}: {first_few(rules, _RULES_NAMED)}" if rules else headline
 
     def _anomaly(self, anomaly: Anomaly, medium: Medium) -> ListItem:
         is_quiet = isinstance(anomaly, Spike) and not anomaly.decides
         label = bold(anomaly.kind, Tone.INFO if is_quiet else Tone.BAD)
         leads = anomaly.shared if isinstance(anomaly, Spike) else []
-        keys = getattr(anomaly, "examples", ())
-        examples = [doc.trace_link(key, self.sources.get(key, ""), self.phoenix_url) for key in keys]
+        examples = [doc.trace_link(key, self.sources.get(key, ""), self.phoenix_url) for key in anomaly.examples]
         links = [(dim("Examples: "), joined(", ", examples))] if examples and medium.is_html else examples
         details = [*lead_blocks(leads, medium), *links]
         return ListItem((label, f" {self.sentence(anomaly)}", dim(" (never alerts)") if is_quiet else ""), details)
 
-    def _plots(self, fired: list[tuple[Any, pd.DataFrame]]) -> Iterator[Block]:
+    def _plots(self, rules: list[Any]) -> Iterator[Block]:
         plots = []
-        for rule, buckets in fired:
-            changes = [one for one in self.changes if rule.rule in one.rules]
-            events = [((one.time - self.since) / self.counts.buckets.step, _changed(one)) for one in changes]
-            chart = Chart(f"The hit rate of {rule.rule} over time", list(map(_point, buckets.itertuples())), events)
-            counts = _fraction(rule.hits, rule.checked, rule.estimated) + ", record-only" * rule.record_only
+        for rule in rules:
+            changes = [change for change in self.changes if rule.rule in change.rules]
+            events = [((change.time - self.since) / self.counts.buckets.step, _changed(change)) for change in changes]
+            points = list(map(_point, self._buckets_of(rule.rule).itertuples()))
+            chart = Chart(f"The hit rate of {rule.rule} over time", points, events)
+            counts = _fraction(rule.hits, rule.checked, rule.estimated) + (", record-only" if rule.record_only else "")
             plots.append(ListItem((bold(rule.rule), f" {percent(rule.rate)} ", dim(counts)), [chart]))
         yield doc.Columns(plots)
         yield dim(_PLOT_KEY)
 
-
-def _sparklines(fired: list[tuple[Any, pd.DataFrame]]) -> Iterator[Block]:
-    together = math.ceil(len(fired[0][1]) / _WIDEST_SPARKLINE)
-    rows: list[list[Text]] = []
-    for rule, buckets in fired:
-        counts = buckets[["hits", "checked", "spike"]].assign(busy=buckets.status != NO_TRACES)
-        merged = counts.groupby(np.arange(len(buckets)) // together).sum().eval("rate = hits / checked")
-        points = [Point(one.rate, is_unknown=one.busy > 0, is_spike=one.spike > 0) for one in merged.itertuples()]
-        name, chart = (rule.rule, dim(" (record-only)") if rule.record_only else ""), Chart(rule.rule, points)
-        rates = percent(chart.peak), percent(rule.rate), f"{percent(rule.low)}–{percent(rule.high)}"
-        rows.append([name, chart, *rates, _fraction(rule.hits, rule.checked, rule.estimated)])
-    yield doc.Table(["rule", "rate over time", "peak", "rate", "95% interval", "hits"], rows)
-    yield dim(_SPARKLINE_KEY + f"; a character is {together} buckets" * (together > 1))
+    def _sparklines(self, rules: list[Any]) -> Iterator[Block]:
+        length = len(self.counts.traces[self.counts.buckets.shown])
+        together = math.ceil(length / _WIDEST_SPARKLINE)  # buckets to a character
+        rows: list[list[Text]] = []
+        for rule in rules:
+            buckets = self._buckets_of(rule.rule)[["traces", "hits", "checked", "spike"]]
+            sums = buckets.groupby(np.arange(length) // together).sum()
+            merged = sums.assign(rate=sums.hits / sums.checked).itertuples()
+            points = [Point(one.rate, is_unknown=one.traces > 0, is_spike=one.spike > 0) for one in merged]
+            chart = Chart(rule.rule, points)
+            name = rule.rule, dim(" (record-only)") if rule.record_only else ""
+            rates = percent(chart.peak), percent(rule.rate), f"{percent(rule.low)}–{percent(rule.high)}"
+            rows.append([name, chart, *rates, _fraction(rule.hits, rule.checked, rule.estimated)])
+        yield doc.Table(["rule", "rate over time", "peak", "rate", "95% interval", "hits"], rows)
+        yield dim(f"{_SPARKLINE_KEY}; a character is {together} buckets" if together > 1 else _SPARKLINE_KEY)
 
 
 def when(moment: datetime) -> str:
@@ -203,22 +214,26 @@ def when(moment: datetime) -> str:
 
 
 def shares(lead: Lead) -> str:
+    """Such as `80% of hits, 0% of clean traces then, 0% earlier`."""
     names = ("hits", "clean traces then", "earlier") if lead.sampled else ("of hits", "of clean traces then", "earlier")
-    parts = [f"{share} {name}" for share, name in zip(_shares(lead), names, strict=True) if share]
-    return "in a sample, " * bool(lead.sampled) + ", ".join(parts)
+    text = ", ".join(f"{share} {name}" for share, name in zip(_shares(lead), names, strict=True) if share)
+    return f"in a sample, {text}" if lead.sampled else text
 
 
 def _shares(lead: Lead) -> list[str]:
-    """A sample gives counts, since its percentages would look exact."""
-    sizes = zip((lead.hits, lead.clean, lead.earlier), lead.sampled or (0, 0, 0), strict=True)
-    return ["" if one is None else f"{round(one * size)} of {size}" if size else f"{one:.0%}" for one, size in sizes]
+    """Of the hits, the clean traces and the earlier ones. A sample gives counts, since percentages would look exact."""
+    shares = lead.hits, lead.clean, lead.earlier
+    if not lead.sampled:
+        return ["" if share is None else f"{share:.0%}" for share in shares]
+    pairs = zip(shares, lead.sampled, strict=True)
+    return ["" if share is None else f"{round(share * size)} of {size}" for share, size in pairs]
 
 
 def lead_blocks(leads: list[Lead], medium: Medium) -> list[Block]:
     if not (medium.is_html and leads):
-        return [(bold(one.attribute), f" = {one.value} ", dim(f"({shares(one)})")) for one in leads]
-    title = "What sets the hits apart" + ", in a sample" * any(one.sampled for one in leads)
-    rows: list[list[Text]] = [[(f"{one.attribute} = ", code(one.value)), *_shares(one)] for one in leads]
+        return [(bold(lead.attribute), f" = {lead.value} ", dim(f"({shares(lead)})")) for lead in leads]
+    title = "What sets the hits apart" + (", in a sample" if leads[0].sampled else "")
+    rows: list[list[Text]] = [[(f"{lead.attribute} = ", code(lead.value)), *_shares(lead)] for lead in leads]
     return [doc.Table([title, "hits", "clean, same time", "clean, earlier"], rows)]
 
 
@@ -234,7 +249,8 @@ def _fraction(hits: int, checked: int, is_estimated: bool) -> str:
 
 
 def _point(bucket: Any) -> Point:
-    counts, label = _fraction(bucket.hits, bucket.checked, bucket.estimated), when(bucket.time)
+    label = when(bucket.time)
+    counts = _fraction(bucket.hits, bucket.checked, bucket.estimated)
     hint = f"{label}: {percent(bucket.rate)}, {counts} ({percent(bucket.low)} to {percent(bucket.high)})"
     is_unknown = bucket.status not in (CHECKED, NO_TRACES)
     return Point(bucket.rate, bucket.low, bucket.high, is_unknown, bucket.spike, label, hint)
@@ -250,5 +266,5 @@ def _with_iso_times(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(time=table.time.map({time: time.isoformat() for time in table.time.unique()}))
 
 
-def _timed(one: Any) -> dict[str, Any]:
-    return dict(msgspec.to_builtins(one), time=one.time.isoformat(), until=one.until.isoformat())
+def _as_json(event: Anomaly | ConfigChange) -> dict[str, Any]:
+    return dict(msgspec.to_builtins(event), time=event.time.isoformat(), until=event.until.isoformat())

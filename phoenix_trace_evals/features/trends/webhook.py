@@ -2,7 +2,6 @@
 
 import html
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 from typing import Any
@@ -11,23 +10,25 @@ import httpx
 import tenacity
 
 from ...errors import ConfigError, TraceEvalsError
+from ...patterns import regex
 from ...privacy import quote, stand_in
 from ...values import to_json
-from .anomalies import Anomaly, Onset, Silence
+from .anomalies import Anomaly, Onset, Spike
 from .view import Trends, shares
 
 _MOST_TOLD_IN_FULL = 4
 # Other leads, such as metadata, a span's name or a prompt, may be in a user's own words.
 _NOT_THE_USERS = {"tool", "failed tool", "model", "error"}
 # Chat services make mentions and links of bare @names, #channels, URLs and domains. A zero-width space stops them.
-_LINKING = re.compile(r"[@#](?=\S)|:(?=//)|\](?=\()")
-_DOMAIN = re.compile(r"(?<=\w)\.(?=[^\W\d]{2})")
+_LINKING = regex(r"[@#](?=\S)|:(?=//)|\](?=\()")
+_DOMAIN = regex(r"(?<=\w)\.(?=[^\W\d]{2})")
+_BROKEN = "\\g<0>\N{ZERO WIDTH SPACE}"
 
 _TRIES = 4
 _TIMEOUT = 15
 _BACKOFF = tenacity.wait_exponential_jitter(0.5, jitter=0.25)
 _LONGEST_RETRY_AFTER = 30
-_PASSING_REFUSALS = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS}
+_TEMPORARY_REFUSALS = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS}
 
 
 def alert_message(news: Sequence[Anomaly | Onset], trends: Trends, charts_url: str) -> dict[str, Any]:
@@ -43,12 +44,13 @@ def alert_message(news: Sequence[Anomaly | Onset], trends: Trends, charts_url: s
 
 
 def _details(anomaly: Anomaly | Onset, trends: Trends) -> Iterator[str]:
-    for shared in anomaly.leads() if isinstance(anomaly, Onset) else getattr(anomaly, "shared", ()):
-        value = shared.value if shared.attribute in _NOT_THE_USERS else stand_in(shared.value)
+    leads = anomaly.shared if isinstance(anomaly, Spike) else []
+    for lead in anomaly.leads() if isinstance(anomaly, Onset) else leads:
+        value = lead.value if lead.attribute in _NOT_THE_USERS else stand_in(lead.value)
         # Slack links no domain in code, but a service that copies its webhooks may.
-        trait = f"{shared.attribute} = {_DOMAIN.sub(_broken, value)}"
-        yield f"• {_code(trait)}: {shares(shared)}"
-    if not isinstance(anomaly, Silence) and anomaly.examples:
+        trait = f"{lead.attribute} = {_DOMAIN.sub(_BROKEN, value)}"
+        yield f"• {_code(trait)}: {shares(lead)}"
+    if anomaly.examples:
         links = (_link(trends.where_is(key), str(number)) for number, key in enumerate(anomaly.examples, 1))
         yield f"• Examples: {', '.join(links)}"
 
@@ -58,11 +60,7 @@ def _code(text: str) -> str:
 
 
 def _inert(text: str) -> str:
-    return html.escape(_LINKING.sub(_broken, text), quote=False)
-
-
-def _broken(found: re.Match[str]) -> str:
-    return f"{found[0]}\N{ZERO WIDTH SPACE}"
+    return html.escape(_LINKING.sub(_BROKEN, text), quote=False)
 
 
 def _link(url: str, label: str) -> str:
@@ -70,9 +68,9 @@ def _link(url: str, label: str) -> str:
 
 
 class NotPosted(TraceEvalsError):
-    def __init__(self, cause: str, *, may_pass: bool, retry_after: str = "") -> None:
+    def __init__(self, cause: str, *, is_temporary: bool, retry_after: str = "") -> None:
         super().__init__(f"the alert was not sent, and the next run will try again: the webhook {cause}")
-        self.may_pass = may_pass
+        self.is_temporary = is_temporary
         self.retry_after = min(int(retry_after), _LONGEST_RETRY_AFTER) if retry_after.isdecimal() else 0
 
 
@@ -88,12 +86,12 @@ class Webhook:
 
     def post(self, message: dict[str, Any]) -> None:
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda error: isinstance(error, NotPosted) and error.may_pass),
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, NotPosted) and error.is_temporary),
             stop=tenacity.stop_after_attempt(_TRIES),
             wait=_pause,
             reraise=True,
         )
-        log = logging.getLogger("httpx")  # which names the URL of every request
+        log = logging.getLogger("httpx")  # it logs each request's URL, and a webhook's is a secret
         log.addFilter(self._is_about_another)
         try:
             retrying(self._post_once, to_json(message))
@@ -107,12 +105,13 @@ class Webhook:
         try:
             reply = httpx.post(self._url, content=body, headers={"content-type": "application/json"}, timeout=_TIMEOUT)
         except (httpx.RequestError, UnicodeError) as error:
-            raise NotPosted(f"could not be reached ({type(error).__name__})", may_pass=True) from None
+            raise NotPosted(f"could not be reached ({type(error).__name__})", is_temporary=True) from None
         if not reply.is_success:
-            may_pass = reply.is_server_error or reply.status_code in _PASSING_REFUSALS
+            is_temporary = reply.is_server_error or reply.status_code in _TEMPORARY_REFUSALS
             wait = reply.headers.get("retry-after", "")
-            raise NotPosted(f"answered {reply.status_code}", may_pass=may_pass, retry_after=wait)
+            raise NotPosted(f"answered {reply.status_code}", is_temporary=is_temporary, retry_after=wait)
 
 
 def _pause(state: tenacity.RetryCallState) -> float:
-    return max(_BACKOFF(state), getattr(state.outcome and state.outcome.exception(), "retry_after", 0))
+    error = state.outcome and state.outcome.exception()
+    return max(_BACKOFF(state), error.retry_after if isinstance(error, NotPosted) else 0)

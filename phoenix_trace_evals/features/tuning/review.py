@@ -27,7 +27,7 @@ from ...server.source import PhoenixSource
 from ...values import to_json
 from ..evaluation import Evaluation, Spans, as_source
 from ..problems.problem import Problem, fix_of, grouped, ranked
-from ..problems.sources import Findings, of_reports, stored
+from ..problems.sources import Traffic, of_reports, stored
 from ..problems.view import mute_advice
 from .history import CALIBRATED
 
@@ -106,7 +106,7 @@ def _muting_will_do(rule: str, problems: Sequence[Problem], judged: Mapping[Find
 
 
 def _rule_table(
-    severities: Mapping[str, str], results: Tally, found: Findings, labels: Counter[tuple[str, str]]
+    severities: Mapping[str, str], results: Tally, found: Traffic, labels: Counter[tuple[str, str]]
 ) -> pd.DataFrame:
     rows = [
         (name, severity, results.checked[name], results.hits[name], *(labels[name, one] for one in OPINIONS))
@@ -158,7 +158,7 @@ def _fault_table(problems: Sequence[Problem], plan: Plan) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def _notes_on_labels(found: Findings, judged: Mapping[Finding, str]) -> list[str]:
+def _notes_on_labels(found: Traffic, judged: Mapping[Finding, str]) -> list[str]:
     notes = []
     if unclear := {one.span_id for one, opinion in judged.items() if opinion == UNCLEAR}:
         notes.append(
@@ -172,7 +172,7 @@ def _notes_on_labels(found: Findings, judged: Mapping[Finding, str]) -> list[str
     return notes
 
 
-def _stored_counts(source: PhoenixSource, found: Findings) -> Tally:
+def _stored_counts(source: PhoenixSource, found: Traffic) -> Tally:
     """A trace that `--sample` took because it looked bad would bias the rates, so its rules are named with 0."""
     totals = Tally(found.plan, source)
     unjudged = unsampled = 0

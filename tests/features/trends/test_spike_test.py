@@ -33,7 +33,7 @@ def spikes(checked, *hits, step=DAY, changes=(), idle=0):
     single = 3 * np.eye(len(checked))[0]
     series += [Series("idle", single, single, checked < 0)] * idle
     found, _ = find_spikes(Counts(buckets, checked, series, Changes(changes)))
-    return sorted((int(one.rule), buckets.place(one.time), buckets.place(one.until) - 1) for one in found)
+    return sorted((int(one.rule), buckets.index_at(one.time), buckets.index_at(one.until) - 1) for one in found)
 
 
 @pytest.mark.parametrize("rules", [1, 40])
