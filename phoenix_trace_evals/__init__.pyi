@@ -34,7 +34,7 @@ from .features.judge.api import Judged as Judged
 from .features.judge.api import judge as judge
 from .features.judge.api import judge_evaluator as judge_evaluator
 from .features.paths.api import paths as paths
-from .features.paths.view import Paths as Paths
+from .features.paths.tables import Paths as Paths
 from .features.problems.api import problems as problems
 from .features.problems.view import Problems as Problems
 from .features.trends.alerts import alert as alert

@@ -44,16 +44,17 @@ def outline(paths: Expected | Iterable[Expected]) -> str:
     by_task: dict[str, list[Expected]] = {}
     for path in [paths] if isinstance(paths, Expected) else paths:
         by_task.setdefault(path.task, []).append(path)
-    return "\n\n".join(part for task, own in by_task.items() for part in _section(task, own))
+    return "\n\n".join(part for task in by_task for part in _section(task, by_task[task]))
 
 
 def _section(task: str, paths: list[Expected]) -> Iterator[str]:
-    yield "## Workflow" + ("" if task == "*" else f" for: {printable(task)}")
+    yield "## Workflow" if task == "*" else f"## Workflow for: {printable(task)}"
     for number, path in enumerate(paths, 1):
         if len(paths) > 1:
-            yield f"### Option {number}" + (path.name and f": {printable(path.name)}")
+            yield f"### Option {number}: {printable(path.name)}" if path.name else f"### Option {number}"
+        lines = [_line(step, path) for step in path.steps]
         is_ordered = path.mode in ("strict", "in_order")
-        lines = [f"{f'{at}.' if is_ordered else '-'} {_line(step, path)}" for at, step in enumerate(path.steps, 1)]
+        lines = [f"{at}. {line}" if is_ordered else f"- {line}" for at, line in enumerate(lines, 1)]
         if path.on == "effects":
             yield "\n".join([f"Make {_EFFECT_LEADS[path.mode]}:", *lines]) if lines else "Change nothing."
         else:
@@ -61,12 +62,13 @@ def _section(task: str, paths: list[Expected]) -> Iterator[str]:
 
 
 def _line(step: ExpectedStep, path: Expected) -> str:
-    doing = {
+    line = {
         "tools": f"Call `{step.name}`",
         "effects": "Change the file" if step.name == FILE else f"Call `{step.name}`",
         "nodes": f"Go through `{step.name}`",
         "actions": _ACTIONS.get(step.name, "Use another tool"),
     }[path.on]
-    given = step.arguments if step.arguments and path.arguments != "ignore" else {}
-    fixed = ", ".join(f"{key} = {to_json(value)}" for key, value in given.items() if value not in (ANY, None))
-    return printable(f"{doing}{fixed and f' with {fixed}'}. {' '.join(step.note.split())}".strip())
+    fixed = [f"{key} = {to_json(value)}" for key, value in (step.arguments or {}).items() if value not in (ANY, None)]
+    if fixed and path.arguments != "ignore":
+        line += f" with {', '.join(fixed)}"
+    return printable(f"{line}. {' '.join(step.note.split())}".strip())

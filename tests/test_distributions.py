@@ -24,7 +24,7 @@ def test_ranking_agrees_with_scipy(positives, negatives):
 
 @given(st.lists(st.lists(st.booleans(), min_size=6, max_size=6), min_size=1, max_size=8))
 def test_steps_are_paired_with_as_many_visits_as_can_be(fits):
-    paired = [(step, at) for step, at in enumerate(_pairing(fits, range(6), lambda row, at: row[at])) if at >= 0]
+    paired = _pairing(fits, range(6), lambda row, at: row[at]).items()
     assert all(fits[step][at] for step, at in paired)
     most = (sparse.csgraph.maximum_bipartite_matching(sparse.csr_array(fits)) >= 0).sum()
     assert len({at for _, at in paired}) == len(paired) == most

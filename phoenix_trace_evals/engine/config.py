@@ -15,11 +15,10 @@ import msgspec
 from ..errors import ConfigError, unknown
 from ..language.vocabulary import entry_names
 from ..model.settings import Settings
-from ..model.tasks import Task
 from ..toml_files import faults_in, table_in, text_in
 from ..values import canonical, hex_digest
 from .config_tables import AlertsSettings, GateSettings, JudgeSettings
-from .expected_paths import Expected, Golden, load
+from .expected_paths import Golden, load
 
 FILE_NAME = "trace-evals.toml"
 
@@ -78,15 +77,12 @@ class Config(Settings, dict=True, kw_only=True):
     @cached_property
     def tasks_fingerprint(self) -> str:
         """Of what the files of outcomes and paths say, and not where they lie, so that every checkout agrees."""
-        given = [self.tasks.id, self.tasks.passed, self.tasks.by_trace, self.outcomes, list(self._golden)]
+        given = [self.tasks.id, self.tasks.passed, self.tasks.by_trace, self.outcomes, list(self.expected_paths)]
         return hex_digest(canonical(given))
 
-    def expected_paths(self, task: Task) -> list[Expected]:
-        return self._golden.of(task)
-
     @cached_property
-    def _golden(self) -> Golden:
-        return load(self.golden) if self.golden else Golden([])
+    def expected_paths(self) -> Golden:
+        return load(self.golden) if self.golden else Golden()
 
 
 KEYS = [name for name in Config.__struct_fields__ if name not in ("file", "was_searched_for")]

@@ -13,6 +13,7 @@ import msgspec
 from ..coding.records import ActionKind
 from ..errors import ConfigError, unknown
 from ..model.tasks import Task
+from ..patterns import by_word
 from ..privacy import digest_in
 from ..toml_files import faults_in, require_format, text_in
 from ..values import canonical, structured, to_json
@@ -25,12 +26,10 @@ Arguments = Literal["partial", "exact", "ignore"]
 # As the value of an argument, it matches any value.
 ANY = "<any>"
 
-_SPELLINGS = {
-    **{"strictly": "strict", "ordered": "in_order", "unordered": "any_order", "ignored": "ignore"},
-    **{"tool": "tools", "action": "actions", "node": "nodes", "graph_nodes": "nodes", "effect": "effects"},
-}
 FORMAT = 1
 
+_SPELLINGS = by_word(strict="strictly", in_order="ordered", any_order="unordered", ignore="ignored")
+_SPELLINGS |= by_word(tools="tool", actions="action", nodes="node graph_nodes", effects="effect")
 _KEYS = ("task", "name", "mode", "on", "scope", "arguments", "steps")
 _HEADER = f"""\
 # The paths that runs are expected to take. A task may have several.
@@ -58,17 +57,19 @@ class Expected(msgspec.Struct, frozen=True):
 class Golden(list[Expected]):
     """Expected paths, for one task or many."""
 
-    def __init__(self, paths: Iterable[Expected]) -> None:
-        super().__init__(paths)
-        self._by_task: dict[str, list[Expected]] = {}
-        for path in self:
-            self._by_task.setdefault(digest_in(path.task), []).append(path)
-        self._patterns = [path for path in self if "*" in path.task]
+    _indexed: list[Expected] | None = None  # the list as it was when it was last indexed
 
-    def of(self, given: Task | str) -> list[Expected]:
-        """Those that name the task, or else those whose pattern matches it."""
-        task = Task(given, given, has_id=True) if isinstance(given, str) else given
-        return self._by_task.get(digest_in(task.name)) or [one for one in self._patterns if task.is_named_by(one.task)]
+    def of(self, task: Task | str) -> list[Expected]:
+        """The paths that name the task, or else those whose pattern matches it."""
+        if self._indexed != self:
+            self._indexed, self._patterns = self.copy(), [path for path in self if "*" in path.task]
+            self._by_task: dict[str, list[Expected]] = {}
+            for path in self:
+                self._by_task.setdefault(digest_in(path.task), []).append(path)
+        if isinstance(task, str):
+            task = Task(task, task, has_id=True)
+        named = self._by_task.get(digest_in(task.name))
+        return named or [path for path in self._patterns if task.is_named_by(path.task)]
 
 
 def expected(
@@ -89,29 +90,29 @@ def expected(
     """
     if not isinstance(steps, list | tuple):
         raise ConfigError('steps must be a list, such as ["lookup_order", "issue_refund"]')
-    on_ = choice(on, get_args(On), "value of on")
-    mode_ = choice(mode or ("any_order" if on_ == "effects" else "in_order"), get_args(Mode), "mode")
-    scope_ = choice(scope or usual_scope(on_), get_args(Scope), "scope")
-    if on_ == "effects":  # they have no order
-        mode_ = {"strict": "any_order", "in_order": "superset"}.get(mode_, mode_)
-    arguments_ = choice(arguments, get_args(Arguments), "value of arguments")
-    listed = list(map(_step, steps))
-    if not listed and mode_ in ("in_order", "superset"):
-        raise ConfigError(f"with no steps, every run would match {mode_}. To expect no calls, use strict")
-    if on_ not in ("tools", "effects") and arguments_ != "ignore" and any(step.arguments for step in listed):
-        raise ConfigError(f"only tools and effects have arguments, and this path is on {on_}")
-    if on_ == "actions":
+    on = _choice(on, get_args(On), "value of on")
+    mode = _choice(mode or ("any_order" if on == "effects" else "in_order"), get_args(Mode), "mode")
+    scope = _choice(scope or usual_scope(on), get_args(Scope), "scope")
+    if on == "effects":  # they have no order
+        mode = {"strict": "any_order", "in_order": "superset"}.get(mode, mode)
+    arguments = _choice(arguments, get_args(Arguments), "value of arguments")
+    steps = list(map(_step, steps))
+    if not steps and mode in ("in_order", "superset"):
+        raise ConfigError(f"with no steps, every run would match {mode}. To expect no calls, use strict")
+    if on not in ("tools", "effects") and arguments != "ignore" and any(step.arguments for step in steps):
+        raise ConfigError(f"only tools and effects have arguments, and this path is on {on}")
+    if on == "actions":
         actions = (*get_args(ActionKind), "*")
-        listed = [msgspec.structs.replace(step, name=choice(step.name, actions, "action")) for step in listed]
-        listed = [next(same) for _, same in groupby(listed, lambda step: step.name)]
-    return Expected(tuple(listed), mode_, on_, arguments_, task, name, scope_)
+        steps = [msgspec.structs.replace(step, name=_choice(step.name, actions, "action")) for step in steps]
+        steps = [next(repeats) for _, repeats in groupby(steps, lambda step: step.name)]
+    return Expected(tuple(steps), mode, on, arguments, task, name, scope)  # type: ignore[arg-type]
 
 
 def usual_scope(on: str | None) -> Scope:
     return "session" if on == "effects" else "trace"
 
 
-def choice(given: object, known: Sequence[str], what: str) -> Any:
+def _choice(given: object, known: Sequence[str], what: str) -> str:
     """The known word that was meant, whatever its case and hyphens."""
     word = re.sub(r"[- ]", "_", str(given).strip().lower())
     if word in known or (word := _SPELLINGS.get(word, word)) in known:
@@ -128,7 +129,7 @@ def _step(given: Any) -> ExpectedStep:
         case [str() as name, Mapping() as arguments]:
             return _step({"name": name, "arguments": arguments})
         case Mapping():
-            fields = {choice(key, ExpectedStep.__struct_fields__, "key in a step:"): given[key] for key in given}
+            fields = {_choice(key, ExpectedStep.__struct_fields__, "key in a step:"): given[key] for key in given}
             try:
                 # Through JSON, as a trace's arguments came: a TOML date becomes text, and a tuple a list.
                 return msgspec.convert(structured(to_json(fields)), ExpectedStep)
@@ -139,19 +140,18 @@ def _step(given: Any) -> ExpectedStep:
 
 def load(path: str | os.PathLike[str]) -> Golden:
     """The expected paths in a golden file, or in every `.toml` file under a folder."""
-    given = Path(path).expanduser()
-    files = sorted(given.rglob("*.toml")) if given.is_dir() else [given]
-    found: list[Expected] = []
-    for file in files:
+    path = Path(path).expanduser()
+    golden = Golden()
+    for file in sorted(path.rglob("*.toml")) if path.is_dir() else [path]:
         with faults_in(file):
-            found += _parsed(text_in(file))
-    if not found:
-        raise ConfigError(f"{given}: it holds no [[path]]. Make one with: trace-evals golden save")
-    return Golden(found)
+            golden += _parsed(text_in(file))
+    if not golden:
+        raise ConfigError(f"{path}: it holds no [[path]]. Make one with: trace-evals golden save")
+    return golden
 
 
 def extended(file: Path, paths: Iterable[Expected]) -> tuple[str, int]:
-    """The file's text with those of the paths that it lacks, and how many they are. What a person wrote stays."""
+    """The file's text with the paths that it lacks appended, and how many those are. What a person wrote stays."""
     with faults_in(file):
         text = (text_in(file) if file.exists() else "").strip() or _HEADER.strip()
         present = set(map(_identity, _parsed(text)))
@@ -167,7 +167,7 @@ def _identity(path: Expected) -> str:
 
 
 def _parsed(text: str) -> list[Expected]:
-    document = {choice(key, ("format", "path"), "key"): value for key, value in tomllib.loads(text).items()}
+    document = {_choice(key, ("format", "path"), "key"): value for key, value in tomllib.loads(text).items()}
     require_format(document, FORMAT)
     tables = document.get("path", [])
     return [_path(table, number) for number, table in enumerate(tables if isinstance(tables, list) else [tables], 1)]
@@ -177,7 +177,7 @@ def _path(table: Any, number: int) -> Expected:
     try:
         if not isinstance(table, dict):
             raise ConfigError("write it as a [[path]] table")
-        fields = {choice(key, _KEYS, "key"): value for key, value in table.items()}
+        fields = {_choice(key, _KEYS, "key"): value for key, value in table.items()}
         steps = fields.pop("steps", None)
         if wrong := [key for key, value in fields.items() if type(value) not in (str, int)]:
             raise ConfigError(f"{wrong[0]} must be text")

@@ -1,21 +1,24 @@
 """Does a run follow an expected path, and if not, where does it leave it?"""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from ..coding.records import Action
+from ..coding.work import Work
 from ..model.needs import ARGUMENTS, TOOL_CALLS, UNREACHED, why_not_checked
 from ..model.records import ToolCall, Trace
-from ..model.tasks import Task
 from ..names_in_text import first_few, fits
 from ..privacy import digest, quote
 from ..values import canonical, to_json, whole, without_nulls
 from .expected_paths import ANY, Expected, ExpectedStep, Golden, On, Scope
-from .runs import earlier_effects, effects_of, session_task, sessions_in, united
+from .hits import NotChecked
+from .runs import earlier_effects, effects_of, session_task, united
 from .traces import Traces
 
 _Fits = Callable[[ExpectedStep, "Visit"], bool]
-_NAMED = 3
+_MOST_NAMED = 3
 
 
 class Visit(NamedTuple):
@@ -24,7 +27,7 @@ class Visit(NamedTuple):
     span_id: str
     name: str
     call: ToolCall | None = None
-    alias: str = ""
+    node_id: str = ""  # a step may give this in place of the name
 
 
 def why_unseen(traces: Traces, trace: Trace, on: On) -> str | None:
@@ -38,50 +41,53 @@ def why_unseen(traces: Traces, trace: Trace, on: On) -> str | None:
     return None
 
 
-def visits(traces: Traces, turns: Sequence[Trace], on: On, scope: Scope) -> list[Visit] | str:
-    """Of the last of a session's traces, or of all of it. If they do not show them, the reason."""
-    turns = turns if scope == "session" else turns[-1:]
+def visits(traces: Traces, turns: Sequence[Trace], on: On, scope: Scope) -> list[Visit]:
+    """What a session's turns went through, or only its last turn. Raises `NotChecked` if they do not show it."""
+    if scope == "trace":
+        turns = turns[-1:]
+    first = turns[0]
     if on == "effects":
-        earlier = earlier_effects(traces, turns[0]) if scope == "session" else frozenset()
-        effects = united(earlier, *(effects_of(traces, trace) for trace in turns))
+        earlier = earlier_effects(traces, first) if scope == "session" else frozenset()
+        effects = united(earlier, *(effects_of(traces, turn) for turn in turns))
         if effects is None:
-            return "not all of its calls show, so its effects are unknown"
+            raise NotChecked("not all of its calls show, so its effects are unknown")
         return [Visit("", one.tool, ToolCall("", "", -1, one.tool, args=one.portable_args)) for one in sorted(effects)]
-    if reason := next(filter(None, (why_unseen(traces, trace, on) for trace in turns)), None):
-        return reason
-    first = turns[0].conversation
-    if scope == "session" and first.gap() and not (on == "tools" and turns[0].earlier_calls):
-        return first.gap()
-    if scope == "session" and on != "tools" and any(turn.trace_id for turn in first.earlier):
-        return UNREACHED  # a summary keeps only the calls
-    if on == "nodes":
-        return [Visit(node.span_id, node.name, None, node.id) for trace in turns for node in traces.nodes(trace)]
+    for turn in turns:
+        if reason := why_unseen(traces, turn, on):
+            raise NotChecked(reason)
+    if scope == "session" and (gap := first.conversation.gap()) and not (on == "tools" and first.earlier_calls):
+        raise NotChecked(gap)
     if on == "tools":
-        calls = [*turns[0].earlier_calls * (scope == "session"), *(call for one in turns for call in one.tool_calls)]
+        calls = [call for turn in turns for call in turn.tool_calls]
+        if scope == "session":
+            calls = [*first.earlier_calls, *calls]
         return [Visit(call.span_id, call.tool, call) for call in calls]
-    done = [Visit(call.span_id, action, call) for trace in turns for call, action in actions_in(traces, trace)]
-    return [next(same) for _, same in groupby(done, lambda visit: visit.name)]
+    if scope == "session" and any(turn.trace_id for turn in first.conversation.earlier):
+        raise NotChecked(UNREACHED)  # the summary of an earlier turn keeps only its calls
+    if on == "nodes":
+        return [Visit(node.span_id, node.name, node_id=node.id) for turn in turns for node in traces.nodes(turn)]
+    seen = [visit for turn in turns for visit in action_visits(turn, traces.actions_of(turn), traces.work_of(turn))]
+    return [next(repeats) for _, repeats in groupby(seen, lambda visit: visit.name)]
 
 
-def actions_in(traces: Traces, trace: Trace) -> list[tuple[ToolCall, str]]:
-    """`sed -i … && pytest` is an edit and then a test, and `cd` is nothing."""
-    work = traces.work_of(trace)
+def action_visits(trace: Trace, actions: Sequence[Action], work: Work | None) -> Iterator[Visit]:
+    """What each call was for. `sed -i … && pytest` is an edit and then a test, and `cd` is nothing."""
     tested = {run.step for run in work.test_runs} if work else set()
-    found: list[tuple[ToolCall, str]] = []
-    for call, action in zip(trace.tool_calls, traces.actions_of(trace), strict=True):
+    for call, action in zip(trace.tool_calls, actions, strict=True):
         if not (action.action == "other" and action.target):
-            found.append((call, action.action))
+            yield Visit(call.span_id, action.action, call)
         if action.action == "edit" and action.runs:
-            found.append((call, "test" if call.step in tested else "run"))
-    return found
+            yield Visit(call.span_id, "test" if call.step in tested else "run", call)
 
 
 class Departure(NamedTuple):
+    """Where a run leaves a path, and how."""
+
     reason: str
-    span_id: str
+    span_id: str = ""
     tool: str = ""
     certain: bool = True  # false if the trace lacks what it would take to tell
-    matched: int = 0
+    matched: int = 0  # how many of the steps it took
 
 
 def mismatch(expected_path: Expected | Sequence[Expected], traces: Traces, trace: Trace) -> str | None:
@@ -89,49 +95,54 @@ def mismatch(expected_path: Expected | Sequence[Expected], traces: Traces, trace
 
     A session counts up to the end of the trace. A trace that lacks what it would take to tell does not match.
     """
-    paths = (
-        [expected_path] if isinstance(expected_path, Expected) else paths_for(Golden(expected_path).of, traces, trace)
-    )
+    if isinstance(expected_path, Expected):
+        paths = [expected_path]
+    else:
+        golden = expected_path if isinstance(expected_path, Golden) else Golden(expected_path)
+        paths = paths_for(golden, traces, trace)
     if not paths:
         return f"there is no expected path for the task {traces.attempt(trace).task!r}"
-    turns = sessions_in(traces)[trace.trace_id] if any(path.scope == "session" for path in paths) else [trace]
-    found = departure(paths, traces, turns[: [one.trace_id for one in turns].index(trace.trace_id) + 1])
-    if found is None:
+    turns = traces.session_of(trace)
+    off_path = departure(paths, traces, turns[: [turn.trace_id for turn in turns].index(trace.trace_id) + 1])
+    if off_path is None:
         return None
-    return found.reason if found.certain else f"the path cannot be checked: {found.reason}"
+    return off_path.reason if off_path.certain else f"the path cannot be checked: {off_path.reason}"
 
 
-def paths_for(of: Callable[[Task], list[Expected]], traces: Traces, trace: Trace) -> list[Expected]:
-    """Those of the trace's own task, and those of its session's."""
-    own, of_session = of(traces.attempt(trace).of), of(session_task(traces, trace))
-    return [path for path in own if path.scope == "trace"] + [path for path in of_session if path.scope == "session"]
+def paths_for(golden: Golden, traces: Traces, trace: Trace) -> list[Expected]:
+    """The paths of the trace's own task, and those of its session's task."""
+    of_trace = [path for path in golden.of(traces.attempt(trace).of) if path.scope == "trace"]
+    return of_trace + [path for path in golden.of(session_task(traces, trace)) if path.scope == "session"]
 
 
 def departure(paths: Sequence[Expected], traces: Traces, turns: Sequence[Trace]) -> Departure | None:
     """Where the run leaves the nearest of the paths, or None if it is on one of them."""
-    found = []
+    departures = []
     for path in paths:
-        if (one := _from_path(path, traces, turns)) is None:
+        if (off_path := _from_path(path, traces, turns)) is None:
             return None
-        found.append((one, path))
-    nearest, path = min(found, key=lambda pair: (pair[0].certain, -pair[0].matched))
-    if not nearest.certain:
-        return nearest
-    which = [f"the nearest of {len(paths)} paths"] * (len(paths) > 1) + [f'"{quote(path.name)}"'] * bool(path.name)
-    return nearest._replace(reason=nearest.reason + (f" ({', '.join(which)})" if which else ""))
+        labels = [f"the nearest of {len(paths)} paths"] if len(paths) > 1 else []
+        if path.name:
+            labels.append(f'"{quote(path.name)}"')
+        if labels and off_path.certain:
+            off_path = off_path._replace(reason=f"{off_path.reason} ({', '.join(labels)})")
+        departures.append(off_path)
+    return min(departures, key=lambda off_path: (off_path.certain, -off_path.matched))
 
 
 def _from_path(path: Expected, traces: Traces, turns: Sequence[Trace]) -> Departure | None:
-    trace, seen = turns[-1], visits(traces, turns, path.on, path.scope)
-    if isinstance(seen, str):
-        return Departure(seen, trace.span_id, certain=False)
-    compare = {"strict": _strictly, "in_order": _in_order}.get(path.mode, _unordered)
-    found = compare(path, seen, lambda step, visit: _fits(step, visit, path, if_hidden=True))
-    if found:
-        is_own = found.span_id and (len(turns) == 1 or any(call.span_id == found.span_id for call in trace.tool_calls))
-        return found if is_own else found._replace(span_id=trace.span_id)
-    hides = any(visit.call and visit.call.lacks(ARGUMENTS) for visit in seen)
-    if hides and compare(path, seen, lambda step, visit: _fits(step, visit, path, if_hidden=False)):
+    trace = turns[-1]
+    try:
+        seen = visits(traces, turns, path.on, path.scope)
+    except NotChecked as reason:
+        return Departure(str(reason), trace.span_id, certain=False)
+    match = {"strict": _strictly, "in_order": _in_order}.get(path.mode, _unordered)
+    if off_path := match(path, seen, partial(_fits, path=path, if_masked=True)):
+        # A finding of this trace cannot point into an earlier turn.
+        is_here = len(turns) == 1 or any(call.span_id == off_path.span_id for call in trace.tool_calls)
+        return off_path if off_path.span_id and is_here else off_path._replace(span_id=trace.span_id)
+    has_masked = any(visit.call and visit.call.lacks(ARGUMENTS) for visit in seen)
+    if has_masked and match(path, seen, partial(_fits, path=path, if_masked=False)):
         return Departure("tool arguments are masked, cut or missing", trace.span_id, certain=False)
     return None
 
@@ -146,7 +157,7 @@ def _strictly(path: Expected, seen: list[Visit], fit: _Fits) -> Departure | None
         extra = _visits_text(seen[done:], path)
         return _at(seen[done], f"the run went on past the expected path, with {extra}", done)
     if len(path.steps) > done:
-        return _at(None, f"the run ended without {_steps_text(path.steps[done:], path)}", done)
+        return Departure(f"the run ended without {_steps_text(path.steps[done:], path)}", matched=done)
     return None
 
 
@@ -162,93 +173,94 @@ def _in_order(path: Expected, seen: list[Visit], fit: _Fits) -> Departure | None
             if number and any(fit(step, visit) for visit in seen[:start]):
                 before = _step_text(path.steps[number - 1], path)
                 return _at(seen[start - 1], f"expected {wanted} after {before}, but none followed", number)
-            return _at(None, f"the run skipped {wanted} (step {number + 1} of {len(path.steps)})", number)
+            return Departure(f"the run skipped {wanted} (step {number + 1} of {len(path.steps)})", matched=number)
         start = at + 1
     return None
 
 
 def _unordered(path: Expected, seen: list[Visit], fit: _Fits) -> Departure | None:
-    partners = _pairing(path.steps, seen, fit)
-    taken = set(partners) - {-1}
-    missing = [step for step, at in zip(path.steps, partners, strict=True) if at < 0]
+    pairs = _pairing(path.steps, seen, fit)
+    taken = set(pairs.values())
+    missing = [step for number, step in enumerate(path.steps) if number not in pairs]
     extra = [visit for at, visit in enumerate(seen) if at not in taken]
-    lacks, exceeds = missing and path.mode != "subset", extra and path.mode != "superset"
-    if not (lacks or exceeds):
+    faults = [f"lacks {_steps_text(missing, path)}"] if missing and path.mode != "subset" else []
+    if has_too_many := bool(extra) and path.mode != "superset":
+        faults.append(f"has an extra {_visits_text(extra, path)}")
+    if not faults:
         return None
-    for step in missing[:_NAMED]:
+    for step in missing[:_MOST_NAMED]:
         if other := next((visit for visit in extra if _is_named(step, visit)), None):
             reason = f"expected {_step_text(step, path)}, but got {_visit_text(other, path, in_full=True)}"
-            return _at(other, reason, len(taken))
-    parts = [f"lacks {_steps_text(missing, path)}"] if lacks else []
-    parts += [f"has an extra {_visits_text(extra, path)}"] if exceeds else []
-    return _at(extra[0] if exceeds else None, f"the run {', and '.join(parts)}", len(taken))
+            return _at(other, reason, len(pairs))
+    reason = f"the run {', and '.join(faults)}"
+    return _at(extra[0], reason, len(pairs)) if has_too_many else Departure(reason, matched=len(pairs))
 
 
-def _pairing(steps: Sequence[ExpectedStep], seen: list[Visit], fit: _Fits) -> list[int]:
-    """Each step's visit, or -1. First come, a loose step could take the only call that fits a tight one."""
-    keys = list(map(canonical, steps))
+def _pairing(steps: Sequence[ExpectedStep], seen: list[Visit], fit: _Fits) -> dict[int, int]:
+    """A visit for as many steps as can have one, both by number: a maximum bipartite matching, by augmenting paths.
+
+    Taking the first visit that fits would let a loose step take the only call that fits a tight one.
+    """
+    keys = list(map(canonical, steps))  # equal steps fit the same visits, so only one of them is searched from
     distinct = dict(zip(keys, steps, strict=True))
     fitting = {key: [at for at, visit in enumerate(seen) if fit(step, visit)] for key, step in distinct.items()}
-    partners = [-1] * len(steps)
-    owners: dict[int, int] = {}
-    for new in range(len(steps)):
+    visit_of: dict[int, int] = {}
+    step_of: dict[int, int] = {}
+    for new_step in range(len(steps)):
         # Search for a free visit: one that fits this step, or one to which another step can move to make room.
         wanted_by: dict[int, int] = {}
-        queue, searched, free = [new], set(), -1
+        queue, searched, free = [new_step], set(), None
         for step in queue:
             if keys[step] not in searched:
                 searched.add(keys[step])
-                found = {at: step for at in fitting[keys[step]] if at not in wanted_by}
-                wanted_by |= found
-                if (free := next((at for at in found if at not in owners), -1)) >= 0:
+                reached = {at: step for at in fitting[keys[step]] if at not in wanted_by}
+                wanted_by |= reached
+                if (free := next((at for at in reached if at not in step_of), None)) is not None:
                     break
-                queue += [owners[at] for at in found]
-        while free >= 0:
-            step = owners[free] = wanted_by[free]
-            partners[step], free = free, partners[step]
-    return partners
+                queue += [step_of[at] for at in reached]
+        while free is not None:
+            step = step_of[free] = wanted_by[free]
+            visit_of[step], free = free, visit_of.get(step)
+    return visit_of
 
 
 def _is_named(step: ExpectedStep, visit: Visit) -> bool:
-    return fits(step.name, visit.name) or step.name == visit.alias
+    return fits(step.name, visit.name) or step.name == visit.node_id
 
 
-def _fits(step: ExpectedStep, visit: Visit, path: Expected, *, if_hidden: bool) -> bool:
+def _fits(step: ExpectedStep, visit: Visit, path: Expected, *, if_masked: bool) -> bool:
     if not _is_named(step, visit):
         return False
     if step.arguments is None or path.arguments == "ignore" or visit.call is None:
         return True
     if visit.call.lacks(ARGUMENTS):
-        return if_hidden
-    given = visit.call.args
-    if not isinstance(given, dict) and len(step.arguments) == 1:  # some frameworks record a lone argument bare
-        given = dict.fromkeys(step.arguments, given)
-    return _agrees(step.arguments, given, path=path)
+        return if_masked
+    actual = visit.call.args
+    if not isinstance(actual, dict) and len(step.arguments) == 1:  # some frameworks record a lone argument bare
+        actual = dict.fromkeys(step.arguments, actual)
+    return _agrees(step.arguments, actual, path)
 
 
-def _agrees(wanted: Any, given: Any, *, path: Expected) -> bool:
-    """An argument that is null counts as left out."""
-    is_exact = path.arguments == "exact"
+def _agrees(wanted: Any, actual: Any, path: Expected) -> bool:
+    """A call's arguments, or a value in them, are what a step asks for. One that is null counts as left out."""
     if isinstance(wanted, dict):
-        if not isinstance(given, dict) or (is_exact and any(given[key] is not None for key in given.keys() - wanted)):
+        if not isinstance(actual, dict):
             return False
-        return all(
-            (key in given or value is None) and _agrees(value, given.get(key), path=path)
-            for key, value in wanted.items()
-        )
+        if path.arguments == "exact" and any(actual[key] is not None for key in actual.keys() - wanted):
+            return False
+        return all(_agrees(wanted[key], actual[key], path) if key in actual else wanted[key] is None for key in wanted)
     if isinstance(wanted, list):
-        is_as_long = isinstance(given, list) and len(given) == len(wanted)
-        return is_as_long and all(_agrees(*pair, path=path) for pair in zip(wanted, given, strict=True))
-    if isinstance(given, str) and wanted == f"#{digest(given)}":
+        is_as_long = isinstance(actual, list) and len(actual) == len(wanted)
+        return is_as_long and all(_agrees(item, other, path) for item, other in zip(wanted, actual, strict=True))
+    if wanted == ANY or (isinstance(actual, str) and wanted == f"#{digest(actual)}"):
         return True
-    if path.on == "effects" and {type(wanted), type(given)} in ({str, int}, {str, float}):
-        return wanted == ANY or str(whole(wanted)) == str(whole(given))  # 10 and "10" have the same effect
-    return bool(wanted == ANY or (wanted == given and isinstance(wanted, bool) == isinstance(given, bool)))
+    if path.on == "effects" and {type(wanted), type(actual)} in ({str, int}, {str, float}):
+        return str(whole(wanted)) == str(whole(actual))  # 10 and "10" have the same effect
+    return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)
 
 
-def _at(visit: Visit | None, reason: str, matched: int) -> Departure:
-    tool = visit.call.tool if visit and visit.call else ""
-    return Departure(reason, visit.span_id if visit else "", tool, matched=matched)
+def _at(visit: Visit, reason: str, matched: int) -> Departure:
+    return Departure(reason, visit.span_id, visit.call.tool if visit.call else "", matched=matched)
 
 
 def _step_text(step: ExpectedStep, path: Expected) -> str:
@@ -257,11 +269,11 @@ def _step_text(step: ExpectedStep, path: Expected) -> str:
 
 
 def _steps_text(steps: Sequence[ExpectedStep], path: Expected) -> str:
-    return first_few([_step_text(step, path) for step in steps], _NAMED)
+    return first_few([_step_text(step, path) for step in steps], _MOST_NAMED)
 
 
 def _visits_text(seen: Sequence[Visit], path: Expected) -> str:
-    return first_few([_visit_text(visit, path) for visit in seen], _NAMED)
+    return first_few([_visit_text(visit, path) for visit in seen], _MOST_NAMED)
 
 
 def _visit_text(visit: Visit, path: Expected, *, in_full: bool = False) -> str:

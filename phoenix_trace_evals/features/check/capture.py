@@ -13,7 +13,6 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from ... import golden
 from ...engine.config import ConfigLike, load_config
 from ...engine.rule import Rule
-from ...engine.runs import sessions_in
 from ...engine.traces import Traces
 from ...errors import ConfigError
 from ...model.records import Trace
@@ -106,9 +105,9 @@ class Capture:
         traces = Traces(self.spans, load_config(self.config))
         # The test's own database and HTTP calls may be traced too.
         runs = [one for one in traces if one.tool_calls or one.llm_calls] or list(traces)
-        sessions, paths = sessions_in(traces), path if isinstance(path, list) else [path]
+        paths = path if isinstance(path, list) else [path]
         if is_session := any(one.scope == "session" for one in paths):
-            runs = list({sessions[run.trace_id][-1].trace_id: sessions[run.trace_id][-1] for run in runs}.values())
+            runs = [traces[last] for last in dict.fromkeys(traces.session_of(run)[-1].trace_id for run in runs)]
         for run in runs:
             if reason := golden.mismatch(path, traces, run):
                 raise AssertionError("\n".join([reason, "", *_call_lines(run, is_session)]))

@@ -117,13 +117,13 @@ class Summaries:
         runs, parts = Runs(), []
         tally = Tally(plan, source, progress, source.batches([*plan.attributes, *filter(None, [attribute])]))
         for traces, report in tally:
-            runs.add(traces)
             parts.append(self._rows(traces, report))
+            runs.add(traces, parts[-1].value.tolist())
             self._last_batch = traces, report
         if source.problems or not parts:
             raise SourceError(next(iter(source.problems), f"there is nothing to compare: {source} holds no trace"))
         table = pd.concat(parts, ignore_index=True)
-        folded = runs.folded(table.value.tolist())
+        folded = runs.joined()
         self.errors = tally.errors
         self.runs: pd.DataFrame = (table if len(folded) == len(table) else _by_session(table, folded)).assign(
             task=[run.task.name for run in folded],

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Self
 
 import pandas as pd
 
@@ -15,9 +14,8 @@ from ...output.text import period
 from ...privacy import quote
 from ...spans.bulk import uncollected
 from ..evaluation import Evaluation, PathLike, Spans, outcome_notes
-from .runs import RunSummary, summary_of, traces_in
-from .tables import Scores
-from .view import Paths
+from .runs import RunSummary, run_summary, trace_summaries
+from .tables import Paths, Scores
 
 
 def paths(
@@ -39,46 +37,41 @@ def paths(
     """
     evaluation = Evaluation(spans, config, select, ignore, outcomes=outcomes, annotation=annotation, golden=golden)
     finder = PathFinder(evaluation)
-    found = finder.read().paths(scores)
-    for message in (*found.problems, *finder.unmatched):
+    for traces, report in evaluation:
+        finder.add(traces, report)
+    result = finder.paths(scores)
+    for message in (*result.problems, *finder.outcome_notes):
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return found
+    return result
 
 
 class PathFinder:
-    """Gathers an evaluation's runs: on a pass of its own with `read`, or on another's with `add`."""
+    """Takes each batch of an evaluation, and then gives the paths of its runs."""
 
     def __init__(self, evaluation: Evaluation, *, by_session: bool = True) -> None:
         self._evaluation = evaluation
         self._runs = Runs(by_session=by_session)
         self._traces: list[RunSummary] = []
-        self.unmatched: list[str] = []  # the notes of `paths` that are about runs with no outcome
-
-    def read(self) -> Self:
-        for traces, report in self._evaluation:
-            self.add(traces, report)
-        return self
+        self.outcome_notes: list[str] = []  # about the runs that have no outcome
 
     def add(self, traces: Traces, report: RuleResults) -> None:
         with uncollected():
             self._runs.add(traces)
-            self._traces += traces_in(traces, report)
+            self._traces += trace_summaries(traces, report)
 
     def paths(self, scores: Scores | None = None) -> Paths:
         evaluation, config = self._evaluation, self._evaluation.plan.config
-        runs = [summary_of(run, [self._traces[row] for row in run.rows]) for run in self._runs.folded()]
-        found = Paths(runs, scores)
-        found.phoenix_url = evaluation.source.phoenix_url
-        starts = pd.Series([run.order[0] for run in runs if run.is_timed], dtype="datetime64[us]")
-        found.source = quote(evaluation.source, 300) + period(starts)
+        runs = [run_summary(run, [self._traces[row] for row in run.rows]) for run in self._runs.joined()]
+        starts = pd.Series([run.start for run in runs if run.is_timed], dtype="datetime64[us]")
+        result = Paths(runs, scores, quote(evaluation.source, 300) + period(starts), evaluation.source.phoenix_url)
 
         def has_outcome(trace_id: str) -> bool:
             return trace_id in config.tasks.by_trace or config.outcomes.of(trace_id, "", "") is not None
 
         # A session has an outcome if any of its traces has.
-        ids = [next(filter(has_outcome, ids[1:]), ids[0]) for ids in found.runs.trace_ids]
-        self.unmatched = outcome_notes(config, found.runs.assign(trace_id=ids))
-        found.notes, found.problems = [*evaluation.notes, *self.unmatched], evaluation.troubles
+        ids = [next(filter(has_outcome, ids[1:]), ids[0]) for ids in result.runs.trace_ids]
+        self.outcome_notes = outcome_notes(config, result.runs.assign(trace_id=ids))
+        result.notes, result.problems = [*evaluation.notes, *self.outcome_notes], evaluation.troubles
         if nameless := sum(not run.task for run in runs):
-            found.notes.append(f"runs with neither {config.tasks.id} nor a user's message have no task: {nameless:,}")
-        return found
+            result.notes.append(f"runs with neither {config.tasks.id} nor a user's message have no task: {nameless:,}")
+        return result

@@ -68,12 +68,13 @@ def paths(
 
         scores = path_scores(chosen_judge, evaluation, finder.add)
     else:
-        finder.read()
-    found = finder.paths(scores)
-    found.lists_every_run = every
-    if not found.by_task and not found.problems:
+        for traces, report in evaluation:
+            finder.add(traces, report)
+    result = finder.paths(scores)
+    result.lists_every_run = every
+    if not result.by_task and not result.problems:
         tell(no_traces(source, is_window=not files))
-    present(found, output, html=html, csv=csv)
+    present(result, output, html=html, csv=csv)
 
 
 Task = Annotated[str | None, Option(metavar="ID", help="Only this task. It may hold *.")]
@@ -121,22 +122,21 @@ def save(
     from msgspec.structs import replace
 
     from ...engine.config import load_config
-    from ...engine.expected_paths import extended, usual_scope
+    from ...engine.expected_paths import extended
     from ...output.text import plural
     from ...toml_files import write_whole
     from ..evaluation import Evaluation, read
-    from .golden import USUAL_FILE, chosen_paths
+    from .golden import USUAL_FILE, PathRecorder, chosen_paths
 
     source = read(*files or (), project=project, since=since, until=until, where=where)
     settings = load_config(config)
     file = to or settings.golden or USUAL_FILE
-    file = file / USUAL_FILE if file.is_dir() or not (file.suffix or file.exists()) else file
+    if file.is_dir() or not (file.suffix or file.exists()):
+        file /= USUAL_FILE
     unchecked = replace(settings, golden=None)  # a good run may well be off the paths that are saved so far
     evaluation = Evaluation(source, unchecked, outcomes=outcomes, annotation=annotation, progress=_PROGRESS)
-    taken, notes = chosen_paths(
-        evaluation, trace, task, scope or usual_scope(on), mode=mode, on=on, arguments=arguments
-    )
-    text, added = extended(file, [replace(path, task="*") for path in taken] if any_task else taken)
+    chosen, notes = chosen_paths(evaluation, PathRecorder(mode, on, scope, arguments), trace, task)
+    text, added = extended(file, [replace(path, task="*") for path in chosen] if any_task else chosen)
     if added:
         write_whole(file, text)
     for note in notes:
@@ -159,8 +159,8 @@ def outline(
     from .golden import USUAL_FILE
 
     file = file or load_config(config).golden or USUAL_FILE
-    known = load(file)
-    paths = known if task is None else [path for path in known if fits(task, path.task)] or known.of(task)
+    saved = load(file)
+    paths = saved if task is None else [path for path in saved if fits(task, path.task)] or saved.of(task)
     if not paths:
         raise ConfigError(f"{file} has no path for the task {task!r}")
     show(outline(paths))

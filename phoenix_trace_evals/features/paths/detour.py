@@ -1,29 +1,29 @@
 """`detour`: the run went one way, gave that up, and went another."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
-from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from rapidfuzz import fuzz
 
 from ...coding.paths import name_of
-from ...coding.records import Edit
+from ...coding.records import Action, Edit
 from ...model.records import ToolCall
+from ...patterns import regex
 from ...privacy import quote
 from .facts import RunFacts, Symptom
 
 # Putting back one slip in a long run is no detour.
 _LEAST_SHARE = 0.15
-_ALIKE = 80  # percent
-_COMPARED = 500  # characters
+_PERCENT_ALIKE = 80
+_CHARACTERS_COMPARED = 500
 _SOON = 4  # calls
 _WRITES_RECALLED = 20  # a deletion is set against so many of the latest writes
 _UNDOING = {"cancel", "delete"}
-_LOGGING = re.compile(r"\bprint(?:ln!?|f)?\(|console\.log|breakpoint\(|\bpdb\b")
+_LOGGING = regex(r"\bprint(?:ln!?|f)?\(|console\.log|breakpoint\(|\bpdb\b")
+_Record = TypeVar("_Record", Edit, Action, ToolCall)
 
 
 class _DeadEnd(NamedTuple):
@@ -39,14 +39,16 @@ class _Undoing(NamedTuple):
 
 
 def detour(facts: RunFacts) -> Symptom:
-    found = [*_undone_edits(facts), *_undone_writes(facts), *_other_routes(facts), *_new_strategies(facts)]
-    calls = {step: "abandoned" for end in found for step in end.calls}
-    is_much = _calls_within(facts, found) >= _LEAST_SHARE * len(facts.work_calls)
-    return Symptom(calls, next((end.reason for end in found if is_much or end.elsewhere), ""))
+    dead_ends = [*_undone_edits(facts), *_undone_writes(facts), *_other_routes(facts), *_new_strategies(facts)]
+    if not dead_ends:
+        return Symptom({})
+    calls = {step: "abandoned" for end in dead_ends for step in end.calls}
+    is_much = _calls_within(facts, dead_ends) >= _LEAST_SHARE * len(facts.work_calls)
+    return Symptom(calls, next((end.reason for end in dead_ends if is_much or end.elsewhere), ""))
 
 
 def _calls_within(facts: RunFacts, ends: list[_DeadEnd]) -> int:
-    """From the first call of a dead end to its last. They may overlap."""
+    """How many calls lie between the first and the last of some dead end. Dead ends may overlap."""
     within: set[int] = set()
     reached = 0
     for first, last in sorted((end.calls[0], end.calls[-1]) for end in ends):
@@ -56,16 +58,16 @@ def _calls_within(facts: RunFacts, ends: list[_DeadEnd]) -> int:
 
 
 def _undone_edits(facts: RunFacts) -> Iterator[_DeadEnd]:
-    """Not a slip that is put back and redone, nor a change set aside for a test, nor tidying up at the end."""
+    """Edits that were undone, but not a slip that is redone, a change set aside for a test, or final tidying."""
     standing: defaultdict[str, list[Edit]] = defaultdict(list)
     for edit in facts.edits:
         if edit.status == "applied":
             standing[name_of(edit.path)].append(edit)
     latest_edits = sorted(((edits[-1].step, name) for name, edits in standing.items()), reverse=True)[:2]
     for undone, end, how in chain(_changed_back(facts), _reverted(facts), _deleted_again(facts)):
-        first, name = undone[0], name_of(undone[0].path)
-        later = bisect_right(standing[name], end, key=attrgetter("step"))
-        again = standing[name][later] if later < len(standing[name]) else None
+        first = undone[0]
+        name = name_of(first.path)
+        again = _first_after(standing[name], end)
         was_tried = _any_in(facts.checks, first.step, end)
         if again:
             is_dropped = was_tried and not _restores(facts, undone, end, again)
@@ -80,10 +82,9 @@ def _restores(facts: RunFacts, undone: list[Edit], end: int, again: Edit) -> boo
     """It ran the tests without its change, to see whether they failed before, and made much the same change again."""
     if any(again.added == old.added for old in undone):
         return True
-    is_alike = any(
-        not (old.added and again.added) or fuzz.partial_ratio(old.added[:_COMPARED], again.added[:_COMPARED]) > _ALIKE
-        for old in undone
-    )
+    new = again.added[:_CHARACTERS_COMPARED]
+    olds = (edit.added[:_CHARACTERS_COMPARED] for edit in undone)
+    is_alike = any(not (old and new) or fuzz.partial_ratio(old, new) > _PERCENT_ALIKE for old in olds)
     return is_alike and _any_in(facts.checks, end, again.step)
 
 
@@ -102,25 +103,31 @@ def _reverted(facts: RunFacts) -> Iterator[_Undoing]:
     for edit in facts.edits:
         if edit.status == "reverted":
             by_file[name_of(edit.path)].append(edit)
-    git_calls = [action.step for action in facts.actions if action.action == "vcs"]
+    git_calls = [action for action in facts.actions if action.action == "vcs"]
     for edits in by_file.values():
         last = edits[-1]
         undid_itself = len(edits) > 1 and last.added == edits[0].removed
-        later = bisect_left(git_calls, last.step)
-        end = last.step if undid_itself or later == len(git_calls) else git_calls[later]
+        git_call = _first_after(git_calls, last.step - 1)
+        end = git_call.step if git_call and not undid_itself else last.step
         yield _Undoing(edits, end, "edited {}, then reverted it")
 
 
 def _deleted_again(facts: RunFacts) -> Iterator[_Undoing]:
     """A new source file that was tested, with no edit to the project beside it."""
     created: dict[str, Edit] = {}
-    tests, edits = [run.order for run in facts.tests if not run.scratch], [edit.order for edit in facts.edits]
+    tests = [run.order for run in facts.tests if not run.scratch]
+    edits = [edit.order for edit in facts.edits]
     for edit in facts.work.edits if facts.work else ():
         if edit.own and edit.kind == "source" and not edit.scratch and edit.status == "applied":
             first = created.setdefault(name_of(edit.path), edit)
             between = first.order + 1, edit.order
             if edit.operation == "delete" and _any_in(tests, *between) and not _any_in(edits, *between):
                 yield _Undoing([first], edit.step, "made {}, then deleted it and went another way")
+
+
+def _first_after(records: Sequence[_Record], step: int) -> _Record | None:
+    at = bisect_right(records, step, key=lambda record: record.step)
+    return records[at] if at < len(records) else None
 
 
 def _any_in(ordered: Sequence[int], start: int, stop: int) -> bool:
@@ -133,14 +140,15 @@ def _undone_writes(facts: RunFacts) -> Iterator[_DeadEnd]:
     for call, action in facts.work_calls:
         if action.action != "write" or not call.succeeded:
             continue
-        made = [one for one in made[-_WRITES_RECALLED:] if one.turn == call.turn]
+        made = [write for write in made[-_WRITES_RECALLED:] if write.turn == call.turn]
         verbs = facts.traces.settings.names[call.tool].actions
         if verbs.isdisjoint(_UNDOING):
-            made += [] if "update" in verbs else [call]
+            if "update" not in verbs:
+                made.append(call)
             continue
         ids = [value for value in facts.traces.targets.of(call).values() if len(value) > 1]
         for first in made:
-            if any(one in first.result and one not in first.arguments for one in ids):
+            if any(id_ in first.result and id_ not in first.arguments for id_ in ids):
                 yield _DeadEnd([first.step, call.step], f"{quote(call.tool, 60)} undid {quote(first.tool, 60)}")
 
 
@@ -155,14 +163,9 @@ def _other_routes(facts: RunFacts) -> Iterator[_DeadEnd]:
     for failure in facts.traces.failures_of(facts.trace):
         last = failure.calls[-1]
         instead = failure.recovered_by if failure.recovery == "substitute" else ""
-        if (
-            failure.recovery == "none"
-            and failure.changed_course
-            and (last.side_effect or facts.trace.ending == "answer")
-        ):
-            alike = worked[last.role, last.turn]
-            later = bisect_right(alike, last.step, key=attrgetter("step"))
-            instead = alike[later].tool if later < len(alike) else ""
+        went_on = failure.changed_course and (last.side_effect or facts.trace.ending == "answer")
+        if failure.recovery == "none" and went_on and (later := _first_after(worked[last.role, last.turn], last.step)):
+            instead = later.tool
         if instead and instead != failure.tool:
             reason = f"{quote(failure.tool, 60)} failed ({quote(failure.error, 60)}), so it used {quote(instead, 60)}"
             yield _DeadEnd([call.step for call in failure.calls], reason)

@@ -6,7 +6,6 @@ from ...coding.paths import name_of
 from ...coding.records import Edit
 from ...coding.statements import FinalReply, final_replies_in
 from ...coding.steps import asked_together
-from ...coding.work import Work
 from ...language.statements import Statement
 from ...model.needs import MESSAGES
 from ...model.records import ToolCall
@@ -16,21 +15,22 @@ from .facts import RunFacts, Symptom
 # One correction after a failure is ordinary work, and so are a few in a long run.
 _FEWEST = 2
 _LEAST_SHARE = 0.12
-_OPENING = 3  # statements
+_OPENING_STATEMENTS = 3
 # A short run may hand a tool's result straight to its caller.
 _MOST_CALLS_TO_RETURN_ONE = 5
 
 
 def error_driven(facts: RunFacts) -> Symptom:
     """The run went from one error to the next, and looked at nothing between them."""
+    if not any(facts.failed):
+        return Symptom({})
     guesses, unseen = _guessed_changes(facts)
     retries = [call for call in _retries(facts) if call.step not in guesses]
     calls = dict.fromkeys(guesses, "guessed") | {call.step: "retried" for call in retries}
-    enough = max(_FEWEST, _LEAST_SHARE * len(facts.work_calls))
     if unseen and not _has_read(facts, unseen[0].step) and len(guesses) * 3 >= len(facts.changes):
         path = quote(name_of(unseen[0].path), 60)
         return Symptom(calls, f"edited {path} from the error message alone, without reading any code")
-    if len(calls) < enough:
+    if len(calls) < max(_FEWEST, _LEAST_SHARE * len(facts.work_calls)):
         return Symptom(calls)
     if len(guesses) >= len(retries):
         return Symptom(calls, f"{len(guesses)} of its changes came straight after a failure, with nothing read between")
@@ -49,44 +49,45 @@ def _guessed_changes(facts: RunFacts) -> tuple[list[int], list[Edit]]:
     edits = {edit.step: edit for edit in facts.edits}
     guesses: list[int] = []
     unseen: list[Edit] = []
-    changed = failing = False
+    has_changed = is_failing = False
     for call, action in facts.work_calls:
         edit = edits.get(call.step)
         if action.action in ("read", "search") and not facts.failed[call.step]:
-            failing = False
+            is_failing = False
         elif edit or action.action in ("write", "install"):
-            is_unseen = edit and facts.work and not facts.work.was_shown(edit.path, edit.step)
-            if failing and (changed or is_unseen):
+            if is_failing and edit and facts.work and not facts.work.was_shown(edit.path, edit.step):
                 guesses.append(call.step)
-                unseen += [edit] if edit and is_unseen else []
-            changed, failing = True, False
+                unseen.append(edit)
+            elif is_failing and has_changed:
+                guesses.append(call.step)
+            has_changed, is_failing = True, False
         is_a_check = call.reports_failure or "checks" in facts.traces.settings.names[call.tool].kinds
         if action.runs or (action.action in ("other", "read") and is_a_check):
-            failing = facts.failed[call.step]
+            is_failing = facts.failed[call.step]
     return guesses, unseen
 
 
 def _has_read(facts: RunFacts, before: int) -> bool:
-    """A listing of names shows no code, but a search that prints lines does."""
+    """It saw some code before that step. One search alone may only have listed names."""
     looks = [action for _, action in facts.work_calls if action.step < before and action.looks and not action.failed]
     return len(looks) > 1 or any(action.action != "search" for action in looks)
 
 
 def _retries(facts: RunFacts) -> list[ToolCall]:
     """Calls of a tool that had just failed. A command's failure is a result, and a fresh search is exploration."""
-    found = []
-    failing: dict[str, ToolCall] = {}
+    retries = []
+    failing: dict[str, ToolCall] = {}  # by tool
     looks, changes = {call.step for call, _ in facts.lookups}, set(facts.changes)
     for call, action in facts.work_calls:
         last = None if action.runs or call.role == "shell" else failing.pop(call.tool, None)
         explores = action.action == "search" or (action.action == "read" and action.target)
         if last and not asked_together(last, call) and (call.repeat or not explores):
-            found.append(call)
+            retries.append(call)
         if facts.failed[call.step]:
             failing[call.tool] = call
         elif not last and (call.step in changes or (call.step in looks and not call.repeat)):
             failing.clear()
-    return found
+    return retries
 
 
 def gave_up(facts: RunFacts) -> Symptom:
@@ -96,17 +97,14 @@ def gave_up(facts: RunFacts) -> Symptom:
         return Symptom({})
     is_failing = _ends_failing(facts)
     words = _last_words(facts) if is_failing or not facts.changes or facts.work else None
-    if words and (words.claim("fixed") or words.claim("passing")) and not words.admits_failure:
+    if words and not words.admits_failure and (words.claim("fixed") or words.claim("passing")):
         return Symptom({})  # if that is untrue, it is a false success and not giving up
     is_idle = not facts.changes and not (words and words.reply.holds("justifications"))  # a reasoned no is an answer
-    giving_up = words and (words.claim("gave_up") or words.claim("unable"))
-    if giving_up and (is_failing or is_idle):
-        return Symptom({}, f'stopped, saying "{quote(giving_up.sentence, 100)}"')
-    if is_failing:
-        reason = _at_a_failed_check(facts, facts.work, words) if facts.work else _at_a_failed_call(facts)
-        if reason:
-            return Symptom({}, reason)
-    if words and is_idle and facts.work_calls and _could_not(words.reply.statements[:_OPENING]):
+    if words and (is_failing or is_idle) and (claim := words.claim("gave_up") or words.claim("unable")):
+        return Symptom({}, f'stopped, saying "{quote(claim.sentence, 100)}"')
+    if is_failing and (reason := _at_a_failed_check(facts, words) if facts.work else _at_a_failed_call(facts)):
+        return Symptom({}, reason)
+    if words and is_idle and facts.work_calls and _could_not(words.reply.statements[:_OPENING_STATEMENTS]):
         return Symptom({}, f'stopped, saying "{quote(words.message.text, 100)}"')
     return Symptom({})
 
@@ -129,20 +127,19 @@ def ended_silently(facts: RunFacts) -> str:
 
 
 def _could_not(statements: list[Statement]) -> bool:
-    """It tried and failed, where "I am unable to" is how an agent declines."""
+    """It says that it tried and failed. "I am unable to" does not count, since that is how an agent declines."""
     return any(one.kind == "failed" and {"own", "failing"} <= one.cues for one in statements)
 
 
 def _last_words(facts: RunFacts) -> FinalReply | None:
+    """What the agent said after its last call, if anything."""
     if facts.work:
-        said = facts.work.final_replies
+        replies = facts.work.final_replies
     else:
         last_work = {call.turn: call.position for call, action in facts.work_calls if action.action != "handoff"}
-        last = facts.trace.messages[-1:]
-        if not last or last[0].position < last_work.get(last[0].turn, -1):
-            return None
-        said = final_replies_in(replace(facts.trace, messages=last), {}, facts.traces.settings.reader)
-    return said[-1] if said else None
+        last = [one for one in facts.trace.messages[-1:] if one.position >= last_work.get(one.turn, -1)]
+        replies = final_replies_in(replace(facts.trace, messages=last), {}, facts.traces.settings.reader)
+    return replies[-1] if replies else None
 
 
 def _ends_failing(facts: RunFacts) -> bool:
@@ -154,18 +151,20 @@ def _ends_failing(facts: RunFacts) -> bool:
     return bool(writes) and writes[-1].failed
 
 
-def _at_a_failed_check(facts: RunFacts, work: Work, words: FinalReply | None) -> str:
-    if words and words.admits_failure and (facts.edits or _could_not(words.reply.statements)):
-        is_explained = words.claim("fixed") or (facts.tests and work.explains_failures(facts.tests[-1]))
+def _at_a_failed_check(facts: RunFacts, words: FinalReply | None) -> str:
+    """How a coding run whose last check failed gave up, if it did."""
+    if facts.work and words and words.admits_failure and (facts.edits or _could_not(words.reply.statements)):
+        is_explained = words.claim("fixed") or (facts.tests and facts.work.explains_failures(facts.tests[-1]))
         return "" if is_explained else f'stopped with its last check failing: "{quote(words.message.text, 100)}"'
     has_finished = facts.actions[-1].action == "answer" or facts.trace.ending == "answer"
     return "" if has_finished or not facts.failed[-1] else "the run stops at a failed check, with no answer"
 
 
 def _at_a_failed_call(facts: RunFacts) -> str:
+    """How any other run whose last call or write failed gave up, if it did."""
     trace = facts.trace
-    open_ = [one for one in facts.traces.failures_of(trace) if one.recovery == "none" and one.failed]
-    last = max(open_, key=lambda failure: failure.position, default=None)
+    unrecovered = [one for one in facts.traces.failures_of(trace) if one.recovery == "none" and one.failed]
+    last = max(unrecovered, key=lambda failure: failure.position, default=None)
     if last is None or last.claim or last.declined or any(step > last.calls[-1].step for step in facts.changes):
         return ""
     if not (last.side_effect or last.told or trace.ending != "answer"):

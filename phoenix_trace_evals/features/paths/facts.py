@@ -2,14 +2,13 @@
 
 import re
 from collections import Counter
-from functools import cached_property
-from itertools import groupby
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ...coding.paths import FILE_NAME, SCRATCH_FILE, is_code, name_of
 from ...coding.records import Action, Edit, TestRun
 from ...coding.steps import went_wrong
-from ...engine.path_matching import actions_in
+from ...engine.path_matching import action_visits
 from ...engine.traces import Traces
 from ...model.needs import MESSAGES
 from ...model.records import ToolCall, Trace
@@ -18,18 +17,12 @@ from ...privacy import quote
 BOOKKEEPING = {"think", "answer", "wait"}
 _COMPUTING = {"calcul", "calc", "comput"}
 _GIT_GLANCE = re.compile(r"\bgit (?:--no-pager )?(?:status|diff|log)\b")
-_MOST_PARTS, _MOST_FILES = 9, 3
-# Each action in the past tense, and as one thing and as several.
-_WORDS = {
-    "search": ("searched", "search", "searches"),
-    "read": ("read", "read", "reads"),
-    "edit": ("edit", "edit", "edits"),
-    "run": ("ran code", "run of code", "runs of code"),
-    "test": ("test", "test run", "test runs"),
-    "build": ("built", "build", "builds"),
-    "install": ("installed", "install", "installs"),
-    "vcs": ("used git", "git command", "git commands"),
-}
+_MOST_PARTS = 9
+_MOST_FILES = 3
+_PAST_TENSES = {"search": "searched", "run": "ran code", "build": "built", "install": "installed", "vcs": "used git"}
+_NOUNS = {"run": "run of code", "test": "test run", "vcs": "git command"}
+_NOUNS |= {action: action for action in ("search", "read", "edit", "build", "install")}
+_ODD_PLURALS = {"search": "searches", "run": "runs of code"}
 _RESULTS = {"passed": "tests passed", "failed": "tests failed", "error": "tests failed"}
 _ENDINGS = {"error": "ended in an error", "paused": "paused"}
 
@@ -41,38 +34,48 @@ class Symptom(NamedTuple):
     reason: str = ""  # set if there is enough of it to give the run its type
 
 
+class Stretch(NamedTuple):
+    """Neighbouring calls with one label. A run's path is the labels of its stretches."""
+
+    label: str
+    steps: list[int]  # each call's `step`
+
+
 class RunFacts:
+    """What several of the path types need to know of one trace. A call's `step` is its place in the trace."""
+
     def __init__(self, traces: Traces, trace: Trace) -> None:
         self.traces = traces
         self.trace = trace
-        self.actions = traces.actions_of(trace)
         self.steps = traces.steps(trace)
+        self.actions = [action for step in self.steps for action in step.actions]
         work = traces.work_of(trace)
         self.work = work if work and (work.is_coding or work.edits) else None
-        self.failed = [
-            went_wrong(call, action) or call.reports_failure
-            for call, action in zip(trace.tool_calls, self.actions, strict=True)
-        ]
-
-    @cached_property
-    def work_calls(self) -> list[tuple[ToolCall, Action]]:
-        """The calls that do some of the work, unlike a note to itself or a `cd`."""
-        return [
+        calls = list(zip(trace.tool_calls, self.actions, strict=True))
+        self.failed = [went_wrong(call, action) or call.reports_failure for call, action in calls]
+        self.labels = [self._label(call, action) for call, action in calls]
+        # The calls that do some of the work, unlike a note to itself or a `cd`.
+        self.work_calls = [
             (call, action)
-            for call, action in zip(self.trace.tool_calls, self.actions, strict=True)
+            for call, action in calls
             if action.action not in BOOKKEEPING and not (action.action == "other" and action.target)
         ]
 
+    def _label(self, call: ToolCall, action: Action) -> str:
+        """What a shell or a file tool did, so that agents with different tools compare. For other tools, their name."""
+        is_generic = action.target or call.role == "shell" or (self.work and action.action in ("search", "test"))
+        return action.action if is_generic else _tool_name(call.tool)
+
     @cached_property
     def edits(self) -> list[Edit]:
-        """Those to the project, and not to the scripts and tests that the agent made to try things with."""
+        """The edits to the project, and not to the scripts and tests that the agent made to try things with."""
         made = [edit for edit in self.work.edits if edit.status != "printed"] if self.work else []
         deleted = {name_of(edit.path) for edit in made if edit.operation == "delete"}
         made = [edit for edit in made if is_code(edit.path) or name_of(edit.path) not in deleted]
         lasting = [edit for edit in made if not (edit.own and name_of(edit.path) in deleted)]
-        found = [edit for edit in lasting if not edit.own or (edit.kind == "source" and not edit.scratch)]
+        to_project = [edit for edit in lasting if not edit.own or (edit.kind == "source" and not edit.scratch)]
         # A program that is written and then run looks like a script to try things with.
-        return found or [edit for edit in lasting if not SCRATCH_FILE.search(edit.path)]
+        return to_project or [edit for edit in lasting if not SCRATCH_FILE.search(edit.path)]
 
     @cached_property
     def lookups(self) -> list[tuple[ToolCall, Action]]:
@@ -125,50 +128,54 @@ class RunFacts:
         ]
 
 
-def label_of(facts: RunFacts, call: ToolCall, action: Action) -> str:
-    """What a shell or a file tool did, so that agents with different tools compare. For other tools, their name."""
-    is_generic = action.target or call.role == "shell" or (facts.work and action.action in ("search", "test"))
-    return action.action if is_generic else quote(call.tool, 80)
+@lru_cache(maxsize=1024)
+def _tool_name(tool: str) -> str:
+    return quote(tool, 80)
 
 
-def labelled(facts: RunFacts) -> list[tuple[str, list[ToolCall]]]:
-    """The path, with the calls behind each of its labels."""
-    moves = {call.step: action for call, action in facts.work_calls}
-    labels = [
-        (label_of(facts, call, moves[call.step]) if kind == moves[call.step].action else kind, call)
-        for call, kind in actions_in(facts.traces, facts.trace)
-        if call.step in moves
-    ]
-    return [(label, [call for _, call in same]) for label, same in groupby(labels, lambda pair: pair[0])]
+def stretches_of(facts: RunFacts) -> list[Stretch]:
+    stretches: list[Stretch] = []
+    for visit in action_visits(facts.trace, facts.actions, facts.traces.work_of(facts.trace)):
+        if (call := visit.call) and visit.name not in BOOKKEEPING:
+            label = facts.labels[call.step] if visit.name == facts.actions[call.step].action else visit.name
+            if not stretches or stretches[-1].label != label:
+                stretches.append(Stretch(label, []))
+            stretches[-1].steps.append(call.step)
+    return stretches
 
 
-def description(facts: RunFacts, labels: list[tuple[str, list[ToolCall]]]) -> str:
-    if not labels:
-        text = "used no tools"
-    elif len(labels) <= _MOST_PARTS:
-        text = " → ".join(_described(facts, *one) for one in labels)
+def description(facts: RunFacts, stretches: list[Stretch]) -> str:
+    """The run in one line: what it did in turn or, if that is long, how often it did each thing."""
+    if len(stretches) <= _MOST_PARTS:
+        text = " → ".join(_described(facts, label, steps) for label, steps in stretches) or "used no tools"
     else:
-        text = _totals(facts, labels)
-    ending = _ENDINGS.get(facts.trace.ending, "no answer" * facts.is_silent)
-    return f"{text}; {ending}" if ending else text
+        text = _totals(facts, stretches)
+    if facts.trace.ending in _ENDINGS:
+        return f"{text}; {_ENDINGS[facts.trace.ending]}"
+    return f"{text}; no answer" if facts.is_silent else text
 
 
-def _described(facts: RunFacts, label: str, calls: list[ToolCall]) -> str:
-    steps = {call.step for call in calls}
-    times = f" ×{len(calls)}" if len(calls) > 1 else ""
+def repeated(label: str, times: int) -> str:
+    return f"{label} ×{times}" if times > 1 else label
+
+
+def _described(facts: RunFacts, label: str, steps: list[int]) -> str:
     if label == "test" and (runs := [run for run in facts.tests if run.step in steps]):
         return _RESULTS.get(runs[-1].outcome, "ran tests")
     if label == "edit" and facts.work:
-        edits = [edit for edit in facts.work.edits if edit.step in steps and edit.status != "printed"]
-        if edits:
+        editing_steps = set(steps)
+        if edits := [edit for edit in facts.work.edits if edit.step in editing_steps and edit.status != "printed"]:
             return f"{_edit_verb(edits)} {_files([edit.path for edit in edits])}"
-    targets = [facts.actions[step].target for step in sorted(steps)]
-    named = [FILE_NAME.findall(target) if " " in target else [target] for target in targets]
-    if label == "read" and all(targets) and all(named) and not any(facts.failed[step] for step in steps):
-        return f"read {_files([path for paths in named for path in paths])}"
     failures = sum(facts.failed[step] for step in steps)
-    failed = " (failed)" if failures == len(steps) else f" ({failures} failed)" if failures else ""
-    return _WORDS.get(label, [label])[0] + times + failed
+    if label == "read" and not failures:
+        targets = [facts.actions[step].target for step in steps]
+        files_read = [FILE_NAME.findall(target) if " " in target else [target] for target in targets]
+        if all(targets) and all(files_read):
+            return f"read {_files([path for paths in files_read for path in paths])}"
+    text = repeated(_PAST_TENSES.get(label, label), len(steps))
+    if not failures:
+        return text
+    return f"{text} (failed)" if failures == len(steps) else f"{text} ({failures} failed)"
 
 
 def _edit_verb(edits: list[Edit]) -> str:
@@ -180,15 +187,11 @@ def _edit_verb(edits: list[Edit]) -> str:
     return "wrote" if is_new else "edited"
 
 
-def _totals(facts: RunFacts, labels: list[tuple[str, list[ToolCall]]]) -> str:
-    counts: Counter[str] = Counter()
-    for label, calls in labels:
-        counts[label] += len(calls)
-    common = counts.most_common(_MOST_PARTS)
-    listed = [
-        f"{n} {_WORDS[label][min(n, 2)]}" if label in _WORDS else label + f" ×{n}" * (n > 1) for label, n in common
-    ]
-    listed += [f"{len(counts) - len(common)} other tools"] * (len(counts) > len(common))
+def _totals(facts: RunFacts, stretches: list[Stretch]) -> str:
+    counts = Counter(label for label, steps in stretches for _ in steps)
+    listed = [_counted(label, count) for label, count in counts.most_common(_MOST_PARTS)]
+    if len(counts) > _MOST_PARTS:
+        listed.append(f"{len(counts) - _MOST_PARTS} other tools")
     parts = [", ".join(listed)]
     if changed := [edit.path for edit in facts.edits if edit.status == "applied"]:
         parts.append(f"changed {_files(changed)}")
@@ -197,6 +200,12 @@ def _totals(facts: RunFacts, labels: list[tuple[str, list[ToolCall]]]) -> str:
     elif failures := sum(facts.failed):
         parts.append(f"{failures} failed")
     return "; ".join(parts)
+
+
+def _counted(label: str, count: int) -> str:
+    if label not in _NOUNS:
+        return repeated(label, count)
+    return f"1 {_NOUNS[label]}" if count == 1 else f"{count} {_ODD_PLURALS.get(label, _NOUNS[label] + 's')}"
 
 
 def _files(paths: list[str]) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
-from itertools import count, groupby
+from itertools import groupby
 from typing import Literal
 
 import msgspec
@@ -19,7 +19,7 @@ from ...model.needs import ARGUMENTS, MESSAGES, OUTCOMES, RESULTS, TIMES
 from ...privacy import quote
 from .detour import detour
 from .errors import ended_silently, error_driven, gave_up, mostly_failed
-from .facts import RunFacts, Symptom, description, label_of, labelled
+from .facts import RunFacts, Symptom, description, stretches_of
 from .over_exploration import over_exploration
 
 PathType = Literal["precise", "over_exploration", "error_driven", "detour", "gave_up"]
@@ -30,10 +30,9 @@ _MOST_HIDDEN = 0.25
 
 
 class StepSummary(msgspec.Struct, frozen=True, gc=False):
-    number: int
     span_id: str  # of its slowest call, as is the target
     action: str
-    target: str
+    target: str  # only the slowest steps show it, so it is empty if there are no times
     calls: int
     seconds: float
     anomaly: str  # empty for an ordinary step
@@ -42,7 +41,8 @@ class StepSummary(msgspec.Struct, frozen=True, gc=False):
 class RunSummary(msgspec.Struct, kw_only=True):
     trace_id: str  # of a session, its first
     source: str
-    order: tuple[int, str, float]  # its start, file and line
+    start: int
+    line: float  # in its source
     is_timed: bool
     task: str = ""
     round: int | None
@@ -65,16 +65,19 @@ class RunSummary(msgspec.Struct, kw_only=True):
     agreement: float = math.nan
     doubt: str = ""  # what it did differently, if other effects are as common as its own and it did not pass
 
+    @property
+    def order(self) -> tuple[int, str, float]:
+        return self.start, self.source, self.line
 
-def traces_in(traces: Traces, report: RuleResults) -> Iterator[RunSummary]:
-    table = report.traces
+
+def trace_summaries(traces: Traces, report: RuleResults) -> Iterator[RunSummary]:
+    """Of each trace, as if it were a whole run."""
+    table = report.traces[["source", "verdict"]].assign(line=report.traces.line.fillna(0))
     rounds = zip(*map(traces.trace_attribute, _ROUND_KEYS), strict=True)
-    columns = (table.start.astype("int64"), table.source, table.line.fillna(0), table.verdict)
-    rows = zip(traces, rounds, *(column.tolist() for column in columns), strict=True)
-    for trace, recorded, start, source, line, verdict in rows:
+    for trace, row, recorded_rounds in zip(traces, table.itertuples(), rounds, strict=True):
         facts = RunFacts(traces, trace)
         findings = report.findings_by_trace.get(trace.trace_id, [])
-        serious = [one for one in findings if one.severity != "info" and not one.record_only]
+        serious = [finding for finding in findings if finding.severity != "info" and not finding.record_only]
         symptoms: dict[PathType, Symptom] = {
             "gave_up": gave_up(facts),
             "error_driven": error_driven(facts),
@@ -82,61 +85,62 @@ def traces_in(traces: Traces, report: RuleResults) -> Iterator[RunSummary]:
             "over_exploration": over_exploration(facts),
         }
         path_type, reason = _type_of(facts, symptoms)
-        labels = labelled(facts)
-        odd = {step: how for symptom in reversed(symptoms.values()) for step, how in symptom.calls.items()}
+        stretches = stretches_of(facts)
         yield RunSummary(
             trace_id=trace.trace_id,
-            source=source,
-            order=(start, source, line),
+            source=row.source,
+            start=int(traces.tree.start[trace.start]),
+            line=row.line,
             is_timed=not trace.absent & TIMES,
-            round=_round_of(recorded),
-            verdict=verdict,
+            round=_round_of(recorded_rounds),
+            verdict=row.verdict,
             path_type=path_type,
             reason=reason,
-            description=description(facts, labels) if labels or path_type else "its calls are not recorded",
+            description=description(facts, stretches) if stretches or path_type else "its calls are not recorded",
             main_problem=f"{serious[0].rule}: {serious[0].message}" if serious else reason,
-            findings=list(dict.fromkeys(one.rule for one in findings)),
-            path=tuple(label for label, _ in labels),
+            findings=list(dict.fromkeys(finding.rule for finding in findings)),
+            path=tuple(stretch.label for stretch in stretches),
             tool_calls=len(trace.tool_calls),
-            steps=list(_summaries(facts, odd, serious)),
+            steps=list(_step_summaries(facts, list(symptoms.values()), serious)),
         )
 
 
-def summary_of(run: Run, turns: list[RunSummary]) -> RunSummary:
+def run_summary(run: Run, turns: list[RunSummary]) -> RunSummary:
     """A session takes the type of its last turn that has a symptom. A later turn's work makes up for giving up."""
     trace_ids = tuple(turn.trace_id for turn in turns)
-    whole = replace(turns[0], task=run.task.name, passed=run.passed, effects=run.effects, trace_ids=trace_ids)
+    summary = replace(turns[0], task=run.task.name, passed=run.passed, effects=run.effects, trace_ids=trace_ids)
     if len(turns) == 1:
-        return whole
+        return summary
     working = [turn for turn in turns if turn.path] or turns[-1:]
-    odd = [turn for turn in turns if turn.path_type != "precise"]
-    odd = [turn for turn in odd if turn.path_type != "gave_up" or turn.order >= working[-1].order]
-    typed = max(odd or turns, key=lambda turn: (turn.path_type is not None, turn.order))
-    flagged = min(turns, key=lambda turn: (turn.verdict != BLOCK, turn.verdict != REVIEW, turn is not typed))
-    steps = (step for turn in turns for step in turn.steps)
+    imprecise = [turn for turn in turns if turn.path_type != "precise"]
+    imprecise = [turn for turn in imprecise if turn.path_type != "gave_up" or turn.order >= working[-1].order]
+    # The last that has a type, or else the last that is too masked to have one.
+    deciding = max(imprecise, key=lambda turn: (turn.path_type is not None, turn.order), default=None)
+    verdict = worst(turn.verdict for turn in turns)
+    flagged = [turn for turn in turns if turn.verdict == verdict and verdict in (BLOCK, REVIEW)]
+    problem_turn = flagged[0] if flagged and deciding not in flagged else deciding
     return replace(
-        whole,
-        verdict=worst(turn.verdict for turn in turns),
-        path_type=typed.path_type if odd else "precise",
-        reason=typed.reason if odd else "",
+        summary,
+        verdict=verdict,
+        path_type=deciding.path_type if deciding else "precise",
+        reason=deciding.reason if deciding else "",
         description=" → ".join(turn.description for turn in working),
-        main_problem=flagged.main_problem if odd or flagged.verdict in (BLOCK, REVIEW) else "",
+        main_problem=problem_turn.main_problem if problem_turn else "",
         findings=list(dict.fromkeys(rule for turn in turns for rule in turn.findings)),
         path=tuple(label for label, _ in groupby(label for turn in turns for label in turn.path)),
         tool_calls=sum(turn.tool_calls for turn in turns),
-        steps=[replace(step, number=number) for number, step in enumerate(steps, 1)],
+        steps=[step for turn in turns for step in turn.steps],
     )
 
 
-def _round_of(recorded: Iterable[object]) -> int | None:
+def _round_of(values: Iterable[object]) -> int | None:
     """Metadata is often sent as text, and a column of whole numbers with a gap in it comes as floats."""
-    return next((int(found[1]) for one in recorded if (found := _ROUND.fullmatch(str(one)))), None)
+    return next((int(match[1]) for value in values if (match := _ROUND.fullmatch(str(value)))), None)
 
 
 def _type_of(facts: RunFacts, symptoms: dict[PathType, Symptom]) -> tuple[PathType | None, str]:
-    """Giving up comes first, unless the run was cut off. Otherwise, the symptom on which it spent the most calls."""
-    shown = [kind for kind, symptom in symptoms.items() if symptom.reason]
-    if shown:
+    """The run's type, and why: `gave_up` unless it was cut off, or else the symptom that took the most calls."""
+    if shown := [kind for kind, symptom in symptoms.items() if symptom.reason]:
         is_cut_off = facts.trace.ending == "tool"
         kind = max(shown, key=lambda kind: (kind == "gave_up" and not is_cut_off, len(symptoms[kind].calls)))
         return kind, symptoms[kind].reason
@@ -154,18 +158,18 @@ def _type_of(facts: RunFacts, symptoms: dict[PathType, Symptom]) -> tuple[PathTy
     return "precise", ""
 
 
-def _summaries(facts: RunFacts, odd: dict[int, str], findings: list[Finding]) -> Iterator[StepSummary]:
+def _step_summaries(facts: RunFacts, symptoms: list[Symptom], findings: list[Finding]) -> Iterator[StepSummary]:
     """Neighbouring reads by different tools are different steps here, so that each tool answers for its own."""
-    numbers = count(1)
-    flagged = {finding.span_id: finding.rule for finding in reversed(findings)}
+    rule_by_span = {finding.span_id: finding.rule for finding in reversed(findings)}
+    symptom_by_step = {step: word for symptom in reversed(symptoms) for step, word in symptom.calls.items()}
     for step in facts.steps:
-        pairs = zip(step.calls, step.actions, strict=True)
-        for label, group in groupby(pairs, lambda pair: label_of(facts, *pair)):
-            calls, actions = zip(*group, strict=True)
-            anomaly = next((flagged[one.span_id] for one in calls if one.span_id in flagged), "")
-            anomaly = anomaly or ("failed" if any(one.step in facts.failed_calls for one in calls) else "")
-            anomaly = anomaly or next((odd[one.step] for one in calls if one.step in odd), "")
-            times = [call.seconds for call in calls]
-            slowest = times.index(max(times))
-            target = quote(actions[slowest].target, 80)
-            yield StepSummary(next(numbers), calls[slowest].span_id, label, target, len(calls), sum(times), anomaly)
+        for label, group in groupby(step.calls, lambda call: facts.labels[call.step]):
+            calls = list(group)
+            anomalies = [rule_by_span[call.span_id] for call in calls if call.span_id in rule_by_span]
+            anomalies += ["failed" for call in calls if call.step in facts.failed_calls]
+            anomalies += [symptom_by_step[call.step] for call in calls if call.step in symptom_by_step]
+            slowest = max(calls, key=lambda call: call.seconds)
+            seconds = sum(call.seconds for call in calls)
+            target = facts.actions[slowest.step].target
+            target = quote(target, 80) if target and seconds > 0 else ""
+            yield StepSummary(slowest.span_id, label, target, len(calls), seconds, anomalies[0] if anomalies else "")

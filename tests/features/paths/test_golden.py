@@ -12,7 +12,7 @@ from phoenix_trace_evals import ConfigError, Traces, evaluate, golden, read
 from phoenix_trace_evals.engine.config import load_config
 from phoenix_trace_evals.engine.expected_paths import extended
 from phoenix_trace_evals.engine.path_matching import departure
-from phoenix_trace_evals.features.paths.golden import recorded
+from phoenix_trace_evals.features.paths.golden import PathRecorder
 from phoenix_trace_evals.testing import agent, findings, outcome
 
 PAGE = (Path(__file__).parents[3] / "docs" / "paths.md").read_text()
@@ -191,7 +191,7 @@ def test_a_run_is_on_the_path_saved_from_it(tmp_path, arguments):
     run = modelled(run.call("issue_refund", given_, amount=5, via="card", gift=None).answer("Done"))
     for mode in MODES:
         file = tmp_path / f"{mode}.toml"
-        file.write_text(text := extended(file, [recorded(run[0], run[1:], mode=mode, arguments=arguments)])[0])
+        file.write_text(text := extended(file, [PathRecorder(mode, None, None, arguments).path_of(run[0], run[1:])])[0])
         assert golden.mismatch(golden.load(file), *run) is None
         assert not re.search(f"{KEY}|hunter22|kim@", text)
         assert ("A1001" in text, "card" in text) == (arguments == "exact", arguments != "ignore")

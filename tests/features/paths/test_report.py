@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from phoenix_trace_evals import paths
 from phoenix_trace_evals.features.paths import tables
-from phoenix_trace_evals.features.paths.view import Paths
 from phoenix_trace_evals.testing import agent
 
 NUMBERS = itertools.count()
@@ -86,7 +85,7 @@ def test_ten_thousand_different_runs_of_one_task_are_not_all_compared(story, mon
     chance, model = random.Random(1), story.by_task[0].runs[0]
     tools = [f"tool_{number}" for number in range(40)]
     runs = [replace(model, trace_id=str(number), path=tuple(chance.choices(tools, k=8))) for number in range(10_000)]
-    (task,) = Paths(runs).by_task
+    (task,) = tables.Paths(runs).by_task
     assert task.distinct_paths == sum(len(cluster.runs) for cluster in task.clusters) == 10_000
     assert 0 < sum(compared) <= 64 * 10_000
 
