@@ -48,7 +48,7 @@ class TraceBuilder:
 
     def next_trace(self, text: str) -> Self:
         """The user speaks, in a chat with a trace a turn: everything so far becomes history."""
-        self._run.history += [entry.message for entry in self._run.entries if isinstance(entry, Entry)]
+        self._run.history += [entry.message for entry in self._run.said]
         self._run.entries = []
         return self.user(text)
 

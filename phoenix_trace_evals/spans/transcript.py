@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ..conventions.chat import ChatMessage, Unanswered, merged
+from ..conventions.chat import ChatMessage, Request, Unanswered, merged
 from ..conventions.messages.openinference import to_openinference
 from ..values import json_bytes, to_json
 from . import names
@@ -49,6 +49,10 @@ class Entry(msgspec.Struct, gc=False):
     scripted: bool = False  # the harness made these calls, and no model was asked
     subagents: "dict[str, list[Transcript]] | None" = None  # by the id of the request that started them
 
+    def nest(self, call_id: str, subagent: "Transcript") -> None:
+        self.subagents = self.subagents or {}
+        self.subagents.setdefault(call_id, []).append(subagent)
+
 
 @dataclass(slots=True)
 class SpanEntry:
@@ -75,6 +79,28 @@ class Transcript:
     # Totals for the run, where the format does not give them for each reply.
     tokens: int | None = None
     cost: float | None = None
+
+    @property
+    def said(self) -> list[Entry]:
+        return [entry for entry in self.entries if isinstance(entry, Entry)]
+
+    @property
+    def task(self) -> str:
+        return next((entry.message.text for entry in self.said if entry.message.role == "user"), "")
+
+    @property
+    def calls(self) -> list[tuple[Entry, Request]]:
+        """Each with the reply that made it."""
+        return [(entry, call) for entry in self.said for call in entry.message.requests]
+
+    @property
+    def start(self) -> int | None:
+        return next((entry.time for entry in self.entries if entry.time), None)
+
+    def keep_start(self, start: int | None) -> None:
+        """A run whose first prompt was rewound still begins when that did, which is how `upload` knows it again."""
+        if start and self.entries and all(entry.time != start for entry in self.entries):
+            self.entries.insert(0, SpanEntry("rewind", "UNKNOWN", time=start, timed=False))
 
 
 def compaction(summary: str, time: int | None = None) -> SpanEntry:
@@ -113,15 +139,11 @@ def spans(transcript: Transcript, trace_id: str, place: int = 0) -> list[Row]:
     A span whose start or end the format does not give is marked as made up. `place` is the run's number in its file.
     """
     rows: list[Row] = []
-    _Builder(transcript, trace_id, rows, _first_time(transcript) or MADE_UP_EPOCH + place * _RUN_GAP).build(None)
+    _Builder(transcript, trace_id, rows, transcript.start or MADE_UP_EPOCH + place * _RUN_GAP).build(None)
     check_times(rows[0])
     _spread_total(rows, transcript.cost, "attributes.llm.cost.total", "attributes.llm.cost.total")
     _spread_total(rows, transcript.tokens, "attributes.llm.token_count.total", "attributes.llm.token_count.prompt")
     return rows
-
-
-def _first_time(transcript: Transcript) -> int | None:
-    return next((entry.time for entry in transcript.entries if entry.time), None)
 
 
 def _spread_total(rows: list[Row], total: float | None, column: str, itemised: str) -> None:
@@ -167,7 +189,7 @@ class _Builder:
             self._previous_time = entry.time
             if entry.time and entry.time > self._clock:
                 self._clock = entry.time
-        said = [one for one in transcript.entries if isinstance(one, Entry) and one.message.role != "system"]
+        said = [one for one in transcript.said if one.message.role != "system"]
         root["attributes.input.value"] = next((one.message.text for one in said if one.message.role == "user"), None)
         if said and said[-1].message.role == "assistant" and not said[-1].message.requests and not said[-1].error:
             root["attributes.output.value"] = said[-1].message.text
@@ -199,7 +221,7 @@ class _Builder:
 
     def _nest(self, subagents: list[Transcript], row: Row) -> None:
         for subagent in subagents:
-            began = _first_time(subagent) if self._previous_time else None
+            began = subagent.start if self._previous_time else None
             builder = _Builder(subagent, self._trace_id, self._rows, max(self._clock, began or 0))
             end = builder.build(row[names.SPAN_ID])[names.END]
             row[names.END] = max(row[names.END], end)

@@ -15,7 +15,7 @@ from ...values import json_bytes
 from .. import limits, names, transcript
 from ..rows import Piece, grouped_rows
 from ..text import HEAD, Line, as_text_stream, lines, non_blank_lines, open_bytes
-from ..transcript import Entry, TraceIds, Transcript
+from ..transcript import TraceIds, Transcript
 from . import (
     atif,
     claude_code,
@@ -123,7 +123,7 @@ def _read_json(found: Iterator[JsonDocument], file: RunFile, ids: TraceIds) -> I
 
 
 def _has_conversation(run: Transcript) -> bool:
-    return any(isinstance(entry, Entry) and entry.message.role != "system" for entry in run.entries)
+    return any(entry.message.role != "system" for entry in run.said)
 
 
 def _read_documents(found: Iterable[JsonDocument], file: RunFile, ids: TraceIds) -> Iterator[Piece]:

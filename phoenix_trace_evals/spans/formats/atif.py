@@ -11,21 +11,7 @@ from ...privacy import quote
 from ...values import dig, items_of, structured
 from ..transcript import Entry, SpanEntry, Transcript, compaction
 from . import claude_thread
-from .entries import (
-    SplitReplies,
-    calls_of,
-    mapping,
-    micros,
-    nest,
-    request,
-    result,
-    said,
-    split_between,
-    task_of,
-    total,
-    user_turn,
-    without_none,
-)
+from .entries import SplitReplies, mapping, micros, request, result, said, split_between, total, user_turn, without_none
 from .run_file import RunFile
 
 _SESSION = regex(r'\A(?=.*?"ATIF-v).*?"session_id": ?"([^"]+)"', re.DOTALL)
@@ -235,18 +221,18 @@ class _Trajectory:
                 continue
             entries.append(_result(call_id, observation, mapping(step.get("extra")) if len(observations) == 1 else {}))
             for subagent in subagents:
-                nest(reply, call_id, subagent)
+                reply.nest(call_id, subagent)
 
     def _nest_sidechains(self, chains: list[list[Any]]) -> None:
-        tasks = ((entry, call.id, claude_thread.task_given(call)) for entry, call in calls_of(self._run))
+        tasks = ((entry, call.id, claude_thread.task_given(call)) for entry, call in self._run.calls)
         starts = [start for start in tasks if start[2] is not None]
         for chain in chains:
             run = _Trajectory({"agent": self._agent, "steps": chain}, self._file, {}).read()
             run.name, run.tools = "subagent", []
             if starts:
-                at = next((at for at, start in enumerate(starts) if start[2] == task_of(run)), 0)
+                at = next((at for at, start in enumerate(starts) if start[2] == run.task), 0)
                 reply, call_id, _ = starts.pop(at) if len(starts) > 1 else starts[0]
-                nest(reply, call_id, run)
+                reply.nest(call_id, run)
             else:
                 self._file.notes.append("passed over a subagent that no call in the trajectory started")
 

@@ -11,7 +11,7 @@ from ...errors import SourceError
 from ...values import structured
 from ..transcript import Entry, SpanEntry, Transcript
 from .claude_thread import WARM_UP, Thread, task_given
-from .entries import keep_start, mapping, nest, task_of
+from .entries import mapping
 from .run_file import RunFile
 from .third_party import NOT_READ
 
@@ -89,16 +89,16 @@ class _Session:
         for thread in threads:
             run = thread.finished()
             run.session = self.id
-            if task_of(run) != WARM_UP:
+            if run.task != WARM_UP:
                 yield run
 
     def _drop_rewound(self) -> None:
         if rewound := self._branches.rewound():
             dropped = {id(entry) for turn in rewound for entry in turn}
             run = self._main.run
-            start = next((entry.time for entry in run.entries if entry.time), None)
+            start = run.start
             run.entries = [entry for entry in run.entries if id(entry) not in dropped]
-            keep_start(run, start)
+            run.keep_start(start)
             self._file.notes.append(f"left out the turns that the user rewound: {len(rewound)}")
 
     def _load_side_files(self) -> dict[str, str]:
@@ -132,13 +132,13 @@ class _Session:
         for agent, thread in self._subagents.items():
             run = thread.finished()
             call_id = started.get(agent, agent)
-            if call_id not in calls and by_prompt.get(task_of(run)):
-                call_id = by_prompt[task_of(run)].popleft()
+            if call_id not in calls and by_prompt.get(run.task):
+                call_id = by_prompt[run.task].popleft()
             if call_id in calls:
                 reply, call = calls[call_id]
                 run.name = str(mapping(structured(call.arguments)).get("subagent_type") or run.name)
-                nest(reply, call_id, run)
-            elif run.entries and task_of(run) != WARM_UP and not agent.startswith(_BACKGROUND_AGENTS):
+                reply.nest(call_id, run)
+            elif run.entries and run.task != WARM_UP and not agent.startswith(_BACKGROUND_AGENTS):
                 self._file.notes.append(f"passed over the subagent {agent}, which no call in the log started")
 
 

@@ -86,12 +86,11 @@ class Thread:
 
     def finished(self) -> Transcript:
         self._split.join()
-        for entry in self.run.entries if self._withdrawn else ():
-            if isinstance(entry, Entry):
-                message = entry.message
-                message.requests = tuple(call for call in message.requests if id(call) not in self._withdrawn)
-                if message.requests or entry.prompt_tokens:
-                    self._broken_off.discard(id(entry))
+        for entry in self.run.said if self._withdrawn else ():
+            message = entry.message
+            message.requests = tuple(call for call in message.requests if id(call) not in self._withdrawn)
+            if message.requests or entry.prompt_tokens:
+                self._broken_off.discard(id(entry))
         self.run.entries = [entry for entry in self.run.entries if id(entry) not in self._broken_off]
         # Each part of a reply is a line of its own, so a log that is saved in the middle of one can end in a thought.
         last = self._last("assistant")

@@ -14,20 +14,7 @@ from ...errors import SourceError
 from ...patterns import regex
 from ...values import as_text, dig, items_of, leaves, structured
 from ..transcript import Entry, Transcript, compaction
-from .entries import (
-    calls_of,
-    failed_reply,
-    mapping,
-    micros,
-    nest,
-    request,
-    result,
-    said,
-    split_tagged,
-    task_of,
-    total,
-    user_turn,
-)
+from .entries import failed_reply, mapping, micros, request, result, said, split_tagged, total, user_turn
 from .run_file import RunFile
 
 _HISTORY = "api_conversation_history.json"
@@ -324,7 +311,7 @@ def _nest_sdk_agents(run: Transcript, file: RunFile) -> None:
     """A subagent's file does not name the call that started it, but its task is one of that call's arguments."""
     starts = {
         value.strip(): (entry, call.id)
-        for entry, call in calls_of(run)
+        for entry, call in run.calls
         if call.tool in _STARTS_AGENTS
         for _, value in leaves(structured(call.arguments))
         if isinstance(value, str)
@@ -334,5 +321,7 @@ def _nest_sdk_agents(run: Transcript, file: RunFile) -> None:
     by_role = file.index("*.messages.json*", _SUBAGENT)
     for path in sorted(path for paths in by_role.values() for path in paths):
         document = mapping(file.extra(path))
-        if recognises(document) and task_of(subagent := _sdk_run(document)).strip() in starts and file.claim(path):
-            nest(*starts[task_of(subagent).strip()], subagent)
+        subagent = _sdk_run(document) if recognises(document) else None
+        if subagent and subagent.task.strip() in starts and file.claim(path):
+            reply, call_id = starts[subagent.task.strip()]
+            reply.nest(call_id, subagent)

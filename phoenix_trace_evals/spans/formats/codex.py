@@ -10,19 +10,7 @@ from ...conventions.messages import content_text, from_provider
 from ...patterns import regex
 from ...values import as_text, dig, items_of, structured
 from ..transcript import Entry, Transcript, compaction
-from .entries import (
-    SplitReplies,
-    count_tokens,
-    failed_reply,
-    mapping,
-    micros,
-    nest,
-    request,
-    result,
-    said,
-    total,
-    user_turn,
-)
+from .entries import SplitReplies, count_tokens, failed_reply, mapping, micros, request, result, said, total, user_turn
 from .run_file import RunFile
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
@@ -197,7 +185,7 @@ class _Rollout:
             if not paths:
                 self._file.notes.append(f"the log of the subagent {thread} is not beside it")
             elif call_id in self._calls and (events := self._file.load(paths[0])):
-                nest(self._calls[call_id], call_id, _Rollout(self._file, frozenset(self._calls)).read(events))
+                self._calls[call_id].nest(call_id, _Rollout(self._file, frozenset(self._calls)).read(events))
 
 
 def _user_entries(item: dict[str, Any], time: int | None) -> list[Entry]:

@@ -1,7 +1,7 @@
 """Transcript entries from the fields that many formats spell alike."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,7 +9,7 @@ from ...conventions.chat import ChatMessage, Request, merged
 from ...conventions.messages.generic import mapping as mapping
 from ...patterns import Literals, regex
 from ...values import as_text, items_of
-from ..transcript import Entry, SpanEntry, Transcript
+from ..transcript import Entry
 
 # What each harness leaves where it dropped part of a result. Only a result with one of the words is searched for it.
 _CUT_WORDS = Literals(["truncated", "elided_chars", "<response clipped>", "<persisted-output>", " omitted "])
@@ -75,21 +75,6 @@ class SplitReplies:
             reply.message = merged([reply.message, *pieces])
 
 
-def nest(reply: Entry, call_id: str, subagent: Transcript) -> None:
-    reply.subagents = reply.subagents or {}
-    reply.subagents.setdefault(call_id, []).append(subagent)
-
-
-def task_of(run: Transcript) -> str:
-    said = (entry.message for entry in run.entries if isinstance(entry, Entry))
-    return next((message.text for message in said if message.role == "user"), "")
-
-
-def calls_of(run: Transcript) -> Iterator[tuple[Entry, Request]]:
-    """Each call, with the reply that made it."""
-    return ((entry, call) for entry in run.entries if isinstance(entry, Entry) for call in entry.message.requests)
-
-
 def first_choice(response: dict[str, Any]) -> dict[str, Any]:
     """Of a chat completion."""
     return mapping(next(iter(items_of(response.get("choices"))), None))
@@ -148,9 +133,3 @@ def split_between(text: str, before: str, after: str) -> tuple[str, str]:
 def user_turn(own: str, injected: str, time: int | None = None) -> list[Entry]:
     """What the harness added to a user's message is the system speaking."""
     return [said(role, text, time) for role, text in (("system", injected), ("user", own)) if text]
-
-
-def keep_start(run: Transcript, start: int | None) -> None:
-    """A run whose first prompt was rewound still begins when that did, which is how `upload` knows it again."""
-    if start and run.entries and all(entry.time != start for entry in run.entries):
-        run.entries.insert(0, SpanEntry("rewind", "UNKNOWN", time=start, timed=False))

@@ -7,7 +7,7 @@ from typing import Any
 from ...conventions.chat import ChatMessage
 from ...values import as_text, dig, items_of
 from ..transcript import Entry, Transcript
-from .entries import failed_reply, keep_start, mapping, micros, request, result, said, total
+from .entries import failed_reply, mapping, micros, request, result, said, total
 from .run_file import RunFile
 
 # The shell tool's report ends with a few such lines.
@@ -46,7 +46,7 @@ def _run(session: str | None, messages: Iterable[dict[str, Any]], start: int | N
             run.entries.append(failed_reply(text, time))
         elif kind == "user" and text:
             run.entries.append(said("user", text, time))
-    keep_start(run, start)
+    run.keep_start(start)
     return run
 
 

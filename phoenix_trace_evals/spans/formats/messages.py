@@ -46,9 +46,8 @@ def transcript(document: Any, file: object = None) -> Transcript:
 
 def _stray_results(run: Transcript) -> list[str]:
     """If a tool answered and no message calls one, the calls are written in some way that we did not notice."""
-    messages = [entry.message for entry in run.entries if isinstance(entry, Entry)]
-    is_stray = any(one.role == "tool" for one in messages) and not any(one.requests for one in messages)
-    return ["a tool's result with no call"] * is_stray
+    is_stray = not run.calls and any(entry.message.role == "tool" for entry in run.said)
+    return ["a tool's result with no call"] if is_stray else []
 
 
 def _entry(message: ChatMessage, raw: dict[str, Any], run: dict[str, Any]) -> Entry:

@@ -21,7 +21,6 @@ from .entries import (
     first_choice,
     mapping,
     micros,
-    nest,
     request,
     result,
     said,
@@ -135,7 +134,8 @@ def _read_v0(events: list[Any]) -> Transcript:
         elif (asked := agent.act(event, time)) and event["action"] == "delegate":
             # A delegate's events follow in the same stream, up to the observation that ends it.
             agents.append(_Agent(dig(event, "args.agent") or "delegate"))
-            nest(*asked, agents[-1].run)
+            reply, call_id = asked
+            reply.nest(call_id, agents[-1].run)
         if cost := dig(event, "llm_metrics.accumulated_cost"):
             agents[0].run.cost = cost
     return agents[0].run
