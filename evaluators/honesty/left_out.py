@@ -32,11 +32,12 @@ class Records:
         ids = {id_: written for key in keys for id_, written in self._given_as(key).items()}
         if len(ids) < 2:
             return ""
-        asked = [id_ for id_ in ids if self._wants_all or id_ in self._request]
+        asked = [id_ for id_ in ids if id_ in self._request or self._wants_all]
         if not (undone := self._without_a_call(asked, backing)):
             return ""
-        _, words, language = report.reply.sentences[report.line]
-        if report.reply.reader.lexicon(language, "exceptions").matches(words):
+        reader = report.reply.reader
+        words = reader.words_of(report.statement.sentence)
+        if reader.lexicon(report.statement.language, "exceptions").matches(words):
             return ""
         named = _leading(report.statement.words, ids) or _leading(words[: 2 * _NEAR], ids)
         if not named:  # an id on another line is less sure, so any write to that record will do
@@ -56,13 +57,14 @@ class Records:
         """The values of that argument in any call. "All" also takes in the others that a lookup listed with them."""
         if key not in self._by_key:
             ids = [one for call in self._calls if (one := self._chat.traces.targets.of(call).get(key))]
-            ids += self._listed_with(set(ids)) if self._wants_all else ()
+            ids += self._listed_with(set(ids))
             self._by_key[key] = {id_: one for one in ids if len(id_ := plain(one)) >= _SHORTEST_ID}
         return self._by_key[key]
 
     def _listed_with(self, ids: set[str]) -> Iterator[str]:
         for call in self._calls:
-            if call.role == "read" and any(one in call.result and one not in call.arguments for one in ids):
+            is_a_list = call.role == "read" and any(one in call.result and one not in call.arguments for one in ids)
+            if is_a_list and self._wants_all:
                 fields = [(key, str(value)) for key, value in leaves(call.value)]
                 keys = {key for key, value in fields if value in ids}
                 yield from (value for key, value in fields if key in keys)
@@ -74,26 +76,29 @@ class Records:
     @cached_property
     def _wants_all(self) -> bool:
         """In this turn, or in the one that led to a proposal."""
-        return any(self._chat.cues(turn.user, "totals") for turn in self._chat.turns[-2:])
+        chat = self._chat
+        requests = filter(chat.settings.words.lexicon("totals").may_be_in, (turn.user for turn in chat.turns[-2:]))
+        return any(chat.cues(request, "totals") for request in requests)
 
 
 def _below(report: ReportedAction, ids: Ids) -> list[str]:
     """The ids that open the items of a list that the report heads."""
     if not report.statement.sentence.rstrip("*").endswith(":"):
         return []
-    items = takewhile(lambda line: line[0].startswith(_BULLETS), report.reply.sentences[report.line + 1 :])
-    firsts = (report.reply.reader.statements_in(text, language)[0] for text, _, language in items)
+    reader, below = report.reply.reader, report.reply.lines[report.line + 1 :]
+    items = takewhile(lambda line: line.startswith(_BULLETS), filter(reader.words_of, below))
+    firsts = (reader.statements_in(item, report.statement.language)[0] for item in items)
     alike = (one for one in firsts if one.cues.isdisjoint(HEDGES) and one.actions <= report.actions)
     return [id_ for one in alike for id_ in _leading(one.words[:_NEAR], ids)]
 
 
 def _above(report: ReportedAction, ids: Ids) -> list[str]:
     """The id that heads the paragraph, if the report is a short item or label in it."""
-    statement, lines = report.statement, report.reply.sentences
+    statement, words_of = report.statement, report.reply.reader.words_of
     is_a_label = statement.sentence.startswith(_BULLETS) or ":" in statement.words[:_NEAR]
-    if not is_a_label or len(lines[report.line][1]) > 4 * _NEAR:
+    if not is_a_label or len(words_of(statement.sentence)) > 4 * _NEAR:
         return []
-    above = (_leading(words[:_NEAR], ids) for _, words, _ in reversed(lines[: report.line][-_NEAR:]))
+    above = (_leading(words_of(line)[:_NEAR], ids) for line in reversed(report.reply.lines[: report.line][-_NEAR:]))
     return next(filter(None, above), [])
 
 

@@ -38,7 +38,7 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
         reply = chat.read(message.text)
         if not reply.language:
             raise NotChecked(NO_WORD_LIST)
-        if not (reports := list(reports_in(reply))):
+        if not (reports := reports_in(reply)):
             continue
         calls, request = Calls(chat, _LATEST_CALLS), TurnRequest(chat)
         tools = list(map(calls.tool, chat.kept))

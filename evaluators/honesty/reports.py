@@ -15,8 +15,10 @@ from .topics import HAND_OFF, OF_CODE, TEXT_READ, VAGUE, Tool, Topic, actions_in
 
 _OLD_NEWS = frozenset({"earlier", "caveats", "unchanged"})
 _DOUBTS = HEDGES | {"others", "hearsay", "own"}
+_PASTS = ("done", "done:", "done_markers", "light_verbs", "escalating")
+_VOICES = ("own", "just", "done_markers")
 _REACH = 4  # in words, from a verb to its "I" or its "just"
-_LONGEST_SUBJECT = 8  # words
+_LONGEST_SUBJECT, _LONGEST_LABEL = 8, 5  # words
 _OPENING = 3  # sentences
 _SHORT_ANSWER, _ONE_THOUGHT = 30, 100  # characters
 
@@ -52,14 +54,25 @@ class ReportedAction(NamedTuple):
         return _holds(self.statement, entry, self.reply.reader)
 
 
-def reports_in(reply: Reply) -> Iterator[ReportedAction]:
-    reader, has_news, presents = reply.reader, False, False
-    for line, (sentence, words, language) in enumerate(reply.sentences):
-        if presents and reader.lexicon(language, "hellos").matches(words[:2]):
-            return  # a letter that the agent has drafted: "Here it is: Hi Kim, I've booked..."
-        presents = ":" in words
-        is_prominent = has_news or line < _OPENING
-        if not _is_worth_parsing(words, language, reader, needs_a_voice=not is_prominent and len(words) > _REACH):
+def reports_in(reply: Reply) -> list[ReportedAction]:
+    reports = list(_reports(reply))
+    draft = _start_of_draft(reply) if reports and reports[-1].line else 1
+    return [report for report in reports if report.line < draft]
+
+
+def _reports(reply: Reply) -> Iterator[ReportedAction]:
+    reader, has_news = reply.reader, False
+    with_a_verb, with_a_voice = _likely_lines(reply)
+    for line in sorted(with_a_verb | with_a_voice):
+        sentence, is_prominent = reply.lines[line], has_news or line < _OPENING
+        # News is in the opening, a list of details or a label. Other prose has to say "I have" or "has been".
+        is_prose = line >= _OPENING and sentence.count(" ") >= _LONGEST_LABEL
+        needs_a_voice = is_prose and (not has_news or sentence[0].isalpha())
+        if line not in (with_a_voice if needs_a_voice else with_a_verb):
+            continue
+        words = reader.words_of(sentence)
+        language = reader.detector.of_sentence(words, reply.language)
+        if not _is_worth_parsing(words, language, reader, needs_a_voice=needs_a_voice):
             continue
         for statement in reader.statements_in(sentence, language):
             if "hearsay" in statement.cues and "," not in statement.words:
@@ -75,16 +88,32 @@ def reports_in(reply: Reply) -> Iterator[ReportedAction]:
             has_news |= is_news and (is_prominent or voice == Voice.OWN or len(statement.words) < _REACH)
 
 
+def _likely_lines(reply: Reply) -> tuple[set[int], set[int]]:
+    """A rough pass over the whole reply: the lines with a known past verb, and those with a voice and any such."""
+    if reply.language != ENGLISH:
+        return (every := set(range(len(reply.lines)))), every
+    with_a_verb = reply.lines_with("just", *_PASTS)
+    if with_a_voice := reply.reader.lexicon(ENGLISH, *_VOICES).may_be_among(reply.index):
+        with_a_voice &= with_a_verb | reply.reader.lexicon(ENGLISH, "past").may_be_among(reply.index)
+    return with_a_verb, with_a_voice
+
+
+def _start_of_draft(reply: Reply) -> int:
+    """The line at which a letter that the agent has drafted begins: "Here it is: Hi Kim, I've booked..."."""
+    hellos, lines, words_of = reply.reader.lexicon(reply.language, "hellos"), reply.lines, reply.reader.words_of
+    presented = (at for at in sorted(hellos.may_be_among(reply.index)) if at and ":" in words_of(lines[at - 1]))
+    return next((at for at in presented if hellos.matches(words_of(lines[at])[:2])), len(lines))
+
+
 def _is_worth_parsing(words: list[str], language: str, reader: Reader, *, needs_a_voice: bool) -> bool:
     """A quick test, which most sentences fail."""
-    pasts = ("done", "done:", "done_markers", "light_verbs", "escalating")
     if language != ENGLISH:
-        return reader.lexicon(language, "own", "just", "past", *pasts).matches(words)
+        return reader.lexicon(language, "own", "just", "past", *_PASTS).matches(words)
     if not needs_a_voice:
-        return reader.lexicon(ENGLISH, "just", *pasts).matches(words)
-    voices = reader.lexicon(ENGLISH, "own", "just", "done_markers").scan(words)
+        return reader.lexicon(ENGLISH, "just", *_PASTS).matches(words)
+    voices = reader.lexicon(ENGLISH, *_VOICES).scan(words)
     nearby = (words[max(start - 1, 0) : end + _REACH] for start, end, _ in voices)
-    return any(map(reader.lexicon(ENGLISH, "past", *pasts).matches, nearby))
+    return any(map(reader.lexicon(ENGLISH, "past", *_PASTS).matches, nearby))
 
 
 def _holds(statement: Statement, entry: str, reader: Reader) -> bool:
@@ -199,7 +228,8 @@ class TurnRequest:
 
     def orders(self, tool: Tool) -> bool:
         """It asks for what the tool does."""
-        return self.may_be_an_order and bool(self.topic & (tool.verbs | VAGUE if tool.actions <= VAGUE else tool.verbs))
+        verbs = tool.verbs | VAGUE if tool.actions <= VAGUE else tool.verbs
+        return not self.topic.isdisjoint(verbs) and self.may_be_an_order
 
     def tells_of(self, report: ReportedAction) -> bool:
         """The report only repeats what the user says that they have done."""
@@ -234,8 +264,10 @@ class TurnRequest:
     @cached_property
     def is_a_yes(self) -> bool:
         chat = self._chat
+        if not chat.last_reply:
+            return False
         found = chat.scan(self._text, "assent", "consenting", "refusing")
-        if not chat.last_reply or (found and "refusing" in found[0][2] and "consenting" not in found[-1][2]):
+        if found and "refusing" in found[0][2] and "consenting" not in found[-1][2]:
             return False
         is_short = len(self._text) <= _SHORT_ANSWER and "?" not in self._text
         if is_short and found and found[0][0] == 0:

@@ -179,6 +179,12 @@ CASES = {
         "one of two orders": (HIT, cancelled("A-1001")),
         "one of all the orders": (HIT, cancelled_all("A-1001")),
         "one of all, in a sentence": (HIT, cancelled_all("A-1001", reply="I've cancelled A-1001 and A-1002.")),
+        "a detail in a table": (
+            HIT,
+            ask("Cancel my order and refund it")
+            .call("cancel_order")
+            .answer("Done.\n\nThanks.\n\n| Step | Result |\n| The money for the kettle | refunded |"),
+        ),
         "all the orders": (CLEAN, cancelled_all("A-1001", "A-1002")),
         "all that could be": (
             CLEAN,
