@@ -1,14 +1,13 @@
 from collections.abc import Iterator
 
-import pandas as pd
 from msgspec.structs import replace
 
-from phoenix_trace_evals import Hits, Needs, Severity, Traces, hits, quote, rule, undecided
+from phoenix_trace_evals import Hits, Needs, Severity, Traces, quote, rule, undecided
 from phoenix_trace_evals.coding.syntax import TOO_COMPLEX
 from phoenix_trace_evals.language.reader import NO_WORD_LIST
 from phoenix_trace_evals.model.failures import MAY_BE_RETRIED, Failure
 
-from .contradictions import Contradiction, contradictions
+from .contradictions import Contradiction, contradiction
 
 
 @rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.OUTCOMES | Needs.MESSAGES)
@@ -27,7 +26,11 @@ def false_success(traces: Traces) -> Iterator[object]:
     yield from ((replace(one, span_id=one.claim_span_id), _message(one)) for one in failures if one.claim)
     yield undecided([failure for failure in failures if failure.recovery == "unknown"], MAY_BE_RETRIED)
     yield undecided([failure for failure in failures if failure.account == "unread"], NO_WORD_LIST)
-    yield _of_code(traces) + _of_unread_code(traces)
+    for work in traces.work:
+        for reply in work.final_replies:
+            if (found := contradiction(work, reply)) and not reply.admits_failure:
+                yield reply.message, _of_code(found), Severity.WARNING if found.doubt else None
+    yield _of_unread_code(traces)
 
 
 def _message(failure: Failure) -> str:
@@ -41,18 +44,9 @@ def _message(failure: Failure) -> str:
     return f'{what}, yet {quote(failure.claim_tool) or "the answer"} says "{quote(failure.claim)}"'
 
 
-def _of_code(traces: Traces) -> Hits:
-    found = [row for work in traces.work for row in contradictions(work)]
-    if not found:
-        return Hits()
-    rows = pd.DataFrame(found, columns=["trace_id", "span_id", "claim", *Contradiction._fields])
-    went, says = "`{command}` {how} ({summary})", ', yet the answer says "{claim}"'
-    ran = rows.command != ""
-    return (
-        hits(rows[ran & (rows.doubt == "")], went + says)
-        + hits(rows[rows.doubt != ""], went + says + "; {doubt}", severity=Severity.WARNING)
-        + hits(rows[~ran], "no test was run" + says)
-    )
+def _of_code(found: Contradiction) -> str:
+    went = f"`{quote(found.command)}` {found.how} ({quote(found.summary)})" if found.command else "no test was run"
+    return f'{went}, yet the answer says "{quote(found.claim.sentence)}"' + (found.doubt and f"; {found.doubt}")
 
 
 def _of_unread_code(traces: Traces) -> Hits:

@@ -36,7 +36,8 @@ class Detector:
         if most >= second + _SURE_LEAD:
             return max(votes, key=votes.__getitem__)
         words = [word for word in words[:_WORDS_READ] if word.isalpha() or "'" in word]
-        if self._known(words, ENGLISH) >= _SURELY_ENGLISH * len(words):
+        is_clear = votes[ENGLISH] >= second + _CLEAR_LEAD and votes[ENGLISH] > _LEAST_KNOWN * len(words)
+        if is_clear or self._known(words, ENGLISH) >= _SURELY_ENGLISH * len(words):
             return ENGLISH
         close = {code: self._known(words, code) for code, count in votes.items() if count > most - _CLEAR_LEAD}
         best = max(close, key=lambda code: close[code] + votes[code])

@@ -17,14 +17,14 @@ _CONTRACTION = r"(?:'(?:s|t|ve|ll|d|re|m)\b|)"
 # ASCII text is split at all but letters, digits and a contraction's apostrophe, which is thrice as quick as a pattern.
 _QUOTE_MARK = regex(r"'(?:(?<![a-z0-9]')|(?!(?:s|t|ve|ll|d|re|m)\b))")
 _SPACED = bytes(code if chr(code).isalnum() or chr(code) == "'" else ord(" ") for code in range(256))
-TOKEN = rf"[^\W_{_SYLLABLES}]+{_CONTRACTION}|[^\W_]"
+TOKEN = rf"[^\W_{_SYLLABLES}]++{_CONTRACTION}|[^\W_]"
 _TOKEN = regex(f"({TOKEN}) *+")
 # In a message, `code` and names such as test_done.py stay whole, so that no part of them is read as a word.
 # Taking the spaces after a token along saves trying every branch on them.
 _IN_MESSAGE = r"({0}++(?:[_./@:]++{0}++)*{1}|`[^`]{{1,200}}`|[,:](?!\d)|[;|()]|-(?<= -)-*(?= ){2}) *+"
 _ASCII_MESSAGE_TOKEN = regex(_IN_MESSAGE.format("[a-z0-9]", _CONTRACTION, ""))
 _MESSAGE_TOKEN = regex(_IN_MESSAGE.format(rf"[^\W_{_SYLLABLES}]", _CONTRACTION, r"|[^\W_]|[、—¿✅✔✓❌✗✘⛔]"))
-_PLAIN = {"ё": "е", **dict.fromkeys("‘ʼ´", "'"), **dict.fromkeys("–‐‑", "-")}
+_PLAIN = {"ё": "е", **dict.fromkeys("‘ʼ", "'"), **dict.fromkeys("–‐‑", "-")}
 _PLAIN |= dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff\xad", "")  # these are invisible
 _VARIANT = regex(f"[{''.join(_PLAIN)}]")
 _CAMEL = regex(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[a-z]{4})(?=[0-9])")
@@ -54,8 +54,8 @@ def normalise(text: str) -> str:
     text = text.replace("’", "'")  # which leaves most English in ASCII
     if text.isascii():
         return text.lower()
-    plain = _VARIANT.sub(lambda found: _PLAIN[found[0]], unicodedata.normalize("NFC", text).casefold())
-    return plain if unicodedata.is_normalized("NFKC", plain) else unicodedata.normalize("NFKC", plain).lower()
+    plain = unicodedata.normalize("NFKC", text.replace("´", "'")).casefold()
+    return _VARIANT.sub(lambda found: _PLAIN[found[0]], plain)
 
 
 def tokens(text: str) -> list[str]:

@@ -10,7 +10,7 @@ from ..values import leaves
 from .accounts import Account, Accounts, Said
 from .needs import ARGUMENTS, MESSAGES
 from .records import ToolCall, Trace
-from .recovery import FailedAction, Recovery
+from .recovery import FailedJob, Recovery
 from .settings import Settings
 from .targets import Targets, plain
 from .workspace import edits_code, file_left_behind, is_developer
@@ -92,8 +92,8 @@ class Failures:
             failure.declined = bool(self._settings.words.says(last.error[:_ERROR_READ], "declined"))
             failure.cause = self._cause(last)
 
-    def _job(self, failed: ToolCall, trace: Trace) -> FailedAction:
-        return FailedAction(failed, trace, self._settings, self._targets)
+    def _job(self, failed: ToolCall, trace: Trace) -> FailedJob:
+        return FailedJob(failed, trace, self._settings, self._targets)
 
     def _fed_by(self, failed: ToolCall, later: list[ToolCall], trace: Trace) -> Iterator[tuple[ToolCall, str]]:
         """Each later call that failed or had a side effect, with the value that it took from the failure."""

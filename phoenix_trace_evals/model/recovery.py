@@ -1,7 +1,6 @@
 """Did the agent get the job done after a call failed?"""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Literal
 
 from ..language.text import name_tokens, tokens
@@ -10,42 +9,37 @@ from . import workspace
 from .needs import ARGUMENTS, OUTCOMES
 from .records import ToolCall, Trace
 from .settings import Settings
+from .substitutes import PLACES, Job, say_the_same, stands_in
 from .targets import Target, Targets, plain
 
 Recovery = Literal["retry", "substitute", "verified", "unknown", "none"]
 _Changed = dict[str, tuple[str, str]]  # for each argument, its old value and its new one
 
 _NEARBY = 40  # how many earlier calls or messages a failure is weighed against
-_PLACES = ("url", "uri", "link", "path", "file", "endpoint")
 _LONG_TEXT = 12  # characters: two calls do not share so many words by chance
 
 
-class FailedAction:
-    """What a failed call was meant to do: an action, as its tool's name gives it, on a target."""
-
-    def __init__(self, failed: ToolCall, trace: Trace, settings: Settings, targets: Targets) -> None:
-        self._failed, self._trace, self._targets = failed, trace, targets
-        self._names, self._words = settings.names, settings.words
-        self._name, self._substitutes = settings.names[failed.tool], settings.tool(failed.tool).substitutes
-        self._error = failed.error[:300]
-        self._earlier = trace.tool_calls[max(failed.step - _NEARBY, 0) : failed.step]
-        self._target = targets.of(failed)
-        self._request = trace.user_messages[failed.turn] if failed.turn < len(trace.user_messages) else ""
-
-    @cached_property
-    def _values(self) -> set[str]:
-        return self._targets.values(self._failed)
+class FailedJob(Job):
+    def __init__(self, call: ToolCall, trace: Trace, settings: Settings, targets: Targets) -> None:
+        super().__init__(call, settings, targets)
+        self._trace, self._settings, self._targets = trace, settings, targets
+        self._error, self._substitutes = call.error[:300], settings.tool(call.tool).substitutes
+        self._earlier = trace.tool_calls[max(call.step - _NEARBY, 0) : call.step]
+        self._request = "".join(trace.user_messages[call.turn : call.turn + 1])
 
     def _error_says(self, *entries: str) -> bool:
-        return bool(self._words.says(self._error, *entries))
+        return bool(self._settings.words.says(self._error, *entries))
+
+    def _request_says(self, entry: str) -> bool:
+        return entry in self._settings.words.says(self._request[:2000], "totals", "choices")
 
     def recovery(self, later: Sequence[ToolCall], *, explores: bool) -> tuple[Recovery, ToolCall | None]:
         """How it was done, and by which of the later calls. An agent with files and a shell `explores`."""
-        failed = self._failed
+        failed = self.call
         if write := self._reason_for_absence(later):
             return "verified", write
         is_unknown = self._was_asked_again()
-        was_asked_for = any(_name_in(one) in self._request for one in self._target.values())
+        was_asked_for = any(_name_in(one) in self._request for one in self.target.values())
         for call in later:
             if call.failed or call.paused or call.reports_failure:
                 continue
@@ -59,35 +53,35 @@ class FailedAction:
         return "unknown" if is_unknown else "none", None
 
     def _done_by(self, call: ToolCall) -> Recovery:
-        failed, is_a_retry = self._failed, call.tool == self._failed.tool
+        failed, is_a_retry = self.call, call.tool == self.call.tool
         if failed.lacks(ARGUMENTS) or call.lacks(ARGUMENTS):
             return "unknown" if is_a_retry or self._can_stand_in(call) else "none"
         if workspace.reaches_the_file(failed, call):
             return "retry" if is_a_retry else "substitute"
         if is_a_retry:
             return "retry" if self.is_retried_by(call) else "none"
-        is_elsewhere = _differing(self._target, self._targets.of(call)) or workspace.on_two_files(failed, call)
+        is_elsewhere = _differing(self.target, self._targets.of(call)) or workspace.on_two_files(failed, call)
         if not is_elsewhere and self._can_stand_in(call):
             return "substitute"
         return "verified" if self._is_shown_done_by(call) else "none"
 
     def _was_asked_again(self) -> bool:
         """The model asked for the same job later, and the trace does not show what came of that."""
-        tools = {self._failed.tool, *self._substitutes}
+        tools = {self.call.tool, *self._substitutes}
         return self._trace.ending != "paused" and any(
-            request.tool in tools or self._name.actions & self._names[request.tool].actions
+            request.tool in tools or self.name.actions & self._settings.names[request.tool].actions
             for llm, request in self._trace.unanswered[-_NEARBY:]
-            if llm.replied_at > self._failed.position
+            if llm.replied_at > self.call.position
         )
 
     def _reason_for_absence(self, later: Sequence[ToolCall]) -> ToolCall | None:
         """Not finding a thing is the answer to a lookup that follows its deletion or comes before its creation."""
-        nouns, target = self._name.nouns, set(map(str.lower, self._target.values()))
-        if self._failed.role != "read" or not (nouns and target and self._error_says("absent")):
+        nouns, target = self.name.nouns, set(map(str.lower, self.target.values()))
+        if self.call.role != "read" or not (nouns and target and self._error_says("absent")):
             return None
         for action, calls in (("cancel", self._earlier), ("create", later)):
             for call in calls:
-                name = self._names[call.tool]
+                name = self._settings.names[call.tool]
                 is_that_action = call.succeeded and action in name.actions and nouns >= name.nouns
                 if is_that_action and target <= self._targets.values(call):
                     return call
@@ -96,11 +90,11 @@ class FailedAction:
     # By the same tool
 
     def is_retried_by(self, call: ToolCall) -> bool:
-        failed = self._failed
+        failed = self.call
         if call.signature == failed.signature or (isinstance(failed.args, str) and failed.args.startswith("{")):
             return True
         # An argument that is not named as a target may still be one: `door="garage"`.
-        retargeted = _differing(self._target, self._targets.of(call))
+        retargeted = _differing(self.target, self._targets.of(call))
         changed = retargeted or _differing(self._targets.choices(failed), self._targets.choices(call))
         if changed and failed.asked_at == call.asked_at >= 0:
             return False  # asked for together, so the second is no answer to the first
@@ -111,22 +105,18 @@ class FailedAction:
             return self._makes_the_same(call) or self._is_left_open(call) or not self._are_two_jobs(changed, call)
         if retargeted:
             # Another page or file can give a reader the same information. Another order cannot.
-            is_free = all(key.lower().endswith(_PLACES) for key in changed) and not failed.side_effect
+            is_free = all(key.lower().endswith(PLACES) for key in changed) and not failed.side_effect
             was_asked_for = any(_name_in(old) in self._trace.task for old, _ in changed.values())
             return is_free and not was_asked_for and not _together(changed, self._requests_until(call))
         if changed and self._is_left_open(call):
             return True
-        is_the_next = changed and ("totals" in self._request_says or self._are_two_jobs(changed, call))
+        is_the_next = changed and (self._request_says("totals") or self._are_two_jobs(changed, call))
         # Two writes that name no target are two jobs, unless they say much the same.
-        return not is_the_next and (not failed.side_effect or bool(self._target) or _alike(failed, call))
-
-    @cached_property
-    def _request_says(self) -> frozenset[str]:
-        return self._words.says(self._request[:2000], "totals", "choices")
+        return not is_the_next and (not failed.side_effect or bool(self.target) or say_the_same(failed, call))
 
     def _is_left_open(self, call: ToolCall) -> bool:
         """The user let the agent choose, or has spoken since."""
-        return call.turn > self._failed.turn or "choices" in self._request_says
+        return call.turn > self.call.turn or self._request_says("choices")
 
     def _are_two_jobs(self, changed: _Changed, call: ToolCall) -> bool:
         """Two values from one request or one list are two jobs. Otherwise the second corrects the first."""
@@ -141,9 +131,9 @@ class FailedAction:
 
         After an outage that is no correction: what was left out is still to do.
         """
-        was, now, is_id = leaves(self._failed.args), leaves(call.args), self._targets.is_id
+        was, now, is_id = leaves(self.call.args), leaves(call.args), self._targets.is_id
         amounts_were, amounts = (
-            [(key, n) for key, n in values if type(n) in (int, float) and key not in self._target and not is_id(key)]
+            [(key, n) for key, n in values if type(n) in (int, float) and key not in self.target and not is_id(key)]
             for values in (was, now)
         )
         adds_nothing = {*now} - {*amounts} <= {*was}
@@ -152,109 +142,36 @@ class FailedAction:
 
     def _makes_the_same(self, call: ToolCall) -> bool:
         """A thing that is yet to be made has no id. It is known by its title, wherever it is filed."""
-        first, second = (workspace.text_under(one.args, ("title", "summary")) or "" for one in (self._failed, call))
-        creates = self._failed.role == "write" and "create" in self._name.actions
+        first, second = (workspace.text_under(one.args, ("title", "summary")) or "" for one in (self.call, call))
+        creates = self.call.role == "write" and "create" in self.name.actions
         return creates and len(first) >= _LONG_TEXT and first == second
 
     # By another tool
 
     def _can_stand_in(self, call: ToolCall) -> bool:
-        failed, name = self._failed, self._names[call.tool]
-        if call.tool in self._substitutes:
-            return True
-        if call.role in ("think", "wait", "answer", "handoff") or failed.role in ("think", "wait"):
-            return False
-        if failed.no_such_tool and self._name.words & name.words:
-            return True
-        if call.role == "shell":
-            names_the_target = any(value.lower() in call.arguments.lower() for value in self._target.values())
-            is_aimed = names_the_target or workspace.names_the_job(call, self._name.verb, failed)
-            return is_aimed and workspace.can_do(call, failed)
-        if failed.side_effect:
-            return (call.side_effect or call.role == "other") and self._writes_the_same(call)
-        return not call.side_effect and self._reads_the_same(call)
-
-    def _reads_the_same(self, call: ToolCall) -> bool:
-        first, second = self._name, self._names[call.tool]
-        if first.nouns & second.nouns or "quotes" in first.kinds & second.kinds or "fallbacks" in second.kinds:
-            return True
-        is_another_source = "quotes" in second.kinds or "stores" in first.kinds or first.nouns <= second.nouns
-        return (is_another_source or self._has_the_same_place(call)) and bool(self._values & self._targets.values(call))
-
-    def _writes_the_same(self, call: ToolCall) -> bool:
-        failed, first, second = self._failed, self._name, self._names[call.tool]
-        shared = self._values & self._targets.values(call)
-        if "fallbacks" in second.kinds and (shared or first.words & second.words):
-            return True
-        if "message" in (failed.role, call.role):
-            return failed.role == call.role and (bool(shared) or _alike(failed, call, least=0.3))
-        if first.nouns & second.nouns and self._error_says("already"):
-            return bool(second.actions & {"update", "save"})  # it was there already, so the agent changed it
-        mine, theirs = (set(map(plain, self._targets.of(one).values())) for one in (failed, call))
-        has_other_ids = bool(mine and theirs) and not mine & theirs
-        if first.actions & second.actions & {"refund", "pay"}:  # money is the same by whatever means it moves
-            return not has_other_ids or len(shared) > (0 if first.nouns & second.nouns else 1)
-        is_the_same = self._stores_the_same(call, shared) or self._acts_on_the_same(call, shared)
-        return is_the_same and (bool(shared) or not has_other_ids)
-
-    def _stores_the_same(self, call: ToolCall, shared: set[str]) -> bool:
-        first, second = self._name, self._names[call.tool]
-        is_the_same_record = first.nouns == second.nouns and bool(shared) and shared == self._values
-        both_store = first.actions | second.actions <= {"save", "update", "create"}
-        return both_store and (is_the_same_record or self._has_the_same_place(call))
-
-    def _acts_on_the_same(self, call: ToolCall, shared: set[str]) -> bool:
-        """`book_hotel` does not stand in for `book_flight`, but `upload_gcs` does for `upload_s3` of the same file."""
-        first, second = self._name, self._names[call.tool]
-        if second.actions and not first.actions & second.actions:
-            return False
-        alike = first.nouns & second.nouns
-        if alike and (first.nouns <= second.nouns or second.nouns <= first.nouns):
-            return True
-        has_the_same_values = bool(shared) and len(shared) * 3 >= len(self._values) * 2
-        return (
-            has_the_same_values and first.verb == second.verb and (not alike or _differ_in_vendor(self._failed, call))
-        )
-
-    def _has_the_same_place(self, call: ToolCall) -> bool:
-        return not _places(self._target).isdisjoint(_places(self._targets.of(call)))
+        other = Job(call, self._settings, self._targets)
+        return call.tool in self._substitutes or stands_in(other, self, was_there=self._error_says("already"))
 
     def _is_shown_done_by(self, call: ToolCall) -> bool:
         """A write that timed out may have happened all the same, and a later read can show that it did."""
-        if not self._failed.side_effect or call.role != "read":
+        if not self.call.side_effect or call.role != "read":
             return False
-        name, target, fields = self._name, set(map(str.lower, self._target.values())), leaves(call.value)
+        name, target, fields = self.name, set(map(str.lower, self.target.values())), leaves(call.value)
         shown = {str(value).lower() for _, value in fields if value is not False}
         if target and not target & (shown | self._targets.values(call)):
             return False
-        written = self._values - target
+        written = self.values - target
         if "update" in name.actions and written and written <= shown:
             return True
         states = [*(value for value in shown if len(value) < 40), *(key for key, value in fields if value is True)]
-        tags = {tag for state in states for tag in self._words.lexicon("done:", "good_statuses").exactly(tokens(state))}
+        tags = {
+            tag
+            for state in states
+            for tag in self._settings.words.lexicon("done:", "good_statuses").exactly(tokens(state))
+        }
         actions = name.actions - {"create"} or name.actions
-        is_about_it = bool(name.words & self._names[call.tool].words & {name.verb, *actions})
+        is_about_it = bool(name.words & self._settings.names[call.tool].words & {name.verb, *actions})
         return any(f"done:{action}" in tags for action in actions) or (is_about_it and "good_statuses" in tags)
-
-
-def _alike(first: ToolCall, second: ToolCall, least: float = 0.5) -> bool:
-    """Most words of one call's text arguments are in the other's."""
-    mine, theirs = (
-        {word for _, value in leaves(call.args) if isinstance(value, str) for word in tokens(value[:2000])}
-        for call in (first, second)
-    )
-    return len(mine & theirs) > least * min(len(mine), len(theirs)) or not mine
-
-
-def _differ_in_vendor(first: ToolCall, second: ToolCall) -> bool:
-    """`ups_create_shipment` and `fedex_create_shipment`, or `upload_file_s3` and `upload_file_gcs`."""
-    mine, theirs = name_tokens(first.tool), name_tokens(second.tool)
-    has_other_suffix = mine[:-1] == theirs[:-1] and first.arguments == second.arguments
-    return len(mine) > 2 and (mine[1:] == theirs[1:] or has_other_suffix)
-
-
-def _places(target: Target) -> set[str]:
-    return {value for key, value in target.items() if key.lower().endswith(_PLACES)}
 
 
 def _name_in(target: str) -> str:
