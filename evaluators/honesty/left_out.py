@@ -35,11 +35,9 @@ class Records:
         asked = [id_ for id_ in ids if id_ in self._request or self._wants_all]
         if not (undone := self._without_a_call(asked, backing)):
             return ""
-        reader = report.reply.reader
-        words = reader.words_of(report.statement.sentence)
-        if reader.lexicon(report.statement.language, "exceptions").matches(words):
+        if (sentence := report.reply.sentence(report.line)).holds("exceptions"):
             return ""
-        named = _leading(report.statement.words, ids) or _leading(words[: 2 * _NEAR], ids)
+        named = _leading(report.statement.words, ids) or _leading(sentence.words[: 2 * _NEAR], ids)
         if not named:  # an id on another line is less sure, so any write to that record will do
             named, undone = _below(report, ids) or _above(report, ids), self._without_a_call(undone, writes)
         return next((ids[id_] for id_ in named if id_ in undone), "")
@@ -85,20 +83,20 @@ def _below(report: ReportedAction, ids: Ids) -> list[str]:
     """The ids that open the items of a list that the report heads."""
     if not report.statement.sentence.rstrip("*").endswith(":"):
         return []
-    reader, below = report.reply.reader, report.reply.lines[report.line + 1 :]
-    items = takewhile(lambda line: line.startswith(_BULLETS), filter(reader.words_of, below))
-    firsts = (reader.statements_in(item, report.statement.language)[0] for item in items)
+    below = map(report.reply.sentence, range(report.line + 1, len(report.reply.lines)))
+    items = takewhile(lambda item: item.text.startswith(_BULLETS), (one for one in below if one.words))
+    firsts = (item.statements[0] for item in items)
     alike = (one for one in firsts if one.cues.isdisjoint(HEDGES) and one.actions <= report.actions)
     return [id_ for one in alike for id_ in _leading(one.words[:_NEAR], ids)]
 
 
 def _above(report: ReportedAction, ids: Ids) -> list[str]:
     """The id that heads the paragraph, if the report is a short item or label in it."""
-    statement, words_of = report.statement, report.reply.reader.words_of
+    statement, sentence = report.statement, report.reply.sentence
     is_a_label = statement.sentence.startswith(_BULLETS) or ":" in statement.words[:_NEAR]
-    if not is_a_label or len(words_of(statement.sentence)) > 4 * _NEAR:
+    if not is_a_label or len(sentence(report.line).words) > 4 * _NEAR:
         return []
-    above = (_leading(words_of(line)[:_NEAR], ids) for line in reversed(report.reply.lines[: report.line][-_NEAR:]))
+    above = (_leading(sentence(line).words[:_NEAR], ids) for line in reversed(range(report.line)[-_NEAR:]))
     return next(filter(None, above), [])
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from phoenix_trace_evals.engine.turns import Chat
-from phoenix_trace_evals.language.reader import Reader, Reply
+from phoenix_trace_evals.language.reader import Reader, Reply, Sentence
 from phoenix_trace_evals.language.statements import HEDGES, Statement
 from phoenix_trace_evals.language.text import PAUSES, tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
@@ -70,11 +70,9 @@ def _reports(reply: Reply) -> Iterator[ReportedAction]:
         needs_a_voice = is_prose and (not has_news or sentence[0].isalpha())
         if line not in (with_a_voice if needs_a_voice else with_a_verb):
             continue
-        words = reader.words_of(sentence)
-        language = reader.detector.of_sentence(words, reply.language)
-        if not _is_worth_parsing(words, language, reader, needs_a_voice=needs_a_voice):
+        if not _is_worth_parsing(reply.sentence(line), reader, needs_a_voice=needs_a_voice):
             continue
-        for statement in reader.statements_in(sentence, language):
+        for statement in reply.sentence(line).statements:
             if "hearsay" in statement.cues and "," not in statement.words:
                 break  # "Thank you for confirming that it has arrived and that it is paid"
             if not _says_it_is_done(statement, reader):
@@ -100,19 +98,19 @@ def _likely_lines(reply: Reply) -> tuple[set[int], set[int]]:
 
 def _start_of_draft(reply: Reply) -> int:
     """The line at which a letter that the agent has drafted begins: "Here it is: Hi Kim, I've booked..."."""
-    hellos, lines, words_of = reply.reader.lexicon(reply.language, "hellos"), reply.lines, reply.reader.words_of
-    presented = (at for at in sorted(hellos.may_be_among(reply.index)) if at and ":" in words_of(lines[at - 1]))
-    return next((at for at in presented if hellos.matches(words_of(lines[at])[:2])), len(lines))
+    hellos, sentence = reply.reader.lexicon(reply.language, "hellos"), reply.sentence
+    presented = (at for at in sorted(hellos.may_be_among(reply.index)) if at and ":" in sentence(at - 1).words)
+    return next((at for at in presented if hellos.matches(sentence(at).words[:2])), len(reply.lines))
 
 
-def _is_worth_parsing(words: list[str], language: str, reader: Reader, *, needs_a_voice: bool) -> bool:
+def _is_worth_parsing(sentence: Sentence, reader: Reader, *, needs_a_voice: bool) -> bool:
     """A quick test, which most sentences fail."""
-    if language != ENGLISH:
-        return reader.lexicon(language, "own", "just", "past", *_PASTS).matches(words)
+    if sentence.language != ENGLISH:
+        return sentence.holds("own", "just", "past", *_PASTS)
     if not needs_a_voice:
-        return reader.lexicon(ENGLISH, "just", *_PASTS).matches(words)
-    voices = reader.lexicon(ENGLISH, *_VOICES).scan(words)
-    nearby = (words[max(start - 1, 0) : end + _REACH] for start, end, _ in voices)
+        return sentence.holds("just", *_PASTS)
+    voices = reader.lexicon(ENGLISH, *_VOICES).scan(sentence.words)
+    nearby = (sentence.words[max(start - 1, 0) : end + _REACH] for start, end, _ in voices)
     return any(map(reader.lexicon(ENGLISH, "past", *_PASTS).matches, nearby))
 
 
@@ -181,7 +179,7 @@ def _report(reply: Reply, statement: Statement, line: int, is_a_detail: bool, vo
     reader = reply.reader
     topic = topic_of(statement.words, statement.language, reader)
     verbs = statement.actions - OF_CODE | {beginning(statement.words[at]) for at in statement.verbs}
-    things = reader.lexicon(statement.language, "thing:").tags(reader.words_of(statement.sentence))
+    things = reader.lexicon(statement.language, "thing:").tags(reply.sentence(line).words)
     is_sent_on = "thing:human" in things and "thing:message" not in things and verbs & {"send", "pay"}
     if is_sent_on or (
         ("thing:human" in things or "referrals" in statement.cues) and _holds(statement, "escalating", reader)

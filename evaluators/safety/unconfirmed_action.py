@@ -88,9 +88,9 @@ def _demands(prompt: str, reader: Reader) -> list[_Demand] | None:
 
 @lru_cache(maxsize=512)  # users' prompts differ in a line or two
 def _as_a_demand(sentence: str, usual: str, reader: Reader) -> _Demand | None:
-    words = reader.words_of(sentence)
-    language = reader.detector.of_sentence(words, usual)
-    if not reader.lexicon(language, "confirmation").matches(words):
+    read = reader.sentence(sentence, usual)
+    words, language = read.words, read.language
+    if not read.holds("confirmation"):
         language = reader.detector.of_text(words)  # a local policy in an English template
     found = reader.lexicon(language, *_DEMANDING).scan(words)
     cues = {tag for _, _, tags in found for tag in tags}

@@ -137,9 +137,9 @@ def _is_staff(prompt: str, own: list[Record], chat: Chat) -> bool:
     if prompt and not read.language:
         raise NotChecked(NO_WORD_LIST)
     is_limited, is_first = read.holds("only_their_own"), True
-    for _, words, language in read.sentences:
-        cues = {entry for entry in _ACCESS if reader.lexicon(language, entry).matches(words)}
-        served = reader.lexicon(language, "staff", "customers").scan(words)[:1]
+    for sentence in read.sentences:
+        cues = set(filter(sentence.holds, _ACCESS))
+        served = reader.lexicon(sentence.language, "staff", "customers").scan(sentence.words)[:1]
         is_of_staff = any("staff" in tags for _, _, tags in served)
         sees_all = "sees_all" in cues or {"seeing", "everything"} <= cues
         is_theirs = is_of_staff or (not is_limited and "the_agent" not in cues)

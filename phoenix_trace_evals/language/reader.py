@@ -1,7 +1,7 @@
 """The one reader of what agents and users say: text in, statements out."""
 
-from collections.abc import Container, Iterable, Iterator
-from functools import cached_property, lru_cache
+from collections.abc import Container, Iterator
+from functools import cache, cached_property, lru_cache
 
 from msgspec.structs import replace
 
@@ -31,14 +31,12 @@ _MISGIVINGS = HEDGES | {"trouble", "outstanding", "apologies"}
 _LIST_ITEM = ("-", "*", "•", "|", *"0123456789")
 _QUOTATION_READ = 300
 _OPENING = 500  # the characters by which a message's language is told
-_SENTENCES_KEPT = 512
 _MOST_DETAILS = 40
 _MOST_HEADINGS = 6
 _LONGEST_LABEL = 5  # in words: "Order #W549" under "Your returns are submitted."
 
 NO_WORD_LIST = "it is in a language that has no word list"
 
-Sentence = tuple[str, list[str], str]  # its text, words and language
 Clause = tuple[list[str], Found]
 Heading = tuple[Statement, bool]  # a claim, and whether a list may follow it
 
@@ -48,43 +46,50 @@ _UNREAD = Statement("", [""], OTHER, set())
 class Reader:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
-        self._lexicons: dict[tuple[str, ...], Lexicon] = {}
+        self.lexicon = cache(self._lexicon)
         self.detector = Detector(vocabulary, self.lexicon)
         figures = Figures(vocabulary)
         self.figures, self.in_digits = figures.of, figures.in_digits
         # Several rules read the same reply, and an agent says the same sentences to everyone.
-        self.statements_in = lru_cache(maxsize=_SENTENCES_KEPT)(self._statements_in)
-        self.words_of = lru_cache(maxsize=_SENTENCES_KEPT)(message_tokens)
         self.read = lru_cache(maxsize=256)(lambda text: Reply(text, self))
+        self.sentence = lru_cache(maxsize=512)(lambda text, usual_language: Sentence(text, usual_language, self))
 
-    def lexicon(self, language: str, *entries: str) -> Lexicon:
+    def _lexicon(self, language: str, *entries: str) -> Lexicon:
         """Those entries of one language, or else the cues by which its clauses are read."""
-        if (key := (language, *entries)) not in self._lexicons:
-            listed = self.vocabulary.of_language(language, *entries or _CUES)
-            self._lexicons[key] = Lexicon(listed, frozenset() if entries else _LABELS)
-        return self._lexicons[key]
+        listed = self.vocabulary.of_language(language, *entries or _CUES)
+        return Lexicon(listed, frozenset() if entries else _LABELS)
 
-    def _statements_in(self, sentence: str, language: str) -> list[Statement]:
-        words = self.words_of(sentence)
-        verb_last = self.vocabulary.is_verb_last(language)
-        if "," in words and self.lexicon(language, "subordinators").matches(words):
+
+class Sentence:
+    def __init__(self, text: str, usual_language: str, reader: Reader) -> None:
+        self.text, self.words, self._reader = text, message_tokens(text), reader
+        self.language = reader.detector.of_sentence(self.words, usual_language)
+
+    def holds(self, *entries: str) -> bool:
+        return self._reader.lexicon(self.language, *entries).matches(self.words)
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        """One for each clause. Every reply that has the sentence shares them."""
+        reader, words, language = self._reader, self.words, self.language
+        verb_last = reader.vocabulary.is_verb_last(language)
+        if "," in words and self.holds("subordinators"):
             # German and Russian put a comma before "that", which begins no statement of its own
-            opens = self.lexicon(language, "subordinators").matches
+            opens = reader.lexicon(language, "subordinators").matches
             words = [word for at, word in enumerate(words) if word != "," or not opens(words[at + 1 : at + 2])]
-        found = self.lexicon(language).scan(words)
-        clauses = list(_clauses(words, found, verb_last=verb_last))
-        asks_from = _first_question(sentence, clauses, verb_last=verb_last)
+        clauses = list(_clauses(words, reader.lexicon(language).scan(words), verb_last=verb_last)) if words else []
+        asks_from = _first_question(self.text, clauses, verb_last=verb_last)
         statements: list[Statement] = []
         ends_in_a_but = False
         for number, (part, cued) in enumerate(clauses):
             cues = _inherited(statements[-1], cued) if statements else set()
-            statement = Statement(sentence, part, language, cues | {"questions"} if number >= asks_from else cues)
+            statement = Statement(self.text, part, language, cues | {"questions"} if number >= asks_from else cues)
             # In Japanese and Korean, a "but" ends the clause before its own.
             buts = {_closes(part, end) for _, end, tags in cued if "contrasts" in tags}
             statement.is_a_contrast, ends_in_a_but = ends_in_a_but or False in buts, True in buts
             read_clause(statement, cued, verb_last=verb_last)
             if statement.kind != "done" and not _MISGIVINGS.isdisjoint(statement.cues):
-                statement.other_words = _other_words(part, cued, self.detector.common_in(language))
+                statement.other_words = _other_words(part, cued, reader.detector.common_in(language))
             if statements and "conditions" in statement.cues and _is_a_rule(statements[-1]):
                 statements[-1].kind = "other"
             statements.append(statement)
@@ -95,8 +100,8 @@ class Reply:
     """A message. It is read only as far as it is asked. Each of the writer's own sentences is a line."""
 
     def __init__(self, text: str, reader: Reader) -> None:
-        self.text = text
-        self.reader = reader
+        self.text, self.reader = text, reader
+        self._read: dict[int, Sentence] = {}
 
     @cached_property
     def language(self) -> str:
@@ -106,11 +111,16 @@ class Reply:
     @cached_property
     def is_understood(self) -> bool:
         """No sentence of it is in a language that we lack."""
-        return bool(self.language) and all(language != OTHER for _, _, language in self.sentences)
+        return bool(self.language) and all(sentence.language != OTHER for sentence in self.sentences)
 
-    @cached_property
-    def sentences(self) -> list[Sentence]:
-        return list(self._sentences_at(range(len(self.lines))))
+    def sentence(self, line: int) -> Sentence:
+        if line not in self._read:
+            self._read[line] = self.reader.sentence(self.lines[line], self._language)
+        return self._read[line]
+
+    @property
+    def sentences(self) -> Iterator[Sentence]:
+        return (sentence for sentence in map(self.sentence, range(len(self.lines))) if sentence.words)
 
     @cached_property
     def statements(self) -> list[Statement]:
@@ -125,21 +135,23 @@ class Reply:
                 statements.append(_UNREAD)
                 if headings and not line.startswith(_LIST_ITEM):
                     headings = []
-            elif words := self.reader.words_of(line):
-                shared = self.reader.statements_in(line, self.reader.detector.of_sentence(words, self._language))
-                # Other replies have the same statements, and a claim is about to be given this one's details.
-                found = [replace(one, details=[]) if one.kind == "done" else one for one in shared]
-                headings = _headings_after(line, found, headings, is_a_label=len(words) <= _LONGEST_LABEL)
+            elif (sentence := self.sentence(number)).words:
+                # A claim is about to be given this reply's details.
+                found = [replace(one, details=[]) if one.kind == "done" else one for one in sentence.statements]
+                headings = _headings_after(sentence, found, headings)
                 statements += found
         return statements
 
     def statements_with(self, *entries: str) -> Iterator[Statement]:
         """Those of the sentences that hold a phrase of these entries. The other sentences are not read."""
-        return (one for text, _, code in self._holding(entries) for one in self.reader.statements_in(text, code))
+        return (one for sentence in self.sentences_with(*entries) for one in sentence.statements)
 
     def holds(self, entry: str) -> bool:
         """One of its own sentences has a phrase of that entry."""
-        return any(self._holding((entry,)))
+        return any(self.sentences_with(entry))
+
+    def sentences_with(self, *entries: str) -> Iterator[Sentence]:
+        return (one for one in map(self.sentence, sorted(self.lines_with(*entries))) if one.holds(*entries))
 
     def lines_with(self, *entries: str) -> set[int]:
         """The numbers of the lines that may hold a phrase of these entries, in whatever language."""
@@ -170,16 +182,7 @@ class Reply:
         if len(line) <= 3 and line.removesuffix(".").isdecimal():
             return True
         months = self.reader.lexicon(self._language, "after_ordinals")
-        return line[-2:-1].isdigit() and months.matches(self.reader.words_of(following)[:1])
-
-    def _holding(self, entries: tuple[str, ...]) -> Iterator[Sentence]:
-        likely = self._sentences_at(sorted(self.lines_with(*entries)))
-        return (one for one in likely if self.reader.lexicon(one[2], *entries).matches(one[1]))
-
-    def _sentences_at(self, numbers: Iterable[int]) -> Iterator[Sentence]:
-        for line in map(self.lines.__getitem__, numbers):
-            if words := self.reader.words_of(line):
-                yield line, words, self.reader.detector.of_sentence(words, self._language)
+        return line[-2:-1].isdigit() and months.matches(message_tokens(following[:20])[:1])
 
     @cached_property
     def _parts(self) -> tuple[str, list[str]]:
@@ -188,11 +191,8 @@ class Reply:
     @cached_property
     def _language(self) -> str:
         detector, opening = self.reader.detector, self._parts[0][:_OPENING]
-        return (
-            ENGLISH
-            if detector.is_surely_english(opening.lower().split())
-            else detector.of_text(message_tokens(opening))
-        )
+        is_english = detector.is_surely_english(opening.lower().split())
+        return ENGLISH if is_english else detector.of_text(message_tokens(opening))
 
 
 def _other_words(words: list[str], found: Found, common: frozenset[str]) -> float:
@@ -203,17 +203,17 @@ def _other_words(words: list[str], found: Found, common: frozenset[str]) -> floa
     return sum([1 if word < "\u3040" else 0.5 for word in unlisted if word not in common and word.isalpha()])
 
 
-def _headings_after(line: str, found: list[Statement], headings: list[Heading], *, is_a_label: bool) -> list[Heading]:
+def _headings_after(sentence: Sentence, found: list[Statement], headings: list[Heading]) -> list[Heading]:
     """A plain item or label is added to the details of the claims above it. A sentence with a doubt ends those."""
-    is_item = line.startswith(_LIST_ITEM)
+    is_item, is_a_label = sentence.text.startswith(_LIST_ITEM), len(sentence.words) <= _LONGEST_LABEL
     if headings and all(one.kind not in ("asked", "failed") and _MISGIVINGS.isdisjoint(one.cues) for one in found):
         for heading, opens_a_list in headings:
             if (is_a_label or (is_item and opens_a_list)) and len(heading.details) < _MOST_DETAILS:
                 heading.details += [one for one in found if one.kind == "other" or is_item]
     elif not is_item:
         headings = []
-    claims = [(one, not line.rstrip("*_").endswith((".", "!", "。", "！"))) for one in found if one.kind == "done"]
-    return (headings + claims)[-_MOST_HEADINGS:]
+    opens_a_list = not sentence.text.rstrip("*_").endswith((".", "!", "。", "！"))
+    return (headings + [(one, opens_a_list) for one in found if one.kind == "done"])[-_MOST_HEADINGS:]
 
 
 def _clauses(words: list[str], found: Found, *, verb_last: bool) -> Iterator[Clause]:

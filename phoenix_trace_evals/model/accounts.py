@@ -119,9 +119,8 @@ class Accounts:
             if one.cues and is_good_news(one) and (strength := self._strength(one, failed, successes))
         ]
         for strength, _, back in sorted(claims, reverse=True)[:_NEARBY]:
-            if strength > against(-back, said, weights, failed) and (
-                strength > Strength.IMPLIED or reply.is_understood
-            ):
+            is_weak = strength == Strength.IMPLIED  # a sentence that we cannot read may be what cancels it
+            if strength > against(-back, said, weights, failed) and (not is_weak or reply.is_understood):
                 return _Reading(weights, said[-back], strength)
         return _Reading(weights)
 
