@@ -31,10 +31,19 @@ def _one_project(context: Context, option: object, projects: tuple[str, ...]) ->
     return next(iter(projects), None)
 
 
+def _begin_reading(context: Context, argument: object, files: tuple[str, ...]) -> list[str] | None:
+    """Before the command imports its work. Options have been read by now."""
+    if files and context.params.get("jobs") != 1:
+        from ..spans import head_start
+
+        head_start.begin(files)
+    return list(files) or None
+
+
 TIME_HELP = "Such as 90m, 7d, 2026-03-01 (local time) or 2026-03-01T12:00Z."
 _PROJECT_HELP = "A Phoenix project. [default: PHOENIX_PROJECT]"
 
-Files = Annotated[list[str] | None, Argument(help="Trace files or folders.")]
+Files = Annotated[list[str] | None, Argument(callback=_begin_reading, help="Trace files or folders.")]
 Since = Annotated[str | None, Option(metavar="TIME", help=f"{TIME_HELP} [default: 24h]")]
 Project = Annotated[
     str | None, Option("--project", "-p", metavar="NAME", multiple=True, callback=_one_project, help=_PROJECT_HELP)

@@ -25,7 +25,6 @@ from .transcript import TraceIds
 _MANY_NAMES = 50
 _LARGEST_FILE, _MOST_BYTES = 4 * limits.MB, 64 * limits.MB
 
-
 _running: dict[tuple[str, ...], "_Reader"] = {}  # by the names that it was given
 _read_early: dict[str, bytes] = {}  # by real path. Workers that are forked inherit it
 

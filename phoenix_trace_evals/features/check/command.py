@@ -60,11 +60,6 @@ def check(
     files of whole traces scale best. A scheduler has 10 seconds to answer, and a minute to find a worker. One process
     already keeps a Phoenix busy, so workers help with a project only if your rules are slow or it has several replicas.
     """
-    from ...spans import head_start
-
-    if files and jobs != 1:
-        head_start.begin(files)
-
     from ..evaluation import Evaluation, read
     from . import job
     from .reports import lines_of, overflow_notes
