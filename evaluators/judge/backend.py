@@ -77,18 +77,18 @@ def refusal(status: int, text: str, headers: Mapping[str, str], key_name: str) -
 
 
 def public(url: str) -> str:
-    """Without a password or a query, which may hold a key."""
+    """The URL without its password or query, which may hold a key."""
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl().rstrip("/")
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
-    millis, given = headers.get("retry-after-ms"), headers.get("retry-after", "")
+    millis, header = headers.get("retry-after-ms"), headers.get("retry-after", "")
     try:
-        seconds = float(millis) / 1000 if millis else float(given)
+        seconds = float(millis) / 1000 if millis else float(header)
     except ValueError:
         try:
-            seconds = (parsedate_to_datetime(given) - datetime.now(UTC)).total_seconds()
+            seconds = (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
         except (ValueError, TypeError):
             return None
     return max(seconds, 0) if math.isfinite(seconds) else None
@@ -99,7 +99,7 @@ class _Invalid(ValueError):
 
 
 def validated(reply: RawAnswers, questions: Questions) -> Answers:
-    """The SDK accepts a missing answer, a probability of 7, and a choice that was never offered."""
+    """Raises unless every answer is sound: the SDK accepts a missing one, a probability of 7, or any choice at all."""
     if not isinstance(reply.answers, dict):
         raise RequestFailure("invalid", "the reply has no answers", raw=reply.raw)
     answers: Answers = {}
@@ -142,10 +142,10 @@ def _value(answer: Any, question: Question) -> float | dict[str, float]:
 
 
 def _distribution(answer: dict[str, Any], options: Collection[str]) -> dict[str, float]:
-    given = answer.get("probabilities")
-    if not isinstance(given, dict) or given.keys() != set(options):
+    probabilities = answer.get("probabilities")
+    if not isinstance(probabilities, dict) or probabilities.keys() != set(options):
         raise _Invalid("does not give a probability for each option")
-    chances = {option: _number(given[option], 1) for option in options}
+    chances = {option: _number(probabilities[option], 1) for option in options}
     if abs(sum(chances.values()) - 1) > _SUM_WITHIN:
         raise _Invalid("has probabilities that do not add up to 1")
     return chances

@@ -63,19 +63,19 @@ class ChatModel(Backend):
         ]
         self._last.response = None
         try:
-            given = self._llm.generate_object(prompt, schema, **self._options)
+            reply = self._llm.generate_object(prompt, schema, **self._options)
         except json.JSONDecodeError as error:
             return RawAnswers(None, error.doc, *self._tokens())
         except Exception as error:  # each provider's library has its own
             raise _failure(error) from None
-        picked = given if isinstance(given, dict) else {}
+        picked = reply if isinstance(reply, dict) else {}
         answers = {
             name: _as_jev(picked[name], questions[name]) for name in questions if picked.get(name) in options[name]
         }
-        return RawAnswers(answers, canonical(given), *self._tokens())
+        return RawAnswers(answers, canonical(reply), *self._tokens())
 
     def _tokens(self) -> tuple[int | None, int]:
-        """Of input and output, by the names that OpenAI, Anthropic and Google give them."""
+        """The last response's input and output tokens, by the names that OpenAI, Anthropic and Google give them."""
         usage = getattr(self._last.response, "usage", None) or getattr(self._last.response, "usage_metadata", None)
 
         def count(*names: str) -> int:
@@ -93,8 +93,8 @@ class _Recorded:
         self._inner, self._last = inner, last
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self._inner, name)
-        return _Recorded(found, self._last) if name in _TO_THE_CALL else found
+        attribute = getattr(self._inner, name)
+        return _Recorded(attribute, self._last) if name in _TO_THE_CALL else attribute
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         self._last.response = self._inner(*args, **options)
@@ -115,7 +115,7 @@ def _litellm_options(client: Any, url: str | None) -> dict[str, Any]:
 
 
 def _address_of(client: Any) -> str | None:
-    """As OpenAI's, Anthropic's, LangChain's and Google's clients hold it."""
+    """The server's URL, wherever OpenAI's, Anthropic's, LangChain's or Google's client holds it."""
     for path in ("base_url", "openai_api_base", "anthropic_api_url", "_api_client._http_options.base_url"):
         with suppress(AttributeError):
             if address := attrgetter(path)(client):
@@ -156,9 +156,9 @@ def _as_jev(picked: str, question: Question) -> dict[str, Any]:
         return {"type": "noul", "noul": _SURE[picked]}
     options = _options(question)
     if question.type == "choice":
-        return {"type": "choice", "choice": picked, "probabilities": {one: int(one == picked) for one in options}}
+        return {"type": "choice", "choice": picked, "probabilities": dict.fromkeys(options, 0) | {picked: 1}}
     level = options.index(picked)
-    chances = {str(one): int(one == level) for one in range(len(options))}
+    chances = dict.fromkeys(map(str, range(len(options))), 0) | {str(level): 1}
     return {"type": "score", "score": level, "probabilities": chances}
 
 

@@ -70,11 +70,10 @@ class Jev(Backend):
         from typesafe_sdk import TypeSafeError
 
         try:
-            return next(
-                (str(one.release_date) for one in self._client.models.list().models if one.name == self.model), None
-            )
+            models = self._client.models.list().models
         except TypeSafeError:  # gateways and local servers need not list their models
             return None
+        return next((str(model.release_date) for model in models if model.name == self.model), None)
 
     def ask(self, state: dict[str, Any], questions: Questions) -> RawAnswers:
         import typesafe_sdk as sdk

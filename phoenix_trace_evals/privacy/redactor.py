@@ -82,7 +82,7 @@ class Redactor:
 
     def _find(self, text: str) -> list[Found]:
         if text not in self._found:
-            self._found[text] = _find(text)
+            self._found[text] = _find_in_long(text) if len(text) > _LONGEST_CACHED else _find_in_short(text)
         return self._found[text]
 
     def _private_in(self, value: Any, field: str) -> Iterator[tuple[str, str]]:
@@ -200,6 +200,7 @@ def _find(text: str) -> list[Found]:
 
 
 _find_in_short = lru_cache(maxsize=4096)(_find)
+_find_in_long = lru_cache(maxsize=64)(_find)  # traces share a system prompt, and a session its earlier turns
 
 
 def _kind_by_name(field: str, text: str) -> str | None:

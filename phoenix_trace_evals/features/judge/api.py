@@ -40,7 +40,8 @@ class Judged(Judgements):
         from ...server.writeback import unfit, with_left_out
         from .in_phoenix import write_judgements
 
-        target, sizes = Phoenix(client).project(project), {one.trace_id: one.spans for one in self.each}
+        target = Phoenix(client).project(project)
+        sizes = {one.trace_id: one.spans for one in self.each}
         left_out = unfit(target, census(SpanQuery(target), sizes), sizes, "judged")
         written = write_judgements(target, self, dry_run=dry_run, but=left_out)
         return with_left_out(written, left_out, len(sizes), depth=3)
@@ -118,8 +119,9 @@ def judge_source(
     admits: Callable[[SelectedTrace], bool] = lambda one: True,
     on_batch: Callable[[Traces, RuleResults], object] = lambda traces, report: None,
 ) -> Judged:
-    """The rules and the judge, in one pass, which `on_batch` can share."""
-    reports, disliked = [], thumbs_down(evaluation.source)
+    """Run the rules and the judge in one pass over the source. `on_batch` sees each batch too."""
+    reports = []
+    disliked = thumbs_down(evaluation.source)
 
     def chosen() -> Iterator[SelectedTrace]:
         for traces, report in evaluation:
@@ -127,13 +129,14 @@ def judge_source(
             on_batch(traces, report)
             yield from filter(admits, candidates(traces, selections(report, judge.settings.sample, disliked)))
 
-    found = judge.run(chosen())
-    return Judged(**vars(found), report=Report.of(RuleResults.joined(evaluation.plan, reports, evaluation.source)))
+    judgements = judge.run(chosen())
+    return Judged(**vars(judgements), report=Report.of(RuleResults.joined(evaluation.plan, reports, evaluation.source)))
 
 
 def judge_report(judge: Judge, report: RuleResults, source: Source) -> Judged:
-    """After other processes have run the rules over the source. From Phoenix, only the chosen traces are read again."""
-    plan, chosen = report.plan, selections(report, judge.settings.sample, thumbs_down(source))
+    """Judge a source that workers have evaluated. From Phoenix, only the chosen traces are read again."""
+    plan = report.plan
+    chosen = selections(report, judge.settings.sample, thumbs_down(source))
     report.problems, report.notes = list(report.problems), list(report.notes)  # the source's own start afresh
     if source.phoenix_url:
         from ...server.source import PhoenixSource
@@ -145,11 +148,11 @@ def judge_report(judge: Judge, report: RuleResults, source: Source) -> Judged:
         batches = source.batches(plan.attributes) if chosen else iter(())
     missing = dict(chosen)
 
-    def found_again() -> Iterator[SelectedTrace]:
+    def read_again() -> Iterator[SelectedTrace]:
         for candidate in candidates_in(batches, source, plan, chosen):
             if missing.pop(candidate.trace.trace_id, None):
                 yield candidate
 
-    found = judge.run(found_again())
-    found.each += [unjudged(*lost, "it could not be read again") for lost in missing.items()]
-    return Judged(**vars(found), report=Report.of(report))
+    judgements = judge.run(read_again())
+    judgements.each += [unjudged(*lost, "it could not be read again") for lost in missing.items()]
+    return Judged(**vars(judgements), report=Report.of(report))

@@ -50,12 +50,13 @@ class Cache:
 
     @property
     def notes(self) -> list[str]:
+        notes = [self._trouble] if self._trouble else []
         changed = f"{self._model} is now {self._alias.model}: the next run replaces the earlier model's cached answers"
-        return list(filter(None, [self._trouble, changed * (self._planned_with != self._alias.salt)]))
+        return notes if self._planned_with == self._alias.salt else [*notes, changed]
 
     @property
     def is_in_doubt(self) -> bool:
-        """No reply has named the model for a day."""
+        """Whether the alias may have moved unseen, since no reply has named its model for a day."""
         return self._alias_file.exists() and time.time() - self._alias_file.stat().st_mtime > _TRUSTED_FOR
 
     def answered_by(self, model: str) -> None:
@@ -72,15 +73,16 @@ class Cache:
         self._planned_with = self._alias.salt
 
     def get(self, request: JudgeRequest) -> Answers | Literal["too long"] | None:
-        kinds = {name: dict if one.type == "choice" else float for name, one in request.questions.items()}
+        types = {name: dict if question.type == "choice" else float for name, question in request.questions.items()}
         for salt in dict.fromkeys([self._alias.salt, self._planned_with]):
+            path = self._path(request, salt)
             with suppress(OSError, ValueError):
-                kept = json.loads((path := self._path(request, salt)).read_bytes())
+                kept = json.loads(path.read_bytes())
                 if self._predates_the_model(path):
                     continue
                 if kept == TOO_LONG:
                     return TOO_LONG
-                if isinstance(kept, dict) and {name: type(one) for name, one in kept.items()} == kinds:
+                if isinstance(kept, dict) and {name: type(answer) for name, answer in kept.items()} == types:
                     return kept
         return None
 
@@ -111,4 +113,4 @@ class Cache:
         # A yes-or-no answer is kept as the probability of the fault, which turns on the good answer.
         good = [question.good for _, question in sorted(request.questions.items())]
         name = hex_digest(f"{self._judge}{request.digest}{good}{salt}")
-        return self._folder / name[:2] / f"{name[2:]}.json"
+        return self._folder / f"{name[:2]}/{name[2:]}.json"

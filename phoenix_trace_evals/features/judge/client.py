@@ -43,7 +43,7 @@ class Answered(NamedTuple):
 
 
 class Budget:
-    """A judge that lives for longer than a day, as under `--watch`, gets its budget again each day."""
+    """The dollars and requests that a run may spend. A long one, as under `--watch`, gets them again each day."""
 
     def __init__(self, settings: JudgeSettings, backend: Backend) -> None:
         self.price = backend.price if settings.price is None else settings.price
@@ -68,7 +68,7 @@ class Budget:
         return self._is_within(self._requests + requests, self._dollars + self.expected_cost(requests, tokens))
 
     def could_allow(self, requests: int, tokens: int) -> bool:
-        """If nothing had been spent."""
+        """Whether the whole budget is enough."""
         return self._is_within(requests, self.expected_cost(requests, tokens))
 
     def reserve(self, tokens: int) -> float | None:
@@ -81,9 +81,10 @@ class Budget:
             return reserved
 
     def settle(self, reserved: float, tokens: int, output_tokens: int) -> None:
-        """A request that was not billed does not count."""
+        """Replace what was reserved with what was billed. A request that was not billed does not count."""
         with self._lock:
-            self._requests -= not tokens
+            if not tokens:
+                self._requests -= 1
             self._dollars += self.cost(tokens, output_tokens) - reserved
             self._longest_reply = max(self._longest_reply, output_tokens)
 
@@ -130,7 +131,7 @@ class RateLimiter:
 
 
 class JudgeClient:
-    """Threads share it."""
+    """All of a judge's threads share one, and with it the cache, the budget and the rate limit."""
 
     def __init__(self, backend: Backend, settings: JudgeSettings) -> None:
         self.backend = backend
@@ -148,8 +149,9 @@ class JudgeClient:
         self.usage = Usage()
         self.stopped: str | None = None
         self._stop.clear()
-        self._first, self._opened = threading.Lock(), threading.Event()
-        self._replies = self._failures = 0
+        self._first_request = threading.Lock()
+        self._first_has_ended = threading.Event()
+        self._replies = self._failures_in_a_row = 0
         self._used_cache = False
         self._checked_at = -math.inf
         self._last_failure: RequestFailure | None = None
@@ -212,7 +214,8 @@ class JudgeClient:
             nonlocal replies
             kind = _failure_in(state).kind
             # While others are served, a rate limit is only a matter of waiting.
-            tries[kind] += kind != "busy" or replies == self._replies
+            if kind != "busy" or replies == self._replies:
+                tries[kind] += 1
             replies = self._replies
             return tries[kind] >= _TRIES.get(kind, 1) or state.attempt_number >= _MOST_TRIES
 
@@ -233,22 +236,20 @@ class JudgeClient:
 
     def _try_in_turn(self, request: JudgeRequest) -> Answers:
         """The first request goes alone, so that a bad key is sent once."""
-        if not self._first.acquire(blocking=False):
-            self._opened.wait()
+        if not self._first_request.acquire(blocking=False):
+            self._first_has_ended.wait()
         try:
             return self._try(request)
         except RequestFailure as failure:
             if failure.kind == "fatal":
                 self._give_up(failure)
             elif (failure.wait or 0) > _LONGEST_PAUSE:
-                self.stop(
-                    f"the judge at {self.backend.endpoint} asks for a pause of {failure.wait:,.0f} s. Run again then"
-                )
+                self._give_up(RequestFailure("busy", f"asks for a pause of {failure.wait:,.0f} s. Run again then"))
             elif failure.wait is not None or failure.kind == "busy":
                 self._limiter.pause(_BACKOFF.initial if failure.wait is None else failure.wait)
             raise
         finally:
-            self._opened.set()
+            self._first_has_ended.set()
 
     def _try(self, request: JudgeRequest) -> Answers:
         self._limiter.wait(request.tokens)
@@ -277,15 +278,15 @@ class JudgeClient:
             self.usage.cost += self.budget.cost(tokens, output_tokens)
             if replied:
                 self._replies += 1
-                self._failures = 0
+                self._failures_in_a_row = 0
 
     def _count_failure(self, failure: RequestFailure) -> None:
         """A server that fails request after request is not asked about every step."""
         if failure.kind in ("busy", "down", "slow", "refused"):
             with self._lock:
-                self._failures += 1
+                self._failures_in_a_row += 1
                 self._last_failure = failure
-            if self._failures >= _FAILURES_IN_A_ROW or (failure.kind == "down" and not self._replies):
+            if self._failures_in_a_row >= _FAILURES_IN_A_ROW or (failure.kind == "down" and not self._replies):
                 self._give_up(failure)
 
     def _give_up(self, failure: RequestFailure) -> None:
@@ -299,6 +300,6 @@ def _failure_in(state: tenacity.RetryCallState) -> RequestFailure:
 
 
 def _wait(state: tenacity.RetryCallState) -> float:
-    """A pause that the server asked for is kept by the rate limiter."""
+    """Before the next try. The rate limiter keeps any pause that the server asked for."""
     failure = _failure_in(state)
     return 0 if failure.kind == "invalid" or failure.wait else _BACKOFF(state)

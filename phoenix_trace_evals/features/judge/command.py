@@ -88,12 +88,12 @@ def score(
         source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
     else:
         tell("Using the built-in set, whose runs were written and labelled by a model. Your own labels will tell more.")
-    found, judged = scoring.score(source, config, _overrides(None, judge_budget), labels, annotation)
+    result, judged = scoring.score(source, config, _overrides(None, judge_budget), labels, annotation)
     results.tell_totals(judged)
     if output is Format.JSON:
-        show(dumps(found))
+        show(dumps(result))
     else:
-        show_document(scoring.score_document(found))
+        show_document(scoring.score_document(result))
     tell_trouble(judged.report.notes, judged.report.troubles)
 
 
@@ -121,14 +121,14 @@ def judge_for(
     quiet: bool = False,
 ) -> "Judge | None":
     """None unless the user opted in. Call it before any work, so that a missing key is told at once."""
-    given = _overrides(sample, budget)
+    overrides = _overrides(sample, budget)
     if not (plan.config.judge.enabled if asked is None else asked):
-        if given and asked is None:
-            raise ConfigError(f"--judge-{next(iter(given))} needs --judge")
+        if overrides and asked is None:
+            raise ConfigError(f"--judge-{next(iter(overrides))} needs --judge")
         return None
     from .api import make_judge
 
-    return make_judge(plan, given, dry_run=dry_run, quiet=quiet)
+    return make_judge(plan, overrides, dry_run=dry_run, quiet=quiet)
 
 
 def _overrides(sample: float | None, budget: float | None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ...engine.plan import Plan
 from ...errors import JudgeError
 from ...server.evaluator import RowReader, TraceInput
 from .requests import is_judging
-from .results import UNJUDGED
+from .results import UNJUDGED, fields_of
 from .run import Judge, Planned, SelectedTrace, selections
 
 _VERDICT = "judge_verdict"
@@ -38,23 +38,23 @@ class JudgeEvaluator(Evaluator):
             trace = traces[spans.trace_id]
             if is_judging(traces, trace):
                 return [_unjudged("the trace is of an evaluator's own calls")]
-            found = self._judge.plan(SelectedTrace(traces, trace, self._selections(report, 1)[trace.trace_id]))
+            selection = self._selections(report, share=1)[trace.trace_id]
+            judgement = self._judge.plan(SelectedTrace(traces, trace, selection))
         client = self._judge.client
-        if isinstance(found, Planned):
-            found = self._judge.conclusion(found, self._pool.map(client.answer, found.requests))
-        if client.stopped and not found.final:
+        if isinstance(judgement, Planned):
+            judgement = self._judge.conclusion(judgement, self._pool.map(client.answer, judgement.requests))
+        if client.stopped and not judgement.final:
             raise JudgeError(client.stopped)
-        facts = ("anomalies", "risk", "weakest_step", "weakest_span_id", "cause", "path", "cut", "invalid", "raw")
         verdict = Score(
             name=_VERDICT,
-            score=None if found.gaps else int(found.faulted),
-            label=found.tier,
-            explanation=found.explanation,
-            metadata={name: getattr(found, name) for name in facts},
+            score=None if judgement.gaps else int(judgement.faulted),
+            label=judgement.tier,
+            explanation=judgement.explanation,
+            metadata=fields_of(judgement, "anomalies risk weakest_step weakest_span_id cause path cut invalid raw"),
             kind="llm",
             direction="minimize",
         )
-        scores = {} if found.gaps else found.scores
+        scores = {} if judgement.gaps else judgement.scores
         return [verdict, *(Score(name=f"judge_{name}", score=score, kind="llm") for name, score in scores.items())]
 
 

@@ -61,7 +61,7 @@ class Judgement(msgspec.Struct, kw_only=True):
     path: str = ""
     parts: int = 0
     cut: bool = False
-    invalid: bool = False  # some answer was
+    invalid: bool = False  # one of its answers was invalid
     gaps: list[str] = []  # why it was not judged in full
     final: bool = True  # another run has nothing to add
     explanation: str = ""
@@ -80,7 +80,7 @@ class Estimate(msgspec.Struct):
     max_requests: int
     traces: int = 0
     flagged: int = 0
-    unhappy: int = 0  # of the others, those whose user was
+    unhappy: int = 0  # traces that were not flagged, and whose user was unhappy
     requests: int = 0
     tokens: int = 0
     cost: float = 0
@@ -142,9 +142,9 @@ class Judgements:
         """Why the judge fails a run with that `--fail-on`."""
         if not (tiers := self._failing_tiers(level)):
             return []
-        found = [f"the judge gave {tier} to {plural(n, 'trace')}" for tier, n in self.tiers.items() if tier in tiers]
+        reasons = [f"the judge gave {tier} to {plural(n, 'trace')}" for tier, n in self.tiers.items() if tier in tiers]
         is_blind = self.usage.requests and not self.stopped and all(one.risk is None for one in self.each)
-        return found + ["the judge gave no valid answer"] * bool(is_blind)
+        return [*reasons, "the judge gave no valid answer"] if is_blind else reasons
 
     def add_to(self, gate: Gate) -> None:
         """A judge that had to stop becomes one of the report's problems, so the command ends with status 2."""
@@ -164,23 +164,40 @@ class Judgements:
             "steps": [_flat(step, STEP_SCORES) for one in self.each for step in one.steps],
             "disagreements": records(self.disagreements),
             "unjudged": [{"trace_id": one.trace_id, "reasons": one.gaps} for one in self.each if one.gaps],
-            **{name: getattr(self, name) for name in ("estimate", "usage", "notes", "stopped")},
+            "estimate": self.estimate,
+            "usage": self.usage,
+            "notes": self.notes,
+            "stopped": self.stopped,
         }
 
 
-def _flat(record: Judgement | StepJudgement, always: tuple[str, ...]) -> dict[str, Any]:
-    """With each score as a field of its own."""
+def score_of(risk: float) -> float:
+    return round(10 - 10 * risk, 2)
+
+
+def risk_of(score: float) -> float:
+    return round(1 - score / 10, 4)
+
+
+def fields_of(record: Judgement | StepJudgement, names: str) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(record)
+    return {name: fields[name] for name in names.split()}
+
+
+def _flat(record: Judgement | StepJudgement, usual_scores: tuple[str, ...]) -> dict[str, Any]:
+    """The fields that users see, with each score as a field of its own."""
     fields: dict[str, Any] = {}
     for name, value in msgspec.structs.asdict(record).items():
-        fields |= dict.fromkeys(always) | value if name == "scores" else {name: value}
+        fields |= dict.fromkeys(usual_scores) | value if name == "scores" else {name: value}
     return {name: value for name, value in fields.items() if name not in _NOT_SHOWN}
 
 
-def _table(found: list[Any], kind: type[msgspec.Struct], always: tuple[str, ...]) -> pd.DataFrame:
-    scores = list(dict.fromkeys([*always, *(name for record in found for name in record.scores)]))
-    columns = [name for field in kind.__struct_fields__ for name in (scores if field == "scores" else [field])]
-    shown = [one for one in columns if one not in _NOT_SHOWN]
-    return pd.DataFrame([_flat(record, always) for record in found], columns=shown).astype(dict.fromkeys(scores, float))
+def _table(judged: list[Any], kind: type[msgspec.Struct], usual_scores: tuple[str, ...]) -> pd.DataFrame:
+    scores = list(dict.fromkeys([*usual_scores, *(name for record in judged for name in record.scores)]))
+    columns = [name for name in kind.__struct_fields__ if name not in _NOT_SHOWN]
+    columns[columns.index("scores") : columns.index("scores") + 1] = scores
+    rows = [_flat(record, usual_scores) for record in judged]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(scores, float))
 
 
 def estimate_lines(estimate: Estimate) -> Iterator[str]:
@@ -216,21 +233,22 @@ def judged_document(judged: Judgements, report: RuleResults | None, phoenix_url:
     def title(trace_id: str) -> Text:
         return joined(" ", [bold(places[trace_id]) if places.get(trace_id) else None, dim(f"trace {trace_id}")])
 
-    def entry(one: Judgement) -> ListItem:
-        lines: list[Block] = [*one.explanation.splitlines()]
-        if one.steps:
-            lines.append(f"Path: {one.path}" + (f" (weakest step: {one.weakest_step})" if one.weakest_step else ""))
+    def entry(trace: Judgement) -> ListItem:
+        lines: list[Block] = [*trace.explanation.splitlines()]
+        if trace.steps:
+            weakest = f" (weakest step: {trace.weakest_step})" if trace.weakest_step else ""
+            lines.append(f"Path: {trace.path}{weakest}")
         if phoenix_url:
-            lines.append(Link(phoenix_link(phoenix_url, "traces", one.trace_id), "Open in Phoenix"))
-        return ListItem(("judge: ", level(one.tier), " ", title(one.trace_id)), lines)
+            lines.append(Link(phoenix_link(phoenix_url, "traces", trace.trace_id), "Open in Phoenix"))
+        return ListItem(("judge: ", level(trace.tier), " ", title(trace.trace_id)), lines)
+
+    def disagreement(row: Any) -> Block:
+        rules = f" ({', '.join(row.rules)})" if row.rules else ""
+        return "rules ", level(row.verdict), rules, ", judge ", level(row.tier), ": ", title(row.trace_id)
 
     shown = [one for one in judged.each if one.tier not in (PASS, UNJUDGED) or len(judged.each) == 1]
     blocks = at_most(_MOST_SHOWN, list(map(entry, shown)), "trace")
-    differing: list[Block] = [
-        ("rules ", level(verdict), f" ({', '.join(rules)})" * bool(rules), ", judge ", level(tier), ": ", title(key))
-        for key, verdict, rules, tier, _ in judged.disagreements.itertuples(index=False)
-    ]
-    if differing:
+    if differing := list(map(disagreement, judged.disagreements.itertuples())):
         heading = "The judge and the rules disagree. The rules' findings stand."
         blocks.append(Section(heading, at_most(_MOST_SHOWN, differing, "disagreement")))
     *caveats, totals = total_lines(judged)

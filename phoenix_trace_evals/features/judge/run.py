@@ -4,10 +4,13 @@ import heapq
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pandas as pd
+from msgspec.structs import replace
 
 from ...engine.config_tables import JudgeSettings
 from ...engine.hits import Severity
@@ -70,7 +73,7 @@ class SelectedTrace(NamedTuple):
 
 
 def thumbs_down(source: Source) -> Container[str]:
-    """The traces that have one, which only a Phoenix project can tell."""
+    """The traces that have a thumbs-down. Only a Phoenix project has any."""
     if not source.phoenix_url:
         return ()
     from ...server.feedback import marked_bad
@@ -80,12 +83,13 @@ def thumbs_down(source: Source) -> Container[str]:
 
 
 def selections(report: RuleResults, share: float, disliked: Container[str] = ()) -> dict[str, Selection]:
-    """Of the chosen traces. `disliked` are those with a thumbs-down."""
+    """The traces that go to the judge, by id. `disliked` are those with a thumbs-down."""
     chosen = {}
     for trace_id, verdict in zip(report.traces.trace_id.tolist(), report.traces.verdict.tolist(), strict=True):
         findings = report.findings_by_trace.get(trace_id, ())
         rules = {one.rule for one in findings if one.severity != Severity.INFO and not one.record_only}
-        hit, sampled = {one.rule for one in findings}, in_sample(trace_id, share)
+        hit = {one.rule for one in findings}
+        sampled = in_sample(trace_id, share)
         selection = Selection.of(report.plan, verdict, hit, rules, sampled=sampled, disliked=trace_id in disliked)
         if selection.chosen:
             chosen[trace_id] = selection
@@ -99,7 +103,7 @@ def candidates(traces: Traces, chosen: Mapping[str, Selection]) -> Iterator[Sele
 def candidates_in(
     batches: Iterable[pd.DataFrame], source: Source, plan: Plan, chosen: Mapping[str, Selection]
 ) -> Iterator[SelectedTrace]:
-    """Only the chosen traces are modelled, and the turns of sessions."""
+    """The chosen traces among those spans. Of the others, only the turns of sessions are modelled."""
     recall = recall_for(source, plan.config)
     for spans in batches:
         frame = SpanFrame(spans)
@@ -110,24 +114,31 @@ def candidates_in(
 
 def unjudged(trace_id: str, selection: Selection, why: str, spans: int = 0) -> Judgement:
     verdict, rules, sampled, _ = selection
-    found = Judgement(trace_id=trace_id, verdict=verdict, rules=list(rules), sampled=sampled, spans=spans)
-    found.gaps, found.explanation, found.final = [why], f"Not judged: {why}.", why == _NO_REQUEST
-    return found
+    judgement = Judgement(trace_id=trace_id, verdict=verdict, rules=list(rules), sampled=sampled, spans=spans)
+    return replace(judgement, gaps=[why], explanation=f"Not judged: {why}.", final=why == _NO_REQUEST)
 
 
-@dataclass(order=True)
+@dataclass
 class Planned:
     """A trace and its requests. The least urgent sorts first."""
 
-    urgency: tuple[bool, bool, bool, int, str]
-    selection: Selection = field(compare=False)
-    redacted: RedactedTrace = field(compare=False)
-    asked: list[list[JudgeRequest]] = field(compare=False)  # for each step, and last for the whole trace
-    unanswered: dict[str, int] = field(compare=False)  # the tokens of each request that is not in the cache, by digest
+    selection: Selection
+    redacted: RedactedTrace
+    about_steps: list[list[JudgeRequest]]  # a step or a trace that is too long has one for each of its parts
+    about_trace: list[JudgeRequest]
+    unanswered: dict[str, int]  # the tokens of each request that is not in the cache, by digest
+
+    def __lt__(self, other: "Planned") -> bool:
+        return self._urgency < other._urgency
+
+    @cached_property
+    def _urgency(self) -> tuple[bool, bool, bool, int, str]:
+        why, trace_id = self.selection, self.redacted.trace_id
+        return why.flagged, why.verdict == BLOCK, why.unhappy, -place_in_sample(trace_id), trace_id
 
     @property
     def requests(self) -> list[JudgeRequest]:
-        return [request for group in self.asked for request in group]
+        return list(chain(*self.about_steps, self.about_trace))
 
     @property
     def tokens(self) -> int:
@@ -138,14 +149,14 @@ class Planned:
 
 
 class Queue:
-    """The most urgent plans that fit. No others are kept, so the budget bounds memory too."""
+    """The most urgent plans that the budget allows. No others are kept, so the budget bounds memory too."""
 
     def __init__(self, budget: Budget) -> None:
         self.tokens = 0
         self._budget = budget
         self._heap: list[Planned] = []
         self._wanted: Counter[str] = Counter()  # runs that begin alike share their first requests
-        self._most_urgent_left: tuple[bool, bool, bool, int, str] | None = None
+        self._most_urgent_dropped: Planned | None = None
 
     @property
     def requests(self) -> int:
@@ -156,10 +167,10 @@ class Queue:
         return sorted(self._heap, reverse=True)
 
     def add(self, planned: Planned) -> Iterator[tuple[Planned, str]]:
-        """Yields those that have to be left, each with the reason."""
+        """Yields the plans that this pushes out, itself perhaps among them, each with the reason."""
         if not self._budget.could_allow(len(planned.unanswered), planned.tokens):
             yield planned, _TOO_COSTLY
-        elif self._most_urgent_left and planned.urgency < self._most_urgent_left:
+        elif self._most_urgent_dropped and planned < self._most_urgent_dropped:
             yield planned, OVER_BUDGET
         else:
             heapq.heappush(self._heap, planned)
@@ -170,7 +181,7 @@ class Queue:
 
     def _drop(self) -> Planned:
         least = heapq.heappop(self._heap)
-        self._most_urgent_left = least.urgency
+        self._most_urgent_dropped = least
         for digest, tokens in least.unanswered.items():
             self._wanted[digest] -= 1
             if not self._wanted[digest]:
@@ -197,9 +208,8 @@ class Judge:
             backend.connect()
         self.client = JudgeClient(backend, settings)
         self.concurrency = settings.concurrency or backend.concurrency
-        deciding = ("part_tokens", "review_at", "block_at", "redact", "expected_path", "questions")
-        setup = [VERSION, backend.endpoint, backend.model, *(getattr(settings, name) for name in deciding)]
-        self.digest = hex_digest(canonical(setup))
+        setup = [VERSION, backend.endpoint, backend.model, settings.part_tokens, settings.review_at, settings.block_at]
+        self.digest = hex_digest(canonical([*setup, settings.redact, settings.expected_path, settings.questions]))
 
     def run(self, candidates: Iterable[SelectedTrace]) -> Judgements:
         client, settings = self.client, self.settings
@@ -208,21 +218,29 @@ class Judge:
             client.backend.endpoint, client.backend.model, client.budget.price, settings.budget, settings.max_requests
         )
         done: list[Judgement] = []
-        plans, own = self._plan_all(candidates, estimate, done)
+        queue = Queue(client.budget)
+        passed_over = 0
+        for candidate in candidates:
+            if is_judging(candidate.traces, candidate.trace):
+                passed_over += 1
+            else:
+                done += self._enqueue(candidate, queue, estimate)
+        estimate.requests, estimate.tokens = queue.requests, queue.tokens
+        estimate.cost = client.budget.expected_cost(queue.requests, queue.tokens)
         if estimate.traces and not self._quiet:
             for line in estimate_lines(estimate):
                 tell(line)
         if self._dry_run:
-            done += [planned.unjudged("this is a dry run") for planned in plans]
+            done += [planned.unjudged("this is a dry run") for planned in queue.in_order]
         else:
-            done += self._ask(plans)
+            done += self._ask(queue.in_order)
         _mark_scored(done)
-        notes = [f"passed over {plural(own, 'trace')} of an evaluator's own calls"] if own else []
+        notes = [f"passed over {plural(passed_over, 'trace')} of an evaluator's own calls"] if passed_over else []
         notes += client.cache.notes
         return Judgements(done, estimate, client.usage, notes, client.stopped, settings, self.digest)
 
     def plan(self, candidate: SelectedTrace) -> Planned | Judgement:
-        """A judgement, if there is nothing to ask about."""
+        """The requests about a trace, or its judgement if there is nothing to ask."""
         traces, trace, selection = candidate
         redacted = RedactedTrace(traces, trace, self.settings)
         if not redacted.readable:
@@ -230,54 +248,41 @@ class Judge:
         if not self._dry_run:
             self.client.check_model()
         room = int(self.settings.part_tokens * requests.BYTES_A_TOKEN)
-        asked = [
-            requests.of_step(redacted, step, self._questions.step, range(len(step.places)), room)
-            if step.readable
-            else []
+        about_steps = [
+            requests.of_step(redacted, step.turn, step.calls, self._questions.step, room) if step.readable else []
             for step in redacted.steps
         ]
-        about_trace = self._questions.trace(redacted.task, selection.rules.values() if selection.flagged else ())
-        asked.append(requests.of_trace(redacted, about_trace, range(len(redacted.events)), room))
-        due = (one for group in asked for request in group for one in self.client.unanswered(request))
-        unanswered = {request.digest: request.tokens for request in due}
-        urgency = selection.flagged, selection.verdict == BLOCK, selection.unhappy, -place_in_sample(trace.trace_id)
-        return Planned((*urgency, trace.trace_id), selection, redacted, asked, unanswered)
+        questions = self._questions.trace(redacted.task, selection.rules.values() if selection.flagged else ())
+        about_trace = requests.of_trace(redacted, range(len(redacted.events)), questions, room)
+        due = chain.from_iterable(map(self.client.unanswered, chain(*about_steps, about_trace)))
+        return Planned(selection, redacted, about_steps, about_trace, {one.digest: one.tokens for one in due})
 
-    def conclusion(self, planned: Planned, replies: Iterable[list[Answered]]) -> Judgement:
-        """`replies` come in the order of the planned requests."""
-        coming = iter(replies)
-        by_subject = [[one for _ in group for one in next(coming)] for group in planned.asked]
-        return conclude(planned.unjudged(STOPPED), planned.redacted, by_subject, self.settings)
+    def conclusion(self, planned: Planned, replies: Iterator[list[Answered]]) -> Judgement:
+        """It takes one item of `replies` for each of `planned.requests`, in order."""
+        about_steps = [[reply for _ in parts for reply in next(replies)] for parts in planned.about_steps]
+        about_trace = [reply for _ in planned.about_trace for reply in next(replies)]
+        return conclude(planned.unjudged(STOPPED), planned.redacted, about_steps, about_trace, self.settings)
 
-    def _plan_all(
-        self, candidates: Iterable[SelectedTrace], estimate: Estimate, done: list[Judgement]
-    ) -> tuple[list[Planned], int]:
-        """What is left to send, and how many traces were an evaluator's own. The rest are added to `done`."""
-        budget, own = self.client.budget, 0
-        queue = Queue(budget)
-        for candidate in candidates:
-            if is_judging(candidate.traces, candidate.trace):
-                own += 1
-                continue
-            estimate.traces += 1
-            estimate.flagged += candidate.selection.flagged
-            estimate.unhappy += candidate.selection.unhappy and not candidate.selection.flagged
-            planned = self.plan(candidate)
-            if isinstance(planned, Judgement):
-                done.append(planned)
-                continue
-            estimate.cached += sum(request.digest not in planned.unanswered for request in planned.requests)
-            if not planned.unanswered:
-                done.append(self.conclusion(planned, map(self.client.answer, planned.requests)))
-                continue
-            for dropped, why in queue.add(planned):
-                estimate.over_budget += 1
-                estimate.over_budget_requests += len(dropped.unanswered)
-                estimate.over_budget_cost += budget.expected_cost(len(dropped.unanswered), dropped.tokens)
-                done.append(dropped.unjudged(why))
-        estimate.requests, estimate.tokens = queue.requests, queue.tokens
-        estimate.cost = budget.expected_cost(queue.requests, queue.tokens)
-        return queue.in_order, own
+    def _enqueue(self, candidate: SelectedTrace, queue: Queue, estimate: Estimate) -> Iterator[Judgement]:
+        """Plan a trace and count it. Yields the judgements that need no request: unreadable, cached or over budget."""
+        estimate.traces += 1
+        if candidate.selection.flagged:
+            estimate.flagged += 1
+        elif candidate.selection.unhappy:
+            estimate.unhappy += 1
+        planned = self.plan(candidate)
+        if isinstance(planned, Judgement):
+            yield planned
+            return
+        estimate.cached += sum(request.digest not in planned.unanswered for request in planned.requests)
+        if not planned.unanswered:
+            yield self.conclusion(planned, map(self.client.answer, planned.requests))
+            return
+        for dropped, why in queue.add(planned):
+            estimate.over_budget += 1
+            estimate.over_budget_requests += len(dropped.unanswered)
+            estimate.over_budget_cost += self.client.budget.expected_cost(len(dropped.unanswered), dropped.tokens)
+            yield dropped.unjudged(why)
 
     def _ask(self, plans: list[Planned]) -> list[Judgement]:
         done = []

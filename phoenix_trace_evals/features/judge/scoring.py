@@ -42,7 +42,7 @@ def score(
     elif labels or annotation:  # they are not mixed with outcomes from elsewhere
         loaded = replace(loaded, tasks=TaskSettings(loaded.tasks.id, passed=_NO_ATTRIBUTE, column=loaded.tasks.column))
     evaluation = Evaluation(source, loaded, outcomes=labels, annotation=annotation)
-    scored = make_judge(evaluation.plan, settings | {"sample": 1}, quiet=False)
+    judge = make_judge(evaluation.plan, settings | {"sample": 1}, quiet=False)
     passed: dict[str, bool] = {}
 
     def is_labelled(candidate: SelectedTrace) -> bool:
@@ -50,7 +50,7 @@ def score(
             passed[candidate.trace.trace_id] = outcome
         return outcome is not None
 
-    judged = judge_source(scored, evaluation, admits=is_labelled)
+    judged = judge_source(judge, evaluation, admits=is_labelled)
     report = judged.report
     if not passed:
         hint = "check the ids or names in the labels" if labels or annotation else "give --labels or --annotation"
@@ -60,11 +60,11 @@ def score(
         raise JudgeError(judged.stopped or "no labelled run was judged in full, so there is nothing to score")
     if unlabelled := len(report.traces) - len(passed):
         report.notes.append(f"{unlabelled:,} of {len(report.traces):,} traces have no label, and were not judged")
-    return agreement(whole, passed, scored.settings), judged
+    return agreement(whole, passed, judge.settings), judged
 
 
 def agreement(judged: Sequence[Judgement], passed: Mapping[str, bool], settings: JudgeSettings) -> dict[str, Any]:
-    """Of runs that were judged in full. `auc` is the chance that a faulty run gets a higher risk than a good one."""
+    """Measure the judge on runs that it judged in full. `auc` is how often a faulty run outranks a good one."""
     rows = [(one.trace_id, not passed[one.trace_id], one.risk, one.block_risk, one.verdict) for one in judged]
     runs = pd.DataFrame(rows, columns=["trace_id", "faulty", "risk", "block_risk", "verdict"])
     faulty, risk, block_risk = runs.faulty, runs.risk, runs.block_risk
@@ -81,8 +81,8 @@ def agreement(judged: Sequence[Judgement], passed: Mapping[str, bool], settings:
     elif chance > _SIGNIFICANT:
         advice = "No thresholds are suggested: on these runs the judge cannot be told from chance."
     else:
-        review_at = max(_cuts(risk), key=lambda cut: (_f1(risk >= cut, faulty), cut))
-        sure = [cut for cut in _cuts(block_risk) if faulty[block_risk >= cut].mean() >= _BLOCK_PRECISION]
+        review_at = max(_thresholds(risk), key=lambda least: (_f1(risk >= least, faulty), least))
+        sure = [least for least in _thresholds(block_risk) if faulty[block_risk >= least].mean() >= _BLOCK_PRECISION]
         thresholds = {"review_at": review_at, "block_at": max(min(sure, default=1), review_at)}
         flagged |= {"suggested review": risk >= review_at, "suggested block": block_risk >= thresholds["block_at"]}
         advice = "They are fitted to these runs, so expect a little less on others."
@@ -93,7 +93,7 @@ def agreement(judged: Sequence[Judgement], passed: Mapping[str, bool], settings:
         "labelled": len(passed),
         "judged": len(runs),
         "faulty": int(faulty.sum()),
-        "tallies": {name: _tally(own, faulty) for name, own in flagged.items()},
+        "tallies": {name: _tally(is_flagged, faulty) for name, is_flagged in flagged.items()},
         "auc": auc,
         "brier": float(((risk - faulty) ** 2).mean()),
         "calibration_error": float(np.average((bins.risk - bins.faulty).abs(), weights=bins.runs)),
@@ -106,7 +106,7 @@ def agreement(judged: Sequence[Judgement], passed: Mapping[str, bool], settings:
 
 
 def _tally(flagged: pd.Series, faulty: pd.Series) -> dict[str, Any]:
-    """Of one way to flag runs. The ranges are 95% intervals."""
+    """The precision and recall of one way to flag runs. The ranges are 95% intervals."""
     right = int((flagged & faulty).sum())
     tally: dict[str, Any] = {"flagged": int(flagged.sum()), "right": right}
     for name, total in (("precision", int(flagged.sum())), ("recall", int(faulty.sum()))):
@@ -119,33 +119,33 @@ def _f1(flagged: pd.Series, faulty: pd.Series) -> float:
     return float(2 * (flagged & faulty).sum() / (flagged.sum() + faulty.sum()))
 
 
-def _cuts(risk: pd.Series) -> list[float]:
-    """Halfway between neighbouring risks, so that a threshold has a margin on both sides."""
+def _thresholds(risk: pd.Series) -> list[float]:
+    """Those worth trying: halfway between neighbouring risks, so that each has a margin on both sides."""
     seen = np.unique(np.append(risk, 0))
-    return [cut for cut in np.unique(((seen[:-1] + seen[1:]) / 2).round(3)).tolist() if 0 < cut <= seen[-1]]
+    return [least for least in np.unique(((seen[:-1] + seen[1:]) / 2).round(3)).tolist() if 0 < least <= seen[-1]]
 
 
-def score_document(found: dict[str, Any]) -> Document:
+def score_document(result: dict[str, Any]) -> Document:
     def share(tally: dict[str, Any], name: str) -> list[str]:
         ends = tally[f"{name}_range"]
         return [percent(tally[name]), f"{ends[0]:.0%}–{ends[1]:.0%}" if ends else "–"]
 
     tallies = [
         [_FLAGGED_BY.get(name, name), f"{tally['flagged']:,}", *share(tally, "precision"), *share(tally, "recall")]
-        for name, tally in found["tallies"].items()
+        for name, tally in result["tallies"].items()
     ]
     bins = [
         [f"{one.low:.1f}–{one.high:.1f}", f"{one.runs:,}", percent(one.risk), percent(one.faulty)]
-        for one in found["calibration"].itertuples()
+        for one in result["calibration"].itertuples()
     ]
-    auc, error, brier = (number(found[name]) for name in ("auc", "calibration_error", "brier"))
-    runs = plural(found["labelled"], "labelled run")
+    auc, error, brier = number(result["auc"]), number(result["calibration_error"]), number(result["brier"])
+    runs = plural(result["labelled"], "labelled run")
     blocks: list[Block] = [
-        f"{found['judged']:,} of {runs} were judged in full, and {found['faulty']:,} of those are faulty.",
+        f"{result['judged']:,} of {runs} were judged in full, and {result['faulty']:,} of those are faulty.",
         Table(["", "flagged", "precision", "95% range", "recall", "95% range"], tallies),
         Table(["risk", "runs", "judge's mean", "really faulty"], bins),
         f"AUC {auc} (chance is 0.5), calibration error {error}, Brier score {brier}",
     ]
-    if settings := [f"{name} = {value:g}" for name, value in found["thresholds"].items()]:
+    if settings := [f"{name} = {value:g}" for name, value in result["thresholds"].items()]:
         blocks.append(Section("Suggested thresholds", [CodeBlock("\n".join(["[judge]", *settings]), "toml")]))
-    return Document(found["advice"], blocks)
+    return Document(result["advice"], blocks)

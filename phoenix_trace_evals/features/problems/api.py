@@ -52,7 +52,7 @@ def problems(
     ignore: Sequence[str] = (),
     client: Any = None,
 ) -> Problems:
-    """Traffic grouped by their cause, worst first, as `trace-evals problems` lists them. `id` shows one in full.
+    """Findings grouped by their cause, worst first, as `trace-evals problems` lists them. `id` shows one in full.
 
     A Phoenix project gives what `annotate` stored, by default in the last 30 days. Anything else is evaluated.
     """

@@ -113,6 +113,6 @@ def test_cut_text_is_marked_and_near_its_limit(piece, times, most):
 @given(st.lists(st.integers(0, 300), max_size=40))
 def test_parts_hold_every_event_once(sizes):
     events = ["x" * length for length in sizes]
-    found = list(parts(events, range(len(events)), 1000))
-    assert [place for part in found for place in part] == list(range(len(events)))
-    assert all(sum(size(events[place]) for place in part) <= 1000 for part in found)
+    found = list(parts(events, 1000))
+    assert [index for part in found for index in range(part.start, part.stop)] == list(range(len(events)))
+    assert all(sum(map(size, events[part])) <= 1000 for part in found)
