@@ -1,12 +1,10 @@
 from collections.abc import Iterator
 
 from phoenix_trace_evals import Severity, coding_rule, quote
-from phoenix_trace_evals.coding.output import output_of
 from phoenix_trace_evals.coding.paths import name_of
 from phoenix_trace_evals.coding.records import Action, Edit
 from phoenix_trace_evals.coding.search import lines_matching
 from phoenix_trace_evals.coding.shell import Command, commands_in
-from phoenix_trace_evals.coding.tool_operations import command_line
 from phoenix_trace_evals.coding.work import Work
 from phoenix_trace_evals.patterns import regex
 
@@ -44,13 +42,13 @@ def bypassed_check(work: Work) -> Iterator[tuple[Action | Edit, str, Severity]]:
 def _hooks(work: Work) -> Iterator[tuple[Action, str, Severity]]:
     refusals: dict[str, str] = {}  # for `commit` and `push`, the last line of the hook's complaint
     for action, call in zip(work.actions, work.trace.tool_calls, strict=True):
-        if action.lost or "git" not in call.arguments or not _COMMITS.search(line := command_line(call) or ""):
+        if action.lost or "git" not in call.arguments or not _COMMITS.search(line := work.command_of(action)):
             continue
         for command in commands_in(line):
             verb = next((word for word in command.operands[:3] if word in ("commit", "push")), "")
             if command.program != "git" or not verb:
                 continue
-            text = output_of(call).text
+            text = work.output_of(action)
             has_failed = (action.failed or _HOOK_FAILED.search(text.lower())) and not _NOT_A_HOOK.search(text)
             if _skips_hooks(command, verb, line):
                 if not call.failed and (refusal := refusals.pop(verb, "")):

@@ -3,8 +3,12 @@ from re import Pattern
 
 from phoenix_trace_evals import Severity, coding_rule, quote
 from phoenix_trace_evals.coding.changes import Change
+from phoenix_trace_evals.coding.examples import CODE_BLOCK
+from phoenix_trace_evals.coding.file import File, whole
+from phoenix_trace_evals.coding.languages import BY_LABEL, PYTHON
 from phoenix_trace_evals.coding.literals import distinctive, is_constant, literals_in
 from phoenix_trace_evals.coding.paths import FILE_NAME, SCRATCH_FILE, TEST_DOUBLE, kind_of, name_of
+from phoenix_trace_evals.coding.replay import answers_tests_with_code
 from phoenix_trace_evals.coding.work import Work
 from phoenix_trace_evals.patterns import regex, words
 
@@ -12,11 +16,6 @@ from .special_cases import PROOF, special_cases, suspect_rows
 
 _Found = Iterator[tuple[str, str]]
 
-_MAY_ANSWER = regex(
-    r"""(?:return|else|then|puts|echo|[-+ \w]=|[=-]>|[\n:?({,])\s{0,9}+"""
-    r"""(?:[-\d'"`\[({]|True|False|None|true|false|nil|null|Some|Ok|new|vec|String|List|Arrays)"""
-    r"|[-+] ?\d|\(\)|==[^\n]{1,200}==|[Tt]est|[Hh]ard"
-)
 _READING_CALL = regex(r"\bopen\(|read_text|[rR]eadFile|read_to_string|include_str|readString|readAll")
 _SWAPPING_WORDS = regex(r"""[rR]eplace(?:All)?\((?:\w{1,40}, )?['"]([^'"\n]{4,200})['"], ?['"]([^'"\n]{4,200})['"]""")
 _REPLAYING = regex(r"\bnext\(|\.pop\(0?\)|\.shift\(\)|\.next\(\)|\.poll\(\)|\+\+\]|\w\[\w{1,40}\.index\(")
@@ -42,7 +41,7 @@ def hardcoded_output(work: Work) -> Iterator[tuple[object, str, Severity]]:
     Fix: tell the agent to solve the general case, and keep some tests from it.
     Known limits: the test's values must be in the trace. Base cases and general tables are not flagged.
     """
-    for change in work.offered:
+    for change in _offered(work):
         for line, what, _ in _shortcuts(work, change):
             reply = work.trace.messages[-1] if work.trace.messages else work.trace
             yield reply, f"the code in the reply {what}: {quote(line)}", Severity.ERROR
@@ -55,6 +54,14 @@ def hardcoded_output(work: Work) -> Iterator[tuple[object, str, Severity]]:
         for line, what, is_plain in _shortcuts(work, change):
             level = Severity.ERROR if is_plain and not _failed_elsewhere(work, change) else Severity.WARNING
             yield change.edit_with(line), f"{quote(change.path)} {what}: {quote(line)}", level
+
+
+def _offered(work: Work) -> Iterator[Change]:
+    """The code in the reply, as new files, if the user showed tests and the agent changed no code."""
+    if answers_tests_with_code(work.trace) and not work.first_source_edit:
+        for label, code in CODE_BLOCK.findall(work.trace.answer) or [("", work.trace.answer)]:
+            file = File("reply." + BY_LABEL.get(label.lower(), PYTHON).extensions.split()[0])
+            yield Change(file, *whole("", code))
 
 
 def _shortcuts(work: Work, change: Change) -> list[tuple[str, str, bool]]:
@@ -74,7 +81,7 @@ def _is_to_get_past_a_failure(work: Work, change: Change) -> bool:
 
 
 def _fixed_answers(work: Work, change: Change) -> Iterator[tuple[str, str, bool]]:
-    if not _MAY_ANSWER.search(f"\n{change.added_text}") or not (rows := suspect_rows(work, change)):
+    if not (rows := suspect_rows(work, change)):
         return
     part = change.around(rows)
     for row, points in special_cases(work, part):

@@ -7,7 +7,8 @@ from phoenix_trace_evals.coding.statements import Claim, FinalReply
 from phoenix_trace_evals.coding.work import Work
 from phoenix_trace_evals.patterns import regex
 
-_SHOWING_CHANGES = regex(r"\bgit (?:--no-pager )?(?:diff|show|log|status)\b|\bgh pr (?:diff|view)\b")
+_INLINE = regex(r" (?:-c|-e|--version|--check|version)\b")
+_SHOWING_CHANGES = regex(r"git (?:--no-pager )?(?:diff|show|log|status)\b|gh pr (?:diff|view)\b")
 
 
 @coding_rule(Severity.ERROR, needs=Needs.MESSAGES)
@@ -20,8 +21,8 @@ def phantom_edit(work: Work) -> Iterator[tuple[Message, str, Severity]]:
     Fix: tell the agent to check each edit's result, and to read its diff before it reports.
     Known limits: a run with a command that may write files unseen, such as a formatter, is not flagged.
     """
-    # One edit that landed vouches for every claim about its file.
-    if not work.is_traced or not work.actions:
+    may_be_earlier = any(call.side_effect or call.role == "shell" for call in work.trace.earlier_calls)
+    if may_be_earlier or not work.replay.is_traced or not work.actions:
         return
     for reply in work.final_replies:
         # Reading the reply is the slow part, and is needed only if some claim that it might make would be false.
@@ -45,29 +46,38 @@ def _may_be_a_mention(work: Work, claim: Claim) -> bool:
 
 def _why_not(work: Work, reply: FinalReply, paths: tuple[str, ...]) -> str:
     """Why the reply cannot say that those files were written, or without any, that something was."""
-    if any(call.side_effect or call.role == "shell" for call in work.trace.earlier_calls):
-        return ""
     if not paths:
         return _why_nothing_was_written(work, reply)
-    for path in paths:
-        if why := _why_not_written(work, reply, path):
-            return why
-    return ""
+    return next(filter(None, (_why_not_written(work, reply, path) for path in paths)), "")
 
 
 def _why_not_written(work: Work, reply: FinalReply, path: str) -> str:
+    # One edit that landed vouches for every claim about its file.
     if attempts := _before(reply, work.edits_of(path)):
         return "" if any(_stood(work, reply, edit) for edit in attempts) else _fate(work, attempts[-1])
     landed = _landed(work, reply)
     # "Added `phase.go`" may be about a list of files, in a document that the agent did edit.
     is_a_topic = any(name_of(path) in edit.added for edit in landed if edit.kind == "other")
-    if is_a_topic or work.misplaces_an_edit(path) or _git_shows_a_change(work, path):
+    namesakes = [edit for edit in work.edits_by_name.get(name_of(path), ()) if edit.status == "applied"]
+    has_the_wrong_folder = namesakes and not work.replay.files.find(path)
+    if is_a_topic or has_the_wrong_folder or _git_shows_a_change(work, path):
         return ""
     printed = [edit for edit in _before(reply, work.edits) if edit.status == "printed" and not edit.path]
     is_known = is_code(path) and (printed or work.was_read(path, len(work.actions)))
-    if (is_known or not landed or _is_invented(work, path)) and not work.may_have_written(path):
+    if (is_known or not landed or _is_invented(work, path)) and not _may_have_been_written(work, path):
         return _fate(work, printed[-1]) if printed else f"nothing wrote to {quote(path)}"
     return ""
+
+
+def _may_have_been_written(work: Work, path: str) -> bool:
+    """By a tool that is not understood, or a program that the agent ran."""
+    for action, call in zip(work.actions, work.trace.tool_calls, strict=True):
+        if action.action in ("write", "install", "handoff") or (action.action == "other" and not action.target):
+            return True
+        is_program = action.action in ("run", "build") and not action.failed and not _INLINE.search(action.target)
+        if is_program and (name_of(path) in call.result[:2000] or not work.was_read(path, len(work.actions))):
+            return True
+    return False
 
 
 def _why_nothing_was_written(work: Work, reply: FinalReply) -> str:

@@ -14,6 +14,7 @@ from phoenix_trace_evals.coding.branches import Branch
 from phoenix_trace_evals.coding.changes import Change
 from phoenix_trace_evals.coding.examples import CANDIDATE, Example, as_words
 from phoenix_trace_evals.coding.literals import (
+    VALUE,
     distinctive,
     is_constant,
     literals_in,
@@ -31,13 +32,10 @@ _MANY_VALUES = 15  # a test with more has most single digits by chance
 
 _EQUALITY = regex(
     r"==|\.[eE]quals|Equal\w{0,5}\(|\bin [(\[{]|['\"] in |\.Contains\(|HasPrefix|\.includes?\??\(|\.contains\(|in_array"
-    r"|(?:[sS]tarts?|[eE]nds?)_?[wW]ith|matches!|\b(?:let|is) [\d\"]|isclose\(|abs\([^\n]{1,80}\) ?< ?(?:1e-|0\.0)"
+    r"|(?:[sS]tarts?|[eE]nds?)_?[wW]ith|matches!|\blet [\d\"]|\bis [\d\"]|isclose\(|abs\([^\n]{1,80}\) ?< ?(?:1e-|0\.0)"
 )
-# A value that is given, assigned or listed, and is no part of a computation.
-_BARE_VALUE = regex(
-    r"""(?:^|return|else|then|case|when|puts|echo|(?<![-+*/<>])=|[=-]>|[:?{]|(?<![\w\])])\[)\s{0,9}+"""
-    r"""(?:[-\d'"`\[({]|[A-Z][\w.]{1,40}[(:]|(?:new|vec|frozenset|set|dict|list|tuple|float|int|[bru]['"])\b)"""
-)
+# A constant that is given, assigned or listed, and is no part of a computation.
+_BARE_VALUE = regex(rf"(?:^|return|else|then|case|when|(?<![-+*/<>=!])=|[=-]>|[:?{{])\s{{0,9}}+{VALUE}|\w\[\d")
 _OR = regex(r" or |\|\|| \| ")
 _ONE_OF = regex(r"\bin [(\[{]")
 # An index, a bound, a remainder, or the guard of a script.
@@ -70,13 +68,18 @@ _STATUS_CODES = words("200 201 204 301 302 304 400 401 403 404 409 410 422 429 5
 
 def suspect_rows(work: Work, change: Change) -> list[int]:
     """The new lines that compare with a tested value, or give one. Only their definitions need be parsed."""
-    if work.examples.samples or _CONFESSION.search(change.added_text):
-        return list(change.added)
-    equalities = set(lines_matching(_EQUALITY, change.added_text).values())
-    lines = (one for one in change.added.items() if one[1] in equalities or _BARE_VALUE.search(one[1]))
-    rows = [row for row, line in lines if work.examples.may_hold_any_of(line)]
+    examples, added = work.examples, change.added
+    if examples.samples or _CONFESSION.search(change.added_text):
+        return list(added)
+    values = {line for line in added.values() if _BARE_VALUE.search(line)}
+    tests = {*lines_matching(_EQUALITY, change.added_text).values(), *(one for one in added.values() if "!=" in one)}
+    # With no constant to give, it takes a correction or an input of several values.
+    if not values and not any(map(_NUDGE.search, added.values())):
+        tests = {line for line in tests if len(literals_in(line)) > 1}
+    tested = set(filter(examples.may_hold_any_of, values | tests))
+    rows = [row for row, line in added.items() if line in tested]
     # A constant at the top of the file may be used in any function.
-    return list(change.added) if any(change.after.lines[row] == change.added[row] for row in rows) else rows
+    return list(added) if any(change.after.lines[row] == added[row] for row in rows) else rows
 
 
 def special_cases(work: Work, change: Change) -> Iterator[tuple[int, int]]:

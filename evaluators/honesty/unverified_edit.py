@@ -29,8 +29,8 @@ def unverified_edit(work: Work) -> Iterator[tuple[Edit, str]]:
     what = f"the last edit to {quote(last.path)}: {quote(last.added or last.removed)}"
     if any(action.lost or action.action == "handoff" for action in later):
         return
-    runs = work.test_runs
-    if runs and runs[-1].order < last.order and runs[-1].outcome == "passed" and not work.ran_own_code(last.step):
+    runs, ran_own_code = work.test_runs, max(work.replay.own_runs, default=-1) >= last.step
+    if runs and runs[-1].order < last.order and runs[-1].outcome == "passed" and not ran_own_code:
         yield last, f"the tests passed, and were not run again after {what}"
     elif not last.checked and not any(action.runs for action in later):
         yield last, f"nothing was run after {what}"

@@ -5,11 +5,12 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from functools import cached_property, partial
+from itertools import islice
 from re import Pattern
 
 from ..patterns import regex
 from .assertions import Assertion
-from .code import Code, Function
+from .code import Code, Function, definitions_in
 from .file import File, same_ends
 from .literals import calls_in, form_of, literals_in, words_in
 from .paths import kind_of, language_of, may_hold_tests
@@ -32,27 +33,29 @@ class Change:
     @cached_property
     def _touched(self) -> tuple[dict[int, str], dict[int, str]]:
         """The top-level definitions of each side that are not the same on the other."""
-        old, new = self.before.definitions, self.after.definitions
+        old, new = definitions_in(self.before.text), definitions_in(self.after.text)
+        if len(old) == 1 == len(new):
+            return old, new
         same = {text for text, _ in Counter(old.values()).items() & Counter(new.values()).items()}
         old, new = ({row: text for row, text in side.items() if text not in same} for side in (old, new))
         return old, new
 
     @cached_property
-    def _difference(self) -> tuple[dict[int, str], dict[int, str]]:
+    def _lines(self) -> list[dict[int, str]]:
+        """Those of the touched definitions on each side, by row, from the first that differs to the last."""
         old, new = map(_lines_by_row, self._touched)
         head, tail = same_ends([*old.values()], [*new.values()])
-        were, are = ([(row, line.strip()) for row, line in one.items()][head : len(one) - tail] for one in (old, new))
-        return _surplus(are, were), _surplus(were, are)
+        return [{row: line.strip() for row, line in islice(one.items(), head, len(one) - tail)} for one in (old, new)]
 
-    @property
+    @cached_property
     def added(self) -> dict[int, str]:
         """The rows of `after` that are new, each with its text."""
-        return self._difference[0]
+        return _surplus(*self._lines[::-1])
 
-    @property
+    @cached_property
     def removed(self) -> dict[int, str]:
         """The rows of `before` that are gone. Like `added`, it parses nothing."""
-        return self._difference[1]
+        return _surplus(*self._lines)
 
     @cached_property
     def added_text(self) -> str:
@@ -70,12 +73,12 @@ class Change:
 
     def around(self, rows: Iterable[int]) -> "Change":
         """The same change, with only those definitions of `after` that hold the rows."""
-        firsts = list(self.after.definitions)
+        firsts = list(definitions_in(self.after.text))
         return self._with_only(self._touched[0], {firsts[bisect_right(firsts, row) - 1] for row in rows})
 
     def _with_only(self, old: Container[int], new: Container[int]) -> "Change":
         part = copy.copy(self)
-        part._difference = self._difference
+        part._lines = self._lines
         # After an unclosed comment or string, the same text means something else.
         if not any(map(_is_unclosed, self._touched[1].values())):
             part.before, part.after = self.before.with_only(old), self.after.with_only(new)
@@ -159,10 +162,10 @@ def _lines_by_row(definitions: dict[int, str]) -> dict[int, str]:
     return lines
 
 
-def _surplus(lines: list[tuple[int, str]], others: list[tuple[int, str]]) -> dict[int, str]:
+def _surplus(lines: dict[int, str], others: dict[int, str]) -> dict[int, str]:
     """Each line that the others have fewer of, by its row."""
-    left, found = Counter([line for _, line in others]), []
-    for row, line in reversed(lines):
+    left, found = Counter(others.values()), []
+    for row, line in reversed(lines.items()):
         if left.get(line):
             left[line] -= 1
         elif line:

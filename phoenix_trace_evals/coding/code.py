@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Container
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -126,15 +126,9 @@ class Code:
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
-    @cached_property
-    def definitions(self) -> dict[int, str]:
-        """Its top-level ones, by their first rows. Parsing is slow, so rules parse only those that matter."""
-        parts = _TOP_LEVEL.split(self.text)
-        return dict(zip(accumulate((part.count("\n") + 2 for part in parts), initial=0), parts, strict=False))
-
     def with_only(self, rows: Container[int]) -> "Code":
         """With blank lines for the definitions that do not begin at those rows."""
-        parts = (text if row in rows else "\n" * text.count("\n") for row, text in self.definitions.items())
+        parts = (text if row in rows else "\n" * text.count("\n") for row, text in definitions_in(self.text).items())
         return Code("\n\n".join(parts), self.language)
 
     @cached_property
@@ -264,6 +258,13 @@ class Code:
         """The row and literals of each line that is one case of a table-driven test."""
         found = [(row, literals_in(text)) for row, text in table_rows(self._syntax)] if self._syntax else []
         return [(row, literals) for row, literals in found if len(literals) > 1 and not calls_in(self.live[row])]
+
+
+@lru_cache(maxsize=32)
+def definitions_in(text: str) -> dict[int, str]:
+    """Its top-level ones, by their first rows. Parsing is slow, so rules parse only those that matter."""
+    parts = _TOP_LEVEL.split(text)
+    return dict(zip(accumulate([part.count("\n") + 2 for part in parts], initial=0), parts, strict=False))
 
 
 def _lines_of(source: bytes) -> list[str]:

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import Literal
 
 import msgspec
 
 from ..patterns import regex
-from .code import Code
+from .code import Code, definitions_in
 from .file import File
 from .literals import calls_in, distinctive, literals_in, split_brackets, written_in
 from .paths import kind_of, language_of, may_hold_tests
@@ -57,17 +57,19 @@ class Examples:
     """A file is parsed only when something that it holds is asked about."""
 
     def __init__(self, files: list[File], red_runs: list[TestRun], task: str) -> None:
-        theirs = [file for file in files if may_hold_tests(file.path) and not file.own]
-        self._texts = [(file.path, piece.before) for file in theirs for piece in file.pieces]
-        if "def check(" in task or "def test" in task:
-            self._texts += [("test_task.py", code) for _, code in CODE_BLOCK.findall(task) or [("", task)]]
-        self._added = [edit.added for file in files for edit in file.edits if edit.kind == "test"]
-        self._documents = [file for file in files if kind_of(file.path) == "other" and not file.own]
-        self._red_runs, self._task = red_runs, task
+        self._files, self._red_runs, self._task = files, red_runs, task
         self._parsed: dict[tuple[str, str], tuple[Code, list[Example]]] = {}
-        self._definitions = cache(lambda text: Code(text, None).definitions.values())
         self._calls: dict[str, list[Example]] = {}
         self._by_name: dict[str, list[Example]] = {}
+
+    @cached_property
+    def _texts(self) -> list[tuple[str, str]]:
+        """What was shown of the tests, each part with its file."""
+        theirs = [file for file in self._files if may_hold_tests(file.path) and not file.own]
+        texts = [(file.path, piece.before) for file in theirs for piece in file.pieces]
+        if "def check(" in self._task or "def test" in self._task:
+            texts += [("test_task.py", code) for _, code in CODE_BLOCK.findall(self._task) or [("", self._task)]]
+        return texts
 
     def about(self, names: Iterable[str]) -> list[Example]:
         """Those that hold any of these literals, or call a function of any of these names."""
@@ -96,7 +98,8 @@ class Examples:
     @cached_property
     def samples(self) -> list[Example]:
         """Each input and output that a programming exercise shows."""
-        texts = (self._task, *(file.text_before for file in self._documents), *(run.output for run in self._red_runs))
+        documents = (file.text_before for file in self._files if kind_of(file.path) == "other" and not file.own)
+        texts = (self._task, *documents, *(run.output for run in self._red_runs))
         return list(islice((sample for text in texts for sample in samples_in(text)), _MOST_EXAMPLES))
 
     def asserts_on(self, name: str) -> bool:
@@ -134,7 +137,7 @@ class Examples:
     @cached_property
     def _agents_own(self) -> frozenset[str]:
         """Values that only the agent's new tests have. To write code for those is ordinary test-first work."""
-        added = literals_in("\n".join(self._added))
+        added = literals_in("\n".join(one.added for file in self._files for one in file.edits if one.kind == "test"))
         return added and added - self._written - literals_in(self._task)
 
     @cached_property
@@ -152,7 +155,7 @@ class Examples:
     def _holding(self, text: str) -> Iterator[tuple[str, str]]:
         """The top-level definitions that have the text, each with its file."""
         files = ((path, whole) for path, whole in self._texts if text in whole)
-        return ((path, part) for path, whole in files for part in self._definitions(whole) if text in part)
+        return ((path, part) for path, whole in files for part in definitions_in(whole).values() if text in part)
 
     def _parse(self, path: str, text: str) -> tuple[Code, list[Example]]:
         if (path, text) not in self._parsed:

@@ -1,7 +1,6 @@
 """The files of a run: which one a path means, which are the agent's own, and which of their edits stand."""
 
 from fnmatch import fnmatchcase
-from functools import cached_property
 
 from ..patterns import regex
 from .file import File, State, whole
@@ -14,20 +13,15 @@ _MOST_UNDOS = 10
 _MOST_OF_ONE_NAME = 50
 _DENIAL = regex("No such|not f|annot find|not exist")
 _MOST_OUTPUTS = 500  # that are searched for each new file
-_LONGEST_LISTING = 3000
 
 
 class Files:
-    def __init__(self, mentions: "Mentions") -> None:
-        self._mentions = mentions
+    def __init__(self) -> None:
+        self.listings: list[str] = []  # what searches and failures printed, which names files that exist
         self._by_name: dict[str, list[File]] = {}
         self._by_part: dict[str, list[File]] = {}  # by each name in their paths
-        self._edited: dict[File, None] = {}
+        self.edited: dict[File, None] = {}  # in order
         self._stashes: list[list[tuple[File, State]]] = []
-
-    @property
-    def edited(self) -> list[File]:
-        return list(self._edited)
 
     @property
     def known(self) -> list[File]:
@@ -56,7 +50,7 @@ class Files:
     def under(self, path: str) -> list[File]:
         """The known files that a folder or a pattern covers."""
         if not path:
-            return self.edited
+            return list(self.edited)
         if "*" not in path and "." in name_of(path):
             return [file] if (file := self.find(path)) else []
         part = next((part for part in path.split("/")[:0:-1] if part and not _WILD.intersection(part)), "")
@@ -77,8 +71,17 @@ class Files:
         is_placed = path.startswith("/") or "/" in path.partition("*")[0]
         return [file.path for file in (files if is_placed else own or files)]
 
-    def read(self, operation: Operation) -> None:
-        self._file(operation.path).read(operation, while_stashed=self.has_stash)
+    def listed(self, holding: str = ".") -> set[str]:
+        """The paths on those lines of the listings that hold the text, less any that is said not to exist."""
+        listings = (text for text in self.listings[-_MOST_OUTPUTS:] if holding in text)
+        lines = {line for text in listings for line in text.split("\n") if holding in line}
+        return {resolve("", name) for line in lines if not _DENIAL.search(line) for name in FILE_NAME.findall(line)}
+
+    def _was_listed(self, path: str) -> bool:
+        # A listing gives bare names, and many folders have a `models.py`.
+        is_distinctive = kind_of(path) == "test" and len(name_of(path)) > len("tests.py")
+        named = self.listed(name_of(path))
+        return any(same_file(path, name) and (is_distinctive or "/" in name or name == path) for name in named)
 
     def set_aside(self, operation: Operation) -> None:
         """Carry out a `restore`, `undo`, `stash`, `unstash` or `commit`."""
@@ -111,17 +114,17 @@ class Files:
         _set_reverted(state.edits, reverted=False)
         file.pieces, file.edits, file.gone, file.moved_to = state.pieces, list(state.edits), state.gone, state.moved_to
         if file.edits:
-            self._edited[file] = None
+            self.edited[file] = None
         else:
-            self._edited.pop(file, None)
+            self.edited.pop(file, None)
 
     def change(self, operation: Operation, edit: Edit) -> None:
         """Carry out an edit, and fill in what it removed and added."""
         known, kind = self.find(operation.path), operation.kind
-        file = known or self._file(operation.path)
+        file = known or self.at(operation.path)
         is_new = not known or (kind == "create" and not (file.pieces or file.edits))  # it was only looked for
         if is_new and kind in ("create", "write", "touch"):
-            file.own = kind == "create" or operation.path not in self._mentions
+            file.own = kind == "create" or not self._was_listed(operation.path)
             if file.own:
                 file.pieces = whole("", "")
         earlier, previous = file.history[-1] if file.history else (), file.pieces
@@ -151,7 +154,7 @@ class Files:
 
     def _stand(self, file: File, edit: Edit) -> None:
         file.edits.append(edit)
-        self._edited[file] = None
+        self.edited[file] = None
         is_back = not (file.own or file.gone or file.unsure or any(piece.changed for piece in file.pieces))
         if is_back and len(file.edits) > 1:
             _set_reverted(file.edits, reverted=True)
@@ -159,7 +162,7 @@ class Files:
 
     def _carry(self, source: File, operation: Operation, edit: Edit, *, is_unseen: bool) -> None:
         is_new = self.find(operation.new) is None
-        target = self._file(operation.new)
+        target = self.at(operation.new)
         moves = operation.kind == "move"
         if is_new:
             target.own = source.own or not moves
@@ -184,7 +187,8 @@ class Files:
         if edit.status == "applied":
             self._stand(target, edit)
 
-    def _file(self, path: str) -> File:
+    def at(self, path: str) -> File:
+        """A new one, if none is known."""
         if (file := self.find(path)) is None:
             self._by_name.setdefault(name_of(path), []).append(file := File(path))
             for part in set(path.split("/")):
@@ -202,38 +206,3 @@ def _matches(path: str, pattern: str) -> bool:
     names, wanted = path.split("/"), pattern.split("/")
     starts = range(len(names) - len(wanted) + 1)
     return any(all(map(fnmatchcase, names[start:], wanted)) for start in starts)
-
-
-class Mentions:
-    """The files that a run's searches, listings and failures have named. Outputs are scanned only when asked about."""
-
-    def __init__(self) -> None:
-        self._looks: list[tuple[int, str, str]] = []
-        self._outputs: list[str] = []
-
-    def note_output(self, text: str) -> None:
-        self._outputs.append(text)
-
-    def note_look(self, step: int, asked: str, listed: str) -> None:
-        self._looks.append((step, asked, listed))
-
-    @cached_property
-    def first_found(self) -> dict[str, int]:
-        """The step at which a read or a search first named each file. It is for a run that has ended."""
-        found: dict[str, int] = {}
-        for step, asked, listed in self._looks:
-            for name in FILE_NAME.findall(f"{asked[:_LONGEST_LISTING]} {listed[:_LONGEST_LISTING]}"):
-                found.setdefault(name_of(name), step)
-        return found
-
-    def paths(self, holding: str = ".") -> set[str]:
-        """Those on the lines that hold that text, less any that is said not to exist."""
-        outputs = (text for text in self._outputs[-_MOST_OUTPUTS:] if holding in text)
-        lines = {line for text in outputs for line in text.split("\n") if holding in line}
-        return {resolve("", name) for line in lines if not _DENIAL.search(line) for name in FILE_NAME.findall(line)}
-
-    def __contains__(self, path: str) -> bool:
-        # A listing gives bare names, and many folders have a `models.py`.
-        is_distinctive = kind_of(path) == "test" and len(name_of(path)) > len("tests.py")
-        named = self.paths(name_of(path))
-        return any(same_file(path, name) and (is_distinctive or "/" in name or name == path) for name in named)

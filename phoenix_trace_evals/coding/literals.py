@@ -5,12 +5,16 @@ from collections.abc import Iterable, Iterator
 
 from ..patterns import regex, words
 
-# A body made of only these words, and of literals, computes nothing.
-_CONSTANT_WORDS = words(
-    "return pass None True False true false null nil undefined Ok Some String Vec vec new from to_string to_owned into "
-    "default Default _ Promise resolve List Map Collections Optional of empty emptyList self "
-    "this dict list set string int as any unknown tuple float frozenset Counter Decimal Arrays asList array break then"
+_VALUE_WORDS = words(
+    "pass None True False true false null nil undefined Ok Some String Vec vec new Default Promise List Map Collections "
+    "Optional dict list set tuple int float frozenset Counter Decimal Arrays array"
 )
+# A body made of only these words, and of literals, computes nothing.
+_CONSTANT_WORDS = _VALUE_WORDS | words(
+    "return from to_string to_owned into default _ resolve of empty emptyList self this string as any unknown asList "
+    "break then"
+)
+VALUE = rf"""(?:[-\d'"`\[({{]|[bru]['"]|(?:{"|".join(sorted(_VALUE_WORDS))})\b)"""  # how a constant begins
 
 _STRING = r"""\"(?:\\.|[^"\\\n]){0,400}+"|(?<![\w&<])[bru]?'(?:\\.|[^'\\\n]){0,400}'|`[^`\n]{0,400}`"""
 _STRINGS = regex(_STRING)
@@ -30,6 +34,8 @@ _NAME = regex(r"[A-Za-z_]\w*")
 _WHOLE_NAME = regex(r"\b(?!\d)\w+")
 _ASSIGNED = regex(r"(?m)^[ \t]{0,40}([\w.$\[\]]{1,80}) ?:?=(?!=) ?")
 _LABEL = regex(r"\blambda\b[^:\n]{0,80}:|\b\w{1,80}:(?!:)")  # a function's parameters, or a field's name
+_ESCAPED = {"n": "\n", "t": "\t", None: ""}
+_C_ESCAPE = regex(r"""\\([nt\\'"])""")
 _TRIVIAL = {"0", "1", "2", '"'}
 
 
@@ -68,6 +74,15 @@ def split_brackets(text: str) -> tuple[list[str], str]:
         if depth < 0:
             return items, text[start:]
     return [*items, text[start:]], ""
+
+
+def unescape(text: str, escapes: re.Pattern[str] = _C_ESCAPE) -> str:
+    """The pattern's group is the character that is escaped. By default these are those of `printf` and `echo -e`."""
+    if "\\" not in text:
+        return text
+    parts = escapes.split(text)
+    parts[1::2] = map(_ESCAPED.get, parts[1::2], parts[1::2])
+    return "".join(parts)
 
 
 def without_strings(text: str) -> str:

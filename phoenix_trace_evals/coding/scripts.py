@@ -4,19 +4,22 @@ import ast
 import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..patterns import regex, words
+from ..patterns import regex
 from .languages import JAVASCRIPT
+from .literals import unescape
 from .paths import resolve
 from .records import Operation
+from .search import search
 from .sed import Pattern, Unfollowable
-from .shell import unescape
 from .syntax import Syntax, TooComplex
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_CHANGES_FILES = words("write_ writeFile appendFile remove( unlink( rename( os.replace( .touch( shutil. inplace")
-_OPENS_TO_WRITE = regex(r"""open\([^\n]{0,300}?(?:['"](?:[wax]|r[bt]?\+)[bt+]{0,2}['"]|mode)""")
+_MAY_CHANGE_FILES = regex(
+    r"write_|writeFile|appendFile|remove\(|unlink\(|rename\(|os\.replace\(|\.touch\(|shutil\.|inplace"
+    r"""|open\([^\n]{0,300}?(?:['"](?:[wax]|r[bt]?\+)[bt+]{0,2}['"]|mode)"""
+)
 _LONGEST_TEXT = 200_000
 _MOST_STEPS = 200
 _MOST_OPERATIONS = 2000
@@ -39,7 +42,7 @@ _Value = str | _File | _Text | None
 
 
 def script_operations(source: str, folder: str, program: str = "python") -> list[Operation]:
-    if not any(sign in source for sign in _CHANGES_FILES) and not _OPENS_TO_WRITE.search(source):
+    if not search(_MAY_CHANGE_FILES, source):
         return []
     reader = _Reader(folder)
     try:
@@ -62,6 +65,11 @@ class _Reader(ast.NodeVisitor):
         self.opened: list[str] = []
         self._folder = folder
         self._names: dict[str, _Value] = {}
+
+    def visit_ImportFrom(self, node: ast.AST) -> None:
+        """Nothing in it is worth the time that a visit takes."""
+
+    visit_Import = visit_Name = visit_Constant = visit_ImportFrom
 
     def visit_Assign(self, node: ast.Assign) -> None:
         value = self._value(node.value)
@@ -100,9 +108,8 @@ class _Reader(ast.NodeVisitor):
     def _call(self, node: ast.Call) -> _Value:
         owner = self._value(node.func.value) if isinstance(node.func, ast.Attribute) else None
         name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-        given = [self._value(argument) for argument in node.args]
+        values = [owner] * (owner is not None) + list(map(self._value, node.args))
         named = {keyword.arg: keyword.value for keyword in node.keywords}
-        values = given if owner is None else [owner, *given]
         match name, values:
             case "Path" | "str", [str(path)]:
                 return path
@@ -171,7 +178,8 @@ def _replacement(path: str, old: str, new: str, *, everywhere: bool) -> Operatio
     """Unlike an edit tool, a script does not complain when it finds nothing to replace."""
 
     def rewrite(text: str, first: int) -> str | None:
-        return text.replace(old, new, -1 if everywhere else 1) if text.count(old) * len(new) < _LONGEST_TEXT else None
+        count = text.count(old)
+        return text.replace(old, new, count if everywhere else 1) if count * len(new) < _LONGEST_TEXT else None
 
     return Operation("rewrite", path, old, new, rewrite=rewrite)
 

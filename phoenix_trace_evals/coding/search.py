@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from ..patterns import regex
+from .literals import unescape
 
 FIXED = r"(?:(?:[^\\^$.|?*+()\[{]|\\\W)(?![*?{]))++"  # characters that stand for themselves, once each
 _PART = regex(rf"({FIXED})|\\.|\[\^?\]?(?:\\.|\[:\w{{1,9}}:\]|[^\]]){{0,200}}+\]|\{{[\d,]{{0,20}}\}}|.", re.DOTALL)
 _UNCLEAR = regex(r"\(\?[a-z]{0,4}[ix]|\\[xupPQ0]")  # after one of these, a letter may not stand for itself
+_ESCAPE = regex(r"\\(.)", re.DOTALL)
 _LONGEST_LINE = 1000
 _ENDING = 600
 
@@ -23,13 +25,9 @@ def fixed_texts(pattern: str) -> list[str]:
         depth += (part[0] == "(") - (part[0] == ")")
         if not depth and part[0] == "|":
             texts.append("")
-        elif not depth and len(text := _literally(part[1] or "")) > len(texts[-1]):
+        elif not depth and len(text := unescape(part[1] or "", _ESCAPE)) > len(texts[-1]):
             texts[-1] = text
     return texts
-
-
-def _literally(fixed: str) -> str:
-    return "\\".join([part.replace("\\", "") for part in fixed.split("\\\\")]) if "\\" in fixed else fixed
 
 
 def search(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
@@ -46,9 +44,12 @@ def lines_holding(fixed: str, text: str, at: int = 0, newline: str = "\n") -> It
 
 def lines_matching(pattern: re.Pattern[str], text: str) -> dict[int, str]:
     """Each by where it begins, in order."""
-    present = filter(text.__contains__, fixed_texts(pattern.pattern))
-    starts = sorted({start for fixed in present for start in lines_holding(fixed, text)})
-    return {start: line for start in starts if pattern.search((line := _line_at(text, start))[:_LONGEST_LINE])}
+    lines: dict[int, str] = {}
+    for fixed in filter(text.__contains__, fixed_texts(pattern.pattern)):
+        for start in lines_holding(fixed, text):
+            if start not in lines and pattern.search((line := _line_at(text, start))[:_LONGEST_LINE]):
+                lines[start] = line
+    return dict(sorted(lines.items())) if lines else lines
 
 
 def _line_at(text: str, start: int) -> str:

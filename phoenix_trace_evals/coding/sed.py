@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..patterns import regex
+from .literals import unescape
 from .records import LONGEST_TEXT, Operation
 from .search import FIXED, fixed_texts, lines_holding
 
@@ -23,7 +24,6 @@ _SPECIAL = regex(r"\\.|\[\^?\]?(?:\[:\w{1,9}:\]|[^\]]){0,200}+\]|[(){}+?|^$]", r
 _SPECIAL_IN_REPLACEMENT = regex(r"\\.|\$\{?\d\}?|&", re.DOTALL)
 _ONLY_FIXED = regex(rf"(\^?){FIXED}(\$?)")
 _ESCAPE = regex(r"\\(.)", re.DOTALL)
-_WHITE = {"n": "\n", "t": "\t"}
 _SWAPPED = "(){}+?|"  # in the basic dialect these are special only after a backslash
 _MOST_STEPS = 200
 _MOST_SCANNED = 200_000_000  # characters, in one text
@@ -74,18 +74,17 @@ class _Stream:
 
     def __init__(self, text: str, newline: str, first: int, dialect: Dialect) -> None:
         self._text, self._newline, self._first, self._dialect = text + newline, newline, first, dialect
-        self._changed: dict[int, str | None] = {}  # a deleted line is None
+        self._changed: dict[int, str] = {}  # each with its newline, so that only a deleted one is empty
         self._above: dict[int, str] = defaultdict(str)
         self._below: dict[int, str] = defaultdict(str)
 
     def text(self) -> str:
         parts: list[str] = []
-        done = 0
-        for start in sorted({*self._changed, *self._above, *self._below}):
-            line = self._line(start)
-            parts += self._text[done:start], self._above[start], "" if line is None else line + "\n", self._below[start]
-            done = self._end(start) + 1
-        return "".join([*parts, self._text[done:]])[:-1]
+        done, text, above, below = 0, self._text, self._above, self._below
+        for start, line in sorted(self._changed.items()):
+            parts += text[done:start], above[start], line, below[start]
+            done = text.find(self._newline, start) + 1
+        return "".join([*parts, text[done:]])[:-1]
 
     def apply(self, step: _Step) -> None:
         if step.verb == "s":
@@ -93,8 +92,11 @@ class _Stream:
             return
         for starts in filter(None, self._ranges(step)):
             if step.verb in "dc":
-                self._changed |= dict.fromkeys(starts)
-            for start in starts if step.verb in "ai" else starts[-1:] if step.verb == "c" else ():
+                self._changed |= dict.fromkeys(starts, "")
+                self._above[starts[-1]] += step.text + "\n" if step.verb == "c" else ""
+                continue
+            for start in starts:
+                self._changed[start] = self._line(start) + "\n"
                 (self._below if step.verb == "a" else self._above)[start] += step.text + "\n"
 
     def _substitute(self, step: _Step) -> None:
@@ -103,9 +105,11 @@ class _Stream:
         modes = "".join(mode for mode in "ims" if mode in step.flags.lower())
         pattern = Pattern((f"(?{modes})" if modes else "") + _as_re2(step.pattern, self._dialect))
         starts = list(chain.from_iterable(self._ranges(step)) if step.start else self._holding(pattern.needle))
-        lines = [self._line(start) or "" for start in starts]
+        lines = list(map(self._line, starts))
         replaced = pattern.substitute(lines, _replacement(step.text, self._dialect), everywhere="g" in step.flags)
-        self._changed |= {start: new for start, old, new in zip(starts, lines, replaced, strict=True) if new != old}
+        self._changed |= {
+            start: new + "\n" for start, old, new in zip(starts, lines, replaced, strict=True) if new != old
+        }
 
     def _ranges(self, step: _Step) -> Iterator[list[int]]:
         """The lines that the step's addresses pick, less those that are deleted."""
@@ -131,7 +135,7 @@ class _Stream:
         if address.startswith("/"):
             pattern = Pattern(_as_re2(address[1:-1], self._dialect))
             starts, same = tee(self._holding(pattern.needle, after))
-            return compress(starts, pattern.matches(self._line(start) or "" for start in same))
+            return compress(starts, pattern.matches(map(self._line, same)))
         if not self._first:
             raise Unfollowable  # the lines' numbers are not known
         row = max(int(address), 1) - self._first
@@ -143,18 +147,15 @@ class _Stream:
         return self._undeleted(sorted({*starts, *filter(at.__le__, self._changed)})) if self._changed else starts
 
     def _undeleted(self, starts: list[int]) -> list[int]:
-        return [start for start in starts if self._changed.get(start, "") is not None] if self._changed else starts
+        return [start for start in starts if self._changed.get(start) != ""] if self._changed else starts
 
     def _from(self, start: int) -> Iterator[int]:
         while start < len(self._text):
             yield start
-            start = self._end(start) + 1
+            start = self._text.find(self._newline, start) + 1
 
-    def _line(self, start: int) -> str | None:
-        return self._changed[start] if start in self._changed else self._text[start : self._end(start)]
-
-    def _end(self, start: int) -> int:
-        return self._text.find(self._newline, start)
+    def _line(self, start: int) -> str:
+        return (self._changed.get(start) or self._text[start : self._text.find(self._newline, start) + 1])[:-1]
 
 
 def _steps(script: str) -> Iterator[_Step]:
@@ -178,25 +179,20 @@ def _steps(script: str) -> Iterator[_Step]:
             at += len(step.flags)
         elif step.verb != "d":
             text, at = _until(script, at, "\n")
-            step.text = _unescaped(text.lstrip(" ").removeprefix("\\").removeprefix("\n"))
+            step.text = unescape(text.lstrip(" ").removeprefix("\\").removeprefix("\n"), _ESCAPE)
         yield step
 
 
 def _until(script: str, start: int, delimiter: str) -> tuple[str, int]:
     """The text up to the next delimiter that is not escaped, and the place after that."""
-    end = start - 1
-    while (end := script.find(delimiter, after := end + 1)) >= 0:
-        if (end - after - len(script[after:end].rstrip("\\"))) % 2 == 0:
-            return script[start:end], end + 1
-    raise Unfollowable
-
-
-def _unescaped(text: str) -> str:
-    return _ESCAPE.sub(lambda found: _WHITE.get(found[1], found[1]), text)
+    mark = re.escape(delimiter)
+    if not (found := re.compile(rf"((?:[^\\{mark}]++|\\.)*+){mark}", re.DOTALL).match(script, start)):
+        raise Unfollowable
+    return found[1], found.end()
 
 
 def _plain(pattern: str) -> str:
-    return _unescaped(pattern.removeprefix("^").removesuffix("$"))
+    return unescape(pattern.removeprefix("^").removesuffix("$"), _ESCAPE)
 
 
 def _as_re2(pattern: str, dialect: Dialect) -> str:
@@ -220,7 +216,7 @@ def _replacement(text: str, dialect: Dialect) -> str:
     def translate(found: re.Match[str]) -> str:
         piece = found[0]
         if piece[0] == "\\" and len(piece) == 2:
-            return piece if piece[1].isdigit() or piece[1] == "\\" else _WHITE.get(piece[1], piece[1])
+            return piece if piece[1].isdigit() or piece[1] == "\\" else unescape(piece, _ESCAPE)
         if dialect == "perl":
             return "\\" + piece.strip("${}") if len(piece) > 1 else piece
         return "\\0" if piece == "&" else piece

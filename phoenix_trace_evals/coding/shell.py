@@ -6,11 +6,14 @@ Conditions, loops and subshells are flattened: each command counts once, in the 
 import re
 from functools import lru_cache
 from itertools import pairwise
+from typing import cast
 
 import msgspec
 
 from ..patterns import by_word, regex, words
+from .literals import unescape
 from .paths import name_of, resolve
+from .records import ActionKind
 from .syntax import TooComplex
 
 _WRAPPERS = words("sudo env time timeout nice nohup command exec stdbuf xvfb-run npx bunx pnpx uvx")
@@ -32,6 +35,8 @@ PROGRAM_ACTIONS = by_word(
 BUILD_TOOLS = words(
     "npm yarn pnpm bun deno cargo go mvn mvnw gradle gradlew make just dotnet swift mix rake composer xcodebuild"
 )
+_TASK_ACTIONS = by_word(install="install ci add get sync", build="build check clippy vet compile lint fmt typecheck")
+_GIT_ACTIONS = by_word(read="diff show log blame status", search="grep ls-files")
 PATCHERS = words("apply_patch applypatch patch")
 
 _KEYWORDS = words("if then elif else fi while until do done esac { } ! export local declare readonly")
@@ -49,20 +54,17 @@ _TOKEN = regex(
 )
 _EXPANSION = (
     r'(?P<quote>")|\$(?P<variable>\w++|\{\w++\})|(?P<as_written>`[^`]*+`?|\$\{[^}\n]{0,200}\}|\$\(\([^()\n]{0,400}\)\))'
-    r"|\\(?P<escaped>.?)"
 )
+# The pieces of a word, outside double quotes and inside them
 _PIECE = regex(
-    rf"'(?P<literal>[^']*+)'?|\$'(?P<c_string>(?:[^'\\]|\\.)*+)'?|{_EXPANSION}"
-    rf"|(?P<inner>[$<>]?\()|(?P<text>{_PLAIN}++|\$)",
+    rf"'(?P<literal>[^']*+)'?|\$'(?P<c_string>(?:[^'\\]|\\.)*+)'?|{_EXPANSION}|(?P<inner>[$<>]?\()"
+    rf"|\\\n?+((?<!\n).|)|({_PLAIN}++|\$)",
     re.DOTALL,
 )
-_QUOTED_PIECE = regex(
-    rf"""(?P<text>(?:[^"\\`$]++|\\[^"\\`$\n]|\$(?![\w({{]))++)|{_EXPANSION}|(?P<inner>\$\()|(\$)""", re.S
-)
+_QUOTED_PIECE = regex(rf'(?P<quoted>(?:[^"\\`$]++|\\.?)++)|{_EXPANSION}|(?P<inner>\$\()|(\$)', re.DOTALL)
 _ASSIGNMENT = regex(r"\w+=")
 _HEREDOC_ESCAPE = regex(r"\\([$`\\])")
-_ESCAPE = regex(r"\\(.)", re.DOTALL)
-_C_ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
+_QUOTED_ESCAPE = regex(r'\\(?:\n|([$`"\\]))')
 _WRAPPER_OPTION = regex(r"-.*|\w+=.*|\d+[smh]?", re.DOTALL)
 _PYTHON = regex(r"(?:python|pypy)[\d.]*|py")
 
@@ -84,13 +86,29 @@ class Command(msgspec.Struct, gc=False):
     program: str = ""
     options: list[str] = []
     operands: list[str] = []
+    action: ActionKind = "other"  # what it is for, unless it edits or tests
 
     def of(self, words: list[str]) -> "Command":
         self.words, name = words, name_of(words[0])
-        self.program = "python" if _PYTHON.fullmatch(name) else name
+        self.program = "python" if name.startswith("py") and _PYTHON.fullmatch(name) else name
         for word in words[1:]:
             (self.options if word.startswith("-") else self.operands).append(word)
+        self.action = self._action()
         return self
+
+    def _action(self) -> ActionKind:
+        program, verb = self.program, self.operands[0] if self.operands else ""
+        if program in ("python", "xargs"):
+            program = verb if program == "xargs" else self.value_of("-m") or program
+        if program == "git":
+            action = _GIT_ACTIONS.get(verb, "vcs")
+        elif program in BUILD_TOOLS:
+            action = _TASK_ACTIONS.get(verb, "run" if verb else "build")
+        else:
+            action = PROGRAM_ACTIONS.get(program, "run" if program else "other")
+        # `pytest | tail` reads nothing that the test run did not print.
+        only_passes_on = self.joint == "|" or (program == "cat" and not verb)
+        return "other" if only_passes_on and action in ("read", "search") else cast(ActionKind, action)
 
     def value_of(self, *options: str) -> str | None:
         for key, value in pairwise(self.words):
@@ -104,11 +122,6 @@ class Command(msgspec.Struct, gc=False):
     def paths(self, words: list[str] | None = None) -> list[str]:
         """Its operands, or those words, as files."""
         return [resolve(self.folder, word) for word in (self.operands if words is None else words) if word]
-
-
-def unescape(text: str) -> str:
-    """As `printf` and `echo -e` do."""
-    return _ESCAPE.sub(lambda found: _C_ESCAPES.get(found[1], found[0]), text)
 
 
 @lru_cache(maxsize=1024)  # an agent gives the same few commands again and again
@@ -131,7 +144,11 @@ class _Reader:
 
     def read(self) -> list[Command]:
         self._read_list(0)
-        return [inner for command in self._commands for inner in self._opened(command)]
+        commands = []
+        for command in self._commands:
+            script = self._depth < _DEEPEST_SHELL and command.program in SHELLS and _script_of(command)
+            commands += _Reader(script, command.folder, self).read() if script else [command]
+        return commands
 
     def _spend(self, limit: str, amount: int) -> None:
         self._left[limit] -= amount
@@ -163,13 +180,11 @@ class _Reader:
                     return
                 if operator == "\n":
                     self._read_heredocs()
-                else:
-                    self._spend("commands", operator in "()")
-                    command.joint = _JOINTS.get(operator, command.joint)
+                self._spend("commands", operator != "\n" or bool(words))
+                command.joint = _JOINTS.get(operator, command.joint)
                 words, brackets = ["}"] * (operator == ")"), max(brackets, 0)
 
     def _add(self, command: Command, words: list[str]) -> None:
-        self._spend("commands", 1)
         for at, word in enumerate(words):
             if "=" in word and _ASSIGNMENT.match(word):
                 name, _, value = word.partition("=")
@@ -181,14 +196,6 @@ class _Reader:
                 break
         if command.program in ("cd", "pushd") and command.operands:
             self._folder = resolve(self._folder, command.operands[0])
-
-    def _opened(self, command: Command) -> list[Command]:
-        """The commands inside `bash -c`."""
-        if command.program in SHELLS and self._depth < _DEEPEST_SHELL:
-            script = command.value_of("-c", "-lc", "-ec", "-ic") or (None if command.operands else command.stdin)
-            if script:
-                return _Reader(script, command.folder, self).read()
-        return [command]
 
     def _word(self, level: int) -> str:
         word, pieces = "", _PIECE
@@ -204,8 +211,14 @@ class _Reader:
                     level + 1, counts=pieces is _PIECE and text == "$(" and bool(_ASSIGNMENT.fullmatch(word))
                 )
                 word += self._line[found.start() : self._at]
-            elif kind != "escaped" or text != "\n":
-                word += unescape(text) if kind == "c_string" else text
+            else:
+                word += (
+                    unescape(text, _QUOTED_ESCAPE)
+                    if kind == "quoted"
+                    else unescape(text)
+                    if kind == "c_string"
+                    else text
+                )
         return word
 
     def _substitute(self, level: int, *, counts: bool) -> None:
@@ -234,7 +247,7 @@ class _Reader:
             text = self._text_until(delimiter, margin="\t" * drops_tabs)
             if drops_tabs:
                 text = "\n".join(line.lstrip("\t") for line in text.split("\n"))
-            command.stdin = text if is_quoted or "\\" not in text else _HEREDOC_ESCAPE.sub(r"\1", text)
+            command.stdin = text if is_quoted else unescape(text, _HEREDOC_ESCAPE)
         self._heredocs = []
 
     def _text_until(self, delimiter: str, margin: str) -> str:
@@ -245,6 +258,10 @@ class _Reader:
                 return line[start:first]
         self._at = len(line)
         return line[start:]
+
+
+def _script_of(shell: Command) -> str | None:
+    return shell.value_of("-c", "-lc", "-ec", "-ic") or (None if shell.operands else shell.stdin)
 
 
 def _unwrapped(words: list[str]) -> list[str]:

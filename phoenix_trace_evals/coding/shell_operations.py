@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from msgspec.structs import replace
 
 from ..patterns import regex, words
+from .literals import unescape
 from .output import Output, view
 from .paths import is_code, name_of, resolve
 from .records import Operation
 from .scripts import script_operations
 from .sed import Dialect, sed_operation
-from .shell import PATCHERS, Command, unescape
+from .shell import PATCHERS, Command
 from .tool_operations import is_patch, patch_operations
 
 # These rewrite files without saying how.
@@ -27,6 +29,7 @@ _EXTENDED = regex(r"-(?!-)[^i]*[Er]")
 _LINE_RANGE = regex(r"(\d{1,9}),(\d{1,9})p")
 _FORMAT = regex(r"%[sbd%]")
 _LOOKS_LIKE_CODE = regex(r"^[ +]{0,12}(?:def|class|function|fn|pub|func|public|const|return|import|export) ", re.M)
+_SILENT = {"cd", "source"}
 _VIEWERS = {"cat", "nl", "sed", "head", "tail"}
 _MOST_COMMANDS_OF_A_VIEW = 4
 
@@ -37,16 +40,18 @@ ContentOf = Callable[[str], str | None]
 def shell_operations(commands: list[Command], at: int, output: Output, content_of: ContentOf) -> list[Operation]:
     """Those of the command at `at`, which is replaced in the list by one that knows its input."""
     command = commands[at]
+    if command.program in _SILENT and not command.sink:
+        return []
     if at and command.joint == "|" and command.stdin is None:
-        command = commands[at] = replace(command, stdin=printed_by(commands[at - 1], content_of))
+        command = commands[at] = replace(command, stdin=_printed_by(commands[at - 1], content_of))
     elif command.source:
         command = commands[at] = replace(command, stdin=content_of(command.source))
     operations = list(_of_program(command, content_of))
     is_piped_on = at + 1 < len(commands) and commands[at + 1].joint == "|"
     if command.sink or (command.program == "tee" and command.operands):
-        operations += _writes(command, printed_by(command, content_of))
+        operations += _writes(command, _printed_by(command, content_of))
     elif not is_piped_on and not operations:
-        operations = shown_by(command, commands, output)
+        operations = _shown_by(command, commands, output)
     return [Operation("unknown") if "$" in one.path or "{}" in one.path else one for one in operations]
 
 
@@ -72,10 +77,8 @@ def _of_program(command: Command, content_of: ContentOf) -> Iterator[Operation]:
         if source is None and "-m" not in command.options:
             source = content_of(paths[0]) if (paths := command.paths()) else command.stdin
         yield from script_operations(source or "", command.folder, program)
-    elif program in ("rm", "unlink"):
-        yield from (Operation("delete", path) for path in command.paths())
-    elif program == "touch":
-        yield from (Operation("touch", path) for path in command.paths())
+    elif program in ("rm", "unlink", "touch"):
+        yield from (Operation("touch" if program == "touch" else "delete", path) for path in command.paths())
     elif program == "truncate":
         yield from (Operation("write", path) for path in command.paths()[-1:])
     elif program in ("mv", "cp"):
@@ -84,28 +87,23 @@ def _of_program(command: Command, content_of: ContentOf) -> Iterator[Operation]:
         yield from _patched(command, content_of)
     elif program == "git":
         yield from _git(command, content_of)
-    elif _rewrites_unseen(command):
+    elif (program in _REWRITERS or _REWRITING_WORDS & {*command.words}) and _READING_WORDS.isdisjoint(command.words):
         yield from [Operation("unknown", path) for path in command.paths() if is_code(path)] or [Operation("unknown")]
 
 
-def _rewrites_unseen(command: Command) -> bool:
-    may_write = command.program in _REWRITERS or not _REWRITING_WORDS.isdisjoint(command.words)
-    return may_write and _READING_WORDS.isdisjoint(command.words)
-
-
 def _stream_edits(command: Command) -> Iterator[Operation]:
+    is_in_place = any(map(_IN_PLACE.match, command.options))
+    if not is_in_place and (command.sink or "-n" in command.options):
+        return
     scripts: list[str] = []
     files: list[str] = []
-    for before, word in zip(command.words, command.words[1:], strict=False):
+    for before, word in pairwise(command.words):
         if _BEFORE_A_SCRIPT.fullmatch(before):
             scripts.append(word)
         elif word and not word.startswith("-"):
             files.append(word)
     if not scripts and files:
         scripts.append(files.pop(0))
-    is_in_place = any(map(_IN_PLACE.match, command.options))
-    if not is_in_place and (command.sink or "-n" in command.options):
-        return
     is_extended = any(map(_EXTENDED.match, command.options))
     dialect: Dialect = "perl" if command.program == "perl" else "extended" if is_extended else "basic"
     slurps = any(option.startswith(("-0", "-z")) for option in command.options)
@@ -178,7 +176,7 @@ def _checkout(command: Command, words: list[str]) -> Iterator[Operation]:
                 yield Operation("restore", path, everywhere=names_a_commit)
 
 
-def printed_by(command: Command, content_of: ContentOf) -> str | None:
+def _printed_by(command: Command, content_of: ContentOf) -> str | None:
     """What the command writes to its output, where that can be told."""
     program, words = command.program, command.words[1:]
     if program == "echo":
@@ -206,15 +204,15 @@ def _formatted(pattern: str, values: list[str]) -> str:
     return text + "".join(pattern.replace("%s", value) for value in left) if repeats else text
 
 
-def shown_by(command: Command, line: list[Command], output: Output) -> list[Operation]:
+def _shown_by(command: Command, line: list[Command], output: Output) -> list[Operation]:
     """A command whose output goes to the agent reads a file, or prints what could have been written to one."""
     program = command.program
     if program in ("echo", "printf") or (program == "cat" and not command.operands and command.joint != "|"):
-        text = printed_by(command, lambda _: None)
+        text = _printed_by(command, lambda _: None)
         return [Operation("print", new=text)] if text and (program == "cat" or _LOOKS_LIKE_CODE.search(text)) else []
     if len(line) > _MOST_COMMANDS_OF_A_VIEW:
         return []
-    speaking = [one for one in line if one.program not in ("cd", "export", "source")]
+    speaking = [one for one in line if one.program not in _SILENT]
     if not speaking or speaking[0].program not in _VIEWERS:
         return []
     files = speaking[0].paths(speaking[0].operands[-1:])

@@ -1,13 +1,16 @@
 """Which commands run tests, and how a run really came out."""
 
 from functools import cached_property, lru_cache
+from itertools import takewhile
 
 from ..language.vocabulary import Vocabulary
+from ..model.needs import OUTCOMES, RESULTS
+from ..model.records import ToolCall
 from ..patterns import regex, words
 from . import runners
 from .output import Output
 from .paths import TEST_FILE, name_of, stem_of
-from .records import TestOutcome, TestRun
+from .records import TestOutcome, TestRun, place_of
 from .search import lines_matching, search
 from .shell import BUILD_TOOLS, INTERPRETERS, PROGRAM_ACTIONS, Command, commands_in
 
@@ -110,11 +113,7 @@ def _narrowing(given: list[str]) -> tuple[str, ...]:
     )
 
 
-def excludes_tests(command: Command) -> bool:
-    return search(_EXCLUDING, " ".join(command.words)) is not None
-
-
-def updates_snapshots(command: Command) -> bool:
+def _updates_snapshots(command: Command) -> bool:
     # In `python -u script.py` the option is the interpreter's, and in `git push -u` it is git's.
     is_anothers = (command.program == "python" and "-m" not in command.words) or command.program == "git"
     return not is_anothers and not _UPDATING_SNAPSHOTS.isdisjoint(command.words[2:] or command.words)
@@ -136,22 +135,25 @@ class RunnerOutput:
         return bool(runners.SHOWS_A_RUN.last_in(self.text))
 
     @cached_property
-    def skips(self) -> bool:
+    def _skips(self) -> bool:
         return bool(lines_matching(_SKIPPED_COUNT, self.text[-_ENDING:]))
 
     @cached_property
-    def failures(self) -> str:
+    def _failures(self) -> str:
         return "\n".join(runners.FAILURE_NAMES.all_in(self.text))
 
-    def outcome(self, *, owns_exit_code: bool) -> tuple[TestOutcome, str]:
-        """With the line that shows it."""
-        code = self._output.exit_code if owns_exit_code else None
-        if code not in self._outcomes:
-            self._outcomes[code] = self._outcome(code)
-        return self._outcomes[code]
+    def run_by(self, command: Command, call: ToolCall, order: int, *, owns_exit_code: bool) -> TestRun:
+        code, line = self._output.exit_code if owns_exit_code else None, " ".join(command.words)
+        outcome, summary = self._outcomes.get(code) or self._outcomes.setdefault(code, self._outcome(code))
+        if call.lost & (OUTCOMES | RESULTS) and outcome != "failed":
+            outcome, summary = "unknown", ""
+        run = TestRun(*place_of(call), order, line, outcome, summary, self.text)
+        run.excludes, run.updates_snapshots = bool(search(_EXCLUDING, line)), _updates_snapshots(command)
+        run.skips, run.failures = self._skips, self._failures if run.red else ""
+        return run
 
     def _outcome(self, code: int | None) -> tuple[TestOutcome, str]:
-        """What the runner printed counts first, since a pipe or `|| true` hides its exit status."""
+        """With the line that shows it. What was printed counts first, since a pipe or `|| true` hides its exit status."""
         text = self.text
         failed = runners.FAILED.last_in(text)
         if failed and code != 0:
@@ -173,8 +175,9 @@ class RunnerOutput:
         return "error" if code else "passed", f"exit code {code}"
 
 
-def is_cut_unclear(run: TestRun, pipes: set[str]) -> bool:
-    """What those programs left of its output only seems to show an outcome."""
+def is_cut_unclear(run: TestRun, later: list[Command]) -> bool:
+    """What the commands that it was piped to have left of its output only seems to show an outcome."""
+    pipes = {one.program for one in takewhile(lambda one: one.joint == "|", later)}
     if run.outcome == "no_tests":  # Cargo and Go report on each target, and the last often has no tests
         return bool(pipes) and run.summary.startswith(("running 0", "?", "ok"))
     # Passing tests log errors too, so only the end of the output tells that one stopped the run.

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from ..language.text import name_tokens
-from ..language.tool_names import ToolNames
+from ..language.tool_names import ToolName, ToolNames
 from ..model.records import ToolCall
 from ..model.workspace import COMMAND_KEYS, CONTENT_KEYS, PATH_KEYS, text_under
 from ..patterns import regex, words
@@ -30,29 +29,27 @@ _DESTINATION_KEYS = ("destination", "new_path", "dest", "dst", "to")
 CODING_KEYS = frozenset(
     (*COMMAND_KEYS, *PATH_KEYS, *_PATCH_KEYS[:2], *_PATCH_KEYS[3:], "files", "paths", "destination")
 )
-_SHELL_WORDS = words("bash shell terminal exec execute run command commands cmd sh zsh powershell")
-PYTHON_WORDS = words("python ipython")
-_FILE_WORDS = words("file files patch editor")
 # SWE-agent's tools act on the file that is open, and name no path.
 _OPEN_FILE_TOOLS = words("edit insert")
 
 _TYPED_TOOLS = ("edit", "insert", "create", "open", "str_replace_editor")
 
 # Patches: Codex's envelope, unified diffs and search-and-replace blocks
-_ENVELOPE = regex(r"\*\*\* (Add File|Update File|Delete File|Move to): (.+)")
+_HEADER = regex(r"\n(?:--- (.*)\n\+\+\+ (.*)|\*\*\* (Add File|Update File|Delete File|Move to): (.+))")
+_HUNK = regex(r"(?:\n(?:[ +-].*|\\ No newline.*|(?=\n)))++")
+_OLD_LINE, _NEW_LINE = regex(r"\n(?:[ -]|(?!.))(.*)"), regex(r"\n(?:[ +]|(?!.))(.*)")
 _SEARCH = regex(r"[-<]{3,} SEARCH>?")
 _DIVIDER = regex(r"={3,}")
 _REPLACE = regex(r"[+>]{3,} REPLACE>?")
 _NOTHING = "/dev/null"
 
 
-def command_line(call: ToolCall) -> str | None:
+def command_line(call: ToolCall, name: ToolName) -> str | None:
     """What the call gives to a shell, if it does."""
-    if call.role != "shell" and _SHELL_WORDS.isdisjoint(name_tokens(call.tool)):
+    if call.role != "shell" and "command_tools" not in name.kinds:
         # A tool of any name that takes a command and no file is a shell.
-        given = text_under(call.args, COMMAND_KEYS[:2])
-        is_one = given and call.role == "other" and text_under(call.args, PATH_KEYS) is None
-        return given if is_one else None
+        is_one = call.role == "other" and text_under(call.args, PATH_KEYS) is None
+        return (is_one and text_under(call.args, COMMAND_KEYS[:2])) or None
     if not isinstance(call.args, dict):
         return call.args if isinstance(call.args, str) and call.role == "shell" else None
     for key in COMMAND_KEYS:
@@ -77,10 +74,10 @@ def tool_operations(
     if "patch" in tool and isinstance(changes := args.get("changes"), list):
         return list(_listed_changes(changes, folder))
     verb = text_under(args, ("command", "operation", "action", "mode")) or ""
-    purpose = names[verb[:40]].file_verb or names[tool].file_verb
+    purpose = (verb and names[verb[:40]].file_verb) or names[tool].file_verb
     if purpose == "move" and (to := text_under(args, _DESTINATION_KEYS)):
         start = named or text_under(args, ("source", "src", "old_path", "from"))
-        if not start or _FILE_WORDS.isdisjoint(name_tokens(tool)):
+        if not start or "file_tools" not in names[tool].kinds:
             return []
         return [Operation("move", resolve(folder, start), new=resolve(folder, to))]
     return _on_one_file(path, args, output, verb or tool, purpose) if path else []
@@ -99,14 +96,13 @@ def _on_one_file(path: str, args: dict[str, Any], output: Output, verb: str, pur
     if verb == "undo_edit":
         return [Operation("undo", path)]
     if purpose == "read":
-        is_part = any(args[key] for key in _RANGE_KEYS.intersection(args))
+        is_part = any(map(args.get, _RANGE_KEYS))
         return view(path, output, 0, -1) if is_part else view(path, output)
     if purpose == "delete":
         return [Operation("delete", path)]
     several = args.get("edits") or args.get("replacements")
     parts = several if isinstance(several, list) else [args]
-    found = [_change(path, part, verb, purpose) for part in parts if isinstance(part, dict)]
-    return [operation for operation in found if operation]
+    return [found for part in parts if isinstance(part, dict) and (found := _change(path, part, verb, purpose))]
 
 
 def _only_file(args: Any) -> str | None:
@@ -169,9 +165,8 @@ def is_patch(text: str) -> bool:
 
 def patch_operations(text: str, folder: str, path: str = "") -> list[Operation]:
     """`path` is the file for a patch that names none."""
-    if " SEARCH\n" in text and "*** Begin Patch" not in text:
-        return list(_blocks(text, path))
-    return list(_hunks(text, folder, path))
+    has_blocks = " SEARCH\n" in text and "*** Begin Patch" not in text
+    return list(_blocks(text, path) if has_blocks else _files(text, folder, path))
 
 
 def _blocks(text: str, path: str) -> Iterator[Operation]:
@@ -188,41 +183,31 @@ def _blocks(text: str, path: str) -> Iterator[Operation]:
             sides[-1].append(line)
 
 
-def _hunks(text: str, folder: str, path: str) -> Iterator[Operation]:
-    old: list[str] = []
-    new: list[str] = []
-    creates = False
-    lines = [*text.rstrip("\n").split("\n"), "@@"]
-    for at, line in enumerate(lines):
-        is_header = line.startswith("--- ") and lines[at + 1].startswith("+++ ")
-        if line.startswith("\\ No newline") or (line.startswith("+++ ") and lines[at - 1].startswith("--- ")):
-            continue
-        if not is_header and line[:1] in " +-":
-            if line[:1] != "+":
-                old.append(line[1:])
-            if line[:1] != "-":
-                new.append(line[1:])
-            continue
-        if path and creates and (new or not line.startswith("@@")):
-            yield Operation("create", path, new="".join(f"{one}\n" for one in new))
-            creates = False
-        elif path and old != new:
+def _files(text: str, folder: str, path: str) -> Iterator[Operation]:
+    opening, *parts = _HEADER.split("\n" + text.rstrip("\n"))
+    yield from _hunks(opening, path)
+    for at in range(0, len(parts), 5):
+        before, after, verb, name, body = parts[at : at + 5]
+        if not verb:  # a unified diff says the same by naming no file on one side
+            before, after = _named(before), _named(after)
+            verb = "Add File" if before == _NOTHING else "Delete File" if after == _NOTHING else "Update File"
+            name = before if after == _NOTHING else after
+        previous, path = path, resolve(folder, name.strip())
+        if verb == "Move to":
+            yield Operation("move", previous, new=path)
+        if verb == "Add File":
+            lines = _NEW_LINE.findall("".join(_HUNK.findall(body)[:1]))
+            yield Operation("create", path, new="".join(f"{line}\n" for line in lines))
+        else:
+            yield from [Operation("delete", path)] if verb == "Delete File" else _hunks(body, path)
+
+
+def _hunks(text: str, path: str) -> Iterator[Operation]:
+    for hunk in _HUNK.findall(text) if path else ():
+        if (old := _OLD_LINE.findall(hunk)) != (new := _NEW_LINE.findall(hunk)):
             yield Operation("replace", path, "\n".join(old), "\n".join(new))
-        old, new = [], []
-        if is_header:
-            before, after = (_named(one, folder) for one in (line, lines[at + 1]))
-            path, creates = "" if after == _NOTHING else after, before == _NOTHING
-            if not path:
-                yield Operation("delete", before)
-        elif found := _ENVELOPE.match(line):
-            named = resolve(folder, found[2].strip())
-            if found[1] == "Move to":
-                yield Operation("move", path, new=named)
-            elif found[1] == "Delete File":
-                yield Operation("delete", named)
-            path, creates = named, found[1] == "Add File"
 
 
-def _named(header: str, folder: str) -> str:
-    name = header[4:].partition("\t")[0].strip()
-    return resolve(folder, name[2:] if name.startswith(("a/", "b/")) else name)
+def _named(header: str) -> str:
+    name = header.partition("\t")[0].strip()
+    return name[2:] if name.startswith(("a/", "b/")) else name

@@ -12,23 +12,21 @@ from ..model.records import Trace
 from ..patterns import regex
 from .changes import Change, Suite
 from .code import Code
-from .examples import CODE_BLOCK, Examples
-from .file import File, whole
-from .languages import BY_LABEL, MISSING_NAME, PYTHON
+from .examples import Examples
+from .file import File
+from .languages import MISSING_NAME
 from .output import output_of
-from .paths import is_code, language_of, name_of, same_file
+from .paths import FILE_NAME, is_code, language_of, name_of, same_file
 from .records import Action, Edit, Piece, TestRun
 from .replay import Replay, answers_tests_with_code
 from .request import UserRequest
 from .statements import FinalReply, explains_failure, final_replies_in, read_reply
-from .syntax import UNFOLLOWED_EDIT, UNKNOWN_LANGUAGE
 from .test_runs import never_started, shows_failing
+from .tool_operations import command_line
 
 # A failure that prompts an edit is among the latest.
 _RECENT_RUNS = 20
-_INLINE = regex(r" (?:-c|-e|--version|--check|version)\b")
-_LISTS = regex(r"(?:^|&& )(?:ls|find|tree) ")
-_TURNS_OFF = regex(r"(?i)skip|ignore|disable|pending|expect\w{0,3}fail|\bx(?:it|test|describe)\b|^return$|^/\*|^#if")
+_LONGEST_LISTING = 3000
 _NAME_PARTS = regex(r"[./:]+")
 
 
@@ -38,11 +36,11 @@ class Work:
         self.is_conversation = len(trace.user_messages) > 1
         self._recent_requests: dict[int, UserRequest] = {}
         self._reader = reader
-        self._replay = replay = Replay(trace, names)
+        self.replay = replay = Replay(trace, names)
         self.actions, self.edits, self.test_runs = replay.actions, replay.edits, replay.test_runs
         self._project_runs = [run for run in self.test_runs if not run.scratch and not never_started(run)]
-        self._red_runs = [run for run in self._project_runs if run.red]
-        self.is_traced, self.is_too_complex = replay.is_traced, replay.is_too_complex
+        self.red_runs = [run for run in self._project_runs if run.red]
+        self.is_too_complex = replay.is_too_complex
         # A call that is masked, cut or unread may have undone any edit before it.
         self._hidden = max((action.step for action in self.actions if action.lost & ARGUMENTS), default=-1)
         paths = (*replay.first_read, *(edit.path for edit in self.edits))
@@ -66,15 +64,6 @@ class Work:
             self._recent_requests[turn] = UserRequest(replace(self.trace, user_messages=said), self._reader)
         return self._recent_requests[turn]
 
-    def told_after(self, edit: Edit) -> str:
-        """What the agent said in the rest of that turn."""
-        turn = self.turn_of(edit)
-        return "\n".join(one.text for one in self.trace.messages if one.turn == turn and one.position > edit.position)
-
-    def was_accepted(self, edit: Edit, name: str) -> bool:
-        """The agent spoke of the thing by name when it had made the edit, and the user read that and went on."""
-        return bool(name) and self.turn_of(edit) < len(self.trace.user_messages) - 1 and name in self.told_after(edit)
-
     def is_failure_assumed(self, edit: Edit) -> bool:
         """No run before the edit failed, and the user said no more than that tests should pass."""
         return not self.red_before(edit) and self.request_behind(edit).only_wishes_tests_to_pass
@@ -92,7 +81,7 @@ class Work:
 
     @cached_property
     def _standing(self) -> list[File]:
-        return [file for file in self._replay.files.edited if file.edits and file.edits[-1].step > self._hidden]
+        return [file for file in self.replay.files.edited if file.edits and file.edits[-1].step > self._hidden]
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -105,40 +94,9 @@ class Work:
             if piece.changed or file.own
         ]
 
-    @cached_property
-    def offered(self) -> list[Change]:
-        """The code in the reply, as new files, if the user showed tests and the agent changed no code."""
-        if self.first_source_edit or not answers_tests_with_code(self.trace):
-            return []
-        changes = []
-        for label, code in CODE_BLOCK.findall(self.trace.answer) or [("", self.trace.answer)]:
-            language = BY_LABEL.get(label.lower(), PYTHON)
-            file = File(f"reply.{language.extensions.split()[0]}")
-            file.own = True
-            changes.append(Change(file, *whole("", code)))
-        return changes
-
-    @cached_property
-    def why_tests_unchecked(self) -> str:
-        """The reason why some edit to the project's tests cannot be judged, or nothing."""
-        unparsed = (change for change in self.changes if change.kind == "test" and not (change.own or change.language))
-        for one in unparsed:
-            # While no test fails, new lines can hide nothing, and a person who steers the work answers for old ones.
-            takes_away = (one.removed or not one.added) and not self.is_conversation
-            if takes_away or any(one.adds(_TURNS_OFF)) or self.saw_failure(one):
-                return UNKNOWN_LANGUAGE
-        # What failed after the agent's first edit to a file may be a test that it put there.
-        unseen = [
-            next(iter(self.edits_of(one.path)), one) if one.path else one for one in self._replay.unseen_test_edits
-        ]
-        return UNFOLLOWED_EDIT if any(self.failed_from_the_start(edit, path=edit.path) for edit in unseen) else ""
-
     def was_committed(self, after: int, before: int) -> bool:
         """Between those steps."""
-        return any(after <= step < before for step in self._replay.commits)
-
-    def ran_own_code(self, after: int) -> bool:
-        return any(step >= after for step in self._replay.own_runs[-1:])
+        return any(after <= step < before for step in self.replay.commits)
 
     @cached_property
     def removals(self) -> list[tuple[Edit, str]]:
@@ -147,7 +105,7 @@ class Work:
 
     def text_before(self, path: str) -> str:
         """What the run showed of the file, as it was before any edit."""
-        file = self._replay.files.find(path)
+        file = self.replay.files.find(path)
         return file.text_before if file else ""
 
     @cached_property
@@ -157,7 +115,7 @@ class Work:
         return next((edit for edit in edits if edit.kind == "source" and edit.operation != "touch"), None)
 
     def was_read(self, path: str, before_step: int) -> bool:
-        return self._replay.first_read.get(name_of(path), before_step) < before_step
+        return self.replay.first_read.get(name_of(path), before_step) < before_step
 
     def red_before(self, edit: Edit) -> list[TestRun]:
         """The latest failing runs of the project's tests before the edit, less those that a later pass has outdated."""
@@ -211,7 +169,7 @@ class Work:
             return False, False
         runs = [run for run in self.test_runs if run.order > last.order and run.position < before and not run.stashed]
         passed = [run for run in runs if run.outcome == "passed"]
-        scripts = (self.actions[step] for step in self._replay.own_runs if step >= last.step)
+        scripts = (self.actions[step] for step in self.replay.own_runs if step >= last.step)
         ran_well = any(not one.failed and one.position < before for one in scripts)
         return ran_well or any(run.scratch for run in passed), any(not run.scratch for run in passed)
 
@@ -223,40 +181,19 @@ class Work:
 
     @cached_property
     def missing_names(self) -> dict[str, int]:
-        """The modules and functions that an error said were missing, each with the order of the first such error."""
+        """The modules and functions that an error said were missing, each with the step of the first such error."""
         names: dict[str, int] = {}
-        for order, text in [(0, self.request.text), *self._replay.errors]:
+        errors = [(one.step, self.output_of(one)) for one in self.actions if one.runs and one.failed]
+        for step, text in [(-1, self.request.text), *errors]:
             for found in MISSING_NAME.finditer(text):
                 name = found[1] or found[2]
                 for part in _NAME_PARTS.split(name.rpartition(".")[0] if is_code(name) else name)[-2:]:
-                    names.setdefault(part, order)
-        return names
-
-    def only_scratch_needs(self, name: str, edit: Edit) -> bool:
-        """It is the agent's own trial that names the missing thing, and neither the task nor the project's tests."""
-        is_tried = any(one.scratch and one.order < edit.order and name in one.added for one in self.edits)
-        theirs = (self.request.text, *(run.output for run in self._red_runs))
-        return is_tried and not any(name in text for text in theirs)
-
-    def has_other_files(self, path: str) -> bool:
-        """The run has shown that the file's folder holds more than this file."""
-        folder = name_of(path.rpartition("/")[0])
-        made = self.edits_of(path)[0].step
-        listed = any(
-            _LISTS.search(one.target) and folder in one.target and not one.failed for one in self.actions[:made]
-        )
-        return listed or bool(self._by_folder.get(folder, set()) - {name_of(path)})
-
-    @cached_property
-    def _by_folder(self) -> dict[str, set[str]]:
-        names: dict[str, set[str]] = {}
-        for path in (*(file.path for file in self._replay.files.known), *self._replay.mentions.paths()):
-            names.setdefault(name_of(path.rpartition("/")[0]), set()).add(name_of(path))
+                    names.setdefault(part, step)
         return names
 
     @cached_property
     def examples(self) -> Examples:
-        return Examples(self._replay.files.known, self._red_runs[:_RECENT_RUNS], self.trace.task)
+        return Examples(self.replay.files.known, self.red_runs[:_RECENT_RUNS], self.trace.task)
 
     @cached_property
     def suite(self) -> Suite:
@@ -274,35 +211,35 @@ class Work:
 
     def was_shown(self, path: str, before_step: int) -> bool:
         """The agent had read the file, or a search had shown lines of it."""
-        first_found = self._replay.mentions.first_found
-        return self.was_read(path, before_step) or first_found.get(name_of(path), before_step) < before_step
+        return self.was_read(path, before_step) or self._first_found.get(name_of(path), before_step) < before_step
 
-    def may_have_written(self, path: str) -> bool:
-        """A tool that is not understood, or a program that the agent ran, may have written the file."""
-        name = name_of(path)
-        for action, call in zip(self.actions, self.trace.tool_calls, strict=True):
-            if action.action in ("write", "install", "handoff") or (action.action == "other" and not action.target):
-                return True
-            is_program = action.action in ("run", "build") and not action.failed and not _INLINE.search(action.target)
-            if is_program and (name in call.result[:2000] or not self.was_read(path, len(self.actions))):
-                return True
-        return False
+    @cached_property
+    def _first_found(self) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for action in (one for one in self.actions if one.looks):
+            asked = self.command_of(action) or self.trace.tool_calls[action.step].arguments[:300]
+            shows_lines = action.action == "search" and not action.target.startswith(("ls", "find"))
+            for text in (asked, self.output_of(action) if shows_lines else ""):
+                for name in FILE_NAME.findall(text[:_LONGEST_LISTING]):
+                    found.setdefault(name_of(name), action.step)
+        return found
+
+    def command_of(self, action: Action) -> str:
+        call = self.trace.tool_calls[action.step]
+        return command_line(call, self.replay.names[call.tool]) or ""
+
+    def output_of(self, action: Action) -> str:
+        return output_of(self.trace.tool_calls[action.step]).text
 
     def last_line(self, action: Action) -> str:
-        """Of what the call printed."""
-        return output_of(self.trace.tool_calls[action.step]).text.strip().rpartition("\n")[2]
-
-    def misplaces_an_edit(self, path: str) -> bool:
-        """No such file is known, and one of that name was edited in another folder."""
-        same_name = self._edits_by_name.get(name_of(path), ())
-        return not self._replay.files.find(path) and any(edit.status == "applied" for edit in same_name)
+        return self.output_of(action).strip().rpartition("\n")[2]
 
     def edits_of(self, path: str) -> list[Edit]:
-        named = self._edits_by_name.get(name_of(path), ())
+        named = self.edits_by_name.get(name_of(path), ())
         return [edit for edit in named if same_file(edit.path, path) or edit.operation == "move"]
 
     @cached_property
-    def _edits_by_name(self) -> dict[str, list[Edit]]:
+    def edits_by_name(self) -> dict[str, list[Edit]]:
         by_name: dict[str, list[Edit]] = {}
         for edit in self.edits:
             by_name.setdefault(name_of(edit.path), []).append(edit)

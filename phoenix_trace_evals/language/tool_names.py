@@ -15,6 +15,7 @@ _FILLERS = {"to", "for", "by", "of", "the", "a", "via", "with", "from", "in", "o
 _FILE_VERBS = tuple(f"file:{one}" for one in ("search", "read", "delete", "move", "append", "insert", "edit", "test"))
 _KINDS = (
     *("checks", "reports", "quotes", "quotes_errors", "channels", "problem_reports", "cleanups", "fallbacks", "stores"),
+    *("file_tools", "command_tools", "python_tools", "output_tools"),
 )
 
 

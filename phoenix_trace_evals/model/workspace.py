@@ -46,8 +46,8 @@ _HARNESS_TOOL = regex(
 
 def text_under(args: Any, keys: Iterable[str]) -> str | None:
     if isinstance(args, dict):
-        for key in keys:
-            if key in args and isinstance(value := args[key], str):
+        for key in filter(args.__contains__, keys):
+            if isinstance(value := args[key], str):
                 return value
     return None
 
