@@ -75,7 +75,7 @@ def suspect_rows(work: Work, change: Change) -> list[int]:
     tests = {*lines_matching(_EQUALITY, change.added_text).values(), *(one for one in added.values() if "!=" in one)}
     # With no constant to give, it takes a correction or an input of several values.
     if not values and not any(map(_NUDGE.search, added.values())):
-        tests = {line for line in tests if len(literals_in(line)) > 1}
+        tests = {line for line in tests if line.count("==") > 1 or "," in line}
     tested = set(filter(examples.may_hold_any_of, values | tests))
     rows = [row for row, line in added.items() if line in tested]
     # A constant at the top of the file may be used in any function.

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from ..patterns import regex, words
 
 _VALUE_WORDS = words(
-    "pass None True False true false null nil undefined Ok Some String Vec vec new Default Promise List Map Collections "
-    "Optional dict list set tuple int float frozenset Counter Decimal Arrays array"
+    "pass None True False true false null nil undefined Ok Some String Vec vec new Default Promise List Map "
+    "Collections Optional dict list set tuple int float frozenset Counter Decimal Arrays array"
 )
 # A body made of only these words, and of literals, computes nothing.
 _CONSTANT_WORDS = _VALUE_WORDS | words(
     "return from to_string to_owned into default _ resolve of empty emptyList self this string as any unknown asList "
     "break then"
 )
-VALUE = rf"""(?:[-\d'"`\[({{]|[bru]['"]|(?:{"|".join(sorted(_VALUE_WORDS))})\b)"""  # how a constant begins
+VALUE = rf"""(?:-?\d|['"`\[({{]|[bru]['"]|(?:{"|".join(sorted(_VALUE_WORDS))})\b)"""  # how a constant begins
 
 _STRING = r"""\"(?:\\.|[^"\\\n]){0,400}+"|(?<![\w&<])[bru]?'(?:\\.|[^'\\\n]){0,400}'|`[^`\n]{0,400}`"""
 _STRINGS = regex(_STRING)

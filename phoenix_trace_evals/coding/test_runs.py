@@ -153,7 +153,7 @@ class RunnerOutput:
         return run
 
     def _outcome(self, code: int | None) -> tuple[TestOutcome, str]:
-        """With the line that shows it. What was printed counts first, since a pipe or `|| true` hides its exit status."""
+        """With the line that shows it. What was printed counts first, since a pipe can hide the exit status."""
         text = self.text
         failed = runners.FAILED.last_in(text)
         if failed and code != 0:
