@@ -244,8 +244,7 @@ class Traces:
 
     def schema(self, call: ToolCall) -> str | None:
         """The JSON schema of the call's tool, if the trace records it."""
-        offered = self._prompts.offered(call.asked_at).get(call.tool) if call.asked_at >= 0 else None
-        return offered or self._prompts.own_schemas.get(call.position)
+        return self._prompts.schema(call)
 
     def state_after(self, call: ToolCall) -> str:
         """What the call showed, less clocks and request ids. Two calls with equal states made no progress."""

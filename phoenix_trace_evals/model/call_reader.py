@@ -26,16 +26,14 @@ class CallReader:
         self._statuses = status_reader(settings.words)
 
     def arguments(self, call: ToolCall, text: str | None) -> None:
-        call.absent &= ~ARGUMENTS
-        call.lost &= ~ARGUMENTS
         if text is None:
             call.absent |= ARGUMENTS
         elif is_masked(text):
             call.lost |= ARGUMENTS
         else:
-            call.args = unwrap_arguments(text) if text.strip() else {}
-            call.arguments = canonical(call.args)
-            if call.args is text and at_a_limit(text) and beginning_of(text) is not None:
+            call.args = args = unwrap_arguments(text) if text.strip() else {}
+            call.arguments = canonical(args)
+            if args is text and at_a_limit(text) and beginning_of(text) is not None:
                 call.lost |= ARGUMENTS
                 call.cut = True
 

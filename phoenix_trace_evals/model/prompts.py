@@ -1,7 +1,8 @@
 """What each LLM call was given. Histories repeat on every span, so only the part that is asked for is parsed."""
 
-from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -9,11 +10,35 @@ from ..conventions.chat import ChatMessage, Prompt
 from ..conventions.messages import content_text, from_provider, prompt_in
 from ..conventions.messages.tools import forced_name, schema_in, schemas_in
 from ..spans import names
-from ..values import json_bytes, structured
-from .records import LlmCall
+from ..values import as_text, json_bytes, structured
+from .records import LlmCall, ToolCall, position_of
 from .tree import SpanTree
 
 _NO_PROMPT = Prompt((), from_provider)
+_Value = TypeVar("_Value")
+
+Offer = dict[str, str | None]  # tools, each with its JSON schema as text if it has one
+
+
+class _Repeated(Generic[_Value]):
+    """Reads what span after span records again. Comparing with the last is quicker than hashing."""
+
+    def __init__(self, read: Callable[[Any], _Value]) -> None:
+        self._read = read
+        self._known: dict[bytes, _Value] = {}
+        self._last: dict[str, tuple[Any, _Value]] = {}
+
+    def read(self, recorded: Any, name: str = "") -> _Value:
+        try:
+            last, value = self._last[name]
+            if last == recorded:
+                return value
+        except (KeyError, ValueError):  # it is the first, or holds NumPy arrays
+            pass
+        if (key := json_bytes(recorded)) not in self._known:
+            self._known[key] = self._read(recorded)
+        self._last[name] = recorded, self._known[key]
+        return self._known[key]
 
 
 class Prompts:
@@ -23,8 +48,9 @@ class Prompts:
         self._prompts = tree.fields.read("prompt", prompt_in)
         self._system = tree.fields["system"]
         self._offered = tree.fields["offered"]
-        self._last_offer: tuple[int, dict[str, str | None]] = -1, {}
-        self._offers: dict[bytes, dict[str, str | None]] = {}
+        self._offers: dict[int, Offer] = {-1: {}}  # by the span that lists the tools
+        self._tool_lists = _Repeated(lambda recorded: {} if recorded is None else dict(schemas_in(recorded)))
+        self._schemas = _Repeated(lambda recorded: None if recorded is None else schema_in(as_text(recorded)))
         # Every trace's first prompt is read, and taking them together is quicker. Each is let go once it is used.
         llms = np.flatnonzero(tree.of_kind("LLM"))
         firsts = llms[np.unique(tree.trace[llms], return_index=True)[1]]
@@ -47,31 +73,30 @@ class Prompts:
                 found.append(message)
         return found[::-1]
 
-    def offered(self, position: int) -> dict[str, str | None]:
-        """The tools on offer, each with its JSON schema as text if it has one. Empty if no span lists any."""
-        if (listing := self._listing[position]) < 0:
-            return {}
-        if listing != self._last_offer[0]:  # a transcript asks about one list over and over
-            definitions = self._offered.at(self._rows[listing])
-            if (key := json_bytes(definitions)) not in self._offers:
-                self._offers[key] = {} if definitions is None else dict(schemas_in(definitions))
-            self._last_offer = listing, self._offers[key]
-        return self._last_offer[1]
+    def offered(self, position: int) -> Offer:
+        """Empty if no span lists any."""
+        if (listing := self._listing[position]) not in self._offers:
+            self._offers[listing] = self._tool_lists.read(self._offered.at(self._rows[listing]))
+        return self._offers[listing]
 
-    def offered_to(self, calls: Sequence[LlmCall]) -> dict[str, str | None]:
+    def offered_to(self, calls: Sequence[LlmCall]) -> Offer:
         """The tools on offer to any of these."""
-        return united(self.offered(call.position) for call in calls) if self._lists_any else {}
+        return united(map(self.offered, map(position_of, calls))) if self._lists_any else {}
+
+    def schema(self, call: ToolCall) -> str | None:
+        """The one that the model was offered, or else the one on the tool's own span."""
+        offered = self.offered(call.asked_at).get(call.tool) if call.asked_at >= 0 else None
+        return offered or self._schemas.read(self._own_schemas.get(call.position), call.tool)
 
     def forced_tool(self, position: int) -> str | None:
         return forced_name(self._tree.fields["forced_tool"].at(self._rows[position]))
 
     @cached_property
-    def own_schemas(self) -> dict[int, str | None]:
-        """The schema on each tool's span, by position."""
+    def _own_schemas(self) -> dict[int, Any]:
+        """As each tool's span records it, by position."""
         tree = self._tree
         positions = np.flatnonzero(tree.of_kind("TOOL"))
-        recorded = tree.fields["schema"].texts(tree.rows[positions])
-        return dict(zip(positions.tolist(), map(cache(schema_in), recorded), strict=True))
+        return dict(zip(positions.tolist(), tree.fields["schema"].take(tree.rows[positions]), strict=True))
 
     @cached_property
     def _lists_any(self) -> bool:
@@ -102,7 +127,7 @@ class Prompts:
         return prompt or _NO_PROMPT
 
 
-def united(offers: Iterable[dict[str, str | None]]) -> dict[str, str | None]:
+def united(offers: Iterable[Offer]) -> Offer:
     """Equal offers are mostly one object, which is then shared."""
     distinct = list({id(offer): offer for offer in offers if offer}.values())
     return distinct[0] if len(distinct) == 1 else {name: schema for one in distinct for name, schema in one.items()}

@@ -123,13 +123,18 @@ class ToolCalls:
         if request.arguments is not None and not is_masked(request.arguments):
             call.requested = request.arguments
             if (call.absent | call.lost) & ARGUMENTS or not isinstance(call.args, dict) or "0" in call.args:
-                self.reader.arguments(call, request.arguments)
+                self._read_again(call, request.arguments)
         elif request.arguments is None and call.absent & ARGUMENTS:
             # Where content is recorded at all, a call that shows no arguments had none.
             given = self._prompts.since_last_reply(llm.position)
             output, _ = self._recorded[call.position]
             if output is not None or any(one.text and not is_masked(one.text) for one in given):
-                self.reader.arguments(call, "{}")
+                self._read_again(call, "{}")
+
+    def _read_again(self, call: ToolCall, arguments: str) -> None:
+        call.absent &= ~ARGUMENTS
+        call.lost &= ~ARGUMENTS
+        self.reader.arguments(call, arguments)
 
 
 def _raised_below(tree: SpanTree, errors: SpanErrors, above: Rows) -> dict[int, str]:
