@@ -24,8 +24,8 @@ from .features.annotate.job import annotate as annotate
 from .features.annotate.watch import watch as watch
 from .features.compare.api import compare as compare
 from .features.compare.api import compare_groups as compare_groups
-from .features.compare.group_view import GroupComparison as GroupComparison
-from .features.compare.pair_view import Comparison as Comparison
+from .features.compare.groups import GroupComparison as GroupComparison
+from .features.compare.pair import Comparison as Comparison
 from .features.evaluation import Report as Report
 from .features.evaluation import as_evaluator as as_evaluator
 from .features.evaluation import evaluate as evaluate

@@ -14,7 +14,7 @@ import pandas as pd
 from phoenix_trace_evals import compare, paths, read
 from phoenix_trace_evals.distributions import ranking
 from phoenix_trace_evals.engine.plan import make_plan
-from phoenix_trace_evals.features.compare.groups import Group, Groups
+from phoenix_trace_evals.features.compare.groups import Group, GroupComparison
 from phoenix_trace_evals.features.compare.prompts import Templates
 from phoenix_trace_evals.features.compare.sources import Summaries
 
@@ -43,10 +43,10 @@ def ranked(files: list[str]) -> None:
     print(f"agreement has an AUROC of {auroc:.3f} on {len(passed)} runs, {agreement.isna().sum()} of them without one")
 
 
-def halvings(runs: pd.DataFrame, summaries: Summaries, count: int = HALVINGS) -> Iterator[Groups]:
+def halvings(runs: pd.DataFrame, summaries: Summaries, count: int = HALVINGS) -> Iterator[GroupComparison]:
     for seed in range(count):
         in_b = np.random.default_rng(seed).permutation(len(runs)) % 2 == 1
-        yield Groups(Group("a", runs[~in_b], summaries), Group("b", runs[in_b], summaries))
+        yield GroupComparison(Group("a", runs[~in_b], summaries), Group("b", runs[in_b], summaries))
 
 
 def halved(file: str) -> None:

@@ -19,13 +19,11 @@ from ...spans.times import Moment, moment
 from ...spans.transcript import MADE_UP_EPOCH
 from ...values import as_text
 from ..evaluation import Spans, as_source, warn_of, with_outcomes
-from .group_view import GroupComparison
-from .groups import Group
-from .pair_view import Comparison
+from .groups import Group, GroupComparison
+from .pair import Comparison
 from .prompts import MOST_TEMPLATES, TOO_MANY, Templates
 from .sources import Summaries, source_of, spelled
 
-_VALUES_LISTED = 8
 # Made-up starts are a minute apart, so a million runs of one file take two years.
 _LAST_MADE_UP = datetime.fromtimestamp(MADE_UP_EPOCH / 1e6, UTC) + timedelta(days=730)
 
@@ -75,20 +73,19 @@ def compare_groups(
 def compare_sources(
     sources: Sequence[Source], plan: Plan, progress: Progress = iter, options: Sequence[str] = ()
 ) -> Comparison | GroupComparison:
-    """`options` end the command that opens a pair of runs."""
+    """`options` are for the command that opens a pair of runs."""
     templates = Templates()
-    a, b = (Summaries(source, plan.showing_costs(), templates, progress) for source in sources)
+    a, b = [Summaries(source, plan.showing_costs(), templates, progress) for source in sources]
     notes = [*a.source.notes, *b.source.notes]
-    # An export of one run can hold other traces in which no agent acts, such as those of MCP's handshake.
-    of_a, of_b = (one.runs[one.runs.acts | ~one.runs.acts.any()].assign(label=one.name) for one in (a, b))
-    if len(of_a) == len(of_b) == 1 and len(pair := [*a.whole(of_a), *b.whole(of_b)]) == 2:
+    acting_a, acting_b = a.acting_runs(), b.acting_runs()
+    if len(acting_a) == len(acting_b) == 1 and len(pair := [*a.in_full(acting_a), *b.in_full(acting_b)]) == 2:
         if idle := len(a.runs) + len(b.runs) - 2:
             notes.append(f"passed over {plural(idle, 'trace')} with no LLM call, tool call or retrieval")
         comparison = Comparison(*pair)
         comparison.notes, comparison.errors = notes, a.errors | b.errors
         return comparison
-    first, second = (Group(str(one.source) if a.name == b.name else one.name, one.runs, one) for one in (a, b))
-    return GroupComparison(first, second, notes, options)
+    label_a, label_b = (a.name, b.name) if a.name != b.name else (str(a.source), str(b.source))
+    return GroupComparison(Group(label_a, a.runs, a), Group(label_b, b.runs, b), notes, options)
 
 
 def split_source(
@@ -107,70 +104,72 @@ def split_source(
         raise ConfigError("--values goes with --by, and names two different values: A's, and then B's")
     time = None if at is None else moment(at, datetime.now(UTC))
     key = by.removeprefix("attributes.") if by and by != "prompt" else ""
-    read = Summaries(source, plan.showing_costs(), Templates(), progress, key)
-    a, b = _at_time(read, time) if time else _by_attribute(read, key, chosen) if key else _by_prompt(read, chosen)
+    summaries = Summaries(source, plan.showing_costs(), Templates(), progress, key)
+    if time:
+        a, b = _at_time(summaries, time)
+    else:
+        a, b = _by_attribute(summaries, key, chosen) if key else _by_prompt(summaries, chosen)
     notes = list(source.notes)
-    if others := len(read.runs) - len(a.runs) - len(b.runs):
-        notes.append(f"left out {others:,} of {len(read.runs):,} runs, which are in neither group")
+    if others := len(summaries.runs) - len(a.runs) - len(b.runs):
+        notes.append(f"left out {others:,} of {len(summaries.runs):,} runs, which are in neither group")
     return GroupComparison(a, b, notes, options)
 
 
-def _at_time(read: Summaries, at: datetime) -> list[Group]:
+def _at_time(summaries: Summaries, at: datetime) -> list[Group]:
     """A transcript with no clock is on neither side."""
-    dated = read.runs[read.runs.timed | (read.runs.start > _LAST_MADE_UP)]
+    runs, source = summaries.runs, summaries.source
+    dated = runs[runs.timed | (runs.start > _LAST_MADE_UP)]
     if dated.empty:
-        raise SourceError(f"{read.source} does not record when its runs were made, so it cannot be split at a time")
-    is_after = dated.start >= at
-    if is_after.all() or not is_after.any():
-        raise SourceError(
-            f"no run of {read.source} starts {'before' if is_after.all() else 'after'} {_time(at)}: "
-            f"they go from {_time(dated.start.min())} to {_time(dated.start.max())}"
-        )
-    return [Group(f"before {_time(at)}", dated[~is_after], read), Group(f"after {_time(at)}", dated[is_after], read)]
+        raise SourceError(f"{source} does not record when its runs were made, so it cannot be split at a time")
+    sides = {f"before {_time(at)}": dated[dated.start < at], f"after {_time(at)}": dated[dated.start >= at]}
+    if empty := [label for label, side in sides.items() if side.empty]:
+        first, last = _time(dated.start.min()), _time(dated.start.max())
+        raise SourceError(f"no run of {source} starts {empty[0]}: they go from {first} to {last}")
+    return [Group(label, side, summaries) for label, side in sides.items()]
 
 
-def _by_attribute(read: Summaries, key: str, values: Sequence[str]) -> list[Group]:
-    runs = read.runs
+def _by_attribute(summaries: Summaries, key: str, values: Sequence[str]) -> list[Group]:
+    runs = summaries.runs
     if runs.value.isna().all():
         hint = "" if "." in key else f". Did you mean metadata.{key}?"
-        raise SourceError(f"no trace of {read.source} has the attribute {key}{hint}")
+        raise SourceError(f"no trace of {summaries.source} has the attribute {key}{hint}")
     counts = runs.value.value_counts().sort_index(key=lambda names: names.map(natural_key))
-    found = {value: f"{distinct_name(value, 40)} ({plural(count, 'run')})" for value, count in counts.items()}
-    chosen = _chosen(
-        found, [value if value in found else _respelled(value) for value in values], f"value of {key}", read
-    )
-    a, b = (Group(f"{key} = {distinct_name(value, 60)}", runs[runs.value == value], read) for value in chosen)
+    described = {value: f"{distinct_name(value, 40)} ({plural(count, 'run')})" for value, count in counts.items()}
+    values = [value if value in described else _respelled(value) for value in values]
+    chosen = _chosen(described, values, f"value of {key}", summaries.source)
+    a, b = [Group(f"{key} = {distinct_name(value, 60)}", runs[runs.value == value], summaries) for value in chosen]
     # If one took over from the other, it is B. Values that were in use side by side stay in the order of their names.
     are_timed = a.runs.timed.all() and b.runs.timed.all()
     return [b, a] if not values and are_timed and b.runs.start.quantile(0.9) < a.runs.start.quantile(0.1) else [a, b]
 
 
-def _by_prompt(read: Summaries, values: Sequence[str]) -> list[Group]:
+def _by_prompt(summaries: Summaries, values: Sequence[str]) -> list[Group]:
     """Prompts are numbered from 1, in the order in which they were first used."""
-    if (read.runs.prompt == TOO_MANY).any():
+    runs = summaries.runs.sort_values(["start", "source", "trace_ids"])
+    if (runs.prompt == TOO_MANY).any():
         raise SourceError(
-            f"{read.source} has over {MOST_TEMPLATES} system prompts that differ in more than a filled-in value. "
+            f"{summaries.source} has over {MOST_TEMPLATES} system prompts that differ in more than a filled-in value. "
             "Narrow it, or split it by an attribute or at a time"
         )
-    runs = read.runs.sort_values(["start", "source", "trace_ids"])
-    by_text = runs.groupby(runs.prompt.map(dict(enumerate(read.templates.versions()))), sort=False)
-    found, groups = {}, {}
-    for number, (text, own) in enumerate(by_text, 1):
-        found[str(number)] = f'{number} ({plural(len(own), "run")} from {_time(own.start.min())}: "{quote(text, 40)}")'
-        groups[str(number)] = Group(f"prompt {number}", own, read)
-    if not found:
-        raise SourceError(f"no trace of {read.source} shows its system prompt")
-    return [groups[name] for name in _chosen(found, values, "prompt", read)]
+    by_text = runs.groupby(runs.prompt.map(dict(enumerate(summaries.templates.versions()))), sort=False)
+    described, groups = {}, {}
+    for number, (text, its_runs) in enumerate(by_text, 1):
+        since = _time(its_runs.start.min())
+        described[str(number)] = f'{number} ({plural(len(its_runs), "run")} from {since}: "{quote(text, 40)}")'
+        groups[str(number)] = Group(f"prompt {number}", its_runs, summaries)
+    if not groups:
+        raise SourceError(f"no trace of {summaries.source} shows its system prompt")
+    return [groups[name] for name in _chosen(described, values, "prompt", summaries.source)]
 
 
-def _chosen(found: dict[str, str], values: Sequence[str], what: str, read: Summaries) -> Sequence[str]:
-    """`found` has each value with its description."""
-    refuse_unknown(values, found, what)
-    if values or len(found) == 2:
-        return values or list(found)
-    listed = first_few(list(found.values()), _VALUES_LISTED)
-    if len(found) == 1:
-        raise SourceError(f"{read.source} has only one {what}: {listed}. Add earlier runs, as with --since")
+def _chosen(described: dict[str, str], values: Sequence[str], what: str, source: Source) -> Sequence[str]:
+    """The values that the user named, or else the only two that there are."""
+    refuse_unknown(values, described, what)
+    if values or len(described) == 2:
+        return values or list(described)
+    listed = first_few(list(described.values()), 8)
+    if len(described) == 1:
+        raise SourceError(f"{source} has only one {what}: {listed}. Add earlier runs, as with --since")
     raise ConfigError(f"there is more than one {what} to compare: {listed}. Name two with --values")
 
 

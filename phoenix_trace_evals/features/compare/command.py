@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def compare(
-    given: Annotated[
+    sides: Annotated[
         list[str] | None,
         Argument(
             metavar="A B",
@@ -77,25 +77,25 @@ def compare(
     from ..evaluation import read, with_outcomes
     from .api import compare_sources, split_source
 
-    given, projects = given or [], projects or []
+    sides, projects = sides or [], projects or []
     is_split = by is not None or at is not None or bool(values)
     if not is_split:
-        sources = _two_sources(given, projects, since, until, where)
+        sources = _two_sources(sides, projects, since, until, where)
     elif len(projects) > 1:
         raise ConfigError("--by and --at split one source: give one --project")
     else:
-        since = _as_long_before(at, until) if at and not (since or given) else since
-        sources = [read(*given, project=next(iter(projects), None), since=since, until=until, where=where)]
+        since = _as_long_before(at, until) if at and not (since or sides) else since
+        sources = [read(*sides, project=next(iter(projects), None), since=since, until=until, where=where)]
     settings = with_outcomes(config, *sources, file=outcomes)
     plan = make_plan(settings, options.listed(select) or None, options.listed(ignore), may_be_empty=True)
     kept = {"outcomes": outcomes, "config": config, "select": ",".join(select or ()), "ignore": ",".join(ignore or ())}
-    repeated = [f"--{name}={value}" for name, value in kept.items() if value]
+    pair_options = [f"--{name}={value}" for name, value in kept.items() if value]
     progress = partial(counted, doing="Comparing")
-    chosen = values if values and len(values) > 1 else options.listed(values)
+    values = values if values and len(values) > 1 else options.listed(values)
     comparison = (
-        split_source(sources[0], plan, by, at, chosen, progress, repeated)
+        split_source(sources[0], plan, by, at, values, progress, pair_options)
         if is_split
-        else compare_sources(sources, plan, progress, repeated)
+        else compare_sources(sources, plan, progress, pair_options)
     )
 
     present(comparison, output, html=html)
@@ -109,21 +109,21 @@ def compare(
 
 
 def _two_sources(
-    given: list[str], projects: list[str], since: str | None, until: str | None, where: str | None
+    sides: list[str], projects: list[str], since: str | None, until: str | None, where: str | None
 ) -> list["Source"]:
     """An id is found wherever it is, so a project or a window beside two ids does no harm."""
     from ..evaluation import read
     from .sources import is_in_phoenix, source_of
 
     has_window = projects or since or until or where
-    if len(given) == 2 and (not has_window or all(map(is_in_phoenix, given))):
-        return list(map(source_of, given))
-    if len(given) + len(projects) == 2 and projects:
+    if len(sides) == 2 and (not has_window or all(map(is_in_phoenix, sides))):
+        return list(map(source_of, sides))
+    if len(sides) + len(projects) == 2 and projects:
         windows = (read(project=name, since=since, until=until, where=where) for name in projects)
-        return [*map(source_of, given), *windows]
-    if len(given) == 2:
+        return [*map(source_of, sides), *windows]
+    if len(sides) == 2:
         raise ConfigError("--project, --since, --until and --where are for reading Phoenix, and not for files")
-    if len(projects) == 1 and not given:
+    if len(projects) == 1 and not sides:
         raise ConfigError("say how to split the project's runs: add --by prompt, --by ATTRIBUTE or --at TIME")
     raise ConfigError("give two traces, files, folders or projects to compare, or split one source with --by or --at")
 

@@ -1,20 +1,19 @@
 """How two texts, and two sets of arguments, differ."""
 
-import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Opcode
 
 from ...output.document import DiffLine
+from ...patterns import regex
 from ...privacy import redact_both
 
 Items = Sequence[Hashable]
-Stretch = tuple[bool, slice, slice]  # whether it is equal, and its place in each sequence
 
 MISSING: Any = object()
 
@@ -23,34 +22,28 @@ MOST_PAIRS = 20_000 * 20_000
 _WINDOW = 2000
 _LINES_AROUND = 2
 _LONGEST_LINE = 200
-_SENTENCE_END = re.compile(r"(?<=[.!?]) (?=\S)|(?<=[。！？])(?=\S)")
+_SENTENCE_END = regex(r"(?<=[.!?]) (?=\S)|(?<=[。！？])(?=\S)")
 
 
-def stretches(a: Items, b: Items) -> Iterator[Stretch]:
-    """Two sequences, cut into stretches that are equal and stretches that are not, in about linear time."""
+def stretches(a: Items, b: Items) -> Iterator[tuple[bool, slice, slice]]:
+    """Two sequences, cut into stretches: whether each is equal, and its place in both. It takes about linear time."""
     if len(a) * len(b) <= MOST_PAIRS:
-        yield from _fewest_changes(a, b)
-        return
-    cuts = [(0, 0), *_anchors(a, b), (len(a), len(b))]
-    found = (one for start, stop in pairwise(cuts) for one in _by_window(a, b, start, stop))
-    for is_equal, group in groupby(found, itemgetter(0)):
-        parts = list(group)
-        yield is_equal, slice(parts[0][1].start, parts[-1][1].stop), slice(parts[0][2].start, parts[-1][2].stop)
-
-
-def _fewest_changes(a: Items, b: Items) -> Iterator[Stretch]:
-    for is_equal, group in groupby(Indel.opcodes(a, b).as_list(), lambda code: code[0] == "equal"):
-        codes = list(group)
-        yield is_equal, slice(codes[0][1], codes[-1][2]), slice(codes[0][3], codes[-1][4])
+        edits: Iterable[Opcode] = Indel.opcodes(a, b)
+    else:
+        cuts = [(0, 0), *_anchors(a, b), (len(a), len(b))]
+        edits = (edit for start, stop in pairwise(cuts) for edit in _by_window(a, b, start, stop))
+    for is_equal, group in groupby(edits, lambda edit: edit.tag == "equal"):
+        run = list(group)
+        yield is_equal, slice(run[0].src_start, run[-1].src_end), slice(run[0].dest_start, run[-1].dest_end)
 
 
 def _anchors(a: Items, b: Items) -> list[tuple[int, int]]:
-    """The places of the most items that each has once, and in the same order, as in patience diff."""
+    """Where to cut, as in patience diff: at the longest chain of items that each has once, and in the same order."""
     in_a, in_b = Counter(a), Counter(b)
-    places = {item: at for at, item in enumerate(b) if in_b[item] == 1}
+    places = {item: at for at, item in enumerate(b) if in_a[item] == in_b[item] == 1}
     ends: list[tuple[int, int]] = []  # of the best chain of each length
     before: dict[tuple[int, int], tuple[int, int] | None] = {}
-    for pair in ((at, places[item]) for at, item in enumerate(a) if in_a[item] == 1 and item in places):
+    for pair in ((at, places[item]) for at, item in enumerate(a) if item in places):
         length = bisect_left(ends, pair[1], key=itemgetter(1))
         before[pair] = ends[length - 1] if length else None
         ends[length : length + 1] = [pair]
@@ -60,22 +53,23 @@ def _anchors(a: Items, b: Items) -> list[tuple[int, int]]:
     return chain[::-1]
 
 
-def _by_window(a: Items, b: Items, start: tuple[int, int], stop: tuple[int, int]) -> Iterator[Stretch]:
+def _by_window(a: Items, b: Items, start: tuple[int, int], stop: tuple[int, int]) -> Iterator[Opcode]:
     """What differs at a window's end may match just beyond it, so the next window starts there."""
     at_a, at_b = start
     while (at_a, at_b) != stop:
         end_a, end_b = min(at_a + _WINDOW, stop[0]), min(at_b + _WINDOW, stop[1])
-        found = list(_fewest_changes(a[at_a:end_a], b[at_b:end_b]))
-        is_equal, last_a, last_b = found[-1]
-        if (end_a, end_b) != stop and not is_equal and max(last_a.start, last_b.start) > _WINDOW // 4:
-            found.pop()
-        for is_equal, in_a, in_b in found:
-            yield is_equal, slice(at_a + in_a.start, at_a + in_a.stop), slice(at_b + in_b.start, at_b + in_b.stop)
-        at_a, at_b = at_a + found[-1][1].stop, at_b + found[-1][2].stop
+        parts = list(stretches(a[at_a:end_a], b[at_b:end_b]))
+        is_equal, in_a, in_b = parts[-1]
+        if (end_a, end_b) != stop and not is_equal and max(in_a.start, in_b.start) > _WINDOW // 4:
+            parts.pop()
+        for is_equal, in_a, in_b in parts:
+            tag = "equal" if is_equal else "replace"
+            yield Opcode(tag, at_a + in_a.start, at_a + in_a.stop, at_b + in_b.start, at_b + in_b.stop)
+        at_a, at_b = at_a + in_a.stop, at_b + in_b.stop
 
 
 def text_diff(a: str, b: str) -> list[DiffLine]:
-    """Redacted, and empty if they are equal. A paragraph on one line goes sentence by sentence."""
+    """A redacted diff, which is empty if they are equal. A paragraph on one line goes sentence by sentence."""
     old, new = map(_lines, redact_both(a, b))
     if old == new:
         return []
@@ -99,8 +93,8 @@ def differing_values(a: Any, b: Any, path: str = "") -> Iterator[tuple[str, Any,
         for key in a | b:
             yield from differing_values(a.get(key, MISSING), b.get(key, MISSING), f"{path}.{key}" if path else str(key))
     elif isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
-        for number, items in enumerate(zip(a, b, strict=True)):
-            yield from differing_values(items[0], items[1], f"{path}[{number}]")
+        for at in range(len(a)):
+            yield from differing_values(a[at], b[at], f"{path}[{at}]")
     elif not _is_same(a, b):
         yield path, a, b
 

@@ -3,23 +3,24 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
+from ...patterns import regex
 from ...privacy import redact
 from .differences import MOST_PAIRS, stretches
 
-UNKNOWN, TOO_MANY = -1, -2
+UNKNOWN = -1
+TOO_MANY = -2
 MOST_TEMPLATES = 50
 
 _SLOT = "…"
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
-_FILLED = re.compile(
+_FILLED = regex(
     rf"""(?<![0-9A-Za-z])(?:
         (?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{{0,6}},?\ )?
         (?: \d{{4}}[-/年]\d\d?[-/月]\d\d?日? | \d\d?[/.]\d\d?[/.]\d{{4}}
@@ -30,9 +31,9 @@ _FILLED = re.compile(
     )""",
     re.VERBOSE,
 )
-_TOKEN = re.compile(r"\s*(?:\w+(?:[-.@'/]\w+)*|\S)")
-_BETWEEN_SENTENCES = re.compile(r"(?<=[.!?])(?= [^\d\s])|(?<=。)")  # not within "Mar. 3"
-_INTRODUCES = re.compile(
+_TOKEN = regex(r"\s*(?:\w+(?:[-.@'/]\w+)*|\S)")
+_BETWEEN_SENTENCES = regex(r"(?<=[.!?])(?= [^\d\s])|(?<=。)")  # not within "Mar. 3"
+_INTRODUCES = regex(
     r"(?:\b(?:name|user|username|customer|client|id|account|email|session|today|date)(?: is| ?[:=])"
     r"|\b(?:helping|assisting|serving|named|(?:talking|speaking|chatting) (?:to|with)))[\s\"'#]*$",
     re.IGNORECASE,
@@ -40,7 +41,8 @@ _INTRODUCES = re.compile(
 _LONGEST_FILL = 5
 _LEAST_IN_COMMON = 0.5
 # A place that holds so many different words is filled in, and not edited. Fewer will do if they look like names.
-_FILLS, _NAME_FILLS = 5, 3
+_FILLS = 5
+_NAME_FILLS = 3
 
 
 class _Edit(NamedTuple):
@@ -50,7 +52,7 @@ class _Edit(NamedTuple):
 
 
 class Templates:
-    """Keeps the first prompt of each form, and of the others only the words in which they differ from it."""
+    """Prompts that differ in a few words share a form, which is the first of them. A variant is a form with edits."""
 
     def __init__(self) -> None:
         self._forms: list[list[str]] = []
@@ -74,10 +76,8 @@ class Templates:
         Two names in one place may be an edit ("in French", "in German"), unless there are more than two prompts.
         """
         texts = self._versions(_NAME_FILLS)
-        if len(set(texts)) > 2:
-            merged = self._versions(2)
-            if len(set(merged)) == 2:
-                return merged
+        if len(set(texts)) > 2 and len(set(merged := self._versions(2))) == 2:
+            return merged
         return texts
 
     def _variant(self, words: list[str]) -> int:
@@ -114,7 +114,7 @@ class Templates:
 
 @lru_cache(maxsize=4096)
 def _words_in(line: str) -> list[str]:
-    """Each with the space before it. Most lines are the same in every run, and most sentences of the others."""
+    """A line's words, each with the space before it. Most lines recur in every run, as do most sentences."""
     sentences = _BETWEEN_SENTENCES.split("\n" + redact(line.rstrip()))
     return list(chain.from_iterable(map(_words_in_sentence, sentences)))
 
@@ -125,7 +125,7 @@ def _words_in_sentence(sentence: str) -> list[str]:
 
 
 def _short_edits(form: list[str], words: list[str]) -> tuple[_Edit, ...] | None:
-    """None unless the words are the form's with a few replaced."""
+    """The edits that turn the form into these words. None unless each only replaces a few words."""
     is_short = len(form) * len(words) <= MOST_PAIRS
     if is_short and not Indel.normalized_similarity(form, words, score_cutoff=_LEAST_IN_COMMON):
         return None
@@ -138,19 +138,15 @@ def _short_edits(form: list[str], words: list[str]) -> tuple[_Edit, ...] | None:
             start, fill = start - 1, [form[start - 1], *fill]  # a longer or shorter name that begins alike
         if not (0 < stop - start <= _LONGEST_FILL and 0 < len(fill) <= _LONGEST_FILL):
             return None
-        edits += _word_by_word(start, stop, fill)
+        if stop - start == len(fill):  # word by word, so that an edit next to a name is not taken for part of it
+            edits += [_Edit(at, at + 1, word) for at, word in enumerate(fill, start)]
+        else:
+            edits.append(_Edit(start, stop, "".join(fill)))
     return tuple(edits)
 
 
-def _word_by_word(start: int, stop: int, fill: list[str]) -> Iterator[_Edit]:
-    """So that an edit next to a name is not taken for part of it."""
-    if stop - start == len(fill):
-        yield from (_Edit(at, at + 1, word) for at, word in enumerate(fill, start))
-    else:
-        yield _Edit(start, stop, "".join(fill))
-
-
 def _is_slot(form: list[str], at: int, fills: set[str], name_fills: int, slots: set[int]) -> bool:
+    """The word at that place is filled in for each run, and is no edit of the prompt."""
     texts = {form[at], *fills}
     before = "".join(form[max(at - 4, 0) : at])
     are_names = all(map(_is_name, texts))
@@ -161,7 +157,7 @@ def _is_slot(form: list[str], at: int, fills: set[str], name_fills: int, slots: 
 
 
 def _is_name(word: str) -> bool:
-    """Or an id, or an address."""
+    """It looks like a name, an id or an email address."""
     word = word.strip()
     return (word[:1].isupper() and not word.isupper()) or "@" in word or bool(re.search(r"[^\W\d][-_]?\d{3}", word))
 

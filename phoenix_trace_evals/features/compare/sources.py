@@ -22,6 +22,7 @@ from ...errors import SourceError
 from ...model.needs import TIMES
 from ...output.text import phoenix_link
 from ...spans import names
+from ...spans.bulk import uncollected
 from ...spans.files import FileSource
 from ...spans.frame import SpanFrame
 from ...spans.source import Source
@@ -56,21 +57,22 @@ class SomeTraces(Source):
         return PhoenixSource(self.project, EVER).read(dict.fromkeys(self._trace_ids, 1), attributes)
 
     def batches(self, attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        found, missing = [], set(self._trace_ids)
+        parts = []
+        missing = set(self._trace_ids)
         for spans in self._where_they_are(attributes):
             ids = SpanFrame(spans).ids(names.TRACE_ID)
             if (is_wanted := ids.isin(missing).to_numpy()).any():
-                found.append(spans[is_wanted])
-                if not (missing := missing - set(ids[is_wanted])):
-                    break
-        if missing:
-            raise SourceError(f"{self._source} has no trace {min(missing)}")
-        self.notes = self._source.notes
-        yield pd.concat(found)
+                parts.append(spans[is_wanted])
+                missing -= set(ids[is_wanted])
+            if not missing:
+                self.notes = self._source.notes
+                yield pd.concat(parts)
+                return
+        raise SourceError(f"{self._source} has no trace {min(missing)}")
 
 
 def source_of(given: Spans, client: Any = None) -> Source:
-    """A file's name wins over any other reading of it."""
+    """What an argument of `compare` stands for. A file's name wins over any other reading of it."""
     if not isinstance(given, str) or _exists(given):
         return as_source(given)
     path, _, trace_ids = given.rpartition("#")
@@ -78,8 +80,8 @@ def source_of(given: Spans, client: Any = None) -> Source:
         from ...server.lookup import look_up
 
         first, *others = given.split(",")
-        found = look_up(first, client)
-        return SomeTraces(found, [found.trace_id, *others]) if others else found
+        trace = look_up(first, client)
+        return SomeTraces(trace, [trace.trace_id, *others]) if others else trace
     if not (_exists(path) or _URL_OR_GLOB.search(given)):
         raise SourceError(f"{given} is not a file or a folder, nor a trace's id or a Phoenix link")
     are_ids = _exists(path) or (path and re.fullmatch(r"[\w,-]+", trace_ids))  # and not the end of `run#2.json`
@@ -101,9 +103,10 @@ def _exists(path: str) -> bool:
 
 
 class Summaries:
-    """A row for each of a source's runs. Any of them can be had whole, from the last batch or by reading it again.
+    """`runs` has a row for each of a source's runs. Any can be had in full, from the last batch or read anew.
 
-    Each rule has a column of 1 for a hit, 0 for clean and NaN for not checked. `value` is that of the `attribute`.
+    Each rule has a column of 1 for a hit, 0 for clean and NaN for not checked. `value` is that of the `attribute`,
+    `prompt` is a number in the `templates`, and `path` has each call's tool and whether it failed.
     """
 
     def __init__(
@@ -113,23 +116,18 @@ class Summaries:
         self._project = getattr(source, "project", None)
         self.name: str = self._project.name if self._project else str(source)
         self.error_rules: set[str] = set()  # those that have given an error
-        self._paths: dict[Any, Any] = {}  # each is kept once
+        self._paths: dict[Any, Any] = {}  # so that runs which took the same path share it
         runs, parts = Runs(), []
-        tally = Tally(plan, source, progress, source.batches([*plan.attributes, *filter(None, [attribute])]))
-        for traces, report in tally:
-            parts.append(self._rows(traces, report))
-            runs.add(traces, parts[-1].value.tolist())
+        attributes = [*plan.attributes, attribute] if attribute else plan.attributes
+        for traces, report in (tally := Tally(plan, source, progress, source.batches(attributes))):
+            with uncollected():
+                parts.append(self._rows(traces, report))
+                runs.add(traces, parts[-1].value.tolist())
             self._last_batch = traces, report
         if source.problems or not parts:
             raise SourceError(next(iter(source.problems), f"there is nothing to compare: {source} holds no trace"))
-        table = pd.concat(parts, ignore_index=True)
-        folded = runs.joined()
         self.errors = tally.errors
-        self.runs: pd.DataFrame = (table if len(folded) == len(table) else _by_session(table, folded)).assign(
-            task=[run.task.name for run in folded],
-            passed=np.array([run.passed for run in folded], dtype=np.float32),
-            effects=pd.Series([run.effects for run in folded], dtype=object),
-        )
+        self.runs = _by_run(pd.concat(parts, ignore_index=True), runs.joined())
 
     def _rows(self, traces: Traces, report: RuleResults) -> pd.DataFrame:
         self.error_rules.update(report.findings.rule[report.findings.severity == "error"])
@@ -146,35 +144,41 @@ class Summaries:
             "path": pd.Series([self._paths.setdefault(path, path) for path in paths], dtype=object),
             "acts": [bool(trace.llm_calls or trace.tool_calls or trace.retrievals) for trace in traces],
             "blind": report.blind.any(axis=1),
-            "flagged": _share(table.verdict.isin([BLOCK, REVIEW]), table.verdict != UNCHECKED),
+            "flagged": _hit_or_nan(table.verdict.isin([BLOCK, REVIEW]), table.verdict != UNCHECKED),
         }
         rules = [RULE + rule.name for rule in self.plan.rules]
-        outcomes = pd.DataFrame(_share(report.is_hit, report.is_checked), columns=rules)
+        outcomes = pd.DataFrame(_hit_or_nan(report.is_hit, report.is_checked), columns=rules)
         return pd.concat([pd.DataFrame(about), metrics_of(traces), outcomes], axis=1)
 
-    def whole(self, runs: pd.DataFrame) -> list[ComparedRun]:
-        """Of rows of `runs`, each with a `label`. Empty if they cannot be read again, as from a stream."""
-        each = [ids.split(",") for ids in runs.trace_ids]
-        wanted, url = sorted(set(chain(*each))), self.source.phoenix_url
-        for traces, report in chain([self._last_batch], self._again(wanted, runs.source.unique())):
-            if all(one in traces for one in wanted):
-                found = [ComparedRun(traces, report, *run, url) for run in zip(each, runs.label, strict=True)]
-                if sum(run.metrics["spans"] for run in found) >= runs.spans.sum():  # a run can be in several files
-                    return found
+    def acting_runs(self) -> pd.DataFrame:
+        """An export of one run can hold other traces in which no agent acts, such as those of MCP's handshake."""
+        return (self.runs[self.runs.acts] if self.runs.acts.any() else self.runs).assign(label=self.name)
+
+    def in_full(self, runs: pd.DataFrame) -> list[ComparedRun]:
+        """The runs behind some rows, each with a `label`. Empty if they cannot be read again, as from a stream."""
+        sessions = [ids.split(",") for ids in runs.trace_ids]
+        wanted = sorted(set(chain(*sessions)))
+        for traces, report in chain([self._last_batch], self._read_again(wanted, runs.source.unique())):
+            if all(trace_id in traces for trace_id in wanted):
+                labelled = zip(sessions, runs.label, strict=True)
+                full = [ComparedRun(traces, report, ids, label, self.source.phoenix_url) for ids, label in labelled]
+                if sum(run.metrics["spans"] for run in full) >= runs.spans.sum():  # a run can be in several files
+                    return full
         return []
 
-    def _again(self, trace_ids: list[str], files: Collection[str]) -> Iterator[tuple[Traces, RuleResults]]:
-        """From the quickest place first."""
-        places: list[Source] = [SomeTraces(self.source, trace_ids)]
+    def _read_again(self, trace_ids: list[str], files: Collection[str]) -> Iterator[tuple[Traces, RuleResults]]:
+        """First from the files that they began in, which is quick, and then from the whole source."""
+        places = [self.source]
         if isinstance(self.source, FileSource):
-            is_pipe = any(Path(one).is_fifo() for one in self.runs.source.unique())
-            places = [] if is_pipe else [SomeTraces(FileSource(list(files)), trace_ids), *places]
+            is_pipe = any(Path(file).is_fifo() for file in self.runs.source.unique())
+            places = [] if is_pipe else [FileSource(list(files)), self.source]
         for place in places:
             with suppress(SourceError):
-                yield from each_batch(self.plan, place.batches(self.plan.attributes), self.source)
+                batches = SomeTraces(place, trace_ids).batches(self.plan.attributes)
+                yield from each_batch(self.plan, batches, self.source)
 
     def argument(self, run: Any) -> str:
-        """What names a row of `runs` to the command, if anything. Names joined with ` + ` are no one argument."""
+        """The argument of `trace-evals compare` that stands for a row of `runs`. Empty if there is none."""
         if self._project:
             from ...server.connection import has_address_in_environment
 
@@ -187,21 +191,27 @@ class Summaries:
         return ""
 
 
-def _by_session(table: pd.DataFrame, runs: list[Run]) -> pd.DataFrame:
-    """A session has a hit if any turn has. Its latency is its turns' own, without the time that the user took."""
-    turns = table.iloc[[row for run in runs for row in run.rows]]
-    grouped = turns.groupby(np.repeat(np.arange(len(runs)), [len(run.rows) for run in runs]))
-    folded = grouped.first()
-    hits = ["acts", "blind", "flagged", *(name for name in table if name.startswith(RULE))]
-    folded[hits], folded[list(METRICS)] = grouped[hits].max(), grouped[list(METRICS)].sum(skipna=False)
-    folded["flagged"] = folded.flagged.where((folded.flagged == 1) | (grouped.flagged.count() == grouped.size()))
-    ids, paths = table.trace_ids.tolist(), table.path.tolist()
-    folded["trace_ids"] = [",".join(ids[row] for row in run.rows) for run in runs]
-    folded["path"] = [tuple(call for row in run.rows for call in paths[row]) for run in runs]
-    return folded
+def _by_run(table: pd.DataFrame, runs: list[Run]) -> pd.DataFrame:
+    """From a row for each trace. A session has a hit if any turn has, and its latency leaves out the user's time."""
+    if len(runs) < len(table):
+        ids, paths = table.trace_ids.tolist(), table.path.tolist()
+        hits = ["acts", "blind", "flagged", *(name for name in table if name.startswith(RULE))]
+        turns = table.iloc[[row for run in runs for row in run.rows]]
+        sessions = turns.groupby(np.repeat(np.arange(len(runs)), [len(run.rows) for run in runs]))
+        table = sessions.first()
+        table[hits] = sessions[hits].max()
+        table[list(METRICS)] = sessions[list(METRICS)].sum(skipna=False)
+        table["flagged"] = table.flagged.where((table.flagged == 1) | (sessions.flagged.count() == sessions.size()))
+        table["trace_ids"] = [",".join(ids[row] for row in run.rows) for run in runs]
+        table["path"] = [tuple(call for row in run.rows for call in paths[row]) for run in runs]
+    return table.assign(
+        task=[run.task.name for run in runs],
+        passed=np.array([run.passed for run in runs], dtype=np.float32),
+        effects=pd.Series([run.effects for run in runs], dtype=object),
+    )
 
 
-def _share(hit: Any, checked: Any) -> Any:
+def _hit_or_nan(hit: Any, checked: Any) -> Any:
     return np.where(checked, hit, np.nan).astype(np.float32)
 
 

@@ -14,13 +14,10 @@ Numbers = npt.NDArray[np.float64]
 
 # Tasks that only one group ran are left out when the shared ones hold this much of either group.
 _ENOUGH_SHARED = 0.5
-
 # Fewer shared tasks than this are the kinds of work that the agent does, and not a sample from more of them.
 _A_SAMPLE_OF_TASKS = 10
-
 # Under 5%, by twice the error that a fixed sample of shuffles leaves in a p-value.
 LEVEL = 0.04
-
 _SHUFFLES = 1999
 _CELLS_AT_ONCE = 2_000_000
 
@@ -60,11 +57,11 @@ class Design:
         return ratio(np.bincount(self._unit, np.where(known, values, 0)), np.bincount(self._unit, known), np.nan)
 
     def totals(self, values: Any) -> Numbers:
-        """Of each stratum."""
+        """The sum in each stratum."""
         return np.bincount(self.stratum, values).astype(float)
 
     def centred(self, values: Numbers, known: npt.NDArray[np.bool_]) -> Numbers:
-        """Less the mean of their stratum, and 0 where they are not known."""
+        """The values less the mean of their stratum, and 0 where they are not known."""
         values = np.where(known, values, 0)
         centred = (values - ratio(self.totals(values), self.totals(known))[self.stratum]) * known
         return np.where(np.abs(centred) > 1e-9 * np.abs(values), centred, 0)
@@ -91,7 +88,7 @@ class Interval(NamedTuple):
 
 
 def mean_of(design: Design, values: Numbers, *, in_b: bool, is_rate: bool) -> Interval:
-    """Over all of a group's runs. Those of one task count for less, as far as they resemble each other."""
+    """The mean over all of a group's runs. Those of one task count for less, as far as they resemble each other."""
     counted = (design.in_b == in_b) & ~np.isnan(values)
     values, count = values[counted], int(counted.sum())
     if not count:
@@ -150,23 +147,19 @@ def adjusted_p_values(design: Design, *families: Sequence[Numbers]) -> list[tupl
 
     It is a permutation test, with Westfall and Young's step-down maximum.
     """
-    tests = [_standardised(design, design.units(values)) for family in families for values in family]
-    varied = {at: test for at, test in enumerate(tests) if test}
-    p_values, observed, places = np.ones(len(tests)), np.zeros(len(tests)), np.array(list(varied), dtype=int)
-    ends = np.cumsum(list(map(len, families)))
-    if varied:
-        observed[places] = [z for _, z in varied.values()]
-        shuffled = _shuffled_sums(design, [one for one, _ in varied.values()])
-        family = ends.searchsorted(places, "right")
-        for own in (family == number for number in np.unique(family)):
-            p_values[places[own]] = _step_down(observed[places[own]], shuffled[:, own])
-    # Shuffles seldom move a measure that is known for few runs, so they alone would make any move of it look rare.
-    p_values = np.maximum(p_values, [2 * normal_tail(abs(z)) for z in observed])
-    return list(zip(np.split(p_values, ends[:-1]), np.split(observed, ends[:-1]), strict=True))
+    tests = [[_standardised(design, design.units(values)) for values in family] for family in families]
+    sums = iter(_shuffled_sums(design, [scores for family in tests for scores, _ in family]).T)
+    results = []
+    for family in tests:
+        observed = np.array([z for _, z in family])
+        p_values = _step_down(observed, np.column_stack([next(sums) for _ in family]))
+        # Shuffles seldom move a measure that is known for few runs, so they alone would make any move of it look rare.
+        results.append((np.maximum(p_values, [2 * normal_tail(abs(z)) for z in observed]), observed))
+    return results
 
 
-def _standardised(design: Design, values: Numbers) -> tuple[npt.NDArray[np.float32], float] | None:
-    """Scores whose sum over a shuffled B has variance 1, and the z-score of the real B. None if nothing varies."""
+def _standardised(design: Design, values: Numbers) -> tuple[npt.NDArray[np.float32], float]:
+    """Scores whose sum over a shuffled B has variance 1, and the z-score of the real B. All 0 if nothing varies."""
     known = ~np.isnan(values)
     centred = design.centred(values, known)
     squares = design.totals(centred**2)
@@ -176,14 +169,14 @@ def _standardised(design: Design, values: Numbers) -> tuple[npt.NDArray[np.float
         return float(ratio(of_b * (size - of_b) * squares, size * (size - 1)).sum())
 
     # One group may have far fewer known values than a shuffle would give it.
-    if not (own := variance(known)):
-        return None
-    z = float(centred @ design.side / np.sqrt(max(own, design.contrary_variance(centred))))
+    if not (among_known := variance(known)):
+        return np.zeros(len(values), np.float32), 0
+    z = float(centred @ design.side / np.sqrt(max(among_known, design.contrary_variance(centred))))
     return (centred / np.sqrt(variance(np.ones_like(known)))).astype(np.float32), z
 
 
 def _shuffled_sums(design: Design, scores: list[npt.NDArray[np.float32]]) -> Numbers:
-    """Shuffles by measures. Strata of one size are shuffled together, as the rows of one array."""
+    """Each measure's sum over B, with a row for each shuffle. Strata of one size are shuffled together."""
     chance = np.random.default_rng(0)
     sums = np.zeros((_SHUFFLES, len(scores)))
     by_stratum = np.argsort(design.stratum, kind="stable")
@@ -201,11 +194,16 @@ def _shuffled_sums(design: Design, scores: list[npt.NDArray[np.float32]]) -> Num
 
 
 def _step_down(observed: Numbers, shuffled: Numbers) -> Numbers:
-    # A rare hit in a small group has a huge z-score, and would drown every other measure. Bernstein's bound evens it.
+    """Each measure's p-value: how often a shuffle moves it, or any that moved less, as far as it moved."""
     skew = (shuffled**3).mean(axis=0)
-    own, by_chance = (np.abs(z) / np.sqrt(1 + np.maximum(skew * z, 0) / 3) for z in (observed, shuffled))
-    order = np.argsort(own, kind="stable")
-    reached = np.maximum.accumulate(by_chance[:, order], axis=1) >= own[order] * (1 - 1e-4) - 1e-4
-    p_values = np.empty(len(own))
+
+    def evened(z: Numbers) -> Any:
+        """A rare hit in a small group has a huge z-score, which would drown every other. Bernstein's bound evens it."""
+        return np.abs(z / np.sqrt(1 + np.maximum(skew * z, 0) / 3))
+
+    moves = evened(observed)
+    order = np.argsort(moves, kind="stable")
+    reached = np.maximum.accumulate(evened(shuffled)[:, order], axis=1) >= moves[order] * (1 - 1e-4) - 1e-4
+    p_values = np.empty(len(moves))
     p_values[order] = np.maximum.accumulate(((reached.sum(axis=0) + 1) / (len(shuffled) + 1))[::-1])[::-1]
     return p_values

@@ -17,14 +17,17 @@ from ...model.records import ToolCall
 from ...privacy import redact_both
 from ...values import as_text
 from .differences import MISSING, differing_values, stretches
-from .incidental import Inputs, is_commentary, same_result, steady_arguments
+from .incidental import Argument, Inputs, is_commentary, is_incidental, same_result, steady
 
 # Weighing every call against every other takes their product in time and memory. Longer runs are first cut at the
 # calls that they have in common.
 _MOST_CELLS = 300 * 300
 _CHARACTERS_WEIGHED = 250
 # An equal call outweighs several that are only alike. Outcomes decide between tries, and results between polls.
-_SAME_TOOL, _SAME_ACTION, _ALIKE, _SAME_CALL, _SAME_OUTCOME, _SAME_RESULT = 10, 10, 40, 160, 8, 1
+_WEIGHTS = {"tool": 10, "action": 10, "signature": 160, "outcome": 8, "result": 1}
+_WEIGHT_OF_LIKENESS = 40
+# Ways in which two calls can be the same, from the strictest.
+_SAMENESSES = attrgetter("attempt"), attrgetter("signature"), attrgetter("tool")
 
 
 class Timing(NamedTuple):
@@ -61,8 +64,9 @@ class Difference(msgspec.Struct, gc=False):
 
 
 class AlignedStep(msgspec.Struct, gc=False):
+    # It is `incidental` if it changed only in clocks, generated ids, the agent's commentary and the runs' inputs.
     # It is `unknown` if nothing is seen to differ, but arguments or outcomes are masked.
-    change: Literal["same", "changed", "added", "removed", "unknown"]
+    kind: Literal["same", "incidental", "changed", "added", "removed", "unknown"]
     a: ComparedCall | None
     b: ComparedCall | None
     arguments: list[Difference] = []
@@ -70,18 +74,12 @@ class AlignedStep(msgspec.Struct, gc=False):
     result_differs: bool = False  # for the same arguments and outcome
 
     @property
-    def incidental(self) -> bool:
-        """It changed only in clocks, generated ids, the agent's commentary and values that the runs were given."""
-        only_arguments = self.change == "changed" and not (self.outcome_differs or self.result_differs)
-        return only_arguments and all(one.incidental for one in self.arguments)
-
-    @property
-    def kind(self) -> str:
-        return "incidental" if self.incidental else self.change
+    def change(self) -> str:
+        return "changed" if self.kind == "incidental" else self.kind
 
     @property
     def diverges(self) -> bool:
-        return self.change not in ("same", "unknown") and not self.incidental
+        return self.kind in ("changed", "added", "removed")
 
     @property
     def call(self) -> ComparedCall:
@@ -104,76 +102,76 @@ class _Keys(NamedTuple):
 
 
 _Match = tuple[_Keys | None, _Keys | None]
+_BothInputs = tuple[Inputs, Inputs]
 
 
-def aligned_steps(a: Sequence[ComparedCall], b: Sequence[ComparedCall], inputs: Inputs) -> list[AlignedStep]:
+def aligned_steps(a: Sequence[ComparedCall], b: Sequence[ComparedCall], inputs: _BothInputs) -> list[AlignedStep]:
     """Only calls of one tool are paired. Each run keeps its order, except among calls that were made in parallel."""
     numbers: defaultdict[Hashable, int] = defaultdict(lambda: len(numbers))
     shared = {call.record.signature for call in a} & {call.record.signature for call in b}
-    runs = [[_keys(call, shared, numbers) for call in calls] for calls in (a, b)]
-    matches = list(_matches(runs[0], runs[1]))
-    for side in (1, 0):
-        ordered = list(_in_the_others_order(matches, side))
-        if any(one is not other for one, other in zip(ordered, runs[side], strict=True)):
-            runs[side] = ordered
-            matches = list(_matches(runs[0], runs[1]))
-    return [_step(one and one.call, other and other.call, inputs) for one, other in matches]
+    keys_a = [_keys(call, shared, numbers) for call in a]
+    keys_b = [_keys(call, shared, numbers) for call in b]
+    matches = list(_matches(keys_a, keys_b))
+    if (ordered_b := _reordered([(right, left) for left, right in matches])) != keys_b:
+        matches = list(_matches(keys_a, ordered_b))
+    if (ordered_a := _reordered(matches)) != keys_a:
+        matches = list(_matches(ordered_a, ordered_b))
+    return [_step(left and left.call, right and right.call, inputs) for left, right in matches]
 
 
-def _step(a: ComparedCall | None, b: ComparedCall | None, inputs: Inputs) -> AlignedStep:
+def _step(a: ComparedCall | None, b: ComparedCall | None, inputs: _BothInputs) -> AlignedStep:
     if not (a and b):
         return AlignedStep("removed" if a else "added", a, b)
     old, new = a.record, b.record
-    step = AlignedStep("same", a, b)
-    is_masked, is_unsettled = a.is_masked or b.is_masked, "unknown" in (a.outcome, b.outcome)
+    is_masked = a.is_masked or b.is_masked
+    lacks_outcome = "unknown" in (a.outcome, b.outcome)
+    step = AlignedStep("unknown" if is_masked or lacks_outcome else "same", a, b)
     if not is_masked and old.arguments != new.arguments:
         step.arguments = list(_differences(old, new, inputs))
-    step.outcome_differs = a.outcome != b.outcome and not is_unsettled
-    if not (is_masked or step.outcome_differs or old.lacks(RESULTS) or new.lacks(RESULTS)):
-        asked_alike = all(is_commentary(old, one.path) for one in step.arguments) or (
-            all(one.incidental for one in step.arguments) and steady_arguments(old) == steady_arguments(new)
-        )
-        step.result_differs = asked_alike and old.role != "think" and not same_result(old, new)
-    if step.arguments or step.outcome_differs or step.result_differs:
-        step.change = "changed"
-    elif is_masked or is_unsettled:
-        step.change = "unknown"
+    is_alike = all(argument.incidental for argument in step.arguments)
+    step.outcome_differs = a.outcome != b.outcome and not lacks_outcome
+    if is_alike and not (is_masked or step.outcome_differs or old.lacks(RESULTS) or new.lacks(RESULTS)):
+        only_commentary = all(is_commentary(old, argument.path) for argument in step.arguments)
+        asked_the_same = only_commentary or steady(old.arguments) == steady(new.arguments)
+        step.result_differs = asked_the_same and old.role != "think" and not same_result(old, new)
+    if not is_alike or step.outcome_differs or step.result_differs:
+        step.kind = "changed"
+    elif step.arguments:
+        step.kind = "incidental"
     return step
 
 
-def _differences(old: ToolCall, new: ToolCall, inputs: Inputs) -> Iterator[Difference]:
-    for path, one, other in differing_values(old.args, new.args):
+def _differences(old: ToolCall, new: ToolCall, inputs: _BothInputs) -> Iterator[Difference]:
+    for path, old_value, new_value in differing_values(old.args, new.args):
         name = path.rpartition(".")[2]
-        is_commented = is_commentary(old, name)
-        if is_commented or one is MISSING or other is MISSING:
-            yield Difference(path, one, other, is_commented)
-        else:
-            a, b = as_text(one), as_text(other)  # equal if only the type differs
-            yield Difference(path, one, other, a != b and inputs.explain(name, a, b, (old, new)))
+        incidental = is_commentary(old, name)
+        if not incidental and old_value is not MISSING and new_value is not MISSING:
+            a, b = Argument(as_text(old_value), old, inputs[0]), Argument(as_text(new_value), new, inputs[1])
+            incidental = a.text != b.text and is_incidental(name, a, b)  # equal texts differ in their type
+        yield Difference(path, old_value, new_value, incidental)
 
 
 def _keys(call: ComparedCall, shared: set[str], numbers: defaultdict[Hashable, int]) -> _Keys:
     record = call.record
     # An id that both runs use is no noise: it tells one call from the next.
-    arguments = record.arguments if record.signature in shared else steady_arguments(record)
+    arguments = record.arguments if record.signature in shared else steady(record.arguments)
     signature = record.tool, arguments
     keys = (signature, call.outcome), signature, record.tool, call.action, call.outcome, record.result
     return _Keys(call, arguments[:_CHARACTERS_WEIGHED], *(numbers[key] for key in keys))
 
 
-def _matches(
-    a: list[_Keys], b: list[_Keys], anchors: tuple[str, ...] = ("attempt", "signature", "tool")
-) -> Iterator[_Match]:
-    if not a or not b or not anchors:
-        yield from ((one, None) for one in a)
-        yield from ((None, one) for one in b)
+def _matches(a: list[_Keys], b: list[_Keys], level: int = 0) -> Iterator[_Match]:
+    """Long runs are cut where their calls are the same in the way of that `level`, and each gap goes to the next."""
+    if not a or not b or level == len(_SAMENESSES):
+        yield from ((call, None) for call in a)
+        yield from ((None, call) for call in b)
     elif len(a) == len(b) == 1 and a[0].tool == b[0].tool:
         yield a[0], b[0]
     elif len(a) * len(b) <= _MOST_CELLS:
         yield from _best_matches(a, b)
     else:
-        for is_equal, in_a, in_b in stretches(*([getattr(one, anchors[0]) for one in run] for run in (a, b))):
-            yield from zip(a[in_a], b[in_b], strict=True) if is_equal else _matches(a[in_a], b[in_b], anchors[1:])
+        for is_equal, in_a, in_b in stretches(list(map(_SAMENESSES[level], a)), list(map(_SAMENESSES[level], b))):
+            yield from zip(a[in_a], b[in_b], strict=True) if is_equal else _matches(a[in_a], b[in_b], level + 1)
 
 
 def _best_matches(a: list[_Keys], b: list[_Keys]) -> Iterator[_Match]:
@@ -198,42 +196,44 @@ def _best_matches(a: list[_Keys], b: list[_Keys]) -> Iterator[_Match]:
 
 
 def _weights(a: list[_Keys], b: list[_Keys]) -> Any:
-    compared = attrgetter("signature", "tool", "action", "outcome", "result")
-    left, right = (np.array(list(map(compared, run))).T for run in (a, b))
-    signature, tool, action, outcome, result = left[:, :, None] == right[:, None, :]
-    alike = cdist([one.arguments for one in a], [one.arguments for one in b], scorer=Indel.normalized_similarity)
-    bonus = _SAME_CALL * signature + _SAME_ACTION * action + _SAME_OUTCOME * outcome + _SAME_RESULT * result
-    return tool * (_SAME_TOOL + bonus + (_ALIKE * alike**2).astype(np.int32))
+    """How much each call of one run has in common with each of the other. It is 0 for different tools."""
+    is_same = {key: np.equal.outer(list(map(attrgetter(key), a)), list(map(attrgetter(key), b))) for key in _WEIGHTS}
+    alike = cdist([call.arguments for call in a], [call.arguments for call in b], scorer=Indel.normalized_similarity)
+    in_common = sum(weight * is_same[key] for key, weight in _WEIGHTS.items())
+    return np.where(is_same["tool"], in_common + (_WEIGHT_OF_LIKENESS * alike**2).astype(np.int32), 0)
 
 
-def _in_the_others_order(matches: list[_Match], side: int) -> Iterator[_Keys]:
-    """One run's calls, with each parallel batch in the order of the calls that stand across from it."""
-    others = [other for match in matches if (other := match[1 - side])]
+def _reordered(matches: list[_Match]) -> list[_Keys]:
+    """The left run's calls, with each parallel batch in the order of the right run's calls that are near it."""
+    rights = [right for _, right in matches if right]
     placed = []
-    passed = free = 0  # the other run's calls so far, and the first after the last one that was paired
-    for match in matches:
-        passed += match[1 - side] is not None
-        if own := match[side]:
-            placed.append((own, free, passed))
-            free = passed if all(match) else free
+    passed = paired = 0  # how many of the right's calls have gone by, and how many had at the last pair
+    for left, right in matches:
+        passed += 1 if right else 0
+        if left:
+            placed.append((left, paired, passed))
+        if left and right:
+            paired = passed
+    calls: list[_Keys] = []
     for _, group in groupby(placed, lambda place: place[0].call.batch):
         batch, starts, ends = zip(*group, strict=True)
         reach = len(batch)
-        yield from _ordered(batch, others[max(starts[0], ends[0] - reach) : ends[-1] + reach]) if reach > 1 else batch
+        calls += _ordered(batch, rights[max(starts[0], ends[0] - reach) : ends[-1] + reach]) if reach > 1 else batch
+    return calls
 
 
-def _ordered(batch: Sequence[_Keys], across: list[_Keys]) -> list[_Keys]:
-    """A call with no like across from it stays behind the one before it."""
+def _ordered(batch: Sequence[_Keys], model: list[_Keys]) -> list[_Keys]:
+    """The batch in the order of the same calls in the model. A call that has none stays behind the one before it."""
     places: dict[int, int] = {}
-    for key in ("attempt", "signature", "tool"):
+    for key_of in _SAMENESSES:
         taken = set(places.values())
         free: defaultdict[int, deque[int]] = defaultdict(deque)
-        for place, other in enumerate(across):
+        for place, call in enumerate(model):
             if place not in taken:
-                free[getattr(other, key)].append(place)
-        for at, own in enumerate(batch):
-            if at not in places and free[getattr(own, key)]:
-                places[at] = free[getattr(own, key)].popleft()
+                free[key_of(call)].append(place)
+        for at, call in enumerate(batch):
+            if at not in places and free[key_of(call)]:
+                places[at] = free[key_of(call)].popleft()
     for at in range(len(batch)):
         places.setdefault(at, places.get(at - 1, -1))
     return [batch[at] for at in sorted(range(len(batch)), key=places.__getitem__)]

@@ -8,7 +8,7 @@ from phoenix_trace_evals.features.compare import differences
 @pytest.mark.parametrize("kinds_of_line", [3, 40, 10**9])
 @pytest.mark.parametrize("seed", range(5))
 def test_a_long_diff_leads_from_one_text_to_the_other_and_stays_small(monkeypatch, kinds_of_line, seed):
-    monkeypatch.setattr(differences, "MOST_PAIRS", 0)
+    monkeypatch.setattr(differences, "MOST_PAIRS", 60 * 60)
     monkeypatch.setattr(differences, "_WINDOW", 60)
     monkeypatch.setattr(differences, "_LINES_AROUND", 10**6)
     chance = random.Random(seed)

@@ -10,7 +10,7 @@ import pytest
 
 from phoenix_trace_evals import ConfigError, SourceError, compare, compare_groups, read, trace_rule
 from phoenix_trace_evals.engine.plan import make_plan
-from phoenix_trace_evals.features.compare.groups import Group, Groups
+from phoenix_trace_evals.features.compare.groups import Group, GroupComparison
 from phoenix_trace_evals.features.compare.prompts import Templates
 from phoenix_trace_evals.features.compare.sources import Summaries
 from phoenix_trace_evals.spans.source import FrameSource
@@ -55,7 +55,7 @@ def test_few_random_halvings_report_a_change(spans):
     runs = runs.loc[:, ~runs.columns.str.startswith("rule:") | (runs.nunique() > 1).to_numpy()]
     summaries.plan = make_plan({}, [name.removeprefix("rule:") for name in runs if name.startswith("rule:")])
     halves = (np.random.default_rng(seed).permutation(len(runs)) % 2 == 1 for seed in range(50))
-    compared = (Groups(Group("a", runs[~b], summaries), Group("b", runs[b], summaries)) for b in halves)
+    compared = (GroupComparison(Group("a", runs[~b], summaries), Group("b", runs[b], summaries)) for b in halves)
     assert sum(bool(one.moved or one.regressed) for one in compared) <= 4
 
 

@@ -18,9 +18,9 @@ def compared(a, b, **options):
 
 def marks(a, b):
     """A mark a step: = same, ~ changed, ≈ incidental, + added, - removed."""
-    signs = {"same": "=", "changed": "~", "added": "+", "removed": "-", "unknown": "?"}
+    signs = {"same": "=", "changed": "~", "added": "+", "removed": "-", "unknown": "?", "incidental": "≈"}
     steps = compared(a, b, select="tool_loop").aligned
-    return "".join("≈" if step.incidental else signs[step.change] for step in steps)
+    return "".join(signs[step.kind] for step in steps)
 
 
 def calling(calls, task="Do it"):
