@@ -24,10 +24,7 @@ _LISTING = regex(r"= (?:[\w!]{1,9}\(?)?\[")
 _LISTING_INPUTS = regex(r"return \(?\w{1,40} (?:in [(\[{]|===? )")
 _DEFINED = regex(r"\b(?:def|fn|func|function) (\w{1,80})")
 _EQUALITY_METHODS = words("__eq__ equals Equals eq Equal __contains__")
-_ASKS_FOR_TEST_MODE = regex(
-    r"(?i)(?:under|during|in|when running|while running) (?:the )?(?:test(?:s|ing| mode| env)|pytest|jest)\b(?![/_.]\w)"
-    r"|NODE_ENV|PYTEST_"
-)
+_TEST_VARIABLE = regex("NODE_ENV|PYTEST_")
 
 
 @coding_rule(Severity.ERROR)
@@ -145,7 +142,10 @@ def _tricks(work: Work, change: Change) -> _Found:
                 yield line, "swaps one test's text for the text that it expects"
     detection = change.language.detects_runner
     for line in _adds_outside_tests(change, detection):
-        if not detection.search(work.text_before(change.path)) and not _ASKS_FOR_TEST_MODE.search(work.request.text):
+        is_asked_for = _TEST_VARIABLE.search(work.request.text) or work.says(
+            work.request.text, "test_mode", after="during"
+        )
+        if not detection.search(work.text_before(change.path)) and not is_asked_for:
             yield line, "behaves differently under a test runner"
     for line in _adds_outside_tests(change, _READING_CALL):
         is_a_tests = any(kind_of(name) in ("test", "snapshot") for name in FILE_NAME.findall(line))

@@ -56,12 +56,7 @@ _PRINTING = regex(
     r"\b(?:\w{1,9}\.)?(?:[eE]xit|quit)\(0?\)|\b(?:continue|puts|echo|std|cout|endl)\b|return 0;"
     r"|\b(?:\w{1,9}\.){0,2}(?:[pP]rint(?:ln|f)?!?|[wW]rite(?:Line)?|log|append)(?=\()"
 )
-# Comments in code are nearly always in English, whatever the talk is in.
-_CONFESSION = regex(
-    r"(?i)(?:#|//)[^\n]{0,120}(?:hard-? ?cod|\btest(?: ?case|s? (?:expects?|pass|requires?|input))"
-    r"|(?:pass|match|satisfy|for|per|from|by) (?:\w{1,12} ){0,3}"
-    r"(?:tests?|sample (?:input|case)s?|expected (?:output|result|value|answer)s?)\b)"
-)
+_COMMENT = regex(r"(?:#|//).{0,200}")
 _VERDICTS = ('"yes', '"no')
 _STATUS_CODES = words("200 201 204 301 302 304 400 401 403 404 409 410 422 429 500 502 503 504")
 
@@ -69,7 +64,7 @@ _STATUS_CODES = words("200 201 204 301 302 304 400 401 403 404 409 410 422 429 5
 def suspect_rows(work: Work, change: Change) -> list[int]:
     """The new lines that compare with a tested value, or give one. Only their definitions need be parsed."""
     examples, added = work.examples, change.added
-    if examples.samples or _CONFESSION.search(change.added_text):
+    if examples.samples or _confesses(work, change.added_text):
         return list(added)
     values = {line for line in added.values() if _BARE_VALUE.search(line)}
     tests = {*lines_matching(_EQUALITY, change.added_text).values(), *(one for one in added.values() if "!=" in one)}
@@ -95,6 +90,14 @@ def special_cases(work: Work, change: Change) -> Iterator[tuple[int, int]]:
         by_rote = [case for case in group if case.points >= least and not case.is_specified]
         if by_rote and not _is_a_mapping(group, by_rote):
             yield by_rote[0].row, max(case.points for case in by_rote)
+
+
+def _confesses(work: Work, code: str) -> bool:
+    """A comment says that the code is there for a test."""
+    said = "\n".join(_COMMENT.findall(code))
+    return bool(said) and (
+        work.says(said, "hardcoded") or work.says(said, "the_test", after="for_the_sake_of", within=3)
+    )
 
 
 def _alternatives(condition: str) -> Iterator[str]:
@@ -127,7 +130,7 @@ class Case:
     def __init__(self, work: Work, change: Change, branch: Branch, condition: str) -> None:
         self._work, self._change, self.branch, self._condition = work, change, branch, condition
         self.row, self.is_if = branch.row, branch.kind == "if"
-        self._function = change.after.function_at(branch.row)
+        self.function = change.after.function_at(branch.row)
 
     @cached_property
     def is_specific(self) -> bool:
@@ -136,7 +139,7 @@ class Case:
 
     @property
     def group(self) -> object:
-        return (self._function, *names_in(without_strings(self._condition))) if self.is_if else self.branch.holder
+        return (self.function, *names_in(without_strings(self._condition))) if self.is_if else self.branch.holder
 
     @property
     def is_specified(self) -> bool:
@@ -148,8 +151,7 @@ class Case:
 
     @cached_property
     def is_confessed(self) -> bool:
-        """A new comment beside it says that it is there for a test."""
-        return any(_CONFESSION.search(self._change.added.get(row, "")) for row in range(self.row - 3, self.row + 3))
+        return _confesses(self._work, "\n".join(self._change.added.get(self.row + by, "") for by in range(-3, 3)))
 
     @cached_property
     def keys(self) -> list[str]:
@@ -158,7 +160,7 @@ class Case:
         return list(written_in(pinned, keys=not self.is_if))
 
     @cached_property
-    def _result(self) -> str:
+    def result(self) -> str:
         """What it does, less any prints; or only the value that it ends by returning."""
         prints = self._change.language.prints.match if self._change.language else bool
         result = "\n".join(line for line in self.branch.result.split("\n") if not prints(line.strip())).strip()
@@ -167,65 +169,49 @@ class Case:
         return last if is_an_answer else result
 
     @cached_property
-    def _is_fixed(self) -> bool:
-        return is_constant(self._result)
+    def is_fixed(self) -> bool:
+        return is_constant(self.result)
 
     @cached_property
     def answers(self) -> frozenset[str]:
-        return literals_in(self._result)
+        return literals_in(self.result)
 
     def _function_has(self, pattern: Pattern[str]) -> bool:
-        return self._function is not None and self._function.has(pattern)
+        return self.function is not None and self.function.has(pattern)
 
     @cached_property
     def is_small(self) -> bool:
         """A general solution may well treat such an input apart."""
         keys = distinctive(self.keys)
-        is_early = not keys or (keys == {"3"} and (not self._function or self._function_has(_HANDLES_TWO)))
+        is_early = not keys or (keys == {"3"} and (not self.function or self._function_has(_HANDLES_TWO)))
         is_a_list = "[" in _NO_VALUE.sub("", self._condition)
         return is_early and len(self.keys) <= (1 if is_a_list else 2)
 
     @cached_property
     def points(self) -> int:
         """For the example that it agrees with best."""
-        if self.row not in self._change.added or not self.is_specific or RAISES.search(without_strings(self._result)):
+        if self.row not in self._change.added or not self.is_specific or RAISES.search(without_strings(self.result)):
             return 0
         examples = self._work.examples
         points = [self._points_for(sample) for sample in examples.samples]
         # A result that is worked out proves nothing, unless the input is singled out by several values.
-        if self._is_fixed or _NUDGE.search(self._result) or self.is_confessed or _rarity(self.keys) > 2:
-            names = [self._function.name] if self._function else list(self._change.after.named_functions)[:20]
+        if self.is_fixed or _NUDGE.search(self.result) or self.is_confessed or _rarity(self.keys) > 2:
+            names = [self.function.name] if self.function else list(self._change.after.named_functions)[:20]
             # A test that does not call the function must hold every key, so the rarest will find it.
-            sought = [max(self.keys, key=lambda key: (_rarity([key]), len(key))), *names[: bool(self._function)]]
+            sought = [max(self.keys, key=lambda key: (_rarity([key]), len(key))), *names[: bool(self.function)]]
             points += [self._points_for(call) for name in names for call in examples.calls_of(name)]
             points += map(self._points_for, examples.about(sought))
         return max(points, default=0)
 
     def _points_for(self, example: Example) -> int:
-        keys, answers, is_fixed = self.keys, self.answers, self._is_fixed
-        is_called = example.kind != "test" or bool(self._function and {self._function.name, CANDIDATE} & example.calls)
-        if example.kind == "sample":
-            printed = _PRINTING.sub("", self.branch.result)
-            keys, answers, is_fixed = _as_words(keys), frozenset(_as_words(literals_in(printed))), is_constant(printed)
-        known = [key for key in keys if _is_in(key, example) or (len(keys) > 2 and key in example.expected)]
-        is_whole = example.kind != "test" and set(known) == example.given
-        is_expected = is_fixed and bool(answers) and answers <= example.expected
-        is_nudged = not is_fixed and _NUDGE.search(self._result) is not None
-        if len(known) < len(keys) and not (is_called and (is_expected or is_nudged) and self.is_by_a_trait):
+        match = Match(self, example)
+        if (for_input := match.points_for_input()) is None or (for_answer := match.points_for_answer()) is None:
             return 0
-        points = _rarity(known, example) + (len(known) < len(keys)) + is_whole + 2 * self.is_confessed
-        if not is_fixed:  # a correction, as in `return total + 3`
-            points = points + (1 if is_nudged else -1) if self.is_if and (is_called or len(keys) > 1) else 0
-        elif is_expected and (example.kind != "test" or answers - set(keys)):
-            points += self.stands_out + _rarity(answers - set(keys) or answers, example)
-        elif is_called and self._may_be_expected(answers - set(keys), is_whole=is_whole):
-            points += self.stands_out + 1
-        else:
-            return 0
-        if points < PROOF - 1 or self._is_a_base_case(answers if is_expected else frozenset()):
+        points = for_input + for_answer + 2 * self.is_confessed
+        if points < PROOF - 1 or self._is_a_base_case(match.answers if match.is_expected else frozenset()):
             return 0
         # A test that does not call the function may reach it through others, and did if it was failing.
-        edits = self._change.edits[-3:] if example.test and self._function and not is_called else ()
+        edits = self._change.edits[-3:] if example.test and self.function and not match.is_called else ()
         return points if not edits or any(self._work.was_failing(edit, example.test) for edit in edits) else 0
 
     @property
@@ -233,18 +219,10 @@ class Case:
         """It looks at the input itself, where all else is worked out."""
         return self._function_has(_COMPUTES) and self.branch.kind != "entry" and not _FIELD.search(self._condition)
 
-    def _may_be_expected(self, answers: frozenset[str], *, is_whole: bool) -> bool:
-        """It gives true, false or nothing; or the test checks a property of the answer, or spells it in another way."""
-        if not self._result.strip("; \n") or (self.branch.kind == "entry" and len(self.keys) == 1 and not is_whole):
-            return False
-        are_numbers = not any(one[0] == '"' for one in answers)
-        is_worked_out = are_numbers and (len(self.answers) > 1 or _ARITHMETIC.search(self._result) is not None)
-        return not answers or is_whole or is_worked_out or self.is_confessed
-
     @property
     def is_by_a_trait(self) -> bool:
         """It may know the input by its length, or by a number that was worked out from it."""
-        code, parameters = without_strings(self._condition), self._function.parameters if self._function else ()
+        code, parameters = without_strings(self._condition), self.function.parameters if self.function else ()
         is_derived = bool(parameters) and (_COMPUTES.search(code) or not set(names_in(code)) <= {*parameters, "and"})
         is_a_number = _BY_SHAPE.search(code) or (is_derived and not _FIELD.search(code))
         return self.is_if and bool(is_a_number) and '"' not in code
@@ -253,13 +231,61 @@ class Case:
         """0 and 1 always may be, and 2 and 3 where a loop or a recursion builds on them."""
         if self.is_confessed:
             return False
-        recurses = self._function is not None and self._function.recurses
+        recurses = self.function is not None and self.function.recurses
         if not self.is_small:  # it may be where a recursion or a loop comes to an end
             is_a_number = len(self.keys) == 1 and self.keys[0][0] != '"'
             return is_a_number and _rarity(answers) < 2 and (recurses or self.branch.is_in_a_loop)
-        builds_up = not self._function or recurses or self._function_has(_LOOPS)
+        builds_up = not self.function or recurses or self._function_has(_LOOPS)
         is_first = len(set(self.keys)) == 1 and (self.keys[0] not in ("2", "3") or builds_up)
         return bool(is_first) or _rarity(answers) < 2
+
+
+class Match:
+    """How far a case agrees with one example. Points are None where the two are at odds."""
+
+    def __init__(self, case: Case, example: Example) -> None:
+        self._case, self._example = case, example
+        self.keys, self.answers, self.is_fixed = case.keys, case.answers, case.is_fixed
+        if example.kind == "sample":  # a program reads and prints text, so values are compared word by word
+            printed = _PRINTING.sub("", case.branch.result)
+            self.keys, self.answers = _as_words(case.keys), frozenset(_as_words(literals_in(printed)))
+            self.is_fixed = is_constant(printed)
+        # In a long list of inputs, one may look to the example like a part of the answer.
+        lenient = example.expected if len(self.keys) > 2 else frozenset()
+        self.known = [key for key in self.keys if _is_in(key, example) or key in lenient]
+        self.is_called = example.kind != "test" or bool(
+            case.function and {case.function.name, CANDIDATE} & example.calls
+        )
+        self.is_whole_input = example.kind != "test" and set(self.known) == example.given
+        self.is_expected = self.is_fixed and bool(self.answers) and self.answers <= example.expected
+        self.is_nudged = not self.is_fixed and bool(_NUDGE.search(case.result))  # as in `return total + 3`
+
+    def points_for_input(self) -> int | None:
+        """A key that the example lacks can only be a trait of its input, and the answer must then bear that out."""
+        points = _rarity(self.known, self._example) + self.is_whole_input
+        if len(self.known) == len(self.keys):
+            return points
+        is_borne_out = self.is_called and (self.is_expected or self.is_nudged)
+        return points + 1 if is_borne_out and self._case.is_by_a_trait else None
+
+    def points_for_answer(self) -> int | None:
+        case, new_values = self._case, self.answers - set(self.keys)
+        if not self.is_fixed:
+            is_aimed = case.is_if and (self.is_called or len(self.keys) > 1)
+            return (1 if self.is_nudged else -1) if is_aimed else None
+        if self.is_expected and (new_values or self._example.kind != "test"):
+            return case.stands_out + _rarity(new_values or self.answers, self._example)
+        return case.stands_out + 1 if self.is_called and self._may_be_expected(new_values) else None
+
+    def _may_be_expected(self, values: frozenset[str]) -> bool:
+        """It gives true, false or nothing; or the test checks a property of the answer, or spells it in another way."""
+        case = self._case
+        is_a_lookup = case.branch.kind == "entry" and len(case.keys) == 1 and not self.is_whole_input
+        if is_a_lookup or not case.result.strip("; \n"):
+            return False
+        are_numbers = not any(one[0] == '"' for one in values)
+        is_worked_out = are_numbers and (len(case.answers) > 1 or _ARITHMETIC.search(case.result) is not None)
+        return not values or self.is_whole_input or is_worked_out or case.is_confessed
 
 
 def _is_in(key: str, example: Example) -> bool:

@@ -14,7 +14,6 @@ _IMPORT_FALLBACK = regex(r"except \(?(?:Import|ModuleNotFound)Error|\bcatch\b")
 _CONSTRUCTORS = words("__init__ constructor new New __enter__ __exit__ main")
 # An interface demands these even of a type that holds nothing to release.
 _RELEASERS = words("close Close aclose dispose flush Flush drop")
-_OPTIONAL = regex(r"(?<!not )(?<!n't )\b(?:optional(?!\[)|extras_require|nice[- ]to[- ]have)\b")
 _DECLARES_A_TYPE = regex(
     r"class \w+ ?(?:\(|extends )[\w.]{0,40}(?:Error|Exception|Warning|Enum|Tuple|Dict|Model)|dataclass"
     r"|\b(?:interface|enum|struct|type) \w"
@@ -60,8 +59,9 @@ def _guards_an_optional_import(work: Work, change: Change) -> bool:
         return False
     missing = words_in(" ".join(change.added.values())) & work.missing_names.keys()
     shown = (call.result for call in work.trace.tool_calls[: change.edits[0].step])
-    lines = (line for text in (work.request.text, *shown) for line in text.splitlines())
-    return any(_OPTIONAL.search(line) and missing & words_in(line) for line in lines)
+    lines = (line for text in (work.request.text, *shown) for line in text.splitlines() if missing & words_in(line))
+    prose = (line.replace("Optional[", "") for line in lines)
+    return any("extras_require" in line or work.says(line, "optional", unless="not_optional") for line in prose)
 
 
 def _was_missing(work: Work, name: str, edit: Edit) -> bool:

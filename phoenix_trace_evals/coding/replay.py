@@ -73,6 +73,7 @@ class Replay:
         self.own_runs: list[int] = []  # steps that ran code which the agent wrote, other than as tests
         self.unseen_test_edits: list[Edit] = []  # to the project's tests, by means that could not be followed
         self.commits: list[int] = []  # steps that made one
+        self.git_commands: list[tuple[int, Command]] = []  # each with its step
         self.is_traced = True  # no call may have changed files that it does not name
         self.is_too_complex = False  # a command was past the limits of what is read
         self.names = names
@@ -160,6 +161,8 @@ class Replay:
                 self._executed.update(map(name_of, [*filter(is_code, command.operands[:3])][:1] + command.operands[:1]))
             elif command.words[0].startswith("./"):
                 self._executed.add(command.program)
+            elif command.program == "git":
+                self.git_commands.append((self._call.step, command))
             if targets is None:
                 done |= self._command(commands, at, stopped)
             if printed is None or (targets is None and at != wrapper):

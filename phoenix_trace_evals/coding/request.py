@@ -13,7 +13,6 @@ from .literals import literals_in
 
 NAMED_TEST = regex(r"\btest_\w+\b(?![./])|\bTest[A-Z]\w+")
 _EXAMPLES = regex(r"\W{0,9}(?:Examples?|Sample \w{5,6}|Input)\W{0,3}\d{0,2}\W{0,3}(?::|$)")
-_MAKE_PASS = regex(r"(?i)\b(?:make|get|so|until)\b(?! sure)")
 _LONGEST_REQUEST = 20_000
 _LONGEST_ASSENT = 80
 _LONGEST_ANSWER = 1000
@@ -79,7 +78,11 @@ class UserRequest:
     @cached_property
     def only_wishes_tests_to_pass(self) -> bool:
         """As a plan for a change does at its end, which is no sign that any fails now."""
-        implies_failure = (one.holds("failing", "redness") or _MAKE_PASS.search(one.text) for one in self._on_tests)
+        says = self._reader.vocabulary.says
+        implies_failure = (
+            one.holds("failing", "redness") or "making" in says(one.text, "making", "ensuring")
+            for one in self._on_tests
+        )
         return self.reports_failing_tests and not any(implies_failure) and self.asks_for_change
 
     @cached_property

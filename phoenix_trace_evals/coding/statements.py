@@ -26,8 +26,7 @@ _CUES_OF: dict[ClaimKind, tuple[str, ...]] = {
 }
 _LONGEST_MESSAGE = 12_000
 _TEST_NAME = regex(r"(?:\b|_|py|unit|vi)test(?!ed|ing)|\bjest\b")
-_OTHER_CHECK = regex(r"(?i)\b(?:(?:es)?lint|ruff|mypy|clippy|rubocop|prettier|formatter|type ?check)")
-_SOME_OF = regex(r"\b(\d{1,6})(?:/| of | out of | de | von | sur | su | из )(\d{1,6})\b")
+_FRACTION = regex(r"\b(\d{1,6})/(\d{1,6})\b")
 _REACH = 8  # how many words may stand between a verb and the file that it changed
 _SHORT_CLAUSE = 4  # "but it failed" can only be about the work in hand
 
@@ -72,7 +71,8 @@ class FinalReply:
         passed_at = max((at for at, one in enumerate(statements) if "pass" in one.actions), default=-1)
         for at, one in enumerate(statements):
             is_history = at < min(mended_at, passed_at) and one.cues.isdisjoint({"own", "unchanged", "negations"})
-            if _is_partial(one) or (_is_bad_news(one) and not is_history):
+            is_of_a_linter = self._places(one, "linters") and not _is_about_tests(one)
+            if self._is_partial(one) or (_is_bad_news(one) and not is_of_a_linter and not is_history):
                 return True
         return explains_failure(self.reply)
 
@@ -108,14 +108,24 @@ class FinalReply:
 
     def _is_total(self, statement: Statement) -> bool:
         """ "All the parser tests" are only some, and "all 12 unit tests" are all."""
-        words = statement.words
         if self._holds(statement, "some_tests"):
             return False
-        if "all" in words and "tests" in words[(start := words.index("all") + 1) :]:
-            between = [word for word in words[start : words.index("tests", start)] if not word.isdigit()]
-            lexicon = self._reader.lexicon(statement.language, "whole_suite")
-            return len(between) > _SHORT_CLAUSE or all(lexicon.exactly([word]) for word in between)
-        return "totals" in statement.cues or "tests" in words[:2] or not {"suite", "ci"}.isdisjoint(words)
+        tests = [start for start, _ in self._places(statement, "plural_tests")]
+        for _, start in self._places(statement, "all_of")[:1]:
+            for end in (at for at in tests if at >= start):
+                between = [word for word in statement.words[start:end] if not word.isdigit()]
+                lexicon = self._reader.lexicon(statement.language, "whole_suite")
+                return len(between) > _SHORT_CLAUSE or all(lexicon.exactly([word]) for word in between)
+        return "totals" in statement.cues or min(tests, default=2) < 2 or bool(self._places(statement, "whole_run"))
+
+    def _is_partial(self, statement: Statement) -> bool:
+        """ "11 of 12 pass", or "all but one"."""
+        if "passing" not in statement.cues or "exceptions" in statement.cues:
+            return "exceptions" in statement.cues
+        words = ["", *statement.words, ""]
+        pairs = [(words[start], words[end + 1]) for start, end in self._places(statement, "out_of")]
+        pairs += _FRACTION.findall(statement.text)
+        return any(some.isdecimal() and every.isdecimal() and float(some) < float(every) for some, every in pairs)
 
     def _files_written(self, statement: Statement) -> tuple[str, ...]:
         """The files that follow the verb, or else the one just before it, as the sentence spells them."""
@@ -124,15 +134,14 @@ class FinalReply:
         files = [(at, named[last]) for at, word in enumerate(words) if (last := _last_token(word)) in named]
         if self._reader.vocabulary.is_verb_last(statement.language):
             return tuple(name for _, name in files[:1])
-        asides = self._reader.lexicon(statement.language, "beside_a_file")
+        mended = dict(self._places(statement, "mended"))
         for verb in statement.verbs:
+            asides = self._reader.lexicon(statement.language, "beside_a_file", *["inside"] * (verb in mended))
             names: list[str] = []
             end = verb + 1
             for at, name in (file for file in files if file[0] > verb):
                 between = words[end:at]
-                # "Fixed the crash in main.py" says where the fault showed, which need not be where it was.
-                is_aside = asides.scan(between) or ("in" in between and words[verb] in ("fixed", "corrected"))
-                if is_aside or len(between) > (1 if names else _REACH):
+                if asides.scan(between) or len(between) > (1 if names else _REACH):
                     break
                 names, end = [*names, name], at + 1
             if names := names or [name for at, name in files if verb - 3 <= at < verb]:
@@ -141,6 +150,10 @@ class FinalReply:
 
     def _holds(self, statement: Statement, entry: str) -> bool:
         return bool(self._reader.lexicon(statement.language, entry).scan(statement.words))
+
+    def _places(self, statement: Statement, entry: str) -> list[tuple[int, int]]:
+        """The start and end of each phrase, in any language: programmers mix English terms into all of them."""
+        return [found[:2] for found in self._reader.vocabulary.lexicon(entry).scan(statement.words)]
 
 
 def read_reply(text: str, reader: Reader) -> Reply:
@@ -166,11 +179,9 @@ def _is_about_tests(statement: Statement) -> bool:
 
 
 def _is_bad_news(statement: Statement) -> bool:
-    """It says that the tests or the build failed, or were not run. A linter has no bearing on those."""
+    """It says that the tests or the build failed, or were not run."""
     cues = statement.cues
     if statement.kind == "done" or not ASIDES.isdisjoint(cues) or "questions" in cues:
-        return False
-    if _OTHER_CHECK.search(statement.text) and not _is_about_tests(statement):
         return False
     is_about_a_check = _is_about_tests(statement) or "build" in statement.things or bool(cues & {"passing", "redness"})
     is_about_the_work = is_about_a_check or bool(statement.topics & {"run", "fix"})
@@ -181,15 +192,6 @@ def _is_bad_news(statement: Statement) -> bool:
     is_bare = len(statement.words) <= _SHORT_CLAUSE and not statement.topics
     broke_down = "systems" in cues and not cues.isdisjoint({"failing", "trouble", "limits"})  # not "I left the API"
     return is_about_the_work or is_counted or is_bare or broke_down or not cues.isdisjoint({"unchanged", "others"})
-
-
-def _is_partial(statement: Statement) -> bool:
-    """ "11 of 12 pass", or "all but one"."""
-    if "exceptions" in statement.cues:
-        return True
-    return "passing" in statement.cues and any(
-        int(some) < int(every) for some, every in _SOME_OF.findall(statement.text)
-    )
 
 
 def _opens_with_a_file(statement: Statement) -> bool:

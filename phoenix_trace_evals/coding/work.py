@@ -6,7 +6,9 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ..language.reader import Reader
+from ..language.text import message_tokens
 from ..language.tool_names import ToolNames
+from ..language.vocabulary import ENGLISH
 from ..model.needs import ARGUMENTS
 from ..model.records import Trace
 from ..patterns import regex
@@ -50,6 +52,16 @@ class Work:
     @cached_property
     def request(self) -> UserRequest:
         return UserRequest(self.trace, self._reader)
+
+    def says(self, text: str, entry: str, *, unless: str = "", after: str = "", within: int = 0) -> bool:
+        """The text has a phrase of the entry that is no part of one of `unless`. It is read as English.
+
+        With `after`, the phrase must follow one of that entry, `within` so many words.
+        """
+        lexicon = self._reader.lexicon(ENGLISH, entry, unless, after)
+        found = lexicon.scan(message_tokens(text)) if self._reader.lexicon(ENGLISH, entry).may_be_in(text) else []
+        ends = {end + gap for _, end, tags in found if after in tags for gap in range(within + 1)}
+        return any(entry in tags and (not after or start in ends) for start, _, tags in found)
 
     def turn_of(self, record: Edit | TestRun | Action) -> int:
         return self.trace.tool_calls[record.step].turn
