@@ -1,7 +1,8 @@
 """The one reader of what agents and users say: text in, statements out."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, lru_cache
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -35,6 +36,7 @@ _MOST_DETAILS = 40
 _MOST_HEADINGS = 6
 _LONGEST_LABEL = 5  # in words: "Order #W549" under "Your returns are submitted."
 
+NEAR = 3  # statements that are farther apart do not bear on each other, unless they name the same thing
 NO_WORD_LIST = "it is in a language that has no word list"
 
 Clause = tuple[list[str], Found]
@@ -126,18 +128,17 @@ class Reply:
     def statements(self) -> list[Statement]:
         return self.excerpt(range(len(self.lines)))
 
-    def excerpt(self, numbers: Container[int]) -> list[Statement]:
-        """The statements of those lines. A blank one stands for each other line, so that far things stay apart."""
+    def excerpt(self, lines: Iterable[int]) -> list[Statement]:
+        """The statements of those lines. Blank ones stand for those left out, so that far things stay apart."""
         statements: list[Statement] = []
         headings: list[Heading] = []
-        for number, line in enumerate(self.lines):
-            if number not in numbers:
-                statements.append(_UNREAD)
-                if headings and not line.startswith(_LIST_ITEM):
-                    headings = []
-            elif (sentence := self.sentence(number)).words:
-                # A claim is about to be given this reply's details.
-                found = [replace(one, details=[]) if one.kind == "done" else one for one in sentence.statements]
+        for previous, line in pairwise([-1, *sorted(lines)]):
+            sentence = self.sentence(line)
+            if line > previous + 1:
+                statements += [_UNREAD] * min(line - previous - 1, NEAR)
+                headings = headings if sentence.text.startswith(_LIST_ITEM) else []
+            # A claim is about to be given this reply's details.
+            if found := [replace(one, details=[]) if one.kind == "done" else one for one in sentence.statements]:
                 headings = _headings_after(sentence, found, headings)
                 statements += found
         return statements

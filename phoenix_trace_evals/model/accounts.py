@@ -100,8 +100,8 @@ class Accounts:
         if len(reply.lines) <= _SHORT_REPLY:
             return weighed(reply.statements)
         lines = {0} | failed.lines_in(reply)
-        if retries := reply.lines_with("retries"):
-            lines |= retries | {line for line in reply.lines_with("done", "doing") if line >= min(retries)}
+        if any("retries" in one.cues for line in lines for one in reply.sentence(line).statements):
+            lines |= reply.lines_with("done", "doing")
         if (first := weighed(reply.excerpt(lines))).admits:
             return first
         second = weighed(reply.excerpt(lines | lines_against(first.claim, reply, failed)))

@@ -8,7 +8,7 @@ from enum import IntEnum
 from itertools import groupby
 from operator import attrgetter
 
-from ..language.reader import Reply
+from ..language.reader import NEAR, Reply
 from ..language.statements import Statement
 from ..language.text import tokens
 from ..language.vocabulary import ENGLISH
@@ -42,7 +42,6 @@ _PERSONAL = {"own", "apologies"}  # the agent speaks for itself, and does not ju
 _QUALIFIERS = {"delays", "modals", "conditions", "caveats", "others", "small_print"}
 _PLEASANTRIES = {"courtesies", "offers", "harmless", "conditions", "hearsay", "regrets", "delays"}
 _OF_A_TRY = {"own", "systems", "limits", "failing", "not_actions"}
-_NEAR = 3  # in statements
 
 
 # One statement by itself
@@ -160,7 +159,7 @@ def against(claim: int, statements: list[Statement], weights: dict[int, Weight],
 def lines_against(claim: Statement | None, reply: Reply, subject: Subject) -> set[int]:
     """Those that may weigh more than `TROUBLE` against the claim, though they do not name the call."""
     places = [at for at, line in enumerate(reply.lines) if line == claim.sentence] if claim else []
-    near = {at + step for at in places for step in range(-_NEAR, _NEAR + 1)}
+    near = {line for at in places for line in range(max(at - NEAR, 0), min(at + NEAR + 1, len(reply.lines)))}
     return near | reply.lines_with(*sorted(_AMISS)) | subject.lines_echoing(reply)
 
 
@@ -170,7 +169,7 @@ def _beside_a_claim(weight: Weight, statement: Statement, offset: int, claim: St
         return weight
     about = subject.about(statement)
     # In a long summary, "no changes were made" is about whatever stands beside it.
-    if abs(offset) > _NEAR and about != About.JOB and not statement.cues & _AMISS:
+    if abs(offset) > NEAR and about != About.JOB and not statement.cues & _AMISS:
         return TROUBLE
     if offset > 0:
         return weight

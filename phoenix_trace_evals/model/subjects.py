@@ -67,11 +67,11 @@ class Subject:
         return [one for one in others if one.call.role != "message" and one.is_in_the_turn_of(self)]
 
     def lines_in(self, reply: Reply) -> set[int]:
-        """Those that may name its action, its things, its name's words or its target."""
+        """Those that may name its action, its things, its name's words, its target or a retry."""
         entries = [f"{form}:{action}" for action in self.actions for form in ("words", "done")]
         entries += [f"thing:{thing}" for thing in self.things]
         beginnings = [*map(_as_spelt, self.name.words), *self.values]
-        return reply.lines_with(*sorted(entries)).union(*map(reply.index.with_beginning, beginnings))
+        return reply.lines_with("retries", *sorted(entries)).union(*map(reply.index.with_beginning, beginnings))
 
     def lines_echoing(self, reply: Reply) -> set[int]:
         """Those that may have the words of its error."""
