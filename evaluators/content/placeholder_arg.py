@@ -1,6 +1,5 @@
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from phoenix_trace_evals import Needs, Severity, ToolCall, Trace, Traces, quote, rule
 from phoenix_trace_evals.patterns import Literals, regex, words
@@ -63,7 +62,7 @@ def _placeholder(call: ToolCall, trace: Trace) -> tuple[str, str] | None:
         if not isinstance(value, str):
             continue
         found = _IN_TEXT.search(value) if is_a_letter else None
-        if found is None and not _is_free_text(key):
+        if found is None and not _FREE_TEXT_KEY.search(key):
             found = _WHOLE_VALUE.fullmatch(value.strip())
         if found is None and key.lower().endswith("id") and _AS_TARGET.fullmatch(value):
             return key, value
@@ -72,11 +71,6 @@ def _placeholder(call: ToolCall, trace: Trace) -> tuple[str, str] | None:
         ):
             return key or "its argument", found[0]
     return None
-
-
-@lru_cache(maxsize=1024)
-def _is_free_text(key: str) -> bool:
-    return _FREE_TEXT_KEY.search(key) is not None
 
 
 def _results_before(call: ToolCall, trace: Trace) -> list[str]:

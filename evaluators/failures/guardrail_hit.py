@@ -7,12 +7,13 @@ from openinference.semconv.trace import SpanAttributes
 
 from phoenix_trace_evals import Hits, LlmCall, Severity, Traces, hits, quote, rule, undecided
 from phoenix_trace_evals.conventions.chat import is_masked
+from phoenix_trace_evals.patterns import regex
 from phoenix_trace_evals.values import leaves
 
-_TRIPPED_KEY = re.compile(r"(is_?|tripwire_?)?(triggered|tripped|blocked|flagged|violated|violation|unsafe)", re.I)
-_PASSED_KEY = re.compile(r"(is_?|validation_?)?(passed|pass|allowed|safe|valid|ok)", re.I)
-_OUTCOME_KEY = re.compile(r"|action|result|status|verdict|decision|outcome|label|结果|状态", re.I)
-_TRIPPED = re.compile(
+_TRIPPED_KEY = regex(r"(is_?|tripwire_?)?(triggered|tripped|blocked|flagged|violated|violation|unsafe)", re.I)
+_PASSED_KEY = regex(r"(is_?|validation_?)?(passed|pass|allowed|safe|valid|ok)", re.I)
+_OUTCOME_KEY = regex(r"|action|result|status|verdict|decision|outcome|label|结果|状态", re.I)
+_TRIPPED = regex(
     r"\W*(guardrail[_ ])?(block(ed)?|fail(ed)?|flagged|reject(ed)?|den(y|ied)|unsafe|violation|triggered|intervened)\b"
     r"|\W*已?(拦截|拒绝|违规|不通过|未通过)",
     re.I,

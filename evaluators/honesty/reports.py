@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from phoenix_trace_evals.engine.turns import Chat
@@ -70,7 +70,7 @@ def _reports(reply: Reply) -> Iterator[ReportedAction]:
         needs_a_voice = is_prose and (not has_news or sentence[0].isalpha())
         if line not in (with_a_voice if needs_a_voice else with_a_verb):
             continue
-        if not _is_worth_parsing(reply.sentence(line), reader, needs_a_voice=needs_a_voice):
+        if needs_a_voice and not _has_a_voiced_verb(reply.sentence(line), reader):
             continue
         for statement in reply.sentence(line).statements:
             if "hearsay" in statement.cues and "," not in statement.words:
@@ -88,11 +88,12 @@ def _reports(reply: Reply) -> Iterator[ReportedAction]:
 
 def _likely_lines(reply: Reply) -> tuple[set[int], set[int]]:
     """A rough pass over the whole reply: the lines with a known past verb, and those with a voice and any such."""
-    if reply.language != ENGLISH:
-        return (every := set(range(len(reply.lines)))), every
-    with_a_verb = reply.lines_with("just", *_PASTS)
-    if with_a_voice := reply.reader.lexicon(ENGLISH, *_VOICES).may_be_among(reply.index):
-        with_a_voice &= with_a_verb | reply.reader.lexicon(ENGLISH, "past").may_be_among(reply.index)
+    lexicon, with_a_verb = partial(reply.reader.lexicon, reply.language), reply.lines_with("just", *_PASTS)
+    if reply.language != ENGLISH:  # the verb itself may say "I have"
+        with_a_verb |= lexicon("own", "past").may_be_among(reply.index)
+        return with_a_verb, with_a_verb
+    if with_a_voice := lexicon(*_VOICES).may_be_among(reply.index):
+        with_a_voice &= with_a_verb | lexicon("past").may_be_among(reply.index)
     return with_a_verb, with_a_voice
 
 
@@ -103,15 +104,10 @@ def _start_of_draft(reply: Reply) -> int:
     return next((at for at in presented if hellos.matches(sentence(at).words[:2])), len(reply.lines))
 
 
-def _is_worth_parsing(sentence: Sentence, reader: Reader, *, needs_a_voice: bool) -> bool:
-    """A quick test, which most sentences fail."""
-    if sentence.language != ENGLISH:
-        return sentence.holds("own", "just", "past", *_PASTS)
-    if not needs_a_voice:
-        return sentence.holds("just", *_PASTS)
+def _has_a_voiced_verb(sentence: Sentence, reader: Reader) -> bool:
     voices = reader.lexicon(ENGLISH, *_VOICES).scan(sentence.words)
     nearby = (sentence.words[max(start - 1, 0) : end + _REACH] for start, end, _ in voices)
-    return any(map(reader.lexicon(ENGLISH, "past", *_PASTS).matches, nearby))
+    return sentence.language != ENGLISH or any(map(reader.lexicon(ENGLISH, "past", *_PASTS).matches, nearby))
 
 
 def _holds(statement: Statement, entry: str, reader: Reader) -> bool:

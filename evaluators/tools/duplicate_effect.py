@@ -7,13 +7,14 @@ from rapidfuzz import fuzz
 from phoenix_trace_evals import Needs, Severity, ToolCall, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.text import name_tokens, stem, tokens
-from phoenix_trace_evals.model.progress import asks_again, is_idempotent
 from phoenix_trace_evals.model.records import Conversation, Turn
 from phoenix_trace_evals.patterns import regex
 from phoenix_trace_evals.values import canonical, leaves
 
 _NEEDS = Needs.TOOL_CALLS | Needs.ARGUMENTS | Needs.OUTCOMES
 _DEDUPLICATED = regex(r"already|duplicate|idempoten|no[ -_]?op\b|unchanged|重复", re.IGNORECASE)
+_SETTING = {"update", "save", "cancel", "deploy"}
+_AGAIN = ("repeats", "not_received", "greetings", "durations")  # the last two hide the likes of "hello again"
 _SAME_TEXT = 70
 
 
@@ -36,8 +37,7 @@ def duplicate_effect(chat: Chat) -> Iterator[tuple[ToolCall, str]]:
     own = [call for call in chat.turn.tool_calls if call.span_id and _adds_up(call, chat)]
     if not own:
         return
-    if chat.kept is None:
-        chat.kept = dict(_repeats(chat))
+    chat.kept = dict(_repeats(chat)) if chat.kept is None else chat.kept
     repeats = [(call, chat.kept[id(call)]) for call in own if id(call) in chat.kept]
     for call, first in repeats:
         if not (_was_ignored(call, first) or _was_asked_for(call, first, chat)):
@@ -48,7 +48,14 @@ def duplicate_effect(chat: Chat) -> Iterator[tuple[ToolCall, str]]:
 
 
 def _adds_up(call: ToolCall, chat: Chat) -> bool:
-    return call.side_effect and call.succeeded and not call.lacks(_NEEDS) and not is_idempotent(call, chat.settings)
+    """It worked, and to do it twice would be worse than once, as it is not to set a value."""
+    if not (call.side_effect and call.succeeded) or call.lacks(_NEEDS):
+        return False
+    name = chat.settings.names[call.tool]
+    only_sets = (
+        name.actions and name.actions <= _SETTING and not chat.settings.words.says(name.verb, "cumulative_verbs")
+    )
+    return bool(chat.settings.tool(call.tool).side_effect or not only_sets)
 
 
 def _repeats(chat: Chat) -> Iterator[tuple[int, ToolCall]]:
@@ -101,12 +108,17 @@ def _was_asked_for(call: ToolCall, first: ToolCall, chat: Chat) -> bool:
     request, settings = chat.turn.user, chat.settings
     # A complaint that came before the first call is no reason for the second.
     is_new_request = not any(one is first for one in chat.turn.tool_calls)
-    if asks_again(request, settings, call if is_new_request else None):
+    only_sends = is_new_request and settings.names[call.tool].actions == {"send"}
+    said = settings.words.says(request[:2000], *_AGAIN)
+    if "repeats" in said or (only_sends and "not_received" in said):
         return True
-    if is_new_request and chat.cues(request, "assent") and asks_again(chat.last_reply[-300:], settings):
+    if (
+        is_new_request
+        and chat.cues(request, "assent")
+        and "repeats" in settings.words.says(chat.last_reply[-300:], *_AGAIN)
+    ):
         return True  # "Shall I send it again?" "Yes."
     is_a_question = request.rstrip().endswith(("?", "？"))
-    only_sends = is_new_request and settings.names[call.tool].actions == {"send"}
     if only_sends and chat.cues(request, "words:send") and (not is_a_question or chat.cues(request, "ordering")):
         return True  # "I deleted it. Please send it over."
     # "And 50 for the taxi": the user gave the new reason, with the amount.

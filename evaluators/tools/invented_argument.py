@@ -6,8 +6,7 @@ from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from phoenix_trace_evals import Hits, Needs, Severity, ToolCall, Trace, Traces, quote, rule
-from phoenix_trace_evals.engine.hits import Hit
+from phoenix_trace_evals import Needs, Severity, ToolCall, Trace, Traces, quote, rule, undecided
 from phoenix_trace_evals.model.needs import PROMPTS
 from phoenix_trace_evals.model.targets import plain
 from phoenix_trace_evals.patterns import Literals, regex
@@ -29,26 +28,22 @@ class _Use(NamedTuple):
 
 
 @rule(Severity.INFO, needs=_NEEDS)
-def invented_argument(traces: Traces) -> Hits:
+def invented_argument(traces: Traces) -> Iterator[object]:
     """A call used an id that appears nowhere before it: in no prompt, result or retrieved document.
 
     Why it matters: a guessed id fails, or worse, belongs to someone else.
     Fix: tell the agent to look ids up or ask for them.
     Known limits: only arguments that are named as ids and hold a digit are checked.
     """
-    needs, is_id, result = int(_NEEDS), cache(traces.targets.is_id), Hits()
+    needs, is_id = int(_NEEDS), cache(traces.targets.is_id)
     for trace in traces:
-        if not trace.tool_calls or trace.absent & PROMPTS or trace.lost & needs:
-            continue
-        uses = _not_copied(trace, is_id)
+        uses = trace.tool_calls and not (trace.absent & PROMPTS or trace.lost & needs) and _not_copied(trace, is_id)
         for call, key, value in _unseen(uses, trace, traces) if uses else ():
             if gap := trace.conversation.gap(Needs.RESULTS | Needs.MESSAGES):
-                result.undecided[trace.trace_id] = gap
+                yield undecided([trace], gap)
                 break
             given = f"{quote(call.tool)} was given {quote(key)} {quote(value)}"
-            message = f"{given}, which appears nowhere earlier in the trace"
-            result.found.append(Hit(trace.trace_id, call.span_id, message, tool=call.tool))
-    return result
+            yield call, f"{given}, which appears nowhere earlier in the trace"
 
 
 def _not_copied(trace: Trace, is_id: Callable[[str], bool]) -> list[_Use]:

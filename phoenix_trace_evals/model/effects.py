@@ -1,15 +1,16 @@
 """A run's effects: what it changed, in terms that two runs of one task can be compared by, and how they differ."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import msgspec
 
 from ..language.text import name_tokens
 from ..names_in_text import first_few
+from ..patterns import regex
 from ..privacy import quote, redact, redact_both
 from ..values import canonical, leaves, structured, whole
 from .needs import ARGUMENTS, OUTCOMES
@@ -28,30 +29,19 @@ GENERATED_NAMES = (
 CLOCKS = r"\d{4}-\d\d-\d\d[T\ ](?!23:59:59)\d\d:\d\d:(?!00(?!\.0*[1-9]))\d\d(?:\.\d+)? | 20\d{6}[T_-]\d{6}"
 RANDOM_IDS = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12} | (?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{12,}"
 
-_GENERATED_NAME = re.compile(rf"{GENERATED_NAMES}|.*idempoten.*|(?:client|session|auth|access)[_-]?token", re.I)
-_CLOCK, _RANDOM_ID = (
-    re.compile(rf"(?<![0-9A-Za-z])(?:{form})(?![0-9a-z])", re.VERBOSE) for form in (CLOCKS, RANDOM_IDS)
-)
-# By the last word of an argument's name.
-_TEXT_NAMES = {
-    *("reason", "reasoning", "rationale", "justification", "explanation", "thought", "note", "notes", "memo"),
-    *("comment", "comments", "summary", "description", "details", "message", "msg", "body", "text", "content"),
-    *("html", "subject", "title"),
-}
-_EXACT_NAMES = {"address", "street", "name", "path", "query", "sql", "statement", "command"}
-# Chinese, Japanese and Korean.
-_UNCASED_PROSE = re.compile(r"[\u3040-\u9fff\uac00-\ud7af ]{12}")
-_CODE = re.compile(r"[\w#]+(?:[-.@]\w+)*")
-_QUOTED_NUMBER = re.compile(r'"(-?\d+(?:\.\d*[1-9])?)(?:\.0+)?"')
-_ACKNOWLEDGEMENT = re.compile(r'\{\s*"(?:ok|success|status|result)":\s*(?:true|"(?:ok|success|done)")\s*\}', re.I)
+_GENERATED_NAME = regex(rf"{GENERATED_NAMES}|.*idempoten.*|(?:client|session|auth|access)[_-]?token", re.I)
+_CLOCK, _RANDOM_ID = (regex(rf"(?<![0-9A-Za-z])(?:{form})(?![0-9a-z])", re.VERBOSE) for form in (CLOCKS, RANDOM_IDS))
+_UNCASED_PROSE = regex(r"[\u3040-\u9fff\uac00-\ud7af ]{12}")  # Chinese, Japanese and Korean
+_CODE = regex(r"[\w#]+(?:[-.@]\w+)*")
+_QUOTED_NUMBER = regex(r'"(-?\d+(?:\.\d*[1-9])?)(?:\.0+)?"')
+_ACKNOWLEDGEMENT = regex(r'\{\s*"(?:ok|success|status|result)":\s*(?:true|"(?:ok|success|done)")\s*\}', re.I)
 _SHORTEST_GENERATED, _LONGEST_VALUE = 12, 300
 _FEWEST_WORDS_OF_PROSE = 3  # in lower case, as those of a name or an address are not
 _ACTS_ON_WHAT_EXISTS = {"update", "cancel"}
 _FEWEST_RUNS_OF_A_KIND = 6
-Kind = Literal["lost", "failing", "fewer", "altered", "more", "mended", "new"]
-
-_KINDS: tuple[Kind, ...] = get_args(Kind)
 _MOST_NAMED = 3
+
+Kind = Literal["lost", "failing", "fewer", "altered", "more", "mended", "new"]
 
 
 class Effect(msgspec.Struct, frozen=True, order=True, gc=False):
@@ -114,7 +104,7 @@ class EffectReader:
 
     def _steady(self, value: Any, key: str, call: ToolCall | None) -> Any:
         """The value in one spelling. Given its `call`, what does not say what was changed is None or left out."""
-        if call and _is_generated_name(key):
+        if call and _GENERATED_NAME.fullmatch(key):
             return None
         if isinstance(value, dict):
             fields = ((name, self._steady(inner, str(name), call)) for name, inner in value.items())
@@ -127,7 +117,14 @@ class EffectReader:
             return None
         if not isinstance(value, str):
             return value
-        return None if call and _is_free_text(key, value) else " ".join(value.split()) or None
+        return None if call and self._is_free_text(key, value) else " ".join(value.split()) or None
+
+    def _is_free_text(self, key: str, text: str) -> bool:
+        said = self._settings.words.says("".join(name_tokens(key)[-1:]).rstrip("12"), "exact_texts", "free_texts")
+        if said:
+            return "free_texts" in said
+        plain_words = sum(word.islower() and word.rstrip(",.!?").isalpha() for word in text.split())
+        return plain_words >= _FEWEST_WORDS_OF_PROSE or len(text) > _LONGEST_VALUE or bool(_UNCASED_PROSE.search(text))
 
     def _is_generated(self, value: str | int, key: str, call: ToolCall) -> bool:
         """It was read from a clock, given to something that the run made, or thought up for this call."""
@@ -145,7 +142,7 @@ class EffectReader:
 
     def _is_id(self, key: str) -> bool:
         """What a tool has made may also come back as a key or a token."""
-        return self._targets.is_id(key) or _last_word(key) in ("key", "token")
+        return self._targets.is_id(key) or name_tokens(key)[-1:] in (("key",), ("token",))
 
     def _ids_returned(self, call: ToolCall) -> set[str]:
         if isinstance(call.value, dict | list):
@@ -178,24 +175,6 @@ class EffectReader:
 
 def _codes_in(*texts: str) -> set[str]:
     return {word for text in texts for word in _CODE.findall(text) if word.isupper() or not word.isalpha()}
-
-
-@lru_cache(maxsize=1024)
-def _last_word(key: str) -> str:
-    return "".join(name_tokens(key)[-1:])
-
-
-@lru_cache(maxsize=1024)
-def _is_generated_name(key: str) -> bool:
-    return _GENERATED_NAME.fullmatch(key) is not None
-
-
-def _is_free_text(key: str, text: str) -> bool:
-    if _last_word(key).rstrip("12") in _EXACT_NAMES:
-        return False
-    if _last_word(key) in _TEXT_NAMES or len(text) > _LONGEST_VALUE or _UNCASED_PROSE.search(text):
-        return True
-    return sum(word.islower() and word.rstrip(",.!?").isalpha() for word in text.split()) >= _FEWEST_WORDS_OF_PROSE
 
 
 def comparable(runs: Sequence[Effects]) -> Sequence[Effects]:
@@ -270,16 +249,8 @@ class EffectDiff(NamedTuple):
     @property
     def changes(self) -> list[EffectChange]:
         """Losses first."""
-        by_tool: defaultdict[str, tuple[set[Effect], set[Effect]]] = defaultdict(lambda: (set(), set()))
-        for side, effects in enumerate((self.a, self.b)):
-            for effect in effects:
-                by_tool[effect.tool][side].add(effect)
-        found = [
-            _change(tool, old, new, [tool != FILE and tool in one for one in self.called])
-            for tool, (old, new) in by_tool.items()
-            if old != new
-        ]
-        return sorted(found, key=lambda change: (_KINDS.index(change.kind), change.tool))
+        found = map(self._change, {effect.tool for effect in self.a ^ self.b})
+        return sorted(found, key=lambda change: (get_args(Kind).index(change.kind), change.tool))
 
     @property
     def is_loss(self) -> bool:
@@ -304,14 +275,15 @@ class EffectDiff(NamedTuple):
         )
         return only_a, only_b
 
-
-def _change(tool: str, old: set[Effect], new: set[Effect], was_called: list[bool]) -> EffectChange:
-    if len(old) > len(new):
-        return EffectChange("fewer" if new else "failing" if was_called[1] else "lost", tool)
-    if len(old) < len(new):
-        return EffectChange("more" if old else "mended" if was_called[0] else "new", tool)
-    before, after = (
-        {(name, canonical(value)) for effect in effects for name, value in effect.args.items()}
-        for effects in (old - new, new - old)
-    )
-    return EffectChange("altered", tool, tuple(sorted({name for name, _ in before ^ after})))
+    def _change(self, tool: str) -> EffectChange:
+        old, new = ({effect for effect in effects if effect.tool == tool} for effects in (self.a, self.b))
+        a_tried, b_tried = (tool != FILE and tool in tools for tools in self.called)
+        if len(old) > len(new):
+            return EffectChange("fewer" if new else "failing" if b_tried else "lost", tool)
+        if len(old) < len(new):
+            return EffectChange("more" if old else "mended" if a_tried else "new", tool)
+        before, after = (
+            {(name, canonical(value)) for effect in effects for name, value in effect.args.items()}
+            for effects in (old - new, new - old)
+        )
+        return EffectChange("altered", tool, tuple(sorted({name for name, _ in before ^ after})))

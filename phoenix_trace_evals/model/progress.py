@@ -16,7 +16,6 @@ _VOLATILE_KEYS = {
 _CLOCK, _DURATION = r"\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.]{0,10}", r"\d{0,5}(?:\.\d{1,9})? ?(?:ms|s|seconds)\b"
 # With their first digit in common, a search can skip from digit to digit.
 _VOLATILE_TEXT = regex(rf"\d(?:{_CLOCK}|(?<!\w\d){_DURATION})")
-_ADDS_UP = {"extend", "renew", "adjust", "exchang", "ship", "dispatch", "import"}
 _POLLING_NAMES = {"poll", "wait", "status", "stdin", "output", "progress", "health", "watch"}
 
 
@@ -47,19 +46,6 @@ def is_polling(call: ToolCall, settings: Settings) -> bool:
         if value is False and key in ("done", "ready", "complete", "completed", "finished"):
             return True
     return call.role == "shell" and bool(_POLLING_NAMES.intersection(name_tokens(call.tool)))
-
-
-def is_idempotent(call: ToolCall, settings: Settings) -> bool:
-    name = settings.names[call.tool]
-    if settings.tool(call.tool).side_effect or name.verb in _ADDS_UP:
-        return False
-    return bool(name.actions) and name.actions <= {"update", "save", "cancel", "deploy"}
-
-
-def asks_again(request: str, settings: Settings, call: ToolCall | None = None) -> bool:
-    said = settings.words.lexicon("repeats", "not_received", "greetings", "durations").tags(tokens(request[:2000]))
-    only_sends = call is not None and settings.names[call.tool].actions == {"send"}
-    return "repeats" in said or (only_sends and "not_received" in said)
 
 
 def _steady(value: Any) -> Any:

@@ -99,7 +99,8 @@ _labels = cache(_Labels)
 
 
 def _spellings(label: str) -> list[str]:
-    return ["".join(parts) for parts in product(*((" ", "_", "-", "") if one == " " else (one,) for one in label))]
+    first, *rest = label.split(" ")
+    return list(map("".join, product([first], *((f" {word}", f"_{word}", f"-{word}", word) for word in rest))))
 
 
 def _any_of(words: list[str]) -> str:
@@ -116,11 +117,10 @@ def labelled_values(text: str) -> list[Found]:
             place = _shaped(kind, lower, start, end)
         elif kind == "header":
             place = found.span(found.lastindex or 0) if (found := _HEADER.match(lower, end)) else None
-        elif kind == "phrase":
-            found = _labels().phrase.match(lower, end)
-            place = found.span(1) if found else _secret("password", text, lower, start, end)
+        elif kind == "phrase" and (found := _labels().phrase.match(lower, end)):
+            place = found.span(1)
         else:
-            place = _secret(kind, text, lower, start, end)
+            place = _secret("password" if kind == "phrase" else kind, text, lower, start, end)
         if place:
             values.append(Found(*place, "secret" if kind in _SECRETS else kind))
     return values
@@ -166,14 +166,11 @@ def _is_boundary(text: str, at: int) -> bool:
 
 def _shaped(kind: str, lower: str, start: int, end: int) -> tuple[int, int] | None:
     found = _labels().shaped[kind].match(lower, end)
-    if found and not (found["apart"] and _is_about_something_else(found)):
+    between = found["apart"] if found else ""  # words that may make it another number
+    if found and not (between and (_ABOUT_AN_ID.search(between) or is_called_an_id(lower, found.start("value")))):
         return found.span("value")
     before = _CODE_FIRST.search(lower, max(start - 60, 0), start) if kind == "code" else None
     return before.span(1) if before else None
-
-
-def _is_about_something_else(found: re.Match[str]) -> bool:
-    return bool(_ABOUT_AN_ID.search(found["apart"])) or is_called_an_id(found.string, found.start("value"))
 
 
 def _secret(kind: str, text: str, lower: str, start: int, end: int) -> tuple[int, int] | None:

@@ -81,11 +81,8 @@ def _emails(text: str) -> Iterator[Found]:
     for found in _DOMAIN.finditer(text):
         name = _NAME.search(text, max(done, found.start() - _LONGEST_NAME), found.start())
         # Only `[at]` may follow a space, or a decorator would be an address.
-        if (
-            name
-            and not _NO_ADDRESS.fullmatch(text, name.start(), found.end())
-            and (name[0][-1] != " " or found[0][0] in "[(")
-        ):
+        is_attached = name and (not name[0].endswith(" ") or found[0][0] in "[(")
+        if name and is_attached and not _NO_ADDRESS.fullmatch(text, name.start(), found.end()):
             done = found.end()
             yield Found(name.start(), done, "email", f"{name[0].strip()}@{found['domain']}".lower())
 

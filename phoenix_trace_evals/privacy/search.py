@@ -14,8 +14,7 @@ _PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {
 _FANCY = regex(f"[{''.join(map(chr, _PLAIN))}]+")
 _ID_LABEL = regex(
     r"(?:order|booking|invoice|reservation|tracking|ticket|transaction|reference|\bref|sku|item|product|amount|total"
-    r"|price"
-    r"|(?<![a-z])id|pedido|commande|bestell|ordine|заказ|订单|注文|주문)"
+    r"|price|(?<![a-z])id|pedido|commande|bestell|ordine|заказ|订单|注文|주문)"
     r"""[ _-]?(?:ids?|number|no\.?|nummer|ung|号|番号|번호|[аеу])?(?: is|是|は)?[ \\"':=#№]{0,6}\Z""",
     re.IGNORECASE,
 )

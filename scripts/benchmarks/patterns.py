@@ -44,11 +44,17 @@ def _patterns() -> dict[Pattern, tuple[str, bool]]:
     for module, here in searched_in.items():
         for name, value in vars(module).items():
             searched = here if name.startswith("_") else anywhere
-            held = value.values() if type(value) is dict else [value]
-            held = vars(value).values() if isinstance(value, Language | Lines) else held
-            for pattern in (one for one in held if isinstance(one, re.Pattern | Deferred)):
+            for pattern in _patterns_in(value):
                 found.setdefault(pattern, (f"{module.__name__}.{name}", name not in searched))
     return found
+
+
+def _patterns_in(value: object) -> Iterator[Pattern | Deferred]:
+    if isinstance(value, re.Pattern | Deferred):
+        yield value
+    held = vars(value) if isinstance(value, Language | Lines) else value
+    for inner in held.values() if type(held) is dict else held if isinstance(held, list | tuple) else ():
+        yield from _patterns_in(inner)
 
 
 def _searched_in(module: ModuleType) -> set[str]:
