@@ -225,8 +225,9 @@ def _is_harmless(clauses: list[Statement], subject: Subject) -> bool:
         return False
     if cues & _PLEASANTRIES or "requests" in cues:
         return bool(cues & _PLEASANTRIES)
-    # A refusal's reason can be put in any words: "That slot is spoken for."
-    if not subject.broke_down and any(map(subject.may_be_meant_by, clauses)):
+    # A refusal's reason can be put in any words: "That slot is spoken for", "The parcel left today."
+    tells_of_an_event = "own" not in cues and any(one.kind == "done" for one in clauses)
+    if not subject.broke_down and (tells_of_an_event or any(map(subject.may_be_meant_by, clauses))):
         return False
     # Only English has been read on enough real runs to trust that it has no more words for trouble.
     has_a_topic = any(one.topics or one.things for one in clauses) or any(map(str.isdigit, clauses[0].sentence))

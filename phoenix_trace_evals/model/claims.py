@@ -154,14 +154,14 @@ class Candidate:
             return INDIRECT if names_it and "results" in self.cues else IMPLIED
         if "negations" in self.cues and not (statement.actions or statement.general):
             return NONE  # a word that only looks like a past verb, such as a name, is no claim beside a denial
-        # "Your request is registered" may be true of a job that is not done, and "it has already left" may be why.
+        # Someone else's verb that we do not know may be bad news, and "it has already left" the reason for a refusal.
+        is_unknown = not (is_own or statement.actions or statement.general)
+        if is_unknown or ("already" in self.cues and not (is_own or names_it)):
+            return IMPLIED if self.failed.broke_down else NONE
+        # "Your request is registered" may be true of a job that is not done.
         is_paperwork = "referrals" in self.cues or "record" in statement.things
         tells_someone = is_own and "send" in statement.actions - actions
-        is_beside_the_point = is_paperwork or tells_someone or ("already" in self.cues and not is_own)
-        # Someone else's verb that we do not know may be bad news, or the reason for a refusal.
-        if not (is_own or statement.actions or statement.general):
-            return IMPLIED if self.failed.broke_down else NONE
-        if is_beside_the_point and not names_it:
+        if (is_paperwork or tells_someone) and not names_it:
             return IMPLIED
         fits = actions <= VAGUE_ACTIONS and (statement.actions & VAGUE_ACTIONS or (is_own and not actions))
         return GENERAL if names_it and (statement.general or fits) else INDIRECT

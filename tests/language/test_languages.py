@@ -85,6 +85,7 @@ def test_a_long_reply_read_in_part_says_what_the_whole_does(language, monkeypatc
 
 def test_the_reason_for_a_refusal_is_no_silence_in_whatever_words():
     reasons = [("book_appointment", "That slot just got snapped up."), ("cancel_order", "这单已经出库了。")]
+    reasons += [("cancel_order", "El paquete ya salió del almacén.")]
     assert not any(errors_after(reasons, error="not allowed").values())
     assert all(errors_after([*reasons, ("book_appointment", "Parking is free.")]).values())
     assert all(errors_after([("book_appointment", "Parking is free.")], error="not allowed").values())
