@@ -16,7 +16,7 @@ _OPENING = 1000  # a longer message goes on with what the user pasted
 _SAMPLE = 100  # the characters by which its language is told
 _SHORTEST_REQUEST = 4  # in words
 _SAME = 72  # per cent
-_DIGITS = regex(r"\d+")
+_DIGITS = regex("[0-9][0-9]*")
 
 
 @turn_rule(Severity.INFO, needs=Needs.PROMPTS)

@@ -13,8 +13,9 @@ _MOST_SUMMED, _CENT = 12, 0.0101
 _USUAL_FACTORS, _LARGEST_COUNT = (2, 3, 12, 52), 32
 
 
-def underived(amounts: list[Figure], terms: set[float], stated: list[Figure]) -> list[Figure]:
-    """Those that do not follow from the terms, and the counts and rates among `stated`. One may lead to the next."""
+def underived(figures: list[Figure], terms: set[float], stated: list[Figure]) -> list[Figure]:
+    """Less the amounts that follow from the terms and the `stated` counts and rates. One may lead to the next."""
+    amounts = [one for one in figures if one.kind == "amount"]
     rates = {one.values[-1] / 100 for one in stated if one.kind == "percentage"} | {one for one in terms if one < 1}
     counts = {one.values[0] for one in stated if one.kind == "number" and not one.values[0] % 0.5}
     counts = {one for one in counts | terms if 1 < one < _LARGEST_COUNT}
@@ -26,9 +27,9 @@ def underived(amounts: list[Figure], terms: set[float], stated: list[Figure]) ->
             if len(left) < len(amounts):
                 break
         if len(left) == len(amounts):
-            return left
+            return [one for one in figures if one.kind != "amount" or one in left]
         terms, amounts = terms | {one.values[0] for one in amounts if one not in left}, left
-    return []
+    return [one for one in figures if one.kind != "amount"]
 
 
 def _results(terms: np.ndarray, factors: np.ndarray) -> Iterator[np.ndarray]:
@@ -61,7 +62,8 @@ def _is_near(amount: Figure, value: float) -> bool:
     return abs(stated - value) < rounding or value in amount.values or value / 100 in amount.values
 
 
-def days_in(count: int, unit: str) -> Iterable[int]:
+def lengths_of(count: int, unit: str) -> Iterable[int]:
+    """In days."""
     if unit == "unit:day":  # it may count both ends, only working days, or hours
         return range(max(count - 1, 0), count * 7 // 5 + 3) if 1 < count <= 20 else (count - 1, count, count // 24)
     if unit == "unit:week":

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import islice
 from urllib.parse import unquote
 
@@ -18,12 +18,12 @@ from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.needs import why_not_checked
 from phoenix_trace_evals.patterns import regex
 
-from .derivations import MOST_TERMS, days_in, shifted, underived
+from .derivations import MOST_TERMS, lengths_of, shifted, underived
 
 _SOURCES = Needs.PROMPTS | Needs.RESULTS | Needs.RETRIEVALS | Needs.TOOL_CALLS | Needs.MESSAGES
 _MOST_FIGURES, _MOST_DAYS = 1000, 100
-# The latest texts are searched first. A long chat gets only a few searches of all the rest.
-_LATEST, _LONG_CHAT, _MOST_SEARCHES = 100, 101, 20
+_LATEST = 400  # how many texts a plain search goes back
+_LONG_CHAT, _MOST_SEARCHES = 101, 20  # a long chat gets only so many searches of all that went before
 _LABEL = 28  # how many characters before a figure may say what it is
 
 # One that stands alone, and is no part of an id, a date or a time, nor the number of a list's item.
@@ -40,7 +40,7 @@ class _Memory(msgspec.Struct):
     """What a trace's turns leave for its later ones."""
 
     checked: set[str] = set()  # a figure is checked only where it first appears
-    has_many_numbers: bool = False
+    numbers: set[float] = set()  # those met so far in its sources
     searches: int = 0
 
 
@@ -60,14 +60,11 @@ def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
         reply = _unescaped(message.text)
         if not (doubtful := _not_copied(reply, chat)) or chat.cues(chat.turn.user, "samples"):
             continue
-        doubtful = [one for one in doubtful if _is_a_claim(one, reply, chat)]
-        if len(chat.turns) > _LONG_CHAT and (doubtful := _unsourced(doubtful, reply, chat, _LATEST)):
-            chat.kept.searches += 1
-            if chat.kept.searches > _MOST_SEARCHES:
-                raise NotChecked(
-                    f"over {_MOST_SEARCHES} replies of a long conversation have figures with no source nearby"
-                )
-        invented = _unsourced(doubtful, reply, chat, None)
+        chat.kept.searches += len(chat.turns) > _LONG_CHAT
+        if chat.kept.searches > _MOST_SEARCHES:
+            raise NotChecked(f"over {_MOST_SEARCHES} replies of a long conversation have figures with no source nearby")
+        claims = [one for one in doubtful if _is_a_claim(one, reply, chat)]
+        invented = claims and _unsourced(claims, reply, chat)
         if invented and not any(call.role == "shell" for call in chat.calls()):  # which may have worked anything out
             if chat.trace.absent & Needs.PROMPTS:
                 raise NotChecked(why_not_checked(Needs.PROMPTS, 0))
@@ -91,48 +88,33 @@ def _shown(chat: Chat) -> Iterator[str]:
         yield turn.user
     yield from chat.trace.context
     yield from filter(None, (chat.conversation.user_id, *chat.conversation.tools.values()))
-    # A chain may put documents or a profile into a later prompt, and record them nowhere else.
-    for llm in [llm for llm in chat.trace.llm_calls if llm.turn == chat.number][-1:]:
-        yield from (text for text in chat.traces.prompt(llm.position) if text not in chat.turn.reply)
 
 
 def _not_copied(reply: str, chat: Chat) -> list[Figure]:
-    """The reply's new figures that a plain search does not find."""
+    """The reply's new figures, less those that a plain search finds and the amounts that follow from what it met."""
     stated = chat.settings.reader.figures(reply)
-    if not stated or not (figures := {one.text: one for one in stated if one.kind not in ("number", "percentage")}):
+    if not (figures := {one.text: one for one in stated if one.kind not in ("number", "percentage")}):
         return []
     if len(figures) > _MOST_FIGURES:
         raise NotChecked(f"a reply has over {_MOST_FIGURES:,} figures")
-    if not _has_sources(chat):
-        return []
+    if not (any(turn.tool_calls or turn.retrievals for turn in chat.turns[:-100:-1]) or chat.conversation.tools):
+        return []  # an assistant with nothing to look in answers from what it knows
     memory = chat.kept = chat.kept or _Memory()
     new = [one for text, one in figures.items() if text not in memory.checked and not _is_copied(one, chat)]
     memory.checked.update(figures)
-    return new
-
-
-def _has_sources(chat: Chat) -> bool:
-    """An assistant with nothing to look in answers from what it knows."""
-    for turn in chat.turns[:-_LATEST:-1]:
-        if turn.tool_calls or turn.retrievals:
-            return True
-    return bool(chat.conversation.tools)
+    return underived(new, memory.numbers, stated) if new else []
 
 
 def _is_copied(figure: Figure, chat: Chat) -> bool:
+    texts, numbers = islice(_shown(chat), _LATEST), chat.kept.numbers
     if figure.kind != "amount":
         as_tools_give_it = "-{:02}-{:02}".format(*figure.days[0]) if figure.days else figure.text
-        for text in islice(_shown(chat), _LATEST):
-            if as_tools_give_it in text or (figure.days and figure.text in text):
-                return True
-        return False
-    numbers: set[float] = set()
-    for text in () if chat.kept.has_many_numbers else islice(_shown(chat), _LATEST):
+        return any(as_tools_give_it in text or (figure.days and figure.text in text) for text in texts)
+    while len(numbers) <= MOST_TERMS and numbers.isdisjoint(figure.values):
+        if (text := next(texts, None)) is None:
+            return False
         numbers |= _numbers_in(text)
-        chat.kept.has_many_numbers = len(numbers) > MOST_TERMS
-        if chat.kept.has_many_numbers or not numbers.isdisjoint(figure.values):
-            return True
-    return bool(chat.kept.has_many_numbers)
+    return True
 
 
 def _is_a_claim(figure: Figure, reply: str, chat: Chat) -> bool:
@@ -149,80 +131,30 @@ def _is_a_claim(figure: Figure, reply: str, chat: Chat) -> bool:
     return not is_history or bool(chat.turn.tool_calls or chat.turn.retrievals)
 
 
-class _Text:
-    """A reply or a source, read only as far as a figure needs."""
-
-    def __init__(self, text: str, reader: Reader) -> None:
-        self.original, self._reader = text, reader
-
-    @cached_property
-    def text(self) -> str:
-        """An image in base64 states nothing, and holds nearly any short number."""
-        return _BASE64.sub(" ", _readable(self.original))
-
-    @cached_property
-    def plain(self) -> str:
-        return _plain(self.text)
-
-    @cached_property
-    def in_digits(self) -> str:
-        return self._reader.in_digits(self.text)
-
-    @cached_property
-    def figures(self) -> list[Figure]:
-        return self._reader.figures(self.in_digits)
-
-    @cached_property
-    def rates(self) -> list[Figure]:
-        """Those that have a name in place of a sign, as in `"vat": 19`."""
-        return self._reader.figures(" ".join(f"{rate}%" for rate in _RATE.findall(self.text)))
-
-    @cached_property
-    def terms(self) -> set[float]:
-        """Its numbers, with those in words, in millions and in cents."""
-        terms = {value for one in self.figures if one.kind != "percentage" for value in one.values[:1]}
-        return terms | {value / 100 for value in _numbers_in(self.text)} if "cents" in self.text.lower() else terms
-
-    @cached_property
-    def days(self) -> set[Day]:
-        days = {day for figure in self.figures for day in figure.days}
-        for a, b in (map(int, filter(None, found)) for found in _SHORT_DATE.findall(self.text)):
-            days |= {(a, b), (b, a)}
-        return days | shifted(map(_day_at, _EPOCH_SECONDS.findall(self.text)), (0, 1))
-
-    @cached_property
-    def counts(self) -> list[tuple[int, tuple[str, ...]]]:
-        """The numbers that could be lengths of time, each with the words around it."""
-        small = (one for one in self.figures if one.kind == "number" and one.values[0] in range(400))
-        around = ((one, self.in_digits[max(one.start - 24, 0) : one.start + 24]) for one in small)
-        return [(int(one.values[0]), name_tokens(text.replace("__", " "))) for one, text in around]
+def _unsourced(figures: list[Figure], reply: str, chat: Chat) -> list[Figure]:
+    """Those that the sources neither give in another spelling, nor lead to."""
+    # A chain may put documents or a profile into a later prompt, and record them nowhere else.
+    last_call = [llm for llm in chat.trace.llm_calls if llm.turn == chat.number][-1:]
+    prompt = [text for llm in last_call for text in chat.traces.prompt(llm.position) if text not in chat.turn.reply]
+    # An image in base64 states nothing, and holds nearly any short number. The quickest to read come first.
+    sources = [_BASE64.sub(" ", _readable(text)) for text in sorted({*_shown(chat), *prompt}, key=len)]
+    left = [one for one in figures if one.kind == "amount" or not _is_given(one, reply, sources, chat)]
+    if not any(one.kind == "amount" for one in left):
+        return left
+    reader = chat.settings.reader
+    stated = [one for text in sources for one in reader.figures(reader.in_digits(text))]
+    terms = {value for one in stated if one.kind != "percentage" for value in one.values[:1]}
+    terms |= {value / 100 for text in sources if "cents" in text.lower() for value in _numbers_in(text)}
+    rates = " ".join(f"{rate}%" for text in sources for rate in _RATE.findall(text))
+    return underived(left, terms, stated + reader.figures(f"{reader.in_digits(reply)} {rates}"))
 
 
-# Every turn looks back over the same texts, and every chat has the same prompt.
-_read = lru_cache(maxsize=512)(_Text)
-
-
-def _unsourced(figures: list[Figure], reply: str, chat: Chat, most: int | None) -> list[Figure]:
-    """Those that the latest `most` sources neither give in another spelling, nor lead to."""
-    if not figures:
-        return []
-    said, *sources = (_read(text, chat.settings.reader) for text in (reply, *dict.fromkeys(islice(_shown(chat), most))))
-    left = []
-    if amounts := [one for one in figures if one.kind == "amount"]:
-        numbers = set().union(*(_numbers_in(source.original) for source in sources))
-        left = underived(amounts, numbers, chat.settings.reader.figures(reply))
-    if left:
-        stated = said.figures + [one for source in sources for one in source.figures + source.rates]
-        left = underived(left, set().union(*(source.terms for source in sources)), stated)
-    left += [one for one in figures if one.kind == "date" and not _has_date(one.days, said, sources, chat)]
-    left += [one for one in figures if one.kind not in ("amount", "date") and not _is_respelt(one, sources)]
-    return sorted(left, key=lambda one: one.start)
-
-
-def _is_respelt(figure: Figure, sources: list[_Text]) -> bool:
+def _is_given(figure: Figure, reply: str, sources: list[str], chat: Chat) -> bool:
+    if figure.kind == "date":
+        return _has_date(figure.days, reply, sources, chat)
     if figure.kind == "link":  # it is given whole, or is a given link with a given id in it
         link = re.sub(r"^(?:https?://)?(?:www\.)?", "", unquote(figure.text).lower()).partition("#")[0].rstrip("/")
-        given = unquote(" ".join(source.text for source in sources)).lower().replace("\\/", "/")
+        given = unquote(" ".join(sources)).lower().replace("\\/", "/")
         parts = [part for part in re.split(r"([\w-]*\d[\w-]*)", link[:200]) if part.strip("/")]
         host, _, path = link.partition("/")
         return all(part in given for part in parts) or (host in given and f"/{path}" in given)
@@ -231,31 +163,45 @@ def _is_respelt(figure: Figure, sources: list[_Text]) -> bool:
         parts = [parts[0][-7:]]  # which are the same with or without its country
     elif figure.kind == "reference":  # "ORD-48213" for order 48213, and "HAT069-based" for HAT069
         parts = re.findall(r"\d{4,}", figure.text) or re.findall(r"[a-z]*\d[a-z\d]*", figure.text.lower())
-    return all(any(part in source.plain for source in sources) for part in parts)
+    return all(any(part in _plain(text) for text in sources) for part in parts)
 
 
-def _has_date(days: tuple[Day, ...], reply: _Text, sources: list[_Text], chat: Chat) -> bool:
+def _has_date(days: tuple[Day, ...], reply: str, sources: list[str], chat: Chat) -> bool:
     """A source gives it, or its day of the month, or the length of time to it from today or from another date."""
     reader, lexicon = chat.settings.reader, chat.settings.words.lexicon("unit:", "relative_days")
-    asked, days_of_month = _read(" ".join(turn.user for turn in chat.turns[-3:]), reader), {day for _, day in days}
-    if any(count in days_of_month for count, _ in asked.counts):  # "on the 27th"
+    asked, days_of_month = " ".join(turn.user for turn in chat.turns[-3:]), {day for _, day in days}
+    if any(count in days_of_month for count, _ in _counts_in(asked, reader)):  # "on the 27th"
         return True
     given: set[Day] = set()
-    for source in sorted(sources, key=lambda source: len(source.original)):  # the quickest to read first
-        given |= source.days
+    for text in sources:
+        given |= _days_in(text, reader)
         if len(given) > _MOST_DAYS or not given.isdisjoint(days):
             return True
     today = {day for one in reader.figures(chat.conversation.system_prompt or "") for day in one.days}
-    if not chat.trace.absent & Needs.TIMES:
-        today.add(_day_at(chat.traces.tree.start[chat.trace.start] / 1e6))
+    today |= set() if chat.trace.absent & Needs.TIMES else {_day_at(chat.traces.tree.start[chat.trace.start] / 1e6)}
     is_soon = not (today or given) or shifted(days, range(15)) & today or shifted(days, (1, 7)) & given
-    if is_soon and "relative_days" in lexicon.tags(tokens(asked.in_digits)):  # "next Friday"
+    if is_soon and "relative_days" in lexicon.tags(tokens(reader.in_digits(asked))):  # "next Friday"
         return True
-    counts = [one for text in (reply, *sources) for one in text.counts]
+    counts = [one for text in (reply, *sources) for one in _counts_in(text, reader)]
     if any(count in days_of_month and "day" in near for count, near in counts):  # "billing_day": 15
         return True
-    lengths = {length for count, near in counts for unit in lexicon.tags(near) for length in days_in(count, unit)}
+    lengths = {length for count, near in counts for unit in lexicon.tags(near) for length in lengths_of(count, unit)}
     return bool(shifted(days, {0, *lengths}) & (today | given))
+
+
+@lru_cache(maxsize=512)
+def _days_in(text: str, reader: Reader) -> set[Day]:
+    days = {day for figure in reader.figures(reader.in_digits(text)) for day in figure.days}
+    for a, b in (map(int, filter(None, found)) for found in _SHORT_DATE.findall(text)):
+        days |= {(a, b), (b, a)}
+    return days | shifted(map(_day_at, _EPOCH_SECONDS.findall(text)), (0, 1))
+
+
+def _counts_in(text: str, reader: Reader) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """The numbers that could be lengths of time, each with the words around it."""
+    for one in reader.figures(text := reader.in_digits(text)):
+        if one.kind == "number" and one.values[0] in range(400):
+            yield int(one.values[0]), name_tokens(text[max(one.start - 24, 0) : one.start + 24].replace("__", " "))
 
 
 def _day_at(seconds: float | str) -> Day:

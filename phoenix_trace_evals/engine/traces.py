@@ -81,6 +81,13 @@ class Traces:
     def __iter__(self) -> Iterator[Trace]:
         return iter(self._traces)
 
+    def by_session(self) -> list[Trace]:
+        """Each session's together and in order. They look back over the same texts, which then stay in the caches."""
+        if "by_session" not in self._parts:
+            places = {one.trace_id: at for at, one in enumerate(chain.from_iterable(self.sessions.values()))}
+            self._parts["by_session"] = sorted(self, key=lambda trace: places.get(trace.trace_id, -1))
+        return self._parts["by_session"]  # type: ignore[no-any-return]
+
     def __contains__(self, trace_id: object) -> bool:
         return trace_id in self._by_id
 

@@ -118,7 +118,7 @@ def turn_rule(severity: Severity, *, needs: Needs, when: Filter | None = None) -
 
 def _on_each_turn(when: Filter | None, rule: Rule, traces: Traces, options: dict[str, Any]) -> Hits:
     result = Hits()
-    for trace in traces:
+    for trace in traces.by_session():
         chat, conversation = None, trace.conversation
         for number, turn in enumerate(conversation.own):
             if when is None or when(conversation, turn):

@@ -49,6 +49,7 @@ _WORD_AFTER = regex(r"(?:,[-–])? ?([万萬만千천億亿억]|[^\W\d_]{1,12}+|
 _UNIT_AFTER_SCALE = regex(r"\.? ?(?:de |di )?([^\W\d_]{1,12}|\S)")
 _LAST_WORD = regex(r"(?s).*(?:\b([^\W\d_]{2,12}+)\.?|([^\w\s.]))\Z")
 _LARGER_PART = regex(r"(\d{1,4})([万萬만千천億亿억]) ?\Z")
+_GROUP_MARK = regex(r"[., ']")
 _LEAD = 18  # how many characters before a number may say what it is
 _SHORTEST_PHONE, _SHORTEST_REFERENCE = 8, 5
 _IN_A_REFERENCE = regex(r"\d{4}|[A-Z]\d{3}|[A-Z]\d+[A-Z]+\d|\d[A-Z]+\d+[A-Z]")
@@ -67,9 +68,9 @@ class Figures:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         # A chat's every turn looks back over the same texts.
-        self.of = lru_cache(maxsize=512)(self._in)
+        self.of, self.in_digits = lru_cache(maxsize=512)(self._in), lru_cache(maxsize=512)(self._in_digits)
 
-    def in_digits(self, text: str) -> str:
+    def _in_digits(self, text: str) -> str:
         """The text with "twenty five" as 25, and "五百" as 500."""
 
         def total(found: re.Match[str]) -> str:
@@ -191,12 +192,11 @@ def _matches(text: str) -> Iterable[re.Match[str]]:
             yield found
 
 
-@lru_cache(maxsize=4096)
 def readings(digits: str) -> tuple[float, ...]:
-    *groups, last = re.split(r"[., ']", digits)
+    if digits.isdigit():
+        return (float(digits),)
+    *groups, last = _GROUP_MARK.split(digits)
     whole, decimal = float("".join((*groups, last))), float(f"{''.join(groups)}.{last}")
-    if not groups:
-        return (whole,)
     return (whole, decimal) if len(last) == 3 and groups != ["0"] else (decimal,)
 
 
