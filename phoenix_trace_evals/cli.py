@@ -1,10 +1,13 @@
 """The `trace-evals` command. Each command imports its work when it runs, so that `--help` is quick."""
 
+import atexit
 import gc
 import importlib.util
 import os
 import sys
+import threading
 import traceback
+from contextlib import suppress
 
 import click
 
@@ -74,8 +77,22 @@ def main() -> None:
     except Exception:  # a bug, which must not look like a failed gate
         traceback.print_exc()
         sys.exit(COULD_NOT)
-    finally:
-        gc.freeze()  # or Python would search every module for garbage on its way out
+
+
+def as_process() -> None:
+    """`main`, and then an end without the tenth of a second that Python takes to free every object of every module."""
+    try:
+        main()
+    except SystemExit as ended:
+        # A file of the user's rules may have left a file open, which only freeing it would flush.
+        has_own_rules = any(name.startswith("trace_evals_rules_") for name in sys.modules)
+        if has_own_rules or threading.active_count() > 1 or not isinstance(ended.code, int):
+            raise
+        atexit._run_exitfuncs()
+        with suppress(OSError, AttributeError):  # the reader has gone, or there was none
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(ended.code)
 
 
 def _skip_phoenix_server_import() -> None:

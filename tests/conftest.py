@@ -102,7 +102,6 @@ def command(monkeypatch):
         out, err = io.StringIO(), io.StringIO()
         with monkeypatch.context() as patched, redirect_stdout(out), redirect_stderr(err):
             patched.setattr(sys, "argv", ["trace-evals", *map(str, arguments)])
-            patched.setattr("gc.freeze", lambda: None)
             for name, value in environment.items():
                 patched.setenv(name, value)
             with pytest.raises(SystemExit) as ended:
