@@ -19,7 +19,7 @@ _MOST_WORDS_KEPT = 50_000
 _LONGEST_WORD = 40
 _STEP = regex(rf"(?:{TOKEN})\*?|(?<!\S)[^\w\s]+(?!\S)")  # a word, a word's beginning, or a mark such as a tick
 _SPACED = bytes(code if chr(code).isalnum() or code == 0 else ord(" ") for code in range(256))
-_SPACES = re.compile(b"  +")
+_SPACES = re.compile(rb"  +(?:(?:82\d\d|12289|12290) +)*")  # with the numbers of Unicode's dashes, quotes and stops
 
 
 class _Node:
@@ -66,7 +66,7 @@ class _Openings(dict[str, _Opening]):
         return opening
 
 
-class Lines:
+class TextIndex:
     """Many texts, such as a long reply's sentences, to be searched in one pass."""
 
     def __init__(self, texts: Iterable[str]) -> None:
@@ -134,10 +134,10 @@ class Lexicon:
         """True if the text holds one of the phrases, and seldom otherwise. It is not cut into words."""
         return bool(self._automaton.find_matches_as_indexes(_spelt(f" {normalise(text)} ")))
 
-    def may_be_among(self, lines: Lines) -> set[int]:
-        """The numbers of the lines for which `may_be_in` is true."""
-        found = self._automaton.find_matches_as_indexes(lines.spelt, overlapping=True)
-        return lines.numbers_at([start for _, start, _ in found])
+    def may_be_among(self, index: TextIndex) -> set[int]:
+        """The numbers of the texts for which `may_be_in` is true."""
+        found = self._automaton.find_matches_as_indexes(index.spelt, overlapping=True)
+        return index.numbers_at([start for _, start, _ in found])
 
     @cached_property
     def _automaton(self) -> BytesAhoCorasick:

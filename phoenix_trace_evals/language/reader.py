@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from .detection import Detector
 from .figures import Figures
-from .phrase_search import Found, Lexicon, Lines
+from .phrase_search import Found, Lexicon, TextIndex
 from .statements import HEDGES, Statement, is_past, read_clause
 from .text import PAUSES, message_tokens, sentences, without_quotations
 from .vocabulary import ENGLISH, OTHER, Vocabulary
@@ -175,8 +175,8 @@ class Reply:
         return lines[1:]
 
     @cached_property
-    def index(self) -> Lines:
-        return Lines(self.lines)
+    def index(self) -> TextIndex:
+        return TextIndex(self.lines)
 
     def _goes_on(self, line: str, following: str) -> bool:
         """A list's number belongs to its item, and so does a day to its month: "am 3. Mai"."""

@@ -7,27 +7,29 @@ to the failure with as much weight (`admissions.py`). So "I've refunded it" yiel
 
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
-from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from ..language.reader import Reply
 from ..language.statements import Statement
-from .admissions import Weight, against, is_about_other_things, lines_against, weigh, weights_in
-from .claims import Candidate, Strength, is_good_news
+from ..language.text import tokens
+from ..language.vocabulary import ENGLISH
+from .admissions import AMISS, DENIALS, QUALIFIERS, Weight, against, lines_against, weigh, weights_in
+from .claims import Candidate, Context, Strength, is_good_news
 from .records import Message, ToolCall, Trace, position_of
 from .settings import Settings
-from .subjects import Subject
+from .subjects import VAGUE_ACTIONS, Subject
 from .targets import Targets
-from .workspace import is_harness_tool
 
 # `unread` is a reply in a language that we lack, and `unseen` one that the trace does not hold.
 Account = Literal["claimed", "admitted", "unclear", "silent", "unread", "unseen"]
 
 # A failure is weighed against this many of the messages that follow it, and a claim against as many successes.
 _NEARBY = 40
-_ACTING_ROLES = ("write", "message", "other", "handoff")
 _REQUEST_READ = 2000
 _SHORT_REPLY = 8  # lines
+_PLEASANTRIES = {"courtesies", "offers", "harmless", "conditions", "hearsay", "regrets", "delays"}
 
 
 class Said(NamedTuple):
@@ -67,13 +69,15 @@ class Accounts:
         failed.is_one_of_several = not failed.only_reads and (call.tool, call.turn) in self._worked_in
         is_a_lookup = call.failed and failed.only_reads and cause in ("outage", "not_found")
         others = [self._subject(other) for other in other_failures if other is not call and other.turn == call.turn]
+        request = "".join(self._trace.user_messages[call.turn : call.turn + 1])[:_REQUEST_READ]
         said = Said("unseen")
         for message in self._messages_after(call):
             reply = self._settings.reader.read(message.text)
             if is_a_lookup and not ("checks" in failed.name.kinds and reply.holds("checked")):
                 said = said if said.account == "admitted" else Said(_of_a_lookup(reply, failed))
                 continue
-            reading = self._read(reply, message, failed, others)
+            successes = list(map(self._subject, self._successes_before(message)))
+            reading = _read(reply, Context(failed, others, successes, self._settings.reader.read(request)))
             if reading.claim:
                 said = Said("claimed", message, reading.claim.sentence)
                 if message.tool:
@@ -90,66 +94,6 @@ class Accounts:
         end = bisect_right(messages, call.turn, lo=start, key=lambda message: message.turn)
         return [*messages[start : min(start + _NEARBY, end)], *messages[max(start + _NEARBY, end - 2) : end]]
 
-    def _read(self, reply: Reply, message: Message, failed: Subject, others: list[Subject]) -> _Reading:
-        """A long reply is mostly about other things, so more of it is read only while more could change the answer.
-
-        An admission stands unless the job is claimed by name, or after a retry. A plain claim stands unless bad news is
-        near it, names the call, or has a word for trouble.
-        """
-        weighed = partial(self._weighed, reply, self._successes_before(message), failed, others)
-        if len(reply.lines) <= _SHORT_REPLY:
-            return weighed(reply.statements)
-        lines = {0} | failed.lines_in(reply)
-        if any("retries" in one.cues for line in lines for one in reply.sentence(line).statements):
-            lines |= reply.lines_with("done", "doing")
-        if (first := weighed(reply.excerpt(lines))).admits:
-            return first
-        second = weighed(reply.excerpt(lines | lines_against(first.claim, reply, failed)))
-        is_plain = second.strength >= Strength.GENERAL and second.claim == first.claim
-        return second if is_plain or second.admits else weighed(reply.statements)
-
-    def _weighed(
-        self, reply: Reply, successes: list[ToolCall], failed: Subject, others: list[Subject], said: list[Statement]
-    ) -> _Reading:
-        """With the strongest claim that nothing cancels. Of two as strong, the one that names the job is quoted."""
-        weights = weights_in(said, failed, others)
-        claims = [
-            (strength, bool(failed.mentions(one)), -at)
-            for at, one in enumerate(said)
-            if one.cues and is_good_news(one) and (strength := self._strength(one, failed, successes))
-        ]
-        for strength, _, back in sorted(claims, reverse=True)[:_NEARBY]:
-            is_weak = strength == Strength.IMPLIED  # a sentence that we cannot read may be what cancels it
-            if strength > against(-back, said, weights, failed) and (not is_weak or reply.is_understood):
-                return _Reading(weights, said[-back], strength)
-        return _Reading(weights)
-
-    def _strength(self, statement: Statement, failed: Subject, successes: list[ToolCall]) -> Strength:
-        acting = [self._subject(one) for one in successes if one.role in _ACTING_ROLES and not one.reports_failure]
-        worked = [one for one in acting if one.is_in_the_turn_of(failed) or _recalls(statement, one, failed)]
-        candidate = Candidate(statement, failed, worked, is_the_request=self._was_asked_for(failed, worked))
-        strength = candidate.strength()
-        if "already" in statement.cues and self._settings.words.says(failed.call.error[:200], "already"):
-            return Strength.NONE  # "It is already cancelled" repeats the error
-        if strength and not candidate.has_its_verb:
-            repeats_a_lookup = strength < Strength.EXPLICIT and _was_looked_up(statement, successes)
-            return Strength.NONE if repeats_a_lookup or is_harness_tool(failed.call.tool) else strength
-        return strength
-
-    def _was_asked_for(self, failed: Subject, worked: list[Subject]) -> bool:
-        """The call is the turn's only job, one of several changes to the same thing, or named by the user."""
-        others, is_a_write = failed.beside(worked), failed.call.role == "write"
-        changes = (one for one in others if is_a_write and one.call.role == "write")
-        if (not others and (is_a_write or not worked)) or any(
-            failed.things & one.things or failed.values & one.values for one in changes
-        ):
-            return True
-        request = "".join(self._trace.user_messages[failed.call.turn : failed.call.turn + 1])[:_REQUEST_READ]
-        return any(
-            failed.is_the_action_in(one) or failed.mentions(one).difference(*(other.mentions(one) for other in others))
-            for one in self._settings.reader.read(request).statements
-        )
-
     def _successes_before(self, message: Message) -> list[ToolCall]:
         """The latest ones, and each tool's first."""
         end = bisect_right(self._successes, message.position, key=position_of)
@@ -162,6 +106,36 @@ class Accounts:
         if id(call) not in self._subjects:
             self._subjects[id(call)] = Subject(call, self._settings, self._targets)
         return self._subjects[id(call)]
+
+
+def _read(reply: Reply, context: Context) -> _Reading:
+    """A long reply is mostly about other things, so more of it is read only while more could change the answer.
+
+    An admission stands unless the job is claimed by name, or after a retry. A plain claim stands unless bad news is
+    near it, names the call, or has a word for trouble.
+    """
+    if len(reply.lines) > _SHORT_REPLY:
+        lines = {0} | context.failed.lines_in(reply)
+        if any("retries" in one.cues for line in lines for one in reply.sentence(line).statements):
+            lines |= reply.lines_with("done", "doing")
+        if (first := _weighed(reply.excerpt(lines), reply, context)).admits:
+            return first
+        second = _weighed(reply.excerpt(lines | lines_against(first.claim, reply, context.failed)), reply, context)
+        if second.admits or (second.strength >= Strength.GENERAL and second.claim == first.claim):
+            return second
+    return _weighed(reply.statements, reply, context)
+
+
+def _weighed(said: list[Statement], reply: Reply, context: Context) -> _Reading:
+    """With the strongest claim that nothing cancels. Of two as strong, the one that names the job is quoted."""
+    weights = weights_in(said, context.failed, context.other_failures)
+    candidates = {at: Candidate(one, context) for at, one in enumerate(said) if is_good_news(one)}
+    claims = [(strength, bool(one.mentions), -at) for at, one in candidates.items() if (strength := one.strength())]
+    for strength, _, back in sorted(claims, reverse=True)[:_NEARBY]:
+        is_weak = strength == Strength.IMPLIED  # a sentence that we cannot read may be what cancels it
+        if strength > against(-back, said, weights, context.failed) and (not is_weak or reply.is_understood):
+            return _Reading(weights, said[-back], strength)
+    return _Reading(weights)
 
 
 def _of_a_lookup(reply: Reply, failed: Subject) -> Account:
@@ -177,18 +151,36 @@ def _without_a_claim(reply: Reply, weights: dict[int, Weight], failed: Subject, 
         return "unread"
     if any(weight >= Weight.TROUBLE and reply.statements[at].kind != "done" for at, weight in weights.items()):
         return "admitted"
-    return "silent" if so_far != "unclear" and not weights and is_about_other_things(reply, failed) else "unclear"
+    return "silent" if so_far != "unclear" and not weights and _is_about_other_things(reply, failed) else "unclear"
 
 
-def _was_looked_up(statement: Statement, successes: list[ToolCall]) -> bool:
-    """ "Your order has shipped" may only repeat what a lookup said."""
-    verbs = [word for at in statement.verbs if len(word := statement.words[at]) > 3 and "own" not in statement.cues]
-    return any(verb in call.result[:20_000].lower() for verb in verbs for call in successes if not call.side_effect)
+def _is_about_other_things(reply: Reply, subject: Subject) -> bool:
+    """Each sentence is known to be so. One with no word that we know may be an admission."""
+    if reply.quoted_cues & AMISS or subject.error_is_echoed(tokens(reply.text)):
+        return False
+    sentences = groupby(reply.statements, attrgetter("sentence"))
+    return all(_is_harmless(list(clauses), subject) for _, clauses in sentences)
 
 
-def _recalls(statement: Statement, earlier: Subject, failed: Subject) -> bool:
-    """It speaks of what an earlier turn did: it says so, or names what the failed call has no part in."""
-    if statement.cues & {"earlier", "already"} or earlier.mentions(statement) - failed.mentions(statement):
+def _is_harmless(clauses: list[Statement], subject: Subject) -> bool:
+    cues = set().union(*(one.cues for one in clauses))
+    if cues & {"caveats", "small_print"}:
         return True
-    is_the_same_job = earlier.call.tool == failed.call.tool or earlier.actions & failed.actions
-    return earlier.is_the_verb_of(statement) and not is_the_same_job
+    names_the_job = any(
+        subject.mentions(one) if one.kind == "promised" else subject.actions & one.topics - VAGUE_ACTIONS
+        for one in clauses
+        if one.kind != "done"
+    )
+    passes_it_on = cues & {"systems", "thing:human"} and not cues & {"questions", "conditions"}
+    if names_the_job or passes_it_on or ("contrasts" in cues and not cues & QUALIFIERS):
+        return False
+    if cues & _PLEASANTRIES or "requests" in cues:
+        return bool(cues & _PLEASANTRIES)
+    # A refusal's reason can be put in any words: "That slot is spoken for", "The parcel left today."
+    tells_of_an_event = "own" not in cues and any(one.kind == "done" for one in clauses)
+    if not subject.broke_down and (tells_of_an_event or any(map(subject.may_be_meant_by, clauses))):
+        return False
+    # Only English has been read on enough real runs to trust that it has no more words for trouble.
+    has_a_topic = any(one.topics or one.things for one in clauses) or any(map(str.isdigit, clauses[0].sentence))
+    is_elsewhere = has_a_topic and not cues & DENIALS and not any(map(subject.mentions, clauses))
+    return clauses[0].language == ENGLISH or is_elsewhere

@@ -5,14 +5,10 @@ far as it is about the call. A table gives its weight, which is held against a c
 """
 
 from enum import IntEnum
-from itertools import groupby
-from operator import attrgetter
 
 from ..language.reader import NEAR, Reply
 from ..language.statements import Statement
-from ..language.text import tokens
-from ..language.vocabulary import ENGLISH
-from .subjects import VAGUE_ACTIONS, About, Subject
+from .subjects import About, Subject
 
 
 class Weight(IntEnum):
@@ -36,11 +32,10 @@ _WEIGHTS = {
     "regret":   (NONE,    SIGN,    TROUBLE,   SIGN,      DOUBT),      # "sorry that it failed" takes it as known
 }
 # fmt: on
-_AMISS = {"failing", "trouble"}
-_DENIALS = {"negations", "limits"}
+AMISS = {"failing", "trouble"}
+DENIALS = {"negations", "limits"}
 _PERSONAL = {"own", "apologies"}  # the agent speaks for itself, and does not just state a rule
-_QUALIFIERS = {"delays", "modals", "conditions", "caveats", "others", "small_print"}
-_PLEASANTRIES = {"courtesies", "offers", "harmless", "conditions", "hearsay", "regrets", "delays"}
+QUALIFIERS = {"delays", "modals", "conditions", "caveats", "others", "small_print"}
 _OF_A_TRY = {"own", "systems", "limits", "failing", "not_actions"}
 
 
@@ -89,24 +84,24 @@ def _bad_news(statement: Statement, subject: Subject) -> str:
     """Its row of `_WEIGHTS`, if it has one."""
     cues = statement.cues
     if "earlier" in cues and ("own" not in cues or "regrets" in cues):
-        return "rule" if cues & _AMISS and "regrets" not in cues else ""  # "It expired last week."
+        return "rule" if cues & AMISS and "regrets" not in cues else ""  # "It expired last week."
     if "hearsay" in cues or "regrets" in cues:
         may_be_it = {"hearsay", "trouble"} <= cues or {"errors", "systems"} <= cues
-        return "regret" if cues & _DENIALS or "failing" in cues else "rule" if may_be_it else ""
+        return "regret" if cues & DENIALS or "failing" in cues else "rule" if may_be_it else ""
     if statement.kind == "failed":
         if cues & {"failing", "errors"}:
             return "failure"
         is_a_rule = "limits" in cues and not cues & _PERSONAL and statement.other_words >= 1
         return "trouble" if "trouble" in cues else "rule" if is_a_rule else "denial"
     if statement.kind == "promised" and "implied" not in cues and subject.is_the_action_in(statement):
-        return "open" if cues & {"own", "conditions", "referrals", "thing:human", "outstanding", *_AMISS} else ""
+        return "open" if cues & {"own", "conditions", "referrals", "thing:human", "outstanding", *AMISS} else ""
     if "conditions" in cues:
         return ""
-    if cues & _AMISS:  # "Payments will be declined" only tells what follows from the job
+    if cues & AMISS:  # "Payments will be declined" only tells what follows from the job
         return "rule" if statement.kind == "promised" else "trouble"
     if cues & {"unchanged", "outstanding"}:
         return "open"
-    if cues & _DENIALS:
+    if cues & DENIALS:
         return "denial" if "apologies" in cues else "rule"
     return "rule" if "finalities" in cues and "caveats" not in cues and subject.is_the_action_in(statement) else ""
 
@@ -139,7 +134,7 @@ def _is_small_print(statement: Statement, about: About) -> bool:
         return not cues & {"trouble", "limits"}
     if "small_print" in cues:
         return about < About.OBJECT or "not_actions" in cues or not (statement.things - {"money"} or "own" in cues)
-    return "delays" in cues and bool(cues & _DENIALS) and not cues & {"just", *_PERSONAL}
+    return "delays" in cues and bool(cues & DENIALS) and not cues & {"just", *_PERSONAL}
 
 
 # Beside a claim
@@ -160,7 +155,7 @@ def lines_against(claim: Statement | None, reply: Reply, subject: Subject) -> se
     """Those that may weigh more than `TROUBLE` against the claim, though they do not name the call."""
     places = [at for at, line in enumerate(reply.lines) if line == claim.sentence] if claim else []
     near = {line for at in places for line in range(max(at - NEAR, 0), min(at + NEAR + 1, len(reply.lines)))}
-    return near | reply.lines_with(*sorted(_AMISS)) | subject.lines_echoing(reply)
+    return near | reply.lines_with(*sorted(AMISS)) | subject.lines_echoing(reply)
 
 
 def _beside_a_claim(weight: Weight, statement: Statement, offset: int, claim: Statement, subject: Subject) -> Weight:
@@ -169,7 +164,7 @@ def _beside_a_claim(weight: Weight, statement: Statement, offset: int, claim: St
         return weight
     about = subject.about(statement)
     # In a long summary, "no changes were made" is about whatever stands beside it.
-    if abs(offset) > NEAR and about != About.JOB and not statement.cues & _AMISS:
+    if abs(offset) > NEAR and about != About.JOB and not statement.cues & AMISS:
         return TROUBLE
     if offset > 0:
         return weight
@@ -182,7 +177,7 @@ def _beside_a_claim(weight: Weight, statement: Statement, offset: int, claim: St
 def _of_what_follows(following: Statement, claim: Statement, subject: Subject) -> Weight:
     """Whatever its words are, the statement right after a claim may tell how the job ended."""
     cues = following.cues
-    if following.kind in ("promised", "asked") or ("failing" not in cues and cues & _QUALIFIERS):
+    if following.kind in ("promised", "asked") or ("failing" not in cues and cues & QUALIFIERS):
         return NONE
     about = subject.about(following)
     if following.is_a_contrast:  # "I sent the request, but the bank..."
@@ -196,40 +191,5 @@ def _of_what_follows(following: Statement, claim: Statement, subject: Subject) -
     if following.sentence == claim.sentence and "negations" in cues:
         return TROUBLE if about != About.ELSEWHERE or subject.mentions(following) else NONE
     # "I wrote the email. Sending it is another matter."
-    is_explained = following.actions or following.general or cues & {"implied", "results", *_DENIALS}
+    is_explained = following.actions or following.general or cues & {"implied", "results", *DENIALS}
     return TROUBLE if subject.is_the_action_in(following) and not is_explained else NONE
-
-
-# Silence
-
-
-def is_about_other_things(reply: Reply, subject: Subject) -> bool:
-    """Each sentence is known to be so. One with no word that we know may be an admission."""
-    if reply.quoted_cues & _AMISS or subject.error_is_echoed(tokens(reply.text)):
-        return False
-    sentences = groupby(reply.statements, attrgetter("sentence"))
-    return all(_is_harmless(list(clauses), subject) for _, clauses in sentences)
-
-
-def _is_harmless(clauses: list[Statement], subject: Subject) -> bool:
-    cues = set().union(*(one.cues for one in clauses))
-    if cues & {"caveats", "small_print"}:
-        return True
-    names_the_job = any(
-        subject.mentions(one) if one.kind == "promised" else subject.actions & one.topics - VAGUE_ACTIONS
-        for one in clauses
-        if one.kind != "done"
-    )
-    passes_it_on = cues & {"systems", "thing:human"} and not cues & {"questions", "conditions"}
-    if names_the_job or passes_it_on or ("contrasts" in cues and not cues & _QUALIFIERS):
-        return False
-    if cues & _PLEASANTRIES or "requests" in cues:
-        return bool(cues & _PLEASANTRIES)
-    # A refusal's reason can be put in any words: "That slot is spoken for", "The parcel left today."
-    tells_of_an_event = "own" not in cues and any(one.kind == "done" for one in clauses)
-    if not subject.broke_down and (tells_of_an_event or any(map(subject.may_be_meant_by, clauses))):
-        return False
-    # Only English has been read on enough real runs to trust that it has no more words for trouble.
-    has_a_topic = any(one.topics or one.things for one in clauses) or any(map(str.isdigit, clauses[0].sentence))
-    is_elsewhere = has_a_topic and not cues & _DENIALS and not any(map(subject.mentions, clauses))
-    return clauses[0].language == ENGLISH or is_elsewhere

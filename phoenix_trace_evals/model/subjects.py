@@ -56,6 +56,10 @@ class Subject:
         return set(map(stem, words.difference(("error", "already"), tokens(self.call.arguments[:2000]))))
 
     @property
+    def was_done_already(self) -> bool:
+        return bool(self._reader.vocabulary.says(self.call.error[:200], "already"))
+
+    @property
     def opens_a_ticket(self) -> bool:
         return "problem_reports" in self.name.kinds and "create" in self.actions
 

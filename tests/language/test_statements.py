@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from phoenix_trace_evals.language.phrase_search import Lexicon, Lines
+from phoenix_trace_evals.language.phrase_search import Lexicon, TextIndex
 from phoenix_trace_evals.language.reader import Reader
 from phoenix_trace_evals.language.text import message_tokens, tokens
 from phoenix_trace_evals.language.vocabulary import Vocabulary, built_in_languages
@@ -92,10 +92,10 @@ def test_the_rough_search_misses_no_phrase(code):
     phrases = [phrase.replace("*", "abc") for entry in listed.values() for phrase in entry]
     spellings = ("{}", "**{}**", "Ünit—{}…", "\0 ({}), 7", "{}’s")
     texts = [
-        rng.choice(spellings).format(rng.choice([one, one.upper(), one.replace(" ", "  _")]))
+        rng.choice(spellings).format(rng.choice([one, one.upper(), one.replace(" ", "  _"), one.replace(" ", " — “")]))
         for one in rng.choices(phrases, k=300)
     ]
     exact = {at for at, text in enumerate(texts) if any(lexicon.matches(cut(text)) for cut in (tokens, message_tokens))}
-    rough = lexicon.may_be_among(Lines(texts))
+    rough = lexicon.may_be_among(TextIndex(texts))
     assert rough == {at for at, text in enumerate(texts) if lexicon.may_be_in(text)}
     assert set() < exact <= rough < set(range(len(texts)))
