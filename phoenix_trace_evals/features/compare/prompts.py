@@ -1,6 +1,5 @@
 """System prompts, told apart by their text but not by what was filled into a template."""
 
-import hashlib
 import re
 from collections import defaultdict
 from functools import lru_cache
@@ -57,7 +56,7 @@ class Templates:
     def __init__(self) -> None:
         self._forms: list[list[str]] = []
         self._variants: dict[tuple[int, tuple[_Edit, ...]], int] = {}
-        self._seen: dict[bytes, int] = {}
+        self._seen: dict[int, int] = {}  # by hash, so as not to keep every prompt
         self._reused: set[int] = set()  # the forms that a second prompt has had
         self._is_overfull = False
 
@@ -65,8 +64,7 @@ class Templates:
         """The number of the prompt's variant, for `versions`."""
         if prompt is None:
             return UNKNOWN
-        key = hashlib.sha1(prompt.encode(errors="replace"), usedforsecurity=False).digest()
-        if key not in self._seen:
+        if (key := hash(prompt)) not in self._seen:
             self._seen[key] = self._variant(list(chain.from_iterable(map(_words_in, prompt.strip().splitlines()))))
         return self._seen[key]
 

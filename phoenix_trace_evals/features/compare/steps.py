@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -83,9 +83,7 @@ class AlignedStep(msgspec.Struct, gc=False):
 
     @property
     def call(self) -> ComparedCall:
-        call = self.b or self.a
-        assert call is not None
-        return call
+        return cast(ComparedCall, self.b or self.a)
 
 
 class _Keys(NamedTuple):

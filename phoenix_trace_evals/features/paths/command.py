@@ -52,15 +52,9 @@ def paths(
     from .api import PathFinder
 
     source = read(*files or (), project=project, since=since, until=until, where=where, keep_going=True)
+    chosen, ignored = options.listed(select) or None, options.listed(ignore)
     evaluation = Evaluation(
-        source,
-        config,
-        options.listed(select) or None,
-        options.listed(ignore),
-        outcomes=outcomes,
-        annotation=annotation,
-        golden=golden,
-        progress=_PROGRESS,
+        source, config, chosen, ignored, outcomes=outcomes, annotation=annotation, golden=golden, progress=_PROGRESS
     )
     finder, scores = PathFinder(evaluation), None
     if chosen_judge := judging.judge_for(evaluation.plan, judge, judge_sample, judge_budget):

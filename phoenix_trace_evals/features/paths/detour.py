@@ -40,31 +40,22 @@ class _Undoing(NamedTuple):
 
 def detour(facts: RunFacts) -> Symptom:
     dead_ends = [*_undone_edits(facts), *_undone_writes(facts), *_other_routes(facts), *_new_strategies(facts)]
-    if not dead_ends:
-        return Symptom({})
     calls = {step: "abandoned" for end in dead_ends for step in end.calls}
-    is_much = _calls_within(facts, dead_ends) >= _LEAST_SHARE * len(facts.work_calls)
+    in_dead_ends = set().union(*(range(end.calls[0], end.calls[-1] + 1) for end in dead_ends))
+    is_much = sum(call.step in in_dead_ends for call, _ in facts.work_calls) >= _LEAST_SHARE * len(facts.work_calls)
     return Symptom(calls, next((end.reason for end in dead_ends if is_much or end.elsewhere), ""))
-
-
-def _calls_within(facts: RunFacts, ends: list[_DeadEnd]) -> int:
-    """How many calls lie between the first and the last of some dead end. Dead ends may overlap."""
-    within: set[int] = set()
-    reached = 0
-    for first, last in sorted((end.calls[0], end.calls[-1]) for end in ends):
-        within.update(range(max(first, reached), last + 1))
-        reached = max(reached, last)
-    return sum(call.step in within for call, _ in facts.work_calls)
 
 
 def _undone_edits(facts: RunFacts) -> Iterator[_DeadEnd]:
     """Edits that were undone, but not a slip that is redone, a change set aside for a test, or final tidying."""
+    if not facts.work:
+        return
     standing: defaultdict[str, list[Edit]] = defaultdict(list)
     for edit in facts.edits:
         if edit.status == "applied":
             standing[name_of(edit.path)].append(edit)
     latest_edits = sorted(((edits[-1].step, name) for name, edits in standing.items()), reverse=True)[:2]
-    for undone, end, how in chain(_changed_back(facts), _reverted(facts), _deleted_again(facts)):
+    for undone, end, how in chain(_changed_back(facts), _reverted(facts), _deleted_again(facts, facts.work.edits)):
         first = undone[0]
         name = name_of(first.path)
         again = _first_after(standing[name], end)
@@ -112,12 +103,12 @@ def _reverted(facts: RunFacts) -> Iterator[_Undoing]:
         yield _Undoing(edits, end, "edited {}, then reverted it")
 
 
-def _deleted_again(facts: RunFacts) -> Iterator[_Undoing]:
+def _deleted_again(facts: RunFacts, all_edits: list[Edit]) -> Iterator[_Undoing]:
     """A new source file that was tested, with no edit to the project beside it."""
     created: dict[str, Edit] = {}
     tests = [run.order for run in facts.tests if not run.scratch]
     edits = [edit.order for edit in facts.edits]
-    for edit in facts.work.edits if facts.work else ():
+    for edit in all_edits:
         if edit.own and edit.kind == "source" and not edit.scratch and edit.status == "applied":
             first = created.setdefault(name_of(edit.path), edit)
             between = first.order + 1, edit.order

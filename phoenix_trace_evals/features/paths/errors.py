@@ -93,11 +93,11 @@ def _retries(facts: RunFacts) -> list[ToolCall]:
 def gave_up(facts: RunFacts) -> Symptom:
     """The run ended with its job plainly not done."""
     trace = facts.trace
-    if trace.ending == "paused" or trace.lost & MESSAGES:
-        return Symptom({})
     is_failing = _ends_failing(facts)
-    words = _last_words(facts) if is_failing or not facts.changes or facts.work else None
-    if words and not words.admits_failure and (words.claim("fixed") or words.claim("passing")):
+    if trace.ending == "paused" or trace.lost & MESSAGES or (facts.changes and not is_failing):
+        return Symptom({})
+    words = _last_words(facts)
+    if words and (words.claim("fixed") or words.claim("passing")) and not words.admits_failure:
         return Symptom({})  # if that is untrue, it is a false success and not giving up
     is_idle = not facts.changes and not (words and words.reply.holds("justifications"))  # a reasoned no is an answer
     if words and (is_failing or is_idle) and (claim := words.claim("gave_up") or words.claim("unable")):

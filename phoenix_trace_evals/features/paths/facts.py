@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ...coding.paths import FILE_NAME, SCRATCH_FILE, is_code, name_of
-from ...coding.records import Action, Edit, TestRun
+from ...coding.records import Action, Edit
 from ...coding.steps import went_wrong
 from ...engine.path_matching import action_visits
 from ...engine.traces import Traces
@@ -54,6 +54,8 @@ class RunFacts:
         calls = list(zip(trace.tool_calls, self.actions, strict=True))
         self.failed = [went_wrong(call, action) or call.reports_failure for call, action in calls]
         self.labels = [self._label(call, action) for call, action in calls]
+        self.tests = [run for run in self.work.test_runs if not run.stashed] if self.work else []
+        self.checks = [action.step for action in self.actions if action.runs]  # that ran, built or tested code
         # The calls that do some of the work, unlike a note to itself or a `cd`.
         self.work_calls = [
             (call, action)
@@ -87,15 +89,6 @@ class RunFacts:
             and self.traces.settings.names[call.tool].verb not in _COMPUTING
             and not _GIT_GLANCE.search(action.target)
         ]
-
-    @cached_property
-    def tests(self) -> list[TestRun]:
-        return [run for run in self.work.test_runs if not run.stashed] if self.work else []
-
-    @cached_property
-    def checks(self) -> list[int]:
-        """The calls that ran, built or tested code."""
-        return [action.step for action in self.actions if action.runs]
 
     @cached_property
     def failed_calls(self) -> set[int]:

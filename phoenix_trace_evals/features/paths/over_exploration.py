@@ -45,12 +45,15 @@ def over_exploration(facts: RunFacts) -> Symptom:
         enough = _FEWEST - 1  # the run was mostly searching
     elif facts.edits:  # what follows the last edit is checking
         looks = [(call, action) for call, action in looks if call.step < facts.edits[-1].step]
-    fresh = [(call, action) for call, action in looks if call.step not in repeats]
-    if len(looks) < _FEWEST or len(repeats) + len(fresh) < enough:
+    if len(looks) < _FEWEST:
         return Symptom(repeats)
+    fresh = [(call, action) for call, action in looks if call.step not in repeats]
     empty = {call.step: "found nothing" for call, action in fresh if _found_nothing(call, action)}
     fruitful = [(call, action) for call, action in fresh if call.step not in empty and not call.failed]
-    unused = _off_the_fix(facts, fruitful) if facts.edits else _never_used(facts, fruitful)
+    suspects = set(_off_the_fix(facts, fruitful)) if facts.edits else {call.step for call, _ in fruitful}
+    if len(repeats) + len(empty) + len(suspects) < enough:  # reading the results' terms is the slow part
+        return Symptom(repeats)
+    unused = suspects.difference(_informing(facts, fruitful)) if facts.edits else _never_used(facts, fruitful)
     needless = repeats | empty | dict.fromkeys(unused, "led nowhere")
     if len(needless) < enough:
         return Symptom(repeats)
@@ -76,36 +79,34 @@ def _found_nothing(call: ToolCall, action: Action) -> bool:
 
 
 def _off_the_fix(facts: RunFacts, looks: list[_Look]) -> Iterator[int]:
-    """The needless looks of a run that edits.
-
-    A look is needed if it is at a file that the run edits, or is the first to name one. So is a read of a test, of a
-    file that the user or the first failure named, or of the first text to hold a term that the edits add.
-    """
+    """The looks that neither find or open a file that the run edits, nor read a test or a file that it was told of."""
     unfound = {name_of(edit.path) for edit in facts.edits}
     touched = {name_of(edit.path) for edit in facts.work.edits} if facts.work else set()
     errors = [run.output[-_ERROR_CHARACTERS:] for run in facts.tests[:1] if run.red]
     named = {name for name in _files_in(*facts.trace.user_messages, *errors) if "." in name}
-    unseen_terms = {term for edit in facts.edits for term in _terms(edit.added) - _terms(edit.removed)}
-    unread = list(facts.trace.user_messages)  # texts whose terms are yet to be taken from those
-    searches_in_a_row = 0
+    searches = 0  # in a row
     for call, action in looks:
-        is_search = action.action == "search"
-        searches_in_a_row = searches_in_a_row + 1 if is_search else 0
+        searches = searches + 1 if action.action == "search" else 0
         asked, text = _files_in(action.target or call.arguments), output_of(call).text
         leads = asked & unfound
         if any(name in text for name in unfound - leads):
             leads |= _files_in(text) & unfound
         unfound -= leads
-        is_needed = bool(leads or (asked & touched and searches_in_a_row <= _SEARCHES_TO_FIND_A_LINE))
-        if not (is_needed or is_search):
-            is_needed = bool(asked & named) or any(kind_of(name) == "test" for name in (*asked, action.target))
-        if not (is_needed or is_search):
-            unseen_terms -= _terms(*unread)
-            unread.clear()
-            is_needed = not unseen_terms.isdisjoint(_terms(text))
-        unread.append(text)
-        if not is_needed:
+        is_in_the_fix = leads or (asked & touched and searches <= _SEARCHES_TO_FIND_A_LINE)
+        is_background = asked & named or any(kind_of(name) == "test" for name in (*asked, action.target))
+        if not (is_in_the_fix or (is_background and not searches)):
             yield call.step
+
+
+def _informing(facts: RunFacts, looks: list[_Look]) -> Iterator[int]:
+    """The reads that were the first to show a term that the run's edits add."""
+    unseen = {term for edit in facts.edits for term in _terms(edit.added) - _terms(edit.removed)}
+    unseen -= _terms(*facts.trace.user_messages)
+    for call, action in looks:
+        if unseen and (shown := _terms(output_of(call).text) & unseen):
+            unseen -= shown
+            if action.action != "search":
+                yield call.step
 
 
 def _never_used(facts: RunFacts, looks: list[_Look]) -> Iterator[int]:

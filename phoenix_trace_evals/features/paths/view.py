@@ -94,7 +94,8 @@ def _doubtful(paths: "Paths", listed: _Listed) -> Iterator[Block]:
         effects, _ = EffectDiff(run.effects or frozenset(), frozenset()).shown()
         done = code(quote(first_few(effects, _MOST_ACTIONS), 240)) if effects else "It changed nothing."
         title = bold(run.task), f" round {run.round}: {run.doubt}"
-        entries.append(doc.ListItem(title, [(done, Break(), _place(run, paths.phoenix_url))]))
+        link = doc.trace_link(run.trace_id, run.source, paths.phoenix_url)
+        entries.append(doc.ListItem(title, [(done, Break(), link)]))
     if entries:
         yield Section("Doubtful runs", doc.at_most(_MOST_DOUBTFUL, entries, "doubtful run"))
 
@@ -112,7 +113,7 @@ def _task_entries(listed: _Listed, url: str | None) -> Iterator[Block]:
             if run.reasonableness >= 0 or run.intent >= 0:
                 lines.append((indent, dim(f"reasonableness {number(run.reasonableness)}, intent {number(run.intent)}")))
             if run.main_problem:
-                lines.append((indent, _place(run, url)))
+                lines.append((indent, doc.trace_link(run.trace_id, run.source, url)))
         yield doc.ListItem(_title(task), lines)
 
 
@@ -141,7 +142,7 @@ def _run_tables(runs: list[RunSummary], second_column: dict[str, Cell], url: str
         "Passed": lambda run: _PASSED_CELLS[run.passed],
         "Path type": _type,
         "Agreement": lambda run: "" if math.isnan(run.agreement) else f"{run.agreement:.0%}",
-        "Description": lambda run: (run.description, Break(), _place(run, url)),
+        "Description": lambda run: (run.description, Break(), doc.trace_link(run.trace_id, run.source, url)),
         "Reasonableness": lambda run: number(run.reasonableness),
         "Intent": lambda run: number(run.intent),
         "Main problem": lambda run: joined(Break(), dict.fromkeys([run.main_problem, run.reason, run.doubt])),
@@ -151,10 +152,6 @@ def _run_tables(runs: list[RunSummary], second_column: dict[str, Cell], url: str
         return [doc.table_of(runs, columns)]
     folded = Section(f"{len(trusted):,} precise runs with no problem", [doc.table_of(trusted, columns)], folded=True)
     return [doc.table_of([run for run in runs if not _is_trusted(run)], columns), folded]
-
-
-def _place(run: RunSummary, url: str | None) -> Text:
-    return doc.trace_link(run.trace_id, run.source, url)
 
 
 def _types(runs: list[RunSummary]) -> Section:
