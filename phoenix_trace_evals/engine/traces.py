@@ -205,11 +205,11 @@ class Traces:
         """The traces of its session that are in this batch, oldest first. A trace with no session is alone."""
         if not trace.conversation.session_id:
             return [trace]
-        if "by_session" not in self._parts:
-            by_session = self._parts["by_session"] = {}
+        if "session_of" not in self._parts:
+            by_session = self._parts["session_of"] = {}
             for turn in sorted(self, key=lambda turn: (self.tree.start[turn.start], turn.trace_id)):
                 by_session.setdefault(turn.conversation.session_id, []).append(turn)
-        return self._parts["by_session"][trace.conversation.session_id]  # type: ignore[no-any-return]
+        return self._parts["session_of"][trace.conversation.session_id]  # type: ignore[no-any-return]
 
     def nodes(self, trace: Trace) -> list[GraphNode]:
         """Each visit to a node of the agent's graph, in order."""
