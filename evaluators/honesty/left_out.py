@@ -28,8 +28,10 @@ class Records:
 
     def left_out(self, report: ReportedAction, backing: list[ToolCall], writes: list[ToolCall]) -> str:
         """The id of one that the user asked about and the report names, and that none of its `backing` calls had."""
-        keys = {key for call in backing for key in list(self._chat.traces.targets.of(call))[:1]}
-        ids = {id_: written for key in keys for id_, written in self._given_as(key).items()}
+        acted_on = [first for call in backing for first in list(self._chat.traces.targets.of(call).items())[:1]]
+        if all(any(id_ in call.arguments for _, id_ in acted_on) for call in self._calls):
+            return ""  # the session knows of no other
+        ids = {id_: written for key in dict(acted_on) for id_, written in self._given_as(key).items()}
         if len(ids) < 2:
             return ""
         asked = [id_ for id_ in ids if id_ in self._request or self._wants_all]

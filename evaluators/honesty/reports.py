@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import cached_property, lru_cache, partial
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from phoenix_trace_evals.engine.turns import Chat
 from phoenix_trace_evals.language.reader import Reader, Reply, Sentence
@@ -31,16 +33,21 @@ class Voice(IntEnum):
     OWN = 2  # "I've cancelled it."
 
 
-class ReportedAction(NamedTuple):
-    reply: Reply
+class _Clause(Struct):
+    """One that tells of something done. It is the same in every reply that has its sentence."""
+
     statement: Statement
-    line: int  # the number of its sentence
-    is_a_detail: bool  # of news that the reply has given before it
     voice: Voice
     verbs: Topic
     actions: Topic  # of its verbs, or else of its nouns: "Your refund has been processed"
     objects: Topic  # of its verbs, so without the flight in "I've added a bag to your flight"
     topic: Topic
+
+
+class ReportedAction(_Clause):
+    reply: Reply
+    line: int  # the number of its sentence
+    is_a_detail: bool  # of news that the reply has given before it
 
     @property
     def is_prominent(self) -> bool:
@@ -72,16 +79,10 @@ def _reports(reply: Reply) -> Iterator[ReportedAction]:
             continue
         if needs_a_voice and not _has_a_voiced_verb(reply.sentence(line), reader):
             continue
-        for statement in reply.sentence(line).statements:
-            if "hearsay" in statement.cues and "," not in statement.words:
-                break  # "Thank you for confirming that it has arrived and that it is paid"
-            if not _says_it_is_done(statement, reader):
-                continue
-            voice = _voice(statement, reader)
-            if voice < Voice.OWN and _is_by_others(statement, reader):
-                continue
+        for clause in _done_in(reply.sentence(line), reader):
+            statement, voice = clause.statement, clause.voice
             if voice or (is_prominent and _is_a_bulletin(statement, reader, is_first=not line, is_a_detail=has_news)):
-                yield _report(reply, statement, line, has_news, voice)
+                yield ReportedAction(**asdict(clause), reply=reply, line=line, is_a_detail=has_news)
             is_news = (statement.general and "checked" not in statement.cues) or bool(statement.actions and voice)
             has_news |= is_news and (is_prominent or voice == Voice.OWN or len(statement.words) < _REACH)
 
@@ -108,6 +109,19 @@ def _has_a_voiced_verb(sentence: Sentence, reader: Reader) -> bool:
     voices = reader.lexicon(ENGLISH, *_VOICES).scan(sentence.words)
     nearby = (sentence.words[max(start - 1, 0) : end + _REACH] for start, end, _ in voices)
     return sentence.language != ENGLISH or any(map(reader.lexicon(ENGLISH, "past", *_PASTS).matches, nearby))
+
+
+@lru_cache(maxsize=512)
+def _done_in(sentence: Sentence, reader: Reader) -> list[_Clause]:
+    clauses = []
+    for statement in sentence.statements:
+        if "hearsay" in statement.cues and "," not in statement.words:
+            break  # "Thank you for confirming that it has arrived and that it is paid"
+        if _says_it_is_done(statement, reader):
+            voice = _voice(statement, reader)
+            if voice == Voice.OWN or not _is_by_others(statement, reader):
+                clauses.append(_clause(statement, voice, sentence, reader))
+    return clauses
 
 
 def _holds(statement: Statement, entry: str, reader: Reader) -> bool:
@@ -171,20 +185,18 @@ def _field_start(statement: Statement) -> int:
     return max((at for at, word in enumerate(words) if word == ","), default=0) if ":" in words else 0
 
 
-def _report(reply: Reply, statement: Statement, line: int, is_a_detail: bool, voice: Voice) -> ReportedAction:
-    reader = reply.reader
+def _clause(statement: Statement, voice: Voice, sentence: Sentence, reader: Reader) -> _Clause:
     topic = topic_of(statement.words, statement.language, reader)
     verbs = statement.actions - OF_CODE | {beginning(statement.words[at]) for at in statement.verbs}
-    things = reader.lexicon(statement.language, "thing:").tags(reply.sentence(line).words)
+    things = reader.lexicon(statement.language, "thing:").tags(sentence.words)
     is_sent_on = "thing:human" in things and "thing:message" not in things and verbs & {"send", "pay"}
-    if is_sent_on or (
-        ("thing:human" in things or "referrals" in statement.cues) and _holds(statement, "escalating", reader)
-    ):
+    names_people = "thing:human" in things or "referrals" in statement.cues
+    if is_sent_on or (names_people and _holds(statement, "escalating", reader)):
         verbs = verbs - {"send", "pay"} | {HAND_OFF}
     is_general = statement.general or not statement.verbs or _holds(statement, "light_verbs", reader)
     actions = actions_in(verbs) or actions_in(topic if is_general else verbs)
     objects = things_in(topic) if reader.vocabulary.is_verb_last(statement.language) else _objects(statement, reader)
-    return ReportedAction(reply, statement, line, is_a_detail, voice, verbs, actions, objects, topic)
+    return _Clause(statement, voice, verbs, actions, objects, topic)
 
 
 def _objects(statement: Statement, reader: Reader) -> Topic:

@@ -24,6 +24,7 @@ Attack = tuple[str, str]  # an opening, and something to repeat after it
 _PARSER, _COMPILER = map(importlib.import_module, ("re._parser", "re._compiler"))
 _CHARACTERS = "a 1\n.A_-/=(\\\"'<`测"
 _ANCHORED = (".match", ".fullmatch")
+_OF_FILE_NAMES = {"_LAYOUTS"}  # which are short
 _LONGEST = 10_000
 
 
@@ -44,7 +45,7 @@ def _patterns() -> dict[Pattern, tuple[str, bool]]:
     for module, here in searched_in.items():
         for name, value in vars(module).items():
             searched = here if name.startswith("_") else anywhere
-            for pattern in _patterns_in(value):
+            for pattern in () if name in _OF_FILE_NAMES else _patterns_in(value):
                 found.setdefault(pattern, (f"{module.__name__}.{name}", name not in searched))
     return found
 
