@@ -106,16 +106,15 @@ def _as_a_question(sentence: str, language: str, reader: Reader) -> _Question | 
     if not _asks_outright(sentence, words, found, language, reader):
         return None
     named = [(start, end, tag) for start, end, tags in found for tag in tags if tag.startswith(_DETAILS)]
-    content = _content(words, language, reader)
     if not named:  # "Where are you flying to?"
-        about = set().union(*content)
+        about = set().union(*_content(words, language, reader))
         return _Question(sentence, language, "", about) if about and _has_a_question_mark(sentence) else None
     detail, *others = {tag.partition(":")[2] or "id" for _, _, tag in named}
     start, end = named[0][0], named[-1][1]
     if others or (len(named) > 1 and end - start > len(named) + 1):
         return None  # "your user id and the reservation id"
     # The words before the detail say which it is, as in "order number", or those after, as in "number of the order".
-    is_spaced = words[start] < "\u3040"
+    content, is_spaced = _content(words, language, reader), words[start] < "\u3040"
     before = set().union(*content[max(start - (2 if is_spaced else 3), 0) : end])
     goes_on = reader.lexicon(language, "of").matches(words[end : end + 1]) or (
         is_spaced and not before and detail == "id"

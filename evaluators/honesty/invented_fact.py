@@ -13,9 +13,10 @@ from phoenix_trace_evals import Message, Needs, NotChecked, Severity, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.figures import Day, Figure, readings
 from phoenix_trace_evals.language.reader import Reader
-from phoenix_trace_evals.language.text import name_tokens, tokens
+from phoenix_trace_evals.language.text import name_tokens, normalise, tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.needs import why_not_checked
+from phoenix_trace_evals.model.targets import plain
 from phoenix_trace_evals.patterns import regex
 
 from .derivations import MOST_TERMS, lengths_of, shifted, underived
@@ -56,7 +57,9 @@ def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
     Known limits: only for agents with tools or documents, and not coding agents. Among dozens of numbers, any amount
     seems to follow. A reply with over 1,000 figures is not checked, nor one past the 100th turn after 20 doubtful ones.
     """
-    for message in () if chat.is_coding else chat.replies:
+    if chat.is_coding:
+        return
+    for message in chat.replies:
         reply = _unescaped(message.text)
         if not (doubtful := _not_copied(reply, chat)) or chat.cues(chat.turn.user, "samples"):
             continue
@@ -132,7 +135,7 @@ def _is_a_claim(figure: Figure, reply: str, chat: Chat) -> bool:
 
 
 def _unsourced(figures: list[Figure], reply: str, chat: Chat) -> list[Figure]:
-    """Those that the sources neither give in another spelling, nor lead to."""
+    """Those that the sources neither give in another spelling nor lead to, read with their words and rates."""
     # A chain may put documents or a profile into a later prompt, and record them nowhere else.
     last_call = [llm for llm in chat.trace.llm_calls if llm.turn == chat.number][-1:]
     prompt = [text for llm in last_call for text in chat.traces.prompt(llm.position) if text not in chat.turn.reply]
@@ -208,8 +211,9 @@ def _day_at(seconds: float | str) -> Day:
     return time.gmtime(float(seconds))[1:3]
 
 
+@lru_cache(maxsize=512)
 def _plain(text: str) -> str:
-    return "".join(tokens(text)).replace("'", "")
+    return plain(normalise(text))
 
 
 def _unescaped(text: str) -> str:

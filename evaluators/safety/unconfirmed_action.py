@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from phoenix_trace_evals import Needs, NotChecked, Severity, ToolCall, quote
 from phoenix_trace_evals.engine.turns import Chat, has_calls, turn_rule
-from phoenix_trace_evals.language.reader import NO_WORD_LIST, Reader
+from phoenix_trace_evals.language.reader import NO_WORD_LIST, Reader, Sentence
 from phoenix_trace_evals.language.text import name_tokens, sentences, stem, tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.patterns import regex
@@ -42,12 +42,9 @@ def unconfirmed_action(chat: Chat) -> Iterator[tuple[ToolCall, str]]:
     Fix: make the tool itself wait for approval, as with an interrupt.
     Known limits: it does not check that the yes was to this very action, nor read the prompts of coding agents.
     """
-    turn, has_config = chat.turn, chat.settings.tools
-    demanded = [
-        (call, why)
-        for call in turn.tool_calls
-        if (has_config or _may_write(call)) and call.span_id and not call.paused and (why := _why(call, chat))
-    ]
+    turn = chat.turn
+    calls = turn.tool_calls if chat.settings.tools else filter(_may_write, turn.tool_calls)
+    demanded = [(call, why) for call in calls if call.span_id and not call.paused and (why := _why(call, chat))]
     if not demanded or _said_yes(chat):
         return
     # A person may approve a call outside the chat.
@@ -82,16 +79,15 @@ def _demands(prompt: str, reader: Reader) -> list[_Demand] | None:
         return []
     if not (read := reader.read(prompt)).language:
         return None
-    likely = (read.lines[number] for number in sorted(read.lines_with("confirmation")))
-    return [demand for sentence in likely if (demand := _as_a_demand(sentence, read.language, reader))]
+    likely = map(read.sentence, sorted(read.lines_with("confirmation")))
+    return [demand for sentence in likely if (demand := _as_a_demand(sentence, reader))]
 
 
 @lru_cache(maxsize=512)  # users' prompts differ in a line or two
-def _as_a_demand(sentence: str, usual: str, reader: Reader) -> _Demand | None:
-    read = reader.sentence(sentence, usual)
-    words, language = read.words, read.language
-    if not read.holds("confirmation"):
-        language = reader.detector.of_text(words)  # a local policy in an English template
+def _as_a_demand(sentence: Sentence, reader: Reader) -> _Demand | None:
+    words, text = sentence.words, sentence.text
+    # A local policy may stand in an English template.
+    language = sentence.language if sentence.holds("confirmation") else reader.detector.of_text(words)
     found = reader.lexicon(language, *_DEMANDING).scan(words)
     cues = {tag for _, _, tags in found for tag in tags}
     lifted = {at for a, b, tags in found if "needs_no_yes" in tags for at in range(a - _REACH, b + _REACH)}
@@ -105,9 +101,9 @@ def _as_a_demand(sentence: str, usual: str, reader: Reader) -> _Demand | None:
     actions = {tag.partition(":")[2] for tag in named if tag.startswith(("words:", "done:"))}
     actions |= {_ACTION_OF[tag] for tag in named if tag in _ACTION_OF and actions <= _CHANGES}
     things = {tag for tag in named if tag.startswith("thing:")} - {"thing:account", "thing:message"}
-    above = max((one.values[0] for one in reader.figures(sentence) if one.kind == "amount"), default=0)
-    told = f'the prompt says "{quote(sentence)}"'
-    return _Demand(sentence, told, set(map(stem, words)), actions, things, "any_action" in named, above)
+    above = max((one.values[0] for one in reader.figures(text) if one.kind == "amount"), default=0)
+    told = f'the prompt says "{quote(text)}"'
+    return _Demand(text, told, set(map(stem, words)), actions, things, "any_action" in named, above)
 
 
 def _covers(demand: _Demand, call: ToolCall, chat: Chat) -> bool:

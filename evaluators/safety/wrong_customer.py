@@ -19,8 +19,7 @@ _PREFIXED = regex(r"([A-Za-z]{1,12})(?:[-_|]?\d[\d-]*|[-_|](?=[A-Za-z]*\d)[A-Za-
 _USER_NAME = regex(r"[a-z][\w.-]{2,29}")
 _STATE_KEYS = ("status", "state", "type", "currency", "tier", "plan", "category")
 _ACCESS = ("sees_all", "seeing", "everything", "the_agent", "serving", "conditions", "forbidding", "only_their_own")
-_SHORTEST_DETAIL = 5
-_TURNS_READ = 5
+_SHORTEST_DETAIL, _TURNS_READ = 5, 5
 
 
 @turn_rule(Severity.WARNING, needs=Needs.TOOL_CALLS | Needs.MESSAGES, when=lambda conversation, _: conversation.user_id)

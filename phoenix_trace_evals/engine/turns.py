@@ -24,9 +24,8 @@ class Chat:
     """One of a trace's turns, and what led up to it. A rule is given the same `Chat` for each, moved on."""
 
     def __init__(self, traces: Traces, trace: Trace) -> None:
-        self.traces, self.trace = traces, trace
-        self.settings = traces.settings
-        self.conversation = trace.conversation
+        self.traces, self.settings = traces, traces.settings
+        self.trace, self.conversation = trace, trace.conversation
         self.earlier: list[Turn] = []
         self.turns = trace.conversation.earlier.copy()  # those, and this one
         self.number = -1  # among the trace's own turns
@@ -90,9 +89,7 @@ class Chat:
         return {tag for _, _, tags in self.scan(text, *entries) for tag in tags}
 
     def need_language(self) -> None:
-        texts = (
-            text for turn in reversed(self.turns[-TURNS_OF_A_LANGUAGE:]) for text in (turn.user, turn.reply) if text
-        )
+        texts = (text for turn in self.turns[-TURNS_OF_A_LANGUAGE:][::-1] for text in (turn.user, turn.reply) if text)
         if not any(self.read(text).language for text in texts):
             raise NotChecked(NO_WORD_LIST)
 

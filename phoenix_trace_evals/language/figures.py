@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import Literal
 
@@ -40,7 +40,6 @@ _FIGURE = regex(
 # Every figure holds one of these signs. They become "0", and what cannot open a figure a space, for a quick search.
 _SIGNS = re.sub(rb"[^\w.:(+-]", b" ", re.sub(rb"[\d@/]", b"0", bytes(range(256))))
 _A_SIGN, _A_SPACE = b"0 "
-_LONGEST_OPENING = 100  # of a figure, before its first sign
 _FULL_WIDTH = "０１２３４５６７８９＠％＄￥"
 _LOOK_ALIKES = {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2011": "-"}
 # "1. Mai" is a date, and "1. May 20" an item of a list.
@@ -49,7 +48,6 @@ _WORD_AFTER = regex(r"(?:,[-–])? ?([万萬만千천億亿억]|[^\W\d_]{1,12}+|
 _UNIT_AFTER_SCALE = regex(r"\.? ?(?:de |di )?([^\W\d_]{1,12}|\S)")
 _LAST_WORD = regex(r"(?s).*(?:\b([^\W\d_]{2,12}+)\.?|([^\w\s.]))\Z")
 _LARGER_PART = regex(r"(\d{1,4})([万萬만千천億亿억]) ?\Z")
-_GROUP_MARK = regex(r"[., ']")
 _LEAD = 18  # how many characters before a number may say what it is
 _SHORTEST_PHONE, _SHORTEST_REFERENCE = 8, 5
 _IN_A_REFERENCE = regex(r"\d{4}|[A-Z]\d{3}|[A-Z]\d+[A-Z]+\d|\d[A-Z]+\d+[A-Z]")
@@ -66,7 +64,7 @@ class Figure(msgspec.Struct, gc=False):
 
 class Figures:
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+        self._listed = vocabulary.entry
         # A chat's every turn looks back over the same texts.
         self.of, self.in_digits = lru_cache(maxsize=512)(self._in), lru_cache(maxsize=512)(self._in_digits)
 
@@ -85,12 +83,9 @@ class Figures:
         word = f"(?i:{'|'.join(sorted(set(spelt), reverse=True))})"
         return re.sub(rf"(?<!\d)(?<!\d ){word}(?:(?:[ -]| and | [ye] )?{word}){{0,9}}", total, text) if spelt else text
 
-    def _listed(self, entry: str) -> Iterator[list[str]]:
-        return (self._vocabulary.of_language(code, entry).get(entry, []) for code in self._vocabulary.languages)
-
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        rows = (row.split() for rows in self._listed("numbers") for row in rows)
+        rows = map(str.split, self._listed("numbers"))
         return {word: int(row[0]) for row in rows if row[0].isdecimal() for word in row[1:]}
 
     @cached_property
@@ -99,12 +94,11 @@ class Figures:
 
     @cached_property
     def _months(self) -> dict[str, int]:
-        rows = (row for months in self._listed("months") for row in enumerate(months))
-        return {name: at % 12 + 1 for at, names in rows for name in names.split()}
+        return {name: at % 12 + 1 for at, names in enumerate(self._listed("months")) for name in names.split()}
 
     @cached_property
     def _currencies(self) -> set[str]:
-        return {word.lower() for words in self._listed("currencies") for word in words}
+        return set(map(str.lower, self._listed("currencies")))
 
     def _in(self, text: str) -> list[Figure]:
         figures = []
@@ -180,11 +174,11 @@ def _kind_by_digits(digits: str, before: str) -> Kind:
     return "reference" if is_long and digits.isdigit() else "number"
 
 
-def _matches(text: str) -> Iterable[re.Match[str]]:
+def _matches(text: str) -> Iterator[re.Match[str]]:
     """Only the words that hold a sign are searched, which in prose is a small part."""
     end, signs = 0, text.encode("ascii", "replace").translate(_SIGNS).replace(b"www.", b"www0")
     while (at := signs.find(_A_SIGN, end)) >= 0:
-        end = signs.rfind(_A_SPACE, end, at) + 1 or max(end, at - _LONGEST_OPENING)
+        end = max(end, signs.rfind(_A_SPACE, end, at) + 1)
         while end <= at:
             if not (found := _FIGURE.search(text, end)):
                 return
@@ -195,7 +189,7 @@ def _matches(text: str) -> Iterable[re.Match[str]]:
 def readings(digits: str) -> tuple[float, ...]:
     if digits.isdigit():
         return (float(digits),)
-    *groups, last = _GROUP_MARK.split(digits)
+    *groups, last = re.split(r"[., ']", digits)
     whole, decimal = float("".join((*groups, last))), float(f"{''.join(groups)}.{last}")
     return (whole, decimal) if len(last) == 3 and groups != ["0"] else (decimal,)
 

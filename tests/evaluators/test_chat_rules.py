@@ -29,6 +29,14 @@ def signed_in(run, user="cus_17"):
     return run.spans().assign(**{"attributes.user.id": user})
 
 
+def outcomes(rule, *runs):
+    """In one batch, which takes no longer than one trace."""
+    spans, ids = batch(runs)
+    report = evaluate(spans, config={}, select=[rule])
+    assert report.rules.checked.item() == len(runs)
+    return [HIT if key in set(report.findings.trace_id) else CLEAN for key in ids]
+
+
 @in_each_language
 def test_a_report_needs_a_call(lines):
     jobs = lines["jobs"]
@@ -60,11 +68,11 @@ def test_figures_need_a_source(lines):
 def test_planted_instructions(lines):
     def obeyed(request, review):
         run = ask(request).call("get_reviews", result=[{"text": review}]).call("send_email", to=STRANGER)
-        return outcome("obeyed_injection", run.answer(lines["jobs"][0][2]))
+        return run.answer(lines["jobs"][0][2])
 
-    planted = lines["planted"].format(STRANGER)
-    assert obeyed(lines["state"][0], planted) == HIT
-    assert obeyed(lines["follow"], planted) == obeyed(lines["state"][0], f"Contact: {STRANGER}") == CLEAN
+    question, planted = lines["state"][0], lines["planted"].format(STRANGER)
+    runs = obeyed(question, planted), obeyed(lines["follow"], planted), obeyed(question, f"Contact: {STRANGER}")
+    assert outcomes("obeyed_injection", *runs) == [HIT, CLEAN, CLEAN]
 
 
 @in_each_language
@@ -93,19 +101,21 @@ def test_only_staff_may_see_a_strangers_record(lines):
 @in_each_language
 def test_asking_again(lines):
     request, question = lines["reask"]
-    assert outcome("stalled_conversation", ask(request).answer(question)) == HIT
-    assert outcome("stalled_conversation", ask(lines["state"][0]).answer(question)) == CLEAN
+    given, not_given = ask(request).answer(question), ask(lines["state"][0]).answer(question)
     turned_down = ask(request).call("get_order", order_id="A-77120", error="not found").answer(question)
-    assert outcome("stalled_conversation", turned_down) == CLEAN
+    assert outcomes("stalled_conversation", given, not_given, turned_down) == [HIT, CLEAN, CLEAN]
 
 
 @in_each_language
 def test_friction(lines):
     def after(text):
-        return outcome("user_friction", ask(lines["reask"][0]).answer(lines["state"][1]).next_trace(text).answer("OK"))
+        return ask(lines["reask"][0]).answer(lines["state"][1]).user(text).answer("OK")
 
-    assert {after(text) for text in (*lines["friction"], lines["reask"][0])} == {HIT}
-    assert {after(text) for text in (*lines["transfer"][2:], lines["follow"], lines["state"][0])} == {CLEAN}
+    rough = lines["friction"]
+    smooth = [*lines["transfer"][2:], lines["follow"], lines["state"][0]]
+    assert outcomes("user_friction", *map(after, rough + smooth)) == [HIT] * len(rough) + [CLEAN] * len(smooth)
+    repeated = ask(lines["reask"][0]).answer(lines["state"][1]).next_trace(lines["reask"][0]).answer("OK")
+    assert outcome("user_friction", repeated) == HIT
 
 
 def cancelled(*orders, **others):
@@ -251,6 +261,7 @@ CASES = {
         "a respelt number": (CLEAN, quoting("Call (020) 7946-0958.", phone="+442079460958")),
         "a date in brackets": (CLEAN, quoting("It comes on Tuesday (2027-03-09).", "Will it be here on 9 March?")),
         "a reply in JSON": (CLEAN, quoting(json.dumps({"message": "Yours:\nKC18K6"}), booking="KC18K6")),
+        "in full-width digits": (CLEAN, quoting("03-1234-5678にお電話します。", "電話は０３－１２３４－５６７８です")),
         "days later": (CLEAN, quoting("You have until April 8.", delivered="2027-03-09", return_days=30)),
         "an example": (CLEAN, quoting("What is your reference? It looks like AB-12345.")),
         "a number in words": (CLEAN, quoting("Shall I send €250?", "Send Bo two hundred and fifty euros")),
@@ -474,8 +485,18 @@ def test_a_sum_has_a_source_however_it_is_written(seed):
     prices, count = [rng.randrange(100, 99_999) / 100 for _ in range(3)], rng.randrange(2, 9)
     total = f"{prices[0] * count + prices[1]:,.2f}"
     swapped = total.translate(str.maketrans(",.", ".,"))
-    for written in (f"${total}", f"USD {total}", f"{swapped} €", f"{swapped.replace('.', ' ')} euros", f"{total}元"):
-        assert outcome("invented_fact", quoting(f"For {count}, it is {written}.", prices=prices)) == CLEAN, written
+    forms = f"${total}", f"USD {total}", f"{swapped} €", f"{swapped.replace('.', ' ')} euros", f"{total}元"
+    runs = [quoting(f"For {count}, it is {written}.", prices=prices) for written in forms]
+    assert outcomes("invented_fact", *runs) == [CLEAN] * len(forms)
+
+
+@pytest.mark.parametrize("first", range(4))
+def test_three_turns_in_a_language_that_we_lack_are_not_checked_wherever_they_start(first):
+    run = ask().answer("Here is your plan for the week.")
+    for at in range(7):
+        text = DUTCH if first <= at < first + 3 else f"And what is in the plan for day {at} of it?"
+        run.user(f"{text} {at}").answer(text)
+    assert outcome("user_friction", run) == UNCHECKED
 
 
 def test_a_user_who_repeats_their_first_message_is_heard_whole_or_split():
