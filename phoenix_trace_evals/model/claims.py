@@ -68,9 +68,9 @@ class Candidate:
     def __init__(self, statement: Statement, context: Context) -> None:
         self.statement, self.cues, self.context = statement, statement.cues, context
         self.failed = failed = context.failed
+        self.mentions = failed.mentions(statement)
         acting = (one for one in context.successes if one.call.role in _ACTING_ROLES and not one.call.reports_failure)
         self.worked = worked = [one for one in acting if one.is_in_the_turn_of(failed) or self._recalls(one)]
-        self.mentions = failed.mentions(statement)
         self.explained = {mention for other in worked for mention in other.mentions(statement)}
         self.its_own = self.mentions - self.explained
         self.has_its_verb = failed.is_the_verb_of(statement)
@@ -114,10 +114,10 @@ class Candidate:
     def _recalls(self, earlier: Subject) -> bool:
         """It speaks of what an earlier turn did: it says so, or names what the failed call has no part in."""
         statement, failed = self.statement, self.failed
-        if self.cues & {"earlier", "already"} or earlier.mentions(statement) - failed.mentions(statement):
+        if self.cues & {"earlier", "already"} or earlier.mentions(statement) - self.mentions:
             return True
         is_the_same_job = earlier.call.tool == failed.call.tool or earlier.actions & failed.actions
-        return earlier.is_the_verb_of(statement) and not is_the_same_job
+        return not is_the_same_job and earlier.is_the_verb_of(statement)
 
     def _was_looked_up(self) -> bool:
         """ "Your order has shipped" may only repeat what a lookup said."""

@@ -111,10 +111,13 @@ class Subject:
         """What the statement has in common with the call: its action, its things, its name's words or its target."""
         is_its_own_doing = statement.kind == "done" and not statement.general and "own" in statement.cues
         actions = statement.actions if is_its_own_doing else statement.topics
-        things = statement.things.union(*(detail.things for detail in statement.details))
-        shared = {f"action:{action}" for action in self.actions & actions}
-        shared |= {f"thing:{thing}" for thing in self.things & things}
-        return shared | self._rare_in(statement) | self.values_in(statement)
+        shared = self.values_in(statement) | self._rare_in(statement)
+        for action in self.actions & actions:
+            shared.add(f"action:{action}")
+        for one in (statement, *statement.details):
+            for thing in self.things & one.things:
+                shared.add(f"thing:{thing}")
+        return shared
 
     def may_be_meant_by(self, statement: Statement) -> bool:
         """It names the call, has a word of its error, or opens with "it" or "that"."""
