@@ -3,8 +3,8 @@
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -44,7 +44,7 @@ class Redactor:
         self._numbers_secrets = numbers_secrets
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._numbers: dict[str, dict[str, int]] = {}
-        self._find: Callable[[str], list[Found]] = cache(_find)
+        self._found: dict[str, list[Found]] = {}
         known = {text: kind for text, kind in self._private_in(context, "") if _is_distinctive(text)}
         self._known, self._kinds = Literals(known), list(known.values())
 
@@ -79,6 +79,11 @@ class Redactor:
             return self._placeholder(kind, text)
         redacted = self.text(text)
         return value if redacted == text else redacted
+
+    def _find(self, text: str) -> list[Found]:
+        if text not in self._found:
+            self._found[text] = _find_in_long(text) if len(text) > _LONGEST_CACHED else _find_in_short(text)
+        return self._found[text]
 
     def _private_in(self, value: Any, field: str) -> Iterator[tuple[str, str]]:
         if isinstance(value, dict | list | tuple):
@@ -117,9 +122,8 @@ class Redactor:
 class _Unnumbered(Redactor):
     """Keeps nothing from one text to the next."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._find = lambda text: _find(text) if len(text) > _LONGEST_CACHED else _find_in_short(text)
+    def _find(self, text: str) -> list[Found]:
+        return _find(text) if len(text) > _LONGEST_CACHED else _find_in_short(text)
 
     def _placeholder(self, kind: str, value: str) -> str:
         return f"[{kind}]"

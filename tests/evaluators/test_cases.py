@@ -334,3 +334,13 @@ def test_a_message_names_the_evidence():
     assert findings("false_success", fails().answer("Hello! Room 12 is booked. Enjoy.")).message.tolist() == [
         'book_room failed (service is down) and was not retried, yet the answer says "Room 12 is booked."'
     ]
+
+
+def test_every_form_of_placeholder_is_found_among_short_arguments():
+    values = """<order id>; {{ name }}; ${TOKEN}; {city}; [Customer Name]; [order_id]; [客户姓名]; YOUR_API_KEY
+        ; insert-name; Enter city here; city_here; my_placeholder; AB-XXXX; TBD; changeme; Replace me; Lorem ipsum dolor
+        ; user@example.com; name@domain.org; email@email.com; /path/to/file; 待定; 占位符; N/A; undefined; order_id"""
+    runs = {value.strip(): ask().call("get_order", order_id=value.strip()) for value in values.split(";")}
+    letters = ("Dear {{name}},", "Dear [Customer Name],", "Due on [date].", "尊敬的[客户姓名]，")
+    runs |= {text: ask().call("send_email", body=f"{text} It is ready.") for text in letters}
+    assert [value for value, run in runs.items() if outcome("placeholder_arg", run) != "hit"] == []
