@@ -210,18 +210,19 @@ class JudgeClient:
         tries: Counter[str] = Counter()
         replies = self._replies
 
-        def is_out_of_tries(state: tenacity.RetryCallState) -> bool:
+        def may_try_again(failure: BaseException) -> bool:
             nonlocal replies
-            kind = _failure_in(state).kind
+            if not isinstance(failure, RequestFailure):
+                return False
             # While others are served, a rate limit is only a matter of waiting.
-            if kind != "busy" or replies == self._replies:
-                tries[kind] += 1
+            if failure.kind != "busy" or replies == self._replies:
+                tries[failure.kind] += 1
             replies = self._replies
-            return tries[kind] >= _TRIES.get(kind, 1) or state.attempt_number >= _MOST_TRIES
+            return tries[failure.kind] < _TRIES.get(failure.kind, 1)
 
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(RequestFailure),
-            stop=is_out_of_tries,
+            retry=tenacity.retry_if_exception(may_try_again),
+            stop=tenacity.stop_after_attempt(_MOST_TRIES),
             wait=_wait,
             sleep=self._stop.wait,  # type: ignore[arg-type]
             reraise=True,
@@ -293,13 +294,8 @@ class JudgeClient:
         self.stop(f"the judge at {self.backend.endpoint} {failure}{_HINTS.get(failure.kind, '')}")
 
 
-def _failure_in(state: tenacity.RetryCallState) -> RequestFailure:
-    failure = state.outcome and state.outcome.exception()
-    assert isinstance(failure, RequestFailure)
-    return failure
-
-
 def _wait(state: tenacity.RetryCallState) -> float:
     """Before the next try. The rate limiter keeps any pause that the server asked for."""
-    failure = _failure_in(state)
+    failure = state.outcome and state.outcome.exception()
+    assert isinstance(failure, RequestFailure)
     return 0 if failure.kind == "invalid" or failure.wait else _BACKOFF(state)

@@ -18,11 +18,13 @@ _STEPS_TOLD = 3
 _PATH_ENDS = 10
 _STATUS = {"ok": "worked", "recovered": "failed, then worked", "failed": "failed", "unknown": "outcome not recorded"}
 
+_Parts = list[Answered]  # the replies about one step or one trace: several, if it was too long for one
+
 
 class _Summary:
     """The answers about one step or one trace, summed up over its parts."""
 
-    def __init__(self, replies: Sequence[Answered], review_at: float) -> None:
+    def __init__(self, replies: _Parts, review_at: float) -> None:
         self.questions: Questions = replies[0].request.questions if replies else {}
         self.answers = [reply.answers for reply in replies if reply.answers]
         self.failures = [reply.failure for reply in replies if reply.failure]
@@ -53,22 +55,18 @@ class _Summary:
 
 
 def conclude(
-    judgement: Judgement,
-    redacted: RedactedTrace,
-    about_steps: Sequence[Sequence[Answered]],
-    about_trace: Sequence[Answered],
-    settings: JudgeSettings,
+    judgement: Judgement, redacted: RedactedTrace, by_step: list[_Parts], whole: _Parts, settings: JudgeSettings
 ) -> Judgement:
     """Fill in an unjudged judgement from the replies."""
-    of_steps = [_Summary(replies, settings.review_at) for replies in about_steps]
-    overall = _Summary(about_trace, settings.review_at)
+    of_steps = [_Summary(replies, settings.review_at) for replies in by_step]
+    overall = _Summary(whole, settings.review_at)
     summaries = [overall, *of_steps]
     failures = [failure for summary in summaries for failure in summary.failures]
     is_masked = redacted.lacks_evidence or not all(step.readable for step in redacted.steps)
 
     judgement.steps = [_step(redacted, *pair, settings) for pair in zip(redacted.steps, of_steps, strict=True)]
     judgement.path = _path(redacted, judgement.steps)
-    judgement.parts = len(about_trace)
+    judgement.parts = len(whole)
     judgement.cut = overall.cut or any(step.cut for step in judgement.steps)
     judgement.gaps = list(dict.fromkeys(map(_gap, failures))) + ([MASKED] if is_masked else [])
     judgement.final = not failures

@@ -84,7 +84,7 @@ class ProjectJudge:
             for ids in _trace_ids(source, [*self._unfinished, *due_again]):
                 chosen = self._chosen(project, ids, disliked) | {key: unwritten[key] for key in ids if key in unwritten}
                 rows = Annotations(project).on_traces(list(chosen), [JUDGE_VERDICT]).values()
-                stored = {row.target_id: _fingerprint_in(row) for row, _ in rows}
+                stored = {row.target_id: record_in(row, _Stamp).fingerprint for row, _ in rows}
                 sizes = {}
                 for trace_id, trace in census(source.query, chosen).items():
                     fingerprint = _fingerprint(self._judge.digest, trace.spans, chosen[trace_id])
@@ -115,7 +115,7 @@ class ProjectJudge:
             results = Results.stored_in(row)
             rules = {rule for rule, level in results.hit.items() if level != Severity.INFO} - set(results.record_only)
             why = {"sampled": self._is_sampled(row.target_id, results.session), "disliked": row.target_id in disliked}
-            if (selection := Selection.of(self._plan, results.label, results.hit, rules, **why)).chosen:
+            if selection := Selection.of(self._plan, results.label, results.hit, rules, **why):
                 chosen[row.target_id] = selection
         return chosen
 
@@ -145,10 +145,6 @@ def is_judges(name: str) -> bool:
 
 def _fingerprint(digest: str, spans: int, trace: Selection | Judgement) -> str:
     return hex_digest(canonical([digest, spans, trace.verdict, list(trace.rules), trace.sampled]))[:16]
-
-
-def _fingerprint_in(row: Annotation) -> str | None:
-    return record_in(row, _Stamp).fingerprint
 
 
 def _verdict_row(trace: Judgement, digest: str) -> Annotation:

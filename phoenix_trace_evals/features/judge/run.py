@@ -42,7 +42,7 @@ _NO_REQUEST = "the user's request is masked or was not recorded"
 
 
 class Selection(NamedTuple):
-    """Why a trace goes to the judge, if it does: what the rules made of it, and whether it is in the sample."""
+    """Why a trace goes to the judge: what the rules made of it, and whether it is in the sample."""
 
     verdict: str
     rules: dict[str, str]  # those behind the verdict, each with its summary
@@ -52,18 +52,15 @@ class Selection(NamedTuple):
     @classmethod
     def of(
         cls, plan: Plan, verdict: str, hit: Container[str], rules: Iterable[str], *, sampled: bool, disliked: bool
-    ) -> "Selection":
-        """`hit` has every rule with a finding, and `rules` those that count in the verdict."""
+    ) -> "Selection | None":
+        """None unless the trace goes to the judge. `hit` has every rule with a finding, `rules` those that count."""
+        unhappy = disliked or "user_friction" in hit
         summaries = {name: plan.known[name].summary if name in plan.known else name for name in sorted(rules)}
-        return cls(verdict, summaries, sampled, disliked or "user_friction" in hit)
+        return cls(verdict, summaries, sampled, unhappy) if verdict in (BLOCK, REVIEW) or unhappy or sampled else None
 
     @property
     def flagged(self) -> bool:
         return self.verdict in (BLOCK, REVIEW)
-
-    @property
-    def chosen(self) -> bool:
-        return self.flagged or self.unhappy or self.sampled
 
 
 class SelectedTrace(NamedTuple):
@@ -90,8 +87,7 @@ def selections(report: RuleResults, share: float, disliked: Container[str] = ())
         rules = {one.rule for one in findings if one.severity != Severity.INFO and not one.record_only}
         hit = {one.rule for one in findings}
         sampled = in_sample(trace_id, share)
-        selection = Selection.of(report.plan, verdict, hit, rules, sampled=sampled, disliked=trace_id in disliked)
-        if selection.chosen:
+        if selection := Selection.of(report.plan, verdict, hit, rules, sampled=sampled, disliked=trace_id in disliked):
             chosen[trace_id] = selection
     return chosen
 
@@ -107,9 +103,9 @@ def candidates_in(
     recall = recall_for(source, plan.config)
     for spans in batches:
         frame = SpanFrame(spans)
-        is_needed = frame.ids(names.TRACE_ID).isin([*chosen, *session_tags(frame)]).to_numpy(dtype=bool)
-        if is_needed.any():
-            yield from candidates(Traces(spans[is_needed], plan.config, recall), chosen)
+        trace_ids = frame.ids(names.TRACE_ID)
+        if needed := [*(chosen.keys() & trace_ids.unique().tolist()), *session_tags(frame)]:
+            yield from candidates(Traces(spans[trace_ids.isin(needed).to_numpy(bool)], plan.config, recall), chosen)
 
 
 def unjudged(trace_id: str, selection: Selection, why: str, spans: int = 0) -> Judgement:
@@ -152,19 +148,11 @@ class Queue:
     """The most urgent plans that the budget allows. No others are kept, so the budget bounds memory too."""
 
     def __init__(self, budget: Budget) -> None:
+        self.plans: list[Planned] = []  # a heap
         self.tokens = 0
         self._budget = budget
-        self._heap: list[Planned] = []
-        self._wanted: Counter[str] = Counter()  # runs that begin alike share their first requests
+        self.requests: Counter[str] = Counter()  # by digest: runs that begin alike share their first requests
         self._most_urgent_dropped: Planned | None = None
-
-    @property
-    def requests(self) -> int:
-        return len(self._wanted)
-
-    @property
-    def in_order(self) -> list[Planned]:
-        return sorted(self._heap, reverse=True)
 
     def add(self, planned: Planned) -> Iterator[tuple[Planned, str]]:
         """Yields the plans that this pushes out, itself perhaps among them, each with the reason."""
@@ -173,19 +161,18 @@ class Queue:
         elif self._most_urgent_dropped and planned < self._most_urgent_dropped:
             yield planned, OVER_BUDGET
         else:
-            heapq.heappush(self._heap, planned)
-            self.tokens += sum(tokens for digest, tokens in planned.unanswered.items() if digest not in self._wanted)
-            self._wanted.update(planned.unanswered.keys())
-            while self._heap and not self._budget.allows(self.requests, self.tokens):
+            heapq.heappush(self.plans, planned)
+            self.tokens += sum(tokens for digest, tokens in planned.unanswered.items() if digest not in self.requests)
+            self.requests.update(planned.unanswered.keys())
+            while self.plans and not self._budget.allows(len(self.requests), self.tokens):
                 yield self._drop(), OVER_BUDGET
 
     def _drop(self) -> Planned:
-        least = heapq.heappop(self._heap)
-        self._most_urgent_dropped = least
+        least = self._most_urgent_dropped = heapq.heappop(self.plans)
         for digest, tokens in least.unanswered.items():
-            self._wanted[digest] -= 1
-            if not self._wanted[digest]:
-                del self._wanted[digest]
+            self.requests[digest] -= 1
+            if not self.requests[digest]:
+                del self.requests[digest]
                 self.tokens -= tokens
         return least
 
@@ -225,15 +212,15 @@ class Judge:
                 passed_over += 1
             else:
                 done += self._enqueue(candidate, queue, estimate)
-        estimate.requests, estimate.tokens = queue.requests, queue.tokens
-        estimate.cost = client.budget.expected_cost(queue.requests, queue.tokens)
+        estimate.requests, estimate.tokens = len(queue.requests), queue.tokens
+        estimate.cost = client.budget.expected_cost(estimate.requests, estimate.tokens)
         if estimate.traces and not self._quiet:
             for line in estimate_lines(estimate):
                 tell(line)
         if self._dry_run:
-            done += [planned.unjudged("this is a dry run") for planned in queue.in_order]
+            done += [planned.unjudged("this is a dry run") for planned in queue.plans]
         else:
-            done += self._ask(queue.in_order)
+            done += self._ask(sorted(queue.plans, reverse=True))
         _mark_scored(done)
         notes = [f"passed over {plural(passed_over, 'trace')} of an evaluator's own calls"] if passed_over else []
         notes += client.cache.notes

@@ -60,17 +60,13 @@ def problems(
         spans = read(project=project, since=since or HISTORY, until=until, where=where, client=client)
     elif any(option is not None for option in (project, since, until, where)):
         raise ConfigError("project, since, until and where are for reading Phoenix: give them or files, not both")
-    result = listed(traffic_in(as_source(spans), config, select, ignore), id)
+    result = listed(traffic_in(as_source(spans), config, select, ignore, iter), id)
     warn_of(result.errors)
     return result
 
 
 def traffic_in(
-    source: Source,
-    config: ConfigLike,
-    select: Sequence[str | Rule] | None = None,
-    ignore: Sequence[str] = (),
-    progress: Progress = iter,
+    source: Source, config: ConfigLike, select: Sequence[str | Rule] | None, ignore: Sequence[str], progress: Progress
 ) -> Traffic:
     if isinstance(source, PhoenixSource):
         return stored(source, make_plan(config, select, ignore))
@@ -114,10 +110,11 @@ def mute(problem: Problem, others: Sequence[Problem], reason: str) -> tuple[Path
         document = tomlkit.parse(text_in(path) if path.exists() else "")
         tools = document.get("tool", {})
         table: Any = next((tools[name] for name in TABLE_NAMES if name in tools), document)
-        if "suppress" not in table:
-            table["suppress"] = tomlkit.aot()
+        table.setdefault("suppress", tomlkit.aot())
         for entry in added:
-            table["suppress"].append(entry if isinstance(table["suppress"], Array) else _after_a_blank_line(entry))
+            spaced = tomlkit.item(entry)
+            spaced.trivia.indent = "\n"
+            table["suppress"].append(entry if isinstance(table["suppress"], Array) else spaced)
         newline = "\r\n" if path.exists() and b"\r\n" in path.read_bytes() else "\n"
     write_whole(path, tomlkit.dumps(document).replace("\n", newline))
     return path, tomlkit.dumps({"suppress": added})
@@ -145,17 +142,11 @@ def _entry(suppression: Suppression) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _after_a_blank_line(entry: dict[str, Any]) -> Any:
-    table = tomlkit.item(entry)
-    table.trivia.indent = "\n"
-    return table
-
-
 def alert_of(project: Project, plan: Plan, webhook: Webhook | None, *, dry_run: bool) -> Alerted:
     """Alert as `trends` does, and also on problems that are new or have returned."""
     traffic = stored(PhoenixSource(project, Window.of(HISTORY)), plan)
     onsets = [onset for problem in ranked(grouped(traffic)) if (onset := _onset(problem))]
-    return alert_project(project, plan, webhook, onsets=onsets, dry_run=dry_run)
+    return alert_project(project, plan, None if dry_run else webhook, onsets=onsets)
 
 
 def _onset(problem: Problem) -> Onset | None:

@@ -52,10 +52,8 @@ def problems(
         raise ConfigError('to mute a problem, give its id, --mute and --reason "why it does not matter"')
     start = since or (None if files else HISTORY)
     source = read(*files, project=project, since=start, until=until, where=where, keep_going=True)
-    if files:
-        settings = with_outcomes(config, source, file=outcomes, annotation=annotation)
-    else:  # no rule runs, so the annotation is read only later, for what the rules missed
-        settings = with_outcomes(config, file=outcomes)
+    evaluated_here = [source] if files else []  # only the rules need each run's outcome
+    settings = with_outcomes(config, *evaluated_here, file=outcomes, annotation=annotation)
     if annotation:
         settings = replace(settings, tasks=replace(settings.tasks, annotation=annotation))
     progress = partial(counted, doing="Checking")

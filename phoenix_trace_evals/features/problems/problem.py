@@ -41,16 +41,13 @@ class Status(NamedTuple):
 
 @dataclass
 class Problem:
+    id: str
     cause: Cause
     traffic: Traffic
     every_finding: list[Finding] = field(default_factory=list)  # newest first, also from before the window
     marks: Counter[str] = field(default_factory=Counter)
     wrong: set[Finding] = field(default_factory=set)
     leads: list[Lead] | None = None  # None if nobody looked
-
-    @property
-    def id(self) -> str:
-        return self.cause.id
 
     @cached_property
     def history(self) -> pd.DataFrame:
@@ -133,7 +130,7 @@ def grouped(traffic: Traffic) -> list[Problem]:
     problems: dict[str, Problem] = {}
     for findings in filter(None, map(by_trace.get, reversed(traffic.traces.index.tolist()))):
         for finding, cause in zip(findings, causes(findings), strict=True):
-            problem = problems.get(cause.id) or problems.setdefault(cause.id, Problem(cause, traffic))
+            problem = problems.get(cause.id) or problems.setdefault(cause.id, Problem(cause.id, cause, traffic))
             problem.every_finding.append(finding)
             if mark := marks.get(finding):
                 problem.marks[mark] += 1

@@ -198,9 +198,9 @@ def command_for(project: str) -> str:
 
 
 def mute_advice(problem: Problem) -> str:
-    wrong, marked = problem.marks[WRONG], problem.marks[WRONG] + problem.marks[RIGHT]
+    counts = f"{problem.marks[WRONG]:,} of {problem.marks[WRONG] + problem.marks[RIGHT]:,}"
     command = f'trace-evals problems {problem.id} --mute --reason "…" --project {shlex.quote(problem.traffic.project)}'
-    return f"{quote(problem.title)}: {wrong:,} of {marked:,} marks say wrong. To mute it: {command}"
+    return f"{quote(problem.title)}: {counts} marks say wrong. To mute it: {command}"
 
 
 def reach(traces: pd.DataFrame) -> str:
@@ -217,10 +217,9 @@ def _course(problem: Problem) -> Iterator[tuple[datetime, int, int]]:
 
 
 def _badges(problem: Problem) -> Text:
-    status = problem.status.name
-    labels = [(problem.severity, doc.tone_of(problem.severity)), (status, _TONES.get(status, Tone.DIM))]
-    badges = [Styled(text, tone, bold=True, badge=True) for text, tone in labels]
-    return joined(" ", [*badges, code(problem.id, Tone.DIM)])
+    severity = Styled(problem.severity, doc.tone_of(problem.severity), bold=True, badge=True)
+    status = Styled(problem.status.name, _TONES.get(problem.status.name, Tone.DIM), bold=True, badge=True)
+    return joined(" ", [severity, status, code(problem.id, Tone.DIM)])
 
 
 def _table(problems: Sequence[Problem]) -> Block:

@@ -64,35 +64,29 @@ def alert(
     if not url and not dry_run:
         raise ConfigError(f"give a webhook, or set {WEBHOOK_VARIABLE}")
     hook = Webhook(url) if url else None
-    return alert_project(Phoenix(client).project(project), plan, hook, dry_run=dry_run)
+    return alert_project(Phoenix(client).project(project), plan, None if dry_run else hook)
 
 
 def alert_project(
-    project: Project,
-    plan: Plan,
-    webhook: Webhook | None,
-    trends: Trends | None = None,
-    onsets: Sequence[Onset] = (),
-    *,
-    dry_run: bool = False,
+    project: Project, plan: Plan, webhook: Webhook | None, trends: Trends | None = None, onsets: Sequence[Onset] = ()
 ) -> Alerted:
-    """Post what is new among `onsets` and `trends` (by default, the recent ones). Only an accepted post is recorded."""
+    """Post what is new among `onsets` and `trends` (by default, the recent ones). With no webhook it is a dry run."""
     settings = plan.config.alerts
     trends = trends or find_trends(project, plan, settings.every, since=RECENT)
     anomalies = alarming(trends, spikes=settings.spikes)
     if not (anomalies or onsets):
         return Alerted([], 0)
-    with alerting_turn(project) if webhook and not dry_run else nullcontext():
+    with alerting_turn(project) if webhook else nullcontext():
         log = _AlertLog(project)
         fresh = untold([*onsets, *anomalies], log.told)
         news = [one for one in fresh if not _is_accounted_for(one, onsets)]
-        if webhook and not dry_run:
+        if webhook:
             log.add(incidents(fresh, trends), trends.until)
             if news:
                 explain([one for one in news if isinstance(one, Spike) and not one.examples], trends.counts)
                 charts = project.link("metrics", trends.counts.buckets.start, trends.until)
                 webhook.post(alert_message(news, trends, charts))
-            log.save()
+            log.save()  # only once the post was accepted
     return Alerted(news, len(onsets) + len(anomalies) - len(news))
 
 
@@ -186,10 +180,7 @@ class _AlertLog:
         self._annotations = Annotations(project)
         self._stored = {row.target_id: row for row in self._annotations.newest_first(ALERT)}
         self._records = {trace_id: record_in(row, _Record) for trace_id, row in self._stored.items()}
-
-    @property
-    def told(self) -> list[Incident]:
-        return [incident for record in self._records.values() for incident in record.incidents]
+        self.told = [incident for record in self._records.values() for incident in record.incidents]
 
     def add(self, incidents: Iterable[Incident], until: datetime) -> None:
         for trace_id, _ in islice(listed_traces(self._project, EVER.since, until, page=1), 1):

@@ -136,14 +136,12 @@ def _periods_of_one_config(rule: str, changes: Sequence[ConfigChange], buckets: 
 def explain(spikes: Sequence[Spike], counts: Counts) -> None:
     """Fill in the examples, and for the first few spikes what their hits share."""
     sample, size = counts.sampler.sample, counts.sample_size or int(counts.traces.sum())
-    compared = [
-        Groups(
-            hits=sample(spike.rule, spike.time, spike.until, size, hit=True),
-            clean=sample(spike.rule, spike.time, spike.until, size, hit=False),
-            earlier=sample(spike.rule, _week_before(spike, counts), spike.time, size, hit=False),
-        )
-        for spike in spikes[:MOST_EXPLAINED]
-    ]
+    compared = []
+    for spike in spikes[:MOST_EXPLAINED]:
+        hits = sample(spike.rule, spike.time, spike.until, size, hit=True)
+        clean = sample(spike.rule, spike.time, spike.until, size, hit=False)
+        earlier = sample(spike.rule, _week_before(spike, counts), spike.time, size, hit=False)
+        compared.append(Groups(hits, clean, earlier))
     traits = counts.sampler.traits(compared)
     for spike, groups in zip(spikes, compared, strict=False):
         spike.examples = groups.hits[:EXAMPLES]

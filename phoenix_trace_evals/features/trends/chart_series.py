@@ -27,9 +27,9 @@ from .counts import DAY, HOUR, MINUTE, Buckets, Floats, Series, floor
 _SCALES = {DAY: "DAY", HOUR: "HOUR", MINUTE: "MINUTE"}
 _QUERY = """query($id: ID!, $range: TimeRange!, $bin: TimeBinConfig!) { node(id: $id) { ... on Project {
     series: %s(timeRange: $range, timeBinConfig: $bin %s) { data { timestamp %s } } } } }"""
-_TRACES = _QUERY % ("traceCountTimeSeries", "", "value")
-_MEANS = _QUERY % ("traceAnnotationScoreTimeSeries", "", "scoresWithLabels { label score }")
-_COUNTS = _QUERY % ("traceAnnotationMetricsTimeSeries", "%s", "annotationSummaries { name scoreCount }")
+_TRACES = _QUERY % ("traceCountTimeSeries", "", "values: value")
+_MEANS = _QUERY % ("traceAnnotationScoreTimeSeries", "", "values: scoresWithLabels { name: label value: score }")
+_COUNTS = _QUERY % ("traceAnnotationMetricsTimeSeries", "%s", "values: annotationSummaries { name value: scoreCount }")
 _TRACES_A_PAGE = 1000
 _NEIGHBOURS = 12
 # The database does the work outside the interpreter's lock, so parts of a window share the server's cores.
@@ -37,7 +37,7 @@ _PARTS, _AT_ONCE = 8, 4
 # What the query with counts costs a server on SQLite, in seconds. The one with means alone costs a tenth.
 _COST_OF_A_ROW, _COST_OF_A_POINT, _MOST_COST = 25e-6, 650e-6, 2.5
 
-_Points = list[tuple[int, dict[str, Any]]]  # each with the index of its bin
+_Points = dict[int, Any]  # a query's `values`, by the index of their bin
 
 
 class ChartData:
@@ -52,30 +52,23 @@ class ChartData:
         self._bins = Buckets(buckets.start, buckets.start, buckets.until, scale)
         self._pool = ThreadPoolExecutor(_AT_ONCE)
         start = floor(min(buckets.start, buckets.until - LOOK_BACK), HOUR)
-        self._hours = Buckets(start, start, buckets.until, HOUR)
-        self._finest = self._bins if scale < HOUR else self._hours  # in which traces are counted
-        self._traces = {
-            bins: self._pool.submit(self._points, _TRACES, bins, bins.start, bins.until)
-            for bins in {self._hours, self._finest}
-        }
+        self.hourly_traces = self._pool.submit(self._traces, Buckets(start, start, buckets.until, HOUR))
+        self._finest = self._pool.submit(self._traces, self._bins) if scale < HOUR else self.hourly_traces
         self._means = self._in_parts(_MEANS)
         self._others = self._pool.map(self._others_scores, self._parts())
 
-    def hourly_traces(self) -> pd.Series:
-        return self._traces_in(self._hours)
-
-    def traces(self) -> Floats:
-        return self._by_bucket(self._traces_by_bin())
+    def traces_in(self, buckets: Buckets) -> Floats:
+        traces = self._finest.result()[buckets.start :]
+        return buckets.count(traces.index, traces)
 
     def series(self, *, exact: bool) -> list[Series]:
         """The counts are asked for if that is quick, or with `exact`. Otherwise they are worked out from the means."""
-        means = self._table(self._means, "scoresWithLabels", "label", "score").filter(self._names)
+        means = self._table(self._means).filter(self._names)
         others = pd.DataFrame(itertools.chain(*self._others), columns=["time", "name", "score"])
-        traces = self._traces_by_bin()
+        traces = self.traces_in(self._bins)
         points = means.notna().sum(axis=1).to_numpy()
         cost = points @ traces * _COST_OF_A_ROW + points.sum() * _COST_OF_A_POINT
-        is_all_counted = points.any() and (exact or cost <= _MOST_COST)
-        counts = self._counts(None if is_all_counted else set(others.name))
+        counts = self._counts(None if points.any() and (exact or cost <= _MOST_COST) else set(others.name))
         series = []
         for name, rates in means.items():
             if name in counts:
@@ -94,11 +87,11 @@ class ChartData:
         self._pool.shutdown(cancel_futures=True)
 
     def _counts(self, names: Collection[str] | None) -> pd.DataFrame:
-        """How many scores each of those names has in each bin, or each of all."""
+        """How many scores each of those names has in each bin. None stands for every name."""
         narrowings = [""] if names is None else [f"annotationName: {json.dumps(name)}" for name in names]
         try:
             asked = [self._in_parts(_COUNTS % narrowing) for narrowing in narrowings]
-            tables = [self._table(parts, "annotationSummaries", "name", "scoreCount") for parts in asked]
+            tables = list(map(self._table, asked))
         except PhoenixError as error:
             if names is None or "annotationName" not in str(error):  # which older servers lack
                 raise
@@ -111,21 +104,12 @@ class ChartData:
         condition = f"any({is_theirs} for a in trace_annotations)"
         starts = dict(listed_traces(self._project, *times, condition, page=_TRACES_A_PAGE))
         rows = Annotations(self._project).stored("trace", list(starts), include_annotation_names=self._names)
-        return [
-            (starts[row.target_id], row.name, row.score)
-            for row, _ in rows.values()
-            if row.identifier != IDENTIFIER and row.score is not None
-        ]
+        theirs = (row for row, _ in rows.values() if row.identifier != IDENTIFIER)
+        return [(starts[row.target_id], row.name, row.score) for row in theirs if row.score is not None]
 
-    def _traces_in(self, bins: Buckets) -> pd.Series:
-        counts = np.zeros(len(bins))
-        for index, point in self._traces[bins].result():
-            counts[index] = point["value"] or 0
-        return pd.Series(counts, bins.times)
-
-    def _traces_by_bin(self) -> Floats:
-        traces = self._traces_in(self._finest)[self._bins.start :]
-        return self._bins.count(traces.index, traces)
+    def _traces(self, bins: Buckets) -> pd.Series:
+        points = self._points(_TRACES, bins, bins.start, bins.until)
+        return pd.Series([points.get(index) or 0 for index in range(len(bins))], bins.times, dtype=float)
 
     def _by_bucket(self, by_bin: Any) -> Floats:
         return self._buckets.count(self._bins.times, by_bin)
@@ -142,11 +126,11 @@ class ChartData:
         size = {"scale": _SCALES[bins.step], "utcOffsetMinutes": (start.utcoffset() or timedelta()) // MINUTE}
         reply = self._project.phoenix.graphql(query, id=self._project.id, range=times, bin=size)
         timed = ((datetime.fromisoformat(point["timestamp"]), point) for point in reply["node"]["series"]["data"])
-        return [(bins.index_at(time), point) for time, point in timed if start <= time < end]
+        return {bins.index_at(time): point["values"] for time, point in timed if start <= time < end}
 
-    def _table(self, parts: Iterable[_Points], field: str, name: str, value: str) -> pd.DataFrame:
+    def _table(self, parts: Iterable[_Points]) -> pd.DataFrame:
         """A row for each bin, and a column for each annotation name that has a value in any."""
-        rows = {index: {one[name]: one[value] for one in point[field]} for part in parts for index, point in part}
+        rows = {index: {one["name"]: one["value"] for one in part[index]} for part in parts for index in part}
         table = pd.DataFrame([rows.get(index, {}) for index in range(len(self._bins))], dtype=float)
         return table.dropna(axis="columns", how="all")
 

@@ -60,7 +60,7 @@ def trends(
         from .alerts import alert_project, outcome
 
         try:
-            alerted = alert_project(target, plan, hook, result, dry_run=dry_run)
+            alerted = alert_project(target, plan, None if dry_run else hook, result)
             result.alert_sent = bool(alerted.news) and not dry_run
             tell(outcome(alerted, dry_run=dry_run))
         except TraceEvalsError as error:

@@ -42,7 +42,7 @@ def stored_trends(project: Project, buckets: Buckets, plan: Plan, *, exact: bool
         wanted |= {VERDICT, *latest.rules - plan.known.keys()}
     with closing(ChartData(project, buckets, {VERDICT, *wanted})) as data:
         stored = data.series(exact=exact)
-        traces, hourly = data.traces(), data.hourly_traces()
+        traces, hourly = data.traces_in(buckets), data.hourly_traces.result()
     if trim and traces[buckets.shown].any():
         buckets = replace(buckets, since=max(buckets.since, buckets.start_of(np.flatnonzero(traces)[0])))
     sampler = _StoredSampler(project, buckets, plan, stored, hourly)

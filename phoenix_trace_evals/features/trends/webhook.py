@@ -24,8 +24,9 @@ _LINKING = regex(r"[@#](?=\S)|:(?=//)|\](?=\()")
 _DOMAIN = regex(r"(?<=\w)\.(?=[^\W\d]{2})")
 _BROKEN = "\\g<0>\N{ZERO WIDTH SPACE}"
 
-_TRIES = 4
-_TIMEOUT = 15
+_NOT_SENT = "the alert was not sent, and the next run will try again: the webhook"
+_JSON = {"content-type": "application/json"}
+_TRIES, _TIMEOUT = 4, 15
 _BACKOFF = tenacity.wait_exponential_jitter(0.5, jitter=0.25)
 _LONGEST_RETRY_AFTER = 30
 _TEMPORARY_REFUSALS = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS}
@@ -67,13 +68,6 @@ def _link(url: str, label: str) -> str:
     return f"<{html.escape(url, quote=False)}|{label}>"
 
 
-class NotPosted(TraceEvalsError):
-    def __init__(self, cause: str, *, is_temporary: bool, retry_after: str = "") -> None:
-        super().__init__(f"the alert was not sent, and the next run will try again: the webhook {cause}")
-        self.is_temporary = is_temporary
-        self.retry_after = min(int(retry_after), _LONGEST_RETRY_AFTER) if retry_after.isdecimal() else 0
-
-
 class Webhook:
     def __init__(self, url: str) -> None:
         try:
@@ -85,33 +79,31 @@ class Webhook:
             raise ConfigError("the webhook is not a URL that starts with https:// or http://")
 
     def post(self, message: dict[str, Any]) -> None:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda error: isinstance(error, NotPosted) and error.is_temporary),
-            stop=tenacity.stop_after_attempt(_TRIES),
-            wait=_pause,
-            reraise=True,
-        )
+        body = to_json(message)
+        retry = tenacity.retry_if_exception(_is_temporary)
+        retrying = tenacity.Retrying(retry=retry, stop=tenacity.stop_after_attempt(_TRIES), wait=_pause, reraise=True)
         log = logging.getLogger("httpx")  # it logs each request's URL, and a webhook's is a secret
         log.addFilter(self._is_about_another)
         try:
-            retrying(self._post_once, to_json(message))
+            retrying(lambda: httpx.post(self._url, content=body, headers=_JSON, timeout=_TIMEOUT).raise_for_status())
+        except httpx.HTTPStatusError as error:
+            raise TraceEvalsError(f"{_NOT_SENT} answered {error.response.status_code}") from None
+        except (httpx.RequestError, UnicodeError) as error:
+            raise TraceEvalsError(f"{_NOT_SENT} could not be reached ({type(error).__name__})") from None
         finally:
             log.removeFilter(self._is_about_another)
 
     def _is_about_another(self, record: logging.LogRecord) -> bool:
         return str(self._url) not in record.getMessage()
 
-    def _post_once(self, body: str) -> None:
-        try:
-            reply = httpx.post(self._url, content=body, headers={"content-type": "application/json"}, timeout=_TIMEOUT)
-        except (httpx.RequestError, UnicodeError) as error:
-            raise NotPosted(f"could not be reached ({type(error).__name__})", is_temporary=True) from None
-        if not reply.is_success:
-            is_temporary = reply.is_server_error or reply.status_code in _TEMPORARY_REFUSALS
-            wait = reply.headers.get("retry-after", "")
-            raise NotPosted(f"answered {reply.status_code}", is_temporary=is_temporary, retry_after=wait)
+
+def _is_temporary(error: BaseException) -> bool:
+    if isinstance(error, httpx.HTTPStatusError):
+        return error.response.is_server_error or error.response.status_code in _TEMPORARY_REFUSALS
+    return isinstance(error, httpx.RequestError)
 
 
 def _pause(state: tenacity.RetryCallState) -> float:
     error = state.outcome and state.outcome.exception()
-    return max(_BACKOFF(state), error.retry_after if isinstance(error, NotPosted) else 0)
+    asked = error.response.headers.get("retry-after", "") if isinstance(error, httpx.HTTPStatusError) else ""
+    return max(_BACKOFF(state), min(int(asked), _LONGEST_RETRY_AFTER) if asked.isdecimal() else 0)

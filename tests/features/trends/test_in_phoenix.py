@@ -112,9 +112,9 @@ def test_an_incident_alerts_once_and_the_next_one_again(project, hook, caplog):
     project.annotate(since="15d", config=RULES)
     target, plan = Phoenix(project.client).project(project.name), make_plan(RULES)
 
-    def posts_after(number, **options):
+    def posts_after(number, dry_run=False):
         found = find_trends(target, plan, "1d", until=TODAY + timedelta(days=number + 1))
-        alert_project(target, plan, webhook.Webhook(hook.url), found, **options)
+        alert_project(target, plan, None if dry_run else webhook.Webhook(hook.url), found)
         return len(hook.texts)
 
     assert posts_after(-3) == 0  # a first run, when it is over
