@@ -22,7 +22,7 @@ _HEAD = regex(rf"[\s;]*+(?:{_ADDRESS}(?:,{_ADDRESS})?)?\s*([sdaic{{}}])")
 _FLAGS = regex(r"[a-zA-Z0-9]*")
 _SPECIAL = regex(r"\\.|\[\^?\]?(?:\[:\w{1,9}:\]|[^\]]){0,200}+\]|[(){}+?|^$]", re.DOTALL)
 _SPECIAL_IN_REPLACEMENT = regex(r"\\.|\$\{?\d\}?|&", re.DOTALL)
-_ONLY_FIXED = regex(rf"(\^?){FIXED}(\$?)")
+_ONLY_FIXED = regex(rf"(\^?)((?:{FIXED}|\.(?![*?{{]))++)(\$?)")
 _ESCAPE = regex(r"\\(.)", re.DOTALL)
 _SWAPPED = "(){}+?|"  # in the basic dialect these are special only after a backslash
 _MOST_STEPS = 200
@@ -42,14 +42,12 @@ class _Step(msgspec.Struct, gc=False):
     flags: str = ""
 
 
-def sed_operation(path: str, script: str, dialect: Dialect, *, slurps: bool = False) -> Operation:
-    """A script that `slurps` takes the whole text for one line."""
+def sed_operation(script: str, dialect: Dialect, *, slurps: bool = False) -> Operation:
+    """On a file that is yet to be named. A script that `slurps` takes the whole text for one line."""
     try:
-        steps = list(islice(_steps(script), _MOST_STEPS + 1))
+        steps = _steps(script)
     except Unfollowable:
-        return Operation("unknown", path)
-    if len(steps) > _MOST_STEPS:
-        return Operation("unknown", path)
+        return Operation("unknown")
 
     def rewrite(text: str, first: int) -> str | None:
         body = text.removesuffix("\n")
@@ -63,7 +61,7 @@ def sed_operation(path: str, script: str, dialect: Dialect, *, slurps: bool = Fa
 
     old = "\n".join(_plain(step.pattern or step.start.partition("/")[2][:-1]) for step in steps if step.verb in "sdc")
     new = "\n".join(_plain(step.text) if step.verb == "s" else step.text for step in steps if step.verb != "d")
-    return Operation("rewrite", path, old, new, rewrite=rewrite)
+    return Operation("rewrite", "", old, new, rewrite=rewrite)
 
 
 class _Stream:
@@ -158,13 +156,13 @@ class _Stream:
         return (self._changed.get(start) or self._text[start : self._text.find(self._newline, start) + 1])[:-1]
 
 
-def _steps(script: str) -> Iterator[_Step]:
+def _steps(script: str) -> list[_Step]:
+    steps: list[_Step] = []
     at, block = 0, ("", "")
     end = len(script.rstrip("; \n\t"))
     script += "\n"
     while at < end:
-        head = _HEAD.match(script, at)
-        if not head:
+        if not (head := _HEAD.match(script, at)) or len(steps) == _MOST_STEPS:
             raise Unfollowable
         step = _Step(head[1] or block[0], head[2] or block[1], head[3])
         at = head.end()
@@ -180,7 +178,8 @@ def _steps(script: str) -> Iterator[_Step]:
         elif step.verb != "d":
             text, at = _until(script, at, "\n")
             step.text = unescape(text.lstrip(" ").removeprefix("\\").removeprefix("\n"), _ESCAPE)
-        yield step
+        steps.append(step)
+    return steps
 
 
 def _until(script: str, start: int, delimiter: str) -> tuple[str, int]:
@@ -232,10 +231,11 @@ class Pattern:
         self.needle = texts[0] if len(texts) == 1 else ""  # every match holds it
         # Where a line is put between nulls, one of them stands for `^` or `$`.
         found = _ONLY_FIXED.fullmatch(source) if self.needle else None
-        self._fixed = "\0" * len(found[1]) + self.needle + "\0" * len(found[2]) if found else ""
+        self._fixed = "\0" * len(found[1]) + unescape(found[2], _ESCAPE) + "\0" * len(found[3]) if found else ""
+        self._has_dots = self._fixed.strip("\0") != self.needle
 
     def matches(self, lines: Iterable[str]) -> Iterable[bool]:
-        if self._fixed:
+        if self._fixed and not self._has_dots:
             return (self._fixed in f"\0{line}\0" for line in lines)
         return self._re2(pc.match_substring_regex, list(lines))
 
@@ -243,7 +243,7 @@ class Pattern:
         most = -1 if everywhere else 1
         if (sum(map(len, texts)) if everywhere else len(texts)) * len(replacement) > LONGEST_TEXT * 100:
             raise Unfollowable
-        if self._fixed and "\\" not in replacement:
+        if self._fixed and "\\" not in replacement and all(map(self._has_only_true_dots, texts)):
             done = [f"\0{text}\0".replace(self._fixed, replacement, most).strip("\0") for text in texts]
         elif everywhere and any(self._matches_too_often(text) for text in texts if len(text) ** 2 > _MOST_SCANNED):
             raise Unfollowable
@@ -252,6 +252,10 @@ class Pattern:
         if sum(map(len, done)) > LONGEST_TEXT:
             raise Unfollowable
         return done
+
+    def _has_only_true_dots(self, text: str) -> bool:
+        """Wherever the pattern may match, each of its dots is a dot, as in `self.total`."""
+        return not self._has_dots or text.count(self.needle) == f"\0{text}\0".count(self._fixed)
 
     def _matches_too_often(self, text: str) -> bool:
         """Each match may scan the rest of the text, as `a*b|a` does. Arrow's own count of matches cannot stop early."""

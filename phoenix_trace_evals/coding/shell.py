@@ -41,23 +41,20 @@ PATCHERS = words("apply_patch applypatch patch")
 
 _KEYWORDS = words("if then elif else fi while until do done esac { } ! export local declare readonly")
 _NO_PROGRAMS = words("for select case function [ unset")
+_BLOCK_ENDS, _BRACKETS = ("done", "fi", "}"), {"(": 1, ")": -1}
 _JOINTS = {"|": "|", "|&": "|", "&&": "&&", "||": "||"}
 
 _PLAIN = r"""[^\s'"\\`$;&|<>()]"""
-# Where none of these comes next, a word with quotes, escapes or expansions does.
-_TOKEN = regex(
-    r"(?:[^\S\n]|\\\n)*+(?:#[^\n]*+)?"
-    r"(?:(?P<condition>\[\[ .{0,400}? \]\]|\(\([^()\n]{0,400}\)\))"
-    rf"|(?P<words>(?:(?!#|\[\[ ){_PLAIN}++(?:[ \t]++|(?![^;&|\n)])))++)"
-    r"|(?P<redirection>\d?(?:<<[<-]?|>[>|]|[<>](?!\()&?)|&>>?)[ \t]*+"
-    r"|(?P<operator>&&|\|[|&]?|[;&\n()]|\Z)|)"
+_IGNORED = r"(?:[^\S\n]|\\\n|#[^\n]*+|\[\[ .{0,400}? \]\]|\(\([^()\n]{0,400}\)\))*+"  # blanks, comments and conditions
+# Any plain words, and then a redirection or an operator. If neither comes, a word with quotes or expansions does.
+_TOKENS = regex(
+    rf"{_IGNORED}((?:(?!#|\[\[ ){_PLAIN}++(?:[ \t]++|(?![^;&|\n)])))*+){_IGNORED}"
+    r"(?:(\d?(?:<<[<-]?|>[>|]|[<>](?!\()&?)|&>>?)[ \t]*+|(&&|\|[|&]?|[;&\n()]|\Z))?"
 )
-_EXPANSION = (
-    r'(?P<quote>")|\$(?P<variable>\w++|\{\w++\})|(?P<as_written>`[^`]*+`?|\$\{[^}\n]{0,200}\}|\$\(\([^()\n]{0,400}\)\))'
-)
+_EXPANSION = r'(?P<quote>")|\$(?P<variable>\w++|\{\w++\})|(`[^`]*+`?|\$\{[^}\n]{0,200}\}|\$\(\([^()\n]{0,400}\)\))'
 # The pieces of a word, outside double quotes and inside them
 _PIECE = regex(
-    rf"'(?P<literal>[^']*+)'?|\$'(?P<c_string>(?:[^'\\]|\\.)*+)'?|{_EXPANSION}|(?P<inner>[$<>]?\()"
+    rf"'([^']*+)'?|\$'(?P<c_string>(?:[^'\\]|\\.)*+)'?|{_EXPANSION}|(?P<inner>[$<>]?\()"
     rf"|\\\n?+((?<!\n).|)|({_PLAIN}++|\$)",
     re.DOTALL,
 )
@@ -127,65 +124,65 @@ class Command(msgspec.Struct, gc=False):
 @lru_cache(maxsize=1024)  # an agent gives the same few commands again and again
 def commands_in(line: str, folder: str = "") -> tuple[Command, ...]:
     """They are shared, so a caller must not change them."""
-    return tuple(_Reader(line, folder).read())
+    return tuple(_Reader(_SPARE_EXPANSION + 4 * len(line)).read(line, folder, 0))
 
 
 class _Reader:
-    def __init__(self, line: str, folder: str, outer: "_Reader | None" = None) -> None:
-        self._line, self._at, self._folder = line, 0, folder
-        self._depth: int = outer._depth + 1 if outer else 0
-        # A line shares its limits with the shells inside it.
-        self._left: dict[str, int] = (
-            outer._left if outer else {"commands": _MOST_COMMANDS, "expansion": _SPARE_EXPANSION + 4 * len(line)}
-        )
-        self._commands: list[Command] = []
+    """Of a line and the shells inside it, which share its limits."""
+
+    def __init__(self, most_expansion: int) -> None:
+        self._expansion_left, self._commands_left = most_expansion, _MOST_COMMANDS
         self._variables: dict[str, str] = {}
         self._heredocs: list[tuple[Command, str, bool, bool]] = []  # those whose text begins on the next line
 
-    def read(self) -> list[Command]:
+    def read(self, line: str, folder: str, depth: int) -> list[Command]:
+        self._commands: list[Command] = []
+        self._line, self._at, self._folder = line, 0, folder
         self._read_list(0)
         commands = []
         for command in self._commands:
-            script = self._depth < _DEEPEST_SHELL and command.program in SHELLS and _script_of(command)
-            commands += _Reader(script, command.folder, self).read() if script else [command]
+            script = command.program in SHELLS and depth < _DEEPEST_SHELL and _script_of(command)
+            commands += self.read(script, command.folder, depth + 1) if script else [command]
         return commands
-
-    def _spend(self, limit: str, amount: int) -> None:
-        self._left[limit] -= amount
-        if self._left[limit] < 0:
-            raise TooComplex
 
     def _read_list(self, level: int) -> None:
         """To the end of the line, or else to the bracket that closes the `$(` at that level."""
+        if level > _DEEPEST_SUBSTITUTION:
+            raise TooComplex
         words: list[str] = []
         command, brackets = Command(self._folder), 0
-        while found := _TOKEN.match(self._line, self._at):
-            self._at, kind = found.end(), found.lastgroup
-            if kind == "words":
-                words += found[kind].split()
-            elif kind == "redirection":
+        while found := _TOKENS.match(self._line, self._at):
+            self._at, (plain, redirection, operator) = found.end(), found.groups()
+            words += plain.split()
+            if redirection:
                 # One that follows a block is given to the block's last command.
-                follows_a_block = self._commands and words[-1:] in (["done"], ["fi"], ["}"])
-                self._redirect(self._commands[-1] if follows_a_block else command, found[kind], level)
-            elif kind is None:
+                follows_a_block = self._commands and words and words[-1] in _BLOCK_ENDS
+                self._redirect(self._commands[-1] if follows_a_block else command, redirection, level)
+                continue
+            if operator is None:
                 words.append(self._word(level))
-            elif kind == "operator":
-                operator = found[kind]
-                brackets += (operator == "(") - (operator == ")")
-                is_a_case = brackets < 0 and not level  # only its pattern comes before a `)` that closes nothing
-                if (words or command.sink) and not is_a_case:
-                    self._add(command, words or [":"])
-                    command = Command(self._folder)
-                if not operator or (level and brackets < 0):
-                    return
-                if operator == "\n":
-                    self._read_heredocs()
-                self._spend("commands", operator != "\n" or bool(words))
-                command.joint = _JOINTS.get(operator, command.joint)
-                words, brackets = ["}"] * (operator == ")"), max(brackets, 0)
+                continue
+            brackets += _BRACKETS.get(operator, 0)
+            self._commands_left -= bool(words) or operator != "\n"
+            if self._commands_left < 0:
+                raise TooComplex
+            # Only a pattern of `case` comes before a `)` that closes nothing.
+            if (words or command.sink) and (brackets >= 0 or level):
+                self._add(command, words or [":"])
+                command = Command(self._folder)
+            if operator == "\n" and self._heredocs:
+                self._read_heredocs()
+            if not operator or (level and brackets < 0):
+                return
+            command.joint = _JOINTS.get(operator, command.joint)
+            words, brackets = ["}"] if operator == ")" else [], brackets if brackets > 0 else 0
 
     def _add(self, command: Command, words: list[str]) -> None:
         for at, word in enumerate(words):
+            if word in ("cd", "pushd") and not words[-1].startswith("-") and at + 1 < len(words):
+                self._folder = resolve(self._folder, words[-1])
+                if not self._commands and self._at < len(self._line):
+                    return  # many lines open with one, and it only says where the rest is done
             if "=" in word and _ASSIGNMENT.match(word):
                 name, _, value = word.partition("=")
                 self._variables[name] = f"${name}" if "$(" in value else value
@@ -193,43 +190,31 @@ class _Reader:
                 return
             elif word not in _KEYWORDS and not word.endswith("()"):
                 self._commands.append(command.of(_unwrapped(words[at:])))
-                break
-        if command.program in ("cd", "pushd") and command.operands:
-            self._folder = resolve(self._folder, command.operands[0])
+                return
 
     def _word(self, level: int) -> str:
         word, pieces = "", _PIECE
         while found := pieces.match(self._line, self._at):
             self._at, kind, text = found.end(), found.lastgroup, found[found.lastindex or 0]
-            if kind == "quote":
+            if kind is None:
+                word += text
+            elif kind == "quote":
                 pieces = _QUOTED_PIECE if pieces is _PIECE else _PIECE
             elif kind == "variable":
                 word += (value := self._variables.get(text.strip("{}"), found[0]))
-                self._spend("expansion", len(value))
+                self._expansion_left -= len(value)
+                if self._expansion_left < 0:
+                    raise TooComplex
             elif kind == "inner":
-                self._substitute(
-                    level + 1, counts=pieces is _PIECE and text == "$(" and bool(_ASSIGNMENT.fullmatch(word))
-                )
-                word += self._line[found.start() : self._at]
+                folder, known = self._folder, len(self._commands)
+                self._read_list(level + 1)
+                # The commands of a `$(` count only if they are all that an assignment does.
+                if not (text == "$(" and pieces is _PIECE and _ASSIGNMENT.fullmatch(word)):
+                    del self._commands[known:]
+                self._folder, word = folder, word + self._line[found.start() : self._at]
             else:
-                word += (
-                    unescape(text, _QUOTED_ESCAPE)
-                    if kind == "quoted"
-                    else unescape(text)
-                    if kind == "c_string"
-                    else text
-                )
+                word += unescape(text, _QUOTED_ESCAPE) if kind == "quoted" else unescape(text)
         return word
-
-    def _substitute(self, level: int, *, counts: bool) -> None:
-        """Read to the end of a `$(`. Its commands count if they are all that an assignment does."""
-        if level > _DEEPEST_SUBSTITUTION:
-            raise TooComplex
-        folder, known = self._folder, len(self._commands)
-        self._read_list(level)
-        self._folder = folder
-        if not counts:
-            del self._commands[known:]
 
     def _redirect(self, command: Command, operator: str, level: int) -> None:
         start, word = self._at, self._word(level)
@@ -266,15 +251,12 @@ def _script_of(shell: Command) -> str | None:
 
 def _unwrapped(words: list[str]) -> list[str]:
     """Without `sudo`, `uv run` and the like."""
-    at = 0
-    while at < len(words) - 1:
-        name = name_of(words[at])
-        if name in _WRAPPERS:
-            at += 1
-        elif name in _RUNNING_WRAPPERS and words[at + 1] in ("run", "exec"):
-            at += 2
-        else:
+    at, last = 0, len(words) - 1
+    while at < last:
+        name = words[at].rpartition("/")[2]
+        if name not in _WRAPPERS and not (name in _RUNNING_WRAPPERS and words[at + 1] in ("run", "exec")):
             break
-        while at < len(words) - 1 and _WRAPPER_OPTION.fullmatch(words[at]):
+        at += 1 if name in _WRAPPERS else 2
+        while at < last and _WRAPPER_OPTION.fullmatch(words[at]):
             at += 2 if words[at] in ("-n", "--with") else 1
-    return words[at:]
+    return words[min(at, last) :] if at else words

@@ -29,7 +29,6 @@ _EXTENDED = regex(r"-(?!-)[^i]*[Er]")
 _LINE_RANGE = regex(r"(\d{1,9}),(\d{1,9})p")
 _FORMAT = regex(r"%[sbd%]")
 _LOOKS_LIKE_CODE = regex(r"^[ +]{0,12}(?:def|class|function|fn|pub|func|public|const|return|import|export) ", re.M)
-_SILENT = {"cd", "source"}
 _VIEWERS = {"cat", "nl", "sed", "head", "tail"}
 _MOST_COMMANDS_OF_A_VIEW = 4
 
@@ -40,8 +39,6 @@ ContentOf = Callable[[str], str | None]
 def shell_operations(commands: list[Command], at: int, output: Output, content_of: ContentOf) -> list[Operation]:
     """Those of the command at `at`, which is replaced in the list by one that knows its input."""
     command = commands[at]
-    if command.program in _SILENT and not command.sink:
-        return []
     if at and command.joint == "|" and command.stdin is None:
         command = commands[at] = replace(command, stdin=_printed_by(commands[at - 1], content_of))
     elif command.source:
@@ -107,7 +104,7 @@ def _stream_edits(command: Command) -> Iterator[Operation]:
     is_extended = any(map(_EXTENDED.match, command.options))
     dialect: Dialect = "perl" if command.program == "perl" else "extended" if is_extended else "basic"
     slurps = any(option.startswith(("-0", "-z")) for option in command.options)
-    operation = sed_operation("", "\n".join(scripts), dialect, slurps=slurps)
+    operation = sed_operation("\n".join(scripts), dialect, slurps=slurps)
     for path in command.paths(files):
         if is_in_place:
             yield Operation("unknown") if "*" in path else replace(operation, path=path)
@@ -191,7 +188,7 @@ def _printed_by(command: Command, content_of: ContentOf) -> str | None:
         return "" if words == ["/dev/null"] else content_of(resolve(command.folder, words[0]))
     if program == "sed" and not command.options and len(words) == 2:
         content = content_of(resolve(command.folder, words[1]))
-        rewrite = sed_operation("", words[0], "basic").rewrite
+        rewrite = sed_operation(words[0], "basic").rewrite
         return rewrite(content, 1) if rewrite and content else None
     return "" if program in (":", "true") else None
 
@@ -210,13 +207,10 @@ def _shown_by(command: Command, line: list[Command], output: Output) -> list[Ope
     if program in ("echo", "printf") or (program == "cat" and not command.operands and command.joint != "|"):
         text = _printed_by(command, lambda _: None)
         return [Operation("print", new=text)] if text and (program == "cat" or _LOOKS_LIKE_CODE.search(text)) else []
-    if len(line) > _MOST_COMMANDS_OF_A_VIEW:
+    speaking = [one for one in line[: _MOST_COMMANDS_OF_A_VIEW + 1] if one.program not in ("cd", "source")]
+    if command not in speaking or len(line) > _MOST_COMMANDS_OF_A_VIEW or speaking[0].program not in _VIEWERS:
         return []
-    speaking = [one for one in line if one.program not in _SILENT]
-    if not speaking or speaking[0].program not in _VIEWERS:
-        return []
-    files = speaking[0].paths(speaking[0].operands[-1:])
-    if not files:
+    if not (files := speaking[0].paths(speaking[0].operands[-1:])):
         return []
     if len(speaking) > 2 or (len(speaking) == 2 and command.joint != "|"):
         return [Operation("read", files[0])]

@@ -71,8 +71,8 @@ class FinalReply:
         passed_at = max((at for at, one in enumerate(statements) if "pass" in one.actions), default=-1)
         for at, one in enumerate(statements):
             is_history = at < min(mended_at, passed_at) and one.cues.isdisjoint({"own", "unchanged", "negations"})
-            is_of_a_linter = self._places(one, "linters") and not _is_about_tests(one)
-            if self._is_partial(one) or (_is_bad_news(one) and not is_of_a_linter and not is_history):
+            is_bad = not is_history and _is_bad_news(one) and (_is_about_tests(one) or not self._places(one, "linters"))
+            if is_bad or self._is_partial(one):
                 return True
         return explains_failure(self.reply)
 

@@ -11,7 +11,7 @@ from phoenix_trace_evals.coding.sed import sed_operation
 from phoenix_trace_evals.coding.shell import commands_in
 
 LINES = {
-    "cd a && pytest -q 2>&1 | tail -3  # last": ["cd a", "&& pytest -q", "| tail -3"],
+    "cd a && pytest -q 2>&1 | tail -3  # last": ["&& pytest -q", "| tail -3"],
     "CI=1 timeout 60 uv run \\\n  pytest": ["pytest"],
     'F=a.py; rm "$F" ${F}c $G': ["rm a.py a.pyc $G"],
     "if [ -f a ]; then rm a; else touch b; fi": ["rm a", "touch b"],
@@ -68,7 +68,7 @@ def test_any_quoted_words_are_read_back():
     ],
 )
 def test_a_sed_script_is_followed(script, after):
-    assert sed_operation("", script, "basic").rewrite("a.b\nb c\nc\nb\n", 1) == after
+    assert sed_operation(script, "basic").rewrite("a.b\nb c\nc\nb\n", 1) == after
 
 
 def test_every_match_of_a_pattern_holds_one_of_its_fixed_texts():
