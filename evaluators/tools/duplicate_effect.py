@@ -63,17 +63,19 @@ def _repeats(chat: Chat) -> Iterator[tuple[int, ToolCall]]:
     calls = chat.conversation.tool_calls
     times = Counter(call.tool for call in calls if call.side_effect)
     tools = {call.tool for call in chat.trace.tool_calls if times.get(call.tool, 0) > 1 and _adds_up(call, chat)}
-    done: dict[str, ToolCall] = {}
+    done: dict[str, tuple[ToolCall, int]] = {}  # each with the number of cancellations before it
+    cancellations: list[ToolCall] = []
     for call in calls if tools else ():
         if call.succeeded and call.role == "shell":
             done = {}
         elif call.succeeded and "cancel" in chat.settings.names[call.tool].actions:
-            done = {key: one for key, one in done.items() if not _undoes(call, one, chat)}
+            cancellations.append(call)
         if call.tool in tools and _adds_up(call, chat):
             facts = _split(call, chat)[0]
-            key = f"{call.tool} {canonical(facts)}" if facts else call.signature
-            first = done.get(call.signature) or done.get(key)
-            done[key] = done[call.signature] = call
+            keys = call.signature, f"{call.tool} {canonical(facts)}" if facts else call.signature
+            earlier = (done[key] for key in keys if key in done)
+            first = next((one for one, since in earlier if not _is_undone(one, cancellations[since:], chat)), None)
+            done |= dict.fromkeys(keys, (call, len(cancellations)))
             if first and call.span_id and _is_the_same(call, first, chat):
                 yield id(call), first
 
@@ -134,6 +136,6 @@ def _was_ignored(call: ToolCall, first: ToolCall) -> bool:
     return has_key or (bool(_DEDUPLICATED.search(call.result[:300])) and not _DEDUPLICATED.search(first.result[:300]))
 
 
-def _undoes(call: ToolCall, earlier: ToolCall, chat: Chat) -> bool:
-    target = chat.traces.targets.of(call).values()
-    return not target or any(value in earlier.arguments or value in earlier.result for value in target)
+def _is_undone(call: ToolCall, cancellations: list[ToolCall], chat: Chat) -> bool:
+    targets = (chat.traces.targets.of(one).values() for one in cancellations)
+    return any(not ids or any(one in call.arguments or one in call.result for one in ids) for ids in targets)
