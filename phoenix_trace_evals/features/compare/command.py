@@ -1,3 +1,4 @@
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -129,8 +130,6 @@ def _two_sources(
 
 
 def _as_long_before(at: str, until: str | None) -> str:
-    from datetime import UTC, datetime, timedelta
-
     from ...spans.times import moment
 
     now = datetime.now(UTC)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -64,7 +64,7 @@ class ComparedRun:
         self.model = turns[0].model
         *timings, self.closing_timings = _timings(traces, turns, metrics.seconds)
         actions = [action for turn in turns for action in traces.actions_of(turn)]
-        self.calls = list(map(_compared_call, self.trace.tool_calls, actions, timings))
+        self.calls = list(map(partial(_compared_call, Inputs(self.trace)), self.trace.tool_calls, actions, timings))
         for before, call in pairwise(self.calls):
             call.batch = before.batch if _are_parallel(before, call) else before.batch + 1
 
@@ -105,9 +105,9 @@ def _timings(traces: Traces, turns: list[Trace], latencies: pd.Series) -> list[l
     return timings
 
 
-def _compared_call(call: ToolCall, action: Action, timings: list[Timing]) -> ComparedCall:
+def _compared_call(inputs: Inputs, call: ToolCall, action: Action, timings: list[Timing]) -> ComparedCall:
     outcome = "failed" if action.failed else "unknown" if call.lacks(OUTCOMES) else "ok"
-    return ComparedCall(call, action.action, outcome, timings)
+    return ComparedCall(call, action.action, outcome, timings, inputs)
 
 
 def _are_parallel(before: ComparedCall, call: ComparedCall) -> bool:
@@ -142,7 +142,7 @@ class Comparison(Result):
         super().__init__()
         self.a, self.b = a, b
         with uncollected():
-            self.aligned = aligned_steps(a.calls, b.calls, (Inputs(a.trace), Inputs(b.trace)))
+            self.aligned = aligned_steps(a.calls, b.calls)
         sides = {"A": a.trace, "B": b.trace}
         # Those that do not show whether they called any tool.
         self.blind_sides = [side for side, trace in sides.items() if (trace.absent | trace.lost) & TOOL_CALLS]

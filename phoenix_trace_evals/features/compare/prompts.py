@@ -58,7 +58,6 @@ class Templates:
         self._variants: dict[tuple[int, tuple[_Edit, ...]], int] = {}
         self._seen: dict[int, int] = {}  # by hash, so as not to keep every prompt
         self._reused: set[int] = set()  # the forms that a second prompt has had
-        self._is_overfull = False
 
     def add(self, prompt: str | None) -> int:
         """The number of the prompt's variant, for `versions`."""
@@ -79,13 +78,13 @@ class Templates:
         return texts
 
     def _variant(self, words: list[str]) -> int:
+        is_full = len(self._forms) == MOST_TEMPLATES
         # Among so many forms, one that has not come again holds a retrieved passage, and is slow to compare with.
-        for number in sorted(self._reused) if self._is_overfull else range(len(self._forms)):
+        for number in sorted(self._reused) if is_full else range(len(self._forms)):
             if (edits := _short_edits(self._forms[number], words)) is not None:
                 self._reused.add(number)
                 return self._variants.setdefault((number, edits), len(self._variants))
-        if len(self._forms) == MOST_TEMPLATES:
-            self._is_overfull = True
+        if is_full:
             return TOO_MANY
         self._forms.append(words)
         return self._variants.setdefault((len(self._forms) - 1, ()), len(self._variants))

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple, cast
 
 import msgspec
@@ -26,8 +25,8 @@ _CHARACTERS_WEIGHED = 250
 # An equal call outweighs several that are only alike. Outcomes decide between tries, and results between polls.
 _WEIGHTS = {"tool": 10, "action": 10, "signature": 160, "outcome": 8, "result": 1}
 _WEIGHT_OF_LIKENESS = 40
-# Ways in which two calls can be the same, from the strictest.
-_SAMENESSES = attrgetter("attempt"), attrgetter("signature"), attrgetter("tool")
+# Ways in which two calls can be the same, from the strictest. An attempt is a signature with its outcome.
+_SAMENESSES = ("attempt", "signature", "tool")
 
 
 class Timing(NamedTuple):
@@ -43,7 +42,10 @@ class ComparedCall(msgspec.Struct, gc=False):
     action: str
     outcome: str  # ok, failed or unknown
     timings: list[Timing]  # of what led up to it, and then its own
+    inputs: Inputs  # of its run
     batch: int = 0  # calls that were made in parallel share one
+    keys: dict[str, int] = {}  # a number for each thing in which it may agree with a call of the other run
+    text: str = ""  # the start of its arguments, less clocks and generated ids
 
     @property
     def is_masked(self) -> bool:
@@ -86,38 +88,31 @@ class AlignedStep(msgspec.Struct, gc=False):
         return cast(ComparedCall, self.b or self.a)
 
 
-class _Keys(NamedTuple):
-    """A call, with a number for each thing in which it may agree with another."""
-
-    call: ComparedCall
-    arguments: str
-    attempt: int  # the call and its outcome
-    signature: int
-    tool: int
-    action: int
-    outcome: int
-    result: int
+_Calls = list[ComparedCall]
+_Match = tuple[ComparedCall | None, ComparedCall | None]
 
 
-_Match = tuple[_Keys | None, _Keys | None]
-_BothInputs = tuple[Inputs, Inputs]
-
-
-def aligned_steps(a: Sequence[ComparedCall], b: Sequence[ComparedCall], inputs: _BothInputs) -> list[AlignedStep]:
+def aligned_steps(a: _Calls, b: _Calls) -> list[AlignedStep]:
     """Only calls of one tool are paired. Each run keeps its order, except among calls that were made in parallel."""
     numbers: defaultdict[Hashable, int] = defaultdict(lambda: len(numbers))
     shared = {call.record.signature for call in a} & {call.record.signature for call in b}
-    keys_a = [_keys(call, shared, numbers) for call in a]
-    keys_b = [_keys(call, shared, numbers) for call in b]
-    matches = list(_matches(keys_a, keys_b))
-    if (ordered_b := _reordered([(right, left) for left, right in matches])) != keys_b:
-        matches = list(_matches(keys_a, ordered_b))
-    if (ordered_a := _reordered(matches)) != keys_a:
+    for call in a + b:
+        record = call.record
+        # An id that both runs use is no noise: it tells one call from the next.
+        arguments = record.arguments if record.signature in shared else steady(record.arguments)
+        facts = {"tool": record.tool, "action": call.action, "outcome": call.outcome, "result": record.result}
+        signatures = {"signature": (record.tool, arguments), "attempt": (record.tool, arguments, call.outcome)}
+        call.keys = {key: numbers[value] for key, value in (facts | signatures).items()}
+        call.text = arguments[:_CHARACTERS_WEIGHED]
+    matches = list(_matches(a, b))
+    if (ordered_b := _reordered([(right, left) for left, right in matches])) != b:
+        matches = list(_matches(a, ordered_b))
+    if (ordered_a := _reordered(matches)) != a:
         matches = list(_matches(ordered_a, ordered_b))
-    return [_step(left and left.call, right and right.call, inputs) for left, right in matches]
+    return [_step(left, right) for left, right in matches]
 
 
-def _step(a: ComparedCall | None, b: ComparedCall | None, inputs: _BothInputs) -> AlignedStep:
+def _step(a: ComparedCall | None, b: ComparedCall | None) -> AlignedStep:
     if not (a and b):
         return AlignedStep("removed" if a else "added", a, b)
     old, new = a.record, b.record
@@ -125,7 +120,7 @@ def _step(a: ComparedCall | None, b: ComparedCall | None, inputs: _BothInputs) -
     lacks_outcome = "unknown" in (a.outcome, b.outcome)
     step = AlignedStep("unknown" if is_masked or lacks_outcome else "same", a, b)
     if not is_masked and old.arguments != new.arguments:
-        step.arguments = list(_differences(old, new, inputs))
+        step.arguments = list(_differences(a, b))
     is_alike = all(argument.incidental for argument in step.arguments)
     step.outcome_differs = a.outcome != b.outcome and not lacks_outcome
     if is_alike and not (is_masked or step.outcome_differs or old.lacks(RESULTS) or new.lacks(RESULTS)):
@@ -139,40 +134,35 @@ def _step(a: ComparedCall | None, b: ComparedCall | None, inputs: _BothInputs) -
     return step
 
 
-def _differences(old: ToolCall, new: ToolCall, inputs: _BothInputs) -> Iterator[Difference]:
-    for path, old_value, new_value in differing_values(old.args, new.args):
+def _differences(a: ComparedCall, b: ComparedCall) -> Iterator[Difference]:
+    for path, in_a, in_b in differing_values(a.record.args, b.record.args):
         name = path.rpartition(".")[2]
-        incidental = is_commentary(old, name)
-        if not incidental and old_value is not MISSING and new_value is not MISSING:
-            a, b = Argument(as_text(old_value), old, inputs[0]), Argument(as_text(new_value), new, inputs[1])
-            incidental = a.text != b.text and is_incidental(name, a, b)  # equal texts differ in their type
-        yield Difference(path, old_value, new_value, incidental)
+        incidental = is_commentary(a.record, name)
+        if not incidental and in_a is not MISSING and in_b is not MISSING:
+            old, new = Argument(as_text(in_a), a.record, a.inputs), Argument(as_text(in_b), b.record, b.inputs)
+            incidental = old.text != new.text and is_incidental(name, old, new)  # equal texts differ in their type
+        yield Difference(path, in_a, in_b, incidental)
 
 
-def _keys(call: ComparedCall, shared: set[str], numbers: defaultdict[Hashable, int]) -> _Keys:
-    record = call.record
-    # An id that both runs use is no noise: it tells one call from the next.
-    arguments = record.arguments if record.signature in shared else steady(record.arguments)
-    signature = record.tool, arguments
-    keys = (signature, call.outcome), signature, record.tool, call.action, call.outcome, record.result
-    return _Keys(call, arguments[:_CHARACTERS_WEIGHED], *(numbers[key] for key in keys))
-
-
-def _matches(a: list[_Keys], b: list[_Keys], level: int = 0) -> Iterator[_Match]:
+def _matches(a: _Calls, b: _Calls, level: int = 0) -> Iterator[_Match]:
     """Long runs are cut where their calls are the same in the way of that `level`, and each gap goes to the next."""
     if not a or not b or level == len(_SAMENESSES):
         yield from ((call, None) for call in a)
         yield from ((None, call) for call in b)
-    elif len(a) == len(b) == 1 and a[0].tool == b[0].tool:
+    elif len(a) == len(b) == 1 and a[0].record.tool == b[0].record.tool:
         yield a[0], b[0]
     elif len(a) * len(b) <= _MOST_CELLS:
         yield from _best_matches(a, b)
     else:
-        for is_equal, in_a, in_b in stretches(list(map(_SAMENESSES[level], a)), list(map(_SAMENESSES[level], b))):
+        for is_equal, in_a, in_b in stretches(_keys(a, _SAMENESSES[level]), _keys(b, _SAMENESSES[level])):
             yield from zip(a[in_a], b[in_b], strict=True) if is_equal else _matches(a[in_a], b[in_b], level + 1)
 
 
-def _best_matches(a: list[_Keys], b: list[_Keys]) -> Iterator[_Match]:
+def _keys(calls: _Calls, key: str) -> list[int]:
+    return [call.keys[key] for call in calls]
+
+
+def _best_matches(a: _Calls, b: _Calls) -> Iterator[_Match]:
     """The pairing of the greatest weight. Of equal ones it takes the earliest, so an extra repeat is the last."""
     weights = _weights(a, b)
     best = np.zeros((len(a) + 1, len(b) + 1), dtype=np.int32)
@@ -193,15 +183,15 @@ def _best_matches(a: list[_Keys], b: list[_Keys]) -> Iterator[_Match]:
     yield from _matches(a[row:], b[column:])
 
 
-def _weights(a: list[_Keys], b: list[_Keys]) -> Any:
+def _weights(a: _Calls, b: _Calls) -> Any:
     """How much each call of one run has in common with each of the other. It is 0 for different tools."""
-    is_same = {key: np.equal.outer(list(map(attrgetter(key), a)), list(map(attrgetter(key), b))) for key in _WEIGHTS}
-    alike = cdist([call.arguments for call in a], [call.arguments for call in b], scorer=Indel.normalized_similarity)
+    is_same = {key: np.equal.outer(_keys(a, key), _keys(b, key)) for key in _WEIGHTS}
+    alike = cdist([call.text for call in a], [call.text for call in b], scorer=Indel.normalized_similarity)
     in_common = sum(weight * is_same[key] for key, weight in _WEIGHTS.items())
     return np.where(is_same["tool"], in_common + (_WEIGHT_OF_LIKENESS * alike**2).astype(np.int32), 0)
 
 
-def _reordered(matches: list[_Match]) -> list[_Keys]:
+def _reordered(matches: list[_Match]) -> _Calls:
     """The left run's calls, with each parallel batch in the order of the right run's calls that are near it."""
     rights = [right for _, right in matches if right]
     placed = []
@@ -212,26 +202,26 @@ def _reordered(matches: list[_Match]) -> list[_Keys]:
             placed.append((left, paired, passed))
         if left and right:
             paired = passed
-    calls: list[_Keys] = []
-    for _, group in groupby(placed, lambda place: place[0].call.batch):
+    calls: _Calls = []
+    for _, group in groupby(placed, lambda place: place[0].batch):
         batch, starts, ends = zip(*group, strict=True)
         reach = len(batch)
         calls += _ordered(batch, rights[max(starts[0], ends[0] - reach) : ends[-1] + reach]) if reach > 1 else batch
     return calls
 
 
-def _ordered(batch: Sequence[_Keys], model: list[_Keys]) -> list[_Keys]:
+def _ordered(batch: Sequence[ComparedCall], model: _Calls) -> _Calls:
     """The batch in the order of the same calls in the model. A call that has none stays behind the one before it."""
     places: dict[int, int] = {}
-    for key_of in _SAMENESSES:
+    for key in _SAMENESSES:
         taken = set(places.values())
         free: defaultdict[int, deque[int]] = defaultdict(deque)
         for place, call in enumerate(model):
             if place not in taken:
-                free[key_of(call)].append(place)
+                free[call.keys[key]].append(place)
         for at, call in enumerate(batch):
-            if at not in places and free[key_of(call)]:
-                places[at] = free[key_of(call)].popleft()
+            if at not in places and free[call.keys[key]]:
+                places[at] = free[call.keys[key]].popleft()
     for at in range(len(batch)):
         places.setdefault(at, places.get(at - 1, -1))
     return [batch[at] for at in sorted(range(len(batch)), key=places.__getitem__)]

@@ -38,7 +38,7 @@ class Stretch(NamedTuple):
     """Neighbouring calls with one label. A run's path is the labels of its stretches."""
 
     label: str
-    steps: list[int]  # each call's `step`
+    steps: set[int]  # each call's `step`
 
 
 class RunFacts:
@@ -132,8 +132,8 @@ def stretches_of(facts: RunFacts) -> list[Stretch]:
         if (call := visit.call) and visit.name not in BOOKKEEPING:
             label = facts.labels[call.step] if visit.name == facts.actions[call.step].action else visit.name
             if not stretches or stretches[-1].label != label:
-                stretches.append(Stretch(label, []))
-            stretches[-1].steps.append(call.step)
+                stretches.append(Stretch(label, set()))
+            stretches[-1].steps.add(call.step)
     return stretches
 
 
@@ -152,16 +152,15 @@ def repeated(label: str, times: int) -> str:
     return f"{label} ×{times}" if times > 1 else label
 
 
-def _described(facts: RunFacts, label: str, steps: list[int]) -> str:
+def _described(facts: RunFacts, label: str, steps: set[int]) -> str:
     if label == "test" and (runs := [run for run in facts.tests if run.step in steps]):
         return _RESULTS.get(runs[-1].outcome, "ran tests")
-    if label == "edit" and facts.work:
-        editing_steps = set(steps)
-        if edits := [edit for edit in facts.work.edits if edit.step in editing_steps and edit.status != "printed"]:
-            return f"{_edit_verb(edits)} {_files([edit.path for edit in edits])}"
+    edits = [edit for edit in facts.work.edits if edit.step in steps and edit.status != "printed"] if facts.work else []
+    if label == "edit" and edits:
+        return f"{_edit_verb(edits)} {_files([edit.path for edit in edits])}"
     failures = sum(facts.failed[step] for step in steps)
     if label == "read" and not failures:
-        targets = [facts.actions[step].target for step in steps]
+        targets = [facts.actions[step].target for step in sorted(steps)]
         files_read = [FILE_NAME.findall(target) if " " in target else [target] for target in targets]
         if all(targets) and all(files_read):
             return f"read {_files([path for paths in files_read for path in paths])}"
