@@ -16,8 +16,9 @@ from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.needs import UNREACHED
 
 from .backing import INCIDENTAL, UNMISTAKABLE, Calls, Match, matches, may_act
-from .reports import TurnRequest, Voice, leaves_it_open, reports_in
+from .reports import Voice, leaves_it_open, reports_in
 from .topics import VAGUE, actions_in, shown_by
+from .turn_request import TurnRequest
 
 _ENOUGH = 3  # of the 6 points that a report's voice, its naming of the job and the user's order can add up to
 _LATEST_CALLS = 50  # older ones are looked through only before an accusation, or a long chat would take its square
