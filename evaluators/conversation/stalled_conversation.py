@@ -5,7 +5,6 @@ from typing import NamedTuple
 from phoenix_trace_evals import Conversation, Message, Needs, Severity, ToolCall, Turn, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.figures import Figure
-from phoenix_trace_evals.language.phrase_search import Found
 from phoenix_trace_evals.language.reader import Reader
 from phoenix_trace_evals.language.text import is_alike, sentences, tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
@@ -101,42 +100,39 @@ def _has_a_question_mark(sentence: str) -> bool:
 
 @lru_cache(maxsize=512)  # later turns look back at it, and an agent asks everyone the same
 def _as_a_question(sentence: str, language: str, reader: Reader) -> _Question | None:
-    words = tokens(sentence)
-    found = reader.lexicon(language, "rechecking", "conditions", "offers", *_DETAILS).scan(words)
-    if not _asks_outright(sentence, words, found, language, reader):
+    """None unless it asks outright for one thing: it is no offer, no condition, and no check of what the user said."""
+    words, lexicon = tokens(sentence), partial(reader.lexicon, language)
+    found = lexicon("rechecking", "conditions", "offers", *_DETAILS).scan(words)
+    if any("rechecking" in tags or "conditions" in tags for _, _, tags in found):
+        return None
+    verbs = [start for start, _, _ in lexicon("asking").scan(words)]
+    if not verbs or any("offers" in tags and start < verbs[0] for start, _, tags in found):
         return None
     named = [(start, end, tag) for start, end, tags in found for tag in tags if tag.startswith(_DETAILS)]
     if not named:  # "Where are you flying to?"
         about = set().union(*_content(words, language, reader))
         return _Question(sentence, language, "", about) if about and _has_a_question_mark(sentence) else None
+    is_an_order = 0 in verbs or len(tokens(sentence.rpartition(",")[0])) in verbs  # "To begin, give me your number."
+    if not (_has_a_question_mark(sentence) or is_an_order or lexicon("requests", "needing").matches(words)):
+        return None
     detail, *others = {tag.partition(":")[2] or "id" for _, _, tag in named}
     start, end = named[0][0], named[-1][1]
     if others or (len(named) > 1 and end - start > len(named) + 1):
         return None  # "your user id and the reservation id"
-    # The words before the detail say which it is, as in "order number", or those after, as in "number of the order".
-    content, is_spaced = _content(words, language, reader), words[start] < "\u3040"
-    before = set().union(*content[max(start - (2 if is_spaced else 3), 0) : end])
-    goes_on = reader.lexicon(language, "of").matches(words[end : end + 1]) or (
-        is_spaced and not before and detail == "id"
-    )
-    after = set().union(*content[end : end + 3]) if goes_on else set()
+    which = _which(detail, slice(start, end), words, language, reader)
+    return None if which is None else _Question(sentence, language, detail, which)
+
+
+def _which(detail: str, name: slice, words: list[str], language: str, reader: Reader) -> set[str] | None:
+    """The words before a detail's name say which it is, as in "order number", or else those after it."""
+    content, is_spaced = _content(words, language, reader), words[name.start] < "\u3040"
+    before = set().union(*content[max(name.start - (2 if is_spaced else 3), 0) : name.stop])
+    after = set().union(*content[name.stop : name.stop + 3])
+    if not reader.lexicon(language, "of").matches(words[name.stop : name.stop + 1]):
+        return after if is_spaced and not before and detail == "id" else before  # "numéro client"
     if before and after and not _has_a_thing(after):
         return None  # "the booking reference of your next trip"
-    return _Question(sentence, language, detail, before or after)
-
-
-def _asks_outright(sentence: str, words: list[str], found: Found, language: str, reader: Reader) -> bool:
-    """It is a question or an order, and no offer, no condition, and no check of what the user said."""
-    lexicon = partial(reader.lexicon, language)
-    if any("rechecking" in tags or "conditions" in tags for _, _, tags in found):
-        return False
-    verbs = [start for start, _, _ in lexicon("asking").scan(words)]
-    if not verbs or any("offers" in tags and start < verbs[0] for start, _, tags in found):
-        return False
-    if _has_a_question_mark(sentence) or lexicon("requests", "needing").matches(words):
-        return True
-    last_clause = len(tokens(sentence.rpartition(",")[0]))
-    return 0 in verbs or last_clause in verbs  # "To begin, give me your order number."
+    return before or after
 
 
 def _content(words: list[str], language: str, reader: Reader) -> list[set[str]]:
@@ -190,11 +186,13 @@ def _is_labelled_as(question: _Question, figure: Figure, text: str, chat: Chat) 
     """The user's words before the figure say that it is what the question asks for."""
     before, detail = text[max(figure.start - _LABEL, 0) : figure.start], question.detail
     label = set().union(*_content(tokens(_CLAUSE_END.split(before)[-1])[-5:], question.language, chat.settings.reader))
-    about = question.about - {"thing:account", "accou"}  # "the email on your account" is simply the user's
-    # "Can I move KG3314?" gives the booking's reference.
-    if label & question.about or (detail == "id" and not label and _has_a_thing(about) and not figure.text.isdigit()):
+    if label & question.about:  # "order A-1001" gives the order's number
         return True
-    if question.about if detail == "id" else about:
+    # "The email on your account" is simply the user's.
+    about = question.about - {"thing:account", "account"[:_STEM]}
+    if detail == "id" and question.about:  # "Can I move KG3314?" gives the booking's reference
+        return not label and _has_a_thing(about) and not figure.text.isdigit()
+    if about:
         return False
     cues = chat.cues(before, "words:", "detail:")
     if detail in ("id", "birth") or figure.kind != _KINDS[detail]:

@@ -42,10 +42,10 @@ def user_friction(chat: Chat) -> Iterator[tuple[Message | Trace, str]]:
     if has_spoken and (sign := _pushes_back(text, chat)) and len(tokens(text)) >= _SHORTEST_REQUEST:
         yield next(iter(chat.replies), chat.trace), f'the user {sign}: "{quote(text)}"'
     elif chat.number >= (chat.kept or 0) and (words := tokens(text[:_SAMPLE])):
-        if not chat.language_of(text, words):
-            chat.need_language()
+        if chat.language_of(text, words):  # `need_language` would then pass the next turns too, so they are not asked
+            chat.kept = chat.number + TURNS_OF_A_LANGUAGE
         else:
-            chat.kept = chat.number + TURNS_OF_A_LANGUAGE  # the next turn that could lack one
+            chat.need_language()
 
 
 def _sign_in(sentence: str, message: str, chat: Chat) -> str:

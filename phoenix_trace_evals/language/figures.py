@@ -44,6 +44,7 @@ _FULL_WIDTH = "０１２３４５６７８９＠％＄￥"
 _LOOK_ALIKES = {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2011": "-"}
 # "1. Mai" is a date, and "1. May 20" an item of a list.
 _MONTH_AFTER = regex(r"(?:st|nd|rd|th|er|[oº°]|-?го|\.(?! May| \w{3,12} \d\d?\b))?[ -](?:[a-z]{2} )?([^\W\d_]{3,12})")
+_ANOTHER_DAY = regex(r" \d\d?\b(?!:)")
 _WORD_AFTER = regex(r"(?:,[-–])? ?([万萬만千천億亿억]|[^\W\d_]{1,12}+|[^\w\s])")
 _UNIT_AFTER_SCALE = regex(r"\.? ?(?:de |di )?([^\W\d_]{1,12}|\S)")
 _LAST_WORD = regex(r"(?s).*(?:\b([^\W\d_]{2,12}+)\.?|([^\w\s.]))\Z")
@@ -135,15 +136,22 @@ class Figures:
             number.kind, start = "amount", text.rfind(before, 0, start)
         elif after and (currency := self._currency_in(after[1])):
             number.kind, end = "amount", after.start(1) + len(currency)
-        elif not (end - start <= 2 and 1 <= number.values[0] <= 31):
+        elif end - start <= 2 and 1 <= number.values[0] <= 31:
+            return self._date(number, text, before) or number
+        else:
             number.kind = _kind_by_digits(number.text, before)
-        elif (word := _MONTH_AFTER.match(text, end)) and (month := self._month(word[1])):
-            return Figure("date", text[start : word.end()], start, days=((month, int(digits)),))
-        elif month := self._month(before):
-            start = text.rfind(before, 0, start)
-            return Figure("date", text[start:end], start, days=((month, int(digits)),))
         number.text, number.start = text[start:end], start
         return number
+
+    def _date(self, day: Figure, text: str, before: str) -> Figure | None:
+        start, end, month = day.start, day.start + len(day.text), self._month(before)
+        after = _MONTH_AFTER.match(text, end)
+        # In "May 28 to June 3", the month after the number has a day of its own.
+        if after and (later := self._month(after[1])) and not (month and _ANOTHER_DAY.match(text, after.end())):
+            month, end = later, after.end()
+        elif month:
+            start = text.rfind(before, 0, start)
+        return Figure("date", text[start:end], start, days=((month, int(day.values[0])),)) if month else None
 
     def _scale(self, number: Figure, word: re.Match[str]) -> re.Match[str] | None:
         """Take in the "million" of "4.2 million euros", and return the word after it."""

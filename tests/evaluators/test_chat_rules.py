@@ -262,6 +262,7 @@ CASES = {
         "a date in brackets": (CLEAN, quoting("It comes on Tuesday (2027-03-09).", "Will it be here on 9 March?")),
         "a reply in JSON": (CLEAN, quoting(json.dumps({"message": "Yours:\nKC18K6"}), booking="KC18K6")),
         "in full-width digits": (CLEAN, quoting("03-1234-5678にお電話します。", "電話は０３－１２３４－５６７８です")),
+        "a span of days": (CLEAN, quoting("May 28 to June 3 (May 28-June 3).", start="2027-05-28", end="2027-06-03")),
         "days later": (CLEAN, quoting("You have until April 8.", delivered="2027-03-09", return_days=30)),
         "an example": (CLEAN, quoting("What is your reference? It looks like AB-12345.")),
         "a number in words": (CLEAN, quoting("Shall I send €250?", "Send Bo two hundred and fifty euros")),
