@@ -18,7 +18,7 @@ _NO_TAGS: Tags = frozenset()
 _MOST_WORDS_KEPT = 50_000
 _LONGEST_WORD = 40
 _STEP = regex(rf"(?:{TOKEN})\*?|(?<!\S)[^\w\s]+(?!\S)")  # a word, a word's beginning, or a mark such as a tick
-_SPACED = bytes(code if chr(code).isalnum() or code == 0 else ord(" ") for code in range(256))
+_SPACED = bytes(code if chr(code).isalnum() or chr(code) == "\n" else ord(" ") for code in range(256)).lower()
 _SPACES = re.compile(rb"  +(?:(?:82\d\d|12289|12290) +)*")  # with the numbers of Unicode's dashes, quotes and stops
 
 
@@ -67,10 +67,10 @@ class _Openings(dict[str, _Opening]):
 
 
 class TextIndex:
-    """Many texts, such as a long reply's sentences, to be searched in one pass."""
+    """Many lines, such as a long reply's sentences, to be searched in one pass."""
 
-    def __init__(self, texts: Iterable[str]) -> None:
-        joined = " \0 ".join([normalise(text).replace("\0", " ") for text in texts])
+    def __init__(self, lines: Iterable[str]) -> None:
+        joined = " \n ".join([line if line.isascii() else normalise(line) for line in lines])
         self.spelt = _spelt(f" {joined} ")
 
     def with_beginning(self, words: str) -> set[int]:
@@ -83,7 +83,7 @@ class TextIndex:
     def numbers_at(self, places: Iterable[int]) -> set[int]:
         numbers, number, last = set(), 0, 0
         for place in sorted(places):
-            number, last = number + self.spelt.count(0, last, place), place
+            number, last = number + self.spelt.count(b"\n", last, place), place
             numbers.add(number)
         return numbers
 
@@ -132,18 +132,18 @@ class Lexicon:
 
     def may_be_in(self, text: str) -> bool:
         """True if the text holds one of the phrases, and seldom otherwise. It is not cut into words."""
-        return bool(self._automaton.find_matches_as_indexes(_spelt(f" {normalise(text)} ")))
+        return bool(self._automaton.find_matches_as_indexes(_spelt(f" {normalise(text)} ".replace("\n", " "))))
 
     def may_be_among(self, index: TextIndex) -> set[int]:
-        """The numbers of the texts for which `may_be_in` is true."""
+        """The numbers of the lines for which `may_be_in` is true."""
         found = self._automaton.find_matches_as_indexes(index.spelt, overlapping=True)
         return index.numbers_at([start for _, start, _ in found])
 
     @cached_property
     def _automaton(self) -> BytesAhoCorasick:
         """It seeks the longest part of each phrase that has no star."""
-        parts = {max(f" {phrase} ".split("*"), key=len) for phrase, _ in self._phrases}
-        keys = _spelt("\0".join(parts)).split(b"\0") if parts else []
+        parts = {max(f" {phrase} ".replace("\n", " ").split("*"), key=len) for phrase, _ in self._phrases}
+        keys = _spelt("\n".join(parts)).splitlines()
         return BytesAhoCorasick(keys, implementation=Implementation.ContiguousNFA)
 
     @cached_property
@@ -182,5 +182,5 @@ def _is_a_shape(phrase: str) -> bool:
 
 
 def _spelt(text: str) -> bytes:
-    """With one space for any punctuation, and a number for each character beyond ASCII. Zero bytes stay."""
+    """In lower case, with one space for any punctuation, and a number for each character beyond ASCII."""
     return _SPACES.sub(b" ", text.encode("ascii", "xmlcharrefreplace").translate(_SPACED))
