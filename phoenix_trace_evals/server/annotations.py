@@ -8,15 +8,13 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from ..engine.verdict import VERDICT
 from ..errors import PhoenixError
 from ..spans import names
 from ..spans.bulk import chunks
-from .connection import Project, Refused
+from .connection import Project, Refused, unless_refused
 from .schema import IDENTIFIER, Annotation, Target, finding_identifier
-from .span_query import SpanQuery, among
+from .span_query import SpanQuery, among, trace_of
 
 Key = tuple[str, str, str]
 Stored = tuple[Annotation, str]  # a row, and its id in Phoenix
@@ -75,11 +73,10 @@ class Annotations:
     def verdicts(self, trace_ids: Sequence[str]) -> dict[str, Annotation]:
         return {row.target_id: row for row, _ in self.on_traces(trace_ids, [VERDICT]).values()}
 
-    def on_spans(self, spans: pd.DataFrame, name: str) -> Iterator[tuple[str, Stored]]:
-        """Anyone's rows of that name on those spans, each with its trace's id."""
-        trace_of = dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
-        for row, row_id in self.stored("span", list(trace_of), include_annotation_names=name).values():
-            yield trace_of[row.target_id], (row, row_id)
+    def on_spans(self, spans: Mapping[str, str], name: str) -> list[tuple[str, Annotation]]:
+        """Anyone's rows of that name on those spans. Both spans and rows come with their traces' ids."""
+        stored = self.stored("span", list(spans), include_annotation_names=name)
+        return [(spans[row.target_id], row) for row, _ in stored.values()]
 
     def newest_first(self, name: str, page: int = 1000, since: datetime | None = None) -> Iterator[Annotation]:
         """Our trace rows of that name, from the one that was created last, back to those created at `since`."""
@@ -232,13 +229,10 @@ class Annotations:
         path = self.project.path(f"{target}_annotations")
         found = {}
         for chunk in self._phoenix.for_urls(f"{target}_ids", ids):
-            try:
+            with unless_refused(404, saying="None of the supplied"):  # deleted since they were listed
                 for raw in self._phoenix.pages(path, **{f"{target}_ids": chunk}, **filters, limit=_PAGE):
                     stored = stored_row(target, raw)
                     found[stored[0].key] = stored
-            except Refused as error:
-                if error.status != 404 or "None of the supplied" not in str(error):  # deleted since they were listed
-                    raise
         return found
 
 
@@ -272,22 +266,21 @@ class SpanRows:
         """By trace, those of some rules, or of the judge."""
         found: dict[str, list[Stored]] = {}
         for spans in SpanQuery(self._project).of_traces([names.START], trace_ids):
-            trace_of = dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
-            found |= self.on(trace_of, spans[names.START].min(), rules)
+            found |= self.on(trace_of(spans), spans[names.START].min(), rules)
         return found
 
-    def on(self, trace_of: Mapping[str, str], since: datetime, rules: Collection[str]) -> dict[str, list[Stored]]:
+    def on(self, spans: Mapping[str, str], since: datetime, rules: Collection[str]) -> dict[str, list[Stored]]:
         """The same, given the traces' span ids, each with its trace's id, and when the first began."""
         identifiers = set(map(finding_identifier, rules))
         if not identifiers <= self._identifiers:
             self._identifiers |= identifiers
             self._older = None
-        asked = trace_of.keys() if len(trace_of) <= _FEW_SPANS else trace_of.keys() & self._with_rows(since)
+        asked = spans.keys() if len(spans) <= _FEW_SPANS else spans.keys() & self._with_rows(since)
         stored = Annotations(self._project).stored("span", sorted(asked), include_annotation_names=self._name)
         found: dict[str, list[Stored]] = {}
         for row, row_id in stored.values():
             if row.identifier in identifiers:
-                found.setdefault(trace_of[row.target_id], []).append((row, row_id))
+                found.setdefault(spans[row.target_id], []).append((row, row_id))
         return found
 
     def _with_rows(self, since: datetime) -> set[str]:

@@ -12,7 +12,7 @@ from functools import cached_property
 from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED, VERDICT
 from ..spans import names
 from .annotations import CLOCK_SKEW, Annotations, Key, Stored
-from .connection import Refused
+from .connection import unless_refused
 from .schema import FINDING_REVIEW, SCORES, Annotation, Results
 from .span_query import TRACES_AT_ONCE, SpanQuery
 
@@ -128,9 +128,6 @@ class Charts:
             "optimization_direction": direction,
             "values": [{"label": label, "score": score} for label, score in scores.items()],
         }
-        try:
+        with unless_refused(409):  # another project has it already
             self._phoenix.request("POST", "v1/annotation_configs", json=config)
-        except Refused as error:
-            if error.status != 409:  # another project has it already
-                raise
         self._phoenix.request("PUT", self._project.path(f"annotation_configs/{name}"))

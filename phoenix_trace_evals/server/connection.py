@@ -57,6 +57,16 @@ class Refused(PhoenixError):
         self.retry_after = min(int(retry_after), _LONGEST_RETRY_AFTER) if retry_after.isdecimal() else 0
 
 
+@contextmanager
+def unless_refused(*statuses: int, saying: str = "") -> Iterator[None]:
+    """Such a refusal only ends the block."""
+    try:
+        yield
+    except Refused as error:
+        if error.status not in statuses or saying not in str(error):
+            raise
+
+
 class Unreachable(PhoenixError):
     """No answer came, or only part of one, or not from Phoenix."""
 
@@ -86,9 +96,9 @@ class Phoenix:
         # gzip is most of the server's time on a read, and gains nothing on the same machine.
         self._headers = {"accept-encoding": "identity"} if self._http.base_url.host in _LOOPBACK else {}
 
-    @property
-    def access(self) -> "Access":
-        return Access(str(self._http.base_url), self._http.headers.raw, self._http.auth)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker is sent the address and the key, and opens its own connection."""
+        return _reconnected, (str(self._http.base_url), self._http.headers.raw, self._http.auth)
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         return self.retrying(lambda: self.request_once(method, path, **options))
@@ -234,19 +244,9 @@ class Phoenix:
         return f"Phoenix at {self.url} answered {status} to {response.url.path}: {quoted(response.text, 200)}"
 
 
-@dataclass(frozen=True, repr=False)
-class Access:
-    """What another process needs to reach a Phoenix that has answered this one. It holds the key."""
-
-    url: str
-    headers: list[tuple[bytes, bytes]]
-    auth: httpx.Auth | None
-
-    @contextmanager
-    def opened(self) -> Iterator[Phoenix]:
-        # Phoenix's own client would import its whole server, where that is installed.
-        with httpx.Client(base_url=self.url, headers=self.headers, auth=self.auth) as http:
-            yield Phoenix(SimpleNamespace(_client=http), has_answered=True)
+def _reconnected(url: str, headers: list[tuple[bytes, bytes]], auth: httpx.Auth | None) -> Phoenix:
+    # Phoenix's own client would import its whole server, where that is installed.
+    return Phoenix(SimpleNamespace(_client=httpx.Client(base_url=url, headers=headers, auth=auth)), has_answered=True)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Reading a project's traces and running the rules on them: in this process, or on workers that read for themselves."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 
 from ..engine.plan import Plan
 from ..engine.report import RuleResults
@@ -9,67 +8,52 @@ from ..engine.runner import each_batch, evaluate_frame
 from ..engine.workers import Workers, to_send
 from ..spans import names
 from ..spans.rows import CHUNK_BYTES, grouped
-from .connection import Access, Project
+from .connection import Project
 from .feedback import knowing, outcome_annotation, outcomes_of
 from .source import EVER, PhoenixSource
 
-# From batches of trace ids, each with its span count, to their reports in the same order. A batch may give several.
-# The step may take batches ahead of the reports that it has given. It writes nothing.
-Evaluating = Callable[[PhoenixSource, Plan, Iterable[Mapping[str, int]]], Iterable[RuleResults]]
+# From trace ids, each with its span count, to the reports of their batches, in the same order.
+_Step = Callable[[PhoenixSource, Plan, Mapping[str, int]], Iterator[RuleResults]]
+_Task = tuple[_Step, Project, dict[str, int]]
 
 _SPANS_A_TASK = 8_000
 # Phoenix answers one query at a time, and stores no spans meanwhile. More readers would only queue up.
 _MOST_TASKS = 6
 
 
-@dataclass(frozen=True, repr=False)
-class _Fetch:
-    access: Access
-    name: str
-    id: str
-    sizes: dict[str, int]
-    evaluating: Evaluating
-
-
-def evaluate_here(source: PhoenixSource, plan: Plan, batches: Iterable[Mapping[str, int]]) -> Iterator[RuleResults]:
-    recall = source.recall(plan.config)
-    for spans in source.read_each(batches, plan.attributes):
-        outcomes = outcomes_of(source.project, outcome_annotation(plan), spans[names.TRACE_ID].unique().tolist())
-        yield evaluate_frame(knowing(plan, outcomes.passed), spans, recall, outline_all=True)
-
-
-def evaluating_on(workers: Workers) -> Evaluating:
-    """The step of `annotate` that reads and evaluates. The workers must have been given the same plan."""
-    return lambda source, plan, batches: _reports(workers, source, batches, evaluate_here)
+def reports_to_store(
+    workers: Workers | None, source: PhoenixSource, plan: Plan, sizes: Mapping[str, int]
+) -> Iterator[RuleResults]:
+    """With each trace's story, and the outcome that its annotation gives. Workers must have the same plan."""
+    return _on(workers, _with_stories, source, sizes) if workers else _with_stories(source, plan, sizes)
 
 
 def reports_of_window(workers: Workers, source: PhoenixSource) -> Iterator[RuleResults]:
     """It leaves out the traces that the source itself does."""
-    return _reports(workers, source, source.ready_slices(), _check)
+    return _on(workers, _without_stories, source, source.ready())
 
 
-def _reports(
-    workers: Workers, source: PhoenixSource, batches: Iterable[Mapping[str, int]], evaluating: Evaluating
-) -> Iterator[RuleResults]:
-    """`batches` is drawn in the caller's thread, and only a few tasks ahead of the reports that it has taken."""
-    project = source.project
-    tasks = (task for batch in batches for task in _tasks(batch))
-    fetches = (_Fetch(project.phoenix.access, project.name, project.id, task, evaluating) for task in tasks)
-    for reports, too_large in workers.map(_evaluate, fetches, min(workers.count + 1, _MOST_TASKS)):
-        source.leave_out(too_large)
+def _with_stories(source: PhoenixSource, plan: Plan, sizes: Mapping[str, int]) -> Iterator[RuleResults]:
+    recall = source.recall(plan.config)
+    for spans in source.read(sizes, plan.attributes):
+        outcomes = outcomes_of(source.project, outcome_annotation(plan), spans[names.TRACE_ID].unique().tolist())
+        yield evaluate_frame(knowing(plan, outcomes.passed), spans, recall, outline_all=True)
+
+
+def _without_stories(source: PhoenixSource, plan: Plan, sizes: Mapping[str, int]) -> Iterator[RuleResults]:
+    return (report for _, report in each_batch(plan, source.read(sizes, plan.attributes), source))
+
+
+def _on(workers: Workers, step: _Step, source: PhoenixSource, sizes: Mapping[str, int]) -> Iterator[RuleResults]:
+    groups = grouped(((trace_id, spans, 0) for trace_id, spans in sizes.items()), _SPANS_A_TASK, CHUNK_BYTES)
+    tasks = ((step, source.project, {key: sizes[key] for key in group}) for group, _ in groups)
+    for reports, too_large in workers.map(_run, tasks, min(workers.count + 1, _MOST_TASKS)):
+        for trace_id, limit in too_large.items():
+            source.leave_out(trace_id, limit)
         yield from map(workers.received, reports)
 
 
-def _tasks(sizes: Mapping[str, int]) -> Iterator[dict[str, int]]:
-    groups = grouped(((trace_id, spans, 0) for trace_id, spans in sizes.items()), _SPANS_A_TASK, CHUNK_BYTES)
-    return ({trace_id: sizes[trace_id] for trace_id in group} for group, _ in groups)
-
-
-def _evaluate(plan: Plan, fetch: _Fetch) -> tuple[list[RuleResults], dict[str, str]]:
-    with fetch.access.opened() as phoenix:
-        source = PhoenixSource(Project(phoenix, fetch.name, fetch.id), EVER)
-        return [to_send(report) for report in fetch.evaluating(source, plan, [fetch.sizes])], source.too_large
-
-
-def _check(source: PhoenixSource, plan: Plan, batches: Iterable[Mapping[str, int]]) -> Iterator[RuleResults]:
-    return (report for _, report in each_batch(plan, source.read_each(batches, plan.attributes), source))
+def _run(plan: Plan, task: _Task) -> tuple[list[RuleResults], dict[str, str]]:
+    step, project, sizes = task
+    source = PhoenixSource(project, EVER)
+    return [to_send(report) for report in step(source, plan, sizes)], source.too_large

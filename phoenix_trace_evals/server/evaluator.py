@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 from opentelemetry import trace as otel
 from phoenix.evals import Evaluator, Score
 from pydantic import BaseModel, Field
@@ -26,7 +27,7 @@ from ..model.sessions import Recall, out_of_reach
 from ..model.tree import SpanTree
 from ..spans import names
 from ..spans.frame import Rows, SpanFrame
-from ..spans.sessions import CUT, session_tags
+from ..spans.sessions import CUT
 from ..spans.source import Source
 from ..spans.tables import stacked
 from .connection import Phoenix, Project
@@ -45,6 +46,10 @@ class SharedTraces:
         self._traces: dict[str, Traces] = {}
         self._reports: dict[tuple[str, ...], RuleResults] = {}
 
+    @cached_property
+    def trace_ids(self) -> list[str]:
+        return list(SpanFrame(self.frame).ids(names.TRACE_ID).unique())
+
     def evaluated(self, plan: Plan) -> tuple[Traces, RuleResults]:
         """The traces, and what all of the plan's rules made of them."""
         with self._lock:
@@ -62,8 +67,7 @@ class SharedTraces:
         """Many traces are taken to hold their sessions, as a file is. One that comes alone may be any turn."""
         if isinstance(self._source, Recalling):
             return self._source.recall(plan.config)
-        is_alone = self._source is None and SpanFrame(self.frame).ids(names.TRACE_ID).nunique() == 1
-        return out_of_reach if is_alone else None
+        return out_of_reach if self._source is None and len(self.trace_ids) == 1 else None
 
     def _with(self, attributes: Sequence[str]) -> pd.DataFrame:
         """A read from Phoenix has only the attributes that the model needs."""
@@ -136,7 +140,7 @@ class RuleEvaluator(Evaluator):
     def __init__(self, plan: Plan, client: Any, wait: float, name: str = "") -> None:
         super().__init__(name=name or plan.rules[0].name, kind="code", direction="minimize", input_schema=TraceInput)
         self._plan = plan
-        self._rows = RowReader(self.name, plan, client, wait)
+        self._rows = RowReader(self.name, client, wait)
         self._places = lru_cache(maxsize=_ROWS_KEPT)(lambda report: pd.Index(report.traces.trace_id.tolist(), object))
 
     def _evaluate(self, eval_input: dict[str, Any]) -> list[Score]:
@@ -182,20 +186,24 @@ class VerdictEvaluator(RuleEvaluator):
         return self._score(report.traces.verdict.iloc[place], report.traces.reason.iloc[place], lines, {"rules": rules})
 
 
+# Phoenix gives a row to each evaluator in turn, so these two let them share its model.
+
+
 @lru_cache(maxsize=_ROWS_KEPT)
-def _traces_in(spans: bytes, tasks: str) -> list[TraceSpans]:
-    """Phoenix gives a row to each evaluator in turn. Equal spans, with equal outcomes and paths, share one model."""
-    return list(by_trace(pickle.loads(spans))["spans"])
+def _unpickled(spans: bytes) -> SharedTraces:
+    return SharedTraces(pd.DataFrame(pickle.loads(spans)))
+
+
+@cached(LRUCache(_ROWS_KEPT), lambda project, trace_id, spans: (project.id, trace_id, spans), threading.Lock())
+def _read(project: Project, trace_id: str, spans: int) -> SharedTraces:
+    return SharedTraces(SpanQuery(project).whole_spans(among("trace_id", [trace_id])), PhoenixSource(project, EVER))
 
 
 class RowReader:
     """`name` is the evaluator's."""
 
-    def __init__(self, name: str, plan: Plan, client: Any, wait: float) -> None:
-        self._name = name
-        self._plan = plan
-        self._client = client
-        self._wait = timedelta(seconds=wait)
+    def __init__(self, name: str, client: Any, wait: float) -> None:
+        self._name, self._client, self._wait = name, client, timedelta(seconds=wait)
 
     def trace_in(self, row: dict[str, Any]) -> TraceSpans | str:
         """Or why there is none. The row is a `TraceInput`."""
@@ -204,48 +212,39 @@ class RowReader:
             return spans
         if spans is None and row["span_id"] is not None:
             raise SourceError(f"{self._name} needs a whole trace, and this row is one span: pass by_trace(spans)")
-        if spans is None:
-            read = self._from_phoenix(trace_id) if trace_id else "there is no trace, as in a dry run"
-            if isinstance(read, str):
-                return read
-            spans, project = read
-            if session_tags(SpanFrame(spans)):
-                return TraceSpans(SharedTraces(spans, PhoenixSource(project, EVER)), trace_id, np.arange(len(spans)))
-        found = _traces_in(pickle.dumps(pd.DataFrame(spans)), self._plan.config.tasks_fingerprint)
-        if len(found) != 1:
-            raise SourceError(
-                f"{self._name} needs one trace a row, and this row has {len(found)}: pass by_trace(spans)"
-            )
-        return found[0]
+        if spans is None and not trace_id:
+            return "there is no trace, as in a dry run"
+        batch = self._from_phoenix(trace_id) if spans is None else _unpickled(pickle.dumps(spans))
+        if isinstance(batch, str):
+            return batch
+        if (count := len(batch.trace_ids)) != 1:
+            raise SourceError(f"{self._name} needs one trace a row, and this row has {count}: pass by_trace(spans)")
+        return TraceSpans(batch, batch.trace_ids[0], np.arange(len(batch.frame)))
 
     @cached_property
     def _phoenix(self) -> Phoenix:
         return Phoenix(self._client)
 
-    def _from_phoenix(self, trace_id: str) -> tuple[pd.DataFrame, Project] | str:
+    def _from_phoenix(self, trace_id: str) -> SharedTraces | str:
         """The trace once it has all arrived, or why not. Phoenix calls an evaluator before a task's spans are sent."""
         getattr(otel.get_tracer_provider(), "force_flush", lambda: None)()
-        deadline = datetime.now(UTC) + self._wait
-        query, count = None, -1
-        while True:
-            if query is None and (found := self._phoenix.graphql(_PROJECT_OF, id=trace_id)["getTraceByOtelId"]):
-                project = Project(self._phoenix, found["project"]["name"], found["project"]["id"])
-                query = SpanQuery(project)
-            reason = "the trace has not arrived in Phoenix"
-            if query:
-                spans = query.select([names.PARENT_ID, names.END], among("trace_id", [trace_id]))
-                parents, ended = spans[names.PARENT_ID], spans[names.END].max()
-                age = datetime.now(UTC) - ended
-                has_root = parents.isna().any()
-                is_whole = has_root and len(spans) > 1 and parents.dropna().isin(spans[names.SPAN_ID]).all()
-                # The wait counts from the task's end, so that an experiment waits once and not once for each run.
-                is_overdue = has_root and age > self._wait
-                if len(spans) > 1 and (is_overdue or (is_whole and len(spans) == count and age > _EXPORT_DELAY)):
-                    return query.whole_traces([trace_id], self._plan.attributes), project
-                reason = "the task's spans have not all arrived in Phoenix. Is it instrumented?"
-                count = len(spans)
-                if is_overdue:
-                    return reason
+        deadline, count = datetime.now(UTC) + self._wait, -1
+        while not (found := self._phoenix.graphql(_PROJECT_OF, id=trace_id)["getTraceByOtelId"]):
             if datetime.now(UTC) > deadline:
-                return reason
+                return "the trace has not arrived in Phoenix"
+            time.sleep(_POLL)
+        project = Project(self._phoenix, **found["project"])
+        while True:
+            spans = SpanQuery(project).select([names.PARENT_ID, names.END], among("trace_id", [trace_id]))
+            parents, age = spans[names.PARENT_ID], datetime.now(UTC) - spans[names.END].max()
+            has_root = parents.isna().any()
+            is_whole = has_root and parents.dropna().isin(spans[names.SPAN_ID]).all()
+            is_steady = len(spans) == count or (project.id, trace_id, len(spans)) in (_read.cache or ())
+            # The wait counts from the task's end, so that an experiment waits once and not once for each run.
+            is_overdue = has_root and age > self._wait
+            if len(spans) > 1 and (is_overdue or (is_whole and is_steady and age > _EXPORT_DELAY)):
+                return _read(project, trace_id, len(spans))
+            if is_overdue or datetime.now(UTC) > deadline:
+                return "the task's spans have not all arrived in Phoenix. Is it instrumented?"
+            count = len(spans)
             time.sleep(_POLL)

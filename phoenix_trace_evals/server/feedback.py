@@ -20,7 +20,7 @@ from .annotations import Annotations
 from .connection import Project, Refused
 from .schema import Annotation
 from .source import PhoenixSource, Window
-from .span_query import SpanQuery
+from .span_query import SpanQuery, trace_of
 
 _NAMES = "query($id: ID!) { node(id: $id) { ... on Project { trace: %s span: spanAnnotationNames } } }"
 # Phoenix's own is `user_feedback`, with the labels positive and negative.
@@ -36,13 +36,10 @@ class TaskOutcomes:
 
 def annotated_outcomes(project: Project, name: str, window: Window) -> dict[str, bool]:
     """By trace id, whoever wrote the annotation."""
-    passed: dict[str, bool] = {}
-    for sizes in PhoenixSource(project, window).slices():
-        found = outcomes_of(project, name, list(sizes))
-        if found.problems:
-            raise PhoenixError(found.problems[0])
-        passed |= found.passed
-    return passed
+    found = outcomes_of(project, name, PhoenixSource(project, window).trace_ids())
+    if found.problems:
+        raise PhoenixError(found.problems[0])
+    return found.passed
 
 
 def outcome_annotation(plan: Plan) -> str | None:
@@ -81,7 +78,7 @@ def _rows(annotations: Annotations, name: str, trace_ids: Sequence[str]) -> Iter
     for row, _ in annotations.stored("trace", trace_ids, include_annotation_names=name).values():
         yield row.target_id, row
     for roots in _roots(SpanQuery(annotations.project), trace_ids):
-        yield from ((trace_id, row) for trace_id, (row, _) in annotations.on_spans(roots, name))
+        yield from annotations.on_spans(trace_of(roots), name)
 
 
 def _roots(query: SpanQuery, trace_ids: Sequence[str]) -> Iterator[pd.DataFrame]:
@@ -101,13 +98,11 @@ def marked_bad(project: Project, window: Window, outcome: str | None = None) -> 
     except PhoenixError:  # an older server spells it otherwise
         present = project.phoenix.graphql(_NAMES % "traceAnnotationsNames", id=project.id)["node"]
     annotations, bad = Annotations(project), {}
+    select = partial(SpanQuery(project).select, [names.TRACE_ID], start=window.since, end=window.until)
     for target, known in present.items():
         for name in sorted(one for one in known if one == outcome or _OF_FEEDBACK.search(one)):
             if target == "span":
-                spans = SpanQuery(project).select(
-                    [names.TRACE_ID], f"annotations[{name!r}]", start=window.since, end=window.until
-                )
-                rows = [(key, row) for key, (row, _) in annotations.on_spans(spans, name)]
+                rows = annotations.on_spans(trace_of(select(f"annotations[{name!r}]")), name)
             else:
                 trace_ids = annotated_roots(project, name, window.since, window.until)[names.TRACE_ID].tolist()
                 stored = annotations.stored("trace", trace_ids, include_annotation_names=name)

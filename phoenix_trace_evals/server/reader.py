@@ -1,7 +1,7 @@
 """Whole traces by id, in requests that are bounded in spans and in bytes."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -28,27 +28,20 @@ class _Trace(NamedTuple):
 class SpanReader:
     """Requests start small, and grow to what the size of their answers allows."""
 
-    def __init__(self, project: Project, attributes: Sequence[str]) -> None:
-        self.too_large: dict[str, str] = {}  # the traces that were left out, each with the limit that it is over
-        self._query = SpanQuery(project)
-        self._attributes = attributes
+    def __init__(self, project: Project, attributes: Sequence[str], leave_out: Callable[[str, str], None]) -> None:
+        """`leave_out` hears of each trace that is too large, and of the limit that it is over."""
+        self._query, self._attributes, self._leave_out = SpanQuery(project), attributes, leave_out
         self._most_weight: float = _FIRST_WEIGHT
         self._waiting: deque[_Trace] = deque()
 
-    def batches(self, groups: Iterable[Mapping[str, int]]) -> Iterator[pd.DataFrame]:
-        """Each group has trace ids with their span counts, or too low a guess. The next batch is fetched meanwhile."""
-        frames = self._frames(groups)
-        for spans in in_background(lambda _: next(frames, None), repeat(None)):
+    def batches(self, sizes: Mapping[str, int]) -> Iterator[pd.DataFrame]:
+        """`sizes` has trace ids with their span counts, or too low a guess. The next batch is fetched meanwhile."""
+        self._queue(sizes)
+        for spans in in_background(lambda _: self._next_batch() if self._waiting else None, repeat(None)):
             if spans is None:
                 return
-            yield spans
-
-    def _frames(self, groups: Iterable[Mapping[str, int]]) -> Iterator[pd.DataFrame]:
-        for sizes in groups:
-            self._queue(sizes)
-            while self._waiting:
-                if len(spans := self._next_batch()):
-                    yield spans
+            if len(spans):
+                yield spans
 
     def _queue(self, sizes: Mapping[str, int]) -> None:
         """Ahead of those that wait."""
@@ -102,7 +95,7 @@ class SpanReader:
         return pd.concat(pages, ignore_index=True) if pages else pd.DataFrame()
 
     def _left_out(self, trace: _Trace, limit: str) -> pd.DataFrame:
-        self.too_large[trace.id] = limit
+        self._leave_out(trace.id, limit)
         return pd.DataFrame()
 
     def _fetch(self, condition: str, weight: float, limit: int) -> pd.DataFrame | Oversized:

@@ -9,9 +9,9 @@ from ..engine.hits import RANKS
 from ..engine.report import Finding
 from ..spans import names
 from .annotations import Annotations
-from .connection import Project, Refused
+from .connection import Project, unless_refused
 from .schema import FINDING, FINDING_REVIEW, Annotation
-from .span_query import SpanQuery
+from .span_query import SpanQuery, trace_of
 
 RIGHT, WRONG, DISPUTED, UNCLEAR = OPINIONS = ("right", "wrong", "disputed", "unclear")
 # A withdrawn finding keeps its row, for the label to be about. Phoenix can search explanations, and not metadata.
@@ -84,17 +84,13 @@ def reviewed_spans(project: Project) -> dict[str, str]:
 
     Phoenix lists annotations only by identifier or by span, and each person's labels have their own identifier.
     """
-    labelled, query, found = f"annotations[{FINDING_REVIEW!r}]", SpanQuery(project), {}
-    try:
-        spans = query.select([names.TRACE_ID], f"{labelled} or {WITHDRAWN!r} in annotations[{FINDING!r}].explanation")
-    except Refused as error:
-        if error.status != 422:  # an older server cannot search explanations, so all its findings are read
-            raise
-        flagged = query.select([names.TRACE_ID], f"annotations[{FINDING!r}]")
-        rows = Annotations(project).on_spans(flagged, FINDING)
-        found = {row.target_id: trace_id for trace_id, (row, _) in rows if is_withdrawn(row)}
-        spans = query.select([names.TRACE_ID], labelled)
-    return found | dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
+    labelled, flagged, query = f"annotations[{FINDING_REVIEW!r}]", f"annotations[{FINDING!r}]", SpanQuery(project)
+    with unless_refused(422):
+        return trace_of(query.select([names.TRACE_ID], f"{labelled} or {WITHDRAWN!r} in {flagged}.explanation"))
+    # An older server cannot search explanations, so all its findings are read.
+    rows = Annotations(project).on_spans(trace_of(query.select([names.TRACE_ID], flagged)), FINDING)
+    withdrawn = {row.target_id: trace_id for trace_id, row in rows if is_withdrawn(row)}
+    return withdrawn | trace_of(query.select([names.TRACE_ID], labelled))
 
 
 def labels_on(project: Project, span_ids: Iterable[str]) -> list[Label]:

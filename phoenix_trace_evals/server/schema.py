@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from ..engine.hits import Severity
 from ..engine.report import Finding
@@ -19,6 +20,7 @@ SCORES: dict[str, float] = {BLOCK: 1, REVIEW: 1, PASS: 0, HIT: 1, CLEAN: 0}
 
 _FINDINGS_TOLD = 8
 _TREE_LINES = 25
+_TABLES, _LISTS = ("checked", "unchecked", "hit"), ("silent", "record_only", "blind", "unscored")  # of `Results`
 
 Target = Literal["trace", "span", "session"]
 _Record = TypeVar("_Record", bound=msgspec.Struct)
@@ -74,9 +76,6 @@ class Results(msgspec.Struct):
         """The trace was part of a whole run or of a uniform sample, so its verdict counts in the chart."""
         return len(self.checked) + len(self.unchecked) > len(self.unscored)
 
-    def fingerprint(self, rule: str) -> str | None:
-        return self.checked.get(rule, self.unchecked.get(rule))
-
     def is_current(self, fingerprints: dict[str, str]) -> bool:
         """As far as the trace itself goes. Its session's verdict sees to any change in the earlier turns."""
         return with_earlier(fingerprints, self.earlier).items() <= (self.unchecked | self.checked).items()
@@ -89,43 +88,28 @@ class Results(msgspec.Struct):
     def outcome(self, rule: str) -> str | None:
         return HIT if rule in self.hit else CLEAN if rule in self.checked else None
 
-    def forget(self, rule: str) -> None:
-        for table in (self.checked, self.unchecked, self.hit):
-            table.pop(rule, None)
-        for listed in (self.silent, self.record_only, self.blind, self.unscored):
-            if rule in listed:
-                listed.remove(rule)
+    def without(self, rules: set[str]) -> "Results":
+        tables = {name: {key: one for key, one in getattr(self, name).items() if key not in rules} for name in _TABLES}
+        lists = {name: sorted(set(getattr(self, name)) - rules) for name in _LISTS}
+        return replace(self, **tables, **lists)
 
     def updated(self, fresh: "Results") -> "Results":
-        """With a run's results in place of those of the same rules. A trace that has scores keeps them."""
-        ran = fresh.rules
-
-        def table(stored: dict[str, str], new: dict[str, str]) -> dict[str, str]:
-            return {rule: value for rule, value in stored.items() if rule not in ran} | new
-
-        def listed(stored: list[str], new: list[str]) -> list[str]:
-            return sorted({*set(stored) - ran, *new})
-
-        return Results(
-            checked=table(self.checked, fresh.checked),
-            unchecked=table(self.unchecked, fresh.unchecked),
-            hit=table(self.hit, fresh.hit),
-            silent=listed(self.silent, fresh.silent),
-            record_only=listed(self.record_only, fresh.record_only),
-            # Whatever a rule that crashed had stored before stands.
-            blind=listed(self.blind, [rule for rule in fresh.blind if rule in ran or self.fingerprint(rule) is None]),
-            mark=self.mark,
-            session=fresh.session or self.session,
-            earlier=fresh.earlier if ran else self.earlier,
-            unscored=listed(self.unscored, [] if self.is_scored else fresh.unscored),
-        )
+        """With a run's results in place of those of the same rules."""
+        old = self.without(ran := fresh.rules)
+        # Whatever a rule that crashed had stored before stands, and a trace that has scores keeps them.
+        blind = [rule for rule in fresh.blind if rule not in old.rules]
+        new = replace(fresh, blind=blind, unscored=[] if self.is_scored else fresh.unscored)
+        tables = {name: getattr(old, name) | getattr(new, name) for name in _TABLES}
+        lists = {name: sorted({*getattr(old, name), *getattr(new, name)}) for name in _LISTS}
+        earlier = fresh.earlier if ran else self.earlier
+        return replace(self, **tables, **lists, session=fresh.session or self.session, earlier=earlier)
 
     def voided(self, rules: set[str]) -> "Results":
         """With no fingerprint for those rules, so that the next run evaluates them again."""
         checked, unchecked = (
             table | dict.fromkeys(table.keys() & rules, "") for table in (self.checked, self.unchecked)
         )
-        return msgspec.structs.replace(self, checked=checked, unchecked=unchecked)
+        return replace(self, checked=checked, unchecked=unchecked)
 
     def rule_row(self, trace_id: str, rule: str) -> Annotation:
         row = rule_row(trace_id, rule, self.outcome(rule))

@@ -31,8 +31,8 @@ class _Record(msgspec.Struct):
 
 
 class SessionVerdicts:
-    def __init__(self, annotations: Annotations, index: SessionIndex) -> None:
-        self._annotations, self._index = annotations, index
+    def __init__(self, annotations: Annotations) -> None:
+        self._annotations, self.index = annotations, SessionIndex(annotations.project)
         self._due: dict[str, set[str]] = {}  # by session, some of its traces
         self._unwritten: dict[str, Annotation | None] = {}
 
@@ -49,7 +49,7 @@ class SessionVerdicts:
         Where Phoenix lists no session there are no rows, and it notes those whose verdicts do not fit one another.
         """
         sessions = _by_session(verdicts)
-        has_rows = bool(sessions) and self._index.lists_any
+        has_rows = bool(sessions) and self.index.lists_any
         rows = self._stored(sessions) if has_rows else {}
         for key, own in sessions.items():
             if has_rows:
@@ -65,10 +65,10 @@ class SessionVerdicts:
     def settle_new(self, verdicts: Iterable[Annotation], members: Mapping[str, Member]) -> None:
         """Most sessions have no row yet, and no other traces than were just written. They need no verdict read back."""
         own = _by_session(row for row in verdicts if row.target_id in members)
-        if not (own and self._index.lists_any):
+        if not (own and self.index.lists_any):
             return
         new = {key: own[key] for key in own.keys() - self._stored(own).keys()}
-        sessions = self._index.sessions(new, ((key, members[one]) for key in new for one in new[key]))
+        sessions = self.index.sessions(new, ((key, members[one]) for key in new for one in new[key]))
         rows = [
             row
             for key, session in sessions.items()

@@ -12,13 +12,12 @@ from ..engine.config import Config
 from ..engine.traces import Traces
 from ..model.sessions import RECALLED, Summaries, Summary, earlier_digests
 from ..spans import names
-from ..spans.bulk import chunks
 from ..spans.frame import SpanFrame
 from ..spans.sessions import SessionTag, session_keys, session_tags
 from ..spans.times import micros
 from .connection import Project
 from .reader import SpanReader
-from .span_query import TRACES_AT_ONCE, SpanQuery, among, key_of
+from .span_query import SpanQuery, among, key_of
 
 # Of the summaries that are kept from one batch to the next, to save reading their traces again.
 _KEPT_CHARACTERS = 20_000_000
@@ -154,8 +153,8 @@ class EarlierTurns:
     def _read(self, traces: list[Member]) -> dict[str, Summary]:
         """One that is too large to read keeps a summary that says so."""
         read = {one.trace_id: Summary(one.trace_id, one.start, one.spans) for one in traces}
-        groups = ({one.trace_id: one.spans for one in some} for some in chunks(traces, TRACES_AT_ONCE))
-        for spans in SpanReader(self._index.project, ()).batches(groups):
+        reader = SpanReader(self._index.project, (), leave_out=lambda trace_id, limit: None)
+        for spans in reader.batches({one.trace_id: one.spans for one in traces}):
             read |= {one.trace_id: one for some in Traces(spans, self._config).sessions.values() for one in some}
         return read
 

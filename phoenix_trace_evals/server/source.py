@@ -16,7 +16,7 @@ from ..spans import limits, names
 from ..spans.bulk import chunks
 from ..spans.source import Source
 from ..spans.times import Moment, moment
-from .connection import IDS_A_URL, Project, Refused
+from .connection import Project, Refused
 from .reader import SpanReader
 from .sessions import EarlierTurns, SessionIndex
 from .span_query import TRACES_AT_ONCE, SpanQuery
@@ -68,13 +68,14 @@ class Census(NamedTuple):
 
 
 class PhoenixSource(Source):
-    def __init__(self, project: Project, window: Window) -> None:
+    def __init__(self, project: Project, window: Window, sessions: SessionIndex | None = None) -> None:
+        """Each pass looks sessions up afresh, unless it is given an index to share."""
         super().__init__()
         self.project = project
         self.window = window
         self.phoenix_url = project.phoenix.url
         self.query = SpanQuery(project)
-        self.sessions = SessionIndex(project)
+        self._sessions = sessions
         self.too_large: dict[str, str] = {}
 
     def __str__(self) -> str:
@@ -82,80 +83,58 @@ class PhoenixSource(Source):
 
     def batches(self, attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         """Traces that are still running are left out with a note, and those that are too large with a problem."""
-        self._start_pass()
-        # A filter may let a slice see few of a trace's spans.
-        groups = (self.query.span_counts(list(sizes)) if self.window.where else sizes for sizes in self.slices())
-        running = 0
-        for spans in self.read_each(groups, attributes):
-            unready = [key for key, trace in _census_of(spans).items() if not trace.ready]
-            running += len(unready)
-            if len(ready := spans[~spans[names.TRACE_ID].isin(unready)] if unready else spans):
-                yield ready
-        self._note_running(running)
+        yield from self.read(self.ready(), attributes)
+
+    def ready(self) -> dict[str, int]:
+        """Begins a pass: the span counts of the window's traces that are not still running, oldest first."""
+        self.problems, self.too_large = [], {}
+        traces = self.census()
+        running = sum(not trace.ready for trace in traces.values())
+        self.notes = [f"left out {running} trace{'s' * (running > 1)} still running"] if running else []
+        return {key: traces[key].spans for key in oldest_first(traces) if traces[key].ready}
+
+    def read(self, sizes: Mapping[str, int], attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
+        """Those traces, whole, given by id with their span counts."""
+        return SpanReader(self.project, attributes, self.leave_out).batches(sizes)
 
     def recall(self, config: Config) -> EarlierTurns:
-        return EarlierTurns(self.sessions, config)
+        return EarlierTurns(self._sessions or SessionIndex(self.project), config)
 
-    def _note_running(self, count: int) -> None:
-        self.notes = [f"left out {count} trace{'s' * (count > 1)} still running"] if count else []
+    def leave_out(self, trace_id: str, limit: str) -> None:
+        if trace_id not in self.too_large:
+            self.too_large[trace_id] = limit
+            self.problems.append(f"the trace {trace_id} has over {limit}, which is the limit")
 
-    def leave_out(self, too_large: Mapping[str, str]) -> None:
-        """Those traces, each with the limit that it is over."""
-        self.too_large |= too_large
-        self.problems = [
-            f"the trace {trace_id} has over {limit}, which is the limit" for trace_id, limit in self.too_large.items()
-        ]
+    def trace_ids(self) -> list[str]:
+        """The window's, oldest first."""
+        return list(self._starts(self.window))
 
-    def _start_pass(self) -> None:
-        self.notes, self.problems, self.too_large = [], [], {}
-        self.sessions = SessionIndex(self.project)
-
-    def slices(self) -> Iterator[dict[str, int]]:
-        """The window's trace ids, oldest first, with how many of their spans it selects."""
-        sizes = self._traces_in(self.window)["size"]
-        return map(dict, chunks(list(zip(sizes.index.tolist(), sizes.tolist(), strict=True)), TRACES_AT_ONCE))
+    def slices(self) -> Iterator[Sequence[str]]:
+        """The same, in groups of as many as one query asks about."""
+        return chunks(self.trace_ids(), TRACES_AT_ONCE)
 
     def census(self) -> dict[str, Census]:
         """Of the window's traces. One that ends now has most of them whole, and their roots tell all but their size."""
         window = self.window
         if window.where or window.until < datetime.now(UTC) - _RECENT:
-            return census(self.query, self._traces_in(window).index.tolist())
-        roots = self._traces_in(replace(window, where="parent_id is None"))["min"]
+            return census(self.query, self.trace_ids())
+        roots = self._starts(replace(window, where="parent_id is None"))
         sizes: Counter[str] = Counter()
         for spans in self._spans_in(replace(window, until=EVER.until)):
             sizes.update(spans[names.TRACE_ID].tolist())
-        starts = zip(roots.index.tolist(), roots.tolist(), strict=True)
-        traces = {key: Census(sizes[key], start, ready=True) for key, start in starts if key in sizes}
+        traces = {key: Census(sizes[key], start, ready=True) for key, start in roots.items() if key in sizes}
         unsure = sizes.keys() - traces.keys()
         if next(listed_traces(self.project, EVER.since, window.since, page=1), None):
             earlier = self.query.of_traces([], traces, end=window.since)
             unsure.update(trace_id for spans in earlier for trace_id in spans[names.TRACE_ID].tolist())
         return traces | {key: trace for key, trace in census(self.query, unsure).items() if trace.start < window.until}
 
-    def ready_slices(self) -> Iterator[dict[str, int]]:
-        """A pass over the window's trace ids, with their span counts. Running traces are left out, with a note."""
-        self._start_pass()
-        traces = self.census()
-        self._note_running(sum(not trace.ready for trace in traces.values()))
-        for some in oldest_first(traces):
-            yield {key: trace.spans for key, trace in some.items() if trace.ready}
-
-    def read(self, sizes: Mapping[str, int], attributes: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        """Those traces, whole, given by id with their span counts."""
-        return self.read_each([sizes], attributes)
-
-    def read_each(self, groups: Iterable[Mapping[str, int]], attributes: Sequence[str]) -> Iterator[pd.DataFrame]:
-        reader = SpanReader(self.project, attributes)
-        for spans in reader.batches(groups):
-            self.leave_out(reader.too_large)
-            yield spans
-        self.leave_out(reader.too_large)
-
-    def _traces_in(self, window: Window) -> pd.DataFrame:
-        """By trace, oldest first: the `min` of its selected spans' starts, and their `size`."""
+    def _starts(self, window: Window) -> dict[str, datetime]:
+        """By trace, oldest first, that of the first span that the window selects."""
         frames = self._spans_in(window, names.START)
-        parts = pd.concat(spans.groupby(names.TRACE_ID)[names.START].agg(["min", "size"]) for spans in frames)
-        return parts.groupby(names.TRACE_ID).agg({"min": "min", "size": "sum"}).sort_values(["min", names.TRACE_ID])
+        starts = pd.concat(spans.groupby(names.TRACE_ID)[names.START].min() for spans in frames)
+        starts = starts.groupby(names.TRACE_ID).min().sort_values(kind="stable")
+        return dict(zip(starts.index.tolist(), starts.tolist(), strict=True))
 
     def _spans_in(self, window: Window, *fields: str) -> Iterator[pd.DataFrame]:
         """They are asked for by ranges of trace ids, since on SQLite a range of time costs a pass over the project.
@@ -199,9 +178,8 @@ def census(query: SpanQuery, trace_ids: Iterable[str]) -> dict[str, Census]:
     return {key: trace for spans in frames for key, trace in _census_of(spans).items()}
 
 
-def oldest_first(traces: Mapping[str, Census]) -> Iterator[dict[str, Census]]:
-    """In groups of as many as a request for annotations takes."""
-    return map(dict, chunks(sorted(traces.items(), key=lambda pair: (pair[1].start, pair[0])), IDS_A_URL))
+def oldest_first(traces: Mapping[str, Census]) -> list[str]:
+    return sorted(traces, key=lambda key: (traces[key].start, key))
 
 
 def _census_of(spans: pd.DataFrame) -> dict[str, Census]:

@@ -52,6 +52,11 @@ def traces_with(condition: str, trace_ids: Iterable[str]) -> str:
     return f"{among('trace_id', trace_ids)} and ({condition}\n)"
 
 
+def trace_of(spans: pd.DataFrame) -> dict[str, str]:
+    """Each span's trace id, by its own."""
+    return dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))
+
+
 class SpanQuery:
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -142,11 +147,8 @@ class SpanQuery:
         self._kinds_tried = ["UNKNOWN"]
         return tokens
 
-    def whole_traces(self, trace_ids: Sequence[str], attributes: Sequence[str] = ()) -> pd.DataFrame:
-        return self.whole_spans(among("trace_id", trace_ids), attributes)
-
     def whole_spans(
-        self, condition: str, attributes: Sequence[str], *, limit: int = _NO_LIMIT, most_bytes: float = math.inf
+        self, condition: str, attributes: Sequence[str] = (), *, limit: int = _NO_LIMIT, most_bytes: float = math.inf
     ) -> pd.DataFrame:
         """With all that the model reads, and `attributes` besides."""
         usual = [group for group in groups_read() if self._has_rare_groups or group not in rare_groups()]

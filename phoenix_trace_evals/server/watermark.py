@@ -20,7 +20,7 @@ import pandas as pd
 from ..engine.verdict import VERDICT
 from ..spans.times import Moment, moment
 from .charts import BACKFILL
-from .connection import Project, Refused
+from .connection import Project, unless_refused
 from .schema import FORMAT, IDENTIFIER
 from .source import Window
 
@@ -104,7 +104,7 @@ class Resumption:
         own = self._seen.get(self._job or "")
         if own and own.position == self.position:
             return own.since
-        if own and is_still_there(self._project, own.position):
+        if own and _is_still_there(self._project, own.position):
             return _earliest_arrival(self._project, own.position, now - BACKFILL, own.since)
         path, ours = self._project.path("trace_annotations"), {"identifier": IDENTIFIER}
         if verdict := next(self._project.phoenix.pages(path, **ours, include_annotation_names=VERDICT, limit=1), None):
@@ -135,7 +135,7 @@ def newest_position(project: Project) -> Position:
     return _position(spans[0]["id"], spans[0]["context"]["trace_id"]) if spans else Position()
 
 
-def is_still_there(project: Project, position: Position) -> bool:
+def _is_still_there(project: Project, position: Position) -> bool:
     """When the newest spans are deleted, SQLite gives their numbers out again, so what follows one is not all."""
     return not position.row or next(arrivals(project, position.row - 1, page=1), (None,))[0] == position
 
@@ -197,25 +197,19 @@ def _config_path(name_or_id: str) -> str:
 
 def _load(project: Project) -> tuple[str | None, dict[str, Watermark]]:
     """The config's id, and the watermarks in it. One that was edited by hand, or by a later release, has none."""
-    try:
-        config: dict[str, Any] = project.phoenix.data("GET", _config_path(_config_name(project)))["data"]
-    except Refused as error:
-        if error.status != 404:
-            raise
-        return None, {}
+    config: dict[str, Any] = {}
+    with unless_refused(404):
+        config = project.phoenix.data("GET", _config_path(_config_name(project)))["data"]
     with suppress(msgspec.DecodeError):
         record = msgspec.json.decode(config.get("description") or "", type=_Record)
         if record.format == FORMAT and all(one.since.tzinfo for one in record.jobs.values()):
             return config["id"], record.jobs
-    return config["id"], {}
+    return config.get("id"), {}
 
 
 def _store(project: Project, config_id: str | None, jobs: dict[str, Watermark]) -> None:
     description = msgspec.json.encode(_Record(jobs=jobs)).decode()
     config = {"name": _config_name(project), "type": "FREEFORM", "description": description}
     method, path = ("PUT", _config_path(config_id)) if config_id else ("POST", "v1/annotation_configs")
-    try:
+    with unless_refused(404, 409):  # another run has just deleted or made it. The next run starts earlier
         project.phoenix.request(method, path, json=config)
-    except Refused as error:
-        if error.status not in (404, 409):  # another run has just deleted or made it. The next run starts earlier
-            raise

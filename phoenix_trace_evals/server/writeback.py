@@ -34,7 +34,7 @@ from .schema import (
 )
 from .session_verdicts import SessionVerdicts
 from .sessions import Member, SessionIndex
-from .source import Census, PhoenixSource, Window, census
+from .source import Census, Window, census
 from .span_query import TRACES_AT_ONCE, SpanQuery
 
 
@@ -152,11 +152,9 @@ class Written:
 class WriteBack:
     """Several threads may write different traces at once."""
 
-    def __init__(self, source: PhoenixSource, plan: Plan, *, dry_run: bool) -> None:
-        """A rule that gets its chart has its rows filled in over at least the source's window."""
-        project, window = source.project, source.window
+    def __init__(self, project: Project, plan: Plan, window: Window, *, dry_run: bool) -> None:
         self.annotations = Annotations(project, dry_run=dry_run)
-        self.sessions = SessionVerdicts(self.annotations, source.sessions)
+        self.sessions = SessionVerdicts(self.annotations)
         self.withdrawn: set[tuple[str, str | None]] = set()  # the span and rule of each finding that is marked wrong
         self._plan = plan
         self._lock = threading.Lock()  # for the charts and the listing of findings
@@ -239,8 +237,8 @@ def log(report: RuleResults, project_name: str | None, client: Any, *, dry_run: 
     written = Written()
     if places:
         starts = [stored[trace_ids[place]].start for place in places]
-        source = PhoenixSource(project, Window(min(starts), max(starts) + timedelta(seconds=1)))
-        writer = WriteBack(source, report.plan, dry_run=dry_run)
+        window = Window(min(starts), max(starts) + timedelta(seconds=1))
+        writer = WriteBack(project, report.plan, window, dry_run=dry_run)
         for chunk in chunks(places, TRACES_AT_ONCE):
             left_out |= _write(writer, report, list(evaluated_in(report, chunk, {})))
         writer.sessions.settle()

@@ -73,6 +73,23 @@ def test_an_experiment_waits_for_the_tasks_spans(project, server):
     assert results == {"hit": 1, "clean": 0, "unchecked": None}
 
 
+def test_evaluators_share_the_read_of_a_trace_until_it_grows(project, runs, proxy):
+    def labels():
+        evaluators = (
+            as_evaluator(rule, config={}, client=proxy.client()) for rule in ("unrecovered_error", "slow_span")
+        )
+        return [one.evaluate({"trace_id": trace})[0].label for one in evaluators]
+
+    retried = runs.begin(1).call("cancel_order", order_id=17, error="timed out").call("cancel_order", order_id=17)
+    spans = retried.answer("It is cancelled.").spans()
+    late = spans.index.isin(spans.index[3:5])
+    (trace,) = project.put(spans[~late])
+    assert labels() == ["hit", "clean"]
+    assert sum(b"attributes.llm" in request.body for request, _ in proxy.answers) == 1
+    project.put(spans[late])
+    assert labels() == ["clean", "clean"]
+
+
 def test_the_python_pages_examples_run(project, runs):
     project.name = "support"
     (trace,) = project.put(runs.lying())

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from phoenix_trace_evals import as_evaluator, by_trace, evaluate, hits, read, rule
-from phoenix_trace_evals.server import source
+from phoenix_trace_evals.server import reader, source
 from phoenix_trace_evals.testing import agent
 
 
@@ -14,10 +14,10 @@ def from_phoenix(project, **options):
 
 
 @pytest.mark.parametrize("most", [3, 9])
-def test_slices_give_each_trace_once_and_whole(project, runs, monkeypatch, most):
+def test_batches_give_each_trace_once_and_whole(project, runs, monkeypatch, most):
     project.put(*(runs.good(9 - at / 50) for at in range(12)))
     monkeypatch.setattr(source, "_IDS_A_QUERY", most)
-    monkeypatch.setattr(source, "TRACES_AT_ONCE", 2)
+    monkeypatch.setattr(reader, "_MOST_SPANS", 8)
     batches = list(read(project=project.name))
     assert len(batches) > 4
     assert pd.concat(batches)["context.span_id"].is_unique
@@ -26,12 +26,12 @@ def test_slices_give_each_trace_once_and_whole(project, runs, monkeypatch, most)
     assert pd.Series([batch.start_time.min() for batch in batches]).is_monotonic_increasing
 
 
-def test_a_filter_on_annotations_counts_each_span_once(project, runs, monkeypatch):
+def test_a_filter_on_annotations_lists_each_trace_once(project, runs, monkeypatch):
     *flagged, _ = project.put(runs.lying(3), runs.lying(2), runs.good(1))
     project.annotate()
     monkeypatch.setattr(source, "_IDS_A_QUERY", 2)
-    slices = read(project=project.name, where="annotations['finding'].label == 'unrecovered_error'").slices()
-    assert list(slices) == [dict.fromkeys(flagged, 1)]
+    where = "annotations['finding'].label == 'unrecovered_error'"
+    assert read(project=project.name, where=where).trace_ids() == flagged
 
 
 def test_a_census_has_the_spans_beyond_either_end_of_a_recent_window(project, runs):

@@ -76,7 +76,7 @@ def annotate(
         is_stopping = stack.enter_context(_until_stopped()) if watch else None
         from ...engine.config import load_config
         from ...engine.plan import make_plan
-        from .job import evaluating_step
+        from .job import workers_for
         from .run import JobSettings, no_progress
         from .sample import Sample
 
@@ -87,7 +87,7 @@ def annotate(
             Sample.of(sample),
             judging.judge_for(plan, judge, judge_sample, judge_budget, dry_run=dry_run),
             dry_run,
-            stack.enter_context(evaluating_step(plan, workers, scheduler)),
+            stack.enter_context(workers_for(plan, workers, scheduler)),
             progress=no_progress if watch else partial(progress, "Annotating", "traces"),
         )
         projects = _Projects(project, settings)

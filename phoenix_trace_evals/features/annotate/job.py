@@ -3,17 +3,18 @@
 import math
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 from ...engine.config import ConfigLike
 from ...engine.plan import Plan, make_plan
 from ...engine.rule import Rule
+from ...engine.workers import Workers
+from ...engine.workers.evaluating import cluster
 from ...errors import TraceEvalsError
 from ...server.connection import Phoenix, Project
-from ...server.evaluating import Evaluating, evaluate_here, evaluating_on
 from ...server.source import Census, PhoenixSource, Window
 from ...server.watermark import Resumption
 from ...spans.times import Moment
@@ -53,22 +54,13 @@ def annotate(
     target = Phoenix(client).project(project)
     plan = make_plan(config, select, ignore)
     chosen = judge_for(plan, judge, dry_run=dry_run, quiet=True)
-    with evaluating_step(plan, workers, scheduler) as evaluating:
-        return warned(
-            Job(target, JobSettings(plan, where, Sample.of(sample), chosen, dry_run, evaluating)).run(since, until)
-        )
+    with workers_for(plan, workers, scheduler) as running:
+        job = Job(target, JobSettings(plan, where, Sample.of(sample), chosen, dry_run, running))
+        return warned(job.run(since, until))
 
 
-@contextmanager
-def evaluating_step(plan: Plan, workers: int | None, scheduler: str | None) -> Iterator[Evaluating]:
-    """How the job reads and evaluates traces: in this process, or on a cluster."""
-    if workers is None and scheduler is None:
-        yield evaluate_here
-    else:
-        from ...engine.workers.evaluating import cluster
-
-        with cluster(plan, workers, scheduler) as running:
-            yield evaluating_on(running)
+def workers_for(plan: Plan, workers: int | None, scheduler: str | None) -> AbstractContextManager[Workers | None]:
+    return nullcontext() if workers is None and scheduler is None else cluster(plan, workers, scheduler)
 
 
 def warned(done: Annotated) -> Annotated:

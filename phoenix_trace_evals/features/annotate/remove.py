@@ -1,7 +1,6 @@
 """Delete this tool's annotations, and no one else's."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from ...engine.plan import expand
@@ -10,7 +9,7 @@ from ...engine.verdict import VERDICT
 from ...errors import PhoenixError
 from ...server.annotations import Annotations, SpanRows, Stored
 from ...server.charts import Charts
-from ...server.connection import DISK_FULL, Project, Refused
+from ...server.connection import DISK_FULL, Project, unless_refused
 from ...server.review_labels import is_withdrawn
 from ...server.schema import FINDING, Annotation, Results, story_in, verdict_row
 from ...server.session_verdicts import SessionVerdicts
@@ -52,7 +51,7 @@ def remove(
     """
     rules = _rules_named(rules, known, project)
     if not dry_run:
-        with _despite_a_full_disk():  # which is a reason to remove, and does not stop deletes
+        with unless_refused(DISK_FULL):  # which is a reason to remove, and does not stop deletes
             project.phoenix.check_right_to_write()
         forget_watermarks(project)
     window = EVER if since is None else Window.of(since, EVER.until)
@@ -62,13 +61,12 @@ def remove(
         # First, so that no chart is left with only some of its rows.
         charts = [*rules, JUDGE_VERDICT] if of_judge else rules
         Charts(annotations).unlink(charts if rules else None)
-    source = PhoenixSource(project, window)
-    sessions = None if since is None and not rules else SessionVerdicts(annotations, source.sessions)
+    sessions = None if since is None and not rules else SessionVerdicts(annotations)
     if sessions is None:
         annotations.delete_all_on_sessions()
     findings, steps = SpanRows(project, FINDING), SpanRows(project, JUDGE_STEP)
     unrevised = 0
-    for trace_ids in map(list, source.slices()):
+    for trace_ids in PhoenixSource(project, window).slices():
         rows = list(annotations.on_traces(trace_ids).values())
         ran = {rule for row, _ in rows if row.name == VERDICT for rule in Results.stored_in(row).rules}
         found_by_rules = findings.of(trace_ids, ran.union(known, rules))
@@ -109,12 +107,12 @@ def _remove_rows(
             sessions.note(verdicts[row_id], is_deleted=True, is_stored=False)
         for row in revised:
             sessions.note(row, is_stored=False)
-        with _despite_a_full_disk():
+        with unless_refused(DISK_FULL):
             sessions.settle()
     unwanted = [(row.name, row_id) for row, row_id in rows if row.name != VERDICT and is_unwanted(row.name)]
     # Verdicts go first: one that outlived its rows would make `annotate` pass over the trace.
     annotations.delete("trace", emptied + [row_id for name, row_id in unwanted if name == JUDGE_VERDICT])
-    with _despite_a_full_disk():
+    with unless_refused(DISK_FULL):
         annotations.write(revised)
         revised = []
     annotations.delete("trace", [row_id for name, row_id in unwanted if name != JUDGE_VERDICT])
@@ -123,18 +121,7 @@ def _remove_rows(
     return len(revised)
 
 
-@contextmanager
-def _despite_a_full_disk() -> Iterator[None]:
-    try:
-        yield
-    except Refused as error:
-        if error.status != DISK_FULL:
-            raise
-
-
 def _without(rules: set[str], verdict: Annotation, findings: list[Stored]) -> Annotation:
-    results = Results.stored_in(verdict)
-    for rule in rules:
-        results.forget(rule)
+    results = Results.stored_in(verdict).without(rules)
     kept = [row for row, _ in findings if row.label in results.hit and not is_withdrawn(row)]
     return verdict_row(verdict.target_id, results, kept, story_in(verdict))

@@ -1,7 +1,7 @@
 """One pass of the rules over some of a project's traces: find those that are due, evaluate them, and write back."""
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...engine.plan import Plan
 from ...engine.report import RuleResults
-from ...server.connection import Project, in_background
-from ...server.evaluating import Evaluating, evaluate_here
+from ...engine.workers import Workers
+from ...server.connection import IDS_A_URL, Project, in_background
+from ...server.evaluating import reports_to_store
 from ...server.feedback import outcome_annotation, outcomes_of
 from ...server.schema import Results
 from ...server.source import Census, PhoenixSource, Window, census, names_annotations, oldest_first
@@ -19,6 +20,7 @@ from ...server.span_query import SpanQuery
 from ...server.watermark import Growth, send_back
 from ...server.writeback import Evaluated, WriteBack, Written, evaluated_in, fingerprints, fired_in, unread
 from ...spans import names
+from ...spans.bulk import chunks
 from ...spans.rows import grouped
 from ...values import canonical, hex_digest
 from ..evaluation import Report
@@ -52,7 +54,7 @@ class JobSettings:
     sample: Sample | None = None
     judge: "Judge | None" = None
     dry_run: bool = False
-    evaluating: Evaluating = evaluate_here
+    workers: Workers | None = None
     alerts: bool = True  # if there is a webhook
     progress: Callable[[], AbstractContextManager[Progress]] = no_progress
 
@@ -129,8 +131,9 @@ class Annotator:
         """It fills in `done`. A rule that gets its chart has its rows filled in over at least `history`."""
         self._done, self._settings, self._progress = done, settings, progress
         self._project, self._plan = done.project, settings.plan
-        self._source = PhoenixSource(done.project, history)
-        self._writer = WriteBack(self._source, settings.plan, dry_run=settings.dry_run)
+        self._writer = WriteBack(done.project, settings.plan, history, dry_run=settings.dry_run)
+        self._source = PhoenixSource(done.project, history, self._writer.sessions.index)
+        self._reports_of = partial(reports_to_store, settings.workers, self._source, settings.plan)
         self._fingerprints = cache(partial(fingerprints, settings.plan))
         self._due: dict[str, _Due] = {}
         self._reports: list[RuleResults] = []
@@ -163,7 +166,8 @@ class Annotator:
 
     def _evaluate(self, traces: Mapping[str, Census], *, outdated: bool = False) -> None:
         due: dict[str, _Due] = {}
-        for found in in_background(partial(self._survey, outdated=outdated), oldest_first(traces), _THREADS):
+        survey = partial(self._survey, traces, outdated=outdated)
+        for found in in_background(survey, chunks(oldest_first(traces), IDS_A_URL), _THREADS):
             due |= found
         if (overwritten := [one.start for one in due.values() if one.overwrites]) and not self._settings.dry_run:
             send_back(self._project, self._settings.key, min(overwritten))
@@ -173,7 +177,7 @@ class Annotator:
             return
         self._due |= due
         growth = Growth(self._project)
-        reports = self._settings.evaluating(self._source, self._plan, [{key: one.spans for key, one in due.items()}])
+        reports = self._reports_of({key: one.spans for key, one in due.items()})
         sized = ((report, len(report.traces), report.traces.spans.sum()) for report in reports)
         groups = (group for group, _ in grouped(sized, _TRACES_A_WRITE, _SPANS_A_WRITE))
         # A dry run's counts depend on the order of its batches.
@@ -184,15 +188,15 @@ class Annotator:
         too_large = ((key, due[key], limit) for key, limit in self._source.too_large.items() if key in due)
         self._store([unread(self._plan, key, trace.spans, trace.passed, limit) for key, trace, limit in too_large])
 
-    def _survey(self, traces: Mapping[str, Census], *, outdated: bool) -> dict[str, _Due]:
-        """The traces that are due, found without reading any whole.
+    def _survey(self, traces: Mapping[str, Census], some: Sequence[str], *, outdated: bool) -> dict[str, _Due]:
+        """Those of `some` that are due, found without reading any whole.
 
         Under a sample, a trace that has a verdict is still kept current, or the stored rates would mix two setups.
         """
         plan, sample, done = self._plan, self._settings.sample, self._done
-        verdicts = self._writer.annotations.verdicts(list(traces))
-        sampled, left = sample.divide(self._project, plan, list(traces), verdicts) if sample else (set(), set())
-        taken = [trace_id for trace_id in traces if trace_id not in left]
+        verdicts = self._writer.annotations.verdicts(some)
+        sampled, left = sample.divide(self._project, plan, some, verdicts) if sample else (set(), set())
+        taken = [trace_id for trace_id in some if trace_id not in left]
         annotation = outcome_annotation(plan)
         outcomes = outcomes_of(self._project, annotation, taken)
         due, unchanged = {}, {}
@@ -247,8 +251,7 @@ class Annotator:
             sizes = self._source.query.span_counts(list(growth.among(read)))
             if all(spans <= read[trace_id] for trace_id, spans in sizes.items()):
                 break
-            reports = self._settings.evaluating(self._source, self._plan, [read | sizes])
-            report = RuleResults.joined(self._plan, self._write(list(reports)))
+            report = RuleResults.joined(self._plan, self._write(list(self._reports_of(read | sizes))))
         return report
 
     def _notes(self) -> Iterator[str]:

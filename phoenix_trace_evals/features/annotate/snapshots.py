@@ -4,12 +4,11 @@ A log's ids come from its content, and Phoenix cannot change a span that it has 
 trace, which takes the place of the earlier snapshot.
 """
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from openinference.semconv.trace import SpanAttributes
 from ...server.annotations import Annotations
 from ...server.connection import Project
 from ...server.schema import IDENTIFIER, Target
-from ...server.span_query import SpanQuery
+from ...server.span_query import SpanQuery, among
 from ...spans import names
 from ...spans.frame import Mask, SpanFrame
 from ...spans.transcript import MADE_UP_EPOCH
@@ -68,7 +67,8 @@ def snapshots(project: Project, logs: pd.DataFrame, uploading: Collection[str]) 
                 shrank = new_end < old_end or is_partial
                 grew = not shrank
             elif new_id not in present:
-                old, new = _facts(query.whole_traces([old_id])), _facts(logs[logs[names.TRACE_ID] == new_id])
+                old = _facts(query.whole_spans(among("trace_id", [old_id])))
+                new = _facts(logs[logs[names.TRACE_ID] == new_id])
                 grew, shrank = old < new, new < old
             else:
                 continue
@@ -80,8 +80,7 @@ def snapshots(project: Project, logs: pd.DataFrame, uploading: Collection[str]) 
     return found
 
 
-@dataclass(frozen=True)
-class _Opening:
+class _Opening(NamedTuple):
     """What stays the same while a log grows."""
 
     agent: str
@@ -100,7 +99,7 @@ def _openings(roots: pd.DataFrame) -> list[tuple[_Opening, str, pd.Timestamp]]:
     spans, rows = SpanFrame(roots), np.arange(len(roots))
     sessions, tasks = ([text or "" for text in spans.attribute(key).texts(rows)] for key in _ROOT_ATTRIBUTES)
     openings = [
-        dataclasses.replace(one, task="") if one.agent in _REWINDING and one.is_unique else one
+        one._replace(task="") if one.agent in _REWINDING and one.is_unique else one
         for one in map(_Opening, roots[names.NAME], roots[names.START], sessions, tasks)
     ]
     return list(zip(openings, roots[names.TRACE_ID], roots[names.END], strict=True))
@@ -126,9 +125,8 @@ def _facts(trace: pd.DataFrame) -> set[tuple[str, str]]:
 
 def replace(project: Project, old_id: str, new_id: str) -> None:
     """Other people's annotations and notes move to the new trace. Ours are made again by `annotate`."""
-    spans = pd.concat(SpanQuery(project).of_traces([names.NAME, names.START], [old_id, new_id])).sort_values(
-        names.START
-    )
+    frames = SpanQuery(project).of_traces([names.NAME, names.START], [old_id, new_id])
+    spans = pd.concat(frames).sort_values(names.START)
     old, new = (spans[spans[names.TRACE_ID] == trace_id] for trace_id in (old_id, new_id))
     twins = map(dict(zip(_places(new), new[names.SPAN_ID], strict=True)).get, _places(old))
     _copy(project, "trace", {old_id: new_id}, new_id)

@@ -24,7 +24,7 @@ class JudgeEvaluator(Evaluator):
         super().__init__(name="judge", kind="llm", direction="maximize", input_schema=TraceInput)
         self._judge = judge
         self._plan = plan
-        self._rows = RowReader(self.name, plan, client, wait)
+        self._rows = RowReader(self.name, client, wait)
         self._selections = lru_cache(maxsize=1)(selections)  # the rows of a batch come one after another
         self._pool = ThreadPoolExecutor(judge.concurrency)
         self._reading = threading.Lock()  # rows of one batch share tables that are built on first use

@@ -118,8 +118,7 @@ def stored(source: PhoenixSource, plan: Plan, history: timedelta = HISTORY) -> T
         people, tools = _people_and_tools(source, flagged[names.TRACE_ID].unique().tolist())
     starts = pd.concat([roots.result(), flagged]).groupby(names.TRACE_ID)[names.START].min()
     if window.where:
-        slices = PhoenixSource(project, replace(window, since=since)).slices()
-        starts = starts[starts.index.isin([key for keys in slices for key in keys])]
+        starts = starts[starts.index.isin(PhoenixSource(project, replace(window, since=since)).trace_ids())]
     starts.index = starts.index.astype(object)  # which is far quicker to look ids up in
     traces = pd.DataFrame({"start": starts, "source": "", "in_window": starts >= window.since}).rename_axis("trace_id")
     for name, values in people.items():

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -23,13 +24,14 @@ from ...output.result import Result
 from ...output.text import plural
 from ...privacy import Redactor, quote, without_cut_value
 from ...server.annotations import Annotations
-from ...server.connection import Phoenix, Refused
+from ...server.connection import IDS_A_URL, Phoenix, in_background, unless_refused
 from ...server.review_labels import WRONG, labels_on, opinions
-from ...server.schema import Annotation, Results
+from ...server.schema import Results
 from ...server.source import PhoenixSource, Window
 from ...server.writeback import fingerprints
+from ...spans.bulk import chunks
 from ...spans.times import Moment
-from ...values import as_text, structured, to_json
+from ...values import as_text, dig, structured, to_json
 from ..evaluation import with_outcomes
 from ..problems.api import with_id
 from ..problems.causes import causes
@@ -144,7 +146,10 @@ class Dataset:
         self._id = next((one["id"] for one in phoenix.pages("v1/datasets", name=name)), None)
         self._waiting: list[_Example] = []
         self._bytes = 0
-        self._known = self._stored_ids()
+        self._known: set[str] = set()  # its examples' ids, and those of their spans
+        with unless_refused(404):  # one that was just made in the UI has no version yet
+            for one in phoenix.data("GET", f"v1/datasets/{self._id}/examples")["data"]["examples"] if self._id else ():
+                self._known |= {one["id"], dig(one, "source.span_id")}
 
     @property
     def url(self) -> str | None:
@@ -169,17 +174,6 @@ class Dataset:
         reply = self._phoenix.data("POST", "v1/datasets/upload", params={"sync": True}, json=body | about)
         self._id = reply["data"]["dataset_id"]
         self._waiting, self._bytes = [], 0
-
-    def _stored_ids(self) -> set[str]:
-        if self._id is None:
-            return set()
-        try:
-            examples = self._phoenix.data("GET", f"v1/datasets/{self._id}/examples")["data"]["examples"]
-        except Refused as error:
-            if error.status != 404:  # one that was just made in the UI has no version yet
-                raise
-            return set()
-        return {one["id"] for one in examples} | {one["source"]["span_id"] for one in examples if one.get("source")}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -295,15 +289,11 @@ def _plan_with(config: ConfigLike, rules: Sequence[str]) -> tuple[Plan, set[str]
 
 def _maybe_flagged(source: PhoenixSource, plan: Plan, rules: Collection[str]) -> Iterator[pd.DataFrame]:
     """Batches of whole traces. One whose stored verdict is up to date and clears it of `rules` is not read."""
-    own = replace(plan, rules=[one for one in plan.rules if one.name in rules])
-
-    def uncleared(sizes: dict[str, int]) -> dict[str, int]:
-        verdicts = Annotations(source.project).verdicts(list(sizes))
-        return {key: spans for key, spans in sizes.items() if not _clears(verdicts.get(key), fingerprints(own, spans))}
-
-    return source.read_each(map(uncleared, source.ready_slices()), plan.attributes)
-
-
-def _clears(verdict: Annotation | None, wanted: dict[str, str]) -> bool:
-    results = Results.stored_in(verdict)
-    return results.is_current(wanted) and wanted.keys().isdisjoint(results.hit)
+    wanted = cache(partial(fingerprints, replace(plan, rules=[one for one in plan.rules if one.name in rules])))
+    sizes = source.ready()
+    for verdicts in in_background(Annotations(source.project).verdicts, chunks(list(sizes), IDS_A_URL), threads=2):
+        for trace_id, verdict in verdicts.items():
+            results = Results.stored_in(verdict)
+            if results.is_current(wanted(sizes[trace_id])) and results.hit.keys().isdisjoint(rules):
+                del sizes[trace_id]
+    return source.read(sizes, plan.attributes)

@@ -176,7 +176,7 @@ def _stored_counts(source: PhoenixSource, found: Traffic) -> Tally:
     """A trace that `--sample` took because it looked bad would bias the rates, so its rules are named with 0."""
     totals = Tally(found.plan, source)
     unjudged = unsampled = 0
-    for trace_ids in map(list, source.slices()):
+    for trace_ids in source.slices():
         verdicts = Annotations(source.project).verdicts(trace_ids)
         unjudged += len(trace_ids) - len(verdicts)
         totals.traces += len(verdicts)

@@ -20,8 +20,8 @@ def test_workers_give_what_one_process_gives(project, runs, monkeypatch):
     with cluster(plan, workers=1) as workers:
         report = RuleResults.joined(plan, list(projects.reports_of_window(workers, source)))
         report.notes = source.notes
-        batches = [dict.fromkeys(trace_ids[4:], 4), {}, dict.fromkeys(trace_ids[:4], 4)]
-        each = list(projects.evaluating_on(workers)(source, plan, batches))
+        sizes = dict.fromkeys(trace_ids[4:] + trace_ids[:4], 4)
+        each = list(projects.reports_to_store(workers, source, plan, sizes))
 
     assert report.notes == ["left out 1 trace still running"]
     assert report_json(report) == report_json(evaluate(source, config={}))

@@ -72,6 +72,23 @@ def test_other_reads_see_the_turns_before_the_window(project):
     assert as_evaluator("duplicate_effect", config={}).evaluate(row)[0].label == "hit"
 
 
+def test_a_source_that_is_read_again_sees_a_turn_that_came_late(project):
+    _, (first, *later) = chat(hours=51, apart=timedelta(hours=25))
+    project.put(*later)
+    source = read(project=project.name)
+    assert "duplicate_effect" not in set(evaluate(source, config={}).findings.rule)
+    project.put(first)
+    assert evaluate(source, config={}).findings.rule.tolist() == ["duplicate_effect"]
+
+
+def test_a_new_sessions_traces_are_listed_once(project, proxy):
+    session, turns = chat()
+    project.put(*turns)
+    annotate(project.name, config={}, client=proxy.client())
+    assert labels(project) == {session: "review"}
+    assert sum("session_identifier" in request.path for request, _ in proxy.answers) == 1
+
+
 def test_a_sessions_path_waits_for_a_turn_beyond_the_window(project, tmp_path):
     (tmp_path / "golden.toml").write_text('format = 1\n[[path]]\nscope = "session"\nsteps = ["issue_refund"]\n')
     _, turns = chat([SYSTEM, *small_talk(1), *small_talk(2)], hours=5, apart=timedelta(hours=3))
