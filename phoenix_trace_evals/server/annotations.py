@@ -3,7 +3,8 @@
 import itertools
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, KeysView, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
@@ -31,6 +32,8 @@ _FEW_ROWS = 40
 _STORE_WITHIN = 120
 _SLOW_POLL = 0.3
 _DELETES_AT_ONCE = 500
+_FEW_SPANS = 1_000
+_PAGE_OF_OLD, _PAGE_OF_NEW = 5_000, 500
 _SESSION = "query($id: String!) { getProjectSessionById(sessionId: $id) { id } }"
 _DELETE_ON_SESSION = "mutation($ids: ID!) { deleteProjectSessionAnnotation(id: $ids) { __typename } }"
 
@@ -244,10 +247,6 @@ def stored_row(target: Target, raw: dict[str, Any]) -> Stored:
     ), raw["id"]
 
 
-_FEW_SPANS = 1_000
-_PAGE_OF_OLD, _PAGE_OF_NEW = 5_000, 500
-
-
 class SpanRows:
     """Phoenix gives annotations for a few hundred span ids a request, and few spans have a row of ours.
 
@@ -257,8 +256,7 @@ class SpanRows:
     def __init__(self, project: Project, name: str) -> None:
         self._project, self._name = project, name
         self._identifiers: set[str] = set()
-        self._listed: set[tuple[str, str]] = set()  # row id, span id. SQLite gives a deleted row's id out again
-        self._span_ids: set[str] = set()
+        self._listed = defaultdict[str, set[str]](set)  # row ids by span, as SQLite gives a deleted row's id out again
         self._older: Iterator[dict[str, Any]] | None = None
         self._reached = datetime.max.replace(tzinfo=UTC)
 
@@ -283,24 +281,20 @@ class SpanRows:
                 found.setdefault(spans[row.target_id], []).append((row, row_id))
         return found
 
-    def _with_rows(self, since: datetime) -> set[str]:
+    def _with_rows(self, since: datetime) -> KeysView[str]:
         if self._older is None:
             self._older, self._reached = self._newest_first(_PAGE_OF_OLD), datetime.max.replace(tzinfo=UTC)
         else:  # another run may have added some
             for row in itertools.takewhile(self._is_new, self._newest_first(_PAGE_OF_NEW)):
-                self._note(row)
+                self._listed[row["span_id"]].add(row["id"])
         horizon = min(since, datetime.now(UTC)) - CLOCK_SKEW
         while self._reached >= horizon and (older := next(self._older, None)):
             self._reached = datetime.fromisoformat(older["created_at"])
-            self._note(older)
-        return self._span_ids
+            self._listed[older["span_id"]].add(older["id"])
+        return self._listed.keys()
 
     def _is_new(self, row: dict[str, Any]) -> bool:
-        return (row["id"], row["span_id"]) not in self._listed
-
-    def _note(self, row: dict[str, Any]) -> None:
-        self._listed.add((row["id"], row["span_id"]))
-        self._span_ids.add(row["span_id"])
+        return row["id"] not in self._listed.get(row["span_id"], ())
 
     def _newest_first(self, page: int) -> Iterator[dict[str, Any]]:
         wanted = {"identifier": sorted(self._identifiers), "include_annotation_names": self._name}

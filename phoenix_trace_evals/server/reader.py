@@ -35,22 +35,17 @@ class SpanReader:
         self._waiting: deque[_Trace] = deque()
 
     def batches(self, sizes: Mapping[str, int]) -> Iterator[pd.DataFrame]:
-        """`sizes` has trace ids with their span counts, or too low a guess. The next batch is fetched meanwhile."""
-        self._queue(sizes)
+        """`sizes` has trace ids with their span counts. The next batch is fetched meanwhile."""
+        tokens = self._query.long_prompts(sizes)
+        self._waiting.extend(_Trace(key, spans, spans + tokens[key] / _TOKENS_A_WEIGHT) for key, spans in sizes.items())
         for spans in in_background(lambda _: self._next_batch() if self._waiting else None, repeat(None)):
             if spans is None:
                 return
             if len(spans):
                 yield spans
 
-    def _queue(self, sizes: Mapping[str, int]) -> None:
-        """Ahead of those that wait."""
-        tokens = self._query.long_prompts(sizes)
-        traces = [_Trace(key, spans, spans + tokens[key] / _TOKENS_A_WEIGHT) for key, spans in sizes.items()]
-        self._waiting.extendleft(reversed(traces))
-
     def _next_batch(self) -> pd.DataFrame:
-        """Empty if its traces turned out larger than they seemed. They then wait again."""
+        """Empty if its traces turned out heavier than they seemed. They then wait again."""
         batch = [self._waiting.popleft()]
         spans, weight = batch[0].spans, batch[0].weight
         while self._waiting and self._fits(spans + self._waiting[0].spans, weight + self._waiting[0].weight):
@@ -58,16 +53,11 @@ class SpanReader:
             spans, weight = spans + trace.spans, weight + trace.weight
         if len(batch) == 1:
             return self._in_pages(batch[0])
-        trace_ids = [trace.id for trace in batch]
-        limit = min(spans + _MOST_SPANS, limits.TRACE_SPANS + 1)
-        frame = self._fetch(among("trace_id", trace_ids), weight, limit)
+        frame = self._fetch(among("trace_id", (trace.id for trace in batch)), weight, 3 * _BATCH_BYTES)
         if isinstance(frame, Oversized):
             self._waiting.extendleft(reversed(batch))
-        elif len(frame) == limit:
-            self._queue(self._query.span_counts(trace_ids))
-        else:
-            return frame
-        return pd.DataFrame()
+            return pd.DataFrame()
+        return frame
 
     def _fits(self, spans: int, weight: float) -> bool:
         return spans <= min(_MOST_SPANS, limits.TRACE_SPANS) and weight <= self._most_weight
@@ -83,7 +73,9 @@ class SpanReader:
         while span_ids:
             wanted = span_ids[: min(int(self._most_weight / weight_a_span), _MOST_SPANS) or 1]
             condition = traces_with(among("span_id", wanted), [trace.id])
-            page = self._fetch(condition, len(wanted) * weight_a_span, len(wanted))
+            # One span cannot be asked for in parts, so it may fill a whole trace.
+            most_bytes = limits.DOCUMENT_BYTES if len(wanted) == 1 else 3 * _BATCH_BYTES
+            page = self._fetch(condition, len(wanted) * weight_a_span, most_bytes)
             if not isinstance(page, Oversized):
                 pages.append(page)
                 size += self._query.last_bytes
@@ -98,11 +90,9 @@ class SpanReader:
         self._leave_out(trace.id, limit)
         return pd.DataFrame()
 
-    def _fetch(self, condition: str, weight: float, limit: int) -> pd.DataFrame | Oversized:
-        """One span cannot be asked for in parts, so it may fill a whole trace."""
-        most_bytes = limits.DOCUMENT_BYTES if limit == 1 else 3 * _BATCH_BYTES
+    def _fetch(self, condition: str, weight: float, most_bytes: int) -> pd.DataFrame | Oversized:
         try:
-            frame = self._query.whole_spans(condition, self._attributes, limit=limit, most_bytes=most_bytes)
+            frame = self._query.whole_spans(condition, self._attributes, most_bytes)
         except Oversized as error:
             self._most_weight = weight / _STEP
             return error

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..engine.hits import RANKS
 from ..engine.report import Finding
 from ..spans import names
 from .annotations import Annotations
 from .connection import Project, unless_refused
-from .schema import FINDING, FINDING_REVIEW, Annotation
+from .schema import FINDING, FINDING_REVIEW, Annotation, severity_in
 from .span_query import SpanQuery, trace_of
 
 RIGHT, WRONG, DISPUTED, UNCLEAR = OPINIONS = ("right", "wrong", "disputed", "unclear")
@@ -59,10 +58,8 @@ def _on_one_span(findings: Sequence[Finding], labels: Sequence[Label]) -> Iterat
 
 def finding_in(row: Annotation, trace_id: str = "") -> Finding:
     """As its rule made it, though Phoenix does not keep its tool."""
-    severity, message = str((row.metadata or {}).get("severity")), (row.explanation or "").removeprefix(WITHDRAWN)
-    return Finding(
-        row.label or "", severity if severity in RANKS else "info", trace_id, row.target_id, message, "", False
-    )
+    message = (row.explanation or "").removeprefix(WITHDRAWN)
+    return Finding(row.label or "", severity_in(row), trace_id, row.target_id, message, "", False)
 
 
 def is_withdrawn(row: Annotation) -> bool:

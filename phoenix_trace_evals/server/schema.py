@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from ..engine.hits import Severity
+from ..engine.hits import RANKS
 from ..engine.report import Finding
 from ..engine.story import Story
 from ..engine.verdict import BLOCK, CLEAN, HIT, PASS, REVIEW, UNCHECKED, VERDICT, verdict
@@ -85,9 +85,6 @@ class Results(msgspec.Struct):
         stored = (self.unchecked | self.checked).items()
         return any(setup_in(old) not in (None, setup_in(fingerprints.get(rule, old))) for rule, old in stored)
 
-    def outcome(self, rule: str) -> str | None:
-        return HIT if rule in self.hit else CLEAN if rule in self.checked else None
-
     def without(self, rules: set[str]) -> "Results":
         tables = {name: {key: one for key, one in getattr(self, name).items() if key not in rules} for name in _TABLES}
         lists = {name: sorted(set(getattr(self, name)) - rules) for name in _LISTS}
@@ -112,7 +109,7 @@ class Results(msgspec.Struct):
         return replace(self, checked=checked, unchecked=unchecked)
 
     def rule_row(self, trace_id: str, rule: str) -> Annotation:
-        row = rule_row(trace_id, rule, self.outcome(rule))
+        row = rule_row(trace_id, rule, HIT if rule in self.hit else CLEAN if rule in self.checked else UNCHECKED)
         return row._replace(score=None) if rule in self.unscored else row
 
     @property
@@ -157,8 +154,8 @@ def finding_row(finding: Finding) -> Annotation:
     return Annotation("span", finding.span_id, FINDING, identifier, finding.rule, None, finding.message, metadata)
 
 
-def rule_row(trace_id: str, rule: str, outcome: str | None) -> Annotation:
-    return Annotation("trace", trace_id, rule, IDENTIFIER, outcome or UNCHECKED, SCORES.get(outcome or UNCHECKED))
+def rule_row(trace_id: str, rule: str, outcome: str) -> Annotation:
+    return Annotation("trace", trace_id, rule, IDENTIFIER, outcome, SCORES.get(outcome))
 
 
 def verdict_row(trace_id: str, results: Results, findings: list[Annotation], story: str) -> Annotation:
@@ -182,11 +179,10 @@ def story_text(story: Story, findings: list[Annotation]) -> str:
 
 def _summary(results: Results, findings: list[Annotation]) -> str:
     def order(row: Annotation) -> tuple[bool, int, str, str]:
-        rank = Severity(_severity(row)).rank
-        return row.label in results.record_only, rank, row.label or "", row.target_id
+        return row.label in results.record_only, RANKS[severity_in(row)], row.label or "", row.target_id
 
     lines = [
-        f"{row.label} ({'record-only' if row.label in results.record_only else _severity(row)}): "
+        f"{row.label} ({'record-only' if row.label in results.record_only else severity_in(row)}): "
         + " ".join((row.explanation or "").split())
         for row in sorted(findings, key=order)[:_FINDINGS_TOLD]
     ]
@@ -199,6 +195,6 @@ def _summary(results: Results, findings: list[Annotation]) -> str:
     return "\n".join(lines)
 
 
-def _severity(row: Annotation) -> str:
-    severity = (row.metadata or {}).get("severity")
-    return severity if severity in ("error", "warning") else "info"
+def severity_in(finding: Annotation) -> str:
+    severity = str((finding.metadata or {}).get("severity"))
+    return severity if severity in RANKS else "info"

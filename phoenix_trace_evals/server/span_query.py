@@ -128,11 +128,6 @@ class SpanQuery:
                 largest = spans[names.TRACE_ID].mode()[0]
                 waiting += [*_halves([one for one in asked if one != largest]), [largest]]
 
-    def span_counts(self, trace_ids: Sequence[str]) -> dict[str, int]:
-        """In the same order. A trace that the project does not have is left out."""
-        counts = Counter(key for spans in self.of_traces([], trace_ids) for key in spans[names.TRACE_ID].tolist())
-        return {trace_id: counts[trace_id] for trace_id in trace_ids if trace_id in counts}
-
     def long_prompts(self, trace_ids: Iterable[str]) -> Counter[str]:
         """The tokens of those traces' long prompts, before they are read.
 
@@ -147,19 +142,17 @@ class SpanQuery:
         self._kinds_tried = ["UNKNOWN"]
         return tokens
 
-    def whole_spans(
-        self, condition: str, attributes: Sequence[str] = (), *, limit: int = _NO_LIMIT, most_bytes: float = math.inf
-    ) -> pd.DataFrame:
+    def whole_spans(self, condition: str, attributes: Sequence[str] = (), most_bytes: float = math.inf) -> pd.DataFrame:
         """With all that the model reads, and `attributes` besides."""
         usual = [group for group in groups_read() if self._has_rare_groups or group not in rare_groups()]
         groups = dict.fromkeys([*usual, *(key.partition(".")[0] for key in attributes)])
         columns = [names.TRACE_ID, *FIELDS, *(names.PREFIX + group for group in groups)]
-        frame = self.select(columns, condition, limit=limit, most_bytes=most_bytes)
+        frame = self.select(columns, condition, most_bytes=most_bytes)
         self.last_bytes = self._bytes
         fields = Fields(SpanFrame(frame))
         if not self._has_rare_groups and self._finds_rare_groups(frame[fields.sparse]):
             self._has_rare_groups = True
-            return self.whole_spans(condition, attributes, limit=limit, most_bytes=most_bytes)
+            return self.whole_spans(condition, attributes, most_bytes)
         if names.PHOENIX_COST in attributes:
             frame[names.PREFIX + names.PHOENIX_COST] = self._costs(frame, fields)
         return frame.assign(**{names.EVENTS: self._events(frame, fields)})

@@ -19,7 +19,7 @@ from ..spans.times import micros
 from .annotations import Annotations, Key, Revision, SpanRows, Stored
 from .charts import BACKFILL, Charts
 from .connection import Phoenix, Project
-from .review_labels import Label, as_reviewed, finding_in, is_withdrawn, labels_on, reviewed_spans
+from .review_labels import Label, as_reviewed, is_withdrawn, labels_on, reviewed_spans
 from .schema import (
     FINDING,
     IDENTIFIER,
@@ -27,6 +27,7 @@ from .schema import (
     Results,
     finding_row,
     fingerprint,
+    severity_in,
     story_in,
     story_text,
     verdict_row,
@@ -119,7 +120,7 @@ def _revision(
     reviewed = {row.label or "" for row in (*kept, *findings) if is_withdrawn(row)}
     for rule in reviewed:
         results.hit.pop(rule, None)
-        if severities := [finding_in(row).severity for row in standing if row.label == rule]:
+        if severities := [severity_in(row) for row in standing if row.label == rule]:
             results.hit[rule] = min(severities, key=RANKS.__getitem__)
     revised = ran | reviewed
     rows = [row for row in findings if row.label in revised]

@@ -117,6 +117,7 @@ def upload(
         done = upload_files(Phoenix(), source, name, new_ids=new_ids, progress=advance)
     for note in source.notes:
         tell(f"note: {note}")
+    traces = len(done.trace_ids)
     lines, command = [no_traces(source, is_window=False)], None
     if done.project and done.first and done.last:
         since, until = done.first, done.last + timedelta(seconds=1)
@@ -124,12 +125,12 @@ def upload(
         command = shlex.join(["trace-evals", "annotate", "--project", name, "--since", window[0], "--until", window[1]])
         known = f", of which {done.spans - done.sent:,} were there already" if done.sent < done.spans else ""
         lines = [
-            f"Phoenix has stored {plural(done.traces, 'trace')} in {name}: {plural(done.spans, 'span')}{known}.",
+            f"Phoenix has stored {plural(traces, 'trace')} in {name}: {plural(done.spans, 'span')}{known}.",
             f"See them: {done.project.link('traces', since, until)}",
             "Annotate them:",
             f"  {command}",
         ]
-    counts = {"project": name, "traces": done.traces, "spans": done.spans, "sent": done.sent, "annotate": command}
+    counts = {"project": name, "traces": traces, "spans": done.spans, "sent": done.sent, "annotate": command}
     show(dumps(counts) if output is Format.JSON else lines)
 
 

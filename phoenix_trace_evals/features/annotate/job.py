@@ -10,6 +10,7 @@ from typing import Any
 
 from ...engine.config import ConfigLike
 from ...engine.plan import Plan, make_plan
+from ...engine.report import RuleResults
 from ...engine.rule import Rule
 from ...engine.workers import Workers
 from ...engine.workers.evaluating import cluster
@@ -18,6 +19,7 @@ from ...server.connection import Phoenix, Project
 from ...server.source import Census, PhoenixSource, Window
 from ...server.watermark import Resumption
 from ...spans.times import Moment
+from ..evaluation import Report
 from ..judge.command import judge_for
 from ..judge.in_phoenix import ProjectJudge
 from ..problems.api import alert_of
@@ -104,7 +106,7 @@ class Job:
         """Those traces of the window. A new chart is filled in over `history`, by default the window."""
         if labels := time.monotonic() - self._labels_read_at >= _SECONDS_BETWEEN_LABELS:
             self._labels_read_at = time.monotonic()
-        done = Annotated.empty(self.project, window, self.settings.plan)
+        done = Annotated(self.project, window, Report.of(RuleResults.joined(self.settings.plan, [])))
         if traces or labels:
             with self.settings.progress() as progress:
                 Annotator(done, self.settings, history or window, progress).over(traces, labels=labels)

@@ -64,12 +64,8 @@ class JobSettings:
         if names_annotations(self.where) or outcome_annotation(self.plan):
             return None
         judge = self.judge and [self.judge.digest, self.judge.settings.sample]
-        parts = [
-            self.where or None,
-            self.sample and self.sample.share,
-            judge,
-            sorted(one.digest for one in self.plan.rules),
-        ]
+        rules = sorted(one.digest for one in self.plan.rules)
+        parts = [self.where or None, self.sample and self.sample.share, judge, rules]
         return hex_digest(canonical(parts))[:16]
 
     def meeting_filter(self, project: Project, trace_ids: Iterable[str]) -> list[str]:
@@ -101,10 +97,6 @@ class Annotated:
     ungraded: dict[str, datetime] = field(default_factory=dict)  # those whose annotation has yet to give an outcome
     judged: ProjectJudgements | None = None
     alerted: Alerted | None = None
-
-    @classmethod
-    def empty(cls, project: Project, window: Window, plan: Plan) -> "Annotated":
-        return cls(project, window, Report.of(RuleResults.joined(plan, [])))
 
     @property
     def running(self) -> int:
@@ -248,10 +240,10 @@ class Annotator:
         """
         for _ in range(0 if self._settings.dry_run else _MOST_READS - 1):
             read = dict(zip(report.traces.trace_id.tolist(), report.traces.spans.tolist(), strict=True))
-            sizes = self._source.query.span_counts(list(growth.among(read)))
-            if all(spans <= read[trace_id] for trace_id, spans in sizes.items()):
+            traces = census(self._source.query, growth.among(read))
+            if not (grown := {key: trace.spans for key, trace in traces.items() if trace.spans > read[key]}):
                 break
-            report = RuleResults.joined(self._plan, self._write(list(self._reports_of(read | sizes))))
+            report = RuleResults.joined(self._plan, self._write(list(self._reports_of(read | grown))))
         return report
 
     def _notes(self) -> Iterator[str]:

@@ -61,14 +61,14 @@ def snapshots(project: Project, logs: pd.DataFrame, uploading: Collection[str]) 
             alike[opening].append((trace_id, end))
     for opening, new_id, new_end in _openings(roots):
         for old_id, old_end in alike.get(opening, ()):
+            old_trace = among("trace_id", [old_id])
             if opening.is_unique:
                 # A copy that ends at the same time may lack its subagents' files.
-                is_partial = new_end == old_end and sizes[new_id] < query.span_counts([old_id]).get(old_id, 0)
+                is_partial = new_end == old_end and sizes[new_id] < len(query.select([names.NAME], old_trace))
                 shrank = new_end < old_end or is_partial
                 grew = not shrank
             elif new_id not in present:
-                old = _facts(query.whole_spans(among("trace_id", [old_id])))
-                new = _facts(logs[logs[names.TRACE_ID] == new_id])
+                old, new = _facts(query.whole_spans(old_trace)), _facts(logs[logs[names.TRACE_ID] == new_id])
                 grew, shrank = old < new, new < old
             else:
                 continue

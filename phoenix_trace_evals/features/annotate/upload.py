@@ -60,10 +60,6 @@ class Uploaded:
     first: datetime | None = None
     last: datetime | None = None
 
-    @property
-    def traces(self) -> int:
-        return len(self.trace_ids)
-
 
 def upload(
     phoenix: Phoenix,
@@ -145,16 +141,12 @@ def _hex_ids(spans: SpanFrame, salt: str | None) -> dict[str, pd.Series]:
         column = spans.text(name)
         if salt is not None:
             pairs = zip(trace_ids, column, strict=True)
-            column = pd.Series([old and _digest(salt, trace_id, old)[:digits] for trace_id, old in pairs])
+            column = pd.Series([old and hex_digest(repr((salt, trace_id, old)))[:digits] for trace_id, old in pairs])
         odd = column[~column.str.fullmatch(f"([0-9a-fA-F]{{{digits}}})?")]
         if len(odd):
             raise SourceError(f"{name} {quote(odd.iloc[0], 40)!r} is not an OpenTelemetry id. {_NEW_IDS}")
         ids[name] = column.str.lower()
     return ids
-
-
-def _digest(*parts: str) -> str:
-    return hex_digest(repr(parts))
 
 
 def _unstored(project: Project | None, frame: pd.DataFrame) -> pd.DataFrame:

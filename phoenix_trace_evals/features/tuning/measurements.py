@@ -196,7 +196,8 @@ def _other_spans(traces: Traces, report: RuleResults) -> pd.DataFrame:
         name=spans.name.where(spans.kind.isin(NAMED_KINDS), ""), failed=(spans.error != "").astype(float)
     )
     documents = searches.documents.mask(_lacks(searches, Needs.RETRIEVALS))
-    is_scored = searches.trace_id.isin(_checked_by(report, "weak_retrieval"))
+    is_checked = report.is_checked[:, [one.name == "weak_retrieval" for one in report.plan.rules]].any(axis=1)
+    is_scored = searches.trace_id.isin(report.traces.trace_id[is_checked].tolist())
     is_scored &= np.array([bool(search.scores) for search in searches.record], dtype=bool)
     weak = _known(_flagged(searches, report, {"weak_retrieval"}), ~is_scored)
     found = pd.DataFrame({"documents": documents, "empty": _known(documents == 0, documents.isna()), "weak": weak})
@@ -208,11 +209,6 @@ def _flagged(rows: pd.DataFrame, report: RuleResults, rules: set[str]) -> pd.Ser
     found = {(one.trace_id, one.span_id, one.tool) for one in report.ordered_findings if one.rule in rules}
     flags = [(one.trace_id, one.span_id, getattr(one, "tool", "")) in found for one in rows.record]
     return pd.Series(flags, index=rows.index, dtype=bool)
-
-
-def _checked_by(report: RuleResults, rule: str) -> list[str]:
-    is_checked = report.is_checked[:, [one.name == rule for one in report.plan.rules]]
-    return list(report.traces.trace_id[is_checked.any(axis=1)])
 
 
 def _lacks(rows: pd.DataFrame, needs: Needs) -> pd.Series:

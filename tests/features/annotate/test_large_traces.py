@@ -89,8 +89,7 @@ def test_a_run_that_is_killed_has_not_moved_past_a_trace_over_a_limit(project, r
     assert project.labels("agent_verdict") == {giant: "unchecked", good: "pass"}
 
 
-def test_traces_with_more_spans_than_was_thought_are_read_whole(project, runs, monkeypatch):
+def test_traces_that_have_grown_since_they_were_counted_are_read_whole(project, runs):
     trace_ids = project.put(*(runs.good(hours) for hours in (3, 2, 1)))
-    monkeypatch.setattr(reader, "_MOST_SPANS", 5)
-    batches = read(project=project.name).read(dict.fromkeys(trace_ids, 1))
-    assert [batch["context.trace_id"].tolist() for batch in batches] == [[one] * 4 for one in trace_ids]
+    spans = pd.concat(read(project=project.name).read(dict.fromkeys(trace_ids, 1)))
+    assert spans["context.trace_id"].value_counts().to_dict() == dict.fromkeys(trace_ids, 4)
