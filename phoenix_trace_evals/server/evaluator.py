@@ -33,7 +33,7 @@ from ..spans.tables import stacked
 from .connection import Phoenix, Project
 from .schema import SCORES
 from .source import EVER, PhoenixSource
-from .span_query import SpanQuery, among
+from .span_query import SpanQuery, among, is_always_read
 
 
 class SharedTraces:
@@ -71,7 +71,7 @@ class SharedTraces:
 
     def _with(self, attributes: Sequence[str]) -> pd.DataFrame:
         """A read from Phoenix has only the attributes that the model needs."""
-        if attributes and isinstance(self._source, PhoenixSource):
+        if isinstance(self._source, PhoenixSource) and not all(map(is_always_read, attributes)):
             sizes = Counter(self.frame[names.TRACE_ID].tolist())
             return pd.concat(self._source.read(sizes, attributes), ignore_index=True)
         return self.frame

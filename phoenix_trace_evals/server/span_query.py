@@ -52,6 +52,11 @@ def traces_with(condition: str, trace_ids: Iterable[str]) -> str:
     return f"{among('trace_id', trace_ids)} and ({condition}\n)"
 
 
+def is_always_read(key: str) -> bool:
+    """Whether whole spans have that attribute without being asked for it."""
+    return key != names.PHOENIX_COST and key.partition(".")[0] in set(groups_read()).difference(rare_groups())
+
+
 def trace_of(spans: pd.DataFrame) -> dict[str, str]:
     """Each span's trace id, by its own."""
     return dict(zip(spans[names.SPAN_ID].tolist(), spans[names.TRACE_ID].tolist(), strict=True))

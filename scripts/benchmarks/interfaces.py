@@ -8,6 +8,7 @@ from pathlib import Path
 from phoenix.evals import evaluate_dataframe
 
 from phoenix_trace_evals import as_evaluator, by_trace, evaluate, read
+from phoenix_trace_evals.spans.source import Source
 
 from .bench import Bench
 from .timing import CommandRun, command, require, row, seconds, table, timed
@@ -35,10 +36,16 @@ def _in_python(bench: Bench, load: Load) -> Iterator[Cell]:
     require(len(report.traces) == load.traces, "evaluate did not see every trace")
     yield "`evaluate(read(FILE))`", seconds(taken)
     if load.spans <= _MOST_SPANS_IN_ROWS:
-        rule = [as_evaluator("false_success", config={})]
-        taken, scored = timed(lambda: evaluate_dataframe(by_trace(source), rule, hide_tqdm_bar=True), repeats)
-        require(scored.false_success_score.count() == load.traces, "the evaluator did not score every trace")
-        yield "One rule in `evaluate_dataframe`", seconds(taken)
+        project = read(project=bench.project(load), since="2d", client=bench.server.client())
+        yield "One rule in `evaluate_dataframe`, from a file", seconds(_scoring(source, load, repeats))
+        yield "The same, from Phoenix", seconds(_scoring(project, load, repeats))
+
+
+def _scoring(source: Source, load: Load, repeats: int) -> float:
+    rule = [as_evaluator("false_success", config={})]
+    taken, scored = timed(lambda: evaluate_dataframe(by_trace(source), rule, hide_tqdm_bar=True), repeats)
+    require(scored.false_success_score.count() == load.traces, "the evaluator did not score every trace")
+    return taken
 
 
 def _on_a_file(bench: Bench, load: Load) -> Iterator[Cell]:

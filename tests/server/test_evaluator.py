@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from phoenix.evals import Evaluator, evaluate_dataframe
 from phoenix.evals.utils import to_annotation_dataframe
 
-from phoenix_trace_evals import ConfigError, SourceError, as_evaluator, by_trace, evaluate
+from phoenix_trace_evals import ConfigError, SourceError, as_evaluator, by_trace, evaluate, read
 from phoenix_trace_evals.engine.registry import known_rules
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -88,6 +88,15 @@ def test_evaluators_share_the_read_of_a_trace_until_it_grows(project, runs, prox
     assert sum(b"attributes.llm" in request.body for request, _ in proxy.answers) == 1
     project.put(spans[late])
     assert labels() == ["clean", "clean"]
+
+
+def test_rows_from_phoenix_are_not_read_again(project, runs, proxy):
+    project.put(runs.lying(2), runs.good(1))
+    rows = by_trace(read(project=project.name, client=proxy.client()))
+    proxy.answers.clear()
+    evaluator = as_evaluator("agent_verdict", config={})
+    assert [evaluator.evaluate(row)[0].label for row in rows.to_dict("records")] == ["block", "pass"]
+    assert not proxy.answers
 
 
 def test_the_python_pages_examples_run(project, runs):
