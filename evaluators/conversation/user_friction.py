@@ -42,7 +42,7 @@ def user_friction(chat: Chat) -> Iterator[tuple[Message | Trace, str]]:
     if has_spoken and (sign := _pushes_back(text, chat)) and len(tokens(text)) >= _SHORTEST_REQUEST:
         yield next(iter(chat.replies), chat.trace), f'the user {sign}: "{quote(text)}"'
     elif chat.number >= (chat.kept or 0) and (words := tokens(text[:_SAMPLE])):
-        if chat.language_of(text, words):  # `need_language` would then pass the next turns too, so they are not asked
+        if chat.usual_language(words):  # `need_language` would then pass the next turns too, so they are not asked
             chat.kept = chat.number + TURNS_OF_A_LANGUAGE
         else:
             chat.need_language()

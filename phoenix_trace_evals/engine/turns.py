@@ -62,7 +62,7 @@ class Chat:
     def scan(self, text: str, *entries: str) -> Found:
         """A message may be too short to tell its language by, so it is also read in that of the agent's replies."""
         words, lexicon = tokens(text), self.settings.reader.lexicon
-        if language := self._usual_language(words):
+        if language := self.usual_language(words):
             return lexicon(language, *entries).scan(words)
         languages = {self.read(one).language for one in (text, self.last_reply or self.turn.reply) if one} - {""}
         found = (phrase for code in sorted(languages) or [ENGLISH] for phrase in lexicon(code, *entries).scan(words))
@@ -70,7 +70,7 @@ class Chat:
 
     def language_of(self, text: str, words: list[str]) -> str:
         """`words` are some or all of the text's."""
-        return self._usual_language(words) or self.read(text).language
+        return self.usual_language(words) or self.read(text).language
 
     @property
     def language(self) -> str:
@@ -79,7 +79,7 @@ class Chat:
             self.conversation.language = self.read(self.earlier[0].reply).language or ENGLISH
         return self.conversation.language if self.earlier else ENGLISH
 
-    def _usual_language(self, words: list[str]) -> str:
+    def usual_language(self, words: list[str]) -> str:
         """The chat's, if these words are plainly in it."""
         language, words = self.language, words[:_WORDS_READ]
         common = self.settings.reader.detector.common_in(language)
@@ -89,7 +89,7 @@ class Chat:
         return {tag for _, _, tags in self.scan(text, *entries) for tag in tags}
 
     def need_language(self) -> None:
-        texts = (text for turn in self.turns[-TURNS_OF_A_LANGUAGE:][::-1] for text in (turn.user, turn.reply) if text)
+        texts = (text for turn in self.turns[-TURNS_OF_A_LANGUAGE:][::-1] for text in (turn.reply, turn.user) if text)
         if not any(self.read(text).language for text in texts):
             raise NotChecked(NO_WORD_LIST)
 
