@@ -10,12 +10,13 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from phoenix_trace_evals import quote
+from phoenix_trace_evals.patterns import regex
 
 from .questions import Question, Questions
 
 Kind = Literal["busy", "down", "slow", "refused", "fatal", "too_long", "invalid", "budget", "stopped"]
 
-_TOO_LONG = re.compile(
+_TOO_LONG = regex(
     r"max_tokens_exceeded|context.(?:length|size|window)|too (?:long|many tokens)|exceeds? the (?:max|token)", re.I
 )
 # For each question: a score from 0 to 10, the probability of the fault, or the probability of each option.

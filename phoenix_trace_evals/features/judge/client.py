@@ -182,14 +182,15 @@ class JudgeClient:
         cached = self.cache.get(request)
         if cached is None:
             yield request
-        for smaller in request.smaller() if cached == TOO_LONG else ():
-            yield from self.unanswered(smaller)
+        elif cached == TOO_LONG:
+            for smaller in request.smaller():
+                yield from self.unanswered(smaller)
 
     def answer(self, request: JudgeRequest) -> list[Answered]:
         """One reply, or several if the request was too long and had to be split."""
         with self._lock:
-            alone = self._asking.setdefault(request.digest, threading.Semaphore())
-        with alone:  # equal requests wait for the first, and then find its answer in the cache
+            one_at_a_time = self._asking.setdefault(request.digest, threading.Semaphore())
+        with one_at_a_time:  # equal requests wait for the first, and then find its answer in the cache
             cached = self.cache.get(request)
             if isinstance(cached, dict):
                 self._used_cache = True

@@ -190,7 +190,7 @@ def _error_pattern(error: str) -> str:
 
 def _codes_in(text: str) -> list[str]:
     """HTTP statuses and error codes, as opposed to ids and amounts."""
-    return list(dict.fromkeys(found[found.lastindex or 0] for found in _CODE.finditer(text[:_LONGEST])))
+    return list(dict.fromkeys(match[match.lastindex or 0] for match in _CODE.finditer(text[:_LONGEST])))
 
 
 def _words_in(pattern: str) -> str:
@@ -205,7 +205,7 @@ def _as_regex(pattern: str) -> str:
 
 def _pattern(text: str, details: re.Pattern[str]) -> str:
     """The first words of the text, with a gap for each detail."""
-    whole = details.sub(lambda found: found["kept"] or _GAP, text[:_LONGEST])
+    whole = details.sub(lambda match: match["kept"] or _GAP, text[:_LONGEST])
     last = next(islice(_WORD.finditer(whole), _WORDS_KEPT, None), None)
     return _GAPS.sub(_GAP, whole[: last.start()].rstrip() + _GAP if last else whole)
 

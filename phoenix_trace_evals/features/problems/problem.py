@@ -200,11 +200,13 @@ def _had_gone(seen: pd.Series, starts: pd.Series, until: datetime) -> bool:
 
     during = traces_between(seen.iloc[0] - _HALF_A_DAY, seen.iloc[-1])
     after = traces_between(seen.iloc[-1], until)
+    # At a steady rate, this is the chance that all its traces would fall among the earlier ones.
+    if (during / (during + after)) ** len(seen) >= _BY_CHANCE:
+        return False
     # A weekend's few traces may be of another kind, however common the problem was on working days.
     days = seen.iloc[:: math.ceil(len(seen) / _DAYS_SAMPLED)]
     usual_day = np.median([traces_between(time - _HALF_A_DAY, time + _HALF_A_DAY) for time in days])
-    # At a steady rate, this is the chance that all its traces would fall among the earlier ones.
-    return bool(after >= _USUAL_DAYS * usual_day and (during / (during + after)) ** len(seen) < _BY_CHANCE)
+    return bool(after >= _USUAL_DAYS * usual_day)
 
 
 def _latest_rise(problem: Problem, began: datetime) -> tuple[datetime, datetime]:

@@ -61,7 +61,7 @@ class _Scan:
         rest = buckets
         while len(rest) > 1 and len(taken) < min(_MOST_STRETCHES, 1 + len(buckets) // 4):
             candidate = self._highest(rest)
-            others = np.setdiff1d(rest, candidate)
+            others = np.setdiff1d(rest, candidate, assume_unique=True)
             if not is_raised(*self._sums(candidate), *self._sums(others)):
                 break
             if not taken and self._is_a_level_that_fell(candidate, buckets):
@@ -100,7 +100,7 @@ class _Scan:
         """The run of neighbours that stands out most, cut short where the rate came back to usual inside it."""
         start, stop, _ = _best_run(self.hits[buckets], self.checked[buckets])
         run = buckets[start:stop]
-        usual = self._rate(np.setdiff1d(buckets, run))
+        usual = self._rate(np.setdiff1d(buckets, run, assume_unique=True))
         while len(run) > 2:
             start, stop, evidence = _best_run(self.checked[run] - self.hits[run], self.checked[run])
             is_nearer_usual = self._rate(run[start:stop]) < (2 * usual + self._rate(run)) / 3
@@ -130,6 +130,7 @@ def _best_run(hits: Floats, checked: Floats) -> tuple[int, int, float]:
     size = len(hits)
     hits_before, checked_before = np.append(0, hits.cumsum()), np.append(0, checked.cumsum())
     all_hits, all_checked = hits_before[-1], checked_before[-1]
+    as_one = _log_likelihood(all_hits, all_checked)
 
     def best(starts: Any, stops: Any) -> tuple[int, int, float]:
         starts, stops = np.broadcast_arrays(starts, stops)
@@ -138,10 +139,9 @@ def _best_run(hits: Floats, checked: Floats) -> tuple[int, int, float]:
         run_hits = hits_before[stops] - hits_before[starts]
         run_checked = checked_before[stops] - checked_before[starts]
         apart = _log_likelihood(run_hits, run_checked) + _log_likelihood(all_hits - run_hits, all_checked - run_checked)
-        ratios = apart - _log_likelihood(all_hits, all_checked)
-        signed = np.where(run_hits * all_checked > all_hits * run_checked, ratios, -ratios)
+        signed = np.where(run_hits * all_checked > all_hits * run_checked, apart - as_one, as_one - apart)
         at = np.argmax(np.where(stops - starts > 1, signed - _COST_OF_LENGTH, signed))
-        return int(starts[at]), int(stops[at]), float(ratios[at])
+        return int(starts[at]), int(stops[at]), float(apart[at] - as_one)
 
     # Lengths grow by steps, so that the work follows the number of buckets. The winner's ends are then settled.
     lengths = np.unique(np.geomspace(1, size, 24).round().astype(int))
