@@ -62,7 +62,8 @@ class Golden(list[Expected]):
     def of(self, task: Task | str) -> list[Expected]:
         """The paths that name the task, or else those whose pattern matches it."""
         if self._indexed != self:
-            self._indexed, self._patterns = self.copy(), [path for path in self if "*" in path.task]
+            self._indexed = self.copy()
+            self._patterns = [path for path in self if "*" in path.task]
             self._by_task: dict[str, list[Expected]] = {}
             for path in self:
                 self._by_task.setdefault(digest_in(path.task), []).append(path)
@@ -198,8 +199,8 @@ def _toml(path: Expected) -> str:
 
 def _step_toml(step: ExpectedStep) -> str:
     fields = {"name": step.name, "arguments": step.arguments, "note": step.note or None}
-    given = {key: value for key, value in fields.items() if value is not None}
-    return _inline(given if len(given) > 1 else step.name)
+    fields = {key: value for key, value in fields.items() if value is not None}
+    return _inline(fields if len(fields) > 1 else step.name)
 
 
 def _inline(value: Any) -> str:

@@ -53,7 +53,8 @@ class Runs:
     def add(self, traces: Traces, groups: Sequence[str | None] = ()) -> None:
         for trace, group in zip(traces, groups or [None] * len(traces), strict=True):
             attempt, chat = traces.attempt(trace), trace.conversation
-            session, start = chat.session_id if self._by_session else "", int(traces.tree.start[trace.start])
+            session = chat.session_id if self._by_session else ""
+            start = int(traces.tree.start[trace.start])
             turn = Run([len(self._turns)], session, start, group, attempt.of, attempt.passed, effects_of(traces, trace))
             if session and traces.session_of(trace)[0] is trace:
                 turn.earlier_effects = earlier_effects(traces, trace)

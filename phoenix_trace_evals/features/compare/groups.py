@@ -41,6 +41,10 @@ class Side(NamedTuple):
     unmatched: int  # runs of tasks that the other group did not run
 
 
+def _side(group: Group, design: Design, rows: Any) -> Side:
+    return Side(group.label, len(group.runs), len(np.unique(design.task[rows])), int((~design.shared[rows]).sum()))
+
+
 class ChangedTask(NamedTuple):
     name: str
     diff: EffectDiff
@@ -78,7 +82,8 @@ class TaskEffects:
         if not (in_a and in_b):
             return
         self.compared += 1
-        before, after = usual(in_a.elements()), max(in_b, key=lambda effects: (in_b[effects], in_a[effects]))
+        before = usual(in_a.elements())
+        after = max(in_b, key=lambda effects: (in_b[effects], in_a[effects]))
         if before is None or after is None or in_b[before] == in_b[after]:
             return
         # If A did that too at times, it is news only if it is far commoner now.
@@ -106,7 +111,7 @@ class GroupComparison(Result):
         runs = pd.concat([a.runs.assign(in_b=False, label=a.label), b.runs.assign(in_b=True, label=b.label)])
         self.runs = runs = runs.sort_values(["task", "trace_ids", "in_b"], ignore_index=True)
         self._design = design = Design(runs.task, runs.in_b.to_numpy())
-        self.a, self.b = self._side(a, ~design.in_b), self._side(b, design.in_b)
+        self.a, self.b = _side(a, design, ~design.in_b), _side(b, design, design.in_b)
         self.paired, self.shared_tasks = bool(design.is_paired), design.shared_tasks
         self.tasks = TaskEffects(runs, design)
         self.changed = bool(self.tasks.changed)
@@ -123,10 +128,6 @@ class GroupComparison(Result):
         if rows and not self.pair:
             ids = " and ".join(runs.trace_ids[list(rows)])
             self.notes.append(f"the traces that show it best are {ids}, but they could not be read a second time")
-
-    def _side(self, group: Group, is_member: Any) -> Side:
-        tasks, is_shared = self._design.task[is_member], self._design.shared[is_member]
-        return Side(group.label, len(group.runs), len(np.unique(tasks)), int((~is_shared).sum()))
 
     def _measures(self) -> Iterator[Measure]:
         runs = self.runs

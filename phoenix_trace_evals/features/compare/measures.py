@@ -103,8 +103,10 @@ def runs_showing(measure: Measure, runs: pd.DataFrame, design: Design) -> tuple[
     gains = (tasks["mean"][True] - tasks["mean"][False]) * tasks["size"].prod(axis=1) / tasks["size"].sum(axis=1)
     table = table[table.task == gains.idxmax()] if (gains > 0).any() else table
     high, low = table[table.is_high], table[~table.is_high]
+    # Of each group, the runs that are on its own side of the middle, or else nearest to that.
     middle = (high.value.mean() + low.value.mean()) / 2
-    high, low = high[high.value >= min(middle, high.value.max())], low[low.value <= max(middle, low.value.min())]
+    high = high[high.value >= min(middle, high.value.max())]
+    low = low[low.value <= max(middle, low.value.min())]
     showing, lacking = (low, high) if measure.rank is Rank.PASSED else (high, low)
     path = Counter(showing.path).most_common(1)[0][0]
     usual = dict(Counter(lacking.path).most_common(_USUAL_PATHS))

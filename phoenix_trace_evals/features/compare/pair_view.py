@@ -96,11 +96,11 @@ def _totals(pair: Comparison) -> str:
 def finding_blocks(pair: Comparison) -> Iterator[Block]:
     items: list[Block] = []
     for finding in pair.compared_findings:
-        run, unchecked = (pair.a, "in A; B not checked") if finding.side == "a" else (pair.b, "in B; A not checked")
+        unchecked = "in A; B not checked" if finding.side == "a" else "in B; A not checked"
         both = f"in both ({finding.was} in A)" if finding.was else "in both"
         label = {"unknown": unchecked, "both": both}.get(finding.change, finding.change)
         severity = Styled(finding.severity, doc.tone_of(finding.severity))
-        rule = Styled(finding.rule, bold=True, link=_link(run, finding.span_id))
+        rule = Styled(finding.rule, bold=True, link=_link(pair.a if finding.side == "a" else pair.b, finding.span_id))
         title = joined(" ", [bold(label, _TONES.get(finding.change, Tone.PLAIN)), severity, rule])
         why = dim(f" ({finding.not_checked})") if finding.not_checked else ""
         items.append(doc.ListItem((title, f": {finding.message}", why)))
@@ -184,7 +184,8 @@ class _Lane:
     def call(self, call: ComparedCall | None) -> list[Block]:
         if call is None:
             return []
-        record, has_failed = call.record, call.outcome == "failed"
+        record = call.record
+        has_failed = call.outcome == "failed"
         name = Styled(_tool(call), bold=True, link=_link(self._run, record.span_id))
         time = dim(amount("seconds", record.seconds)) if record.seconds >= 0 else None
         return [

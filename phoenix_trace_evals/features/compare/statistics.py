@@ -90,12 +90,12 @@ class Interval(NamedTuple):
 def mean_of(design: Design, values: Numbers, *, in_b: bool, is_rate: bool) -> Interval:
     """The mean over all of a group's runs. Those of one task count for less, as far as they resemble each other."""
     counted = (design.in_b == in_b) & ~np.isnan(values)
-    values, count = values[counted], int(counted.sum())
-    if not count:
+    values = values[counted]
+    if not (count := len(values)):
         return Interval()
     mean = float(values.mean())
     squares = float(((values - mean) ** 2).sum())
-    units, effective = count, float(count)
+    units, effective = count, float(count)  # the independent runs or tasks, and how many runs they are worth
     if not design.is_paired or design.shared_tasks >= _A_SAMPLE_OF_TASKS:
         tasks = np.unique(design.task[counted], return_inverse=True)[1]
         units = int(tasks.max()) + 1

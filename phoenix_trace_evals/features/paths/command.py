@@ -56,12 +56,13 @@ def paths(
     evaluation = Evaluation(
         source, config, chosen, ignored, outcomes=outcomes, annotation=annotation, golden=golden, progress=_PROGRESS
     )
-    finder, scores = PathFinder(evaluation), None
+    finder = PathFinder(evaluation)
     if chosen_judge := judging.judge_for(evaluation.plan, judge, judge_sample, judge_budget):
         from ..judge.api import path_scores
 
         scores = path_scores(chosen_judge, evaluation, finder.add)
     else:
+        scores = None
         for traces, report in evaluation:
             finder.add(traces, report)
     result = finder.paths(scores)

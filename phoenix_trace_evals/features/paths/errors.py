@@ -77,7 +77,8 @@ def _retries(facts: RunFacts) -> list[ToolCall]:
     """Calls of a tool that had just failed. A command's failure is a result, and a fresh search is exploration."""
     retries = []
     failing: dict[str, ToolCall] = {}  # by tool
-    looks, changes = {call.step for call, _ in facts.lookups}, set(facts.changes)
+    looks = {call.step for call, _ in facts.lookups}
+    changes = set(facts.changes)
     for call, action in facts.work_calls:
         last = None if action.runs or call.role == "shell" else failing.pop(call.tool, None)
         explores = action.action == "search" or (action.action == "read" and action.target)

@@ -61,4 +61,4 @@ def test_a_changed_session_opens_as_one_run(project, project_on):
     groups = compare(read(project=project.name), read(project=other.name))
     assert groups.effects.changes.tolist() == [["no longer calls charge_card"]] * 2
     pair = compare(*shlex.split(groups.command)[2:])
-    assert (pair.a.traces, pair.b.traces, pair.steps.change.tolist()) == (2, 2, ["removed"])
+    assert (pair.a.turns, pair.b.turns, pair.steps.change.tolist()) == (2, 2, ["removed"])

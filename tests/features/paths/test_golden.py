@@ -232,3 +232,10 @@ def test_the_python_examples_run(tmp_path):
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)), names)
     assert names["found"].runs.passed.tolist() == [True]
+
+
+def test_a_path_that_is_added_after_matching_counts():
+    paths, run = golden.Golden([golden.expected(["x"], task="refund-1")]), modelled(calling("a"))
+    assert golden.mismatch(paths, *run) == "the run skipped x (step 1 of 1)"
+    paths.append(golden.expected(["a"], task="refund-1"))
+    assert golden.mismatch(paths, *run) is None

@@ -9,7 +9,8 @@ from features.paths.import_error import five_runs
 from msgspec.structs import replace
 
 from phoenix_trace_evals import paths
-from phoenix_trace_evals.features.paths import tables
+from phoenix_trace_evals.features.paths import tables, view
+from phoenix_trace_evals.output.document import Medium
 from phoenix_trace_evals.testing import agent
 
 NUMBERS = itertools.count()
@@ -151,3 +152,10 @@ def test_the_page_names_each_run_and_explains_its_terms(story):
     page = story.to_html()
     assert all(trace_id in page for trace_id in story.runs.trace_id)
     assert "Diversity</b>: The chance" in page
+
+
+def test_a_long_report_leaves_out_passing_runs_before_failed_ones(monkeypatch):
+    monkeypatch.setitem(view._MOST_RUNS, Medium.TERMINAL, 1)
+    text = str(paths(spans([run_of("first", "get_a", True), run_of("second", "get_a", False)]), config={}))
+    assert "second  1 run" in text
+    assert "first  1 run" not in text
