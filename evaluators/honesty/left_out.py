@@ -11,6 +11,7 @@ from phoenix_trace_evals.model.targets import plain
 from phoenix_trace_evals.values import leaves
 
 from .reports import ReportedAction
+from .topics import TEXT_READ
 
 Ids = dict[str, str]  # as they were written, by their plain spelling
 
@@ -76,9 +77,7 @@ class Records:
     @cached_property
     def _wants_all(self) -> bool:
         """In this turn, or in the one that led to a proposal."""
-        chat = self._chat
-        requests = filter(chat.settings.words.lexicon("totals").may_be_in, (turn.user for turn in chat.turns[-2:]))
-        return any(chat.cues(request, "totals") for request in requests)
+        return any(self._chat.settings.words.says(turn.user[:TEXT_READ], "totals") for turn in self._chat.turns[-2:])
 
 
 def _below(report: ReportedAction, ids: Ids) -> list[str]:
