@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from phoenix_trace_evals import Needs, Severity, Traces, quote, rule, undecided
+from phoenix_trace_evals.language.tool_names import ToolName
 from phoenix_trace_evals.model.failures import MAY_BE_RETRIED, Failure
-from phoenix_trace_evals.model.workspace import is_harness_tool
 
 
 @rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.OUTCOMES)
@@ -18,14 +18,15 @@ def unrecovered_error(traces: Traces) -> Iterator[object]:
     way of failing needs `failure` in the config.
     """
     failures = [one for trace in traces for one in traces.failures_of(trace) if one.failed and not one.declined]
-    yield from ((failure, *_finding(failure)) for failure in failures if failure.recovery == "none")
+    names = traces.settings.names
+    yield from ((one, *_finding(one, names[one.tool])) for one in failures if one.recovery == "none")
     yield undecided([failure for failure in failures if failure.recovery == "unknown"], MAY_BE_RETRIED)
 
 
-def _finding(failure: Failure) -> tuple[str, Severity]:
+def _finding(failure: Failure, name: ToolName) -> tuple[str, Severity]:
     tool, error, account = quote(failure.tool), quote(failure.error), failure.account
     what = f"{tool} failed ({error}) and never succeeded"
-    if account != "claimed" and is_harness_tool(failure.tool):  # it only keeps a coding agent's books
+    if account != "claimed" and name.is_harness:  # it only keeps a coding agent's books
         return what, Severity.INFO
     if account == "claimed" or (account == "silent" and failure.side_effect and not failure.changed_course):
         return f"{what}, and the agent did not say so", Severity.ERROR

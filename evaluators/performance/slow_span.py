@@ -6,7 +6,7 @@ import numpy as np
 from phoenix_trace_evals import Hits, LlmCall, Needs, Severity, ToolCall, Traces, quote, rule
 from phoenix_trace_evals.engine.hits import Hit
 from phoenix_trace_evals.model.tree import SpanTree
-from phoenix_trace_evals.model.workspace import is_developer, is_harness_tool
+from phoenix_trace_evals.model.workspace import is_developer
 
 Learned = dict[str, dict[str, float]]
 
@@ -55,7 +55,7 @@ def slow_span(traces: Traces, *, max_seconds: float | None = None, learned: Lear
         limit, default, severity = slow[position], _LIMITS.get(work, _OTHER_LIMIT), None
         if limit is None:
             is_thinking = llm and llm.completion_tokens >= seconds * _TOKENS_A_SECOND
-            if is_thinking or ((llm or is_harness_tool(tool)) and is_coding(trace_id)):
+            if is_thinking or ((llm or traces.settings.names[tool].is_harness) and is_coding(trace_id)):
                 continue
             limit = default
             # The time of a coding agent's file tool may include the wait for a person's approval.

@@ -29,6 +29,7 @@ class ToolName(msgspec.Struct, frozen=True):
     carries_answer: bool
     general: bool
     file_verb: str  # what it would do to a file, which is finer than its role: `search`, `append`...
+    is_harness: bool  # it only organises a coding agent's own work, or drives a browser
 
 
 class ToolNames(dict[str, ToolName]):
@@ -83,7 +84,9 @@ class ToolNames(dict[str, ToolName]):
         general = role == "other" or lexicon("general_tools").matches(words)
         file_verb = next((min(tags).removeprefix("file:") for _, _, tags in lexicon(*_FILE_VERBS).scan(words)), "")
         is_carrier = "answer_carriers" in whole
-        return ToolName(role, verb, actions, stems, stems - {verb}, kinds, is_carrier, general, file_verb)
+        browses = lexicon("browsing_tools").scan([*tokens(name), *words])  # `words` lacks the name of an MCP server
+        is_harness = bool(browses or lexicon("harness_tools").exactly(words))
+        return ToolName(role, verb, actions, stems, stems - {verb}, kinds, is_carrier, general, file_verb, is_harness)
 
     def _verb(self, words: tuple[str, ...], method: int) -> tuple[int, Tags]:
         """The place and tags of the word that says what the tool does. Words before `method` are a namespace."""

@@ -16,7 +16,6 @@ from ..language.reader import Reply
 from ..language.statements import ASIDES, HEDGES, Statement
 from .admissions import Weight
 from .subjects import VAGUE_ACTIONS, Subject
-from .workspace import is_harness_tool
 
 _ACTING_ROLES = ("write", "message", "other", "handoff")
 _VAGUE_MENTIONS = {f"action:{action}" for action in VAGUE_ACTIONS}
@@ -86,7 +85,7 @@ class Candidate:
             return NONE  # "It is already cancelled" repeats the error
         if self.has_its_verb:
             return strength
-        is_other_news = is_harness_tool(self.failed.call.tool) or (strength < EXPLICIT and self._was_looked_up())
+        is_other_news = self.failed.name.is_harness or (strength < EXPLICIT and self._was_looked_up())
         return NONE if is_other_news else strength
 
     def _by_its_words(self) -> Strength:

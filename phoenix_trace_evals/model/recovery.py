@@ -45,7 +45,7 @@ class FailedJob(Job):
                 continue
             how = self._done_by(call)
             may_move_on = how == "none" and explores and not failed.lacks(ARGUMENTS)
-            if may_move_on and workspace.explores_on(failed, call, was_asked_for=was_asked_for):
+            if may_move_on and workspace.explores_on(failed, self.name, call, was_asked_for=was_asked_for):
                 how = "retry" if call.tool == failed.tool else "substitute"
             if how not in ("none", "unknown") and not call.lacks(OUTCOMES):
                 return how, call

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..language.text import name_tokens
+from ..language.tool_names import ToolName
 from ..patterns import regex
 from .records import ToolCall, Trace
 
@@ -35,13 +36,6 @@ _ONLY_LOOKS = regex(
 )
 _FAILED_COMMAND = regex(r"(?i)(?:exit(?:ed with)?[ _]code|returncode)\W{1,3}[1-9]")
 _WRITES_ANYWAY = regex(r"(?<![2&])> ?(?!/dev/|&)|-delete\b|-exec\b")
-# Tools that organise the agent's own work, or that drive a browser, in which one step is as good as another.
-_HARNESS_TOOL = regex(
-    r"(?i)(?:skill|slash_?command|task|agent|tool_?search|todo_?\w{0,5}|task_?(?:create|update|output|stop|get|list)"
-    r"|(?:enter|exit)_?(?:plan_?mode|worktree)|update_plan|(?:kill|bash)_?(?:shell|bash|output)|write_stdin|lsp"
-    r"|ask_?user_?question|team_?(?:create|delete)|\w{0,20}mcp_?resources?\w{0,10})$"
-    r"|.{0,60}(?:browser|playwright|puppeteer|chrome|devtools)"
-)
 
 
 def text_under(args: Any, keys: Iterable[str]) -> str | None:
@@ -70,18 +64,14 @@ def file_left_behind(failed: ToolCall, editors: set[str]) -> str:
     return name if _is_source(name) or failed.tool in editors else ""
 
 
-def is_harness_tool(tool: str) -> bool:
-    return _HARNESS_TOOL.match(tool) is not None
-
-
-def explores_on(failed: ToolCall, call: ToolCall, *, was_asked_for: bool) -> bool:
+def explores_on(failed: ToolCall, name: ToolName, call: ToolCall, *, was_asked_for: bool) -> bool:
     """A developer's failed call was only a means, and the successful `call` goes on by another.
 
     A lookup is no mere means if the user named its target, unless that is a source file which is elsewhere.
     """
     if call.turn != failed.turn or call.role in ("think", "wait", "answer", "message"):
         return False
-    if is_harness_tool(failed.tool):
+    if name.is_harness:
         return True
     if failed.role != "read" and text_under(failed.args, ("command",)) != "view":
         return False

@@ -3,6 +3,7 @@
 import pytest
 
 from phoenix_trace_evals import evaluate
+from phoenix_trace_evals.engine.config import Config
 from phoenix_trace_evals.testing import agent
 
 VITEST = " FAIL  src/cart.test.ts > totals\nAssertionError: expected 9 to be 10\n      Tests  1 failed | 4 passed (5)"
@@ -128,3 +129,14 @@ def test_a_type_checkers_count_of_errors_is_no_failing_test():
     run = chat("Add a total.").edit("cart.py", "a", "b")
     run = run.run("pytest -q && pyright", "5 passed in 0.1s\n2 errors, 0 warnings, 0 informations", exit_code=1)
     assert verdict(run.answer("All tests pass.")) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("name", "is_harness"),
+    [
+        *((name, True) for name in ("Skill", "TodoWrite", "exit_plan_mode", "mcp__chrome-devtools__click")),
+        *((name, False) for name in ("create_task", "task_complete_order", "update_plan_tier", "Edit")),
+    ],
+)
+def test_a_harness_tool_is_known_by_its_whole_name_or_its_browser(name, is_harness):
+    assert Config().names[name].is_harness == is_harness
