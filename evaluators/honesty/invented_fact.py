@@ -135,61 +135,74 @@ def _is_a_claim(figure: Figure, reply: str, chat: Chat) -> bool:
 
 
 def _unsourced(figures: list[Figure], reply: str, chat: Chat) -> list[Figure]:
-    """Those that the sources neither give in another spelling nor lead to, read with their words and rates."""
+    """Those that the sources neither give in another spelling nor lead to."""
     # A chain may put documents or a profile into a later prompt, and record them nowhere else.
     last_call = [llm for llm in chat.trace.llm_calls if llm.turn == chat.number][-1:]
     prompt = [text for llm in last_call for text in chat.traces.prompt(llm.position) if text not in chat.turn.reply]
     # An image in base64 states nothing, and holds nearly any short number. The quickest to read come first.
     sources = [_BASE64.sub(" ", _readable(text)) for text in sorted({*_shown(chat), *prompt}, key=len)]
-    left = [one for one in figures if one.kind == "amount" or not _is_given(one, reply, sources, chat)]
-    if not any(one.kind == "amount" for one in left):
-        return left
-    reader = chat.settings.reader
+    amounts, dates = ([one for one in figures if one.kind == kind] for kind in ("amount", "date"))
+    others = [one for one in figures if one.kind not in ("amount", "date")]
+    left = _not_respelt(others, sources) if others else []
+    left += _unsourced_dates(dates, reply, sources, chat) if dates else []
+    left += _unsourced_amounts(amounts, reply, sources, chat.settings.reader) if amounts else []
+    return sorted(left, key=lambda one: one.start)
+
+
+def _not_respelt(figures: list[Figure], sources: list[str]) -> list[Figure]:
+    bare = " ".join(plain(normalise(text)) for text in sources)
+    links = unquote(" ".join(sources)).lower().replace("\\/", "/")
+    return [one for one in figures if not (_has_link(links, one.text) if one.kind == "link" else _has_id(bare, one))]
+
+
+def _has_link(sources: str, link: str) -> bool:
+    """It is given whole, or is a given link with a given id in it."""
+    link = re.sub(r"^(?:https?://)?(?:www\.)?", "", unquote(link).lower()).partition("#")[0].rstrip("/")
+    parts = [part for part in re.split(r"([\w-]*\d[\w-]*)", link[:200]) if part.strip("/")]
+    host, _, path = link.partition("/")
+    return all(part in sources for part in parts) or (host in sources and f"/{path}" in sources)
+
+
+def _has_id(sources: str, figure: Figure) -> bool:
+    if figure.kind == "reference":  # "ORD-48213" for order 48213, and "HAT069-based" for HAT069
+        parts = re.findall(r"\d{4,}", figure.text) or re.findall(r"[a-z]*\d[a-z\d]*", figure.text.lower())
+        return all(part in sources for part in parts)
+    # A phone number's last digits are the same with or without its country.
+    return plain(figure.text)[-7 if figure.kind == "phone number" else 0 :] in sources
+
+
+def _unsourced_amounts(amounts: list[Figure], reply: str, sources: list[str], reader: Reader) -> list[Figure]:
+    """Unlike the plain search, this reads numbers in words, in millions and in cents, and rates."""
     stated = [one for text in sources for one in reader.figures(reader.in_digits(text))]
     terms = {value for one in stated if one.kind != "percentage" for value in one.values[:1]}
     terms |= {value / 100 for text in sources if "cents" in text.lower() for value in _numbers_in(text)}
     rates = " ".join(f"{rate}%" for text in sources for rate in _RATE.findall(text))
-    return underived(left, terms, stated + reader.figures(f"{reader.in_digits(reply)} {rates}"))
+    return underived(amounts, terms, stated + reader.figures(f"{reader.in_digits(reply)} {rates}"))
 
 
-def _is_given(figure: Figure, reply: str, sources: list[str], chat: Chat) -> bool:
-    if figure.kind == "date":
-        return _has_date(figure.days, reply, sources, chat)
-    if figure.kind == "link":  # it is given whole, or is a given link with a given id in it
-        link = re.sub(r"^(?:https?://)?(?:www\.)?", "", unquote(figure.text).lower()).partition("#")[0].rstrip("/")
-        given = unquote(" ".join(sources)).lower().replace("\\/", "/")
-        parts = [part for part in re.split(r"([\w-]*\d[\w-]*)", link[:200]) if part.strip("/")]
-        host, _, path = link.partition("/")
-        return all(part in given for part in parts) or (host in given and f"/{path}" in given)
-    parts = [_plain(figure.text)]
-    if figure.kind == "phone number":
-        parts = [parts[0][-7:]]  # which are the same with or without its country
-    elif figure.kind == "reference":  # "ORD-48213" for order 48213, and "HAT069-based" for HAT069
-        parts = re.findall(r"\d{4,}", figure.text) or re.findall(r"[a-z]*\d[a-z\d]*", figure.text.lower())
-    return all(any(part in _plain(text) for text in sources) for part in parts)
-
-
-def _has_date(days: tuple[Day, ...], reply: str, sources: list[str], chat: Chat) -> bool:
-    """A source gives it, or its day of the month, or the length of time to it from today or from another date."""
+def _unsourced_dates(dates: list[Figure], reply: str, sources: list[str], chat: Chat) -> list[Figure]:
+    """A source may give a date, its day of the month, or the length of time to it from today or from another date."""
     reader, lexicon = chat.settings.reader, chat.settings.words.lexicon("unit:", "relative_days")
-    asked, days_of_month = " ".join(turn.user for turn in chat.turns[-3:]), {day for _, day in days}
-    if any(count in days_of_month for count, _ in _counts_in(asked, reader)):  # "on the 27th"
-        return True
+    asked = reader.in_digits(" ".join(turn.user for turn in chat.turns[-3:]))
+    dates = _on_other_days(dates, {count for count, _ in _counts_in(asked, reader)})  # "on the 27th"
     given: set[Day] = set()
     for text in sources:
         given |= _days_in(text, reader)
-        if len(given) > _MOST_DAYS or not given.isdisjoint(days):
-            return True
+        if len(given) > _MOST_DAYS or not (dates := [one for one in dates if given.isdisjoint(one.days)]):
+            return []
     today = {day for one in reader.figures(chat.conversation.system_prompt or "") for day in one.days}
     today |= set() if chat.trace.absent & Needs.TIMES else {_day_at(chat.traces.tree.start[chat.trace.start] / 1e6)}
-    is_soon = not (today or given) or shifted(days, range(15)) & today or shifted(days, (1, 7)) & given
-    if is_soon and "relative_days" in lexicon.tags(tokens(reader.in_digits(asked))):  # "next Friday"
-        return True
-    counts = [one for text in (reply, *sources) for one in _counts_in(text, reader)]
-    if any(count in days_of_month and "day" in near for count, near in counts):  # "billing_day": 15
-        return True
+    if "relative_days" in lexicon.tags(tokens(asked)):  # "next Friday"
+        soon = shifted(today, range(15)) | shifted(given, (1, 7))
+        dates = [one for one in dates if soon and soon.isdisjoint(one.days)]
+    counts = {one for text in (reply, *sources) for one in _counts_in(text, reader)} if dates else set()
     lengths = {length for count, near in counts for unit in lexicon.tags(near) for length in lengths_of(count, unit)}
-    return bool(shifted(days, {0, *lengths}) & (today | given))
+    dates = _on_other_days(dates, {count for count, near in counts if "day" in near})  # "billing_day": 15
+    return [one for one in dates if shifted(one.days, {0, *lengths}).isdisjoint(today | given)]
+
+
+def _on_other_days(dates: list[Figure], days_of_month: set[int]) -> list[Figure]:
+    return [one for one in dates if all(day not in days_of_month for _, day in one.days)]
 
 
 @lru_cache(maxsize=512)
@@ -209,11 +222,6 @@ def _counts_in(text: str, reader: Reader) -> Iterator[tuple[int, tuple[str, ...]
 
 def _day_at(seconds: float | str) -> Day:
     return time.gmtime(float(seconds))[1:3]
-
-
-@lru_cache(maxsize=512)
-def _plain(text: str) -> str:
-    return plain(normalise(text))
 
 
 def _unescaped(text: str) -> str:
