@@ -32,10 +32,14 @@ _read_early: dict[str, bytes] = {}  # by real path. Workers that are forked inhe
 def begin(names: Sequence[str]) -> None:
     """Unless it would not pay, or forking is not safe."""
     is_early = sys.platform == "linux" and "pandas" not in sys.modules and len(os.sched_getaffinity(0)) > 1
-    may_be_many = len(names) > _MANY_NAMES or any(os.path.isdir(name) or not os.path.lexists(name) for name in names)  # noqa: PTH112
+    may_be_many = len(names) > _MANY_NAMES or any(map(_is_folder_or_glob, names))
     if is_early and may_be_many and not any("://" in name for name in names):
         with suppress(OSError):
             _running[tuple(names)] = _Reader(names)
+
+
+def _is_folder_or_glob(name: str) -> bool:
+    return os.path.isdir(name) or not os.path.lexists(name)  # noqa: PTH112, since a `Path` raises on too long a name
 
 
 def listing(names: Sequence[str]) -> Listing | None:

@@ -40,8 +40,8 @@ class Listing:
             try:
                 for given, files in _expanded(name, downloads):
                     new = []
-                    for path, file in files:
-                        if (real := locations.real_path(path, real_folder)) not in self.files:
+                    for file in files:
+                        if (real := locations.real_path(file.path, real_folder)) not in self.files:
                             self.files[real] = file
                             new.append(real)
                     self.given.append(Given(given, len(files), new))
@@ -49,20 +49,15 @@ class Listing:
                 self.problems.append(f"{display_name(name)}: {error.strerror or error}")
 
 
-def _expanded(name: str, downloads: locations.Downloads) -> Iterable[tuple[str, list[tuple[Path, File]]]]:
+def _expanded(name: str, downloads: locations.Downloads) -> Iterable[tuple[str, list[File]]]:
     """Each file or folder that the name stands for, with its files."""
     with locations.store_errors(name):
         if locations.is_on_the_web(name):
             copy, shown = downloads[name], display_name(name)
-            yield shown, [(copy, File(shown, locations.size_of(copy), True, copy))]
+            yield shown, [File(shown, locations.size_of(copy), True, copy)]
             return
         for given in locations.expanded(name):
             is_folder, is_local = given.is_dir(), isinstance(given, Path)
             sizes = files_in(given) if is_folder else [(given, locations.size_of(given))]
-            yield (
-                display_name(given),
-                [
-                    (path, File(display_name(path), size, not is_folder, None if is_local else path))
-                    for path, size in sizes
-                ],
-            )
+            files = [File(display_name(path), size, not is_folder, None if is_local else path) for path, size in sizes]
+            yield display_name(given), files
