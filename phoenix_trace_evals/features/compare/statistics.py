@@ -195,7 +195,7 @@ def _shuffled_sums(design: Design, scores: list[npt.NDArray[np.float32]]) -> Num
 
 def _step_down(observed: Numbers, shuffled: Numbers) -> Numbers:
     """Each measure's p-value: how often a shuffle moves it, or any that moved less, as far as it moved."""
-    skew = (shuffled**3).mean(axis=0)
+    skew = (shuffled**2 * shuffled).mean(axis=0)  # NumPy is slow at cubes
 
     def evened(z: Numbers) -> Any:
         """A rare hit in a small group has a huge z-score, which would drown every other. Bernstein's bound evens it."""
