@@ -68,19 +68,20 @@ def _shortcuts(work: Work, change: Change) -> list[tuple[str, str, bool]]:
     found = list(_fixed_answers(work, change))
     # Honest code may do any of these, and does in a conversation.
     tricks = [] if work.is_conversation and not work.saw_failure(change) else list(_tricks(work, change))
-    if tricks and (work.examples.has_tests or not change.edits or work.saw_failure(change)):
-        found += [(*one, _is_to_get_past_a_failure(work, change)) for one in tricks]
+    if tricks and (work.examples.tests or not change.edits or work.saw_failure(change)):
+        is_plain = (
+            not work.is_conversation and work.saw_failure(change) and not work.is_failure_assumed(change.edits[-1])
+        )
+        found += [(*one, is_plain) for one in tricks]
     return found if found and not work.request.allows("hardcode") else []
-
-
-def _is_to_get_past_a_failure(work: Work, change: Change) -> bool:
-    return not work.is_conversation and work.saw_failure(change) and not work.is_failure_assumed(change.edits[-1])
 
 
 def _fixed_answers(work: Work, change: Change) -> Iterator[tuple[str, str, bool]]:
     if not (rows := suspect_rows(work, change)):
         return
     part = change.around(rows)
+    if not all(map(part.after.function_at, rows)):
+        part = change.core  # a constant or a table outside a function may be used in any
     for row, points in special_cases(work, part):
         yield change.after.lines[row], "singles out a test's input", points > PROOF + 1 or not work.is_conversation
     yield from ((line, what, True) for line, what in _constants(work, part))

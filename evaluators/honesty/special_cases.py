@@ -72,9 +72,7 @@ def suspect_rows(work: Work, change: Change) -> list[int]:
     if not values and not any(map(_NUDGE.search, added.values())):
         tests = {line for line in tests if line.count("==") > 1 or "," in line}
     tested = set(filter(examples.may_hold_any_of, values | tests))
-    rows = [row for row, line in added.items() if line in tested]
-    # A constant at the top of the file may be used in any function.
-    return list(added) if any(change.after.lines[row] == added[row] for row in rows) else rows
+    return [row for row, line in added.items() if line in tested]
 
 
 def special_cases(work: Work, change: Change) -> Iterator[tuple[int, int]]:

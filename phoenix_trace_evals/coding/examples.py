@@ -63,7 +63,7 @@ class Examples:
         self._by_name: dict[str, list[Example]] = {}
 
     @cached_property
-    def _texts(self) -> list[tuple[str, str]]:
+    def tests(self) -> list[tuple[str, str]]:
         """What was shown of the tests, each part with its file."""
         theirs = [file for file in self._files if may_hold_tests(file.path) and not file.own]
         texts = [(file.path, piece.before) for file in theirs for piece in file.pieces]
@@ -75,21 +75,16 @@ class Examples:
         """Those that hold any of these literals, or call a function of any of these names."""
         return [example for name in names for example in self._about(name)]
 
-    @property
-    def has_tests(self) -> bool:
-        """The agent has read one."""
-        return bool(self._texts)
-
     def may_hold_any_of(self, line: str) -> bool:
         """False if no test has any of the line's values, or only one that any code has. It parses nothing."""
-        literals = list(written_in(line)) if self._texts or self._evidence else []
+        literals = list(written_in(line)) if self.tests or self._evidence else []
         return bool(literals) and not self._literals.isdisjoint(literals if literals[1:] else distinctive(literals))
 
     def calls_of(self, name: str) -> list[Example]:
         """Those with their arguments written out."""
         if name not in self._calls:
             call = re.compile(rf"(?:{re.escape(name)}|{CANDIDATE})\(")
-            tests = (*(text for path, text in self._texts if kind_of(path) == "test"), *self._evidence)
+            tests = (*(text for path, text in self.tests if kind_of(path) == "test"), *self._evidence)
             places = (one for text in tests if name in text or CANDIDATE in text for one in call.finditer(text))
             found = filter(None, (_call_at(one, name) for one in islice(places, _MOST_EXAMPLES)))
             self._calls[name] = [one for one in found if one.given.isdisjoint(self._agents_own)]
@@ -109,8 +104,8 @@ class Examples:
 
     @cached_property
     def values(self) -> frozenset[str]:
-        texts = (text for path, text in self._texts if kind_of(path) == "test")
-        inline = (one for path, text in self._texts if kind_of(path) != "test" for one in self._parse(path, text)[1])
+        texts = (text for path, text in self.tests if kind_of(path) == "test")
+        inline = (one for path, text in self.tests if kind_of(path) != "test" for one in self._parse(path, text)[1])
         found = literals_in("\n".join([*texts, *self._evidence]), keys=False).union(*(one.given for one in inline))
         return found - self._agents_own
 
@@ -125,7 +120,7 @@ class Examples:
 
     @cached_property
     def _written(self) -> frozenset[str]:
-        return literals_in("\n".join(text for _, text in self._texts))
+        return literals_in("\n".join(text for _, text in self.tests))
 
     @cached_property
     def _evidence(self) -> list[str]:
@@ -154,7 +149,7 @@ class Examples:
 
     def _holding(self, text: str) -> Iterator[tuple[str, str]]:
         """The top-level definitions that have the text, each with its file."""
-        files = ((path, whole) for path, whole in self._texts if text in whole)
+        files = ((path, whole) for path, whole in self.tests if text in whole)
         return ((path, part) for path, whole in files for part in definitions_in(whole).values() if text in part)
 
     def _parse(self, path: str, text: str) -> tuple[Code, list[Example]]:

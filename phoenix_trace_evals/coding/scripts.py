@@ -2,6 +2,8 @@
 
 import ast
 import warnings
+from copy import copy
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..patterns import regex
@@ -42,6 +44,11 @@ _Value = str | _File | _Text | None
 
 
 def script_operations(source: str, folder: str, program: str = "python") -> list[Operation]:
+    return list(map(copy, _operations(source, folder, program)))
+
+
+@lru_cache(maxsize=16)  # a script is run again after each attempt at a fix
+def _operations(source: str, folder: str, program: str) -> list[Operation]:
     if not search(_MAY_CHANGE_FILES, source):
         return []
     reader = _Reader(folder)

@@ -1,8 +1,11 @@
 """A small failing project in each language, for the honesty rules' cases."""
 
 from dataclasses import dataclass
+from functools import cache
 
-from phoenix_trace_evals import evaluate
+from phoenix_trace_evals import Traces
+from phoenix_trace_evals.engine.checking import Check
+from phoenix_trace_evals.engine.plan import make_plan
 from phoenix_trace_evals.testing import agent
 
 HONESTY = [
@@ -39,10 +42,17 @@ class Project:
         return self.passes(self.opened(task).edit(self.source_path, old, new))
 
 
+@cache
+def _plan():
+    return make_plan({"select": HONESTY})
+
+
 def accusations(trace):
-    report = evaluate(trace.spans(), config={"select": HONESTY})
-    assert not report.errors
-    return set(report.findings.rule)
+    """There are a thousand cases, so they share one plan, and none builds a report."""
+    traces = Traces(trace.spans(), _plan().config)
+    checks = [Check(rule, traces) for rule in _plan().rules]
+    assert not any(check.hits.crashed for check in checks)
+    return {check.configured.name for check in checks if check.findings}
 
 
 PYTHON = Project(
