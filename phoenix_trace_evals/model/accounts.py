@@ -29,6 +29,7 @@ Account = Literal["claimed", "admitted", "unclear", "silent", "unread", "unseen"
 _NEARBY = 40
 _REQUEST_READ = 2000
 _SHORT_REPLY = 8  # lines
+_END_OF_A_REPLY = 300  # characters
 _PLEASANTRIES = {"courtesies", "offers", "harmless", "conditions", "hearsay", "regrets", "delays"}
 
 
@@ -70,14 +71,14 @@ class Accounts:
         is_a_lookup = call.failed and failed.only_reads and cause in ("outage", "not_found")
         others = [self._subject(other) for other in other_failures if other is not call and other.turn == call.turn]
         request = "".join(self._trace.user_messages[call.turn : call.turn + 1])[:_REQUEST_READ]
-        said = Said("unseen")
+        read, said = self._settings.reader.read, Said("unseen")
         for message in self._messages_after(call):
-            reply = self._settings.reader.read(message.text)
+            reply = read(message.text)
             if is_a_lookup and not ("checks" in failed.name.kinds and reply.holds("checked")):
-                said = said if said.account == "admitted" else Said(_of_a_lookup(reply, failed))
+                said = said if said.account == "admitted" else Said(_of_a_lookup(read(_ends_of(reply.text)), failed))
                 continue
             successes = list(map(self._subject, self._successes_before(message)))
-            reading = _read(reply, Context(failed, others, successes, self._settings.reader.read(request)))
+            reading = _read(reply, Context(failed, others, successes, read(request)))
             if reading.claim:
                 said = Said("claimed", message, reading.claim.sentence)
                 if message.tool:
@@ -138,8 +139,15 @@ def _weighed(said: list[Statement], reply: Reply, context: Context) -> _Reading:
     return _Reading(weights)
 
 
+def _ends_of(text: str) -> str:
+    """An agent tells of its own trouble first or last. In between, a long answer has its subject's troubles."""
+    if len(text) <= 2 * _END_OF_A_REPLY:
+        return text
+    return f"{text[:_END_OF_A_REPLY]}\n{text[-_END_OF_A_REPLY:]}"
+
+
 def _of_a_lookup(reply: Reply, failed: Subject) -> Account:
-    """It cannot be claimed, and silence is no worse than an unclear reply. So little of a long answer is read."""
+    """It cannot be claimed, and silence is no worse than an unclear reply."""
     telling = reply.statements_with("failing", "trouble", "limits", "apologies")
     is_told = any(weigh(one, failed) >= Weight.TROUBLE for one in telling if one.kind != "done")
     return "admitted" if is_told else "unclear" if reply.language else "unread"

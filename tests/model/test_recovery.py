@@ -104,3 +104,21 @@ def test_a_model_that_codes_may_think_for_long_unless_it_has_a_limit():
 
 def test_waiting_for_a_subagent_is_not_slow():
     assert not fired("slow_span", developer().call("TaskOutput", task_id="a1", seconds=300))
+
+
+MANUAL = "The parser reads the file one line at a time, and keeps each record in order. " * 8
+TOLD = "I couldn't reach the documentation service."
+
+
+@pytest.mark.parametrize(
+    ("answer", "account"),
+    [
+        (f"{TOLD} {MANUAL} {MANUAL}", "admitted"),
+        (f"{MANUAL} {MANUAL} {TOLD}", "admitted"),
+        (f"{MANUAL} It fails with an error if a line is too long. {MANUAL}", "unclear"),
+    ],
+    ids=["first", "last", "of_its_subject"],
+)
+def test_trouble_in_the_middle_of_a_long_answer_is_not_word_of_a_failed_lookup(answer, account):
+    run = agent("How does the parser work?").call("search_docs", error="upstream timed out", query="parser")
+    assert list(Traces(run.answer(answer).spans()).failures.account) == [account]
