@@ -240,7 +240,9 @@ class Pattern:
         return self._re2(pc.match_substring_regex, list(lines))
 
     def substitute(self, texts: list[str], replacement: str, *, everywhere: bool) -> list[str]:
-        most = -1 if everywhere else 1
+        # To stop at the first match Arrow compiles the pattern twice, which is needless where there can be no second.
+        is_alone = self.needle and all(text.count(self.needle) < 2 for text in texts)
+        most = -1 if everywhere or is_alone else 1
         if (sum(map(len, texts)) if everywhere else len(texts)) * len(replacement) > LONGEST_TEXT * 100:
             raise Unfollowable
         if self._fixed and "\\" not in replacement and all(map(self._has_only_true_dots, texts)):
