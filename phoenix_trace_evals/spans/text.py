@@ -71,7 +71,9 @@ def as_source_errors() -> Iterator[None]:
         yield
     except TraceEvalsError:
         raise
-    except UnicodeError:
+    except UnicodeError as error:
+        if is_cut_character(error):
+            raise SourceError("the file is cut short, in the middle of a character") from None
         raise SourceError("not UTF-8 or UTF-16 text: save it again as UTF-8") from None
     except MemoryError:
         raise SourceError("it does not fit in the memory that this process may use") from None
@@ -82,6 +84,11 @@ def as_source_errors() -> Iterator[None]:
     except (AttributeError, TypeError, LookupError, ValueError, OverflowError) as error:
         cause = f"a field {error} is missing" if type(error) is KeyError else f"a value is not of its kind ({error})"
         raise SourceError(f"it begins like a known format, but is malformed: {quote(cause, 200)}") from error
+
+
+def is_cut_character(error: UnicodeError) -> bool:
+    """A writer can be caught inside the file's last character."""
+    return isinstance(error, UnicodeDecodeError) and error.reason in ("unexpected end of data", "truncated data")
 
 
 def damaged(error: Exception) -> SourceError:

@@ -77,7 +77,7 @@ def read_file(file: RunFile, ids: TraceIds) -> Iterator[Piece]:
 
             yield from parquet.read(stream)
             return
-        text = as_text_stream(stream, spreadsheets.encoding_of(stream, file.notes))
+        text = as_text_stream(stream, spreadsheets.legacy_encoding(stream, file.notes))
         filled = non_blank_lines(text)
         # In UTF-16 too, which is what PowerShell saves, the text that is looked for is ASCII.
         opening = head.replace(b"\0", b"").decode("latin-1")

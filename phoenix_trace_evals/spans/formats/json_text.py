@@ -8,15 +8,13 @@ from typing import IO, Any, NamedTuple
 from ... import values
 from ...errors import SourceError
 from .. import limits
-from ..text import HEAD, Line, lines, rest_of
+from ..text import HEAD, Line, is_cut_character, lines, rest_of
 
 _STREAM_OPENING = re.compile(r'^\{"type": ?"(?:system", ?"subtype"|thread\.started")', re.MULTILINE)
 _NOT_SPACE, _NOT_LINE_END = re.compile(r"[^\s\ufeff]"), re.compile(r"[^\n]")
 # A progress bar or a streamed reply may leave text before the brace.
 _SPAN_OPENING = re.compile(r'^(?! ).*\{\r?\n {4}"name": .*\n {4}"context": \{\r?\n {8}"trace_id": "0x', re.MULTILINE)
 _SPAN_OPENING_LINES = 4
-# What a codec says of a file that ends inside a character.
-_CUT_CHARACTER = ("unexpected end of data", "truncated data")
 _JAVASCRIPT = re.compile(r"\n\{\r?\n  (?:resource: \{|traceId: ')")
 
 
@@ -98,7 +96,7 @@ def _later_lines(text: IO[str], number: int, notes: list[str], *, noisy: bool) -
     except EOFError:
         notes.append(f"the archive is only half written, so the file was read up to line {number}")
     except UnicodeDecodeError as error:
-        if error.reason not in _CUT_CHARACTER:
+        if not is_cut_character(error):
             raise
         notes.append(f"line {number + 1} is only half written, so the file was read up to there")
     if noise:

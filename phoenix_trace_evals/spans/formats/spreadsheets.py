@@ -21,8 +21,8 @@ from . import exports
 
 _SEPARATORS = ",;\t|"
 _EXCEL_CELL = 32_767
-# UTF-8, and what "CSV" means to Excel in western Europe and the Americas, Russia, China, Japan, Korea and Taiwan.
-_ENCODINGS = ["utf-8", "utf-8-sig", "cp1252", "cp1251", "gb18030", "cp932", "cp949", "big5"]
+# What "CSV" means to Excel in western Europe and the Americas, Russia, China, Japan, Korea and Taiwan.
+_CODE_PAGES = ["cp1252", "cp1251", "gb18030", "cp932", "cp949", "big5"]
 
 _COUNTS = names.PREFIX + SpanAttributes.LLM_TOKEN_COUNT_TOTAL.rpartition(".")[0]
 _COSTS = names.PREFIX + SpanAttributes.LLM_COST_TOTAL.rpartition(".")[0]
@@ -37,18 +37,19 @@ def is_header(line: str) -> bool:
     return not line.lstrip().startswith(("{", "[")) and "span_id" in _folded(line) and "trace_id" in _folded(line)
 
 
-def encoding_of(stream: "io.BufferedReader[Any]", notes: list[str]) -> str | None:
-    """Of a CSV, which a spreadsheet may have saved in a code page. None for any other file."""
+def legacy_encoding(stream: "io.BufferedReader[Any]", notes: list[str]) -> str | None:
+    """The code page of a CSV that is not Unicode. None for any other file."""
     if not (stream.seekable() and is_header(stream.peek(HEAD)[:HEAD].decode("latin-1"))):
+        return None
+    blocks = iter(lambda: stream.read(limits.MB) + stream.readline(limits.MB), b"")
+    foreign = next(filter(_is_not_utf8, blocks), None)
+    stream.seek(0)
+    if foreign is None:
         return None
     import chardet
 
-    blocks = iter(lambda: stream.read(limits.MB) + stream.readline(limits.MB), b"")
-    sample = next(itertools.filterfalse(bytes.isascii, blocks), b"")
-    stream.seek(0)
-    encoding = chardet.detect(sample, max_bytes=2 * limits.MB, include_encodings=_ENCODINGS)["encoding"]
-    if encoding and not encoding.lower().startswith("utf-8"):
-        notes.append(f"it is not UTF-8, and was read as {encoding}. If its text looks wrong, save it as UTF-8")
+    encoding = chardet.detect(foreign, max_bytes=len(foreign), include_encodings=_CODE_PAGES)["encoding"]
+    notes.append(f"it is not UTF-8, and was read as {encoding}. If its text looks wrong, save it as UTF-8")
     return encoding
 
 
@@ -126,6 +127,13 @@ def _label(label: str) -> str:
     """An attribute's own key may have capitals that matter."""
     label = label.strip()
     return label if label.startswith(names.PREFIX) else _folded(label)
+
+
+def _is_not_utf8(content: bytes) -> bool:
+    """Most of what is not ASCII does not decode. A few such bytes are damage, which the reader reports."""
+    text = content.decode(errors="replace")
+    undecoded = text.count("\ufffd") - content.count("\ufffd".encode())
+    return undecoded > 0 and 2 * undecoded > len(text) - len(text.encode("ascii", "ignore"))
 
 
 def _is_cut(cell: str) -> bool:

@@ -42,10 +42,18 @@ def test_a_legacy_encoding_is_read_and_named(encoding, task):
     assert "it is not UTF-8, and was read as" in source.notes[0]
 
 
-def test_damaged_utf8_is_not_read_in_silence(tmp_path):
+def test_damaged_utf8_is_not_taken_for_a_legacy_encoding(tmp_path):
     content = run("取消订单, 好吗, 谢谢").to_csv().encode()
     (tmp_path / "spans.csv").write_bytes(content.replace(b"cancelled", b"cancel\xffed", 1))
-    assert "it is not UTF-8" in evaluate(read("spans.csv"), config={}).notes[0]
+    with pytest.raises(SourceError, match="not UTF-8"):
+        list(read("spans.csv"))
+
+
+def test_a_file_that_ends_inside_a_character_is_called_cut(tmp_path):
+    content = run("取消订单, 好吗, 谢谢").to_csv().encode()
+    (tmp_path / "spans.csv").write_bytes(content[: content.rindex("谢".encode()) + 1])
+    with pytest.raises(SourceError, match="cut short"):
+        list(read("spans.csv"))
 
 
 @pytest.mark.parametrize(("tokens", "cost"), [("12.345", "0,0125"), ("12,345", "$0.0125"), ("12 345,0", "1,25E-02")])
