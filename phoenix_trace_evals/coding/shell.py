@@ -1,6 +1,8 @@
 """A shell command line, as the simple commands that it runs.
 
 Conditions, loops and subshells are flattened: each command counts once, in the order in which it is written.
+Only words and redirections are needed, so there is no syntax tree. tree-sitter-bash takes twice as long, and drops the
+blank lines that open a heredoc.
 """
 
 import re
