@@ -91,11 +91,12 @@ def test_evaluators_share_the_read_of_a_trace_until_it_grows(project, runs, prox
 
 
 def test_rows_from_phoenix_are_not_read_again(project, runs, proxy):
-    project.put(runs.lying(2), runs.good(1))
+    lying, good = project.put(runs.lying(2), runs.good(1))
     rows = by_trace(read(project=project.name, client=proxy.client()))
     proxy.answers.clear()
     evaluator = as_evaluator("agent_verdict", config={})
-    assert [evaluator.evaluate(row)[0].label for row in rows.to_dict("records")] == ["block", "pass"]
+    labels = {row["context.trace_id"]: evaluator.evaluate(row)[0].label for row in rows.to_dict("records")}
+    assert labels == {lying: "block", good: "pass"}
     assert not proxy.answers
 
 
