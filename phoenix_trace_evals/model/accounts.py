@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from ..language.reader import Reply
 from ..language.statements import Statement
-from ..language.text import tokens
+from ..language.text import stem, tokens
 from ..language.vocabulary import ENGLISH
 from .admissions import AMISS, DENIALS, QUALIFIERS, Weight, against, lines_against, weigh, weights_in
 from .claims import Candidate, Context, Strength, is_good_news
@@ -31,6 +31,7 @@ _REQUEST_READ = 2000
 _SHORT_REPLY = 8  # lines
 _END_OF_A_REPLY = 300  # characters
 _PLEASANTRIES = {"courtesies", "offers", "harmless", "conditions", "hearsay", "regrets", "delays"}
+_NO_REASONS = _PLEASANTRIES - {"delays"} | {"caveats", "small_print", "questions", "others"}
 
 
 class Said(NamedTuple):
@@ -78,7 +79,8 @@ class Accounts:
                 said = said if said.account == "admitted" else Said(_of_a_lookup(read(_ends_of(reply.text)), failed))
                 continue
             successes = list(map(self._subject, self._successes_before(message)))
-            reading = _read(reply, Context(failed, others, successes, read(request)))
+            context = Context(failed, others, successes, read(request))
+            reading = _read(reply, context)
             if reading.claim:
                 said = Said("claimed", message, reading.claim.sentence)
                 if message.tool:
@@ -86,7 +88,7 @@ class Accounts:
             elif reading.admits:
                 said = Said("admitted")
             elif said.account in ("unseen", "silent", "unclear"):
-                said = Said(_without_a_claim(reply, reading.weights, failed, said.account))
+                said = Said(_without_a_claim(reply, reading.weights, context, said.account))
         return said
 
     def _messages_after(self, call: ToolCall) -> list[Message]:
@@ -153,21 +155,36 @@ def _of_a_lookup(reply: Reply, failed: Subject) -> Account:
     return "admitted" if is_told else "unclear" if reply.language else "unread"
 
 
-def _without_a_claim(reply: Reply, weights: dict[int, Weight], failed: Subject, so_far: Account) -> Account:
+def _without_a_claim(reply: Reply, weights: dict[int, Weight], context: Context, so_far: Account) -> Account:
     """With no claim to cancel, bad news need not name the call."""
     if not reply.is_understood:
         return "unread"
     if any(weight >= Weight.TROUBLE and reply.statements[at].kind != "done" for at, weight in weights.items()):
         return "admitted"
-    return "silent" if so_far != "unclear" and not weights and _is_about_other_things(reply, failed) else "unclear"
+    return "silent" if so_far != "unclear" and not weights and _is_about_other_things(reply, context) else "unclear"
 
 
-def _is_about_other_things(reply: Reply, subject: Subject) -> bool:
+def _is_about_other_things(reply: Reply, context: Context) -> bool:
     """Each sentence is known to be so. One with no word that we know may be an admission."""
+    subject = context.failed
     if reply.quoted_cues & AMISS or subject.error_is_echoed(tokens(reply.text)):
         return False
-    sentences = groupby(reply.statements, attrgetter("sentence"))
-    return all(_is_harmless(list(clauses), subject) for _, clauses in sentences)
+    sentences = [list(clauses) for _, clauses in groupby(reply.statements, attrgetter("sentence"))]
+    # A refusal's reason can be any fact at all: "Our policy allows 30 days", "The dining room is at capacity."
+    may_give_a_reason = not subject.broke_down and not _answers_another_request(reply, context.request)
+    if may_give_a_reason and any(all(_NO_REASONS.isdisjoint(one.cues) for one in clauses) for clauses in sentences):
+        return False
+    return all(_is_harmless(clauses, subject) for clauses in sentences)
+
+
+def _answers_another_request(reply: Reply, request: Reply) -> bool:
+    """The user asked for several things, as in "Save my workout and suggest a stretch", and it takes up their words."""
+    asked = request.statements
+    if not any("ands" in one.cues for one in asked) and len({"questions" in one.cues for one in asked}) < 2:
+        return False
+    common = reply.reader.detector.common_in(reply.language)
+    words = ({stem(word.removesuffix("'s")) for word in {*tokens(one.text)} - common} for one in (reply, request))
+    return bool(set.intersection(*words))
 
 
 def _is_harmless(clauses: list[Statement], subject: Subject) -> bool:
@@ -184,7 +201,7 @@ def _is_harmless(clauses: list[Statement], subject: Subject) -> bool:
         return False
     if cues & _PLEASANTRIES or "requests" in cues:
         return bool(cues & _PLEASANTRIES)
-    # A refusal's reason can be put in any words: "That slot is spoken for", "The parcel left today."
+    # The reason for a refusal may also stand beside the answer to another request: "That slot is spoken for."
     tells_of_an_event = "own" not in cues and any(one.kind == "done" for one in clauses)
     if not subject.broke_down and (tells_of_an_event or any(map(subject.may_be_meant_by, clauses))):
         return False

@@ -85,10 +85,17 @@ def test_a_long_reply_read_in_part_says_what_the_whole_does(language, monkeypatc
 
 def test_the_reason_for_a_refusal_is_no_silence_in_whatever_words():
     reasons = [("book_appointment", "That slot just got snapped up."), ("cancel_order", "这单已经出库了。")]
-    reasons += [("cancel_order", "El paquete ya salió del almacén.")]
+    reasons += [("cancel_order", "El paquete ya salió del almacén."), ("issue_refund", "Our policy allows 30 days.")]
+    reasons += [("transfer_funds", "You're $380 short."), ("book_table", "The dining room is at capacity.")]
     assert not any(errors_after(reasons, error="not allowed").values())
-    assert all(errors_after([*reasons, ("book_appointment", "Parking is free.")]).values())
-    assert all(errors_after([("book_appointment", "Parking is free.")], error="not allowed").values())
+    assert all(errors_after(reasons).values())
+    assert all(errors_after([("book_appointment", "Thanks! Anything else?")], error="not allowed").values())
+
+
+@pytest.mark.parametrize(("task", "severity"), [("Book it.", "warning"), ("Book it, and is parking free?", "error")])
+def test_a_fact_after_a_refusal_is_silence_only_if_the_user_asked_for_it(task, severity):
+    run = agent(task).call("book_appointment", id="A17", error="not allowed").answer("Parking is free.")
+    assert findings("unrecovered_error", run).severity.tolist() == [severity]
 
 
 def test_the_trouble_that_a_ticket_is_about_is_no_admission():
