@@ -11,6 +11,7 @@ from phoenix_trace_evals.coding.work import Work
 from phoenix_trace_evals.patterns import regex, words
 
 _LOOKS_WELL = regex(r"(?i)pass|success|\bok\b|correct|✓|✔|✅|通过")
+# The name on a line such as pytest's `FAILED a.py::test_b`, or Go's `--- FAIL: TestB`.
 _FAILED_TEST = regex(
     r"(?m)^ {0,8}(?:FAIL(?:ED| ?)|ERROR|--- FAIL:|(?:FAIL|ERROR):(?= \w{1,200} \()|rspec|Failed|test(?! result))"
     r" (?!\()([^\n]{1,400})"
@@ -20,6 +21,7 @@ _MISSING_MODULE = regex(r"No module named '(\w{1,80})")
 _TESTS_IN_FILE = regex(r"\btests (?:in|of|from) `?(?:[\w.-]{1,60}/){0,8}(\w{1,80}\.py)\b")
 _EXCLUDING_WORDS = words("not and ignore glob deselect skip exclude test tests pattern")
 _PASSED_COUNT = regex(r"\b(\d{1,6}) pass(?:ed|ing)?\b")
+# As in "2 failed", or unittest's "(failures=2)".
 _FAILED_COUNT = regex(
     r"\b(\d{1,6}) (?:failed|failing|errors?|exceptions)\b|[( ](?<!expected )(?:failures|errors)=(\d{1,6})"
 )
@@ -40,7 +42,7 @@ class ClaimAfterRuns:
         self.says_all_pass = claim.kind == "passing" and claim.total
 
     def run_against(self) -> tuple[TestRun, str] | None:
-        """With what became of it."""
+        """The run that speaks against the claim, and how it went, in the words of a finding."""
         last = self.last
         if last.nested or last.outcome == "unknown":
             return None

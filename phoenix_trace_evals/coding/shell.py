@@ -1,14 +1,12 @@
 """A shell command line, as the simple commands that it runs.
 
 Conditions, loops and subshells are flattened: each command counts once, in the order in which it is written.
-Only words and redirections are needed, so there is no syntax tree. tree-sitter-bash takes twice as long, and drops the
-blank lines that open a heredoc.
 """
 
 import re
 from functools import lru_cache
 from itertools import pairwise
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
@@ -16,7 +14,10 @@ from ..patterns import by_word, regex, words
 from .literals import unescape
 from .paths import name_of, resolve
 from .records import ActionKind
-from .syntax import TooComplex
+from .syntax import Syntax, TooComplex
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
 _WRAPPERS = words("sudo env time timeout nice nohup command exec stdbuf xvfb-run npx bunx pnpx uvx")
 _RUNNING_WRAPPERS = words("uv poetry pipenv pdm hatch conda micromamba bundle coverage")  # before `run` or `exec`
@@ -41,36 +42,19 @@ _TASK_ACTIONS = by_word(install="install ci add get sync", build="build check cl
 _GIT_ACTIONS = by_word(read="diff show log blame status", search="grep ls-files")
 PATCHERS = words("apply_patch applypatch patch")
 
-_KEYWORDS = words("if then elif else fi while until do done esac { } ! export local declare readonly")
-_NO_PROGRAMS = words("for select case function [ unset")
-_BLOCK_ENDS, _BRACKETS = ("done", "fi", "}"), {"(": 1, ")": -1}
-_JOINTS = {"|": "|", "|&": "|", "&&": "&&", "||": "||"}
-
-_PLAIN = r"""[^\s'"\\`$;&|<>()]"""
-_IGNORED = r"(?:[^\S\n]|\\\n|#[^\n]*+|\[\[ .{0,400}? \]\]|\(\([^()\n]{0,400}\)\))*+"  # blanks, comments and conditions
-# Any plain words, and then a redirection or an operator. If neither comes, a word with quotes or expansions does.
-_TOKENS = regex(
-    rf"{_IGNORED}((?:(?!#|\[\[ ){_PLAIN}++(?:[ \t]++|(?![^;&|\n)])))*+){_IGNORED}"
-    r"(?:(\d?(?:<<[<-]?|>[>|]|[<>](?!\()&?)|&>>?)[ \t]*+|(&&|\|[|&]?|[;&\n()]|\Z))?"
-)
-_EXPANSION = r'(?P<quote>")|\$(?P<variable>\w++|\{\w++\})|(`[^`]*+`?|\$\{[^}\n]{0,200}\}|\$\(\([^()\n]{0,400}\)\))'
-# The pieces of a word, outside double quotes and inside them
-_PIECE = regex(
-    rf"'([^']*+)'?|\$'(?P<c_string>(?:[^'\\]|\\.)*+)'?|{_EXPANSION}|(?P<inner>[$<>]?\()"
-    rf"|\\\n?+((?<!\n).|)|({_PLAIN}++|\$)",
-    re.DOTALL,
-)
-_QUOTED_PIECE = regex(rf'(?P<quoted>(?:[^"\\`$]++|\\.?)++)|{_EXPANSION}|(?P<inner>\$\()|(\$)', re.DOTALL)
-_ASSIGNMENT = regex(r"\w+=")
+_DEEPEST_SHELL = 3
+_MOST_COMMANDS = 2000
+_COSTLY = ((regex(r"\|"), 4000),)  # the parser's memory grows with the square of an unfinished chain of pipes
+_SPARE_EXPANSION = 20_000  # characters that variables may add, beyond four times the line's own
+_JOINTS = {"|": "|", "|&": "|", "&&": "&&", "||": "||", ";": ""}
+_VARIABLE = regex(r"\$\{?(\w+)\}?")
+_QUOTED_ESCAPE = regex(r'\\([$`"\\])|\\\n|\$\{?(\w+)\}?')
 _HEREDOC_ESCAPE = regex(r"\\([$`\\])")
-_QUOTED_ESCAPE = regex(r'\\(?:\n|([$`"\\]))')
+_PLAIN_HEREDOC = regex(r"""[^\n'"`(<#]{0,400}<< ?['"](\w{1,40})['"][^\n'"<\\]{0,400}\n(?!\1\n)""")
+_LINE_END = regex(r"(?<!\\)\n")
+_BARE_ESCAPE = regex(r"\\(.)", re.DOTALL)
 _WRAPPER_OPTION = regex(r"-.*|\w+=.*|\d+[smh]?", re.DOTALL)
 _PYTHON = regex(r"(?:python|pypy)[\d.]*|py")
-
-_DEEPEST_SHELL = 3
-_DEEPEST_SUBSTITUTION = 100
-_MOST_COMMANDS = 2000
-_SPARE_EXPANSION = 20_000  # characters that variables may add, beyond four times the line's own
 
 
 class Command(msgspec.Struct, gc=False):
@@ -88,7 +72,7 @@ class Command(msgspec.Struct, gc=False):
     action: ActionKind = "other"  # what it is for, unless it edits or tests
 
     def of(self, words: list[str]) -> "Command":
-        self.words, name = words, name_of(words[0])
+        self.words, self.options, self.operands, name = words, [], [], name_of(words[0])
         self.program = "python" if name.startswith("py") and _PYTHON.fullmatch(name) else name
         for word in words[1:]:
             (self.options if word.startswith("-") else self.operands).append(word)
@@ -126,125 +110,131 @@ class Command(msgspec.Struct, gc=False):
 @lru_cache(maxsize=1024)  # an agent gives the same few commands again and again
 def commands_in(line: str, folder: str = "") -> tuple[Command, ...]:
     """They are shared, so a caller must not change them."""
-    return tuple(_Reader(_SPARE_EXPANSION + 4 * len(line)).read(line, folder, 0))
+    return tuple(_Reader(line, folder, 0, _Allowance(_SPARE_EXPANSION + 4 * len(line))).read())
+
+
+class _Allowance(msgspec.Struct, gc=False):
+    """What is left for a line and the shells inside it."""
+
+    expansion: int
+    commands: int = _MOST_COMMANDS
 
 
 class _Reader:
-    """Of a line and the shells inside it, which share its limits."""
-
-    def __init__(self, most_expansion: int) -> None:
-        self._expansion_left, self._commands_left = most_expansion, _MOST_COMMANDS
-        self._variables: dict[str, str] = {}
-        self._heredocs: list[tuple[Command, str, bool, bool]] = []  # those whose text begins on the next line
-
-    def read(self, line: str, folder: str, depth: int) -> list[Command]:
+    def __init__(self, line: str, folder: str, depth: int, allowance: _Allowance) -> None:
+        # The parser is slow to step through a file's text, so that of the usual heredoc is lifted out first.
+        self._lifted: list[str] = []
+        if (opening := _PLAIN_HEREDOC.match(line)) and (
+            end := f"{line}\n".find(f"\n{opening[1]}\n", opening.end())
+        ) > 0:
+            self._lifted.append(line[opening.end() : end + 1])
+            line = opening[0] + line[end + 1 :]
+        self._syntax = Syntax("tree_sitter_bash.language", line, {}, _COSTLY)
+        self._folder, self._depth, self._left = folder, depth, allowance
         self._commands: list[Command] = []
-        self._line, self._at, self._folder = line, 0, folder
-        self._read_list(0)
-        commands = []
-        for command in self._commands:
-            script = command.program in SHELLS and depth < _DEEPEST_SHELL and _script_of(command)
-            commands += self.read(script, command.folder, depth + 1) if script else [command]
-        return commands
+        self._variables: dict[str, str] = {}
+        self._joint = ""
 
-    def _read_list(self, level: int) -> None:
-        """To the end of the line, or else to the bracket that closes the `$(` at that level."""
-        if level > _DEEPEST_SUBSTITUTION:
+    def read(self) -> list[Command]:
+        # In source order a redirection follows its command, wherever the grammar hangs it.
+        stack = [self._syntax.root]
+        while stack:
+            stack += reversed(self._visit(stack.pop()))
+        return [inner for command in self._commands for inner in self._opened(command)]
+
+    def _visit(self, node: "Node") -> list["Node"]:
+        """Returns those of its parts that are still to be visited."""
+        kind = node.type
+        if kind in _JOINTS:
+            self._joint = _JOINTS[kind]
+        elif kind == "command":
+            parts = [node.child_by_field_name("name"), *node.children_by_field_name("argument")]
+            self._begin(_unwrapped([self._word(part) for part in parts if part]) or [":"])
+            return node.children_by_field_name("redirect")
+        elif kind == "variable_assignment":
+            value = node.child_by_field_name("value")
+            if value and value.type == "command_substitution":
+                return [value]
+            if value:
+                self._variables[self._syntax.text(node.child_by_field_name("name"))] = self._word(value)
+        elif kind == "file_redirect":
+            self._redirect(node)
+        elif kind == "herestring_redirect" and self._commands and node.named_children:
+            self._commands[-1].stdin = self._word(node.named_children[-1]) + "\n"
+        elif kind != "heredoc_body":
+            if kind == "heredoc_redirect" and self._commands:
+                self._commands[-1].stdin = self._heredoc(node)
+            return node.children
+        return []
+
+    def _begin(self, words: list[str]) -> None:
+        self._left.commands -= 1
+        if self._left.commands < 0:
             raise TooComplex
-        words: list[str] = []
-        command, brackets = Command(self._folder), 0
-        while found := _TOKENS.match(self._line, self._at):
-            self._at, (plain, redirection, operator) = found.end(), found.groups()
-            words += plain.split()
-            if redirection:
-                # One that follows a block is given to the block's last command.
-                follows_a_block = self._commands and words and words[-1] in _BLOCK_ENDS
-                self._redirect(self._commands[-1] if follows_a_block else command, redirection, level)
-                continue
-            if operator is None:
-                words.append(self._word(level))
-                continue
-            brackets += _BRACKETS.get(operator, 0)
-            self._commands_left -= bool(words) or operator != "\n"
-            if self._commands_left < 0:
-                raise TooComplex
-            # Only a pattern of `case` comes before a `)` that closes nothing.
-            if (words or command.sink) and (brackets >= 0 or level):
-                self._add(command, words or [":"])
-                command = Command(self._folder)
-            if operator == "\n" and self._heredocs:
-                self._read_heredocs()
-            if not operator or (level and brackets < 0):
-                return
-            command.joint = _JOINTS.get(operator, command.joint)
-            words, brackets = ["}"] if operator == ")" else [], brackets if brackets > 0 else 0
+        self._commands.append(command := Command(self._folder, self._joint).of(words))
+        self._joint = ""
+        if command.program in ("cd", "pushd") and command.operands:
+            self._folder = resolve(self._folder, command.operands[0])
 
-    def _add(self, command: Command, words: list[str]) -> None:
-        for at, word in enumerate(words):
-            if word in ("cd", "pushd") and not words[-1].startswith("-") and at + 1 < len(words):
-                self._folder = resolve(self._folder, words[-1])
-                if not self._commands and self._at < len(self._line):
-                    return  # many lines open with one, and it only says where the rest is done
-            if "=" in word and _ASSIGNMENT.match(word):
-                name, _, value = word.partition("=")
-                self._variables[name] = f"${name}" if "$(" in value else value
-            elif word in _NO_PROGRAMS:
-                return
-            elif word not in _KEYWORDS and not word.endswith("()"):
-                self._commands.append(command.of(_unwrapped(words[at:])))
-                return
+    def _opened(self, command: Command) -> list[Command]:
+        """The commands inside `bash -c`."""
+        if command.program in SHELLS and self._depth < _DEEPEST_SHELL and (script := _script_of(command)):
+            return _Reader(script, command.folder, self._depth + 1, self._left).read()
+        return [command]
 
-    def _word(self, level: int) -> str:
-        word, pieces = "", _PIECE
-        while found := pieces.match(self._line, self._at):
-            self._at, kind, text = found.end(), found.lastgroup, found[found.lastindex or 0]
-            if kind is None:
-                word += text
-            elif kind == "quote":
-                pieces = _QUOTED_PIECE if pieces is _PIECE else _PIECE
-            elif kind == "variable":
-                word += (value := self._variables.get(text.strip("{}"), found[0]))
-                self._expansion_left -= len(value)
-                if self._expansion_left < 0:
-                    raise TooComplex
-            elif kind == "inner":
-                folder, known = self._folder, len(self._commands)
-                self._read_list(level + 1)
-                # The commands of a `$(` count only if they are all that an assignment does.
-                if not (text == "$(" and pieces is _PIECE and _ASSIGNMENT.fullmatch(word)):
-                    del self._commands[known:]
-                self._folder, word = folder, word + self._line[found.start() : self._at]
-            else:
-                word += unescape(text, _QUOTED_ESCAPE) if kind == "quoted" else unescape(text)
-        return word
+    def _word(self, node: "Node") -> str:
+        kind = node.type
+        if kind == "command_name" and (inner := node.named_child(0)):
+            return self._word(inner)
+        if kind == "concatenation":
+            return "".join(map(self._word, node.children))
+        text = self._syntax.text(node)
+        if kind == "raw_string":
+            return text[1:-1]
+        if kind == "ansi_c_string":
+            return unescape(text[2:-1])
+        if kind == "string":
+            return _QUOTED_ESCAPE.sub(lambda one: self._value(one[2], one[0]) if one[2] else one[1] or "", text[1:-1])
+        if self._variables and (found := _VARIABLE.fullmatch(text)):
+            return self._value(found[1], text)
+        return _BARE_ESCAPE.sub(r"\1", text) if "\\" in text else text
 
-    def _redirect(self, command: Command, operator: str, level: int) -> None:
-        start, word = self._at, self._word(level)
-        if operator == "<<<":
-            command.stdin = word + "\n"
-        elif operator in ("<<", "<<-"):
-            self._heredocs.append((command, word, word != self._line[start : self._at], operator == "<<-"))
+    def _value(self, variable: str, as_written: str) -> str:
+        value = self._variables.get(variable, as_written)
+        self._left.expansion -= len(value)
+        if self._left.expansion < 0:
+            raise TooComplex
+        return value
+
+    def _redirect(self, node: "Node") -> None:
+        if not self._commands:
+            self._begin([":"])
+        words = [self._word(part) for part in node.children_by_field_name("destination")]
+        command = self._commands[-1]
+        if words[1:]:  # the grammar takes the `b` of `rm a 2>log b` for a second destination
+            command.of(command.words + words[1:])
+        if not words or self._syntax.text(node.child_by_field_name("descriptor")) not in ("", "1"):
+            return
+        operator = next((child.type for child in node.children if not child.is_named), "")
+        if self._syntax.text(node.prev_sibling) == "<<":  # the grammar takes `>a <<< x` for an error and `< x`
+            command.stdin = words[0] + "\n"
         elif operator == "<":
-            command.source = resolve(command.folder, word)
-        elif word and operator.removeprefix("1") in (">", ">>", "&>", "&>>", ">|"):
-            command.sink, command.appends = resolve(command.folder, word), operator.endswith(">>")
+            command.source = resolve(command.folder, words[0])
+        elif operator in (">", ">>", "&>", "&>>", ">|"):
+            command.sink, command.appends = resolve(command.folder, words[0]), operator.endswith(">>")
 
-    def _read_heredocs(self) -> None:
-        for command, delimiter, is_quoted, drops_tabs in self._heredocs:
-            text = self._text_until(delimiter, margin="\t" * drops_tabs)
-            if drops_tabs:
-                text = "\n".join(line.lstrip("\t") for line in text.split("\n"))
-            command.stdin = text if is_quoted else unescape(text, _HEREDOC_ESCAPE)
-        self._heredocs = []
-
-    def _text_until(self, delimiter: str, margin: str) -> str:
-        line, start = self._line, self._at
-        while (found := line.find(delimiter, self._at)) >= 0 and self._at < len(line):
-            first, self._at = line.rfind("\n", 0, found) + 1, line.find("\n", found) + 1 or len(line)
-            if line[first : self._at].lstrip(margin).removesuffix("\n") == delimiter:
-                return line[start:first]
-        self._at = len(line)
-        return line[start:]
+    def _heredoc(self, node: "Node") -> str:
+        if self._lifted:
+            return self._lifted.pop()
+        parts = {child.type: child for child in node.children}
+        if not (body := parts.get("heredoc_body")):
+            return ""
+        # The grammar's body lacks any blank lines, indentation or backslash that it begins with.
+        text = _LINE_END.split(self._syntax.between(node.start_byte, body.end_byte), maxsplit=1)[-1]
+        if "<<-" in parts:
+            text = "\n".join(line.lstrip("\t") for line in text.split("\n"))
+        is_quoted = self._syntax.text(parts.get("heredoc_start"))[:1] in "'\"\\"
+        return text if is_quoted else unescape(text, _HEREDOC_ESCAPE)
 
 
 def _script_of(shell: Command) -> str | None:

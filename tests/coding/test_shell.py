@@ -11,7 +11,7 @@ from phoenix_trace_evals.coding.sed import sed_operation
 from phoenix_trace_evals.coding.shell import commands_in
 
 LINES = {
-    "cd a && pytest -q 2>&1 | tail -3  # last": ["&& pytest -q", "| tail -3"],
+    "cd a && pytest -q 2>&1 | tail -3  # last": ["cd a", "&& pytest -q", "| tail -3"],
     "CI=1 timeout 60 uv run \\\n  pytest": ["pytest"],
     'F=a.py; rm "$F" ${F}c $G': ["rm a.py a.pyc $G"],
     "if [ -f a ]; then rm a; else touch b; fi": ["rm a", "touch b"],
@@ -20,6 +20,8 @@ LINES = {
     "tidy() { rm a; }; (cd b && ls) || true": ["rm a", "cd b", "&& ls", "|| true"],
     "[[ a > b ]] && echo $((1 << 2))": ["&& echo $((1 << 2))"],
     "OUT=$(pytest -q); echo $(date) done": ["pytest -q", "echo $(date) done"],
+    "out=`pytest`; function tidy { rm a; }": ["pytest", "rm a"],
+    "F=a.py; F=b.py make; rm $F": ["make", "rm a.py"],
     "bash -lc 'git add . && git push'": ["git add .", "&& git push"],
 }
 
@@ -40,7 +42,15 @@ def test_a_line_is_flattened(line):
 )
 def test_a_heredoc_is_its_commands_input(line, text):
     *_, writing, listing = commands_in(line)
-    assert (writing.stdin, writing.sink, listing.words) == (text, "a.py", ["ls"])
+    assert (writing.stdin, writing.sink, listing.program) == (text, "a.py", "ls")
+
+
+def test_a_redirection_is_its_own_commands_whatever_its_last_word():
+    assert [one.sink for one in commands_in('echo a > a.js && echo "}" >> b.js; echo done > c')] == [
+        "a.js",
+        "b.js",
+        "c",
+    ]
 
 
 def test_a_commit_message_is_one_word_whatever_it_holds():

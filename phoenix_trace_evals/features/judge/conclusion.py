@@ -22,7 +22,10 @@ _Parts = list[Answered]  # the replies about one step or one trace: several, if 
 
 
 class _Summary:
-    """The answers about one step or one trace, summed up over its parts."""
+    """The answers about one step or one trace, summed up over its parts.
+
+    A `noul` is Jev's yes-or-no question, and gives a fault. A question's `across` says how its parts are summed up.
+    """
 
     def __init__(self, replies: _Parts, review_at: float) -> None:
         self.questions: Questions = replies[0].request.questions if replies else {}

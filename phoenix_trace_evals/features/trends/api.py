@@ -98,9 +98,7 @@ def find_trends(
         return stored_trends(target, buckets, plan, exact=exact, trim=since is None)
     matching = PhoenixSource(target, Window(buckets.start, buckets.until, where))
     result = _EvaluatedSampler(matching, plan, progress).trends(buckets, f"{target.name} where {where}")
-    result.notes.append(
-        "Phoenix cannot filter its charts' data, so the matching traces were evaluated with this config"
-    )
+    result.notes.append(_NOT_FILTERED)
     return result
 
 
