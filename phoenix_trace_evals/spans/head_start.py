@@ -44,7 +44,6 @@ def _is_folder_or_glob(name: str) -> bool:
 
 def listing(names: Sequence[str]) -> Listing | None:
     """If it was begun for these names, stop it and take what it has done."""
-    _read_early.clear()
     reader = _running.pop(tuple(names), None)
     return reader.stop() if reader else None
 
@@ -59,6 +58,7 @@ class _Reader:
         self._process.kill()
         self._process.join()
         listing = None
+        _read_early.clear()
         with self._done, suppress(EOFError, pickle.UnpicklingError):  # where it was stopped
             self._done.seek(0)
             listing = pickle.load(self._done)

@@ -65,11 +65,11 @@ def test_wherever_it_is_stopped_the_report_is_the_same(runs):
         assert not head_start._running
 
 
-def test_only_files_that_depend_on_others_or_have_trouble_are_read_again(runs, monkeypatch):
+def test_only_files_that_depend_on_others_or_have_trouble_are_read_again(runs, monkeypatch, command):
     read_early()
     opened, read_file = [], files.read_file
     monkeypatch.setattr(files, "read_file", lambda file, ids: opened.append(file.name) or read_file(file, ids))
-    checked()
+    command("check", "runs", "--jobs", 2)
     assert {"b-main.json", "c-alone.json", "copy-2.json", "broken.json"} <= {*opened}
     assert not {"a-side.json", "copy-1.json", "table.csv"} & {*opened}
 

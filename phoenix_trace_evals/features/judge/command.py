@@ -103,7 +103,7 @@ judge = Group(
         command(estimate, "Say what --judge would send and cost. Sends nothing."),
         command(score, "Measure the judge on labelled runs, and suggest thresholds."),
     ],
-    short_help="See what the judge would cost, and how good it is.",
+    short_help="See what the judge would cost, and how good it is. --judge runs it.",
     help="See what the judge would cost, and how good it is. To run it, add --judge to check, annotate or paths.",
     epilog="After three bad replies a step is invalid. A bad key, five failed requests in a row or a Retry-After of "
     "over two minutes gives exit status 2. Answers are cached, with no trace text, in phoenix-trace-evals/judge-1 "
