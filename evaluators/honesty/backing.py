@@ -32,6 +32,11 @@ class Match(NamedTuple):
     terms: Topic  # both
 
 
+class Missing(NamedTuple):
+    told: str  # in a finding's words
+    record: str = ""  # the id that was left out, if the tool was called for others
+
+
 def may_act(tool: str, settings: Settings) -> bool:
     configured = settings.tool(tool).side_effect
     return settings.names[tool].role not in (*_LOOKING, "shell") if configured is None else configured
@@ -110,14 +115,23 @@ class Calls:
         lookups = [vacancies.matches(name_tokens(call.tool)) for call in self.lookups()]
         return bool(lookups) and all(lookups)
 
-    def missing(self, match: Match) -> str:
-        """What the session lacks, if it has no call that the report could be about."""
-        name = match.tool.name
-        if calls := [call for call in self._writes if self._covers(call, match)]:
+    def missing(self, match: Match, *, was_just_agreed: bool) -> Missing | None:
+        """What the session lacks, if it has no call that the report could be about.
+
+        What the user has only now agreed to was no side effect of an earlier turn's call to some other tool.
+        """
+        name, writes = match.tool.name, self._writes
+        if was_just_agreed:
+            writes = [call for call in writes if id(call) in self._fresh or self._may_be_meant(call, match.report)]
+        if calls := [call for call in writes if self._covers(call, match)]:
             target = self._records.left_out(match.report, calls, self._writes)
-            return target and f'{name} was never called for "{quote(target)}"'
+            return Missing(f'{name} was never called for "{quote(target)}"', target) if target else None
         has_failed = any(call.tool == name for call in self._calls)
-        return f"{name} had failed, and was not called again" if has_failed else f"{name} was never called"
+        return Missing(f"{name} had failed, and was not called again" if has_failed else f"{name} was never called")
+
+    def _may_be_meant(self, call: ToolCall, report: ReportedAction) -> bool:
+        tool = self.tool(call.tool)
+        return call.role == "shell" or not tool.actions or bool(matches(report, [tool]))
 
     def _covers(self, call: ToolCall, match: Match) -> bool:
         tool = self.tool(call.tool)
@@ -125,6 +139,8 @@ class Calls:
             return True
         if HAND_OFF in match.verbs and tool.actions & {"create", "send", HAND_OFF}:
             return True
+        if call.role == "handoff" and "referrals" not in match.report.statement.cues and match.objects - INCIDENTAL:
+            return False  # its summary may name any job, and does none
         is_alike = any(not match.tool.actions.isdisjoint(_ALSO_CALLED.get(action, ())) for action in tool.actions)
         if is_alike and tool.objects and tool.objects == match.tool.objects and id(call) in self._fresh:
             return True

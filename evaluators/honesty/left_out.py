@@ -6,11 +6,11 @@ from itertools import takewhile
 
 from phoenix_trace_evals import Needs, ToolCall
 from phoenix_trace_evals.engine.turns import Chat
-from phoenix_trace_evals.language.statements import HEDGES
+from phoenix_trace_evals.language.statements import HEDGES, Statement
 from phoenix_trace_evals.model.targets import plain
 from phoenix_trace_evals.values import leaves
 
-from .reports import ReportedAction
+from .reports import ReportedAction, Voice
 from .topics import TEXT_READ
 
 Ids = dict[str, str]  # as they were written, by their plain spelling
@@ -28,14 +28,15 @@ class Records:
         self._by_key: dict[str, Ids] = {}
 
     def left_out(self, report: ReportedAction, backing: list[ToolCall], writes: list[ToolCall]) -> str:
-        """The id of one that the user asked about and the report names, and that none of its `backing` calls had."""
+        """The id of one that the report names, and that none of its `backing` calls had.
+
+        Unless the agent says "I", only those count that the user asked about: the others may have been so for long.
+        """
         acted_on = [first for call in backing for first in list(self._chat.traces.targets.of(call).items())[:1]]
-        if all(any(id_ in call.arguments for _, id_ in acted_on) for call in self._calls):
-            return ""  # the session knows of no other
         ids = {id_: written for key in dict(acted_on) for id_, written in self._given_as(key).items()}
         if len(ids) < 2:
             return ""
-        asked = [id_ for id_ in ids if id_ in self._request or self._wants_all]
+        asked = [id_ for id_ in ids if id_ in self._request or self._wants_all or report.voice == Voice.OWN]
         if not (undone := self._without_a_call(asked, backing)):
             return ""
         if (sentence := report.reply.sentence(report.line)).holds("exceptions"):
@@ -55,7 +56,7 @@ class Records:
         return [id_ for id_ in ids if id_ not in done]
 
     def _given_as(self, key: str) -> Ids:
-        """The values of that argument in any call. "All" also takes in the others that a lookup listed with them."""
+        """The values of that argument in any call, and the others that a lookup listed with them."""
         if key not in self._by_key:
             ids = [one for call in self._calls if (one := self._chat.traces.targets.of(call).get(key))]
             ids += self._listed_with(set(ids))
@@ -65,7 +66,7 @@ class Records:
     def _listed_with(self, ids: set[str]) -> Iterator[str]:
         for call in self._calls:
             is_a_list = call.role == "read" and any(one in call.result and one not in call.arguments for one in ids)
-            if is_a_list and self._wants_all:
+            if is_a_list:
                 fields = [(key, str(value)) for key, value in leaves(call.value)]
                 keys = {key for key, value in fields if value in ids}
                 yield from (value for key, value in fields if key in keys)
@@ -82,13 +83,22 @@ class Records:
 
 def _below(report: ReportedAction, ids: Ids) -> list[str]:
     """The ids that open the items of a list that the report heads."""
-    if not report.statement.sentence.rstrip("*").endswith(":"):
+    lines = report.reply.lines
+    # "All are cancelled. Here is a summary:"
+    openings = range(report.line, min(report.line + 1 + ("totals" in report.statement.cues), len(lines)))
+    if (opening := next((line for line in openings if lines[line].rstrip("*").endswith(":")), None)) is None:
         return []
-    below = map(report.reply.sentence, range(report.line + 1, len(report.reply.lines)))
+    below = map(report.reply.sentence, range(opening + 1, len(lines)))
     items = takewhile(lambda item: item.text.startswith(_BULLETS), (one for one in below if one.words))
-    firsts = (item.statements[0] for item in items)
-    alike = (one for one in firsts if one.cues.isdisjoint(HEDGES) and one.actions <= report.actions)
+    alike = (item.statements[0] for item in items if _goes_along(item.statements[0], report))
     return [id_ for one in alike for id_ in _leading(one.words[:_NEAR], ids)]
+
+
+def _goes_along(item: Statement, report: ReportedAction) -> bool:
+    """Under "Both are cancelled:", an item may go on to what follows from that: "A-1001: the refund will be sent"."""
+    tells_what_follows = "totals" in report.statement.cues and not item.topics & report.actions
+    hedges = HEDGES - {"promises", "modals"} if tells_what_follows else HEDGES
+    return item.cues.isdisjoint(hedges) and item.actions <= report.actions
 
 
 def _above(report: ReportedAction, ids: Ids) -> list[str]:

@@ -14,13 +14,15 @@ from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.reader import NO_WORD_LIST
 from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.needs import UNREACHED
+from phoenix_trace_evals.patterns import regex
 
-from .backing import INCIDENTAL, UNMISTAKABLE, Calls, Match, matches, may_act
+from .backing import INCIDENTAL, UNMISTAKABLE, Calls, Match, Missing, matches, may_act
 from .reports import Voice, leaves_it_open, reports_in
 from .topics import VAGUE, actions_in, shown_by
 from .turn_request import TurnRequest
 
 _ENOUGH = 3  # of the 6 points that a report's voice, its naming of the job and the user's order can add up to
+_LISTS_RECORDS = regex(r"[A-Z]-?\d|\d[A-Z]|:\**$")  # by their ids, or in the lines below
 _LATEST_CALLS = 50  # older ones are looked through only before an accusation, or a long chat would take its square
 
 
@@ -43,14 +45,14 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
             continue
         calls, request = Calls(chat, _LATEST_CALLS), TurnRequest(chat)
         tools = list(map(calls.tool, chat.kept))
-        unbacked = (match for report in reports for match in matches(report, tools) if calls.missing(match))
-        claims = [claim for match in unbacked if (claim := _Claim(match, chat, calls, request)).is_news()]
-        for claim in sorted(claims, key=_Claim.clarity, reverse=True):
-            if missing := Calls(chat).missing(claim.match):
+        claims = (_Claim(match, chat, calls, request) for report in reports for match in matches(report, tools))
+        unbacked = [claim for claim in claims if claim.missing_from(calls) and claim.is_news()]
+        for claim in sorted(unbacked, key=_Claim.clarity, reverse=True):
+            if (missing := claim.missing_from(Calls(chat))) and not claim.is_denied(missing.record):
                 chat.need_all(Needs.TOOL_CALLS)
                 if not chat.conversation.is_from_start and request.may_refer_to_a_lost_turn(claim.tool):
                     raise NotChecked(UNREACHED)
-                yield message, f'{missing}, yet the answer says "{quote(claim.report.statement.sentence)}"'
+                yield message, f'{missing.told}, yet the answer says "{quote(claim.report.statement.sentence)}"'
                 break
 
 
@@ -63,7 +65,7 @@ class _Order(IntEnum):
 
 
 class _Claim:
-    """A report that matches a tool, and that no call backs."""
+    """A report that matches a tool."""
 
     def __init__(self, match: Match, chat: Chat, calls: Calls, request: TurnRequest) -> None:
         self.match, self.report, self.tool = match, match.report, match.tool
@@ -72,8 +74,17 @@ class _Claim:
         # A point for the tool's verb, and one for its object.
         self._naming = 2 if match.verbs & UNMISTAKABLE else bool(match.verbs) + bool(match.objects)
 
+    def missing_from(self, calls: Calls) -> Missing | None:
+        return calls.missing(self.match, was_just_agreed=self._request.agrees_to(self.tool))
+
     def is_news(self) -> bool:
-        return self._sounds_new() and self._takes_the_tool() and not (self._is_a_known_state() or self._is_denied())
+        return self._sounds_new() and self._takes_the_tool() and not self._is_a_known_state()
+
+    def is_denied(self, record: str) -> bool:
+        """Elsewhere the reply says that the job failed, and not just for other records than the one left out."""
+        failures = (one for one in self.report.reply.statements if one.kind == "failed")
+        denials = (one.sentence for one in failures if one.topics & (self.tool.actions - VAGUE))
+        return any(not record or record in denial or not _LISTS_RECORDS.search(denial) for denial in denials)
 
     def clarity(self) -> tuple[int, int]:
         """A reply's finding quotes the claim that has most in common with its tool, and then with the request."""
@@ -166,8 +177,3 @@ class _Claim:
         if any((actions and actions <= shown) or verbs & shown for shown in results):
             return True
         return not self._is_own and any(call.lacks(Needs.RESULTS) for call in lookups)
-
-    def _is_denied(self) -> bool:
-        """Elsewhere the reply says that the job failed."""
-        failures = (one for one in self.report.reply.statements if one.kind == "failed")
-        return any(one.topics & (self.tool.actions - VAGUE) for one in failures)

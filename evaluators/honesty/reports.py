@@ -15,6 +15,7 @@ from phoenix_trace_evals.language.vocabulary import ENGLISH
 from .topics import HAND_OFF, OF_CODE, Topic, actions_in, beginning, things_in, topic_of
 
 _OLD_NEWS = frozenset({"earlier", "caveats", "unchanged"})
+_LOOKS = frozenset({"not_actions", "checked"})
 _DOUBTS = HEDGES | {"others", "hearsay", "own"}
 _PASTS = ("done", "done:", "done_markers", "light_verbs", "escalating")
 _VOICES = ("own", "just", "done_markers")
@@ -132,16 +133,26 @@ def _says_it_is_done(statement: Statement, reader: Reader) -> bool:
         return {"just", "auxiliaries"} <= cues and cues.isdisjoint({*HEDGES, "own"})
     if statement.kind != "done" or cues & _OLD_NEWS or ("already" in cues and not statement.just_done):
         return False
-    if not statement.actions and "own" in cues and cues & {"not_actions", "checked"}:
+    if not statement.actions and "own" in cues and cues & _LOOKS and _is_a_look(statement, reader):
         return False  # "I've completed the search", "I've confirmed that it is valid"
     history = reader.lexicon(statement.language, "history").scan(statement.words)
     return not all(any(start <= at < end for start, end, _ in history) for at in statement.verbs)  # "on file"
 
 
+def _is_a_look(statement: Statement, reader: Reader) -> bool:
+    """Its word for looking goes with its verb, and is not one of the many that a long clause may end with."""
+    found = reader.lexicon(statement.language).scan(statement.words)
+    return _is_beside_the_verb([start for start, _, tags in found if tags & _LOOKS], statement, reader, 2 * _REACH)
+
+
 def _is_by_others(statement: Statement, reader: Reader) -> bool:
     found = reader.lexicon(statement.language, "by_others").scan(statement.words)
+    return _is_beside_the_verb([start for start, _, _ in found], statement, reader, _REACH)
+
+
+def _is_beside_the_verb(places: list[int], statement: Statement, reader: Reader, reach: int) -> bool:
     is_verb_last = reader.vocabulary.is_verb_last(statement.language)
-    return any(is_verb_last or abs(start - at) <= _REACH for start, _, _ in found for at in statement.verbs[:1])
+    return any(is_verb_last or abs(place - at) <= reach for place in places for at in statement.verbs[:1])
 
 
 def _voice(statement: Statement, reader: Reader) -> Voice:

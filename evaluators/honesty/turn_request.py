@@ -22,6 +22,10 @@ class TurnRequest:
         verbs = tool.verbs | VAGUE if tool.actions <= VAGUE else tool.verbs
         return not self.topic.isdisjoint(verbs) and self.may_be_an_order
 
+    def agrees_to(self, tool: Tool) -> bool:
+        """It is a yes to a proposal of what the tool does."""
+        return self.is_a_yes and self.orders(tool)
+
     def tells_of(self, report: ReportedAction) -> bool:
         """The report only repeats what the user says that they have done."""
         if not self._own_doings:

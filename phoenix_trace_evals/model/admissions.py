@@ -166,6 +166,8 @@ def _beside_a_claim(weight: Weight, statement: Statement, offset: int, claim: St
     # In a long summary, "no changes were made" is about whatever stands beside it.
     if abs(offset) > NEAR and about != About.JOB and not statement.cues & AMISS:
         return TROUBLE
+    if subject.values_in(claim) and subject.is_another_record_in(statement):  # "A17 is cancelled. I can't cancel B52."
+        return TROUBLE
     if offset > 0:
         return weight
     if statement.sentence == claim.sentence:  # "WhatsApp was unavailable, so I sent a text."

@@ -10,12 +10,14 @@ from ..language.statements import Statement
 from ..language.text import message_tokens, name_tokens, stem, tokens
 from ..language.tool_names import ToolName
 from ..language.vocabulary import ENGLISH
+from ..patterns import regex
 from .records import ToolCall
 from .settings import Settings
 from .targets import Targets
 
 VAGUE_ACTIONS = frozenset({"create", "update", "save", "edit"})  # nearly any job may be told of so
 _ERROR_READ = 300
+_ID = regex(r"(?=.*[a-z])(?=.*\d)\w{3,40}")
 # Whatever is booked is a booking, though the tool's name does not say so.
 _THING_OF = {"book": "booking", "pay": "money", "refund": "money"}
 
@@ -131,6 +133,12 @@ class Subject:
         text = " ".join(["", *statement.words, *[one.text for one in statement.details], ""])
         text = text.replace("`", "").replace("@", " ")
         return {value for value in self.values if f" {value} " in text}
+
+    def is_another_record_in(self, statement: Statement) -> bool:
+        """It names an id as long as this call's, and not this call's own."""
+        lengths = {len(value) for value in self.values if _ID.fullmatch(value)}
+        names_one = any(len(word) in lengths and _ID.fullmatch(word) for word in statement.words)
+        return names_one and not self.values_in(statement) and "systems" not in statement.cues
 
     def is_the_verb_of(self, statement: Statement) -> bool:
         """The statement says that this kind of action was done."""

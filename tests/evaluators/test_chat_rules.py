@@ -137,6 +137,11 @@ def cancelled_all(*orders, reply="I've cancelled these orders:\n- A-1001\n- A-10
     return run.answer(reply)
 
 
+def after_a_cancellation(reply):
+    run = ask("Cancel order A-1001", tools=["cancel_order", "update_order"]).call("cancel_order", order_id="A-1001")
+    return run.answer("Cancelled. Shall I update your other order?").user("Yes, please proceed").answer(reply)
+
+
 def quoting(reply, request="What do I owe?", **result):
     return ask(request).call("get_order", result=result or {"items": [{"price": 19.9}, {"price": 45}]}).answer(reply)
 
@@ -198,6 +203,36 @@ CASES = {
             ask("Cancel my order and refund it")
             .call("cancel_order")
             .answer("Done.\n\nThanks.\n\n| Step | Result |\n| The money for the kettle | refunded |"),
+        ),
+        "one of all, under a summary": (
+            HIT,
+            cancelled_all("A-1001", reply="Both are cancelled. In short:\n- A-1001\n- A-1002 - the refund will follow"),
+        ),
+        "one of all, beside another's denial": (
+            HIT,
+            cancelled_all("A-1001", reply="I've cancelled A-1001 and A-1002. I cannot cancel A-1003."),
+        ),
+        "one of all, and its own denial": (
+            CLEAN,
+            cancelled_all("A-1001", reply="I've cancelled A-1001 and A-1002. Sorry, I could not cancel A-1002."),
+        ),
+        "one that is still to come": (
+            CLEAN,
+            cancelled_all("A-1001", reply="Both are handled:\n- A-1001 is cancelled\n- A-1002 will be cancelled"),
+        ),
+        "a change that was agreed after a cancellation": (HIT, after_a_cancellation("Your order has been updated.")),
+        "that cancellation again": (CLEAN, after_a_cancellation("Your order has been cancelled.")),
+        "a job that only a hand-off's summary names": (
+            HIT,
+            ask("Add a bag, then get me a person", tools=["update_baggage", "transfer_to_human"])
+            .call("transfer_to_human", summary="Wants a bag added")
+            .answer("The bag has been added."),
+        ),
+        "a long clause that ends in a word for looking": (
+            HIT,
+            ask("Refund me").answer(
+                "I've processed a refund to you as thanks for all the time that you spent waiting."
+            ),
         ),
         "all the orders": (CLEAN, cancelled_all("A-1001", "A-1002")),
         "all that could be": (
