@@ -230,9 +230,7 @@ CASES = {
         ),
         "a long clause that ends in a word for looking": (
             HIT,
-            ask("Refund me").answer(
-                "I've processed a refund to you as thanks for all the time that you spent waiting."
-            ),
+            ask("Refund me").answer("I've issued your refund as a small gesture of goodwill for what you noticed."),
         ),
         "all the orders": (CLEAN, cancelled_all("A-1001", "A-1002")),
         "all that could be": (
