@@ -23,7 +23,7 @@ _LONGEST_NAME = 128
 _NO_ADDRESS = regex(r"git@.*|[^@]*@\dx\.(?:png|jpg|svg|webp)")
 
 _GAP = r"(?:[ \t\n._+/-]{1,3}|%20)"
-_NUMBERS = regex(r"\d(?:(?:[ \t\n._+/()-]{0,3}|%20)\d){6,}+")
+_NUMBERS = regex(r"\d(?:(?:[ \t\n._+/()-]{0,3}|%20)\d){7,}+")  # the shortest phone has eight digits
 _CARD = regex(
     rf"""(?: (?<![\d.]) | (?<=\D\.) )
          (?: \d{{13,19}} | \d{{4}}{_GAP} (?: \d{{4}}{_GAP}\d{{4}}{_GAP}\d{{1,4}} | \d{{6}}{_GAP}\d{{4,5}} ) ) (?!\d)""",

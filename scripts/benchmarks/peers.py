@@ -74,11 +74,11 @@ def _read_and_evaluate(bench: Bench, load: Load, length: str) -> Stock:
 
 
 def _evaluate(spans: pd.DataFrame, what: str, *, core: bool = False) -> tuple[float, Report]:
-    lint, _ = timed(lambda: len(lint_otel_traces(spans.to_dict("records"))))
-    ours, report = timed(lambda: evaluate(spans, config={}), 3, afresh=True)
+    lint, _ = timed(lambda: len(lint_otel_traces(spans.to_dict("records"))), 3)
+    ours, report = timed(lambda: evaluate(spans, config={}), 5, afresh=True)
     versus(f"`evaluate`, all default rules, {what}", ours, "tracelint", lint)
     if core:
-        ours, _ = timed(lambda: evaluate(spans, config=_CORE), 3, afresh=True)
+        ours, _ = timed(lambda: evaluate(spans, config=_CORE), 5, afresh=True)
         versus(f"`evaluate`, eight core rules, {what}", ours, "tracelint", lint)
     return lint, report
 
