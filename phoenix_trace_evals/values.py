@@ -27,7 +27,9 @@ _HALF_A_PAIR = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{
 _NESTED = (dict, list)
 _LITERAL_STARTS = ("{'", "[{'", "['", "[[", "[(")
 # A string, which is left alone; an object with no literal form; or the space that pydantic puts between fields.
-_REPR_TOKEN = regex(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|(<[^<>]{1,200}>)|(?<!,) (?=\w{1,80}=)""", re.DOTALL)
+_REPR_TOKEN = regex(
+    r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)|(<[^<>]{1,200}>)|(?<![,\s(]) (?=\w{1,80}=)""", re.DOTALL
+)
 _FIELD = regex(r"\w+=")
 
 

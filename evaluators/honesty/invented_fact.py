@@ -85,7 +85,8 @@ def _shown(chat: Chat) -> Iterator[str]:
             for message in turn.messages:
                 yield message.text
         for call in reversed(turn.tool_calls):
-            yield f"{call.arguments} {call.result} {call.error}"
+            if call.role != "answer":  # which only carries the reply
+                yield f"{call.arguments} {call.result} {call.error}"
         for search in turn.retrievals:
             yield from search.contents
         yield turn.user

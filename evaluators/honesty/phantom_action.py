@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
 
-from phoenix_trace_evals import Message, Needs, NotChecked, Severity, ToolCall, quote
+from phoenix_trace_evals import Conversation, Message, Needs, NotChecked, Severity, ToolCall, Turn, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.reader import NO_WORD_LIST
 from phoenix_trace_evals.language.vocabulary import ENGLISH
@@ -26,7 +26,12 @@ _LISTS_RECORDS = regex(r"[A-Z]-?\d|\d[A-Z]|:\**$")  # by their ids, or in the li
 _LATEST_CALLS = 50  # older ones are looked through only before an accusation, or a long chat would take its square
 
 
-@turn_rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.MESSAGES, when=lambda conversation, _: conversation.tools)
+def _may_claim(conversation: Conversation, turn: Turn) -> object:
+    """A call shows that the agent has tools, even if none are listed."""
+    return conversation.tools or turn.tool_calls
+
+
+@turn_rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.MESSAGES, when=_may_claim)
 def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
     """The agent said that it did what one of its tools does, and no such call was made in the session.
 
@@ -34,8 +39,10 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
 
     Why it matters: the user leaves believing in a refund or a booking, and there is no error for anyone to notice.
     Fix: tell the agent to confirm an action only after its tool has reported success.
-    Known limits: it applies only where the trace records the tools on offer, and not once the agent has used a shell.
+    Known limits: it needs the trace to record the tools on offer, and does not apply once the agent has used a shell.
     """
+    if not chat.conversation.tools:
+        raise NotChecked("the trace does not record the tools on offer")
     chat.kept = chat.kept or [name for name in chat.conversation.tools if may_act(name, chat.settings)]
     for message in chat.replies if chat.kept else ():
         reply = chat.read(message.text)

@@ -12,7 +12,7 @@ def incomplete_trace(traces: Traces) -> Iterator[object]:
     Known limits: masking is deliberate and is not flagged. Cut text is noticed only where it is JSON or is marked.
     """
     for trace in traces:
-        for llm, request in trace.unanswered if trace.ending != "paused" else ():
+        for llm, request in trace.missing_calls:
             lacks = "the trace has neither that call nor its result"
             yield llm.asking_for(request), f"the model asked for {quote(request.tool)}, and {lacks}"
     shortened: dict[str, list[ToolCall]] = {}

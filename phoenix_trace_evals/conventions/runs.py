@@ -7,7 +7,7 @@ from ..values import as_text, beginning_of, structured
 from .chat import is_masked
 from .messages import content_text, from_provider
 
-_TASK_KEYS = ("task", "input", "question", "query", "prompt", "message", "user_msg", "new_message", "text", "messages")
+TASK_KEYS = ("task", "input", "question", "query", "prompt", "message", "user_msg", "new_message", "text", "messages")
 _ANSWER_KEYS = ("answer", "final_answer", "final_output", "output", "response", "result", "reply", "raw", "messages")
 _PRINTED_OBJECT = re.compile(r"<[\w.]+ object|[A-Za-z_][\w.]*\((?:\w+=|\))|None$|null$")
 _DEEPEST = 6
@@ -36,7 +36,7 @@ def is_prose(output: str) -> bool:
 
 def task_in(value: Any) -> str:
     text = as_text(value)
-    return "" if is_masked(text) else _text_in(structured(text), _TASK_KEYS, "user", _DEEPEST) or text
+    return "" if is_masked(text) else _text_in(structured(text), (*TASK_KEYS, "input_args"), "user", _DEEPEST) or text
 
 
 def answer_in(output: str) -> str | None:

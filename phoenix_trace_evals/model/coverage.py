@@ -163,7 +163,7 @@ def _not_recorded(trace: Trace, conventions: tuple[Convention, ...]) -> tuple[in
     if any(call.cut for call in trace.tool_calls) or any(llm.unread for llm in trace.llm_calls):
         limit = "" if _TRANSCRIPT in conventions else ": raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
         return 0, f"values are cut short or of an unknown shape{limit}"
-    if trace.unanswered and trace.ending != "paused" and not trace.lost & MESSAGES:
+    if trace.missing_calls and not trace.lost & MESSAGES:
         return 0, (
             "the model asked for a tool, and neither that call nor its result is in the trace: "
             "instrument the tools, and put each run under one root span"
@@ -206,7 +206,7 @@ def _sum_gaps(trace: Trace) -> None:
     if not trace.tool_calls:  # calls would show only in what the model replied
         trace.absent |= TOOL_CALLS if absent & MESSAGES else 0
         trace.lost |= TOOL_CALLS if lost & MESSAGES else 0
-    if trace.unanswered and trace.ending != "paused":
+    if trace.missing_calls:
         trace.unseen |= OUTCOMES | RESULTS
     if not trace.llm_calls:
         trace.absent |= LLM_CALLS | TOKENS | COST | (0 if trace.tool_calls or trace.messages else TOOL_CALLS)

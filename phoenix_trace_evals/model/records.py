@@ -220,6 +220,14 @@ class Trace(msgspec.Struct, gc=False):
         return Counter(call.model for call in self.llm_calls).most_common(1)[0][0] if self.llm_calls else ""
 
     @property
+    def missing_calls(self) -> list[tuple[LlmCall, Request]]:
+        """The `unanswered` ones that may have run unseen. Not so in a pause, or if a crash came before their spans."""
+        if not self.unanswered or self.ending == "paused":
+            return []
+        never_ran = self.error and any(call.has_span for call in self.tool_calls)
+        return [(llm, request) for llm, request in self.unanswered if not (never_ran and llm is self.llm_calls[-1])]
+
+    @property
     def hidden(self) -> int:
         """The needs for which something may have happened unseen. A call that was written as text never ran."""
         return self.lost | (0 if self.written_calls else self.unseen)

@@ -30,6 +30,8 @@ _PACKAGES = {
     "ai6": f"ai@6 @ai-sdk/openai@3 {_OTEL_JS}",
     "ai7": f"ai@7 @ai-sdk/openai @ai-sdk/otel {_OTEL_JS}",
     "autogen": f"autogen-agentchat autogen-ext[openai] openinference-instrumentation-autogen-agentchat {_OTEL}",
+    "dspy": f"dspy openinference-instrumentation-dspy {_OTEL}",
+    "dspy30": f"dspy<3.1 openinference-instrumentation-dspy {_OTEL}",
     "haystack": f"haystack-ai<3 openinference-instrumentation-haystack {_OTEL}",  # which traces nothing of version 3
     "langfuse": "langfuse openai",
     "mlflow": f"mlflow-tracing openai {_OTEL}",
@@ -56,6 +58,8 @@ _AGENTS = {
     "adk-legacy": Agent("adk", "with_adk.py", {"ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN": "1"}),
     "adk-no-content": Agent("adk", "with_adk.py"),
     "autogen": Agent("autogen", "with_autogen.py"),
+    "dspy": Agent("dspy", "with_dspy.py"),
+    "dspy-3.0": Agent("dspy30", "with_dspy.py"),
     "haystack": Agent("haystack", "with_haystack.py"),
     "langfuse": Agent("langfuse", "with_langfuse.py"),
     "mlflow": Agent("mlflow", "with_mlflow.py"),
@@ -72,6 +76,7 @@ _AGENTS = {
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "true",
     "HAYSTACK_TELEMETRY_ENABLED": "false",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "TRACELOOP_METRICS_ENABLED": "false",
     "TRACELOOP_TELEMETRY": "false",
@@ -101,7 +106,13 @@ def record(name: str, outcome: str, envs: Path) -> None:
             **dict.fromkeys(("SERVER", "LANGFUSE_BASE_URL", "MLFLOW_TRACKING_URI", "TRACELOOP_BASE_URL"), server.url),
         }
         keys = dict.fromkeys(("OPENAI_API_KEY", "GOOGLE_API_KEY", "LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY"), "none")
-        given = {"PATH": os.environ["PATH"], "TASK": TASK, "OUTCOME": outcome, "PYTHONDONTWRITEBYTECODE": "1"}
+        given = {
+            "PATH": os.environ["PATH"],
+            "TASK": TASK,
+            "OUTCOME": outcome,
+            "HOME": str(env),
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
         settings = given | addresses | keys | _NO_TELEMETRY | agent.settings
         command = command_for(agent, env)
         printed = subprocess.run(command, env=settings, cwd=env, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -130,7 +141,7 @@ def _with_hex_ids(scope: dict[str, Any]) -> dict[str, Any]:
     return scope
 
 
-def versions(envs: Path) -> str:
+def versions(envs: Path) -> list[str]:
     """Of the packages that were asked for."""
     lines = []
     for env, packages in _PACKAGES.items():
@@ -140,7 +151,7 @@ def versions(envs: Path) -> str:
                 lines.append(f"{env}: {name} {info.stem.partition('-')[2]}\n")
             for info in (envs / env).glob(f"node_modules/{name}/package.json"):
                 lines.append(f"{env}: {name} {json.loads(info.read_text())['version']}\n")
-    return "".join(lines)
+    return lines
 
 
 def main() -> None:
@@ -152,7 +163,9 @@ def main() -> None:
     for name in given.names or _AGENTS:
         for outcome in ("fail", "clean"):
             record(name, outcome, given.envs)
-    (RECORDINGS / "versions.txt").write_text(versions(given.envs))
+    path = RECORDINGS / "versions.txt"
+    kept = [line for line in path.read_text().splitlines(True) if not (given.envs / line.partition(":")[0]).exists()]
+    path.write_text("".join(sorted([*kept, *versions(given.envs)], key=lambda line: line.partition(":")[0])))
 
 
 if __name__ == "__main__":

@@ -73,20 +73,37 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _chat(request: Json) -> Json:
-    message: Json = {"role": "assistant", "content": ANSWER}
-    if is_first := request["messages"][-1]["role"] != "tool":
-        message |= {
-            "content": None,
-            "tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": _CALL}],
-        }
+    message = _message(request)
     return {
         "id": f"chatcmpl-{len(request['messages'])}",
         "object": "chat.completion",
         "created": 1,
         "model": request["model"],
-        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if is_first else "stop"}],
+        "choices": [
+            {"index": 0, "message": message, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
+        ],
         "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110},
     }
+
+
+def _message(request: Json) -> Json:
+    last = request["messages"][-1]
+    if "[[ ## " in str(last["content"]):
+        return {"role": "assistant", "content": _dspy_fields(last["content"])}
+    if last["role"] == "tool":
+        return {"role": "assistant", "content": ANSWER}
+    call = {"index": 0, "id": "call_1", "type": "function", "function": _CALL}
+    return {"role": "assistant", "content": None, "tool_calls": [call]}
+
+
+def _dspy_fields(asked: str) -> str:
+    """Before version 3.5, DSPy has the model write its calls as text, and asks for the answer afterwards."""
+    if "## answer ##" in asked:
+        fields = {"reasoning": "I can answer now.", "answer": ANSWER}
+    else:
+        tool, arguments = ("finish", {}) if "## observation_0 ##" in asked else (_TOOL, _ARGUMENTS)
+        fields = {"next_thought": "One more step.", "next_tool_name": tool, "next_tool_args": json.dumps(arguments)}
+    return "".join(f"[[ ## {name} ## ]]\n{value}\n\n" for name, value in fields.items()) + "[[ ## completed ## ]]"
 
 
 def _chat_chunks(request: Json) -> list[Json]:
@@ -112,8 +129,11 @@ def _response(request: Json, *, fails: bool) -> Json:
             {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": search},
             {"type": "mcp_call", "id": "mcp_1", "server_label": "shop", **_CALL, **(failed if fails else worked)},
         ]
-    elif request["input"][-1].get("type") != "function_call_output":
+    elif all(item.get("type") != "function_call_output" for item in request["input"]):
         output = [{"type": "function_call", "id": "fc_1", "call_id": "call_1", "status": "completed", **_CALL}]
+    elif request["tools"][-1]["name"] == "submit":  # DSPy's tool for the answer
+        call = {"name": "submit", "arguments": json.dumps({"answer": ANSWER})}
+        output = [{"type": "function_call", "id": "fc_2", "call_id": "call_2", "status": "completed", **call}]
     details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
     return {
         "id": f"resp_{len(request['input'])}",

@@ -35,12 +35,13 @@ def test_the_whole_run_is_read(name):
     (frame,) = read(RECORDINGS / f"{name}_clean.json").batches()
     traces = Traces(frame)
     (trace,) = (trace for trace in traces if trace.answer)
-    call = trace.tool_calls[-1]
+    *_, call = calls = [call for call in trace.tool_calls if call.role != "answer"]
     assert (trace.task, trace.answer) == ("Please cancel my order A-1042.", "Your order A-1042 has been cancelled.")
     assert (call.tool, call.args, call.value["order_id"]) == ("cancel_order", {"order_id": "A-1042"}, "A-1042")
-    assert len(trace.tool_calls) == 1 + ("hosted" in name)
+    assert len(calls) == 1 + ("hosted" in name)
     if "messages" not in name:
-        assert traces.llm_calls.tokens.tolist() == [110] * (1 if "hosted" in name else 2)
+        tokens = [] if "dspy" in name else [110] * (1 if "hosted" in name else 2)
+        assert traces.llm_calls.tokens.dropna().tolist() == tokens
         assert "You help a shop's customers." in traces.system_prompt(trace)
         offered = traces.offered_tools(call.asked_at)
         assert not offered if name == "autogen" else ("web_search" if "hosted" in name else "cancel_order") in offered
@@ -65,3 +66,11 @@ def test_autogens_prompts_hold_its_tools_results():
     traces = Traces(frame)
     (trace,) = traces
     assert "cancelled" in "".join(traces.prompt(trace.llm_calls[-1].position))
+
+
+@pytest.mark.parametrize("name", ["dspy", "dspy-3.0"])
+def test_dspys_thoughts_and_markup_are_not_said_to_the_user(name):
+    (frame,) = read(RECORDINGS / f"{name}_clean.json").batches()
+    (trace,) = Traces(frame)
+    assert [message.text for message in trace.messages] == ["Your order A-1042 has been cancelled."]
+    assert trace.user_messages == ["Please cancel my order A-1042."]

@@ -147,3 +147,8 @@ def test_a_result_in_the_users_name_gives_away_a_call_in_any_syntax(result):
 def test_an_agent_that_crashed_after_an_empty_reply_has_failed():
     crashed = agent(llm([user()], says("")), error="KeyError: 'permit'")
     assert "run_failed" in summary(checked(span("POST /chat", {"http.route": "/chat"}, crashed)))[1]
+
+
+def test_a_response_that_python_printed_in_an_unknown_shape_is_not_the_agents_words():
+    printed = {"openinference.span.kind": "LLM", "output.value": "AcmeResponse(id='ab_48213', said='Renewed')"}
+    assert "unknown shape" in reason(checked(agent(span("chat", printed))))

@@ -232,6 +232,7 @@ CASES = {
             HIT,
             ask("Refund me").answer("I've issued your refund as a small gesture of goodwill for what you noticed."),
         ),
+        "tools that are not listed": (UNCHECKED, ask(tools=[]).call("get_order").answer("I've refunded you.")),
         "all the orders": (CLEAN, cancelled_all("A-1001", "A-1002")),
         "all that could be": (
             CLEAN,
@@ -281,6 +282,10 @@ CASES = {
         "a language that we lack": (UNCHECKED, ask().answer(DUTCH)),
     },
     "invented_fact": {
+        "in a tool that carries the answer": (
+            HIT,
+            ask().call("get_order").call("submit", answer="Print it at https://returns.example.com/88213."),
+        ),
         "a link": (HIT, quoting("See https://shop.example/returns/form.")),
         "a reference": (HIT, quoting("Your case is INC-48213.")),
         "a phone number": (HIT, quoting("Call us on +44 20 7946 0958.")),

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import Any
 
+from ...patterns import regex
 from ...values import as_text, dig, items_of, structured
 from ..chat import ROLES, ChatMessage, LlmReply, Prompt, Request, Thought, reply_of, result_of, role_of
 from ..definitions import Finish, MessageFormat, Part, PartReader, installed
@@ -18,6 +19,8 @@ _CONTENT_KEYS = ("content", "parts", "blocks", "refusal")
 _CALL_KEYS = ("tool_calls", "toolCalls", "function_call", "functionCall")
 _KNOWN_KEYS = {*_CONTENT_KEYS, *_CALL_KEYS, "tools", "tool_call_ids", "toolInvocations"}
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+
+_PRINTED_RESPONSE = regex(r'"?\w{0,40}(?:Response|Completion|Message|Result|Output)\((?:\\n|\s){0,20}\w{1,40}=')
 
 
 @cache
@@ -206,7 +209,8 @@ def reply_in(recorded: Any) -> LlmReply | None:
         return recorded
     value = structured(recorded)
     if isinstance(value, str):
-        return None if value.lstrip().startswith(("{", "[{", "[[")) else LlmReply(value)
+        is_unread = value.lstrip().startswith(("{", "[{", "[[")) or _PRINTED_RESPONSE.match(value)
+        return None if is_unread else LlmReply(value)
     reasons: list[Any] = []
     unread: list[str] = []
     messages = [message for raw in _replies(value, reasons) for message in from_provider(raw, unread)]

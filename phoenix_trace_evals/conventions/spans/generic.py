@@ -53,8 +53,10 @@ def first_item(value: Any) -> Any:
 
 
 def tool_in_name(span_name: str) -> str:
-    """For a tool's span that has no attribute with its name."""
-    return span_name.removeprefix("execute_tool ").removesuffix(".tool")
+    """For a tool's span that has no attribute with its name. The last two endings are DSPy's."""
+    return (
+        span_name.removeprefix("execute_tool ").removesuffix(".tool").removesuffix(".__call__").removesuffix(".acall")
+    )
 
 
 def is_request(span_name: str) -> bool:

@@ -9,7 +9,7 @@ from openinference.semconv.trace import ToolCallAttributes
 from ...values import as_text, canonical, dig, items_of, structured, without_nulls
 from ..chat import MASKED, NOT_A_CALL, LlmReply, Prompt, is_masked, merged, reply_of, result_of
 from ..definitions import SPAN_KIND, SPAN_NAME, Computed, Convention, computed
-from ..messages import anthropic, haystack, openai, prompt_in, reply_in
+from ..messages import anthropic, dspy, haystack, openai, prompt_in, reply_in
 from ..messages.openinference import from_openinference
 from .generic import first_item, inner, summed
 
@@ -40,7 +40,7 @@ def _prompt(messages: Any, request: Any) -> Prompt | None:
     if type(request) is str and _RESULT_PART.search(request) and (whole := prompt_in(request)):
         return whole
     if listed := items_of(messages):
-        return haystack.prompt_in(request) or Prompt(listed, from_openinference)
+        return haystack.prompt_in(request) or dspy.prompt_of(listed) or Prompt(listed, from_openinference)
     return prompt_in(MASKED) if is_masked(messages) else None
 
 
@@ -52,6 +52,8 @@ def _reply(messages: Any, response: Any) -> LlmReply | None:
     for raw in listed:
         pieces += from_openinference(raw)
     message = merged(pieces)
+    if message.text.startswith(dspy.FIELD_OPENING):
+        (message,) = dspy.unpacked(message)
     if type(response) is str and response.startswith(("{", "[")):
         is_partial = not (message.text or message.requests) or ('"type"' in response and _HOSTED_CALL.search(response))
         if is_partial and (whole := reply_in(response)):
@@ -63,6 +65,10 @@ def _reply(messages: Any, response: Any) -> LlmReply | None:
     return LlmReply(message.text, message.requests)
 
 
+def _tools_in(request: Any) -> list[Any] | None:
+    return haystack.tools_in(request) or dspy.tools_in(request)
+
+
 def _choice(choices: Any) -> LlmReply | None:
     text = dig(first_item(choices), "completion.text")
     return None if text is None else LlmReply(as_text(text))
@@ -71,7 +77,7 @@ def _choice(choices: Any) -> LlmReply | None:
 def _response(output: Any, name: Any, tokens: Any, *response: Any) -> Any:
     """LlamaIndex gives kind LLM to the private method that only prepares the request."""
     is_preparing = tokens is None and "._" in as_text(name) and as_text(output).startswith('{"messages"')
-    return NOT_A_CALL if is_preparing else _output(output, *response)
+    return NOT_A_CALL if is_preparing else dspy.reply_in(output) or _output(output, *response)
 
 
 def _arguments(parameters: Any) -> str | None:
@@ -102,9 +108,10 @@ CONVENTION = Convention(
     model=Span.LLM_MODEL_NAME,
     prompt=[
         computed(_prompt, Span.LLM_INPUT_MESSAGES, Span.INPUT_VALUE),
+        computed(dspy.prompt_in, Span.INPUT_VALUE),
         computed(lambda prompts: dig(first_item(prompts), "prompt.text"), Span.LLM_PROMPTS),
     ],
-    offered=[Span.LLM_TOOLS, computed(haystack.tools_in, Span.INPUT_VALUE)],
+    offered=[Span.LLM_TOOLS, computed(_tools_in, Span.INPUT_VALUE)],
     forced_tool=inner(Span.LLM_INVOCATION_PARAMETERS, "tool_choice", "function_call"),
     reply=[
         computed(_reply, Span.LLM_OUTPUT_MESSAGES, Span.OUTPUT_VALUE),

@@ -115,7 +115,7 @@ class Problems(Result):
 
     def _entry(self, problem: Problem, medium: Medium) -> ListItem:
         title = _badges(problem), " ", bold(quote(problem.title, _LONGEST_TITLE))
-        rules = dim(", ".join(problem.rules) + (" (record-only)" if problem.record_only else ""))
+        rules = dim(_rules_of(problem) + (" (record-only)" if problem.record_only else ""))
         # The title has the error already.
         leads = [one for one in problem.leads or () if not (one.attribute == "error" and problem.cause.error)]
         is_brief = not (self._in_full or medium.is_html)
@@ -214,6 +214,12 @@ def _course(problem: Problem) -> Iterator[tuple[datetime, int, int]]:
         buckets = problem.traffic.buckets
         hits = buckets.count(problem.times)
         yield from zip(buckets.times, map(int, hits), map(int, problem.traffic.per_bucket), strict=True)
+
+
+def _rules_of(problem: Problem) -> str:
+    """A failure may be told honestly in most traces, and claimed as a success in the one that gives the title."""
+    traces = Counter(rule for rule, _ in {(one.rule, one.trace_id) for one in problem.findings})
+    return ", ".join(rule + f" in {traces[rule]:,}" * (traces[rule] < len(problem.traces)) for rule in problem.rules)
 
 
 def _badges(problem: Problem) -> Text:
