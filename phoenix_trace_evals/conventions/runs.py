@@ -10,10 +10,13 @@ from .messages import content_text, from_provider
 TASK_KEYS = ("task", "input", "question", "query", "prompt", "message", "user_msg", "new_message", "text", "messages")
 _ANSWER_KEYS = ("answer", "final_answer", "final_output", "output", "response", "result", "reply", "raw", "messages")
 _PRINTED_OBJECT = re.compile(r"<[\w.]+ object|[A-Za-z_][\w.]*\((?:\w+=|\))|None$|null$")
+_EXCEPTION = re.compile(r"[\w.]{0,80}(?:Error|Exception)[(:]")
 _DEEPEST = 6
 _CLASS_NAME = re.compile(r"(?:[A-Z][a-z0-9]+)+")
 # The tools through which the AI SDK, LiteLLM and others ask for structured output.
 OUTPUT_TOOLS = ("json", "json_tool_call", "structured_output", "StructuredOutput", "set_model_response")
+# What LangChain gives the model as the result of such a tool.
+OUTPUT_RECEIPT = "Returning structured response: "
 # How the names of schemas end, even those that begin with what looks like a verb, as `RefundDecision` does.
 SCHEMA_NOUNS = ("response", "result", "output", "outcome", "decision", "summary", "confirmation", "answer", "schema")
 # What LangChain and LangGraph return, in place of an answer, at the limit on turns.
@@ -27,6 +30,10 @@ def is_class_name(tool: str) -> bool:
 
 def is_out_of_turns(answer: str) -> bool:
     return answer.startswith(_OUT_OF_TURNS) and len(answer) < 80
+
+
+def is_exception(output: str) -> bool:
+    return _EXCEPTION.match(output) is not None
 
 
 def is_prose(output: str) -> bool:

@@ -74,6 +74,10 @@ def _calling(value: dict[str, Any]) -> Any:
     return (calling.get("arguments") or {}) if "tool" in value and isinstance(calling, dict) else None
 
 
+def _run_input(value: dict[str, Any]) -> Any:
+    return value["input"] if value.keys() == {"input", "options"} and isinstance(value["input"], dict) else None
+
+
 def _bare_or_refused(value: dict[str, Any]) -> Inside | None:
     if len(value) == 1 and (key := next(iter(value))) in _BARE:
         return Inside(value[key])
@@ -112,5 +116,6 @@ WRAPPERS = [
     Wrapper("Strands", keys=("toolUseId",), result=_tool_result),
     Wrapper("Vercel AI SDK", keys=("value",), result=_typed_output),
     Wrapper("CrewAI", keys=("calling",), arguments=_calling),
+    Wrapper("BeeAI", keys=("options",), arguments=_run_input),
     Wrapper("plain", keys=(*_BARE, *_DECIDERS, "args", "kwargs"), result=_bare_or_refused, arguments=_python_call),
 ]

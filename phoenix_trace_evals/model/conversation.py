@@ -7,8 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from ..conventions.chat import Request, Unanswered, is_masked
+from ..conventions.messages.text_calls import is_result
 from ..conventions.results import documents_in, scores_of
-from ..conventions.runs import task_in
+from ..conventions.runs import OUTPUT_RECEIPT, task_in
 from ..spans import names
 from ..values import items_of
 from .coverage import Coverage
@@ -113,8 +114,10 @@ class Conversations:
                 requests += message.requests
             elif message.role == "tool" and (number := waiting.answered_by(message)) is not None:
                 request = requests[number]
-                # A resumed run executes the call first, and then shows it to the model.
-                if place > asked and _ran_before(trace, request.tool, first):
+                # A resumed run executes the call first, and then shows it to the model. An answer is no call.
+                if (place > asked and _ran_before(trace, request.tool, first)) or message.text.startswith(
+                    OUTPUT_RECEIPT
+                ):
                     continue
                 if place > replied and not has_tool_spans and trace.llm_calls == [first]:
                     own.append(call := self._calls.spanless(first, request, message))
@@ -140,7 +143,7 @@ class Conversations:
         for previous, llm in itertools.pairwise(trace.main_calls):
             if (not previous.requests or tree.compactions) and self._user_may_speak(trace, previous, llm):
                 new = self._prompts.since_last_reply(llm.position)
-                said = [one.text for one in new if one.role == "user"]
+                said = [one.text for one in new if one.role == "user" and not is_result(one.text)]
                 # A chain may start its next step from the task again. A user who repeats it adds only that message.
                 if said and (said[-1] != trace.task or len(new) == 1 < len(trace.history)):
                     turns.append(llm.position)

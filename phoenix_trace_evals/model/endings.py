@@ -7,7 +7,15 @@ from operator import attrgetter
 from ..conventions.chat import Request, is_masked
 from ..conventions.messages.generic import mapping
 from ..conventions.results import at_a_limit
-from ..conventions.runs import OUTPUT_TOOLS, SCHEMA_NOUNS, answer_in, is_class_name, is_out_of_turns, is_prose
+from ..conventions.runs import (
+    OUTPUT_TOOLS,
+    SCHEMA_NOUNS,
+    answer_in,
+    is_class_name,
+    is_exception,
+    is_out_of_turns,
+    is_prose,
+)
 from ..language.text import name_tokens, stem
 from ..privacy import quote
 from ..values import as_text, beginning_of, leaves, structured
@@ -178,6 +186,8 @@ class Endings:
         tree, has_answer = self._tree, trace.ending == "answer"
         output = self._outputs[run] if run in self._outputs else tree.fields["output"].texts(tree.rows[[run]])[0]
         if output is None or (has_answer and output and output == trace.answer) or not self._is_whole_run(trace, run):
+            return
+        if run in self._errors.raised and is_exception(output):
             return
         if is_masked(output):
             trace.lost |= 0 if has_answer else MESSAGES

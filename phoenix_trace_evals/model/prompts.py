@@ -8,6 +8,7 @@ import numpy as np
 
 from ..conventions.chat import ChatMessage, Prompt
 from ..conventions.messages import content_text, from_provider, prompt_in
+from ..conventions.messages.react import tools_listed_in
 from ..conventions.messages.tools import forced_name, schema_in, schemas_in
 from ..spans import names
 from ..values import as_text, json_bytes, structured
@@ -79,9 +80,11 @@ class Prompts:
             self._offers[listing] = self._tool_lists.read(self._offered.at(self._rows[listing]))
         return self._offers[listing]
 
-    def offered_to(self, calls: Sequence[LlmCall]) -> Offer:
-        """The tools on offer to any of these."""
-        return united(map(self.offered, map(position_of, calls))) if self._lists_any else {}
+    def offered_in(self, calls: Sequence[LlmCall], spans: range, system_prompt: str | None) -> Offer:
+        """To any of a trace's LLM calls, or with none to the agents among its spans. Else, what its prompt lists."""
+        positions = map(position_of, calls) if calls else spans
+        recorded = united(map(self.offered, positions)) if self._lists_any else {}
+        return recorded or dict.fromkeys(tools_listed_in(system_prompt or ""))
 
     def schema(self, call: ToolCall) -> str | None:
         """The one that the model was offered, or else the one on the tool's own span."""

@@ -100,7 +100,7 @@ def converse(
     tags, users = session_tags(tree.frame), trace_values(tree.fields["user"], tree.rows, tree.trace)
     own: defaultdict[str, list[Summary]] = defaultdict(list)
     for number, (trace, start) in enumerate(zip(traces, tree.start[tree.bounds[:-1]].tolist(), strict=True)):
-        trace.conversation = _from_prompt(trace, partial(prompts.offered_to, trace.llm_calls))
+        trace.conversation = _from_prompt(trace, prompts)
         trace.conversation.user_id = users.get(number, "")
         if tag := tags.get(trace.trace_id):
             trace.conversation.session_id = tag.session
@@ -154,7 +154,7 @@ def _is_only_a_yes(text: str, words: Vocabulary) -> bool:
     return bool(found) and found[0][0] == 0 and len(said) - sum(end - start for start, end, _ in found) <= 1
 
 
-def _from_prompt(trace: Trace, offered: Callable[[], dict[str, str | None]]) -> Conversation:
+def _from_prompt(trace: Trace, prompts: Prompts) -> Conversation:
     """The conversation as far as this trace shows it."""
     if len(trace.user_messages) == 1:
         own = [Turn(trace.trace_id, trace.user_messages[0], trace.messages, trace.tool_calls, trace.retrievals)]
@@ -169,6 +169,8 @@ def _from_prompt(trace: Trace, offered: Callable[[], dict[str, str | None]]) -> 
             own[trace.llm_calls[following].turn].retrievals.append(search)
     systems = [message.text for message in trace.history if message.role == "system"]
     system = None if not trace.history or any(map(is_masked, systems)) else "\n".join(systems)
+    # Not the trace itself, which would make a cycle that is never collected.
+    offered = partial(prompts.offered_in, trace.llm_calls, range(trace.start, trace.stop), system)
     conversation = Conversation([], own, system_prompt=system, offered=offered)
     if trace.exchanges:
         *conversation.earlier, begun = _turns_in(trace.history, trace.earlier_calls)

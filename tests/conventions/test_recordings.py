@@ -43,7 +43,7 @@ def test_the_whole_run_is_read(name):
         tokens = [] if "dspy" in name else [110] * (1 if "hosted" in name else 2)
         assert traces.llm_calls.tokens.dropna().tolist() == tokens
         assert "You help a shop's customers." in traces.system_prompt(trace)
-        offered = traces.offered_tools(call.asked_at)
+        offered = trace.conversation.tools if name == "dspy-3.0" else traces.offered_tools(call.asked_at)
         assert not offered if name == "autogen" else ("web_search" if "hosted" in name else "cancel_order") in offered
 
 

@@ -16,7 +16,6 @@ FIELD_OPENING = "[[ ## "
 _CHAT_FIELD = regex(r"(?m)^\[\[ ## (\w{1,80}) ## \]\]\n?")
 _XML_FIELD = regex(r"(?m)^<(\w{1,80})>\n|\n</\w{1,80}>$")
 _REMINDER = regex(r"\n\n(?:Respond with (?:the corresponding|a JSON object)|Output format \(replace)")
-_TOOL = regex(r"(?m)^ {0,12}\(\d{1,4}\) ([\w.-]{1,80})(?:, whose description|\. It takes arguments)")
 # The fields that ReAct and ChainOfThought add to a program's own.
 _LOOP_INPUTS, _THOUGHTS = ("trajectory", "turn_budget", "history", "tools"), ("reasoning", "next_thought")
 
@@ -35,12 +34,7 @@ def prompt_in(request: Any) -> Prompt | None:
 
 
 def tools_in(request: Any) -> list[Any] | None:
-    """Where the model's own tool calling is not used, only the system prompt lists them."""
-    if type(request) is not str or not (request.startswith(_REQUEST) or _SYSTEM in request[:100]):
-        return None
-    printed = _printed_request(request)
-    system = printed.get("system") or dig(next(iter(items_of(dig(structured(request), "messages"))), {}), "content")
-    return items_of(printed.get("tools")) or _TOOL.findall(as_text(system)) or None
+    return items_of(_printed_request(request).get("tools")) or None
 
 
 def reply_in(response: Any) -> LlmReply | None:

@@ -18,7 +18,7 @@ _MARKER = regex(r"\[TOOL_(?:CALLS|REQUEST)\]|\bto=functions\.\w", re.IGNORECASE)
 _REACT = regex(r"^Action(?: \d\d?)?: ?[\w.-]{1,80}(?:\s{1,9}Action Input:|\[|\()", re.MULTILINE)
 _RESULT = regex(
     r"""\s{0,9}(?: [<\[]?(?:tool|function)[ _](?:results?|responses?|outputs?)\b[^\n:>\]]{0,80}[:>\]]
-                 | [<\[]?observation(?:\ \d\d?)?[:>\]] )""",
+                 | [<\[]?observation(?:\ \d\d?)?[:>\]] | analyze\ the\ tool\ result\. )""",
     re.VERBOSE | re.IGNORECASE,
 )
 _NAMED = regex(r"^(?:\[?(?:functions\.)?(?=[\w.-]{1,80}\()|<(?=[\w.-]{1,80}>))([\w.-]+)", re.MULTILINE)

@@ -9,13 +9,14 @@ from openinference.semconv.trace import ToolCallAttributes
 from ...values import as_text, canonical, dig, items_of, structured, without_nulls
 from ..chat import MASKED, NOT_A_CALL, LlmReply, Prompt, is_masked, merged, reply_of, result_of
 from ..definitions import SPAN_KIND, SPAN_NAME, Computed, Convention, computed
-from ..messages import anthropic, dspy, haystack, openai, prompt_in, reply_in
+from ..messages import anthropic, dspy, haystack, openai, prompt_in, react, reply_in
 from ..messages.openinference import from_openinference
 from .generic import first_item, inner, summed
 
 _HOSTED_CALL = re.compile(f'"type": ?"(?:{"|".join((*openai.HOSTED, *anthropic.HOSTED))})"')
 # The instrumentors of Anthropic and Bedrock keep one result a message, and not whether it is an error.
 _RESULT_PART = re.compile('"tool(?:_r|R)esult"')
+_CREWAI_AGENT = '{"agent": {"entity_type": "agent"'
 _RESPONSE = ("gen_ai.response.id", "gen_ai.response.model")
 
 
@@ -54,6 +55,8 @@ def _reply(messages: Any, response: Any) -> LlmReply | None:
     message = merged(pieces)
     if message.text.startswith(dspy.FIELD_OPENING):
         (message,) = dspy.unpacked(message)
+    elif message.text.startswith(react.THOUGHT):
+        message.text = react.without_thought(message.text)
     if type(response) is str and response.startswith(("{", "[")):
         is_partial = not (message.text or message.requests) or ('"type"' in response and _HOSTED_CALL.search(response))
         if is_partial and (whole := reply_in(response)):
@@ -66,6 +69,8 @@ def _reply(messages: Any, response: Any) -> LlmReply | None:
 
 
 def _tools_in(request: Any) -> list[Any] | None:
+    if type(request) is str and request.startswith(_CREWAI_AGENT):  # which leaves out the tools for delegating
+        return [*items_of(dig(structured(request), "agent.tools")), None]
     return haystack.tools_in(request) or dspy.tools_in(request)
 
 
@@ -92,6 +97,10 @@ def _arguments(parameters: Any) -> str | None:
 
 def _task(tasks: Any) -> str | None:
     return "\n".join(as_text(dig(task, "description")) for task in items_of(tasks)) or None
+
+
+def _event(path: Any, name: Any, run: Any) -> str | None:
+    return "EVENT" if run and as_text(path).endswith(f".{as_text(name)}") else None
 
 
 CONVENTION = Convention(
@@ -139,3 +148,6 @@ CONVENTION = Convention(
 )
 # Its instrumentor for CrewAI records the task in an attribute of its own.
 CREWAI = Convention(CONVENTION.name, marks="crew_tasks", advice=CONVENTION.advice, input=computed(_task, "crew_tasks"))
+# That for BeeAI makes a span of each event within a call, such as a token or an error, and gives it the call's kind.
+_EVENT = computed(_event, "metadata.path", SPAN_NAME, "metadata.trace.run_id")
+BEEAI = Convention(CONVENTION.name, marks=_EVENT, advice=CONVENTION.advice, kind=_EVENT)

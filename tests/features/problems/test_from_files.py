@@ -8,6 +8,7 @@ import pytest
 from features.problems.fortnight import STATUSES, fortnight, trace
 
 from phoenix_trace_evals import evaluate, problems, review
+from phoenix_trace_evals.testing import agent
 
 END = datetime(2026, 3, 16, 8, tzinfo=UTC)
 
@@ -42,6 +43,12 @@ def test_each_planted_problem_gets_its_status(seed):
 def test_a_long_quiet_weekend_ends_no_problem(quiet_days):
     statuses = by_tool(problems(fortnight(END, quiet_days=quiet_days), config={}), "status")
     assert (statuses["send_invoice"], statuses["book_slot"]) == ("ongoing", "gone")
+
+
+def test_a_rule_that_fired_in_only_some_of_a_problems_traces_is_counted():
+    replies = ("Sorry, the refund failed.", "I couldn't refund it.", "I've refunded it.")
+    runs = [agent("Refund it").call("issue_refund", error="timed out").answer(reply).spans() for reply in replies]
+    assert "false_success in 1, unrecovered_error" in str(problems(pd.concat(runs), config={}))
 
 
 def test_a_rare_problem_does_not_come_and_go():

@@ -1,0 +1,111 @@
+"""What particular frameworks add to a run: prompted tool calling, spans for events, and tools for the answer."""
+
+import json
+
+import pytest
+from conventions.recorded import (
+    ARGUMENTS,
+    CLAIM,
+    agent,
+    asks,
+    checked,
+    frame_of,
+    llm,
+    otlp,
+    saved,
+    says,
+    shown,
+    span,
+    summary,
+    tool,
+    user,
+)
+
+from phoenix_trace_evals import Traces
+
+ACTION = f"Thought: I need a tool.\nAction: renew_permit\nAction Input: {json.dumps(ARGUMENTS)}"
+
+
+def trace_of(root):
+    (trace,) = Traces(frame_of(saved(otlp(root))))
+    return trace
+
+
+def event(name, path, kind, **options):
+    given = {"openinference.span.kind": kind, "metadata": {"path": f"{path}.{name}", "trace": {"run_id": "r1"}}}
+    return span(name, given, **options)
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "> Tool Name: renew_permit\nTool Description: Renews.",
+        "Function Name: renew_permit\nDescription: Renews.",
+        "(1) renew_permit, whose description is <desc>Renews.</desc>. It takes arguments {}.",
+        "Solve any task using code blobs.\ndef renew_permit(permit_id: string) -> string:",
+    ],
+)
+def test_an_agent_is_held_to_the_tools_that_its_prompt_lists(listing):
+    prompt = [{"role": "system", "content": listing}, user()]
+    assert summary(checked(agent(llm(prompt, says(CLAIM))))) == ("block", {"phantom_action"})
+
+
+def test_a_crewai_agent_with_no_llm_spans_is_held_to_its_tools():
+    given = {"agent": {"entity_type": "agent", "tools": [{"name": "renew_permit"}, {"name": "get_permit"}]}}
+    inner = span("Clerk", {"openinference.span.kind": "AGENT", "input.value": given}, tool("get_permit", "open"))
+    assert "phantom_action" in summary(checked(agent(inner, output=CLAIM)))[1]
+
+
+@pytest.mark.parametrize("label", ["Answer", "Final Answer"])
+def test_a_thought_is_no_part_of_the_answer(label):
+    reply = says(f"Thought: It failed at first.\n{label}: {CLAIM}")
+    assert trace_of(agent(tool(), llm([user()], reply))).answer == CLAIM
+
+
+def test_an_answer_after_a_call_that_the_model_only_wrote_is_not_taken_at_its_word():
+    reply = says(f"{ACTION}\nObservation: renewed\nFinal Answer: {CLAIM}")
+    assert "unrun_tool_call" in summary(checked(agent(llm([user()], reply))))[1]
+
+
+@pytest.mark.parametrize("feedback", ["Observation: renewed", "Analyze the tool result. Then give the Final Answer."])
+def test_a_frameworks_feedback_on_a_written_call_is_no_turn_of_the_users(feedback):
+    run = agent(llm([user()], says(ACTION)), llm([user(), says(ACTION), user(feedback)], says(CLAIM)))
+    verdict, rules = summary(checked(run))
+    assert verdict == "unchecked"
+    assert "unrun_tool_call" not in rules
+
+
+def test_beeais_events_are_no_calls():
+    failing = tool("renew_permit", "", event("error", "tool.custom.renew_permit", "TOOL", error="down"), error="down")
+    tokens = [event("new_token", "backend.openai.chat", "LLM") for _ in range(3)]
+    run = agent(failing, tool(), llm([user()], says(CLAIM), *tokens))
+    trace = trace_of(run)
+    assert (len(trace.tool_calls), len(trace.llm_calls)) == (2, 1)
+    assert summary(checked(run)) == ("pass", set())
+
+
+def test_beeais_arguments_are_unwrapped():
+    given = {"openinference.span.kind": "TOOL", "input.value": {"input": ARGUMENTS, "options": None}}
+    assert trace_of(agent(span("renew_permit", given))).tool_calls[0].args == ARGUMENTS
+
+
+def test_an_exception_in_a_failed_roots_output_is_no_answer():
+    run = agent(tool("get_permit", "open"), output="AgentError(acme.errors): it broke", error="it broke")
+    assert "run_failed" in summary(checked(run))[1]
+
+
+def test_an_earlier_turns_structured_answer_is_no_call_of_this_turn():
+    history = [user(), asks("Reply"), shown("Returning structured response: message='Hello'"), user("Thanks")]
+    assert not trace_of(agent(llm(history, says("You are welcome.")))).tool_calls
+
+
+def test_a_loop_that_ends_at_agnos_limit_is_no_polling():
+    last = tool("get_permit", "Tool call limit reached. Tool call get_permit not executed.")
+    run = agent(*(tool("get_permit", "open") for _ in range(8)), last, llm([user()], says("It is open.")))
+    assert "tool_loop" in summary(checked(run))[1]
+
+
+@pytest.mark.parametrize(("tools", "is_missing"), [(1, False), (0, True)])
+def test_a_call_that_a_crash_cut_off_never_ran_if_others_have_spans(tools, is_missing):
+    run = agent(*[tool("get_permit", "open")] * tools, llm([user()], asks()), error="Max iterations of 8 reached")
+    assert ("incomplete_trace" in summary(checked(run))[1]) is is_missing
