@@ -42,7 +42,7 @@ def event(name, path, kind, **options):
         "> Tool Name: renew_permit\nTool Description: Renews.",
         "Function Name: renew_permit\nDescription: Renews.",
         "(1) renew_permit, whose description is <desc>Renews.</desc>. It takes arguments {}.",
-        "Solve any task using code blobs.\ndef renew_permit(permit_id: string) -> string:",
+        "You solve any task using code blobs.\ndef renew_permit(permit_id: string) -> string:",
     ],
 )
 def test_an_agent_is_held_to_the_tools_that_its_prompt_lists(listing):

@@ -6,10 +6,11 @@ THOUGHT = "Thought:"
 _ANSWER = regex(r"(?m)^(?:Final )?Answer: ?")
 _ACTION = regex(r"(?m)^(?:Action|Function Name): ?(?!None\b|N/A)\w")
 # By a phrase that such a prompt has: those of LlamaIndex, CrewAI and BeeAI; of DSPy; and of smolagents.
+# Each ends in a rare character, which makes the search several times quicker.
 _LISTINGS = {
-    " Name: ": regex(r"(?m)^(?:> )?(?:Tool|Function) Name: ([\w.-]{1,80})$"),
-    ". It takes arguments": regex(r"(?m)^ {0,12}\(\d{1,4}\) ([\w.-]{1,80})(?:, whose description|\. It takes)"),
-    "using code blobs": regex(r"(?m)^def (\w{1,80})\("),
+    "Name:": regex(r"(?m)^(?:> )?(?:Tool|Function) Name: ([\w.-]{1,80})$"),
+    "It takes arguments {": regex(r"(?m)^ {0,12}\(\d{1,4}\) ([\w.-]{1,80})(?:, whose description|\. It takes)"),
+    "solve any task using code blobs.": regex(r"(?m)^def (\w{1,80})\("),
 }
 
 
