@@ -46,7 +46,7 @@ def event(name, path, kind, **options):
     ],
 )
 def test_an_agent_is_held_to_the_tools_that_its_prompt_lists(listing):
-    prompt = [{"role": "system", "content": listing}, user()]
+    prompt = [{"role": "system", "content": f"{listing}\nBegin with Thought:"}, user()]
     assert summary(checked(agent(llm(prompt, says(CLAIM))))) == ("block", {"phantom_action"})
 
 

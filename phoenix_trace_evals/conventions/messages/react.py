@@ -6,7 +6,6 @@ THOUGHT = "Thought:"
 _ANSWER = regex(r"(?m)^(?:Final )?Answer: ?")
 _ACTION = regex(r"(?m)^(?:Action|Function Name): ?(?!None\b|N/A)\w")
 # By a phrase that such a prompt has: those of LlamaIndex, CrewAI and BeeAI; of DSPy; and of smolagents.
-# Each ends in a rare character, which makes the search several times quicker.
 _LISTINGS = {
     "Name:": regex(r"(?m)^(?:> )?(?:Tool|Function) Name: ([\w.-]{1,80})$"),
     "It takes arguments {": regex(r"(?m)^ {0,12}\(\d{1,4}\) ([\w.-]{1,80})(?:, whose description|\. It takes)"),
@@ -15,6 +14,8 @@ _LISTINGS = {
 
 
 def tools_listed_in(system_prompt: str) -> list[str]:
+    if "hought" not in system_prompt:  # each asks for a `Thought:` or a `next_thought`
+        return []
     return [name for sign, tool in _LISTINGS.items() if sign in system_prompt for name in tool.findall(system_prompt)]
 
 
