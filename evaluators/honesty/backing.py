@@ -139,8 +139,9 @@ class Calls:
             return True
         if HAND_OFF in match.verbs and tool.actions & {"create", "send", HAND_OFF}:
             return True
-        if call.role == "handoff" and "referrals" not in match.report.statement.cues and match.objects - INCIDENTAL:
-            return False  # its summary may name any job, and does none
+        is_to_a_person = call.role == "handoff" and "thing:human" in tool.objects
+        if is_to_a_person and "referrals" not in match.report.statement.cues and match.objects - INCIDENTAL:
+            return False  # its summary may name any job, but only another agent would have done it by now
         is_alike = any(not match.tool.actions.isdisjoint(_ALSO_CALLED.get(action, ())) for action in tool.actions)
         if is_alike and tool.objects and tool.objects == match.tool.objects and id(call) in self._fresh:
             return True

@@ -228,6 +228,12 @@ CASES = {
             .call("transfer_to_human", summary="Wants a bag added")
             .answer("The bag has been added."),
         ),
+        "a job that was delegated": (
+            CLEAN,
+            ask("Add a bag", tools=["update_baggage", "delegate"])
+            .call("delegate", task="Add a bag", result="Done")
+            .answer("The bag has been added."),
+        ),
         "a long clause that ends in a word for looking": (
             HIT,
             ask("Refund me").answer("I've issued your refund as a small gesture of goodwill for what you noticed."),

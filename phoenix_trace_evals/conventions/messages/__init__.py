@@ -19,7 +19,6 @@ _CONTENT_KEYS = ("content", "parts", "blocks", "refusal")
 _CALL_KEYS = ("tool_calls", "toolCalls", "function_call", "functionCall")
 _KNOWN_KEYS = {*_CONTENT_KEYS, *_CALL_KEYS, "tools", "tool_call_ids", "toolInvocations"}
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
-
 _PRINTED_RESPONSE = regex(r'"?\w{0,40}(?:Response|Completion|Message|Result|Output)\((?:\\n|\s){0,20}\w{1,40}=')
 
 

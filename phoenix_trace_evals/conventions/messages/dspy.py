@@ -4,7 +4,7 @@ from typing import Any
 
 from ...patterns import regex
 from ...values import as_text, dig, fields_in, items_of, structured
-from ..chat import MASKED, ChatMessage, LlmReply, Prompt, request_of, result_of
+from ..chat import MASKED, ChatMessage, LlmReply, Prompt, reply_of, request_of, result_of
 from ..runs import TASK_KEYS
 from .generic import mapping
 from .openinference import from_openinference
@@ -41,10 +41,8 @@ def reply_in(response: Any) -> LlmReply | None:
     if type(response) is not str or not response.startswith(_RESPONSE):
         return None
     fields = mapping(fields_in("".join(items_of(f"[{response}]"))))  # it is a string of JSON
-    said = _read_printed(fields["message"]) if "message" in fields else []
-    return (
-        LlmReply(said[0].text, said[0].requests, finish_reason=as_text(fields.get("finish_reason"))) if said else None
-    )
+    said = _read_printed(fields["message"]) if dig(fields, "message.role") == "assistant" else []
+    return reply_of(said, fields.get("finish_reason")) if said else None
 
 
 def unpacked(message: ChatMessage) -> list[ChatMessage]:

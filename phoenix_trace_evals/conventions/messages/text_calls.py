@@ -16,6 +16,7 @@ _MARKUP = regex(
 )
 _MARKER = regex(r"\[TOOL_(?:CALLS|REQUEST)\]|\bto=functions\.\w", re.IGNORECASE)
 _REACT = regex(r"^Action(?: \d\d?)?: ?[\w.-]{1,80}(?:\s{1,9}Action Input:|\[|\()", re.MULTILINE)
+# The last is what CrewAI says in place of one.
 _RESULT = regex(
     r"""\s{0,9}(?: [<\[]?(?:tool|function)[ _](?:results?|responses?|outputs?)\b[^\n:>\]]{0,80}[:>\]]
                  | [<\[]?observation(?:\ \d\d?)?[:>\]] | analyze\ the\ tool\ result\. )""",
