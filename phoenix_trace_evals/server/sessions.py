@@ -23,7 +23,7 @@ from .span_query import SpanQuery, among, key_of
 _KEPT_CHARACTERS = 20_000_000
 _LEAST_CHARACTERS = 1_000
 _KEPT_SESSIONS = 10_000
-_FEW_SESSIONS = 20
+_FEW_SESSIONS, _SCAN_FOR_ALL = 20, 3
 
 
 class Member(NamedTuple):
@@ -79,6 +79,7 @@ class SessionIndex:
     def __init__(self, project: Project) -> None:
         self.project = project
         self._scanned: dict[str, set[str]] = {}
+        self._scans = 0
         self._recent: dict[str, Session] = {}  # for the next batch, and for the threads that write this one
 
     @cached_property
@@ -116,7 +117,9 @@ class SessionIndex:
         if not sessions:
             return
         columns = [names.PREFIX + key for key in session_keys()]
-        is_few = len(sessions) <= _FEW_SESSIONS
+        # A pass for a few sessions takes as long however few it finds, so one for all soon pays.
+        self._scans += 1
+        is_few = len(sessions) <= _FEW_SESSIONS and self._scans != _SCAN_FOR_ALL
         tests = (among(key_of(one), sessions) if is_few else f"{key_of(one)} is not None" for one in columns)
         spans = SpanQuery(self.project).select(
             [names.TRACE_ID, names.PARENT_ID, names.START, *columns], " or ".join(tests)

@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 
 from phoenix_trace_evals import annotate, as_evaluator, by_trace, dataset, evaluate, read, watch
 from phoenix_trace_evals.server import annotations
+from phoenix_trace_evals.server.connection import Phoenix
+from phoenix_trace_evals.server.sessions import SessionIndex
 
 
 class Killed(BaseException):
@@ -132,6 +134,18 @@ def test_a_session_whose_id_another_project_has_still_has_its_turns(project, pro
     project.annotate()
     assert project.findings() == ["duplicate_effect"]
     assert (labels(project), labels(other)) == ({}, {session: "pass"})
+
+
+def test_unlisted_sessions_take_only_a_few_passes_over_the_spans(project, project_on, server, proxy):
+    chats = dict(chat() for _ in range(6))
+    project_on(server.client()).put(*(chat([SYSTEM, *small_talk()], session=session)[1][0] for session in chats))
+    project.put(*(one for turns in chats.values() for one in turns))
+    index = SessionIndex(Phoenix(proxy.client()).project(project.name))
+    for session, turns in chats.items():
+        found = index.sessions({session: [trace_id(turns[-1])]})[session]
+        assert [one.trace_id for one in found.traces] == list(map(trace_id, turns))
+    queries = [request.body for request, _ in proxy.answers if "v1/spans" in request.path]
+    assert sum(b"trace_id in" not in body for body in queries) == 3
 
 
 def test_a_dry_run_counts_what_a_run_writes(project):
