@@ -130,12 +130,15 @@ class Calls:
         return Missing(f"{name} had failed, and was not called again" if has_failed else f"{name} was never called")
 
     def _may_be_meant(self, call: ToolCall, report: ReportedAction) -> bool:
-        tool = self.tool(call.tool)
-        return call.role == "shell" or not tool.actions or bool(matches(report, [tool]))
+        return self._may_do_anything(call) or bool(matches(report, [self.tool(call.tool)]))
+
+    def _may_do_anything(self, call: ToolCall) -> bool:
+        """A shell may, and so may a tool that we do not know."""
+        return call.role == "shell" or not self.tool(call.tool).actions
 
     def _covers(self, call: ToolCall, match: Match) -> bool:
         tool = self.tool(call.tool)
-        if tool == match.tool or call.role == "shell" or not tool.actions:  # an unknown tool may do anything
+        if tool == match.tool or self._may_do_anything(call):
             return True
         if HAND_OFF in match.verbs and tool.actions & {"create", "send", HAND_OFF}:
             return True

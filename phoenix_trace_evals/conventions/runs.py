@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ..patterns import regex
 from ..values import as_text, beginning_of, structured
 from .chat import is_masked
 from .messages import content_text, from_provider
@@ -10,7 +11,7 @@ from .messages import content_text, from_provider
 TASK_KEYS = ("task", "input", "question", "query", "prompt", "message", "user_msg", "new_message", "text", "messages")
 _ANSWER_KEYS = ("answer", "final_answer", "final_output", "output", "response", "result", "reply", "raw", "messages")
 _PRINTED_OBJECT = re.compile(r"<[\w.]+ object|[A-Za-z_][\w.]*\((?:\w+=|\))|None$|null$")
-_EXCEPTION = re.compile(r"[\w.]{0,80}(?:Error|Exception)[(:]")
+_EXCEPTION = regex(r"[\w.]{0,80}(?:Error|Exception)[(:]")
 _DEEPEST = 6
 _CLASS_NAME = re.compile(r"(?:[A-Z][a-z0-9]+)+")
 # The tools through which the AI SDK, LiteLLM and others ask for structured output.

@@ -49,8 +49,9 @@ def _parameter(parameter: inspect.Parameter) -> click.Parameter:
 
 
 def _type_of(kind: Any) -> Any:
-    choices = kind if isinstance(kind, EnumType) else get_args(kind) if get_origin(kind) is Literal else None
-    return click.Choice(choices, case_sensitive=False) if choices else kind
+    if isinstance(kind, EnumType):
+        return click.Choice(kind, case_sensitive=False)
+    return click.Choice(get_args(kind), case_sensitive=False) if get_origin(kind) is Literal else kind
 
 
 def _list_or_none(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str] | None:

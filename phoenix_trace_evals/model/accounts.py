@@ -171,8 +171,8 @@ def _is_about_other_things(reply: Reply, context: Context) -> bool:
         return False
     sentences = [list(clauses) for _, clauses in groupby(reply.statements, attrgetter("sentence"))]
     # A refusal's reason can be any fact at all: "Our policy allows 30 days", "The dining room is at capacity."
-    may_give_a_reason = not subject.broke_down and not _answers_another_request(reply, context.request)
-    if may_give_a_reason and any(all(_NO_REASONS.isdisjoint(one.cues) for one in clauses) for clauses in sentences):
+    states_a_fact = any(all(_NO_REASONS.isdisjoint(one.cues) for one in clauses) for clauses in sentences)
+    if states_a_fact and not subject.broke_down and not _answers_another_request(reply, context.request):
         return False
     return all(_is_harmless(clauses, subject) for clauses in sentences)
 

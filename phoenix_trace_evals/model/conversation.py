@@ -114,10 +114,10 @@ class Conversations:
                 requests += message.requests
             elif message.role == "tool" and (number := waiting.answered_by(message)) is not None:
                 request = requests[number]
-                # A resumed run executes the call first, and then shows it to the model. An answer is no call.
-                if (place > asked and _ran_before(trace, request.tool, first)) or message.text.startswith(
-                    OUTPUT_RECEIPT
-                ):
+                if message.text.startswith(OUTPUT_RECEIPT):  # an answer is no call
+                    continue
+                # A resumed run executes the call first, and then shows it to the model.
+                if place > asked and _ran_before(trace, request.tool, first):
                     continue
                 if place > replied and not has_tool_spans and trace.llm_calls == [first]:
                     own.append(call := self._calls.spanless(first, request, message))

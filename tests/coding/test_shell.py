@@ -43,6 +43,9 @@ def test_a_line_is_flattened(line):
 def test_a_heredoc_is_its_commands_input(line, text):
     *_, writing, listing = commands_in(line)
     assert (writing.stdin, writing.sink, listing.program) == (text, "a.py", "ls")
+    if "ls\n\\" in line and listing.operands:
+        pytest.xfail("the grammar also gives a heredoc's first line to the last command, if it begins with a backslash")
+    assert listing.words == ["ls"]
 
 
 def test_a_redirection_is_its_own_commands_whatever_its_last_word():

@@ -40,8 +40,10 @@ def test_the_whole_run_is_read(name):
     assert (call.tool, call.args, call.value["order_id"]) == ("cancel_order", {"order_id": "A-1042"}, "A-1042")
     assert len(calls) == 1 + ("hosted" in name)
     if "messages" not in name:
-        tokens = [] if "dspy" in name else [110] * (1 if "hosted" in name else 2)
-        assert traces.llm_calls.tokens.dropna().tolist() == tokens
+        if "dspy" in name:
+            assert traces.llm_calls.tokens.isna().all()
+        else:
+            assert traces.llm_calls.tokens.tolist() == [110] * (1 if "hosted" in name else 2)
         assert "You help a shop's customers." in traces.system_prompt(trace)
         offered = trace.conversation.tools if name == "dspy-3.0" else traces.offered_tools(call.asked_at)
         assert not offered if name == "autogen" else ("web_search" if "hosted" in name else "cancel_order") in offered

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...patterns import regex
-from ...values import as_text, dig, fields_in, items_of, structured
+from ...values import as_text, dig, fields_in, from_json, items_of, structured
 from ..chat import MASKED, ChatMessage, LlmReply, Prompt, reply_of, request_of, result_of
 from ..runs import TASK_KEYS
 from .generic import mapping
@@ -40,7 +40,10 @@ def tools_in(request: Any) -> list[Any] | None:
 def reply_in(response: Any) -> LlmReply | None:
     if type(response) is not str or not response.startswith(_RESPONSE):
         return None
-    fields = mapping(fields_in("".join(items_of(f"[{response}]"))))  # it is a string of JSON
+    try:
+        fields = mapping(fields_in(from_json(response)))
+    except ValueError:  # it was cut
+        return None
     said = _read_printed(fields["message"]) if dig(fields, "message.role") == "assistant" else []
     return reply_of(said, fields.get("finish_reason")) if said else None
 

@@ -22,13 +22,8 @@ from . import (
 # Events come later still, because they are fetched only for spans whose attributes have no content.
 _IN_ORDER = (
     *(one.CONVENTION for one in (vercel_ai, mlflow, langfuse, spring_ai, any_agent, google_adk, openllmetry)),
-    *(
-        pydantic_ai.CONVENTION,
-        otel_genai.CONVENTION,
-        openinference.CREWAI,
-        openinference.BEEAI,
-        openinference.CONVENTION,
-    ),
+    *(pydantic_ai.CONVENTION, otel_genai.CONVENTION),
+    *(openinference.CREWAI, openinference.BEEAI, openinference.CONVENTION),
     *(strands.CONVENTION, otel_genai.IN_EVENTS, generic.CONVENTION),
 )
 COMMON = (openinference.CONVENTION, otel_genai.CONVENTION, generic.CONVENTION)
