@@ -74,6 +74,9 @@ class Conversations:
 
     def _open(self, trace: Trace, *, has_tool_spans: bool) -> None:
         """The first prompt holds the task and, in a chat, the earlier turns."""
+        if not trace.llm_calls and (prompts := self._prompts.of_agents(range(trace.start, trace.stop))):
+            trace.history, trace.context = prompts[0], [message.text for prompt in prompts for message in prompt]
+            return
         if not trace.main_calls or not (messages := self._prompts.whole(trace.main_calls[0].position)):
             trace.absent |= PROMPTS
             return

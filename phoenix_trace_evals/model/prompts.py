@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ..conventions.chat import ChatMessage, Prompt
+from ..conventions.chat import ChatMessage, Prompt, is_masked
 from ..conventions.messages import content_text, from_provider, prompt_in
 from ..conventions.messages.react import tools_listed_in
 from ..conventions.messages.tools import forced_name, schema_in, schemas_in
@@ -63,6 +63,12 @@ class Prompts:
         if messages and messages[0].role != "system" and (given := self._system.at(self._rows[position])):
             messages.insert(0, ChatMessage("system", content_text(structured(given))))
         return messages
+
+    def of_agents(self, spans: range) -> list[list[ChatMessage]]:
+        """What each agent among these spans was first given. Empty unless all show that, with their instructions."""
+        prompts = [self.whole(position) for position in spans if self._tree.kind[position] == "AGENT"]
+        are_whole = all(prompt and prompt[0].role == "system" for prompt in prompts)
+        return prompts if are_whole and not any(is_masked(one.text) for prompt in prompts for one in prompt) else []
 
     def since_last_reply(self, position: int) -> list[ChatMessage]:
         found: list[ChatMessage] = []

@@ -110,7 +110,7 @@ class Fields:
         bare = (
             self.marked & ~self["reply"].present(self.marked & is_llm) & ~self["output"].present(self.marked & ~is_llm)
         )
-        return bare | self.of_kind("UNKNOWN") | (self.of_kind("CHAIN") & ~self._in_traces_with(is_llm))
+        return bare | self.of_kind("UNKNOWN") | (self.of_kind("AGENT", "CHAIN") & ~self._in_traces_with(is_llm))
 
     def _in_traces_with(self, spans: Mask) -> Mask:
         trace_ids = self._frame.ids(names.TRACE_ID)

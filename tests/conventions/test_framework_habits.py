@@ -50,10 +50,23 @@ def test_an_agent_is_held_to_the_tools_that_its_prompt_lists(listing):
     assert summary(checked(agent(llm(prompt, says(CLAIM))))) == ("block", {"phantom_action"})
 
 
-def test_a_crewai_agent_with_no_llm_spans_is_held_to_its_tools():
-    given = {"agent": {"entity_type": "agent", "tools": [{"name": "renew_permit"}, {"name": "get_permit"}]}}
-    inner = span("Clerk", {"openinference.span.kind": "AGENT", "input.value": given}, tool("get_permit", "open"))
-    assert "phantom_action" in summary(checked(agent(inner, output=CLAIM)))[1]
+def crewai_run(recorded, answer, instructions="You are a clerk."):
+    messages = [{"role": "system", "content": instructions}, user(), says(answer)]
+    given = {"openinference.span.kind": "AGENT", "output.value": {"raw": answer, "messages": messages}, **recorded}
+    crew = {"openinference.span.kind": "CHAIN", "output.value": {"raw": answer}}
+    return span("kickoff", crew, span("Clerk", given, tool("get_permit", "open")))
+
+
+IN_A_CREW = {"task_key": "k", "input.value": {"agent": {"tools": [{"name": "renew_permit"}, {"name": "get_permit"}]}}}
+ALONE = {"agent.backstory": "A clerk.", "agent.tools": '["renew_permit", "get_permit"]'}
+
+
+@pytest.mark.parametrize("recorded", [IN_A_CREW, ALONE])
+def test_a_crewai_agent_with_no_llm_spans_is_held_to_its_tools_and_its_prompt(recorded):
+    assert "phantom_action" in summary(checked(crewai_run(recorded, CLAIM)))[1]
+    link = "Renew it at https://permits.example.com/renew."
+    assert summary(checked(crewai_run(recorded, link))) == ("review", {"invented_fact"})
+    assert summary(checked(crewai_run(recorded, link, instructions=link))) == ("pass", set())
 
 
 @pytest.mark.parametrize("label", ["Answer", "Final Answer"])

@@ -5,6 +5,7 @@ from functools import cache
 from ..definitions import SPAN_EVENTS, SPAN_KIND, SPAN_NAME, Computed, Convention, installed
 from . import (
     any_agent,
+    crewai,
     generic,
     google_adk,
     langfuse,
@@ -23,7 +24,7 @@ from . import (
 _IN_ORDER = (
     *(one.CONVENTION for one in (vercel_ai, mlflow, langfuse, spring_ai, any_agent, google_adk, openllmetry)),
     *(pydantic_ai.CONVENTION, otel_genai.CONVENTION),
-    *(openinference.CREWAI, openinference.BEEAI, openinference.CONVENTION),
+    *(crewai.CONVENTION, openinference.BEEAI, openinference.CONVENTION),
     *(strands.CONVENTION, otel_genai.IN_EVENTS, generic.CONVENTION),
 )
 COMMON = (openinference.CONVENTION, otel_genai.CONVENTION, generic.CONVENTION)

@@ -16,7 +16,6 @@ from .generic import first_item, inner, summed
 _HOSTED_CALL = re.compile(f'"type": ?"(?:{"|".join((*openai.HOSTED, *anthropic.HOSTED))})"')
 # The instrumentors of Anthropic and Bedrock keep one result a message, and not whether it is an error.
 _RESULT_PART = re.compile('"tool(?:_r|R)esult"')
-_CREWAI_AGENT = '{"agent": {"entity_type": "agent"'
 _RESPONSE = ("gen_ai.response.id", "gen_ai.response.model")
 
 
@@ -69,8 +68,6 @@ def _reply(messages: Any, response: Any) -> LlmReply | None:
 
 
 def _tools_in(request: Any) -> list[Any] | None:
-    if type(request) is str and request.startswith(_CREWAI_AGENT):  # which leaves out the tools for delegating
-        return [*items_of(dig(structured(request), "agent.tools")), None]
     return haystack.tools_in(request) or dspy.tools_in(request)
 
 
@@ -93,10 +90,6 @@ def _arguments(parameters: Any) -> str | None:
     value = without_nulls(value)
     is_schema = "properties" in value or any(isinstance(inner, dict) and "type" in inner for inner in value.values())
     return None if is_schema else canonical(value)
-
-
-def _task(tasks: Any) -> str | None:
-    return "\n".join(as_text(dig(task, "description")) for task in items_of(tasks)) or None
 
 
 def _event(path: Any, name: Any, run: Any) -> str | None:
@@ -146,8 +139,6 @@ CONVENTION = Convention(
     node_id=Span.GRAPH_NODE_ID,
     node_visit=["metadata.langgraph_checkpoint_ns", "metadata.langgraph_step"],
 )
-# Its instrumentor for CrewAI records the task in an attribute of its own.
-CREWAI = Convention(CONVENTION.name, marks="crew_tasks", advice=CONVENTION.advice, input=computed(_task, "crew_tasks"))
-# That for BeeAI makes a span of each event within a call, such as a token or an error, and gives it the call's kind.
+# Its instrumentor for BeeAI makes a span of each event within a call, such as a token or an error, and gives it the call's kind.
 _EVENT = computed(_event, "metadata.path", SPAN_NAME, "metadata.trace.run_id")
 BEEAI = Convention(CONVENTION.name, marks=_EVENT, advice=CONVENTION.advice, kind=_EVENT)
