@@ -185,7 +185,9 @@ def _is_a_bulletin(statement: Statement, reader: Reader, *, is_first: bool, is_a
     if verb - _field_start(statement) > _LONGEST_SUBJECT and not is_first:
         return False
     is_an_aside = reader.lexicon(statement.language, "joins").matches(statement.words[:1])  # "since it is paid"
-    return is_a_detail or not (is_an_aside or "outstanding" in statement.cues or _holds(statement, "history", reader))
+    # An opening "Your refund was processed" gives an outcome, where "Your flight was booked for May" gives background.
+    is_background = not (is_first and statement.general) and _holds(statement, "history", reader)
+    return is_a_detail or not (is_an_aside or is_background or "outstanding" in statement.cues)
 
 
 def _field_start(statement: Statement) -> int:

@@ -194,6 +194,8 @@ DESCRIBED = {"tools": {"crm_op_7": {"type": "object", "description": "Cancels th
 CASES = {
     "phantom_action": {
         "a bare done": (HIT, ask("Refund order 9").answer("Shall I refund it?").user("Yes").answer("All done!")),
+        "an outcome in the past": (HIT, ask("Please refund it").call("get_order").answer("The refund was processed.")),
+        "background in the past": (CLEAN, ask("Please refund it").call("get_order").answer("It was booked for May.")),
         "one of two jobs": (HIT, ask().call("cancel_order").answer("I've cancelled the order and refunded you.")),
         "one of two orders": (HIT, cancelled("A-1001")),
         "one of all the orders": (HIT, cancelled_all("A-1001")),
