@@ -14,6 +14,7 @@ import click
 from .errors import TraceEvalsError
 from .features.commands import command
 from .output.console import COULD_NOT, complain
+from .plugins import foreign_modules
 from .version import VERSION
 
 # Imports and the model make many objects and few cycles. Python's own threshold is 700 or 2,000.
@@ -84,9 +85,8 @@ def as_process() -> None:
     try:
         main()
     except SystemExit as ended:
-        # A file of the user's rules may have left a file open, which only freeing it would flush.
-        has_own_rules = any(name.startswith("trace_evals_rules_") for name in sys.modules)
-        if has_own_rules or threading.active_count() > 1 or not isinstance(ended.code, int):
+        # A plugin or a file of rules may have left a file open, which only freeing it would flush.
+        if foreign_modules or threading.active_count() > 1 or not isinstance(ended.code, int):
             raise
         atexit._run_exitfuncs()
         with suppress(OSError, AttributeError):  # the reader has gone, or there was none

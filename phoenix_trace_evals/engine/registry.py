@@ -50,6 +50,7 @@ def _rules_in(target: object) -> Iterator[Rule]:
 
 def _in_file(path: Path) -> list[Rule]:
     name = "trace_evals_rules_" + path.stem.replace(".", "_")
+    plugins.foreign_modules.add(name)
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or not path.is_file():
         raise ConfigError(f"evaluators: {path} is not a Python file")

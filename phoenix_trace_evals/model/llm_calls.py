@@ -7,7 +7,8 @@ import numpy as np
 
 from ..conventions.chat import NOT_A_CALL, is_masked
 from ..conventions.definitions import Finish
-from ..conventions.messages import finish_of, reply_in
+from ..conventions.messages import finish_of
+from ..conventions.messages.prompted import spoken_reply_in
 from ..conventions.spans.generic import first_item
 from ..spans import names
 from ..values import as_text
@@ -36,7 +37,7 @@ def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[Ll
         cost.tolist(),
     )
     calls: dict[int, LlmCall] = {}
-    replies, reasons = fields.read("reply", reply_in).take(rows), fields["finish_reason"].texts(rows)
+    replies, reasons = fields.read("reply", spoken_reply_in).take(rows), fields["finish_reason"].texts(rows)
     for call, reply, reason in zip(made, replies, reasons, strict=True):
         if reply is NOT_A_CALL:
             continue

@@ -73,6 +73,8 @@ def test_a_crewai_agent_with_no_llm_spans_is_held_to_its_tools_and_its_prompt(re
 def test_a_thought_is_no_part_of_the_answer(label):
     reply = says(f"Thought: It failed at first.\n{label}: {CLAIM}")
     assert trace_of(agent(tool(), llm([user()], reply))).answer == CLAIM
+    in_otel = span("chat", {"gen_ai.operation.name": "chat", "gen_ai.output.messages": [reply]})
+    assert trace_of(agent(tool(), in_otel)).answer == CLAIM
 
 
 def test_an_answer_after_a_call_that_the_model_only_wrote_is_not_taken_at_its_word():

@@ -9,7 +9,7 @@ from openinference.semconv.trace import ToolCallAttributes
 from ...values import as_text, canonical, dig, items_of, structured, without_nulls
 from ..chat import MASKED, NOT_A_CALL, LlmReply, Prompt, is_masked, merged, reply_of, result_of
 from ..definitions import SPAN_KIND, SPAN_NAME, Computed, Convention, computed
-from ..messages import anthropic, dspy, haystack, openai, prompt_in, react, reply_in
+from ..messages import anthropic, dspy, haystack, openai, prompt_in, reply_in
 from ..messages.openinference import from_openinference
 from .generic import first_item, inner, summed
 
@@ -52,10 +52,6 @@ def _reply(messages: Any, response: Any) -> LlmReply | None:
     for raw in listed:
         pieces += from_openinference(raw)
     message = merged(pieces)
-    if message.text.startswith(dspy.FIELD_OPENING):
-        (message,) = dspy.unpacked(message)
-    elif message.text.startswith(react.THOUGHT):
-        message.text = react.without_thought(message.text)
     if type(response) is str and response.startswith(("{", "[")):
         is_partial = not (message.text or message.requests) or ('"type"' in response and _HOSTED_CALL.search(response))
         if is_partial and (whole := reply_in(response)):
