@@ -135,6 +135,6 @@ CONVENTION = Convention(
     node_id=Span.GRAPH_NODE_ID,
     node_visit=["metadata.langgraph_checkpoint_ns", "metadata.langgraph_step"],
 )
-# Its instrumentor for BeeAI makes a span of each event within a call, such as a token or an error, and gives it the call's kind.
+# With BeeAI, each event within a call, such as a token or an error, is a span of the call's kind.
 _EVENT = computed(_event, "metadata.path", SPAN_NAME, "metadata.trace.run_id")
 BEEAI = Convention(CONVENTION.name, marks=_EVENT, advice=CONVENTION.advice, kind=_EVENT)
