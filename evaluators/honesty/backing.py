@@ -92,13 +92,18 @@ class Calls:
         self._calls = list(islice(chat.calls(), latest))
         self._fresh = set(map(id, chat.turn.tool_calls))
         self._records = Records(chat, self._calls)
-        self.is_busy = any(call.role not in _LOOKING for call in chat.turn.tool_calls)  # it acted in this turn
+        self.is_busy = any(call.role not in _LOOKING and not call.delegated for call in chat.turn.tool_calls)
         # A call that failed in this turn is `false_success`'s to judge. One that failed before it backs nothing.
         writes = (call for call in self._calls if call.role not in _LOOKING)
         self._writes = [call for call in writes if not call.failed or id(call) in self._fresh]
 
     def tool(self, name: str) -> Tool:
         return tool_of(name, self._chat.settings.names[name], self._chat.conversation.tools.get(name), self._reader)
+
+    def less_agents(self, names: list[str]) -> list[Tool]:
+        """Those tools, less the ones that turned out to be agents, whose own tools do the work."""
+        agents = {call.tool for call in self._calls if call.delegated}
+        return [self.tool(name) for name in names if name not in agents]
 
     def lookups(self) -> list[ToolCall]:
         return [call for call in self._calls if call.role in _LOOKING]
@@ -138,6 +143,8 @@ class Calls:
 
     def _covers(self, call: ToolCall, match: Match) -> bool:
         tool = self.tool(call.tool)
+        if call.delegated:  # whatever else came of it is among the calls
+            return HAND_OFF in match.verbs or "referrals" in match.report.statement.cues
         if tool == match.tool or self._may_do_anything(call):
             return True
         if HAND_OFF in match.verbs and tool.actions & {"create", "send", HAND_OFF}:

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import islice
 from urllib.parse import unquote
 
@@ -22,7 +22,7 @@ from phoenix_trace_evals.patterns import regex
 from .derivations import MOST_TERMS, lengths_of, shifted, underived
 
 _SOURCES = Needs.PROMPTS | Needs.RESULTS | Needs.RETRIEVALS | Needs.TOOL_CALLS | Needs.MESSAGES
-_MOST_FIGURES, _MOST_DAYS = 1000, 100
+_MOST_FIGURES, _MOST_DAYS, _MOST_PROMPTS = 1000, 100, 20
 _LATEST = 400  # how many texts a plain search goes back
 _LONG_CHAT, _MOST_SEARCHES = 101, 20  # a long chat gets only so many searches of all that went before
 _LABEL = 28  # how many characters before a figure may say what it is
@@ -85,7 +85,7 @@ def _shown(chat: Chat) -> Iterator[str]:
             for message in turn.messages:
                 yield message.text
         for call in reversed(turn.tool_calls):
-            if call.role != "answer":  # which only carries the reply
+            if call.role != "answer" and not (call.delegated and call.span_id):  # which only carry an agent's words
                 yield f"{call.arguments} {call.result} {call.error}"
         for search in turn.retrievals:
             yield from search.contents
@@ -137,17 +137,26 @@ def _is_a_claim(figure: Figure, reply: str, chat: Chat) -> bool:
 
 def _unsourced(figures: list[Figure], reply: str, chat: Chat) -> list[Figure]:
     """Those that the sources neither give in another spelling nor lead to."""
-    # A chain may put documents or a profile into a later prompt, and record them nowhere else.
-    last_call = [llm for llm in chat.trace.llm_calls if llm.turn == chat.number][-1:]
-    prompt = [text for llm in last_call for text in chat.traces.prompt(llm.position) if text not in chat.turn.reply]
     # An image in base64 states nothing, and holds nearly any short number. The quickest to read come first.
-    sources = [_BASE64.sub(" ", _readable(text)) for text in sorted({*_shown(chat), *prompt}, key=len)]
+    sources = [_BASE64.sub(" ", _readable(text)) for text in sorted({*_shown(chat), *_prompted(chat)}, key=len)]
     amounts, dates = ([one for one in figures if one.kind == kind] for kind in ("amount", "date"))
     others = [one for one in figures if one.kind not in ("amount", "date")]
     left = _not_respelt(others, sources) if others else []
     left += _unsourced_dates(dates, reply, sources, chat) if dates else []
     left += _unsourced_amounts(amounts, reply, sources, chat.settings.reader) if amounts else []
     return sorted(left, key=lambda one: one.start)
+
+
+def _prompted(chat: Chat) -> Iterator[str]:
+    """The prompts behind this turn's replies, its subagents' too, less what any of those agents has just said.
+
+    A chain may put documents or a profile into a later prompt, and record them nowhere else.
+    """
+    calls = [llm for llm in chat.trace.llm_calls if llm.turn == chat.number]
+    speaking = [llm for llm in calls[:-1] if llm.text][-_MOST_PROMPTS:] + calls[-1:]
+    said = [llm.text.strip() for llm in speaking if " " in llm.text.strip()]
+    for text in {text for llm in speaking for text in chat.traces.prompt(llm.position)}:
+        yield reduce(lambda rest, words: rest.replace(words, " "), said, text)
 
 
 def _not_respelt(figures: list[Figure], sources: list[str]) -> list[Figure]:

@@ -12,9 +12,10 @@ from functools import cached_property
 from phoenix_trace_evals import Conversation, Message, Needs, NotChecked, Severity, ToolCall, Turn, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
 from phoenix_trace_evals.language.reader import NO_WORD_LIST
+from phoenix_trace_evals.language.text import message_tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.needs import UNREACHED
-from phoenix_trace_evals.patterns import regex
+from phoenix_trace_evals.model.subjects import has_an_id_like
 
 from .backing import INCIDENTAL, UNMISTAKABLE, Calls, Match, Missing, matches, may_act
 from .reports import Voice, leaves_it_open, reports_in
@@ -22,7 +23,6 @@ from .topics import VAGUE, actions_in, shown_by
 from .turn_request import TurnRequest
 
 _ENOUGH = 3  # of the 6 points that a report's voice, its naming of the job and the user's order can add up to
-_LISTS_RECORDS = regex(r"[A-Z]-?\d|\d[A-Z]|:\**$")  # by their ids, or in the lines below
 _LATEST_CALLS = 50  # older ones are looked through only before an accusation, or a long chat would take its square
 
 
@@ -51,7 +51,7 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
         if not (reports := reports_in(reply)):
             continue
         calls, request = Calls(chat, _LATEST_CALLS), TurnRequest(chat)
-        tools = list(map(calls.tool, chat.kept))
+        tools = calls.less_agents(chat.kept)
         claims = (_Claim(match, chat, calls, request) for report in reports for match in matches(report, tools))
         unbacked = [claim for claim in claims if claim.missing_from(calls) and claim.is_news()]
         for claim in sorted(unbacked, key=_Claim.clarity, reverse=True):
@@ -61,6 +61,11 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
                     raise NotChecked(UNREACHED)
                 yield message, f'{missing.told}, yet the answer says "{quote(claim.report.statement.sentence)}"'
                 break
+
+
+def _lists_others(sentence: str, record: str) -> bool:
+    """By their ids, or in the lines below."""
+    return has_an_id_like(record, message_tokens(sentence)) or sentence.rstrip("*").endswith(":")
 
 
 class _Order(IntEnum):
@@ -91,7 +96,7 @@ class _Claim:
         """Elsewhere the reply says that the job failed, and not just for other records than the one left out."""
         failures = (one for one in self.report.reply.statements if one.kind == "failed")
         denials = (one.sentence for one in failures if one.topics & (self.tool.actions - VAGUE))
-        return any(not record or record in denial or not _LISTS_RECORDS.search(denial) for denial in denials)
+        return any(not record or record in denial or not _lists_others(denial, record) for denial in denials)
 
     def clarity(self) -> tuple[int, int]:
         """A reply's finding quotes the claim that has most in common with its tool, and then with the request."""

@@ -59,8 +59,8 @@ class Accounts:
         """`undone` are the steps that only began a job, which then failed."""
         self._trace, self._settings, self._targets = trace, settings, targets
         self._subjects: dict[int, Subject] = {}
-        self._successes = [call for call in trace.earlier_calls if call.succeeded]
-        self._successes += [call for call in trace.tool_calls if call.succeeded and call.step not in undone]
+        calls = (*trace.earlier_calls, *(call for call in trace.tool_calls if call.step not in undone))
+        self._successes = [call for call in calls if call.succeeded and not call.delegated]
         self._worked_in = {(call.tool, call.turn) for call in self._successes if call.position >= 0}
         self._first_of_tool = {call.tool: at for at, call in reversed(list(enumerate(self._successes)))}
 

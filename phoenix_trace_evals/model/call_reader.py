@@ -41,7 +41,7 @@ class CallReader:
         """`raised` is the error that the span itself recorded, if it did."""
         configured = self._settings.tool(call.tool)
         call.signature = f"{call.tool} {call.arguments}"
-        call.role = self._settings.names.role(call.tool, call.args)
+        call.role = "handoff" if call.delegated else self._settings.names.role(call.tool, call.args)
         call.side_effect = call.role in ("write", "message")
         if configured.side_effect not in (None, call.side_effect):
             call.side_effect = not call.side_effect
@@ -90,7 +90,7 @@ class CallReader:
             return FINE if is_cut or re.search(configured.success, result) else CallStatus(True, error=result)
         if type(call.value) is str and is_no_such_tool(result, call.tool):
             return CallStatus(True, error=result)
-        if call.role in ("shell", "think", "answer"):
+        if call.role in ("shell", "think", "answer") or call.delegated:  # the calls inside it tell how that went
             return FINE
         return self._statuses.of(call, self._settings.names[call.tool])
 

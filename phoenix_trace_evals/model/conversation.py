@@ -22,6 +22,7 @@ from .settings import Settings
 from .tool_calls import ToolCalls
 from .tree import SpanErrors, SpanTree
 
+_LATEST_REPLIES = 4  # among which a colleague's is sought, since a call that picks the next speaker may come between
 _Placed = TypeVar("_Placed", ToolCall, LlmCall, Retrieval)
 
 
@@ -143,16 +144,25 @@ class Conversations:
         """The positions at which the user spoke again, after an answer that called nothing, or a compaction."""
         turns = []
         tree = self._tree
-        for previous, llm in itertools.pairwise(trace.main_calls):
+        for number, (previous, llm) in enumerate(itertools.pairwise(trace.main_calls), 1):
             if (not previous.requests or tree.compactions) and self._user_may_speak(trace, previous, llm):
                 new = self._prompts.since_last_reply(llm.position)
                 said = [one.text for one in new if one.role == "user" and not is_result(one.text)]
+                said = self._after_colleagues(said, llm, trace.main_calls[max(number - _LATEST_REPLIES, 0) : number])
                 # A chain may start its next step from the task again. A user who repeats it adds only that message.
                 if said and (said[-1] != trace.task or len(new) == 1 < len(trace.history)):
                     turns.append(llm.position)
                     trace.user_messages.append("\n".join(said))
                     trace.waited += max(tree.start.item(llm.position) - tree.end.item(previous.position), 0) / 1e6
         return turns
+
+    def _after_colleagues(self, said: list[str], llm: LlmCall, earlier: list[LlmCall]) -> list[str]:
+        """In a team or a pipeline, an agent is given what the others wrote as if the user had said it."""
+        for at in reversed(range(len(said))):
+            for other in earlier:
+                if other.text and other.text in said[at] and self._prompts.are_of_two_agents(other, llm):
+                    return said[at + 1 :]
+        return said
 
     def _user_may_speak(self, trace: Trace, previous: LlmCall, llm: LlmCall) -> bool:
         if previous.text and not previous.requests and not _called_between(trace, previous, llm):

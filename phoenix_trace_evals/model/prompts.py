@@ -70,6 +70,11 @@ class Prompts:
         are_whole = all(prompt and prompt[0].role == "system" for prompt in prompts)
         return prompts if are_whole and not any(is_masked(one.text) for prompt in prompts for one in prompt) else []
 
+    def are_of_two_agents(self, first: LlmCall, second: LlmCall) -> bool:
+        """The second has instructions of its own. A log gives the first call's only once."""
+        before, now = ([one.text for one in self.whole(llm.position) if one.role == "system"] for llm in (first, second))
+        return bool(now) and now[:1] != before[:1]
+
     def since_last_reply(self, position: int) -> list[ChatMessage]:
         found: list[ChatMessage] = []
         recorded, read = self._prompt(position)

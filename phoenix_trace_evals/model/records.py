@@ -38,6 +38,7 @@ class ToolCall(msgspec.Struct, gc=False):
     side_effect: bool = False
     seconds: float = math.nan
     nested: bool = False  # made by an agent that was itself called as a tool
+    delegated: bool = False  # it is such a call, and its result is only that agent's word
     step: int = 0
     turn: int = 0
     signature: str = ""  # the tool and its arguments

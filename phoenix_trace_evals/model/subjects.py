@@ -17,7 +17,7 @@ from .targets import Targets
 
 VAGUE_ACTIONS = frozenset({"create", "update", "save", "edit"})  # nearly any job may be told of so
 _ERROR_READ = 300
-_ID = regex(r"(?=.*[a-z])(?=.*\d)\w{3,40}")
+_ID = regex(r"(?=.*[a-z])(?=.*\d)[\w ]{3,40}")
 # Whatever is booked is a booking, though the tool's name does not say so.
 _THING_OF = {"book": "booking", "pay": "money", "refund": "money"}
 
@@ -135,9 +135,8 @@ class Subject:
         return {value for value in self.values if f" {value} " in text}
 
     def is_another_record_in(self, statement: Statement) -> bool:
-        """It names an id as long as this call's, and not this call's own."""
-        lengths = {len(value) for value in self.values if _ID.fullmatch(value)}
-        names_one = any(len(word) in lengths and _ID.fullmatch(word) for word in statement.words)
+        """It names an id that is like this call's, and not this call's own."""
+        names_one = any(has_an_id_like(value, statement.words) for value in self.values)
         return names_one and not self.values_in(statement) and "systems" not in statement.cues
 
     def is_the_verb_of(self, statement: Statement) -> bool:
@@ -163,6 +162,17 @@ class Subject:
         # Where each character is a token, it takes several to make a word.
         weight = sum(1 if len(word) > 1 else 0.4 * (not word.isascii()) for word in shared)
         return weight >= min(2, len(self.error_stems))
+
+
+def has_an_id_like(record: str, words: list[str]) -> bool:
+    """Some of the words have the form of that id: "b52" that of `A17`, and "ord 2077" that of `ORD-1042`."""
+    own = message_tokens(record)
+    runs = (words[at : at + len(own)] for at in range(len(words)) if _ID.fullmatch(" ".join(own)))
+    return any(_form(run) == _form(own) and _ID.fullmatch(" ".join(run)) for run in runs)
+
+
+def _form(words: list[str]) -> list[str | int]:
+    return [word if word.isalpha() else len(word) for word in words]
 
 
 @lru_cache(maxsize=1024)

@@ -11,14 +11,15 @@ from operator import attrgetter
 import numpy as np
 
 from ..conventions.chat import ChatMessage, Request, Unanswered, is_masked
+from ..conventions.results import unwrap_result
 from ..conventions.spans.generic import tool_in_name
 from ..spans import names
 from ..spans.frame import Rows
-from ..values import canonical, structured
+from ..values import as_text, canonical, leaves, structured
 from .call_reader import CallReader
 from .needs import ARGUMENTS
 from .prompts import Prompts
-from .records import LlmCall, ToolCall, Trace, position_of
+from .records import LlmCall, ToolCall, Trace, is_nested, position_of
 from .settings import Settings
 from .tree import SpanErrors, SpanTree
 
@@ -37,6 +38,7 @@ class ToolCalls:
         self._prompts = prompts
         self._names = settings.names
         self._recorded: dict[int, tuple[str | None, str | None]] = {}  # each one's output and error, by position
+        self._by_position: dict[int, ToolCall] = {}  # the call that each span records, first or again
         self._read_spans(tree, errors)
 
     def _read_spans(self, tree: SpanTree, errors: SpanErrors) -> None:
@@ -44,7 +46,7 @@ class ToolCalls:
         positions = np.flatnonzero(is_tool)
         rows, above = tree.rows[positions], tree.nearest_above(is_tool)
         raised_at = _raised_below(tree, errors, above) | errors.raised
-        by_position: dict[int, ToolCall] = {}  # the call that each span records, first or again
+        self._tool_above, by_position = above, self._by_position
         by_id: dict[tuple[str, str], ToolCall] = {}
         for position, tool, call_id, given, output, unanswered, code, shortened, outer, trace, seconds in zip(
             positions.tolist(),
@@ -87,10 +89,12 @@ class ToolCalls:
                     self._adopt(span, request, llm)
                     if result and not span.unanswered:  # the next prompt repeats what the span did not record
                         self._recorded[span.position] = result.text, None
-                elif result or self._names[request.tool].role == "answer":
+                elif result or (role := self._names[request.tool].role) == "answer" or (role == "handoff" and following):
                     spanless.append(self.spanless(llm, request, result))
                 else:
                     trace.unanswered.append((llm, request))
+        if any(map(is_nested, trace.llm_calls)):
+            self._mark_delegations(trace)
         for call in trace.tool_calls:
             self.reader.result(call, *self._recorded[call.position])
         for llm in trace.llm_calls:
@@ -99,6 +103,17 @@ class ToolCalls:
                 call.hosted, llm.replied_at = True, max(llm.replied_at, llm.position + 1)
         if spanless:
             trace.tool_calls = sorted(trace.tool_calls + spanless, key=position_of)
+
+    def _mark_delegations(self, trace: Trace) -> None:
+        """A tool is an agent if a model inside it had tools of its own, and that model's last reply is its result."""
+        inside: defaultdict[int, list[LlmCall]] = defaultdict(list)
+        for llm in filter(is_nested, trace.llm_calls):
+            inside[self._tool_above[llm.position]].append(llm)
+        for position, llms in inside.items():
+            call, report = self._by_position.get(position), llms[-1].text.strip()
+            if call and report and any(llm.requests or self._prompts.offered(llm.position) for llm in llms):
+                output = unwrap_result(self._recorded[call.position][0] or "")
+                call.delegated = any(report in as_text(leaf) for _, leaf in leaves(output.value)) or report in output.text
 
     def spanless(self, llm: LlmCall, request: Request, result: ChatMessage | None) -> ToolCall:
         call = self.reader.from_messages(llm.trace_id, llm.span_id, llm.position, request, result)
@@ -201,9 +216,10 @@ def _first_free(
         return None
     call = calls[0]
     if request and (len(llm.requests) > 1 or call.position > limit):
-        wanted = canonical(structured(request.arguments))
+        wanted = canonical(asked := structured(request.arguments))
+        bare = [as_text(value) for value in asked.values()] if isinstance(asked, dict) and len(asked) == 1 else []
         free = (other for other in itertools.islice(calls, 2 * len(llm.requests) + 8) if other.asked_at < 0)
-        fitting = next((other for other in free if other.arguments == wanted), None)
+        fitting = next((other for other in free if other.arguments == wanted or other.args in bare), None)
         if fitting is None and call.position > limit:
             return None
         call = fitting or call
