@@ -148,15 +148,16 @@ def _unsourced(figures: list[Figure], reply: str, chat: Chat) -> list[Figure]:
 
 
 def _prompted(chat: Chat) -> Iterator[str]:
-    """The prompts behind this turn's replies, its subagents' too, less what any of those agents has just said.
+    """The prompts behind this turn's replies, its subagents' too, less what those agents had said earlier in it.
 
     A chain may put documents or a profile into a later prompt, and record them nowhere else.
     """
     calls = [llm for llm in chat.trace.llm_calls if llm.turn == chat.number]
-    speaking = [llm for llm in calls[:-1] if llm.text][-_MOST_PROMPTS:] + calls[-1:]
-    said = [llm.text.strip() for llm in speaking if " " in llm.text.strip()]
-    for text in {text for llm in speaking for text in chat.traces.prompt(llm.position)}:
-        yield reduce(lambda rest, words: rest.replace(words, " "), said, text)
+    said: list[str] = []
+    for llm in [llm for llm in calls[:-1] if llm.text][-_MOST_PROMPTS:] + calls[-1:]:
+        for text in chat.traces.prompt(llm.position):
+            yield reduce(lambda rest, words: rest.replace(words, " "), said, text)
+        said += [llm.text.strip()] if " " in llm.text.strip() else []
 
 
 def _not_respelt(figures: list[Figure], sources: list[str]) -> list[Figure]:

@@ -29,6 +29,11 @@ def is_class_name(tool: str) -> bool:
     return _CLASS_NAME.fullmatch(tool) is not None
 
 
+def is_set_up(span_name: str) -> bool:
+    """AutoGen and Microsoft Agent Framework make a trace of building an agent or a workflow."""
+    return span_name.partition(" ")[0] in ("create_agent", "workflow.build")
+
+
 def is_out_of_turns(answer: str) -> bool:
     return answer.startswith(_OUT_OF_TURNS) and len(answer) < 80
 

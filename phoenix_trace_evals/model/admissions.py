@@ -146,7 +146,7 @@ def against(claim: int, statements: list[Statement], weights: dict[int, Weight],
     is_plain = statements[claim].general or subject.is_the_verb_of(statements[claim])
     is_retried = is_plain and any("retries" in one.cues for one in statements[: claim + 1])
     places = (at for at in weights if at > claim or (at < claim and not is_retried))
-    found = [_beside_a_claim(weights[at], statements[at], at - claim, statements[claim], subject) for at in places]
+    found = [_beside_a_claim(weights[at], statements, at, claim, subject) for at in places]
     found += [_of_what_follows(one, statements[claim], subject) for one in statements[claim + 1 : claim + 2]]
     return max(found, default=NONE)
 
@@ -158,15 +158,20 @@ def lines_against(claim: Statement | None, reply: Reply, subject: Subject) -> se
     return near | reply.lines_with(*sorted(AMISS)) | subject.lines_echoing(reply)
 
 
-def _beside_a_claim(weight: Weight, statement: Statement, offset: int, claim: Statement, subject: Subject) -> Weight:
-    """The statement's weight, given how far before or after the claim it stands."""
+def _beside_a_claim(weight: Weight, statements: list[Statement], at: int, claim_at: int, subject: Subject) -> Weight:
+    """The weight of the statement at `at`, given how far before or after the claim it stands."""
     if weight < DOUBT:
         return weight
+    statement, claim, offset = statements[at], statements[claim_at], at - claim_at
     about = subject.about(statement)
     # In a long summary, "no changes were made" is about whatever stands beside it.
     if abs(offset) > NEAR and about != About.JOB and not statement.cues & AMISS:
         return TROUBLE
-    if subject.values_in(claim) and subject.is_another_record_in(statement):  # "A17 is cancelled. I can't cancel B52."
+    # "A17 is cancelled. I can't cancel B52, as it has shipped."
+    clauses = [
+        one for one in statements[max(at - 1, 0) : at + 1] if one.sentence == statement.sentence != claim.sentence
+    ]
+    if subject.values_in(claim) and subject.is_another_record_in(clauses or [statement]):
         return TROUBLE
     if offset > 0:
         return weight

@@ -117,6 +117,10 @@ class StatusReader:
 
     def _of_record(self, call: ToolCall, name: ToolName, record: dict[Any, Any]) -> CallStatus:
         keys = _plain_keys(tuple(record))
+        if len(keys) == 1 and call.side_effect and keys[0] not in self._fields["error"]:
+            (only,) = record.values()
+            if isinstance(only, dict):  # `{"refund": {"status": "failed"}}`, and GraphQL's payloads
+                return self._of_record(call, name, only)
         if self._may_tell.isdisjoint(keys) and False not in record.values():
             return FINE
         fields = dict(zip(keys, record.values(), strict=True))

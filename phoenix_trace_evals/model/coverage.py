@@ -54,6 +54,8 @@ class Coverage:
     def _not_understood(
         self, trace: Trace, conventions: tuple[Convention, ...], *, has_written_call: bool
     ) -> tuple[int, str] | None:
+        if trace.only_sets_up:
+            return _EVERYTHING, "it only sets an agent up, and holds no run"
         if not conventions:
             return _EVERYTHING, f"no span is in a known convention: {_ADD_ONE}"
         unread = self._unread.get(trace.trace_id)

@@ -107,17 +107,17 @@ def _each_once(calls: dict[int, LlmCall], tree: SpanTree, errors: SpanErrors) ->
     positions = np.fromiter(calls, np.intp, len(calls))
     outer = tree.nearest_above(~tree.of_kind("UNKNOWN"))[positions]
     before = np.append(-1, positions[:-1])[: len(positions)]
-    is_within = (
-        (before >= 0) & (tree.end[positions] <= tree.end[before]) & (tree.trace[positions] == tree.trace[before])
+    is_beside = (
+        (before >= 0) & (tree.start[positions] < tree.end[before]) & (tree.trace[positions] == tree.trace[before])
     )
-    maybe = is_within | ((outer >= 0) & tree.of_kind("LLM")[outer])
+    maybe = is_beside | ((outer >= 0) & tree.of_kind("LLM")[outer])
     dropped = errors.paused & calls.keys()
-    for position, above, previous, within in zip(
-        *(column[maybe].tolist() for column in (positions, outer, before, is_within)), strict=True
+    for position, above, previous, beside in zip(
+        *(column[maybe].tolist() for column in (positions, outer, before, is_beside)), strict=True
     ):
         call, twin = calls[position], calls.get(above)
-        if twin is None and within and _alike(calls[previous], call, tree):
-            twin = calls[previous]
+        if twin is None and beside and _alike(calls[previous], call, tree):
+            call, twin = (calls[previous], call) if call.absent > calls[previous].absent else (call, calls[previous])
         if twin is not None:
             dropped.add(twin.position)
             if not call.failed:
@@ -126,12 +126,15 @@ def _each_once(calls: dict[int, LlmCall], tree: SpanTree, errors: SpanErrors) ->
 
 
 def _alike(first: LlmCall, second: LlmCall, tree: SpanTree) -> bool:
+    if not tree.timed[second.position] or tree.span_names[first.position] == tree.span_names[second.position]:
+        return False
+    if (first.absent ^ second.absent) & MESSAGES:  # a client's own span has only the usage
+        return first.tokens == second.tokens
     return (
-        first.text == second.text
+        tree.end[second.position] <= tree.end[first.position]
+        and first.text == second.text
         and [request.tool for request in first.requests] == [request.tool for request in second.requests]
-        and bool(tree.timed[second.position])
         and not first.tokens > second.tokens  # either may be NaN
-        and tree.span_names[first.position] != tree.span_names[second.position]
     )
 
 

@@ -72,7 +72,9 @@ class Prompts:
 
     def are_of_two_agents(self, first: LlmCall, second: LlmCall) -> bool:
         """The second has instructions of its own. A log gives the first call's only once."""
-        before, now = ([one.text for one in self.whole(llm.position) if one.role == "system"] for llm in (first, second))
+        before, now = (
+            [one.text for one in self.whole(llm.position) if one.role == "system"] for llm in (first, second)
+        )
         return bool(now) and now[:1] != before[:1]
 
     def since_last_reply(self, position: int) -> list[ChatMessage]:

@@ -10,6 +10,7 @@ import msgspec
 
 from ..conventions.chat import ChatMessage, Request
 from ..conventions.definitions import Finish
+from ..conventions.runs import is_set_up
 from ..language.tool_names import Role
 from ..values import as_text
 from .needs import EARLIER_TURNS, OUTCOMES, TOOL_CALLS, UNREACHED
@@ -219,6 +220,10 @@ class Trace(msgspec.Struct, gc=False):
     def model(self) -> str:
         """The one that made the most calls."""
         return Counter(call.model for call in self.llm_calls).most_common(1)[0][0] if self.llm_calls else ""
+
+    @property
+    def only_sets_up(self) -> bool:
+        return self.stop - self.start == 1 and is_set_up(self.name)
 
     @property
     def missing_calls(self) -> list[tuple[LlmCall, Request]]:

@@ -228,6 +228,8 @@ def _summary(trace: Trace, start: int) -> Summary:
 
 def _content(trace: Trace, alone: Conversation) -> Content:
     """Its records have no span, as those of a prompt's history have none: a finding cannot go on them."""
+    if trace.only_sets_up:
+        return Content(lacking=0)
     lacking = trace.hidden & _CONTENT | trace.absent & (TOOL_CALLS | MESSAGES)
     lacking |= MESSAGES if trace.lost & PROMPTS and not trace.task else 0
     turns = [

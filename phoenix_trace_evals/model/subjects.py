@@ -134,10 +134,10 @@ class Subject:
         text = text.replace("`", "").replace("@", " ")
         return {value for value in self.values if f" {value} " in text}
 
-    def is_another_record_in(self, statement: Statement) -> bool:
-        """It names an id that is like this call's, and not this call's own."""
-        names_one = any(has_an_id_like(value, statement.words) for value in self.values)
-        return names_one and not self.values_in(statement) and "systems" not in statement.cues
+    def is_another_record_in(self, clauses: list[Statement]) -> bool:
+        """They name an id that is like this call's, and not this call's own."""
+        names_one = any(has_an_id_like(value, one.words) for value in self.values for one in clauses)
+        return names_one and not any(self.values_in(one) or "systems" in one.cues for one in clauses)
 
     def is_the_verb_of(self, statement: Statement) -> bool:
         """The statement says that this kind of action was done."""

@@ -89,7 +89,9 @@ class ToolCalls:
                     self._adopt(span, request, llm)
                     if result and not span.unanswered:  # the next prompt repeats what the span did not record
                         self._recorded[span.position] = result.text, None
-                elif result or (role := self._names[request.tool].role) == "answer" or (role == "handoff" and following):
+                elif (
+                    result or (role := self._names[request.tool].role) == "answer" or (role == "handoff" and following)
+                ):
                     spanless.append(self.spanless(llm, request, result))
                 else:
                     trace.unanswered.append((llm, request))
@@ -113,7 +115,9 @@ class ToolCalls:
             call, report = self._by_position.get(position), llms[-1].text.strip()
             if call and report and any(llm.requests or self._prompts.offered(llm.position) for llm in llms):
                 output = unwrap_result(self._recorded[call.position][0] or "")
-                call.delegated = any(report in as_text(leaf) for _, leaf in leaves(output.value)) or report in output.text
+                call.delegated = (
+                    any(report in as_text(leaf) for _, leaf in leaves(output.value)) or report in output.text
+                )
 
     def spanless(self, llm: LlmCall, request: Request, result: ChatMessage | None) -> ToolCall:
         call = self.reader.from_messages(llm.trace_id, llm.span_id, llm.position, request, result)

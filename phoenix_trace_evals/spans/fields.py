@@ -110,6 +110,7 @@ class Fields:
         bare = (
             self.marked & ~self["reply"].present(self.marked & is_llm) & ~self["output"].present(self.marked & ~is_llm)
         )
+        bare |= is_llm & ~self["reply"].filled & ~self.errored
         return bare | self.of_kind("UNKNOWN") | (self.of_kind("AGENT", "CHAIN") & ~self._in_traces_with(is_llm))
 
     def _in_traces_with(self, spans: Mask) -> Mask:

@@ -34,6 +34,7 @@ _PACKAGES = {
     "dspy30": f"dspy<3.1 openinference-instrumentation-dspy {_OTEL}",
     "haystack": f"haystack-ai<3 openinference-instrumentation-haystack {_OTEL}",  # which traces nothing of version 3
     "langfuse": "langfuse openai",
+    "mastra": "zod @mastra/core @mastra/observability @mastra/arize",
     "mlflow": f"mlflow-tracing openai {_OTEL}",
     "openllmetry": "traceloop-sdk openai httpx",
     "pydantic": f"pydantic-ai-slim[openai] {_OTEL}",
@@ -62,6 +63,7 @@ _AGENTS = {
     "dspy-3.0": Agent("dspy30", "with_dspy.py"),
     "haystack": Agent("haystack", "with_haystack.py"),
     "langfuse": Agent("langfuse", "with_langfuse.py"),
+    "mastra": Agent("mastra", "with_mastra.mjs"),
     "mlflow": Agent("mlflow", "with_mlflow.py"),
     "openllmetry": Agent("openllmetry", "with_openllmetry.py"),
     "pydantic-ai": Agent("pydantic", "with_pydantic_ai.py"),
@@ -77,6 +79,7 @@ _NO_TELEMETRY = {
     "DO_NOT_TRACK": "true",
     "HAYSTACK_TELEMETRY_ENABLED": "false",
     "LITELLM_LOCAL_MODEL_COST_MAP": "true",
+    "MASTRA_TELEMETRY_DISABLED": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "TRACELOOP_METRICS_ENABLED": "false",
     "TRACELOOP_TELEMETRY": "false",

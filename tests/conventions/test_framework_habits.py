@@ -124,3 +124,40 @@ def test_a_loop_that_ends_at_agnos_limit_is_no_polling():
 def test_a_call_that_a_crash_cut_off_never_ran_if_others_have_spans(tools, is_missing):
     run = agent(*[tool("get_permit", "open")] * tools, llm([user()], asks()), error="Max iterations of 8 reached")
     assert ("incomplete_trace" in summary(checked(run))[1]) is is_missing
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_clients_own_span_beside_an_instrumentors_is_the_same_call(order):
+    own = span("messages.create", {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 90})
+    full = llm([user()], says("It is open."), extra={"llm.token_count.prompt": 90})
+    document = otlp(agent(*[own, full][::order]))
+    _, first, second = document["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    first["endTimeUnixNano"] = second["startTimeUnixNano"] + 10**6
+    (trace,) = Traces(frame_of(saved(document)))
+    assert [(call.tokens, call.text) for call in trace.llm_calls] == [(90, "It is open.")]
+    assert trace.history
+
+
+@pytest.mark.parametrize(
+    ("result", "has_failed"),
+    [
+        ({"denied": True}, True),
+        ({"data": {"permitRenew": {"permit": None, "userErrors": [{"message": "Expired"}]}}}, True),
+        ({"permit": {"id": "P-204", "status": "failed"}}, True),
+        ({"data": {"permitRenew": {"permit": {"id": "P-204"}, "userErrors": []}}}, False),
+        ({"permit": {"id": "P-204", "denied": False}}, False),
+    ],
+)
+def test_a_writes_outcome_may_be_inside_its_only_field(result, has_failed):
+    assert trace_of(agent(tool("update_permit", result))).tool_calls[0].failed is has_failed
+
+
+def test_mastras_placeholder_for_an_earlier_call_may_back_a_claim():
+    def verdict(*history):
+        kind = "mastra.span.type"
+        given = {kind: "model_step", "input.value": [user(), *history, user("Done?")], "output.value": {"text": CLAIM}}
+        run = {"openinference.span.kind": "AGENT", kind: "agent_run", "llm.tools.0.tool.json_schema": '"renew_permit"'}
+        return summary(checked(span("run", run, span("step", given))))[0]
+
+    assert verdict(says("I will.")) == "block"
+    assert verdict(says("[tool: renew_permit]"), {"role": "tool", "content": "[tool-result: renew_permit]"}) != "block"

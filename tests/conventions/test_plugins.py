@@ -54,8 +54,6 @@ def test_one_that_does_not_load_is_named(cli, install, trace, source, words):
 
 
 def test_a_file_that_it_never_closed_keeps_what_was_written(cli, install, trace, tmp_path):
-    source = (
-        "from phoenix_trace_evals import Wrapper\nW = Wrapper('w', ())\nF = open('log.txt', 'w')\nF.write('hi')"
-    )
+    source = "from phoenix_trace_evals import Wrapper\nW = Wrapper('w', ())\nF = open('log.txt', 'w')\nF.write('hi')"
     cli("check", trace, **install(source))
     assert (tmp_path / "log.txt").read_text() == "hi"

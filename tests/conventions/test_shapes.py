@@ -102,6 +102,11 @@ def test_real_sdks_give_the_same_findings_through_phoenix(project, project_on):
     assert told(from_phoenix(project)) == told(from_phoenix(uploaded)) == told(evaluate(read(*paths), config={}))
 
 
+def test_mastra_is_known_in_a_project_of_its_own(project):
+    exported(project.client, project.name, path := Path(__file__).with_name("recordings") / "mastra_clean.json")
+    assert told(from_phoenix(project)) == told(evaluate(path, config={}))
+
+
 def test_the_stored_verdict_and_annotate_say_what_to_change(project, command):
     exported(project.client, project.name, saved(otlp(recorded.span("chat", {"gen_ai.operation.name": "chat"}))))
     out = command("annotate", "-p", project.name).out

@@ -502,6 +502,17 @@ def test_the_tool_that_a_claim_names_is_reported_before_a_bare_done():
     assert findings("phantom_action", run).message.str.split().str[0].tolist() == ["issue_refund"]
 
 
+@pytest.mark.parametrize(("refused", "other"), [("A-1042", "A-2077"), ("A17X", "B52X")])
+def test_an_admission_about_another_order_does_not_cancel_a_claim(refused, other):
+    def verdict(done, failed):
+        run = ask("Refund both").call("issue_refund", order_id=other)
+        run.call("issue_refund", order_id=refused, error="card_declined")
+        reply = f"I've refunded order {done}. The refund for {failed} failed because the card was declined."
+        return outcome("false_success", run.answer(reply))
+
+    assert (verdict(refused, other), verdict(other, refused)) == (HIT, CLEAN)
+
+
 def test_understanding_what_the_error_says_is_no_silence():
     run = ask("Book it").call("book_room", payment_method="card_7", error="Payment method card_7 not found")
     run.answer("I understand that there is still an issue with the payment method.")

@@ -40,7 +40,8 @@ def _in_text(text: str) -> list[tuple[str, str | None]]:
     value = structured(text)
     if value is not text:
         return list(schemas_in(value))
-    return [(text if text.replace("-", "_").isidentifier() else "", None)]
+    name = text.strip('"')
+    return [(name if name.replace("-", "_").isidentifier() else "", None)]
 
 
 def _in_openinference(tool: dict[str, Any]) -> list[tuple[str, str | None]]:

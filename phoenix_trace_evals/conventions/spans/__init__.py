@@ -9,6 +9,7 @@ from . import (
     generic,
     google_adk,
     langfuse,
+    mastra,
     mlflow,
     openinference,
     openllmetry,
@@ -23,7 +24,7 @@ from . import (
 # Events come later still, because they are fetched only for spans whose attributes have no content.
 _IN_ORDER = (
     *(one.CONVENTION for one in (vercel_ai, mlflow, langfuse, spring_ai, any_agent, google_adk, openllmetry)),
-    *(pydantic_ai.CONVENTION, otel_genai.CONVENTION),
+    *(mastra.CONVENTION, pydantic_ai.CONVENTION, otel_genai.CONVENTION),
     *(crewai.CONVENTION, openinference.BEEAI, openinference.CONVENTION),
     *(strands.CONVENTION, otel_genai.IN_EVENTS, generic.CONVENTION),
 )

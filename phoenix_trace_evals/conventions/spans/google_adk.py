@@ -12,7 +12,7 @@ _ARGUMENTS, _RESULT = "gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.tool_
 
 def _merged(name: Any) -> str | None:
     """Beside the spans of parallel calls it adds one for all of them, which is no call."""
-    return "CHAIN" if type(name) is str and "(merged" in name else None
+    return "EVENT" if type(name) is str and "(merged" in name else None
 
 
 def _recorded(value: Any) -> Any:

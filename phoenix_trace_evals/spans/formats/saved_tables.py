@@ -81,7 +81,10 @@ def _renamed(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def check_order(spans: pd.DataFrame) -> None:
-    """Refuse times so rounded that calls begin and end at one instant. Tools that all worked may have any order."""
+    """Refuse times so rounded that calls begin and end at one instant.
+
+    Tools may have any order if all worked, or if a model asked for them together. JavaScript's clock has milliseconds.
+    """
     if names.START not in spans or names.END not in spans:
         return
     starts = spans[names.START].dropna()
@@ -90,7 +93,8 @@ def check_order(spans: pd.DataFrame) -> None:
     frame = SpanFrame(spans)
     kinds = Fields(frame).kinds
     is_call = np.isin(kinds, ("LLM", "TOOL")) & (spans[names.START] == spans[names.END])
-    calls = spans.assign(decides=(kinds == "LLM") | frame.errored)[is_call]
+    has_a_model = spans[names.TRACE_ID].isin(spans[names.TRACE_ID][kinds == "LLM"])
+    calls = spans.assign(decides=(kinds == "LLM") | (frame.errored & ~has_a_model))[is_call]
     calls = calls.drop_duplicates([names.TRACE_ID, names.SPAN_ID])
     if (calls.duplicated([names.TRACE_ID, names.START], keep=False) & calls.decides).any():
         raise SourceError(

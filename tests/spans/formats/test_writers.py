@@ -164,6 +164,19 @@ def test_times_too_rounded_to_order_the_calls_are_refused_in_any_format(sdk_span
         list(read("spans.json"))
 
 
+def test_parallel_calls_within_one_millisecond_are_read():
+    def row(number, kind, start, end, status="OK"):
+        times = {"start_time": f"2027-01-04T10:00:00.{start:03}Z", "end_time": f"2027-01-04T10:00:00.{end:03}Z"}
+        return {"trace_id": "a" * 32, "span_id": f"{number:016}", "span_kind": kind, "status_code": status, **times}
+
+    rows = [row(1, "LLM", 0, 400), row(2, "TOOL", 401, 401), row(3, "TOOL", 401, 401, "ERROR")]
+    Path("spans.json").write_text(json.dumps(rows))
+    assert sum(map(len, read("spans.json"))) == 3
+    Path("spans.json").write_text(json.dumps(rows[1:]))
+    with pytest.raises(SourceError, match="its times are rounded"):
+        list(read("spans.json"))
+
+
 def test_javascripts_console_exporter_is_refused_by_name(spans_of):
     Path("out.txt").write_text("{\n  resource: {\n    attributes: {}\n  },\n  traceId: 'a1',\n}\n")
     assert "JavaScript's console exporter" in spans_of("out.txt").problems[0]
