@@ -43,7 +43,7 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
     """
     if not chat.conversation.tools:
         raise NotChecked("the trace does not record the tools on offer")
-    chat.kept = chat.kept or [name for name in chat.conversation.tools if may_act(name, chat.settings)]
+    chat.kept = chat.kept or [name for name in chat.conversation.tools if name and may_act(name, chat.settings)]
     for message in chat.replies if chat.kept else ():
         reply = chat.read(message.text)
         if not reply.language:

@@ -50,11 +50,19 @@ def unconfirmed_action(chat: Chat) -> Iterator[tuple[ToolCall, str]]:
     # A person may approve a call outside the chat.
     steps = [one for turn in chat.turns[-4:] for one in turn.tool_calls if one.role == "wait" or one.paused]
     for call, why in demanded:
+        if _was_put_to_a_person(call, chat):
+            continue
         if not any(one.position < call.position and (one.role == "wait" or one.tool == call.tool) for one in steps):
             if not (chat.earlier and chat.earlier[-1].messages and turn.user):
                 chat.need_all(Needs.MESSAGES | Needs.PROMPTS)
             chat.need_language()
             yield call, f'{call.tool} ran without the user\'s yes, after "{quote(turn.user, 80)}", though {why}'
+
+
+def _was_put_to_a_person(call: ToolCall, chat: Chat) -> bool:
+    """They turned it down, or the run was resumed with it: the model had asked for it in an earlier trace."""
+    is_resumed = chat.trace.exchanges and call.position < chat.trace.llm_calls[0].position
+    return bool(is_resumed or chat.settings.words.says(call.error[:300], "declined"))
 
 
 def _may_write(call: ToolCall) -> bool:

@@ -9,9 +9,11 @@ from .chat import is_masked
 from .messages import content_text, from_provider
 
 TASK_KEYS = ("task", "input", "question", "query", "prompt", "message", "user_msg", "new_message", "text", "messages")
-_ANSWER_KEYS = ("answer", "final_answer", "final_output", "output", "response", "result", "reply", "raw", "messages")
+_ANSWER_KEYS = ("answer", "final_answer", "final_output", "output", "response", "result", "reply", "raw")
+_ANSWER_KEYS += ("generation", "messages")
 _PRINTED_OBJECT = re.compile(r"<[\w.]+ object|[A-Za-z_][\w.]*\((?:\w+=|\))|None$|null$")
 _EXCEPTION = regex(r"[\w.]{0,80}(?:Error|Exception)[(:]")
+_SETTING_UP = ("create_agent", "workflow.build", "initialize", "server/discover", "tools/list")
 _DEEPEST = 6
 _CLASS_NAME = re.compile(r"(?:[A-Z][a-z0-9]+)+")
 # The tools through which the AI SDK, LiteLLM and others ask for structured output.
@@ -30,8 +32,8 @@ def is_class_name(tool: str) -> bool:
 
 
 def is_set_up(span_name: str) -> bool:
-    """AutoGen and Microsoft Agent Framework make a trace of building an agent or a workflow."""
-    return span_name.partition(" ")[0] in ("create_agent", "workflow.build")
+    """Building an agent or a workflow, or greeting an MCP server, may be a trace of its own."""
+    return span_name.removeprefix("MCP send ").partition(" ")[0] in _SETTING_UP
 
 
 def is_out_of_turns(answer: str) -> bool:

@@ -47,14 +47,22 @@ class ToolNames(dict[str, ToolName]):
         known = self[name]
         if "send" in known.actions and isinstance(args, dict) and not _BODIES.isdisjoint(args):
             return "message"  # `dingtalk_send(text=...)`, though no word of its name is a known channel
-        if known.general and isinstance(args, dict):
-            for key in self._action_keys:
-                if isinstance(args.get(key), str) and (action := tokens(args[key][:40])[:1]):
-                    if action[0] in self._reading:
-                        return "read"
-                    if action[0] in self._writing:
-                        return "write"
+        if known.general and (action := self.action_in(args)):
+            return "read" if action[0] in self._reading else "write"
         return known.role
+
+    def job(self, name: str, args: Any) -> str:
+        """A name for what the call does: `update_orders` for `sql(query="UPDATE orders SET ...")`."""
+        action = [word for word in self.action_in(args) if word not in ("into", "from")] if self[name].general else []
+        return "_".join(action[:2]) if len(action) > 1 else name
+
+    def action_in(self, args: Any) -> list[str]:
+        """The first words of an argument such as `command` or `query`, if it begins with a known verb."""
+        for key in self._action_keys if isinstance(args, dict) else ():
+            words = tokens(args[key][:40]) if isinstance(args.get(key), str) else []
+            if words and (words[0] in self._reading or words[0] in self._writing):
+                return words
+        return []
 
     def _understand(self, name: str) -> ToolName:
         lexicon = self.vocabulary.lexicon

@@ -92,7 +92,10 @@ class CallReader:
             return CallStatus(True, error=result)
         if call.role in ("shell", "think", "answer") or call.delegated:  # the calls inside it tell how that went
             return FINE
-        return self._statuses.of(call, self._settings.names[call.tool])
+        name = self._settings.names[call.tool]
+        if name.general and self._settings.names.action_in(call.args)[:1] == ["logs"]:  # as of `kubectl`
+            name = replace(name, kinds=name.kinds | {"quotes_errors"})
+        return self._statuses.of(call, name)
 
 
 def _note_trouble(call: ToolCall, status: CallStatus, raised: str | None) -> None:

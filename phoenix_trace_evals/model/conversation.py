@@ -7,7 +7,6 @@ from typing import TypeVar
 import numpy as np
 
 from ..conventions.chat import Request, Unanswered, is_masked
-from ..conventions.messages.text_calls import is_result
 from ..conventions.results import documents_in, scores_of
 from ..conventions.runs import OUTPUT_RECEIPT, task_in
 from ..spans import names
@@ -19,10 +18,10 @@ from .needs import MESSAGES, OUTCOMES, PROMPTS, RETRIEVALS, TIMES
 from .prompts import Prompts
 from .records import LlmCall, Retrieval, ToolCall, Trace, is_nested, position_of
 from .settings import Settings
+from .speakers import Speakers
 from .tool_calls import ToolCalls
 from .tree import SpanErrors, SpanTree
 
-_LATEST_REPLIES = 4  # among which a colleague's is sought, since a call that picks the next speaker may come between
 _Placed = TypeVar("_Placed", ToolCall, LlmCall, Retrieval)
 
 
@@ -32,6 +31,7 @@ class Conversations:
         self._errors = errors
         self._prompts = prompts
         self._settings = settings
+        self._speakers = Speakers(tree, prompts)
         self._calls = ToolCalls(tree, errors, prompts, settings)
 
     def traces(self) -> list[Trace]:
@@ -43,28 +43,31 @@ class Conversations:
         coverage = Coverage(tree, self._prompts)
         tool_names = self._settings.names
         traces = []
-        for trace_id, root, (start, stop), tools, llms, searches, closing, is_timed in zip(
+        for trace_id, root, (start, stop), tools, llms, searches, given, closing, is_timed, is_log in zip(
             tree.trace_ids,
             tree.roots.tolist(),
             itertools.pairwise(bounds),
             _by_trace(self._calls.with_spans, bounds),
             _by_trace(llm_calls(tree, self._errors, self._settings), bounds),
             _by_trace(_retrievals(tree, self._errors), bounds),
+            inputs.texts(root_rows),
             tree.frame.attribute(names.CLOSING_MESSAGE).take(root_rows),
             np.isfinite(tree.trace_seconds).tolist(),
+            tree.has(names.WHOLE_SESSION, names.MADE_UP_TIMES)[tree.roots].tolist(),
             strict=True,
         ):
             trace = Trace(trace_id, tree.span_ids[root], tree.span_names[root], start, stop, tools, llms, searches)
             trace.main_calls = list(itertools.filterfalse(is_nested, llms))
             trace.absent = 0 if is_timed else TIMES
+            trace.is_transcript = is_log or trace_id[:16] == trace.span_id  # as the builder of those makes their ids
             self._calls.fill_in(trace)
-            self._open(trace, has_tool_spans=bool(tools))
+            task = None if tree.kind[root] == "TOOL" else given
+            if task is None and (agents := endings.agents_under(trace, root)):
+                task = inputs.texts(tree.rows[agents[:1]])[0]
+            opening = self._open(trace, task, has_tool_spans=bool(tools))
             if not trace.user_messages:
-                given = None if tree.kind[root] == "TOOL" else inputs.at(tree.rows[root])
-                if given is None and (agents := endings.agents_under(trace, root)):
-                    given = inputs.at(tree.rows[agents[0]])
-                trace.user_messages.append(task_in(given))
-            _number_calls(trace, self._turns(trace))
+                trace.user_messages.append(task_in(task))
+            _number_calls(trace, self._speakers.turns(trace, root, opening))
             endings.fill_in(trace, root, user_spoke_last=closing is not None)
             trace.tool_calls = [call for call in trace.tool_calls if not tool_names[call.tool].carries_answer]
             for step, call in enumerate(trace.tool_calls):
@@ -73,14 +76,15 @@ class Conversations:
             traces.append(trace)
         return traces
 
-    def _open(self, trace: Trace, *, has_tool_spans: bool) -> None:
-        """The first prompt holds the task and, in a chat, the earlier turns."""
+    def _open(self, trace: Trace, given: str | None, *, has_tool_spans: bool) -> int:
+        """The opening prompt holds the task and, in a chat, the earlier turns. Returns the number of its call."""
         if not trace.llm_calls and (prompts := self._prompts.of_agents(range(trace.start, trace.stop))):
             trace.history, trace.context = prompts[0], [message.text for prompt in prompts for message in prompt]
-            return
-        if not trace.main_calls or not (messages := self._prompts.whole(trace.main_calls[0].position)):
+            return 0
+        opening, messages, request = self._speakers.opening(trace, given) if trace.main_calls else (0, [], "")
+        if not messages:
             trace.absent |= PROMPTS
-            return
+            return 0
         trace.history = messages
         asked = len(messages) - 1
         while asked >= 0 and messages[asked].role != "user":
@@ -89,22 +93,25 @@ class Conversations:
             if is_masked(message.text):
                 # An LLM call that is a trace by itself has this turn's tool results only in its prompt.
                 trace.lost |= PROMPTS | (OUTCOMES if trace.main_calls[0].span_id == trace.span_id else 0)
-            elif place == asked:
+            elif place == asked and not request:
                 trace.user_messages.append(message.text)
             else:
                 trace.context.append(message.text)
             if message.role not in ("user", "system") and not trace.exchanges:
                 trace.exchanges = messages[place:]
+        if request:
+            trace.user_messages.append(request)
         if trace.exchanges:
-            self._read_earlier_calls(trace, asked, has_tool_spans=has_tool_spans)
+            self._read_earlier_calls(trace, trace.main_calls[opening], asked, has_tool_spans=has_tool_spans)
+        return opening
 
-    def _read_earlier_calls(self, trace: Trace, asked: int, *, has_tool_spans: bool) -> None:
-        """Those that the first prompt shows. `asked` is the place in it of the user's last message.
+    def _read_earlier_calls(self, trace: Trace, first: LlmCall, asked: int, *, has_tool_spans: bool) -> None:
+        """Those that the opening prompt shows. `asked` is the place in it of the user's last message.
 
         Where only the model's client is instrumented, each call is a trace. The results that end its prompt are new,
         so those calls are this trace's own.
         """
-        first, messages = trace.main_calls[0], trace.history
+        messages = trace.history
         replied = len(messages) - 1
         while replied >= 0 and messages[replied].role != "assistant":
             replied -= 1
@@ -140,36 +147,6 @@ class Conversations:
             trace.unseen |= OUTCOMES
             trace.gap = "a call failed earlier in this turn, in another trace: put each run under one root span"
 
-    def _turns(self, trace: Trace) -> list[int]:
-        """The positions at which the user spoke again, after an answer that called nothing, or a compaction."""
-        turns = []
-        tree = self._tree
-        for number, (previous, llm) in enumerate(itertools.pairwise(trace.main_calls), 1):
-            if (not previous.requests or tree.compactions) and self._user_may_speak(trace, previous, llm):
-                new = self._prompts.since_last_reply(llm.position)
-                said = [one.text for one in new if one.role == "user" and not is_result(one.text)]
-                said = self._after_colleagues(said, llm, trace.main_calls[max(number - _LATEST_REPLIES, 0) : number])
-                # A chain may start its next step from the task again. A user who repeats it adds only that message.
-                if said and (said[-1] != trace.task or len(new) == 1 < len(trace.history)):
-                    turns.append(llm.position)
-                    trace.user_messages.append("\n".join(said))
-                    trace.waited += max(tree.start.item(llm.position) - tree.end.item(previous.position), 0) / 1e6
-        return turns
-
-    def _after_colleagues(self, said: list[str], llm: LlmCall, earlier: list[LlmCall]) -> list[str]:
-        """In a team or a pipeline, an agent is given what the others wrote as if the user had said it."""
-        for at in reversed(range(len(said))):
-            for other in earlier:
-                if other.text and other.text in said[at] and self._prompts.are_of_two_agents(other, llm):
-                    return said[at + 1 :]
-        return said
-
-    def _user_may_speak(self, trace: Trace, previous: LlmCall, llm: LlmCall) -> bool:
-        if previous.text and not previous.requests and not _called_between(trace, previous, llm):
-            return True
-        compactions = self._tree.compactions
-        return bisect_left(compactions, previous.position) < bisect_left(compactions, llm.position)
-
 
 def _by_trace(records: list[_Placed], bounds: list[int]) -> list[list[_Placed]]:
     cuts = np.fromiter(map(position_of, records), np.intp).searchsorted(bounds).tolist()
@@ -179,11 +156,6 @@ def _by_trace(records: list[_Placed], bounds: list[int]) -> list[list[_Placed]]:
 def _ran_before(trace: Trace, tool: str, llm: LlmCall) -> bool:
     calls = trace.tool_calls
     return any(call.tool == tool for call in calls[: bisect_left(calls, llm.position, key=position_of)])
-
-
-def _called_between(trace: Trace, first: LlmCall, second: LlmCall) -> bool:
-    at = bisect_left(trace.tool_calls, first.position, key=position_of)
-    return at < len(trace.tool_calls) and trace.tool_calls[at].position < second.position
 
 
 def _number_calls(trace: Trace, turns: list[int]) -> None:

@@ -35,15 +35,14 @@ class Coverage:
 
     def fill_in(self, trace: Trace, root: int) -> None:
         _sum_gaps(trace)
-        is_transcript = trace.trace_id[:16] == trace.span_id  # as the builder of transcripts makes their ids
-        conventions = (_TRANSCRIPT,) if is_transcript else self._conventions[trace.trace_id]
+        conventions = (_TRANSCRIPT,) if trace.is_transcript else self._conventions[trace.trace_id]
         trace.conventions = _named(conventions)
         if written := list(self._calls_as_text(trace)):
             answers = {message.turn: message for message in trace.messages if not message.tool}
             trace.written_calls = [one for one in answers.values() if any(text in one.text for text in written)]
         needs, gap = (
             self._not_understood(trace, conventions, has_written_call=bool(written))
-            or self._left_out(trace, root, is_transcript=is_transcript)
+            or self._left_out(trace, root)
             or _not_recorded(trace, conventions)
             or _without_result(trace)
             or (0, "")
@@ -84,14 +83,14 @@ class Coverage:
             found += self._prompts.since_last_reply(llm.position)
         return found
 
-    def _left_out(self, trace: Trace, root: int, *, is_transcript: bool) -> tuple[int, str] | None:
+    def _left_out(self, trace: Trace, root: int) -> tuple[int, str] | None:
         if trace.trace_id in self._dropped:
             return _EVERYTHING, "spans have dropped attributes: raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
         if trace.trace_id in self._dropped_events and self._tree.fields.marked[self._tree.rows[root]]:
             return _EVERYTHING, "spans have dropped events, which may hold messages: raise OTEL_SPAN_EVENT_COUNT_LIMIT"
         if trace.llm_calls or trace.tool_calls or trace.retrievals:
             return None
-        if is_transcript:
+        if trace.is_transcript:
             return _EVERYTHING, "the agent never replied"
         if trace.stop - trace.start == 1:
             return _EVERYTHING, (

@@ -152,6 +152,8 @@ class Failures:
                 said = Said("admitted" if said.account == "admitted" and name in trace.answer else "unseen")
             is_open = trace.ending in ("paused", "handoff") and last.turn >= (final_turn if by_turn else 0)
             failure.account = "unseen" if said.account == "silent" and (lacks_messages or is_open) else said.account
+            if failure.account == "silent" and any(note.position > last.position for note in trace.notes):
+                failure.account = "unclear"  # the program may show its steps too
             failure.told, failure.claim = said.account == "admitted", said.claim
             if said.message:
                 failure.claim_span_id, failure.claim_tool = said.message.span_id, said.message.tool

@@ -70,12 +70,15 @@ class Prompts:
         are_whole = all(prompt and prompt[0].role == "system" for prompt in prompts)
         return prompts if are_whole and not any(is_masked(one.text) for prompt in prompts for one in prompt) else []
 
-    def are_of_two_agents(self, first: LlmCall, second: LlmCall) -> bool:
-        """The second has instructions of its own. A log gives the first call's only once."""
-        before, now = (
-            [one.text for one in self.whole(llm.position) if one.role == "system"] for llm in (first, second)
-        )
-        return bool(now) and now[:1] != before[:1]
+    def instructions(self, position: int) -> str:
+        """Its system prompt, if it has one."""
+        recorded, read = self._prompt(position)
+        own = (message.text for raw in recorded[:1] for message in read(raw) if message.role == "system")
+        return next(own, "") or content_text(structured(self._system.at(self._rows[position]) or ""))
+
+    def shows_a_reply(self, position: int) -> bool:
+        recorded, read = self._prompt(position)
+        return any(message.role == "assistant" for raw in reversed(recorded) for message in read(raw))
 
     def since_last_reply(self, position: int) -> list[ChatMessage]:
         found: list[ChatMessage] = []

@@ -85,6 +85,7 @@ class LlmCall(msgspec.Struct, gc=False):
     replied_at: int = 0  # the position of its text, which comes after any calls made within it
     unread: str = ""  # a part of the reply that is in no known format
     failed: bool = False
+    is_a_step: bool = False  # the program went on from its reply to another step, without the user
     recovered: bool = False  # it failed, and a later call took its place
     error: str = ""
     absent: int = 0
@@ -192,9 +193,10 @@ class Trace(msgspec.Struct, gc=False):
     retrievals: list[Retrieval]
     main_calls: list[LlmCall] = []  # the LLM calls of the main agent, and not of those that work for it
     messages: list[Message] = []
+    notes: list[Message] = []  # what a workflow's other steps wrote: drafts, plans, grades, a title for the chat
     earlier_calls: list[ToolCall] = []  # of a chat's earlier turns
     conversation: Conversation = msgspec.field(default_factory=Conversation)
-    history: list[ChatMessage] = []  # its first prompt
+    history: list[ChatMessage] = []  # the prompt that the user's request first went to
     exchanges: list[ChatMessage] = []  # the end of that, from the agent's first reply on. Empty in a first turn
     user_messages: list[str] = []  # one a turn, the task first
     context: list[str] = []  # the rest of what the agent was first given: system prompt and earlier turns
@@ -205,6 +207,7 @@ class Trace(msgspec.Struct, gc=False):
     error: str = ""  # what ended the run, if it crashed
     error_span_id: str = ""
     written_calls: list[Message] = []  # the answers that hold a tool call that was written as text and never ran
+    is_transcript: bool = False  # it was read from a log, and each prompt holds only what is new
     conventions: str = ""  # those that its spans are in, by name
     unseen: int = 0  # what the trace shows too little of for a pass. Rules still run on what it does show
     gap: str = ""  # why, and what to change

@@ -268,14 +268,16 @@ def _size(turns: list[Turn]) -> int:
 def _join(trace: Trace, own: Summary, before: list[Summary], *, unreached: bool) -> None:
     alone, contents = trace.conversation, [summary.content for summary in before]
     known: list[Turn] = []
-    lacking = 0
+    lacking, has_tools = 0, any(content.tools for content in contents)
     for summary, content in zip(before, contents, strict=True):
         if summary.continues and known and content.turns and known[-1].user == content.turns[0].user:
             known[-1:] = [_merged(known[-1], content.turns[0]), *content.turns[1:]]
-        else:
+        elif content.tools or not (has_tools and _is_about(content.turns, known)):
             known += content.turns
         lacking |= content.lacking
     turns = list(alone.own)
+    if has_tools and _is_about(turns, known) and not alone.tools:
+        turns = [replace(turns[0], user="", messages=[])]
     if own.continues and known and known[-1].user == turns[0].user:
         messages = [message for message in turns[0].messages if message.span_id]
         calls = [call for call in turns[0].tool_calls if call.span_id]
@@ -291,6 +293,13 @@ def _join(trace: Trace, own: Summary, before: list[Summary], *, unreached: bool)
     trace.earlier_calls = [call for turn in (*earlier, turns[0]) for call in turn.tool_calls if not call.span_id]
     if trace.conversation.gap():
         trace.lost |= EARLIER_TURNS
+
+
+def _is_about(turns: list[Turn], earlier: list[Turn]) -> bool:
+    """It is given the last reply and calls nothing. Without the agent's tools too, it writes a title or the like."""
+    if len(turns) != 1 or turns[0].tool_calls or turns[0].retrievals or not (earlier and earlier[-1].messages):
+        return False
+    return len(reply := earlier[-1].messages[-1].text) > _SHORT_ANSWER and reply in turns[0].user
 
 
 def _merged(first: Turn, second: Turn) -> Turn:

@@ -40,9 +40,10 @@ class Subject:
 
     def __init__(self, call: ToolCall, settings: Settings, targets: Targets) -> None:
         self.call, self._reader, self._targets = call, settings.reader, targets
-        self.name = settings.names[call.tool]
+        job = settings.names.job(call.tool, call.args) if call.side_effect else call.tool
+        self.name = settings.names[job]
         # Its rare stems are of the words of its name that are neither a known action nor a known thing.
-        self.actions, self.things, self.rare_stems = _named_by(call.tool, self.name, self._reader)
+        self.actions, self.things, self.rare_stems = _named_by(job, self.name, self._reader)
         self.only_reads = not call.side_effect and call.role != "other"
 
     @cached_property

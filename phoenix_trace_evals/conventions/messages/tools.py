@@ -24,7 +24,7 @@ def schemas_in(definition: Any) -> Iterator[tuple[str, str | None]]:
         yield "", None
     elif (inner := first(definition, *_LISTS)) is not None:
         yield from schemas_in(inner)
-    elif "tool" in definition or ToolAttributes.TOOL_JSON_SCHEMA in definition:
+    elif definition.keys() & {"tool", ToolAttributes.TOOL_JSON_SCHEMA, ToolAttributes.TOOL_NAME}:
         yield from _in_openinference(definition)
     else:
         schema = first(definition, *_SCHEMAS)
