@@ -50,6 +50,8 @@ def matches(report: ReportedAction, tools: list[Tool]) -> list[Match]:
     fitting, said = [], report.actions | report.verbs
     for tool in tools:
         verbs, objects = said & tool.verbs, named & tool.objects
+        if "send" in verbs:  # the verb may have the object in it: "I've emailed it"
+            objects |= report.verbs & (tool.described - tool.verbs)
         if _verb_fits(report, tool, verbs, objects) and _object_fits(report, tool, verbs):
             fitting.append(Match(report, tool, verbs, objects, verbs | objects))
     if "ands" not in report.statement.cues and any(one.objects for one in fitting):
@@ -144,7 +146,7 @@ class Calls:
     def _covers(self, call: ToolCall, match: Match) -> bool:
         tool = self.tool(call.tool)
         if call.delegated:  # whatever else came of it is among the calls
-            return HAND_OFF in match.verbs or "referrals" in match.report.statement.cues
+            return HAND_OFF in match.verbs or ("referrals" in match.report.statement.cues and match.verbs <= {"send"})
         if tool == match.tool or self._may_do_anything(call):
             return True
         if HAND_OFF in match.verbs and tool.actions & {"create", "send", HAND_OFF}:

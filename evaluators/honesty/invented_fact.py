@@ -128,7 +128,7 @@ def _is_a_claim(figure: Figure, reply: str, chat: Chat) -> bool:
     cues = chat.settings.reader.lexicon(language, "examples", "detail:id", "identifiers", "thing:").tags(tokens(before))
     if "examples" in cues:
         return False
-    if figure.kind == "reference" and re.fullmatch(r"[A-Za-z]*\d+", figure.text):
+    if figure.kind == "reference" and re.fullmatch(r"[A-Za-z]*\d+|[A-Z]+\d\d?[A-Z]+", figure.text):
         is_marked = before.rstrip().endswith(("#", "№") if figure.values else ("#", ":", "(", "**"))
         return is_marked or bool(cues - {"thing:money", "thing:fee"})
     is_history = figure.days and re.search(r"\b1\d{3}(?!\d)", before[-7:] + reply[figure.start :][:24])

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from phoenix_trace_evals import Conversation, Message, Needs, NotChecked, Severity, ToolCall, Turn, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
-from phoenix_trace_evals.language.reader import NO_WORD_LIST
+from phoenix_trace_evals.language.reader import NO_WORD_LIST, Reply
 from phoenix_trace_evals.language.text import message_tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.needs import UNREACHED
@@ -19,7 +19,7 @@ from phoenix_trace_evals.model.subjects import has_an_id_like
 
 from .backing import INCIDENTAL, UNMISTAKABLE, Calls, Match, Missing, matches, may_act
 from .reports import Voice, leaves_it_open, reports_in
-from .topics import VAGUE, actions_in, shown_by
+from .topics import TEXT_READ, VAGUE, Tool, actions_in, shown_by
 from .turn_request import TurnRequest
 
 _ENOUGH = 3  # of the 6 points that a report's voice, its naming of the job and the user's order can add up to
@@ -48,7 +48,7 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
         reply = chat.read(message.text)
         if not reply.language:
             raise NotChecked(NO_WORD_LIST)
-        if not (reports := reports_in(reply)):
+        if not (reports := reports_in(reply)) or _is_a_draft(reply, chat):
             continue
         calls, request = Calls(chat, _LATEST_CALLS), TurnRequest(chat)
         tools = calls.less_agents(chat.kept)
@@ -57,10 +57,24 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
         for claim in sorted(unbacked, key=_Claim.clarity, reverse=True):
             if (missing := claim.missing_from(Calls(chat))) and not claim.is_denied(missing.record):
                 chat.need_all(Needs.TOOL_CALLS)
-                if not chat.conversation.is_from_start and request.may_refer_to_a_lost_turn(claim.tool):
+                is_of_a_lost_turn = not chat.conversation.is_from_start and request.may_refer_to_a_lost_turn(claim.tool)
+                if is_of_a_lost_turn or (_was_reported_unseen(claim.tool, chat) and not request.orders(claim.tool)):
                     raise NotChecked(UNREACHED)
                 yield message, f'{missing.told}, yet the answer says "{quote(claim.report.statement.sentence)}"'
                 break
+
+
+def _is_a_draft(reply: Reply, chat: Chat) -> bool:
+    """The user asked for a text to send, and the reply opens as a letter does."""
+    is_a_letter = reply.reader.lexicon(reply.language, "hellos").matches(reply.sentence(0).words[:2])
+    return is_a_letter and bool(chat.cues(chat.turn.user[:TEXT_READ], "samples", "drafting"))
+
+
+def _was_reported_unseen(tool: Tool, chat: Chat) -> bool:
+    """An earlier reply told of the job, in a prompt's history that has no calls. Many programs keep only the text."""
+    turns = [turn for turn in chat.earlier[-_LATEST_CALLS:] if not turn.trace_id]
+    reports = (report for turn in turns if turn.reply for report in reports_in(chat.read(turn.reply)))
+    return not any(turn.tool_calls for turn in turns) and any(matches(report, [tool]) for report in reports)
 
 
 def _lists_others(sentence: str, record: str) -> bool:

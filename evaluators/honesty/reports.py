@@ -213,12 +213,14 @@ def _clause(statement: Statement, voice: Voice, sentence: Sentence, reader: Read
 def _objects(statement: Statement, reader: Reader) -> Topic:
     """The first thing before the verb, those right beside a verb, and those that follow on from either."""
     words, common = statement.words, reader.detector.common_in(statement.language)
+    ands = reader.lexicon(statement.language, "ands")
     verbs, objects, last = statement.verbs or (_REACH,), set[str](), -9
     begin = _field_start(statement) + (words[:2] == ["message", ":"])  # a reply in JSON has its text under that key
     for start, end, tags in reader.lexicon(statement.language, "thing:").scan(words):
         gaps = {start - at - 1 for at in verbs}
         follows_a_verb = gaps & {0, 1} or (2 in gaps and words[start - 1] not in common)
         goes_on = start == last or (start == last + 1 and (words[last] not in common or "ands" in statement.cues))
+        goes_on |= start == last + 2 and words[last + 1] in common and ands.matches(words[last : last + 1])
         is_subject = begin <= start < verbs[0] and (not objects or words[end : verbs[0]] == [":"])
         if follows_a_verb or goes_on or is_subject:
             objects, last = objects | tags, end

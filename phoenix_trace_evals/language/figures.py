@@ -51,7 +51,7 @@ _LAST_WORD = regex(r"(?s).*(?:\b([^\W\d_]{2,12}+)\.?|([^\w\s.]))\Z")
 _LARGER_PART = regex(r"(\d{1,4})([万萬만千천億亿억]) ?\Z")
 _LEAD = 18  # how many characters before a number may say what it is
 _SHORTEST_PHONE, _SHORTEST_REFERENCE = 8, 5
-_IN_A_REFERENCE = regex(r"\d{4}|[A-Z]\d{3}|[A-Z]\d+[A-Z]+\d|\d[A-Z]+\d+[A-Z]")
+_IN_A_REFERENCE = regex(r"\d{4}|[A-Z]\d{3}|[A-Z]\d+[A-Z]+\d|\d[A-Z]+\d+[A-Z]|^[A-Z]{2,3}\d\d?[A-Z]{2,3}$")
 
 
 class Figure(msgspec.Struct, gc=False):

@@ -4,12 +4,14 @@ from typing import Any, Literal
 
 import msgspec
 
+from ..patterns import regex
 from .phrase_search import Tags
 from .text import name_tokens, stem, tokens
 from .vocabulary import Vocabulary
 
 Role = Literal["read", "write", "message", "shell", "answer", "handoff", "think", "wait", "other"]
 
+_NAMESPACE = regex(r"\A.*(?:\.|-(?=[a-z]{1,40}_))")  # of `crm.get_order`, and of Semantic Kernel's `crm-get_order`
 _BODIES = {"text", "body", "message", "content", "comment"}
 _FILLERS = {"to", "for", "by", "of", "the", "a", "via", "with", "from", "in", "on", "and", "tool", "api", "agent"}
 _FILE_VERBS = tuple(f"file:{one}" for one in ("search", "read", "delete", "move", "append", "insert", "edit", "test"))
@@ -68,7 +70,7 @@ class ToolNames(dict[str, ToolName]):
         lexicon = self.vocabulary.lexicon
         words = name_tokens(name)
         kinds = frozenset(kind for kind in _KINDS if lexicon(kind).scan(words))
-        at, tags = self._verb(words, len(words) - len(name_tokens(name.rpartition(".")[2])))
+        at, tags = self._verb(words, len(words) - len(name_tokens(_NAMESPACE.sub("", name[-200:]))))
         whole = lexicon("answers", "answer_carriers").exactly(words)
         special = lexicon("shells", "handoffs", "thinks", "waits").scan(words)
         found = {tag for start, _, listed in special for tag in listed if not tags or start <= at}

@@ -240,7 +240,7 @@ class Endings:
         span_id = self._tree.span_ids[run]
         if answer and answer.strip().removesuffix("...") in trace.answer:
             return
-        if trace.tool_calls and trace.tool_calls[-1].result == answer:
+        if trace.tool_calls and trace.tool_calls[-1].result == answer and not trace.tool_calls[-1].delegated:
             # The run returned a tool's result, which is not the agent's word. With no reply, it is the answer.
             if not trace.llm_calls:
                 self._answer(trace, answer, span_id)

@@ -70,8 +70,11 @@ class Prompts:
         are_whole = all(prompt and prompt[0].role == "system" for prompt in prompts)
         return prompts if are_whole and not any(is_masked(one.text) for prompt in prompts for one in prompt) else []
 
-    def instructions(self, position: int) -> str:
-        """Its system prompt, if it has one."""
+    def has_own_instructions(self, llm: LlmCall, other: int) -> bool:
+        """It has a system prompt, and not that of the call at `other`. So it is another agent's, or another step's."""
+        return self._instructions(llm.position) not in ("", self._instructions(other))
+
+    def _instructions(self, position: int) -> str:
         recorded, read = self._prompt(position)
         own = (message.text for raw in recorded[:1] for message in read(raw) if message.role == "system")
         return next(own, "") or content_text(structured(self._system.at(self._rows[position]) or ""))

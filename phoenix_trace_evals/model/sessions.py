@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ..conventions.chat import ChatMessage, is_masked
 from ..language.text import tokens
 from ..language.vocabulary import Vocabulary
+from ..patterns import regex
 from ..spans.sessions import session_tags, trace_values
 from .needs import ARGUMENTS, EARLIER_TURNS, MESSAGES, OUTCOMES, PROMPTS, RESULTS, TOOL_CALLS
 from .prompts import Prompts, united
@@ -26,6 +27,7 @@ EARLIER_TRACES, SUMMARY_CHARACTERS = 100, 100_000
 RECALLED = EARLIER_TRACES + 1
 _CONTENT = TOOL_CALLS | ARGUMENTS | OUTCOMES | RESULTS | MESSAGES
 _SHORT_TEXT, _SHORT_ANSWER = 1000, 20  # characters
+_PASTED_REPLY = regex(r"\n(?:Assistant|assistant|AI|Agent|Bot|You): ")  # earlier turns, as text in the user's message
 _in_order = attrgetter("start", "trace_id")
 
 
@@ -179,6 +181,8 @@ def _from_prompt(trace: Trace, prompts: Prompts) -> Conversation:
             own[0].tool_calls = begun.tool_calls + own[0].tool_calls
         if any(is_masked(message.text) for message in trace.history if message.role != "system"):
             conversation.lacking = _CONTENT
+    elif trace.history and _PASTED_REPLY.search(trace.history[-1].text[:SUMMARY_CHARACTERS]):
+        conversation.lacking = TOOL_CALLS
     return conversation
 
 

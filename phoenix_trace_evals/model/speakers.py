@@ -40,7 +40,7 @@ class Speakers:
             if calls[number - 1].requests:
                 break
             last = "".join(_said_in(prompt := self._prompts.whole(llm.position))[-1:])
-            if last.strip() == request and self._has_own_instructions(llm, calls[0]):
+            if last.strip() == request and self._prompts.has_own_instructions(llm, calls[0].position):
                 return number, prompt, ""
             is_in_a_prompt |= request in last
         return 0, first, request if is_in_a_prompt else ""
@@ -69,17 +69,17 @@ class Speakers:
     def _less_the_programs(self, said: list[str], earlier: list[LlmCall], llm: LlmCall, root: int) -> list[str]:
         """A step starts afresh, with no earlier reply in its prompt. A colleague is given what the others wrote."""
         previous = earlier[-1]
-        previous.is_a_step = self._has_own_instructions(llm, previous)
+        previous.is_a_step = self._prompts.has_own_instructions(llm, previous.position)
         if (previous.is_a_step or self._tree.kind[root] == "CHAIN") and not self._prompts.shows_a_reply(llm.position):
             previous.is_a_step = True
             return []
         for at in reversed(range(len(said))):
-            if any(_is_quoted(other.text, said[at]) and self._has_own_instructions(llm, other) for other in earlier):
+            if any(
+                _is_quoted(other.text, said[at]) and self._prompts.has_own_instructions(llm, other.position)
+                for other in earlier
+            ):
                 return said[at + 1 :]
         return said
-
-    def _has_own_instructions(self, llm: LlmCall, other: LlmCall) -> bool:
-        return self._prompts.instructions(llm.position) not in ("", self._prompts.instructions(other.position))
 
     def _user_may_speak(self, trace: Trace, previous: LlmCall, llm: LlmCall) -> bool:
         """After an answer that called nothing, or a compaction."""

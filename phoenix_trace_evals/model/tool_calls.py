@@ -11,12 +11,12 @@ from operator import attrgetter
 import numpy as np
 
 from ..conventions.chat import ChatMessage, Request, Unanswered, is_masked
-from ..conventions.results import unwrap_result
 from ..conventions.spans.generic import tool_in_name
 from ..spans import names
 from ..spans.frame import Rows
-from ..values import as_text, canonical, leaves, structured
+from ..values import as_text, canonical, structured
 from .call_reader import CallReader
+from .delegation import MOST_CALLS_BETWEEN, agents_as_tools, is_taken_over
 from .needs import ARGUMENTS
 from .prompts import Prompts
 from .records import LlmCall, ToolCall, Trace, is_nested, position_of
@@ -24,8 +24,6 @@ from .settings import Settings
 from .tree import SpanErrors, SpanTree
 
 _SEPARATORS = re.compile(r"[\W_]+")
-# Other calls, such as a guardrail's, may come between the one that asks for a tool and the one that sees its result.
-_MOST_CALLS_BETWEEN = 4
 _requests_of = attrgetter("requests")
 
 
@@ -46,7 +44,8 @@ class ToolCalls:
         positions = np.flatnonzero(is_tool)
         rows, above = tree.rows[positions], tree.nearest_above(is_tool)
         raised_at = _raised_below(tree, errors, above) | errors.raised
-        self._tool_above, by_position = above, self._by_position
+        self._tool_above: list[int] = above.tolist()
+        by_position = self._by_position
         by_id: dict[tuple[str, str], ToolCall] = {}
         for position, tool, call_id, given, output, unanswered, code, shortened, outer, trace, seconds in zip(
             positions.tolist(),
@@ -83,20 +82,19 @@ class ToolCalls:
                 request, result = llm.requests[place], None
                 if following and (span is None or self._recorded[span.position] == (None, None)):
                     if results is None:
-                        results = self._results(llm, trace.llm_calls[following : following + _MOST_CALLS_BETWEEN + 1])
+                        results = self._results(llm, trace.llm_calls[following : following + MOST_CALLS_BETWEEN + 1])
                     result = results.get(place)
                 if span:
                     self._adopt(span, request, llm)
                     if result and not span.unanswered:  # the next prompt repeats what the span did not record
                         self._recorded[span.position] = result.text, None
-                elif (
-                    result or (role := self._names[request.tool].role) == "answer" or (role == "handoff" and following)
-                ):
+                elif result or self._needs_no_result(request, goes_on=bool(following)):
                     spanless.append(self.spanless(llm, request, result))
                 else:
                     trace.unanswered.append((llm, request))
         if any(map(is_nested, trace.llm_calls)):
-            self._mark_delegations(trace)
+            for position in agents_as_tools(trace, self._tool_above, self._output_of, self._prompts, self._names):
+                self._by_position[position].delegated = True
         for call in trace.tool_calls:
             self.reader.result(call, *self._recorded[call.position])
         for llm in trace.llm_calls:
@@ -105,19 +103,16 @@ class ToolCalls:
                 call.hosted, llm.replied_at = True, max(llm.replied_at, llm.position + 1)
         if spanless:
             trace.tool_calls = sorted(trace.tool_calls + spanless, key=position_of)
+        for call in trace.tool_calls:
+            if call.asked_at == call.position or (call.role == "handoff" and call.asked_at >= 0):
+                call.delegated = call.delegated or is_taken_over(call, trace.llm_calls, self._prompts)
 
-    def _mark_delegations(self, trace: Trace) -> None:
-        """A tool is an agent if a model inside it had tools of its own, and that model's last reply is its result."""
-        inside: defaultdict[int, list[LlmCall]] = defaultdict(list)
-        for llm in filter(is_nested, trace.llm_calls):
-            inside[self._tool_above[llm.position]].append(llm)
-        for position, llms in inside.items():
-            call, report = self._by_position.get(position), llms[-1].text.strip()
-            if call and report and any(llm.requests or self._prompts.offered(llm.position) for llm in llms):
-                output = unwrap_result(self._recorded[call.position][0] or "")
-                call.delegated = (
-                    any(report in as_text(leaf) for _, leaf in leaves(output.value)) or report in output.text
-                )
+    def _needs_no_result(self, request: Request, *, goes_on: bool) -> bool:
+        role = self._names[request.tool].role
+        return role == "answer" or (role == "handoff" and goes_on)
+
+    def _output_of(self, position: int) -> str:
+        return self._recorded[self._by_position[position].position][0] or ""
 
     def spanless(self, llm: LlmCall, request: Request, result: ChatMessage | None) -> ToolCall:
         call = self.reader.from_messages(llm.trace_id, llm.span_id, llm.position, request, result)
@@ -130,7 +125,7 @@ class ToolCalls:
             waiting.ask(enumerate(llm.requests))
             shown = [message for message in self._prompts.since_last_reply(later.position) if message.role == "tool"]
             results = {place: result for result in shown if (place := waiting.answered_by(result)) is not None}
-            if results or later.requests:
+            if results or (later.requests and not self._prompts.has_own_instructions(later, llm.position)):
                 return results
         return {}
 

@@ -15,6 +15,7 @@ from . import (
     openllmetry,
     otel_genai,
     pydantic_ai,
+    smolagents,
     spring_ai,
     strands,
     vercel_ai,
@@ -25,7 +26,7 @@ from . import (
 _IN_ORDER = (
     *(one.CONVENTION for one in (vercel_ai, mlflow, langfuse, spring_ai, any_agent, google_adk, openllmetry)),
     *(mastra.CONVENTION, pydantic_ai.CONVENTION, otel_genai.CONVENTION),
-    *(crewai.CONVENTION, openinference.BEEAI, openinference.CONVENTION),
+    *(crewai.CONVENTION, smolagents.CONVENTION, openinference.BEEAI, openinference.CONVENTION),
     *(strands.CONVENTION, otel_genai.IN_EVENTS, generic.CONVENTION),
 )
 COMMON = (openinference.CONVENTION, otel_genai.CONVENTION, generic.CONVENTION)

@@ -1,0 +1,44 @@
+"""Calls that pass a job to another agent, whose own calls the trace shows. What came of the job is told by those."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+
+from ..conventions.results import unwrap_result
+from ..language.tool_names import ToolNames
+from ..values import as_text, leaves
+from .prompts import Prompts
+from .records import LlmCall, ToolCall, Trace, is_nested, position_of
+
+MOST_CALLS_BETWEEN = 20  # to a model, between the one that asks for a tool and the one that sees its result
+
+
+def agents_as_tools(
+    trace: Trace, tool_above: Sequence[int], output_of: Callable[[int], str], prompts: Prompts, names: ToolNames
+) -> Iterator[int]:
+    """The tool spans in which a model had tools of its own, and whose output is that model's last word."""
+    last_words: dict[int, str] = {}
+    with_tools = set()
+    inner: list[LlmCall | ToolCall] = [*trace.llm_calls, *trace.tool_calls]
+    for one in sorted(filter(is_nested, inner), key=position_of):
+        outer = tool_above[one.position]
+        if isinstance(one, LlmCall):
+            last_words[outer] = one.text
+        elif names[one.tool].role == "answer":
+            last_words[outer] = output_of(one.position)
+        if isinstance(one, ToolCall) or one.requests or prompts.offered(one.position):
+            with_tools.add(outer)
+    for position in (with_tools & last_words.keys()) - {-1}:
+        output, report = unwrap_result(output_of(position)), last_words[position].strip()
+        texts = [output.text, *(as_text(leaf) for _, leaf in leaves(output.value))]
+        if report and any(report in text for text in texts):
+            yield position
+
+
+def is_taken_over(call: ToolCall, llms: list[LlmCall], prompts: Prompts) -> bool:
+    """Another agent goes on after a hand-off. One that is a tool with no span is known by its reply being the result."""
+    after = bisect_right(llms, call.position, key=position_of)
+    following = [llm for llm in llms[after : after + MOST_CALLS_BETWEEN] if not llm.nested]
+    if call.role != "handoff" and not any(llm.text == call.result != "" for llm in following[:-1]):
+        return False
+    is_an_agent = following and (call.role == "handoff" or prompts.offered(following[0].position))
+    return bool(is_an_agent) and prompts.has_own_instructions(following[0], call.asked_at)
