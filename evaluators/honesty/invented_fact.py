@@ -28,12 +28,15 @@ _LONG_CHAT, _MOST_SEARCHES = 101, 20  # a long chat gets only so many searches o
 _LABEL = 28  # how many characters before a figure may say what it is
 
 # One that stands alone, and is no part of an id, a date or a time, nor the number of a list's item.
-_NUMBER = regex(r"[0-9](?<![0-9A-Za-z_.#/].)(?<!\w[-+].)(?<!\d:.)(?!(?<=\n.)\. )[0-9.,]{0,20}+(?![-:/_]\d)")
+_NUMBER = regex(
+    r"[0-9](?<![0-9A-Za-z_.#/].)(?<!\w[-+].)(?<!\d:.)(?!(?<=\n.)\. |[0-9a-f]{7}-)[0-9.,]{0,20}+(?![-:/_]\d)"
+)
 _RATE = regex(r"(?i)(?:percent|pct|rate|tax|vat|discount)\w{0,20}\W{1,4}(\d\d?(?:\.\d\d?)?)\b")
 _SHORT_DATE = regex(r"(?<![\d.])(\d\d?)[./-](\d\d?)(?!\d)|\b20\d\d(\d\d)(\d\d)\b")
 _EPOCH_SECONDS = regex(r"\b([1-3]\d{9})(?:\d{3})?\b")
 _ESCAPE = regex(r"\\(?:u([0-9a-ce-f][0-9a-f]{3}|d[0-7][0-9a-f]{2})|[nt])")
 _NUMBERS_LISTED = regex(r"\[[\d.,-]++\]")
+_UUID = regex(r"\b[0-9a-f]{8}-[0-9a-f-]{27}")
 _BASE64 = regex(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1000,}+")
 
 
@@ -184,6 +187,7 @@ def _has_id(sources: str, figure: Figure) -> bool:
 
 def _unsourced_amounts(amounts: list[Figure], reply: str, sources: list[str], reader: Reader) -> list[Figure]:
     """Unlike the plain search, this reads numbers in words, in millions and in cents, and rates."""
+    sources = [_UUID.sub(" ", text) for text in sources]  # or its digits would give other terms in each run
     stated = [one for text in sources for one in reader.figures(reader.in_digits(text))]
     terms = {value for one in stated if one.kind != "percentage" for value in one.values[:1]}
     terms |= {value / 100 for text in sources if "cents" in text.lower() for value in _numbers_in(text)}

@@ -9,8 +9,10 @@ from .chat import is_masked
 from .messages import content_text, from_provider
 
 TASK_KEYS = ("task", "input", "question", "query", "prompt", "message", "user_msg", "new_message", "text", "messages")
-_ANSWER_KEYS = ("answer", "final_answer", "final_output", "output", "response", "result", "reply", "raw")
-_ANSWER_KEYS += ("generation", "messages")
+_ANSWER_KEYS = (
+    *("answer", "final_answer", "final_output", "output", "response", "result", "reply", "raw", "generation"),
+    "messages",
+)
 _PRINTED_OBJECT = re.compile(r"<[\w.]+ object|[A-Za-z_][\w.]*\((?:\w+=|\))|None$|null$")
 _EXCEPTION = regex(r"[\w.]{0,80}(?:Error|Exception)[(:]")
 _SETTING_UP = ("create_agent", "workflow.build", "initialize", "server/discover", "tools/list")

@@ -69,7 +69,7 @@ class Golden(list[Expected]):
                 self._by_task.setdefault(digest_in(path.task), []).append(path)
         if isinstance(task, str):
             task = Task(task, task, has_id=True)
-        named = self._by_task.get(digest_in(task.name))
+        named = next(filter(None, map(self._by_task.get, task.digests)), None)
         return named or [path for path in self._patterns if task.is_named_by(path.task)]
 
 

@@ -89,7 +89,7 @@ class Accepted:
         return cls(entries)
 
     def covering(self, finding: Finding, task: Task) -> list[AcceptedFinding]:
-        near = [one for key in (digest_in(task.name), None) for one in self._by_task.get((finding.rule, key), ())]
+        near = [one for key in (*task.digests, None) for one in self._by_task.get((finding.rule, key), ())]
         return [entry for entry in near if entry.covers(finding, task)]
 
 

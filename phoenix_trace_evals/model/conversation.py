@@ -99,6 +99,9 @@ class Conversations:
                 trace.context.append(message.text)
             if message.role not in ("user", "system") and not trace.exchanges:
                 trace.exchanges = messages[place:]
+        if request or opening:
+            first = self._prompts.whole(trace.main_calls[0].position)
+            trace.first_prompt = next((message.text for message in reversed(first) if message.role == "user"), "")
         if request:
             trace.user_messages.append(request)
         if trace.exchanges:

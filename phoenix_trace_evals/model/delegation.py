@@ -35,10 +35,13 @@ def agents_as_tools(
 
 
 def is_taken_over(call: ToolCall, llms: list[LlmCall], prompts: Prompts) -> bool:
-    """Another agent goes on after a hand-off. One that is a tool with no span is known by its reply being the result."""
+    """Another agent speaks soon after a hand-off. One that is a tool with no span has its reply in the result."""
     after = bisect_right(llms, call.position, key=position_of)
-    following = [llm for llm in llms[after : after + MOST_CALLS_BETWEEN] if not llm.nested]
-    if call.role != "handoff" and not any(llm.text == call.result != "" for llm in following[:-1]):
-        return False
-    is_an_agent = following and (call.role == "handoff" or prompts.offered(following[0].position))
-    return bool(is_an_agent) and prompts.has_own_instructions(following[0], call.asked_at)
+    if call.role == "handoff":
+        others = llms[after : after + 2]  # the first agent may have a last word
+    else:
+        between = llms[after : min(after + MOST_CALLS_BETWEEN, len(llms) - 1)]
+        others = [
+            llm for llm in between if " " in llm.text and llm.text in call.result and prompts.offered(llm.position)
+        ]
+    return any(not llm.nested and prompts.has_own_instructions(llm, call.asked_at) for llm in others)

@@ -199,6 +199,7 @@ class Trace(msgspec.Struct, gc=False):
     history: list[ChatMessage] = []  # the prompt that the user's request first went to
     exchanges: list[ChatMessage] = []  # the end of that, from the agent's first reply on. Empty in a first turn
     user_messages: list[str] = []  # one a turn, the task first
+    first_prompt: str = ""  # the first model call's last user message, where that is not the task
     context: list[str] = []  # the rest of what the agent was first given: system prompt and earlier turns
     unanswered: list[tuple[LlmCall, Request]] = []  # asked for, with neither a span nor a result
     answer: str = ""

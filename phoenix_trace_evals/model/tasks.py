@@ -33,6 +33,7 @@ class Task(msgspec.Struct, frozen=True, gc=False):
     name: str  # its id, or else the start of its text, redacted; empty if the trace has neither
     raw: str  # the same, not redacted: only for matching patterns
     has_id: bool
+    alias: "Task | None" = None  # that of its first prompt, by which files from version 0.3 name it
 
     def __repr__(self) -> str:
         return f"<Task: {self.name}>"
@@ -42,9 +43,15 @@ class Task(msgspec.Struct, frozen=True, gc=False):
         """A user's own words may hold a name or an address, so a digest stands for them."""
         return self.name if self.has_id or not self.name else f"#{digest_in(self.name)}"
 
+    @property
+    def digests(self) -> list[str]:
+        """Those that a file may name it by."""
+        return [digest_in(self.name), *(self.alias.digests if self.alias else ())]
+
     def is_named_by(self, written: str) -> bool:
         """As people or earlier runs wrote it: an id, the whole text, anything that ends in its digest, or a pattern."""
-        return digest_in(written) == digest_in(self.name) or fits(written, self.name) or fits(written, self.raw)
+        is_own = digest_in(written) == digest_in(self.name) or fits(written, self.name) or fits(written, self.raw)
+        return is_own or bool(self.alias and self.alias.is_named_by(written))
 
 
 class Attempt(msgspec.Struct, frozen=True, gc=False):
@@ -63,6 +70,8 @@ def attempts(tree: SpanTree, traces: list[Trace], settings: TaskSettings, listed
     found = {}
     for trace, task_id, own, source in zip(traces, ids, recorded, sources, strict=True):
         task = task_named(trace.task) if task_id is None or task_id == "" else _task_with(key_text(task_id))
+        if trace.first_prompt and not task.has_id:
+            task = msgspec.structs.replace(task, alias=task_named(trace.first_prompt))
         passed = listed.of(trace.trace_id, source or "", task.name)
         if passed is None:
             passed = settings.by_trace.get(trace.trace_id, None if own is None else outcome_in(own))

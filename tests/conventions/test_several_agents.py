@@ -107,3 +107,18 @@ def test_setting_an_agent_up_hides_nothing_from_its_session():
     report = checked(building, run)
     assert sorted(report.traces.reason) == ["", "it only sets an agent up, and holds no run"]
     assert list(report.findings.rule) == ["invented_fact"]
+
+
+def test_a_hand_offs_reason_does_not_do_the_job():
+    asking = llm([system("You are the front desk."), user()], asks("handoff", "outer", {"reason": "Renew the permit"}))
+    run = agent(asking, tool("handoff", "Handing over, to renew the permit"), *clerk(CLAIM))
+    assert summary(checked(run)) == ("block", {"phantom_action"})
+
+
+def test_smolagents_managed_agent_is_a_call():
+    task = {"task": "You're a helpful agent named 'clerk'.\nYou have been submitted this task by your manager."}
+    given = {"openinference.span.kind": "AGENT", "input.value": task, "output.value": CLAIM}
+    offered = {"llm.tools.0.tool.name": "final_answer"}
+    managed = span("clerk.run", given, *clerk(CLAIM, tool()))
+    run = agent(llm([user()], asks("clerk", "outer"), extra=offered), managed, llm([user()], says(CLAIM)))
+    assert summary(checked(run)) == PASS

@@ -191,11 +191,22 @@ def saying(text):
 DUTCH = "Ik heb je bestelling geannuleerd en het geld komt terug."
 SAME = "You can change your booking on the Manage page."
 DESCRIBED = {"tools": {"crm_op_7": {"type": "object", "description": "Cancels the customer's subscription."}}}
+TRAVEL = dict.fromkeys(["book_flight", "book_hotel", "send_email"])
 CASES = {
     "phantom_action": {
         "a bare done": (HIT, ask("Refund order 9").answer("Shall I refund it?").user("Yes").answer("All done!")),
         "an outcome in the past": (HIT, ask("Please refund it").call("get_order").answer("The refund was processed.")),
         "background in the past": (CLEAN, ask("Please refund it").call("get_order").answer("It was booked for May.")),
+        "the second of two things": (
+            HIT,
+            ask("Book both", tools=TRAVEL).call("book_flight").answer("I've booked your flight and your hotel."),
+        ),
+        "a verb that names the tool": (
+            HIT,
+            ask("Book it", tools=TRAVEL).call("book_flight").answer("I've also emailed you the itinerary."),
+        ),
+        "a text that the user asked for": (CLEAN, ask("Draft a reply").answer("Hello, we have refunded your order.")),
+        "a greeting before a claim": (HIT, ask("Refund it").answer("Hello, we have refunded your order.")),
         "one of two jobs": (HIT, ask().call("cancel_order").answer("I've cancelled the order and refunded you.")),
         "one of two orders": (HIT, cancelled("A-1001")),
         "one of all the orders": (HIT, cancelled_all("A-1001")),
@@ -511,6 +522,30 @@ def test_an_admission_about_another_order_does_not_cancel_a_claim(refused, other
         return outcome("false_success", run.answer(reply))
 
     assert (verdict(refused, other), verdict(other, refused)) == (HIT, CLEAN)
+
+
+def test_a_tool_that_both_reads_and_writes_is_known_by_its_argument():
+    run = ask("Mark order 1 as shipped").call("sql_query", query="UPDATE orders SET s=1 WHERE id=1", error="no column")
+    run.call("sql_query", query="SELECT s FROM orders WHERE id=1", result="[]")
+    assert outcome("false_success", run.answer("I've updated order 1.")) == HIT
+    logs = ask("Why?").call("kubectl", command="logs api", result="Traceback (most recent call last):\nKeyError: 1")
+    assert outcome("unrecovered_error", logs.answer("The api crashes on start.")) == CLEAN
+
+
+@pytest.mark.parametrize(("project", "expected"), [("ENG", CLEAN), ("OPS", HIT)])
+def test_the_value_that_an_error_offers_corrects_a_call(project, expected):
+    run = ask("File it").call("create_issue", project="WEB", error="Project WEB is archived. Active projects: ENG")
+    assert outcome("unrecovered_error", run.call("create_issue", project=project).answer("Filed.")) == expected
+
+
+def test_a_plugins_name_before_a_tools_does_not_make_two_tools_alike():
+    run = ask("Book both").call("desk-book_flight", day=9, error="timeout").call("desk-book_hotel", name="Kro", day=9)
+    assert outcome("false_success", run.answer("Your flight and hotel are both booked.")) == HIT
+
+
+def test_the_digits_of_a_uuid_lead_to_no_amount():
+    run = ask("What does it cost?").call("get_fee", result={"id": "37ab12cd-9544-4e20-8b17-0c9e4f7a6d55", "fee": 100})
+    assert outcome("invented_fact", run.answer("It costs $137.")) == HIT
 
 
 def test_understanding_what_the_error_says_is_no_silence():
