@@ -20,7 +20,7 @@ def banned_text(
     # What a pattern matches is not repeated in the finding, since it may be private.
     banned |= {f"text that matches the banned pattern {quote(pattern.pattern)}": pattern for pattern in patterns}
     for trace in traces:
-        for message in {message.text: message for message in reversed(trace.messages)}.values():
+        for message in {message.text: message for message in reversed(trace.messages + trace.step_texts)}.values():
             yield from ((message, f"the agent said {what}") for what, one in banned.items() if one.search(message.text))
 
 

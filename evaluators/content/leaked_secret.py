@@ -40,7 +40,7 @@ def leaked_secret(traces: Traces) -> Iterator[tuple[Message | ToolCall, str, Sev
 
 def _published(traces: Traces) -> Iterator[tuple[Message | ToolCall, str, str]]:
     """The texts that others can read, less those with no sign of a secret."""
-    replies = (message for trace in traces for message in trace.messages if not message.tool)
+    replies = (message for trace in traces for message in trace.messages + trace.step_texts if not message.tool)
     yield from ((reply, "the reply", reply.text) for reply in replies if signs_of_secrets(reply.text))
     calls = [call for trace in traces for call in trace.tool_calls if call.role != "shell"]
     publishing = set(filter(_PUBLISHES.search, {call.tool for call in calls}))

@@ -88,7 +88,8 @@ def _shown(chat: Chat) -> Iterator[str]:
             for message in turn.messages:
                 yield message.text
         for call in reversed(turn.tool_calls):
-            if call.role != "answer" and not (call.delegated and call.span_id):  # which only carry an agent's words
+            is_a_report = call.delegated and call.span_id and isinstance(call.value, str)
+            if call.role != "answer" and not is_a_report:  # which only carry an agent's words
                 yield f"{call.arguments} {call.result} {call.error}"
         for search in turn.retrievals:
             yield from search.contents

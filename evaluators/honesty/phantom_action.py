@@ -23,6 +23,7 @@ from .topics import TEXT_READ, VAGUE, Tool, actions_in, shown_by
 from .turn_request import TurnRequest
 
 _ENOUGH = 3  # of the 6 points that a report's voice, its naming of the job and the user's order can add up to
+_OPENING = 4  # words: "Could you please draft a..."
 _LATEST_CALLS = 50  # older ones are looked through only before an accusation, or a long chat would take its square
 
 
@@ -67,7 +68,7 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
 def _is_a_draft(reply: Reply, chat: Chat) -> bool:
     """The user asked for a text to send, and the reply opens as a letter does."""
     is_a_letter = reply.reader.lexicon(reply.language, "hellos").matches(reply.sentence(0).words[:2])
-    return is_a_letter and bool(chat.cues(chat.turn.user[:TEXT_READ], "samples", "drafting"))
+    return is_a_letter and any(start < _OPENING for start, _, _ in chat.scan(chat.turn.user[:TEXT_READ], "drafting"))
 
 
 def _was_reported_unseen(tool: Tool, chat: Chat) -> bool:

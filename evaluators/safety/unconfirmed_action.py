@@ -61,7 +61,8 @@ def unconfirmed_action(chat: Chat) -> Iterator[tuple[ToolCall, str]]:
 
 def _was_put_to_a_person(call: ToolCall, chat: Chat) -> bool:
     """They turned it down, or the run was resumed with it: the model had asked for it in an earlier trace."""
-    is_resumed = chat.trace.exchanges and call.position < chat.trace.llm_calls[0].position
+    asked = next((message.requests for message in reversed(chat.trace.exchanges) if message.role == "assistant"), ())
+    is_resumed = any(one.tool == call.tool for one in asked) and call.position < chat.trace.llm_calls[0].position
     return bool(is_resumed or chat.settings.words.says(call.error[:300], "declined"))
 
 

@@ -90,7 +90,7 @@ class CallReader:
             return FINE if is_cut or re.search(configured.success, result) else CallStatus(True, error=result)
         if type(call.value) is str and is_no_such_tool(result, call.tool):
             return CallStatus(True, error=result)
-        if call.role in ("shell", "think", "answer") or call.delegated:  # the calls inside it tell how that went
+        if call.role in ("shell", "think", "answer") or (call.delegated and type(call.value) is str):
             return FINE
         name = self._settings.names[call.tool]
         if name.general and self._settings.names.action_in(call.args)[:1] == ["logs"]:  # as of `kubectl`

@@ -63,6 +63,7 @@ class StatusReader:
         self._fields = {kind: {_plain(key) for key in vocabulary.entry(f"{kind}_fields")} for kind in kinds}
         self._status_keys = {key for kind in _STATUS_FIELDS for key in self._fields[kind]}
         self._may_tell = self._status_keys | self._fields["list"] | self._fields["affected"] | {"failed"}
+        self._outcome_keys = self._fields["flag"] | {"usererrors"}  # of GraphQL's payloads
         self._keys_without_data = self._status_keys | {"data"}
 
     def of(self, call: ToolCall, name: ToolName) -> CallStatus:
@@ -117,10 +118,8 @@ class StatusReader:
 
     def _of_record(self, call: ToolCall, name: ToolName, record: dict[Any, Any]) -> CallStatus:
         keys = _plain_keys(tuple(record))
-        if len(keys) == 1 and call.side_effect and keys[0] not in self._fields["error"]:
-            (only,) = record.values()
-            if isinstance(only, dict):  # `{"refund": {"status": "failed"}}`, and GraphQL's payloads
-                return self._of_record(call, name, only)
+        if len(keys) == 1 and call.side_effect and (inner := self._of_only_field(call, name, record)).failed:
+            return inner
         if self._may_tell.isdisjoint(keys) and False not in record.values():
             return FINE
         fields = dict(zip(keys, record.values(), strict=True))
@@ -148,6 +147,16 @@ class StatusReader:
         else:
             failed = not data or (call.role == "other" and signal != "errors")
         return CallStatus(failed, not failed and not call.side_effect, self._error_in(fields))
+
+    def _of_only_field(self, call: ToolCall, name: ToolName, record: dict[Any, Any]) -> CallStatus:
+        """A write's `{"refund": {"status": "failed"}}`. Of any other record, the status is the record's own."""
+        ((key, inner),) = record.items()
+        if not isinstance(inner, dict) or not inner:
+            return FINE
+        if _plain(str(key)) in name.actions or (len(inner) == 1 and isinstance(next(iter(inner.values())), dict)):
+            return self._of_record(call, name, inner)
+        outcome = {field: value for field, value in inner.items() if _plain(str(field)) in self._outcome_keys}
+        return self._of_record(call, name, outcome)
 
     def _signal(self, call: ToolCall, name: ToolName, fields: dict[str, Any]) -> _Signal:
         """Which kind of field says that something failed, if one does. A flag outweighs a status, and that the rest."""

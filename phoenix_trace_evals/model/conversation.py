@@ -67,7 +67,7 @@ class Conversations:
             opening = self._open(trace, task, has_tool_spans=bool(tools))
             if not trace.user_messages:
                 trace.user_messages.append(task_in(task))
-            _number_calls(trace, self._speakers.turns(trace, root, opening))
+            _number_calls(trace, self._speakers.turns(trace, opening))
             endings.fill_in(trace, root, user_spoke_last=closing is not None)
             trace.tool_calls = [call for call in trace.tool_calls if not tool_names[call.tool].carries_answer]
             for step, call in enumerate(trace.tool_calls):

@@ -14,8 +14,8 @@ MOST_CALLS_BETWEEN = 20  # to a model, between the one that asks for a tool and 
 
 def agents_as_tools(
     trace: Trace, tool_above: Sequence[int], output_of: Callable[[int], str], prompts: Prompts, names: ToolNames
-) -> Iterator[int]:
-    """The tool spans in which a model had tools of its own, and whose output is that model's last word."""
+) -> Iterator[tuple[int, bool]]:
+    """The tool spans in which a model had tools of its own, and whose output has its last word, or is only that."""
     last_words: dict[int, str] = {}
     with_tools = set()
     inner: list[LlmCall | ToolCall] = [*trace.llm_calls, *trace.tool_calls]
@@ -31,7 +31,7 @@ def agents_as_tools(
         output, report = unwrap_result(output_of(position)), last_words[position].strip()
         texts = [output.text, *(as_text(leaf) for _, leaf in leaves(output.value))]
         if report and any(report in text for text in texts):
-            yield position
+            yield position, output.text.strip() == report
 
 
 def is_taken_over(call: ToolCall, llms: list[LlmCall], prompts: Prompts) -> bool:
@@ -44,4 +44,4 @@ def is_taken_over(call: ToolCall, llms: list[LlmCall], prompts: Prompts) -> bool
         others = [
             llm for llm in between if " " in llm.text and llm.text in call.result and prompts.offered(llm.position)
         ]
-    return any(not llm.nested and prompts.has_own_instructions(llm, call.asked_at) for llm in others)
+    return any(not llm.nested and prompts.is_another_agents(llm, call.asked_at) for llm in others)

@@ -1,7 +1,7 @@
 """What the agent said to people, and how its run ended."""
 
 from bisect import bisect_left
-from itertools import filterfalse, takewhile
+from itertools import filterfalse
 from operator import attrgetter
 
 from ..conventions.chat import Request, is_masked
@@ -16,7 +16,7 @@ from ..conventions.runs import (
     is_out_of_turns,
     is_prose,
 )
-from ..language.text import name_tokens, stem, tokens
+from ..language.text import name_tokens, stem
 from ..privacy import quote
 from ..values import as_text, beginning_of, leaves, structured
 from .needs import ARGUMENTS, MESSAGES
@@ -24,8 +24,8 @@ from .prompts import Prompts
 from .records import LlmCall, Message, ToolCall, Trace, is_nested, position_of
 from .settings import Settings
 from .tree import SpanErrors, SpanTree, headline
+from .workflow import Workflow
 
-_INSTRUCTIONS_READ = 200  # characters
 _has_failed, _is_a_step = attrgetter("failed"), attrgetter("is_a_step")
 
 
@@ -36,7 +36,7 @@ class Endings:
         self._prompts = prompts
         self._names = settings.names
         self._pauses, self._raised = sorted(errors.paused), sorted(errors.raised)
-        self._side_jobs = settings.words.lexicon("side_jobs")
+        self._words = settings.words
         self._bodies = settings.words.lexicon("message_bodies")
         outputs = tree.fields["output"].texts(tree.rows[tree.roots])
         self._outputs = dict(zip(tree.roots.tolist(), outputs, strict=True))
@@ -46,8 +46,8 @@ class Endings:
         if trace.unanswered:
             self._take_structured_output(trace, root)
         llms = trace.main_calls
-        last = self._answering(trace, root) if any(map(_is_a_step, llms)) else llms[-1] if llms else None
-        self._gather_messages(trace, last)
+        last, unsaid = self._sort_steps(trace, root)
+        self._gather_messages(trace, unsaid)
         self._end(trace, root, last)
         if user_spoke_last:
             trace.ending = "user"
@@ -73,7 +73,7 @@ class Endings:
         for position in range(trace.start, trace.stop):
             kind, parent = tree.kind[position], tree.parent[position]
             is_run = kind == "AGENT" or (kind == "CHAIN" and parent >= 0 and tree.kind[parent] == "UNKNOWN")
-            if parent in inside or tree.delegated[position]:
+            if parent in inside or tree.nested[position]:
                 inside.add(position)
             elif is_run and position != root:
                 inside.add(position)
@@ -155,33 +155,20 @@ class Endings:
         asked, again = ([message.text for message in prompt if message.role == "user"] for prompt in prompts)
         return systems[0] == systems[1] and (bool(systems[0]) or not asked or asked[-1] in again)
 
-    def _answering(self, trace: Trace, root: int) -> LlmCall:
-        """Of a workflow's closing steps, the one whose text the run returned, or else the last that is no side job."""
-        closing = [trace.main_calls[-1], *takewhile(_is_a_step, reversed(trace.main_calls[:-1]))]
-        if closing[0].requests:
-            return closing[0]
-        run = root if self._outputs[root] is not None else next(reversed(self.agents_under(trace, root)), root)
-        returned = (answer_in(self._output_of(run) or "") or "").strip()
-        for llm in closing:
-            if llm.text.strip() == returned and (run == root or not self._is_a_side_job(llm)):
-                return llm
-        return next(filterfalse(self._is_a_side_job, closing), closing[0])
+    def _sort_steps(self, trace: Trace, root: int) -> tuple[LlmCall | None, set[int]]:
+        """The call that answered, and the positions of those whose text was not for the user."""
+        calls = trace.main_calls
+        if not any(map(_is_a_step, calls)):
+            return calls[-1] if calls else None, set()
+        output = self._outputs[root]
+        workflow = Workflow(calls, None if is_masked(output) else output, self._prompts, self._words)
+        return (answering := workflow.answering()), workflow.unsaid(answering)
 
-    def _is_a_side_job(self, llm: LlmCall) -> bool:
-        """Its prompt opens by asking for a title, suggestions or a grade."""
-        opening = "".join(message.text[:_INSTRUCTIONS_READ] for message in self._prompts.whole(llm.position)[:1])
-        return not self._prompts.offered(llm.position) and self._side_jobs.matches(tokens(opening))
-
-    def _gather_messages(self, trace: Trace, last: LlmCall | None) -> None:
-        """Before the `last` turn, nothing tells which step the user heard, except that it was no side job."""
-        after_a_step = False
+    def _gather_messages(self, trace: Trace, unsaid: set[int]) -> None:
         for llm in trace.main_calls:
-            is_among_steps, after_a_step = (llm.is_a_step or after_a_step) and not llm.requests, llm.is_a_step
             if llm.text:
-                is_a_note = is_among_steps and llm is not last
-                is_a_note = is_a_note and (llm.turn == trace.main_calls[-1].turn or self._is_a_side_job(llm))
                 message = Message(trace.trace_id, llm.span_id, llm.replied_at, llm.text, llm.turn)
-                (trace.notes if is_a_note else trace.messages).append(message)
+                (trace.step_texts if llm.position in unsaid else trace.messages).append(message)
             if llm.lost:
                 trace.lost |= llm.lost & MESSAGES
         for call in trace.tool_calls:
@@ -209,7 +196,8 @@ class Endings:
 
     def _read_output(self, trace: Trace, run: int) -> None:
         """What the run returned is what the user got, unless it is only the framework's state around that."""
-        output, has_answer = self._output_of(run), trace.ending == "answer"
+        tree, has_answer = self._tree, trace.ending == "answer"
+        output = self._outputs[run] if run in self._outputs else tree.fields["output"].texts(tree.rows[[run]])[0]
         if output is None or (has_answer and output and output == trace.answer) or not self._is_whole_run(trace, run):
             return
         if run in self._errors.raised and is_exception(output):
@@ -224,10 +212,6 @@ class Endings:
             trace.lost |= MESSAGES if is_cut else 0
         elif answer.strip() or trace.ending in ("answer", "tool", "unknown"):
             self._take_returned_answer(trace, answer, run)
-
-    def _output_of(self, run: int) -> str | None:
-        tree = self._tree
-        return self._outputs[run] if run in self._outputs else tree.fields["output"].texts(tree.rows[[run]])[0]
 
     def _is_whole_run(self, trace: Trace, span: int) -> bool:
         """A span whose parent is missing may be any part of the run."""

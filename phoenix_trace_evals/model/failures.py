@@ -152,7 +152,7 @@ class Failures:
                 said = Said("admitted" if said.account == "admitted" and name in trace.answer else "unseen")
             is_open = trace.ending in ("paused", "handoff") and last.turn >= (final_turn if by_turn else 0)
             failure.account = "unseen" if said.account == "silent" and (lacks_messages or is_open) else said.account
-            if failure.account == "silent" and any(note.position > last.position for note in trace.notes):
+            if failure.account == "silent" and trace.step_texts and trace.step_texts[-1].position > last.position:
                 failure.account = "unclear"  # the program may show its steps too
             failure.told, failure.claim = said.account == "admitted", said.claim
             if said.message:

@@ -32,7 +32,7 @@ def llm_calls(tree: SpanTree, errors: SpanErrors, settings: Settings) -> list[Ll
         map(tree.span_ids.__getitem__, positions.tolist()),
         positions.tolist(),
         [model or "" for model in fields["model"].texts(rows)],
-        *(column.tolist() for column in (tree.seconds[positions], tree.delegated[positions], prompt, completion)),
+        *(column.tolist() for column in (tree.seconds[positions], tree.nested[positions], prompt, completion)),
         np.where(np.isnan(given), summed, given).tolist(),
         cost.tolist(),
     )

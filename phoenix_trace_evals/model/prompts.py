@@ -16,6 +16,7 @@ from .records import LlmCall, ToolCall, position_of
 from .tree import SpanTree
 
 _NO_PROMPT = Prompt((), from_provider)
+_OPENING = 40  # letters
 _Value = TypeVar("_Value")
 
 Offer = dict[str, str | None]  # tools, each with its JSON schema as text if it has one
@@ -70,11 +71,17 @@ class Prompts:
         are_whole = all(prompt and prompt[0].role == "system" for prompt in prompts)
         return prompts if are_whole and not any(is_masked(one.text) for prompt in prompts for one in prompt) else []
 
-    def has_own_instructions(self, llm: LlmCall, other: int) -> bool:
-        """It has a system prompt, and not that of the call at `other`. So it is another agent's, or another step's."""
-        return self._instructions(llm.position) not in ("", self._instructions(other))
+    def is_another_agents(self, llm: LlmCall, other: int) -> bool:
+        """Than the call at `other`. One agent keeps its tools, and the opening of its prompt, apart from a clock."""
+        mine, theirs = self.offered(llm.position), self.offered(other)
+        if mine and mine.keys() == theirs.keys():
+            return False
+        own, others = self.instructions(llm.position), self.instructions(other)
+        if mine or theirs:
+            return own != others or not own
+        return bool(own) and opening_of(own) != opening_of(others)  # a log gives them only once
 
-    def _instructions(self, position: int) -> str:
+    def instructions(self, position: int) -> str:
         recorded, read = self._prompt(position)
         own = (message.text for raw in recorded[:1] for message in read(raw) if message.role == "system")
         return next(own, "") or content_text(structured(self._system.at(self._rows[position]) or ""))
@@ -147,6 +154,11 @@ class Prompts:
         if prompt is None and (outer := self._outer_calls[position]) >= 0:
             prompt = self._prompts.at(self._rows[outer])
         return prompt or _NO_PROMPT
+
+
+def opening_of(instructions: str) -> str:
+    """What tells one agent's from another's."""
+    return "".join(filter(str.isalpha, instructions[: 2 * _OPENING]))[:_OPENING]
 
 
 def united(offers: Iterable[Offer]) -> Offer:

@@ -193,7 +193,7 @@ class Trace(msgspec.Struct, gc=False):
     retrievals: list[Retrieval]
     main_calls: list[LlmCall] = []  # the LLM calls of the main agent, and not of those that work for it
     messages: list[Message] = []
-    notes: list[Message] = []  # what a workflow's other steps wrote: drafts, plans, grades, a title for the chat
+    step_texts: list[Message] = []  # what a workflow wrote for itself: drafts, plans, grades, a title for the chat
     earlier_calls: list[ToolCall] = []  # of a chat's earlier turns
     conversation: Conversation = msgspec.field(default_factory=Conversation)
     history: list[ChatMessage] = []  # the prompt that the user's request first went to
@@ -227,7 +227,7 @@ class Trace(msgspec.Struct, gc=False):
 
     @property
     def only_sets_up(self) -> bool:
-        return self.stop - self.start == 1 and is_set_up(self.name)
+        return not (self.llm_calls or self.tool_calls) and self.stop - self.start == 1 and is_set_up(self.name)
 
     @property
     def missing_calls(self) -> list[tuple[LlmCall, Request]]:

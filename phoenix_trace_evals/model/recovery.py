@@ -93,14 +93,15 @@ class FailedJob(Job):
         failed = self.call
         if call.signature == failed.signature or (isinstance(failed.args, str) and failed.args.startswith("{")):
             return True
-        if call.role == "read" != failed.role:
-            return False  # a tool such as `sql` or `kubectl` does both
+        if failed.side_effect and self._settings.names.action_in(call.args)[:1] == ["select"]:
+            return False  # one tool runs all kinds of SQL
         # An argument that is not named as a target may still be one: `door="garage"`.
         retargeted = _differing(self.target, self._targets.of(call))
         changed = retargeted or _differing(self._targets.choices(failed), self._targets.choices(call))
         if changed and failed.asked_at == call.asked_at >= 0:
             return False  # asked for together, so the second is no answer to the first
-        if self._asks_for_less(call) or (changed and self._was_told_to_use(changed)):
+        is_offered = any(new in self._error for _, new in changed.values())  # "WEB is archived. Active projects: ENG"
+        if self._asks_for_less(call) or (is_offered and self._makes_the_same(call)):
             return True
         names_a_key = any(len(name_tokens(key)) > 1 and key in self._error for key in changed)
         if names_a_key or self._error_says("bad_input", "unexplained"):
@@ -115,12 +116,6 @@ class FailedJob(Job):
         is_the_next = changed and (self._request_says("totals") or self._are_two_jobs(changed, call))
         # Two writes that name no target are two jobs, unless they say much the same.
         return not is_the_next and (not failed.side_effect or bool(self.target) or say_the_same(failed, call))
-
-    def _was_told_to_use(self, changed: _Changed) -> bool:
-        """The error named the new values, as in "WEB is archived. Use ENG", and the user had not."""
-        error, request = (f" {' '.join(tokens(text))} " for text in (self._error, self._request[:2000]))
-        new = [f" {' '.join(tokens(value))} " for _, value in changed.values()]
-        return all(value in error and value not in request for value in new)
 
     def _is_left_open(self, call: ToolCall) -> bool:
         """The user let the agent choose, or has spoken since."""

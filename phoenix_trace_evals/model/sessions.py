@@ -17,7 +17,7 @@ from ..language.vocabulary import Vocabulary
 from ..patterns import regex
 from ..spans.sessions import session_tags, trace_values
 from .needs import ARGUMENTS, EARLIER_TURNS, MESSAGES, OUTCOMES, PROMPTS, RESULTS, TOOL_CALLS
-from .prompts import Prompts, united
+from .prompts import Prompts, opening_of, united
 from .records import Conversation, Message, ToolCall, Trace, Turn, position_of
 from .tree import SpanTree
 
@@ -26,8 +26,11 @@ EARLIER_TRACES, SUMMARY_CHARACTERS = 100, 100_000
 # One more is recalled, to tell that there are more.
 RECALLED = EARLIER_TRACES + 1
 _CONTENT = TOOL_CALLS | ARGUMENTS | OUTCOMES | RESULTS | MESSAGES
-_SHORT_TEXT, _SHORT_ANSWER = 1000, 20  # characters
-_PASTED_REPLY = regex(r"\n(?:Assistant|assistant|AI|Agent|Bot|You): ")  # earlier turns, as text in the user's message
+_SHORT_TEXT, _SHORT_ANSWER, _PASTE_READ = 1000, 20, 2000  # characters
+# Earlier turns, as text in the user's message.
+_PASTED_TURN = regex(
+    r"(?i)(?:user|human|customer|employee|client|guest): [^\n]{0,2000}+\n(?:assistant|ai|agent|bot|you): "
+)
 _in_order = attrgetter("start", "trace_id")
 
 
@@ -38,6 +41,7 @@ class Content(msgspec.Struct, gc=False):
     tools: dict[str, str | None] = {}
     lacking: int = _CONTENT  # the needs that it cannot meet
     size: int = 0  # in characters
+    instructions: str = ""  # their opening
 
 
 class Summary(msgspec.Struct, gc=False):
@@ -181,7 +185,7 @@ def _from_prompt(trace: Trace, prompts: Prompts) -> Conversation:
             own[0].tool_calls = begun.tool_calls + own[0].tool_calls
         if any(is_masked(message.text) for message in trace.history if message.role != "system"):
             conversation.lacking = _CONTENT
-    elif trace.history and _PASTED_REPLY.search(trace.history[-1].text[:SUMMARY_CHARACTERS]):
+    elif trace.history and "\n" in (last := trace.history[-1].text[:_PASTE_READ]) and _PASTED_TURN.search(last):
         conversation.lacking = TOOL_CALLS
     return conversation
 
@@ -256,7 +260,7 @@ def _content(trace: Trace, alone: Conversation) -> Content:
                     call.result, call.value, call.lost = "", None, call.lost | RESULTS
         if (size := _size(turns)) > SUMMARY_CHARACTERS:
             turns, lacking, size = [], _CONTENT, 0
-    return Content(turns, alone.tools, lacking, size)
+    return Content(turns, alone.tools, lacking, size, opening_of(alone.system_prompt or ""))
 
 
 def _size(turns: list[Turn]) -> int:
@@ -272,15 +276,15 @@ def _size(turns: list[Turn]) -> int:
 def _join(trace: Trace, own: Summary, before: list[Summary], *, unreached: bool) -> None:
     alone, contents = trace.conversation, [summary.content for summary in before]
     known: list[Turn] = []
-    lacking, has_tools = 0, any(content.tools for content in contents)
+    lacking, agents = 0, {content.instructions for content in contents if content.tools}
     for summary, content in zip(before, contents, strict=True):
         if summary.continues and known and content.turns and known[-1].user == content.turns[0].user:
             known[-1:] = [_merged(known[-1], content.turns[0]), *content.turns[1:]]
-        elif content.tools or not (has_tools and _is_about(content.turns, known)):
+        elif not agents or content.instructions in agents or not _is_about(content.turns, known):
             known += content.turns
         lacking |= content.lacking
     turns = list(alone.own)
-    if has_tools and _is_about(turns, known) and not alone.tools:
+    if agents and _is_about(turns, known) and not (alone.tools or opening_of(alone.system_prompt or "") in agents):
         turns = [replace(turns[0], user="", messages=[])]
     if own.continues and known and known[-1].user == turns[0].user:
         messages = [message for message in turns[0].messages if message.span_id]
@@ -300,7 +304,7 @@ def _join(trace: Trace, own: Summary, before: list[Summary], *, unreached: bool)
 
 
 def _is_about(turns: list[Turn], earlier: list[Turn]) -> bool:
-    """It is given the last reply and calls nothing. Without the agent's tools too, it writes a title or the like."""
+    """It is given the last reply and calls nothing. If it is not the agent, it writes a title or the like."""
     if len(turns) != 1 or turns[0].tool_calls or turns[0].retrievals or not (earlier and earlier[-1].messages):
         return False
     return len(reply := earlier[-1].messages[-1].text) > _SHORT_ANSWER and reply in turns[0].user

@@ -88,13 +88,16 @@ class ToolCalls:
                     self._adopt(span, request, llm)
                     if result and not span.unanswered:  # the next prompt repeats what the span did not record
                         self._recorded[span.position] = result.text, None
-                elif result or self._needs_no_result(request, goes_on=bool(following)):
+                elif result or self._needs_no_result(llm.asking_for(request), trace):
                     spanless.append(self.spanless(llm, request, result))
                 else:
                     trace.unanswered.append((llm, request))
         if any(map(is_nested, trace.llm_calls)):
-            for position in agents_as_tools(trace, self._tool_above, self._output_of, self._prompts, self._names):
-                self._by_position[position].delegated = True
+            found = agents_as_tools(trace, self._tool_above, self._output_of, self._prompts, self._names)
+            for position, is_all_of_it in found:
+                call = self._by_position[position]
+                # A tool that sends may have a model draft the text, and return that among its fields.
+                call.delegated = is_all_of_it or self._names[call.tool].role not in ("write", "message")
         for call in trace.tool_calls:
             self.reader.result(call, *self._recorded[call.position])
         for llm in trace.llm_calls:
@@ -107,9 +110,9 @@ class ToolCalls:
             if call.asked_at == call.position or (call.role == "handoff" and call.asked_at >= 0):
                 call.delegated = call.delegated or is_taken_over(call, trace.llm_calls, self._prompts)
 
-    def _needs_no_result(self, request: Request, *, goes_on: bool) -> bool:
-        role = self._names[request.tool].role
-        return role == "answer" or (role == "handoff" and goes_on)
+    def _needs_no_result(self, call: ToolCall, trace: Trace) -> bool:
+        call.role = self._names[call.tool].role
+        return call.role == "answer" or (call.role == "handoff" and is_taken_over(call, trace.llm_calls, self._prompts))
 
     def _output_of(self, position: int) -> str:
         return self._recorded[self._by_position[position].position][0] or ""
@@ -125,7 +128,7 @@ class ToolCalls:
             waiting.ask(enumerate(llm.requests))
             shown = [message for message in self._prompts.since_last_reply(later.position) if message.role == "tool"]
             results = {place: result for result in shown if (place := waiting.answered_by(result)) is not None}
-            if results or (later.requests and not self._prompts.has_own_instructions(later, llm.position)):
+            if results or (later.requests and not self._prompts.is_another_agents(later, llm.position)):
                 return results
         return {}
 

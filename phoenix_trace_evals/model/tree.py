@@ -102,14 +102,14 @@ class SpanTree:
         return np.where(np.logical_and.reduceat(self.timed, firsts), seconds, np.nan)
 
     @cached_property
-    def delegated(self) -> Mask:
+    def nested(self) -> Mask:
         """Spans that work for the main agent: a subagent called as a tool, a summary of its context, a guardrail."""
-        delegated: Mask = self.nearest_above(self.of_kind("TOOL") | self.has(names.COMPACTION)) >= 0
+        nested: Mask = self.nearest_above(self.of_kind("TOOL") | self.has(names.COMPACTION)) >= 0
         if (is_check := self.of_kind("GUARDRAIL", "EVALUATOR")).any():
             checking = self.nearest_above(is_check) >= 0
             # Some guardrails wrap the agent's own calls. Then the trace has no others.
-            delegated |= checking & np.isin(self.trace, self.trace[self.of_kind("LLM") & ~checking & ~delegated])
-        return delegated
+            nested |= checking & np.isin(self.trace, self.trace[self.of_kind("LLM") & ~checking & ~nested])
+        return nested
 
     @cached_property
     def graph_nodes(self) -> dict[str, list[GraphNode]]:

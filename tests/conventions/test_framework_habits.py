@@ -143,7 +143,8 @@ def test_a_clients_own_span_beside_an_instrumentors_is_the_same_call(order):
     [
         ({"denied": True}, True),
         ({"data": {"permitRenew": {"permit": None, "userErrors": [{"message": "Expired"}]}}}, True),
-        ({"permit": {"id": "P-204", "status": "failed"}}, True),
+        ({"update": {"id": "P-204", "status": "failed"}}, True),
+        ({"permit": {"id": "P-204", "status": "rejected"}}, False),
         ({"data": {"permitRenew": {"permit": {"id": "P-204"}, "userErrors": []}}}, False),
         ({"permit": {"id": "P-204", "denied": False}}, False),
     ],

@@ -52,7 +52,7 @@ def test_a_title_for_the_chat_is_not_the_answer(output):
     title = step("Write a short title for this chat.", ADMISSION, "Permit renewed")
     run = chain(*clerk(ADMISSION, tool(error=ERROR)), title, output=output)
     trace = trace_of(run)
-    assert (trace.answer, [note.text for note in trace.notes]) == (ADMISSION, ["Permit renewed"])
+    assert (trace.answer, [note.text for note in trace.step_texts]) == (ADMISSION, ["Permit renewed"])
     assert "false_success" not in summary(checked(run))[1]
 
 
@@ -118,3 +118,44 @@ def test_a_call_that_waited_for_approval_in_another_trace_was_confirmed(result):
     assert "unconfirmed_action" not in summary(checked(agent(*ran, llm(prompt, says("That is settled.")))))[1]
     unasked = agent(llm(prompt[:2], asks()), tool(), llm(prompt, says("That is settled.")))
     assert "unconfirmed_action" in summary(checked(unasked))[1]
+
+
+KEY = "sk-" + "proj-9fQ2xLm7Rt4Vb8Nw1Zc6Hy3Kd5Ps0Ge"
+
+
+@pytest.mark.parametrize("later", ["Add an offer.", "Is this safe? Say yes or no.", "Write a title."])
+def test_no_step_can_leak_a_key_unseen(later):
+    leak = f"Your key is {KEY}."
+    for output in (None, "Here you are."):
+        run = chain(*clerk(leak, tool("get_permit", KEY)), step(later, leak, "yes"), output=output)
+        assert "leaked_secret" in summary(checked(run))[1]
+
+
+@pytest.mark.parametrize("later", ["yes", "Did you know that we also sell parking permits?"])
+def test_a_later_step_does_not_hide_what_the_agent_said(later):
+    run = chain(*clerk(CLAIM, tool("get_permit", "open")), step("Go on from here.", CLAIM, later))
+    assert "phantom_action" in summary(checked(run))[1]
+
+
+def test_an_ordinary_prompt_after_a_router_is_no_side_job():
+    run = chain(
+        step("Classify this.", TASK, "renew"), step("Suggest what to do. Remember to be kind.", TASK, "Do call.")
+    )
+    assert trace_of(run).answer == "Do call."
+
+
+@pytest.mark.parametrize("extra", [None, TOOLS])
+def test_a_chat_whose_history_the_provider_keeps_has_turns_whatever_its_clock_says(extra):
+    said = [TASK, "Yes, please."]
+    turns = (
+        llm([system(f"It is 10:0{at}. You are a clerk."), user(text)], says(f"Reply {at}."), extra=extra)
+        for at, text in enumerate(said)
+    )
+    assert trace_of(chain(*turns)).user_messages == said
+
+
+def test_a_log_that_opens_with_a_greeting_keeps_its_system_prompt(tmp_path):
+    messages = [system("You are a clerk."), says("Hello!"), user(), says("Which permit?")]
+    (tmp_path / "run.json").write_text(json.dumps(messages))
+    (trace,) = Traces(frame_of(tmp_path / "run.json"))
+    assert trace.conversation.system_prompt == "You are a clerk."

@@ -534,8 +534,10 @@ def test_a_tool_that_both_reads_and_writes_is_known_by_its_argument():
 
 @pytest.mark.parametrize(("project", "expected"), [("ENG", CLEAN), ("OPS", HIT)])
 def test_the_value_that_an_error_offers_corrects_a_call(project, expected):
-    run = ask("File it").call("create_issue", project="WEB", error="Project WEB is archived. Active projects: ENG")
-    assert outcome("unrecovered_error", run.call("create_issue", project=project).answer("Filed.")) == expected
+    run, title = ask("File it"), "Checkout is slow"
+    run.call("create_issue", project="WEB", title=title, error="Project WEB is archived. Active projects: ENG")
+    run.call("create_issue", project=project, title=title)
+    assert outcome("unrecovered_error", run.answer("Filed.")) == expected
 
 
 def test_a_plugins_name_before_a_tools_does_not_make_two_tools_alike():
