@@ -6,7 +6,7 @@ from openinference.semconv.trace import SpanAttributes as Span
 
 from ...patterns import regex
 from ...values import as_text
-from ..definitions import SPAN_NAME, Convention, computed
+from ..definitions import Convention, computed
 from .openinference import CONVENTION as OPENINFERENCE
 
 _MANAGED = regex(r"""\{"task": "You're a helpful agent named '([^']{1,80})'\.\\nYou have been submitted this task""")
@@ -17,10 +17,5 @@ def _name(given: Any) -> str | None:
     return found[1] if found else None
 
 
-CONVENTION = Convention(
-    OPENINFERENCE.name,
-    # Its own attributes would make every read from Phoenix slower.
-    marks=computed(lambda name: as_text(name).endswith(".run") or None, SPAN_NAME),
-    advice=OPENINFERENCE.advice,
-    tool=computed(_name, Span.INPUT_VALUE),
-)
+# It applies to every span, since fetching its own attributes would make each read from Phoenix slower.
+CONVENTION = Convention(OPENINFERENCE.name, marks=[], tool=computed(_name, Span.INPUT_VALUE))
