@@ -35,23 +35,44 @@ class Conversations:
         self._calls = ToolCalls(tree, errors, prompts, settings)
 
     def traces(self) -> list[Trace]:
-        tree = self._tree
-        bounds = tree.bounds.tolist()
-        root_rows = tree.rows[tree.roots]
-        inputs = tree.fields["input"]
+        """Each stage takes all the traces, which is quicker than taking each trace through all the stages."""
+        tree, traces = self._tree, self._with_records()
+        roots, root_rows = tree.roots.tolist(), tree.rows[tree.roots]
         endings = Endings(tree, self._errors, self._prompts, self._settings)
+        has_tool_spans = [bool(trace.tool_calls) for trace in traces]
+        for trace in traces:
+            self._calls.fill_in(trace)
+        inputs = tree.fields["input"]
+        for trace, root, given, has_spans in zip(traces, roots, inputs.texts(root_rows), has_tool_spans, strict=True):
+            task = None if tree.kind[root] == "TOOL" else given
+            if task is None and (agents := endings.agents_under(trace, root)):
+                task = inputs.texts(tree.rows[agents[:1]])[0]
+            opening = self._open(trace, task, has_tool_spans=has_spans)
+            if not trace.user_messages:
+                trace.user_messages.append(task_in(task))
+            _number_calls(trace, self._speakers.turns(trace, opening))
+        tool_names, closings = self._settings.names, tree.frame.attribute(names.CLOSING_MESSAGE).take(root_rows)
+        for trace, root, closing in zip(traces, roots, closings, strict=True):
+            endings.fill_in(trace, root, user_spoke_last=closing is not None)
+            trace.tool_calls = [call for call in trace.tool_calls if not tool_names[call.tool].carries_answer]
+            for step, call in enumerate(trace.tool_calls):
+                call.step = step
         coverage = Coverage(tree, self._prompts)
-        tool_names = self._settings.names
-        traces = []
-        for trace_id, root, (start, stop), tools, llms, searches, given, closing, is_timed, is_log in zip(
+        for trace, root in zip(traces, roots, strict=True):
+            coverage.fill_in(trace, root)
+        return traces
+
+    def _with_records(self) -> list[Trace]:
+        """The traces, with what their spans record one by one."""
+        tree, traces = self._tree, []
+        bounds = tree.bounds.tolist()
+        for trace_id, root, (start, stop), tools, llms, searches, is_timed, is_log in zip(
             tree.trace_ids,
             tree.roots.tolist(),
             itertools.pairwise(bounds),
             _by_trace(self._calls.with_spans, bounds),
             _by_trace(llm_calls(tree, self._errors, self._settings), bounds),
             _by_trace(_retrievals(tree, self._errors), bounds),
-            inputs.texts(root_rows),
-            tree.frame.attribute(names.CLOSING_MESSAGE).take(root_rows),
             np.isfinite(tree.trace_seconds).tolist(),
             tree.has(names.WHOLE_SESSION, names.MADE_UP_TIMES)[tree.roots].tolist(),
             strict=True,
@@ -59,20 +80,8 @@ class Conversations:
             trace = Trace(trace_id, tree.span_ids[root], tree.span_names[root], start, stop, tools, llms, searches)
             trace.main_calls = list(itertools.filterfalse(is_nested, llms))
             trace.absent = 0 if is_timed else TIMES
-            trace.is_transcript = is_log or trace_id[:16] == trace.span_id  # as the builder of those makes their ids
-            self._calls.fill_in(trace)
-            task = None if tree.kind[root] == "TOOL" else given
-            if task is None and (agents := endings.agents_under(trace, root)):
-                task = inputs.texts(tree.rows[agents[:1]])[0]
-            opening = self._open(trace, task, has_tool_spans=bool(tools))
-            if not trace.user_messages:
-                trace.user_messages.append(task_in(task))
-            _number_calls(trace, self._speakers.turns(trace, opening))
-            endings.fill_in(trace, root, user_spoke_last=closing is not None)
-            trace.tool_calls = [call for call in trace.tool_calls if not tool_names[call.tool].carries_answer]
-            for step, call in enumerate(trace.tool_calls):
-                call.step = step
-            coverage.fill_in(trace, root)
+            # The builder of transcripts also gives the root the start of the trace's id, which `--new-ids` undoes.
+            trace.is_transcript = is_log or trace_id[:16] == trace.span_id
             traces.append(trace)
         return traces
 
