@@ -191,8 +191,8 @@ class Traces:
 
     def failures_of(self, trace: Trace) -> list[Failure]:
         if not self._failures:
-            failures = Failures(self.settings, self.targets)
-            self._failures.update({one.trace_id: failures.of(one) for one in self})
+            found = Failures(self.settings, self.targets).of(self)
+            self._failures.update({one.trace_id: found.get(one.trace_id, []) for one in self})
         return self._failures[trace.trace_id]
 
     def attempt(self, trace: Trace) -> Attempt:

@@ -40,8 +40,7 @@ class Conversations:
         roots, root_rows = tree.roots.tolist(), tree.rows[tree.roots]
         endings = Endings(tree, self._errors, self._prompts, self._settings)
         has_tool_spans = [bool(trace.tool_calls) for trace in traces]
-        for trace in traces:
-            self._calls.fill_in(trace)
+        self._calls.fill_in(traces)
         inputs = tree.fields["input"]
         for trace, root, given, has_spans in zip(traces, roots, inputs.texts(root_rows), has_tool_spans, strict=True):
             task = None if tree.kind[root] == "TOOL" else given

@@ -1,6 +1,6 @@
 """Each failure in a trace and what came of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Literal
 
@@ -63,10 +63,18 @@ class Failures:
         self._settings = settings
         self._targets = targets
 
-    def of(self, trace: Trace) -> list[Failure]:
-        failing = {call.tool for call in trace.tool_calls if call.failed or call.reports_failure}
-        if not failing:
-            return []
+    def of(self, traces: Iterable[Trace]) -> dict[str, list[Failure]]:
+        """By the id of each trace that has any. Each stage takes all the traces, which is quicker."""
+        troubled = [trace for trace in traces if any(map(_went_wrong, trace.tool_calls))]
+        found = [(trace, *self._followed(trace)) for trace in troubled]
+        for trace, failures, by_turn in found:
+            if unrecovered := [one for one in failures if one.recovery == "none" or one.recovered_late]:
+                self._hear(unrecovered, trace, by_turn=by_turn)
+        return {trace.trace_id: failures for trace, failures, _ in found}
+
+    def _followed(self, trace: Trace) -> tuple[list[Failure], bool]:
+        """Its failures, with what the agent did next, and whether each ends with its turn."""
+        failing = {call.tool for call in filter(_went_wrong, trace.tool_calls)}
         explores = is_developer(trace)
         by_turn = len(trace.user_messages) > 1 and not explores
         failures = sorted(self._episodes(trace, failing, by_turn=by_turn), key=lambda failure: failure.calls[0].step)
@@ -74,9 +82,7 @@ class Failures:
             failure.in_chat = by_turn or bool(trace.conversation.session_id)
             if failure.recovery == "none":
                 self._follow(failure, trace, by_turn=by_turn, explores=explores)
-        if unrecovered := [failure for failure in failures if failure.recovery == "none" or failure.recovered_late]:
-            self._hear(unrecovered, trace, by_turn=by_turn)
-        return failures
+        return failures, by_turn
 
     def _follow(self, failure: Failure, trace: Trace, *, by_turn: bool, explores: bool) -> None:
         """Fill in what the agent did next."""
@@ -206,6 +212,10 @@ class Failures:
             is_related = call.role == "other" and bool(self._targets.values(failed) & self._targets.values(call))
             return call.tool != failed.tool and (call.role in ("write", "shell") or is_related)
         return call.role in ("read", "shell", "other") and call.tool != failed.tool
+
+
+def _went_wrong(call: ToolCall) -> bool:
+    return call.failed or call.reports_failure
 
 
 def _is_only_in(failed: ToolCall, value: str, trace: Trace) -> bool:

@@ -73,8 +73,15 @@ class ToolCalls:
                     by_id[call.trace_id, call_id] = call
             by_position[position], self._recorded[call.position] = call, (output, raised)
 
-    def fill_in(self, trace: Trace) -> None:
-        """Match each request to its span. One with no span is still a call if a later prompt has its result."""
+    def fill_in(self, traces: list[Trace]) -> None:
+        spanless = list(map(self._match, traces))
+        for call in self.with_spans:
+            self.reader.result(call, *self._recorded[call.position])
+        for trace, calls in zip(traces, spanless, strict=True):
+            self._complete(trace, calls)
+
+    def _match(self, trace: Trace) -> list[ToolCall]:
+        """Match each request to its span. Returns those that have none, and whose result is in a later prompt."""
         spanless: list[ToolCall] = []
         for llm, following, spans in _matches(trace) if any(map(_requests_of, trace.llm_calls)) else ():
             results = None
@@ -98,8 +105,9 @@ class ToolCalls:
                 call = self._by_position[position]
                 # A tool that sends may have a model draft the text, and return that among its fields.
                 call.delegated = is_all_of_it or self._names[call.tool].role not in ("write", "message")
-        for call in trace.tool_calls:
-            self.reader.result(call, *self._recorded[call.position])
+        return spanless
+
+    def _complete(self, trace: Trace, spanless: list[ToolCall]) -> None:
         for llm in trace.llm_calls:
             for request, result in llm.hosted:
                 spanless.append(call := self.spanless(llm, request, result))
