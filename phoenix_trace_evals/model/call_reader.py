@@ -5,7 +5,14 @@ import re
 from msgspec.structs import replace
 
 from ..conventions.chat import ChatMessage, Request, is_masked
-from ..conventions.results import at_a_limit, is_no_such_tool, mentions_no_such_tool, unwrap_arguments, unwrap_result
+from ..conventions.results import (
+    Unwrapped,
+    at_a_limit,
+    is_no_such_tool,
+    mentions_no_such_tool,
+    unwrap_arguments,
+    unwrap_result,
+)
 from ..patterns import regex
 from ..values import beginning_of, canonical
 from .call_status import FINE, CallStatus, status_reader
@@ -37,8 +44,13 @@ class CallReader:
                 call.lost |= ARGUMENTS
                 call.cut = True
 
-    def result(self, call: ToolCall, text: str | None, raised: str | None) -> None:
-        """`raised` is the error that the span itself recorded, if it did."""
+    def results(self, calls: list[ToolCall], recorded: list[tuple[str | None, str | None]]) -> None:
+        """Each call's output, and the error that its span itself recorded, if it did."""
+        unwrapped = [None if text is None or is_masked(text) else unwrap_result(text) for text, _ in recorded]
+        for call, (text, raised), inside in zip(calls, recorded, unwrapped, strict=True):
+            self._result(call, text, inside, raised)
+
+    def _result(self, call: ToolCall, text: str | None, unwrapped: Unwrapped | None, raised: str | None) -> None:
         configured = self._settings.tool(call.tool)
         call.signature = f"{call.tool} {call.arguments}"
         call.role = "handoff" if call.delegated else self._settings.names.role(call.tool, call.args)
@@ -53,10 +65,9 @@ class CallReader:
             # Some tools return nothing. With no arguments either, it is the content that was not recorded.
             call.absent |= RESULTS
             call.lost |= OUTCOMES if call.lacks(ARGUMENTS) and call.role not in ("handoff", "think") else 0
-        elif is_masked(text):
+        elif unwrapped is None:  # it is masked
             call.lost |= OUTCOMES | RESULTS
         else:
-            unwrapped = unwrap_result(text)
             call.result, call.value = unwrapped.text, unwrapped.value
             if unwrapped.cut and not call.shortened:
                 call.cut = True
@@ -77,7 +88,7 @@ class CallReader:
             call = self._read[key] = ToolCall("", "", -1, request.tool)
             call.requested, call.unanswered = request.arguments, result is None
             self.arguments(call, request.arguments)
-            self.result(call, result.text if result else None, "" if result and result.is_error else None)
+            self.results([call], [(result.text, "" if result.is_error else None) if result else (None, None)])
         call = replace(call, trace_id=trace_id, span_id=span_id, call_id=request.id)
         call.position = call.asked_at = position
         return call

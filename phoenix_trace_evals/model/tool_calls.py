@@ -75,8 +75,7 @@ class ToolCalls:
 
     def fill_in(self, traces: list[Trace]) -> None:
         spanless = list(map(self._match, traces))
-        for call in self.with_spans:
-            self.reader.result(call, *self._recorded[call.position])
+        self.reader.results(self.with_spans, [self._recorded[call.position] for call in self.with_spans])
         for trace, calls in zip(traces, spanless, strict=True):
             self._complete(trace, calls)
 
