@@ -40,7 +40,8 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
 
     Why it matters: the user leaves believing in a refund or a booking, and there is no error for anyone to notice.
     Fix: tell the agent to confirm an action only after its tool has reported success.
-    Known limits: it needs the trace to record the tools on offer, and does not apply once the agent has used a shell.
+    Known limits: it knows only the tools that the trace lists, so not those of a subagent that never ran. It does not
+    apply once the agent has used a shell.
     """
     if not chat.conversation.tools:
         raise NotChecked("the trace does not record the tools on offer")
