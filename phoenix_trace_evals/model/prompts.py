@@ -72,7 +72,7 @@ class Prompts:
         return prompts if are_whole and not any(is_masked(one.text) for prompt in prompts for one in prompt) else []
 
     def is_another_agents(self, llm: LlmCall, other: int) -> bool:
-        """Than the call at `other`. One agent keeps its tools, and the opening of its prompt, apart from a clock."""
+        """It and the call at `other` are two agents'. One agent keeps its tools, and the opening of its prompt."""
         mine, theirs = self.offered(llm.position), self.offered(other)
         if mine and mine.keys() == theirs.keys():
             return False
@@ -157,7 +157,7 @@ class Prompts:
 
 
 def opening_of(instructions: str) -> str:
-    """What tells one agent's from another's."""
+    """What tells one agent's from another's. Digits are left out, since they may be a clock's."""
     return "".join(filter(str.isalpha, instructions[: 2 * _OPENING]))[:_OPENING]
 
 

@@ -26,13 +26,13 @@ class Workflow:
 
     def answering(self) -> LlmCall:
         """Of the closing steps, the one whose text the run returned, or else the last that is no side job."""
-        closing = [len(self._calls) - 1]
-        closing += takewhile(lambda at: self._calls[at].is_a_step, reversed(range(closing[0])))
         if self._calls[-1].requests:
             return self._calls[-1]
+        last = len(self._calls) - 1
+        closing = [last, *takewhile(lambda at: self._calls[at].is_a_step, reversed(range(last)))]
         returned = (answer_in(self._output or "") or "").strip()
         chosen = [at for at in closing if self._calls[at].text.strip() == returned != ""]
-        return self._calls[chosen[0] if chosen else next(filterfalse(self._is_a_side_job, closing), closing[0])]
+        return self._calls[chosen[0] if chosen else next(filterfalse(self._is_a_side_job, closing), last)]
 
     def unsaid(self, answering: LlmCall) -> set[int]:
         """The positions of side jobs, plans and drafts, and of last-turn text that the run did not return."""

@@ -32,7 +32,7 @@ _PASSING_FAULTS = {408, 429, 500, 502, 503, 504}
 # About a minute in all, which outlasts a restart. A server that never answered gets three quick tries, and so does a
 # 500, which may be a deadlock in the database but is more often here to stay.
 _TRIES, _FEW_TRIES = 18, 3
-_BACKOFF = tenacity.wait_exponential_jitter(0.1, max=5, jitter=0.1)
+_BACKOFF = tenacity.wait_exponential(0.1, max=5) + tenacity.wait_random(0, 0.1)
 _LONGEST_TRYING = 900
 _LONGEST_ID = 500
 # The bytes of ids in a URL. Proxies commonly allow 8 KB in all, and Phoenix itself 64.

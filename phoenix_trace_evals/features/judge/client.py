@@ -27,7 +27,7 @@ _HINTS = {
     "slow": ". A slow server needs a higher judge.timeout and a lower judge.concurrency",
 }
 _MOST_TRIES = 20
-_BACKOFF = tenacity.wait_exponential_jitter(0.5, max=4, jitter=0.25)
+_BACKOFF = tenacity.wait_exponential(0.5, max=4) + tenacity.wait_random(0, 0.25)
 _LONGEST_PAUSE = 120
 _FAILURES_IN_A_ROW = 5
 _CHECK_EVERY, _A_DAY = 3600, 24 * 3600

@@ -27,7 +27,7 @@ _BROKEN = "\\g<0>\N{ZERO WIDTH SPACE}"
 _NOT_SENT = "the alert was not sent, and the next run will try again: the webhook"
 _JSON = {"content-type": "application/json"}
 _TRIES, _TIMEOUT = 4, 15
-_BACKOFF = tenacity.wait_exponential_jitter(0.5, jitter=0.25)
+_BACKOFF = tenacity.wait_exponential(0.5) + tenacity.wait_random(0, 0.25)
 _LONGEST_RETRY_AFTER = 30
 _TEMPORARY_REFUSALS = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS}
 
