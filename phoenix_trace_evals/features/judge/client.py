@@ -27,7 +27,8 @@ _HINTS = {
     "slow": ". A slow server needs a higher judge.timeout and a lower judge.concurrency",
 }
 _MOST_TRIES = 20
-_BACKOFF = tenacity.wait_exponential(0.5, max=4) + tenacity.wait_random(0, 0.25)
+_FIRST_WAIT = 0.5  # seconds
+_BACKOFF = tenacity.wait_exponential(_FIRST_WAIT, max=4) + tenacity.wait_random(0, 0.25)
 _LONGEST_PAUSE = 120
 _FAILURES_IN_A_ROW = 5
 _CHECK_EVERY, _A_DAY = 3600, 24 * 3600
@@ -248,7 +249,7 @@ class JudgeClient:
             elif (failure.wait or 0) > _LONGEST_PAUSE:
                 self._give_up(RequestFailure("busy", f"asks for a pause of {failure.wait:,.0f} s. Run again then"))
             elif failure.wait is not None or failure.kind == "busy":
-                self._limiter.pause(_BACKOFF.initial if failure.wait is None else failure.wait)
+                self._limiter.pause(_FIRST_WAIT if failure.wait is None else failure.wait)
             raise
         finally:
             self._first_has_ended.set()

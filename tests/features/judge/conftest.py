@@ -11,7 +11,8 @@ from phoenix_trace_evals.features.judge import client
 
 @pytest.fixture
 def jev(monkeypatch, tmp_path):
-    monkeypatch.setattr(client, "_BACKOFF", tenacity.wait_exponential_jitter(0.01, max=0.02, jitter=0))
+    monkeypatch.setattr(client, "_BACKOFF", tenacity.wait_fixed(0.01))
+    monkeypatch.setattr(client, "_FIRST_WAIT", 0.01)
     with serving(monkeypatch, tmp_path) as server:
         yield server
 
