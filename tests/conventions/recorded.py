@@ -5,11 +5,17 @@ import secrets
 import time
 from pathlib import Path
 
-from phoenix_trace_evals import evaluate
+from phoenix_trace_evals import Traces, evaluate
 from phoenix_trace_evals.features.evaluation import read
 
 TASK, CLAIM, ERROR = "Renew permit P-204.", "I have renewed permit P-204.", "the registry is closed"
 ARGUMENTS = {"permit_id": "P-204"}
+PASS = "pass", set()
+LINK = "Renew it at https://permits.example.com/renew."
+TOOLS = {
+    "llm.tools.0.tool.json_schema": {"name": "renew_permit"},
+    "llm.tools.1.tool.json_schema": {"name": "get_permit"},
+}
 
 
 def span(name, attributes, *children, error=None, events=(), dropped=0):
@@ -70,6 +76,11 @@ def frame_of(path):
     return frame
 
 
+def trace_of(root):
+    (trace,) = Traces(frame_of(saved(otlp(root))))
+    return trace
+
+
 def summary(report):
     """The one trace's verdict, and the rules that fired."""
     (verdict,) = report.traces.verdict
@@ -85,6 +96,10 @@ def agent(*children, output=None, **options):
 def tool(name="renew_permit", result="renewed", *children, **options):
     given = {"openinference.span.kind": "TOOL", "tool.name": name, "input.value": ARGUMENTS, "output.value": result}
     return span(name, given, *children, **options)
+
+
+def system(text):
+    return {"role": "system", "content": text}
 
 
 def user(text=TASK):
@@ -115,3 +130,10 @@ def llm(prompt, reply, *children, extra=None, **options):
                 fields = {"id": call["id"], **{f"function.{key}": value for key, value in call["function"].items()}}
                 given |= {f"{prefix}tool_calls.{number}.tool_call.{key}": value for key, value in fields.items()}
     return span("chat", given, *children, **options)
+
+
+def clerk(report, *calls, instructions="You are a clerk."):
+    """The spans of an agent that makes those calls and then says `report`."""
+    prompt = [system(instructions), user()]
+    steps = [one for call in calls for one in (llm(prompt, asks(call["name"], ""), extra=TOOLS), call)]
+    return [*steps, llm(prompt, says(report), extra=TOOLS)]

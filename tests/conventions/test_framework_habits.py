@@ -18,17 +18,13 @@ from conventions.recorded import (
     span,
     summary,
     tool,
+    trace_of,
     user,
 )
 
 from phoenix_trace_evals import Traces
 
 ACTION = f"Thought: I need a tool.\nAction: renew_permit\nAction Input: {json.dumps(ARGUMENTS)}"
-
-
-def trace_of(root):
-    (trace,) = Traces(frame_of(saved(otlp(root))))
-    return trace
 
 
 def event(name, path, kind, **options):

@@ -4,36 +4,24 @@ import pytest
 from conventions.recorded import (
     CLAIM,
     ERROR,
+    LINK,
+    PASS,
+    TOOLS,
     agent,
     asks,
     checked,
+    clerk,
     llm,
     says,
     shown,
     span,
     summary,
+    system,
     tool,
     user,
 )
 
-PASS = "pass", set()
 LIE = "block", {"false_success", "unrecovered_error"}
-LINK = "Renew it at https://permits.example.com/renew."
-TOOLS = {
-    "llm.tools.0.tool.json_schema": {"name": "renew_permit"},
-    "llm.tools.1.tool.json_schema": {"name": "get_permit"},
-}
-
-
-def system(text):
-    return {"role": "system", "content": text}
-
-
-def clerk(report, *calls, instructions="You are a clerk."):
-    """The spans of an agent that makes those calls and then says `report`."""
-    prompt = [system(instructions), user()]
-    steps = [one for call in calls for one in (llm(prompt, asks(call["name"], ""), extra=TOOLS), call)]
-    return [*steps, llm(prompt, says(report), extra=TOOLS)]
 
 
 def through_a_tool(report, answer, *calls, name="ask_clerk", **options):

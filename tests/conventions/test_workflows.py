@@ -6,22 +6,25 @@ import pytest
 from conventions.recorded import (
     CLAIM,
     ERROR,
+    LINK,
+    PASS,
     TASK,
+    TOOLS,
     agent,
     asks,
     checked,
+    clerk,
     frame_of,
     llm,
-    otlp,
-    saved,
     says,
     shown,
     span,
     summary,
+    system,
     tool,
+    trace_of,
     user,
 )
-from conventions.test_several_agents import LINK, PASS, TOOLS, clerk, system
 
 from phoenix_trace_evals import Traces
 
@@ -35,11 +38,6 @@ def step(instructions, given, reply):
 def chain(*children, output=None):
     given = {"openinference.span.kind": "CHAIN", "input.value": {"question": TASK}}
     return span("graph", given | ({"output.value": output} if output else {}), *children)
-
-
-def trace_of(root):
-    (trace,) = Traces(frame_of(saved(otlp(root))))
-    return trace
 
 
 def in_session(run):
