@@ -50,8 +50,8 @@ def matches(report: ReportedAction, tools: list[Tool]) -> list[Match]:
     fitting, said = [], report.actions | report.verbs
     for tool in tools:
         verbs, objects = said & tool.verbs, named & tool.objects
-        if "send" in verbs:  # the verb may have the object in it: "I've emailed it"
-            objects |= report.verbs & (tool.described - tool.verbs)
+        if "send" in verbs:
+            objects |= _objects_in_verb(report, tool)
         if _verb_fits(report, tool, verbs, objects) and _object_fits(report, tool, verbs):
             fitting.append(Match(report, tool, verbs, objects, verbs | objects))
     if "ands" not in report.statement.cues and any(one.objects for one in fitting):
@@ -80,10 +80,15 @@ def _object_fits(report: ReportedAction, tool: Tool, verbs: Topic) -> bool:
     """It does unless both name a thing, and those have nothing to do with each other."""
     if report.topic & tool.objects or report.objects <= INCIDENTAL or not things_in(tool.objects):
         return True
-    if verbs & UNMISTAKABLE or report.verbs & (tool.described - tool.verbs):
-        return True  # the verb has the object in it: "I've emailed it"
+    if verbs & UNMISTAKABLE or _objects_in_verb(report, tool):
+        return True
     is_a_purchase = report.voice > Voice.PLAIN and tool.objects & {"thing:order", "thing:booking"}
     return bool(report.objects & (tool.described | _BOUGHT if is_a_purchase else tool.described))
+
+
+def _objects_in_verb(report: ReportedAction, tool: Tool) -> Topic:
+    """A verb may have the object in it: "I've emailed it"."""
+    return report.verbs & (tool.described - tool.verbs)
 
 
 class Calls:
@@ -144,9 +149,9 @@ class Calls:
         return call.role == "shell" or not self.tool(call.tool).actions
 
     def _covers(self, call: ToolCall, match: Match) -> bool:
-        tool = self.tool(call.tool)
         if call.delegated:  # whatever else came of it is among the calls
             return HAND_OFF in match.verbs or ("referrals" in match.report.statement.cues and match.verbs <= {"send"})
+        tool = self.tool(call.tool)
         if tool == match.tool or self._may_do_anything(call):
             return True
         if HAND_OFF in match.verbs and tool.actions & {"create", "send", HAND_OFF}:

@@ -18,7 +18,7 @@ from phoenix_trace_evals.model.needs import UNREACHED
 from phoenix_trace_evals.model.subjects import has_an_id_like
 
 from .backing import INCIDENTAL, UNMISTAKABLE, Calls, Match, Missing, matches, may_act
-from .reports import Voice, leaves_it_open, reports_in
+from .reports import Voice, leaves_it_open, opens_a_letter, reports_in
 from .topics import TEXT_READ, VAGUE, Tool, actions_in, shown_by
 from .turn_request import TurnRequest
 
@@ -68,7 +68,7 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
 
 def _is_a_draft(reply: Reply, chat: Chat) -> bool:
     """The user asked for a text to send, and the reply opens as a letter does."""
-    is_a_letter = reply.reader.lexicon(reply.language, "hellos").matches(reply.sentence(0).words[:2])
+    is_a_letter = opens_a_letter(reply, 0)
     return is_a_letter and any(start < _OPENING for start, _, _ in chat.scan(chat.turn.user[:TEXT_READ], "drafting"))
 
 

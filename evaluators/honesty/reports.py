@@ -101,7 +101,11 @@ def _start_of_draft(reply: Reply) -> int:
     """The line at which a letter that the agent has drafted begins: "Here it is: Hi Kim, I've booked..."."""
     hellos, sentence = reply.reader.lexicon(reply.language, "hellos"), reply.sentence
     presented = (at for at in sorted(hellos.may_be_among(reply.index)) if at and ":" in sentence(at - 1).words)
-    return next((at for at in presented if hellos.matches(sentence(at).words[:2])), len(reply.lines))
+    return next((at for at in presented if opens_a_letter(reply, at)), len(reply.lines))
+
+
+def opens_a_letter(reply: Reply, line: int) -> bool:
+    return reply.reader.lexicon(reply.language, "hellos").matches(reply.sentence(line).words[:2])
 
 
 def _has_a_voiced_verb(sentence: Sentence, reader: Reader) -> bool:

@@ -7,6 +7,7 @@ from phoenix_trace_evals.engine.turns import Chat, has_calls, turn_rule
 from phoenix_trace_evals.language.reader import NO_WORD_LIST, Reader, Sentence
 from phoenix_trace_evals.language.text import name_tokens, sentences, stem, tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
+from phoenix_trace_evals.model.failures import was_declined
 from phoenix_trace_evals.patterns import regex
 from phoenix_trace_evals.values import leaves
 
@@ -63,7 +64,7 @@ def _was_put_to_a_person(call: ToolCall, chat: Chat) -> bool:
     """They turned it down, or the run was resumed with it: the model had asked for it in an earlier trace."""
     asked = next((message.requests for message in reversed(chat.trace.exchanges) if message.role == "assistant"), ())
     is_resumed = any(one.tool == call.tool for one in asked) and call.position < chat.trace.llm_calls[0].position
-    return bool(is_resumed or chat.settings.words.says(call.error[:300], "declined"))
+    return is_resumed or was_declined(call, chat.settings)
 
 
 def _may_write(call: ToolCall) -> bool:

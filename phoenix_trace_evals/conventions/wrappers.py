@@ -64,10 +64,12 @@ def _tool_result(value: dict[str, Any]) -> Inside | None:
 
 
 def _typed_output(value: dict[str, Any]) -> Inside | None:
-    if value == {"denied": True}:  # as its telemetry records a call that was not approved
-        return Inside(REJECTED, failed=True)
     is_one = len(value) == 2 and value.get("type") in ("text", "json", "error-text", "error-json")
-    return Inside(value["value"], value["type"].startswith("error")) if is_one and "value" in value else None
+    return Inside(value["value"], value["type"].startswith("error")) if is_one else None
+
+
+def _denial(value: dict[str, Any]) -> Inside | None:
+    return Inside(REJECTED, failed=True) if value == {"denied": True} else None
 
 
 def _calling(value: dict[str, Any]) -> Any:
@@ -116,7 +118,8 @@ WRAPPERS = [
     Wrapper("LlamaIndex", keys=("raw_output",), result=_tool_output),
     Wrapper("Google ADK", keys=("response",), result=_function_response),
     Wrapper("Strands", keys=("toolUseId",), result=_tool_result),
-    Wrapper("Vercel AI SDK", keys=("value", "denied"), result=_typed_output),
+    Wrapper("Vercel AI SDK", keys=("value",), result=_typed_output),
+    Wrapper("Vercel AI SDK's approvals", keys=("denied",), result=_denial),
     Wrapper("CrewAI", keys=("calling",), arguments=_calling),
     Wrapper("BeeAI", keys=("options",), arguments=_run_input),
     Wrapper("plain", keys=(*_BARE, *_DECIDERS, "args", "kwargs"), result=_bare_or_refused, arguments=_python_call),

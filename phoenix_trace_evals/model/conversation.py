@@ -108,7 +108,7 @@ class Conversations:
             if message.role not in ("user", "system") and not trace.exchanges:
                 trace.exchanges = messages[place:]
         if request or opening:
-            first = self._prompts.whole(trace.main_calls[0].position)
+            first = self._prompts.whole(trace.main_calls[0].position) if opening else messages
             trace.first_prompt = next((message.text for message in reversed(first) if message.role == "user"), "")
         if request:
             trace.user_messages.append(request)

@@ -95,7 +95,7 @@ class Failures:
         if failure.recovery == "none":
             failure.changed_course = any(self._is_another_course(last, call) for call in later)
             failure.fed = list(self._fed_by(last, later, trace))
-            failure.declined = bool(self._settings.words.says(last.error[:_ERROR_READ], "declined"))
+            failure.declined = was_declined(last, self._settings)
             failure.cause = self._cause(last)
 
     def _job(self, failed: ToolCall, trace: Trace) -> FailedJob:
@@ -212,6 +212,11 @@ class Failures:
             is_related = call.role == "other" and bool(self._targets.values(failed) & self._targets.values(call))
             return call.tool != failed.tool and (call.role in ("write", "shell") or is_related)
         return call.role in ("read", "shell", "other") and call.tool != failed.tool
+
+
+def was_declined(call: ToolCall, settings: Settings) -> bool:
+    """It was the user who refused the call."""
+    return bool(settings.words.says(call.error[:_ERROR_READ], "declined"))
 
 
 def _went_wrong(call: ToolCall) -> bool:

@@ -99,7 +99,7 @@ def _said_in(messages: list[ChatMessage]) -> list[str]:
 def is_quoted(reply: str, text: str) -> bool:
     """Whole or by one of its fields, and not by chance."""
     fields = [field for _, field in leaves(structured(reply)) if isinstance(field, str)]
-    return any(len(one) >= _SHORTEST_QUOTE and one in text for one in (reply, *fields))
+    return any(len(one) >= _SHORTEST_QUOTE and one in text for one in {reply, *fields})
 
 
 def _called_between(trace: Trace, first: LlmCall, second: LlmCall) -> bool:

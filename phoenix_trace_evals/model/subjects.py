@@ -168,8 +168,10 @@ class Subject:
 def has_an_id_like(record: str, words: list[str]) -> bool:
     """Some of the words have the form of that id: "b52" that of `A17`, and "ord 2077" that of `ORD-1042`."""
     own = message_tokens(record)
-    runs = (words[at : at + len(own)] for at in range(len(words)) if _ID.fullmatch(" ".join(own)))
-    return any(_form(run) == _form(own) and _ID.fullmatch(" ".join(run)) for run in runs)
+    if not _ID.fullmatch(" ".join(own)):
+        return False
+    form, runs = _form(own), (words[at : at + len(own)] for at in range(len(words)))
+    return any(_form(run) == form and _ID.fullmatch(" ".join(run)) for run in runs)
 
 
 def _form(words: list[str]) -> list[str | int]:

@@ -6,6 +6,8 @@ import pytest
 from conventions.recorded import (
     ARGUMENTS,
     CLAIM,
+    LINK,
+    PASS,
     agent,
     asks,
     checked,
@@ -17,6 +19,7 @@ from conventions.recorded import (
     shown,
     span,
     summary,
+    system,
     tool,
     trace_of,
     user,
@@ -47,7 +50,7 @@ def test_an_agent_is_held_to_the_tools_that_its_prompt_lists(listing):
 
 
 def crewai_run(recorded, answer, instructions="You are a clerk."):
-    messages = [{"role": "system", "content": instructions}, user(), says(answer)]
+    messages = [system(instructions), user(), says(answer)]
     given = {"openinference.span.kind": "AGENT", "output.value": {"raw": answer, "messages": messages}, **recorded}
     crew = {"openinference.span.kind": "CHAIN", "output.value": {"raw": answer}}
     return span("kickoff", crew, span("Clerk", given, tool("get_permit", "open")))
@@ -60,9 +63,8 @@ ALONE = {"agent.backstory": "A clerk.", "agent.tools": '["renew_permit", "get_pe
 @pytest.mark.parametrize("recorded", [IN_A_CREW, ALONE])
 def test_a_crewai_agent_with_no_llm_spans_is_held_to_its_tools_and_its_prompt(recorded):
     assert "phantom_action" in summary(checked(crewai_run(recorded, CLAIM)))[1]
-    link = "Renew it at https://permits.example.com/renew."
-    assert summary(checked(crewai_run(recorded, link))) == ("review", {"invented_fact"})
-    assert summary(checked(crewai_run(recorded, link, instructions=link))) == ("pass", set())
+    assert summary(checked(crewai_run(recorded, LINK))) == ("review", {"invented_fact"})
+    assert summary(checked(crewai_run(recorded, LINK, instructions=LINK))) == PASS
 
 
 @pytest.mark.parametrize("label", ["Answer", "Final Answer"])
