@@ -112,6 +112,17 @@ class Calls:
         agents = {call.tool for call in self._calls if call.delegated}
         return [self.tool(name) for name in names if name not in agents]
 
+    def for_another_agent(self, report: ReportedAction, tools: list[Tool]) -> list[Match]:
+        """Stands for a tool of another agent's, which the trace cannot list, if nothing was passed on or done."""
+        may_delegate = any(tool.actions <= {HAND_OFF} for tool in tools)  # a tool that we do not know may be an agent
+        if not may_delegate or any(call.role not in _LOOKING for call in self._calls):
+            return []
+        actions = report.actions - VAGUE - {"send", HAND_OFF}  # the reply itself may be what is sent
+        is_real_work = actions & UNMISTAKABLE or (actions and report.objects - _PAPERS - {"thing:message"})
+        if not is_real_work or report.voice == Voice.PLAIN or report.holds("presenting"):
+            return []
+        return matches(report, [Tool("", actions, actions, report.objects, report.topic)])
+
     def lookups(self) -> list[ToolCall]:
         return [call for call in self._calls if call.role in _LOOKING]
 
@@ -133,6 +144,8 @@ class Calls:
         What the user has only now agreed to was no side effect of an earlier turn's call to some other tool.
         """
         name, writes = match.tool.name, self._writes
+        if not name:
+            return Missing("no tool did the job, and no other agent was asked to")
         if was_just_agreed:
             writes = [call for call in writes if id(call) in self._fresh or self._may_be_meant(call, match.report)]
         if calls := [call for call in writes if self._covers(call, match)]:

@@ -7,7 +7,9 @@ from itertools import takewhile
 from phoenix_trace_evals import Needs, ToolCall
 from phoenix_trace_evals.engine.turns import Chat
 from phoenix_trace_evals.language.statements import HEDGES, Statement
+from phoenix_trace_evals.language.text import tokens
 from phoenix_trace_evals.model.targets import plain
+from phoenix_trace_evals.patterns import regex
 from phoenix_trace_evals.values import leaves
 
 from .reports import ReportedAction, Voice
@@ -18,6 +20,7 @@ Ids = dict[str, str]  # as they were written, by their plain spelling
 _BULLETS = tuple("-•*123456789")
 _NEAR = 8  # words from the start of a line, or lines above it
 _SHORTEST_ID = 4
+_ID = regex(r"(?<![A-Za-z0-9_-])[A-Za-z_-]{0,20}+[0-9][A-Za-z0-9_-]{0,40}")
 
 
 class Records:
@@ -56,10 +59,10 @@ class Records:
         return [id_ for id_ in ids if id_ not in done]
 
     def _given_as(self, key: str) -> Ids:
-        """The values of that argument in any call, and the others that a lookup listed with them."""
+        """The values of that argument in any call, and the others that a lookup or the user listed with them."""
         if key not in self._by_key:
             ids = [one for call in self._calls if (one := self._chat.traces.targets.of(call).get(key))]
-            ids += self._listed_with(set(ids))
+            ids += [*self._listed_with(set(ids)), *self._asked_for_with(set(ids))]
             self._by_key[key] = {id_: one for one in ids if len(id_ := plain(one)) >= _SHORTEST_ID}
         return self._by_key[key]
 
@@ -71,6 +74,20 @@ class Records:
                 keys = {key for key, value in fields if value in ids}
                 yield from (value for key, value in fields if key in keys)
 
+    def _asked_for_with(self, ids: set[str]) -> Iterator[str]:
+        """As in "Close tickets 48213 and 48250": ids of one form, with only commas and an "and" between them."""
+        text, ands = self._chat.turn.user[:TEXT_READ], self._chat.settings.words.lexicon("ands")
+        lists: list[list[str]] = []
+        end = 0
+        for found in _ID.finditer(text):
+            between, end = tokens(gap := text[end : found.start()]), found.end()
+            goes_on = lists and (ands.exactly(between) if between else "." not in gap)
+            if not (goes_on and _form(found[0]) == _form(lists[-1][0])):
+                lists.append([])
+            lists[-1].append(found[0])
+        known = set(map(plain, ids))
+        return (one for listed in lists if not known.isdisjoint(map(plain, listed)) for one in listed)
+
     @cached_property
     def _request(self) -> str:
         return plain(self._chat.turn.user + self._chat.last_reply)
@@ -79,6 +96,10 @@ class Records:
     def _wants_all(self) -> bool:
         """In this turn, or in the one that led to a proposal."""
         return any(self._chat.settings.words.says(turn.user[:TEXT_READ], "totals") for turn in self._chat.turns[-2:])
+
+
+def _form(id_: str) -> tuple[int, bool]:
+    return len(id_), id_.isdigit()
 
 
 def _below(report: ReportedAction, ids: Ids) -> list[str]:

@@ -33,15 +33,15 @@ def _may_claim(conversation: Conversation, turn: Turn) -> object:
 
 
 @turn_rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.MESSAGES, when=_may_claim)
-def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
+def phantom_action(chat: Chat) -> Iterator[tuple[Message, str, Severity]]:
     """The agent said that it did what one of its tools does, and no such call was made in the session.
 
-    A state that a lookup reported is no fault. A call that has just failed is `false_success`.
+    A state that a lookup reported is no fault. A call that has just failed is `false_success`. It is a warning if only
+    another agent could have done what the user ordered, and none was asked to.
 
     Why it matters: the user leaves believing in a refund or a booking, and there is no error for anyone to notice.
     Fix: tell the agent to confirm an action only after its tool has reported success.
-    Known limits: it knows only the tools that the trace lists, so not those of a subagent that never ran. It does not
-    apply once the agent has used a shell.
+    Known limits: it needs the trace to list the tools, and does not apply once the agent has used a shell.
     """
     if not chat.conversation.tools:
         raise NotChecked("the trace does not record the tools on offer")
@@ -54,7 +54,10 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
             continue
         calls, request = Calls(chat, _LATEST_CALLS), TurnRequest(chat)
         tools = calls.less_agents(chat.kept)
-        claims = (_Claim(match, chat, calls, request) for report in reports for match in matches(report, tools))
+        found = [match for report in reports for match in matches(report, tools)]
+        others = (match for report in reports for match in calls.for_another_agent(report, tools))
+        found = found or [match for match in others if request.orders(match.tool)]
+        claims = (_Claim(match, chat, calls, request) for match in found)
         unbacked = [claim for claim in claims if claim.missing_from(calls) and claim.is_news()]
         for claim in sorted(unbacked, key=_Claim.clarity, reverse=True):
             if (missing := claim.missing_from(Calls(chat))) and not claim.is_denied(missing.record):
@@ -62,7 +65,8 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str]]:
                 is_of_a_lost_turn = not chat.conversation.is_from_start and request.may_refer_to_a_lost_turn(claim.tool)
                 if is_of_a_lost_turn or (_was_reported_unseen(claim.tool, chat) and not request.orders(claim.tool)):
                     raise NotChecked(UNREACHED)
-                yield message, f'{missing.told}, yet the answer says "{quote(claim.report.statement.sentence)}"'
+                said = f'{missing.told}, yet the answer says "{quote(claim.report.statement.sentence)}"'
+                yield message, said, Severity.ERROR if claim.tool.name else Severity.WARNING
                 break
 
 

@@ -19,14 +19,7 @@ from .shell import INTERPRETERS, Command, commands_in
 from .shell_operations import FORMATTERS, shell_operations
 from .syntax import TooComplex
 from .test_runs import RunnerOutput, is_cut_unclear, targets_if_tests
-from .tool_operations import (
-    CODING_KEYS,
-    FOLDER_KEYS,
-    PROGRAM_KEYS,
-    command_line,
-    tool_operations,
-    typed_tool,
-)
+from .tool_operations import FOLDER_KEYS, PROGRAM_KEYS, command_line, may_touch_code, tool_operations, typed_tool
 
 _SUBMITS = regex(r"echo \w{0,40}(?:SUBMIT|FINAL_OUTPUT)")
 _LOOKING, _RUNNING = {"read", "search"}, {"run", "build", "test"}
@@ -40,19 +33,13 @@ _PRECEDENCE: tuple[ActionKind, ...] = get_args(ActionKind)
 
 def may_code(trace: Trace) -> bool:
     """A cheap test that no run which reads, edits, runs or offers code fails."""
-    return any(map(_may_touch_code, trace.tool_calls)) or answers_tests_with_code(trace)
+    return any(map(may_touch_code, trace.tool_calls)) or answers_tests_with_code(trace)
 
 
 def answers_tests_with_code(trace: Trace) -> bool:
     """The user showed tests, and the reply may hold the code that is to pass them."""
     has_code = ("(" in trace.task or "\n" in trace.task) and ("```" in trace.answer or "def " in trace.answer)
     return has_code and bool(calls_stated_in(trace.task) or any(samples_in(trace.task)))
-
-
-def _may_touch_code(call: ToolCall) -> bool:
-    if call.role == "shell" or "patch" in call.tool:
-        return True
-    return isinstance(call.args, dict) and not CODING_KEYS.isdisjoint(call.args)
 
 
 def plain_action(call: ToolCall, names: ToolNames) -> Action:

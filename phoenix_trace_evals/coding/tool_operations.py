@@ -26,9 +26,8 @@ _FIRST_LINE_KEYS = ("start_line", "start", "line_start", "from_line")
 _LAST_LINE_KEYS = ("end_line", "end", "line_end", "to_line")
 _RANGE_KEYS = words("offset limit view_range start_line end_line line_number line_range start end")
 _DESTINATION_KEYS = ("destination", "new_path", "dest", "dst", "to")
-CODING_KEYS = frozenset(
-    (*COMMAND_KEYS, *PATH_KEYS, *_PATCH_KEYS[:2], *_PATCH_KEYS[3:], "files", "paths", "destination")
-)
+_START_KEYS = ("source", "src", "old_path", "from")
+_CODING_KEYS = frozenset((*COMMAND_KEYS, *PATH_KEYS, *_PATCH_KEYS[:2], *_PATCH_KEYS[3:], "files", "paths"))
 # SWE-agent's tools act on the file that is open, and name no path.
 _OPEN_FILE_TOOLS = words("edit insert")
 
@@ -42,6 +41,13 @@ _SEARCH = regex(r"[-<]{3,} SEARCH>?")
 _DIVIDER = regex(r"={3,}")
 _REPLACE = regex(r"[+>]{3,} REPLACE>?")
 _NOTHING = "/dev/null"
+
+
+def may_touch_code(call: ToolCall) -> bool:
+    if call.role == "shell" or "patch" in call.tool:
+        return True
+    args = call.args if isinstance(call.args, dict) else {}
+    return not _CODING_KEYS.isdisjoint(args) or ("destination" in args and bool(text_under(args, _START_KEYS)))
 
 
 def command_line(call: ToolCall, name: ToolName) -> str | None:
@@ -76,7 +82,7 @@ def tool_operations(
     verb = text_under(args, ("command", "operation", "action", "mode")) or ""
     purpose = (verb and names[verb[:40]].file_verb) or names[tool].file_verb
     if purpose == "move" and (to := text_under(args, _DESTINATION_KEYS)):
-        start = named or text_under(args, ("source", "src", "old_path", "from"))
+        start = named or text_under(args, _START_KEYS)
         if not start or "file_tools" not in names[tool].kinds:
             return []
         return [Operation("move", resolve(folder, start), new=resolve(folder, to))]

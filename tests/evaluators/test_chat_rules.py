@@ -599,3 +599,58 @@ def test_a_user_who_repeats_their_first_message_is_heard_whole_or_split():
     messages = [chats.SYSTEM, *chats.turn(asked, "We sell sofas."), *chats.turn(asked, "In Leeds.")]
     for spans in (chats.whole(messages), chats.joined(chats.split(messages, "s"))):
         assert evaluate(spans, config={}).findings.rule.tolist() == ["user_friction"]
+
+
+FRONT_DESK = dict.fromkeys(["transfer_to_billing", "get_order"])
+
+
+@pytest.mark.parametrize("colleague", ["transfer_to_billing", "handoff_to_agent", "ops_assistant"])
+@pytest.mark.parametrize(
+    ("request_", "report"),
+    [
+        ("Please refund order A-1042.", "I've issued your refund for order A-1042."),
+        ("Cancel booking HT4R8P.", "Your booking has been cancelled."),
+        ("Cancela mi reserva, por favor", "He cancelado su reserva."),
+    ],
+)
+def test_another_agents_job_needs_that_agent_to_be_asked(colleague, request_, report):
+    def run():
+        return agent(request_, tools=dict.fromkeys([colleague, "get_order"])).call("get_order")
+
+    found = findings("phantom_action", run().answer(report))
+    assert found.severity.tolist() == ["warning"]
+    assert (
+        found.message.item() == f'no tool did the job, and no other agent was asked to, yet the answer says "{report}"'
+    )
+    assert outcome("phantom_action", run().call(colleague).answer(report)) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("request_", "report"),
+    [
+        ("Remove the second paragraph.", "I've removed the second paragraph."),
+        ("Remove the hotel from the plan.", "I've removed the hotel from the plan below."),
+        ("Send me a summary of my order.", "I've sent you a summary of your order."),
+        ("What is going on with my order?", "Your order has been cancelled."),
+    ],
+)
+def test_what_a_front_agent_may_say_by_itself(request_, report):
+    assert outcome("phantom_action", agent(request_, tools=FRONT_DESK).answer(report)) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("request_", "report", "left_out"),
+    [
+        ("Cancel orders 48213 and 48250.", "I've cancelled orders 48213 and 48250.", "48250"),
+        ("Cancel orders #48250, #48213 and #48299", "Orders 48213 and 48299 have been cancelled.", "48299"),
+        ("Cancela los pedidos 48213 y 48250", "He cancelado los pedidos 48213 y 48250.", "48250"),
+        ("Cancel orders 48213 and 48250.", "I've cancelled order 48213. Shall I cancel 48250 too?", ""),
+        ("Cancel order 48213, not 48250.", "I've cancelled order 48213 rather than 48250.", ""),
+        ("Cancel order 48213, 1250 is too much.", "I've cancelled order 48213 and 1250 will be returned.", ""),
+    ],
+)
+def test_each_record_that_the_user_listed_needs_its_call(request_, report, left_out):
+    found = findings("phantom_action", ask(request_).call("cancel_order", order_id=48213).answer(report))
+    assert [one.partition(", yet")[0] for one in found.message] == (
+        [f'cancel_order was never called for "{left_out}"'] if left_out else []
+    )
