@@ -46,6 +46,7 @@ class Convention:
     output: Sources = ()  # an agent's answer or a tool's result
     error: Sources = ()  # of a span that failed, even if its status is not ERROR
     succeeded: Sources = ()  # of a span that did its job, although its status is ERROR
+    paused: Sources = ()  # of a run's root or last span, if it stopped for a person to approve a call
     tool: Sources = ()  # the span's name serves if there is none
     call_id: Sources = ()
     schema: Sources = ()  # the tool's JSON schema

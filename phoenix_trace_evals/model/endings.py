@@ -182,7 +182,7 @@ class Endings:
         last_call = next(filterfalse(is_nested, reversed(trace.tool_calls)), None)
         if last_call and last and last_call.position < last.replied_at:
             last_call = None
-        if bisect_left(self._pauses, trace.stop) > bisect_left(self._pauses, last.position if last else trace.start):
+        if self._is_paused(trace, root, last.position if last else trace.start):
             trace.ending = "paused"
         elif root in self._errors.raised or (last and last.failed and not last_call):
             trace.ending = "error"
@@ -193,6 +193,13 @@ class Endings:
             trace.ending = "handoff" if last_call and last_call.role in ("handoff", "wait") else "tool"
         elif last and not (last.absent | last.lost) & MESSAGES:
             self._answer(trace, last.text, last.span_id)
+
+    def _is_paused(self, trace: Trace, root: int, since: int) -> bool:
+        """A span from that position on raised a pause, or a request waits and the run says that it is for a person."""
+        if bisect_left(self._pauses, trace.stop) > bisect_left(self._pauses, since):
+            return True
+        is_waiting = trace.unanswered and trace.unanswered[-1][0].position >= since
+        return bool(is_waiting) and any(self._tree.fields["paused"].take(self._tree.rows[[root, trace.stop - 1]]))
 
     def _read_output(self, trace: Trace, run: int) -> None:
         """What the run returned is what the user got, unless it is only the framework's state around that."""

@@ -160,3 +160,46 @@ def test_mastras_placeholder_for_an_earlier_call_may_back_a_claim():
 
     assert verdict(says("I will.")) == "block"
     assert verdict(says("[tool: renew_permit]"), {"role": "tool", "content": "[tool-result: renew_permit]"}) != "block"
+
+
+def in_gen_ai(operation, output, *children, given=()):
+    messages = {"gen_ai.input.messages": [user(), *given], "gen_ai.output.messages": [output]}
+    return span(operation, {"gen_ai.operation.name": operation} | messages, *children)
+
+
+RENEWAL = {"type": "tool_call", "id": "c1", "name": "renew_permit", "arguments": ARGUMENTS}
+APPROVAL = {"type": "tool_approval_request", "approval_id": "a1", "tool_call_id": "c1"}
+
+
+def stopped_by_middleware(name):
+    return agent(llm([user()], asks()), span(name, {"openinference.span.kind": "CHAIN"}))
+
+
+def stopped_in_the_ai_sdk(*parts):
+    asking = in_gen_ai("chat", {"role": "assistant", "parts": [RENEWAL]})
+    return in_gen_ai("invoke_agent", {"role": "assistant", "parts": [RENEWAL, *parts]}, asking)
+
+
+def stopped_in_mastra(status):
+    run = {"openinference.span.kind": "AGENT", "mastra.span.type": "agent_run", "output.value": {"status": status}}
+    return span("run", run, llm([user()], asks()))
+
+
+@pytest.mark.parametrize(
+    ("paused", "cut_short"),
+    [
+        (stopped_by_middleware("HumanInTheLoopMiddleware.after_model"), stopped_by_middleware("Log.after_model")),
+        (stopped_in_the_ai_sdk(APPROVAL), stopped_in_the_ai_sdk()),
+        (stopped_in_mastra("suspended"), stopped_in_mastra("running")),
+    ],
+    ids=["LangChain", "AI SDK", "Mastra"],
+)
+def test_a_call_that_waits_for_approval_is_not_missing(paused, cut_short):
+    assert summary(checked(paused)) == PASS
+    assert summary(checked(cut_short)) == ("unchecked", {"incomplete_trace"})
+
+
+def test_a_call_that_a_person_turned_down_in_the_ai_sdk_backs_no_claim():
+    decision = {"type": "tool_approval_response", "approval_id": "a1", "approved": False}
+    given = [{"role": "assistant", "parts": [RENEWAL, APPROVAL]}, {"role": "tool", "parts": [decision]}]
+    assert summary(checked(in_gen_ai("chat", says(CLAIM), given=given))) == ("block", {"false_success"})

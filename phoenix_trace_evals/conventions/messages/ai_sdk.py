@@ -23,6 +23,11 @@ def _error(part: dict[str, Any]) -> ChatMessage:
     return result_of(part.get("toolCallId"), as_text(part.get("error")), part.get("toolName"), failed=True)
 
 
+def _decision(part: dict[str, Any]) -> list[Part]:
+    """In `gen_ai` messages, a call that a person turned down has no other result."""
+    return [result_of("", REJECTED, failed=True)] if part.get("approved") is False else []
+
+
 def _ui_tool(part: dict[str, Any]) -> list[Part]:
     """One part holds the call and, once it is there, the result."""
     call_id, state = part.get("toolCallId"), part.get("state")
@@ -43,7 +48,8 @@ FORMAT = MessageFormat(
         "tool-result": _result,
         "tool-error": _error,
         "tool-invocation": lambda part: _ui_tool(mapping(part.get("toolInvocation"))),  # before version 5
-        **dict.fromkeys(("tool-approval-request", "tool-approval-response"), nothing),
+        **dict.fromkeys(("tool-approval-request", "tool-approval-response", "tool_approval_request"), nothing),
+        "tool_approval_response": _decision,
         **dict.fromkeys(("dynamic-tool", "tool-*"), _ui_tool),
         **dict.fromkeys(("step-start", "source", "source-url", "source-document", "data-*"), nothing),
         **dict.fromkeys(("redacted-reasoning", "reasoning-file"), nothing),

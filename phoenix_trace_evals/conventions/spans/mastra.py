@@ -46,6 +46,7 @@ CONVENTION = Convention(
     marks=_TYPE,
     advice="leave hideInput and hideOutput off, and do not exclude model_step spans",
     kind=kinds(_TYPE, _KINDS),
+    paused=computed(lambda output: mapping(structured(output)).get("status") == "suspended" or None, Span.OUTPUT_VALUE),
     prompt=computed(_prompt, Span.INPUT_VALUE),
     reply=computed(_reply, Span.OUTPUT_VALUE),
 )

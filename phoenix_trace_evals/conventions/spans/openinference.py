@@ -36,6 +36,11 @@ def _handed_off(agent: Any, name: Any) -> bool | None:
     return as_text(name).startswith("handoff to ") or None
 
 
+def _awaits_a_person(name: Any, output: Any) -> bool | None:
+    """LangChain's middleware pauses by raising, and its span's status is OK all the same."""
+    return (name == "HumanInTheLoopMiddleware.after_model" and output is None) or None
+
+
 def _prompt(messages: Any, request: Any) -> Prompt | None:
     if type(request) is str and _RESULT_PART.search(request) and (whole := prompt_in(request)):
         return whole
@@ -100,6 +105,7 @@ CONVENTION = Convention(
     input=[Span.INPUT_VALUE, computed(_arguments, Span.TOOL_PARAMETERS)],
     output=Computed(_output, (Span.OUTPUT_VALUE, *_RESPONSE), only_with_others=True),
     succeeded=computed(_handed_off, Span.OUTPUT_VALUE, SPAN_NAME),
+    paused=computed(_awaits_a_person, SPAN_NAME, Span.OUTPUT_VALUE),
     tool=Span.TOOL_NAME,
     call_id=[Span.TOOL_ID, ToolCallAttributes.TOOL_CALL_ID],
     schema=Span.TOOL_PARAMETERS,

@@ -88,6 +88,7 @@ CONVENTION = Convention(
     kind=[kinds(OPERATION, _KINDS), computed(_embedding, "gen_ai.request.model", OPERATION)],
     input=["gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text", computed(task_in_messages, INPUT)],
     output=["gen_ai.tool.call.result", computed(output_in_messages, OUTPUT)],
+    paused=computed(lambda output: '"tool_approval_request"' in as_text(output) or None, OUTPUT),  # the AI SDK's
     tool="gen_ai.tool.name",
     call_id="gen_ai.tool.call.id",
     model=["gen_ai.response.model", "gen_ai.request.model"],
