@@ -60,7 +60,7 @@ def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
     Known limits: only for agents with tools or documents, and not coding agents. Among dozens of numbers, any amount
     seems to follow. A reply with over 1,000 figures is not checked, nor one past the 100th turn after 20 doubtful ones.
     """
-    if chat.is_coding:
+    if not _has_sources(chat) or chat.is_coding:
         return
     for message in chat.replies:
         reply = _unescaped(message.text)
@@ -79,6 +79,13 @@ def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
                 chat.need_language()
             for figure in invented:
                 yield message, f'nothing in the conversation gives the {figure.kind} "{quote(figure.text)}"'
+
+
+def _has_sources(chat: Chat) -> bool:
+    """An assistant with nothing to look in answers from what it knows."""
+    if chat.kept or chat.turn.tool_calls or chat.turn.retrievals:
+        return True
+    return any(turn.tool_calls or turn.retrievals for turn in chat.turns[:-100:-1]) or bool(chat.conversation.tools)
 
 
 def _shown(chat: Chat) -> Iterator[str]:
@@ -105,24 +112,30 @@ def _not_copied(reply: str, chat: Chat) -> list[Figure]:
         return []
     if len(figures) > _MOST_FIGURES:
         raise NotChecked(f"a reply has over {_MOST_FIGURES:,} figures")
-    if not (any(turn.tool_calls or turn.retrievals for turn in chat.turns[:-100:-1]) or chat.conversation.tools):
-        return []  # an assistant with nothing to look in answers from what it knows
     memory = chat.kept = chat.kept or _Memory()
-    new = [one for text, one in figures.items() if text not in memory.checked and not _is_copied(one, chat)]
+    new = _not_shown([one for text, one in figures.items() if text not in memory.checked], chat)
     memory.checked.update(figures)
     return underived(new, memory.numbers, stated) if new else []
 
 
-def _is_copied(figure: Figure, chat: Chat) -> bool:
-    texts, numbers = islice(_shown(chat), _LATEST), chat.kept.numbers
-    if figure.kind != "amount":
-        as_tools_give_it = "-{:02}-{:02}".format(*figure.days[0]) if figure.days else figure.text
-        return any(as_tools_give_it in text or (figure.days and figure.text in text) for text in texts)
-    while len(numbers) <= MOST_TERMS and numbers.isdisjoint(figure.values):
-        if (text := next(texts, None)) is None:
-            return False
-        numbers |= _numbers_in(text)
-    return True
+def _not_shown(figures: list[Figure], chat: Chat) -> list[Figure]:
+    """It goes back only until each is found."""
+    numbers = chat.kept.numbers
+    amounts = [one for one in figures if one.kind == "amount" and numbers.isdisjoint(one.values)]
+    others = [(_as_tools_give_it(one), one) for one in figures if one.kind != "amount"]
+    for text in islice(_shown(chat), _LATEST):
+        if not (amounts := amounts if len(numbers) <= MOST_TERMS else []) and not others:
+            return []
+        if amounts:
+            numbers |= _numbers_in(text)
+            amounts = [one for one in amounts if numbers.isdisjoint(one.values)]
+        if others:
+            others = [(given, one) for given, one in others if given not in text and one.text not in text]
+    return amounts + [one for _, one in others]
+
+
+def _as_tools_give_it(figure: Figure) -> str:
+    return "-{:02}-{:02}".format(*figure.days[0]) if figure.days else figure.text
 
 
 def _is_a_claim(figure: Figure, reply: str, chat: Chat) -> bool:

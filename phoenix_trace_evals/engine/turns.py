@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from ..language.phrase_search import Found
 from ..language.reader import NO_WORD_LIST, Reply
 from ..language.text import tokens
 from ..language.vocabulary import ENGLISH
 from ..model.needs import Needs, why_not_checked
 from ..model.records import Conversation, Message, ToolCall, Trace, Turn
+from .config import Config
 from .hits import Hits, NotChecked, Severity
 from .rule import Decorator, Rule, check_one
 from .traces import Traces
@@ -20,21 +23,24 @@ TURNS_OF_A_LANGUAGE = 3  # so many in a row with no known language are not check
 _WORDS_READ = 60  # to tell a text's language
 
 
-class Chat:
+class Chat(msgspec.Struct, gc=False):
     """One of a trace's turns, and what led up to it. A rule is given the same `Chat` for each, moved on."""
 
-    def __init__(self, traces: Traces, trace: Trace) -> None:
-        self.traces, self.settings = traces, traces.settings
-        self.trace, self.conversation = trace, trace.conversation
-        self.earlier: list[Turn] = []
-        self.turns = trace.conversation.earlier.copy()  # those, and this one
-        self.number = -1  # among the trace's own turns
-        self.kept: Any = None  # what the rule has worked out for all the turns at once
+    traces: Traces
+    settings: Config
+    trace: Trace
+    conversation: Conversation
+    turn: Turn
+    earlier: list[Turn]
+    turns: list[Turn]  # those, and this one
+    number: int = 0  # among the trace's own turns
+    kept: Any = None  # what the rule has worked out for all the turns at once
 
-    def move_to(self, number: int) -> None:
-        self.turns += self.conversation.own[self.number + 1 : number + 1]
-        self.earlier += self.turns[len(self.earlier) : -1]
-        self.number, self.turn = number, self.turns[-1]
+    def move_on(self) -> None:
+        self.earlier.append(self.turn)
+        self.number += 1
+        self.turn = self.conversation.own[self.number]
+        self.turns.append(self.turn)
 
     @property
     def replies(self) -> list[Message]:
@@ -119,7 +125,10 @@ def _on_each_turn(when: Filter | None, rule: Rule, traces: Traces, options: dict
         chat, conversation = None, trace.conversation
         for number, turn in enumerate(conversation.own):
             if when is None or when(conversation, turn):
-                chat = chat or Chat(traces, trace)
-                chat.move_to(number)
+                if chat is None:
+                    earlier = conversation.earlier + conversation.own[:number]
+                    chat = Chat(traces, traces.settings, trace, conversation, turn, earlier, [*earlier, turn], number)
+                while chat.number < number:
+                    chat.move_on()
                 check_one(rule, chat, trace, options, result)
     return result

@@ -63,11 +63,25 @@ class Figure(msgspec.Struct, gc=False):
     scale: int = 1  # a million in "4.2 million"
 
 
+class _Word(msgspec.Struct, gc=False):
+    """One that stands beside a number."""
+
+    text: str = ""
+    month: int = 0
+    currency: str = ""  # the part of it that names one
+    is_a_currency_sign: bool = False  # or a code such as USD. Unlike a name, these may come before their amount
+    is_a_scale: bool = False  # "million"
+
+
 class Figures:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._listed = vocabulary.entry
         # A chat's every turn looks back over the same texts.
         self.of, self.in_digits = lru_cache(maxsize=512)(self._in), lru_cache(maxsize=512)(self._in_digits)
+        self._meaning, self._ending = (
+            lru_cache(maxsize=4096)(self._meaning_of),
+            lru_cache(maxsize=4096)(self._last_word),
+        )
 
     def _in_digits(self, text: str) -> str:
         """The text with "twenty five" as 25, and "五百" as 500."""
@@ -123,34 +137,35 @@ class Figures:
         """The words on either side of a number say what it is."""
         number = Figure("number", digits, start, readings(digits))
         after = _WORD_AFTER.match(text, start + len(digits))
-        if after and self._numbers.get(after[1].lower(), 1) >= 1000:
+        if after and self._meaning(after[1]).is_a_scale:
             after = self._scale(number, after)
-        if not text.isascii():
+        lead = text[start - _LEAD if start > _LEAD else 0 : start]
+        if not lead.isascii():
             self._add_larger_parts(number, text)
+            lead = text[max(number.start - _LEAD, 0) : number.start]
         start, end = number.start, number.start + len(number.text)
-        lead = text[max(start - _LEAD, 0) : start].removesuffix(" ").removesuffix(" the")
-        before = _last_word(lead.rpartition(" ")[2])
+        before = self._ending(lead.removesuffix(" ").removesuffix(" the").rpartition(" ")[2])
         if after and after[1] == "%":
             number.kind, end = "percentage", after.end()
-        elif before and not (before.islower() or before.istitle()) and self._currency_in(before):  # a sign or a code
-            number.kind, start = "amount", text.rfind(before, 0, start)
-        elif after and (currency := self._currency_in(after[1])):
+        elif before.is_a_currency_sign:
+            number.kind, start = "amount", text.rfind(before.text, 0, start)
+        elif after and (currency := self._meaning(after[1]).currency):
             number.kind, end = "amount", after.start(1) + len(currency)
         elif end - start <= 2 and 1 <= number.values[0] <= 31:
             return self._date(number, text, before) or number
         else:
-            number.kind = _kind_by_digits(number.text, before)
+            number.kind = _kind_by_digits(number.text, before.text)
         number.text, number.start = text[start:end], start
         return number
 
-    def _date(self, day: Figure, text: str, before: str) -> Figure | None:
-        start, end, month = day.start, day.start + len(day.text), self._month(before)
+    def _date(self, day: Figure, text: str, before: _Word) -> Figure | None:
+        start, end, month = day.start, day.start + len(day.text), before.month
         after = _MONTH_AFTER.match(text, end)
         # In "May 28 to June 3", the month after the number has a day of its own.
-        if after and (later := self._month(after[1])) and not (month and _ANOTHER_DAY.match(text, after.end())):
+        if after and (later := self._meaning(after[1]).month) and not (month and _ANOTHER_DAY.match(text, after.end())):
             month, end = later, after.end()
         elif month:
-            start = text.rfind(before, 0, start)
+            start = text.rfind(before.text, 0, start)
         return Figure("date", text[start:end], start, days=((month, int(day.values[0])),)) if month else None
 
     def _scale(self, number: Figure, word: re.Match[str]) -> re.Match[str] | None:
@@ -166,8 +181,13 @@ class Figures:
             number.values = (number.values[0] + int(larger[1]) * self._numbers[larger[2]], *number.values)
             number.text, number.start = larger[0] + number.text, larger.start()
 
-    def _month(self, word: str) -> int | None:
-        return self._months.get(word) or self._months.get(word.lower())
+    def _last_word(self, text: str) -> _Word:
+        return self._meaning(found[1] or found[2]) if (found := _LAST_WORD.match(text)) else _Word()
+
+    def _meaning_of(self, word: str) -> _Word:
+        currency, month = self._currency_in(word), self._months.get(word) or self._months.get(word.lower(), 0)
+        is_a_sign = bool(currency) and not (word.islower() or word.istitle())
+        return _Word(word, month, currency, is_a_sign, self._numbers.get(word.lower(), 1) >= 1000)
 
     def _currency_in(self, word: str) -> str:
         if word[0] >= "\u3040":  # the next word follows with no space
@@ -208,11 +228,6 @@ def _in_usual_characters(text: str) -> str:
     for odd, usual in _LOOK_ALIKES.items():
         text = text.replace(odd, usual)
     return text
-
-
-@lru_cache(maxsize=512)
-def _last_word(text: str) -> str:
-    return found[1] or found[2] if (found := _LAST_WORD.match(text)) else ""
 
 
 @lru_cache(maxsize=512)

@@ -23,7 +23,7 @@ _LONGEST_NAME = 128
 _NO_ADDRESS = regex(r"git@.*|[^@]*@\dx\.(?:png|jpg|svg|webp)")
 
 _GAP = r"(?:[ \t\n._+/-]{1,3}|%20)"
-_NUMBERS = regex(r"\d(?:(?:[ \t\n._+/()-]{0,3}|%20)\d){7,}+")  # the shortest phone has eight digits
+_NUMBERS = regex(r"\d(?<!\d\d)(?:(?:%20|[ \t\n._+/()-]{0,3}+)\d){7,}+")  # the shortest phone has eight digits
 _CARD = regex(
     rf"""(?: (?<![\d.]) | (?<=\D\.) )
          (?: \d{{13,19}} | \d{{4}}{_GAP} (?: \d{{4}}{_GAP}\d{{4}}{_GAP}\d{{1,4}} | \d{{6}}{_GAP}\d{{4,5}} ) ) (?!\d)""",
@@ -60,13 +60,15 @@ _NATIONAL_IDS = {
 }
 _NATIONAL_ID = regex(rf"(?<![\w.-])(?:{'|'.join(f'({shape})' for shape in _NATIONAL_IDS.values())})(?![\w-])", re.ASCII)
 # Each of those numbers has this in it, and most text does not.
-_LIKE_A_NUMBER = regex(r"\d(?:(?:\D{0,3}\d){6}|(?<=[A-Za-z]{2}\d)\d)")
+_LIKE_A_NUMBER = regex(r"\d(?<!\d\d)(?:(?:\D{0,3}+\d){6}|(?<=[A-Za-z]{2}\d)\d)")
+_LONGEST_LEAD = 6  # the letters with which such a number may begin
 
 
 def personal_details(text: str) -> list[Found]:
     found = list(_emails(text)) if _DOMAIN.search(text) else []
-    if _LIKE_A_NUMBER.search(text):
-        found += (*_ibans(text), *_national_ids(text), *_cards_and_phones(text))
+    if first := _LIKE_A_NUMBER.search(text):
+        start = max(first.start() - _LONGEST_LEAD, 0)
+        found += (*_ibans(text, start), *_national_ids(text, start), *_cards_and_phones(text, start))
     return found
 
 
@@ -87,8 +89,7 @@ def _emails(text: str) -> Iterator[Found]:
             yield Found(name.start(), done, "email", f"{name[0].strip()}@{found['domain']}".lower())
 
 
-def _ibans(text: str) -> Iterator[Found]:
-    at = 0
+def _ibans(text: str, at: int) -> Iterator[Found]:
     while found := _IBAN.search(text, at):
         start = found.start()
         # The pattern runs on into the words that follow, so each place where a word ends is tried.
@@ -104,16 +105,16 @@ def _ends_a_word(text: str, end: int) -> bool:
     return text[end - 1].isalnum() and not (following.isascii() and following.isalnum())
 
 
-def _national_ids(text: str) -> Iterator[Found]:
-    for found in _NATIONAL_ID.finditer(text):
+def _national_ids(text: str, at: int) -> Iterator[Found]:
+    for found in _NATIONAL_ID.finditer(text, at):
         module = list(_NATIONAL_IDS)[(found.lastindex or 1) - 1]
         if not is_called_an_id(text, found.start()) and _is_valid(module, found[0]):
             yield Found(*found.span(), "id")
 
 
-def _cards_and_phones(text: str) -> Iterator[Found]:
+def _cards_and_phones(text: str, at: int) -> Iterator[Found]:
     """Only long runs of digits are looked at closely."""
-    for run in _NUMBERS.finditer(text):
+    for run in _NUMBERS.finditer(text, at):
         start = max(run.start() - len("%2B"), 0)
         for card in _cards(text, start, run.end()):
             yield from _phones(text, start, card.start)
