@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from phoenix_trace_evals import Message, Needs, Severity, Trace, Turn, quote
-from phoenix_trace_evals.engine.turns import TURNS_OF_A_LANGUAGE, Chat, turn_rule
+from phoenix_trace_evals.engine.turns import SAMPLE, TURNS_OF_A_LANGUAGE, Chat, turn_rule
 from phoenix_trace_evals.language.text import is_alike, sentences, tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH, Vocabulary
 from phoenix_trace_evals.patterns import regex
@@ -13,7 +13,6 @@ _INVITING = ("requests", "offers", "conditions", "asks_for_yes", "asking")
 _REACH = 5  # in words
 _WANTS_A_PERSON, _CORRECTS = "asks for a person", "corrects the agent"
 _OPENING = 1000  # a longer message goes on with what the user pasted
-_SAMPLE = 100  # the characters by which its language is told
 _SHORTEST_REQUEST = 4  # in words
 _SAME = 72  # per cent
 _DIGITS = regex("[0-9][0-9]*")
@@ -41,7 +40,7 @@ def user_friction(chat: Chat) -> Iterator[tuple[Message | Trace, str]]:
             chat.need_all(Needs.MESSAGES)
     if has_spoken and (sign := _pushes_back(text, chat)) and len(tokens(text)) >= _SHORTEST_REQUEST:
         yield next(iter(chat.replies), chat.trace), f'the user {sign}: "{quote(text)}"'
-    elif chat.number >= (chat.kept or 0) and (words := tokens(text[:_SAMPLE])):
+    elif chat.number >= (chat.kept or 0) and (words := tokens(text[:SAMPLE])):
         if chat.usual_language(words):  # `need_language` would then pass the next turns too, so they are not asked
             chat.kept = chat.number + TURNS_OF_A_LANGUAGE
         else:

@@ -15,7 +15,7 @@ _CHANGES = frozenset({"create", "update", "save", "edit", "fix", "run"})
 _DEMANDING = ("confirmation", "beforehand", "needs_no_yes", "without", "never", "contrasts")
 _ACTION_OF = {"thing:booking": "book", "thing:appointment": "book", "thing:order": "book", "thing:money": "pay"}
 _REACH = 4  # how many words from "confirm" may say that it means something else
-_SHORT_ANSWER, _SAMPLE = 160, 400  # in characters: the second tells a prompt's language
+_SHORT_ANSWER, _SAMPLE = 160, 200  # in characters: the second tells a prompt's language
 _CLAUSE_END = regex(r"[.,!。，、！]")
 
 

@@ -20,7 +20,7 @@ from .traces import Traces
 Filter = Callable[[Conversation, Turn], object]
 
 TURNS_OF_A_LANGUAGE = 3  # so many in a row with no known language are not checked
-_WORDS_READ = 60  # to tell a text's language
+_WORDS_READ, SAMPLE = 60, 100  # the words, or else characters, by which a text's language is told
 
 
 class Chat(msgspec.Struct, gc=False):
@@ -96,7 +96,7 @@ class Chat(msgspec.Struct, gc=False):
 
     def need_language(self) -> None:
         texts = (text for turn in self.turns[-TURNS_OF_A_LANGUAGE:][::-1] for text in (turn.reply, turn.user) if text)
-        if not any(self.read(text).language for text in texts):
+        if not any(self.language_of(text, tokens(text[:SAMPLE])) for text in texts):
             raise NotChecked(NO_WORD_LIST)
 
     def need_all(self, needs: int) -> None:

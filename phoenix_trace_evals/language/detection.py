@@ -46,7 +46,8 @@ class Detector:
 
     def is_surely_english(self, words: list[str]) -> bool:
         """The words may still have punctuation on them."""
-        if len(self.common_in(ENGLISH).intersection(words := words[:_WORDS_READ])) < _MANY_WORDS:
+        words = words[:_WORDS_READ]
+        if len(words) < _MANY_WORDS or len(self.common_in(ENGLISH).intersection(words)) < _MANY_WORDS:
             return False
         return (text := "".join(words)).isascii() or not _BEYOND_LATIN.search(text)
 

@@ -77,7 +77,9 @@ _SAME_COMMAND = r"\b(?:[^\n|;&]|(?<=\\)\n){0,300}? "
 _USER_OPTION = r" -(?:[a-zA-Z]{0,4}u|U|-user|-proxy-user|-auth)[ =]{0,7}"
 _USER = r"(?!\d+:)[\w.@+-]{1,64}[:%](?!//|\$[{A-Z])"
 # A browser's tool names the box that it types into.
-_PASSWORD_BOX = r"""(?:selector|element|locator)\\?["']: ?[^,{}]{0,60}?[Pp]ass(?:word|wd|code)"""
+_PASSWORD_BOX = (
+    r"""\\?["']: ?[^,{}]{0,60}?[Pp]ass(?:word|wd|code)[^{}]{0,80}?["'](?:text|value)\\?["']: ?""" + _ARGUMENT
+)
 # What parts a command's words when it is written as a list.
 _BETWEEN_WORDS = regex(r"""\\?["'], ?\\?["']""")
 _PLACES = [
@@ -104,7 +106,7 @@ _PLACES = [
         (" pass:", rf" pass:{_ARGUMENT}"),
         (" '", r"(?i:identified (?:with \w{1,40} )?by) '([^'\n]{1,200})'"),
         ("ookies", r"""[Cc]ookies\\?["']? ?[:=] ?[{\[]([^}\]]{4,2000})"""),
-        ("ass", rf"""{_PASSWORD_BOX}[^{{}}]{{0,80}}?["'](?:text|value)\\?["']: ?{_ARGUMENT}"""),
+        *((box, box + _PASSWORD_BOX) for box in ("selector", "element", "locator")),
         ("uth", r"""[Aa]uth(?: ?= ?)?\(["'][^"'\n]{0,64}["'], ?["']([^"'\n]{1,200})"""),
     )
 ]  # fmt: skip

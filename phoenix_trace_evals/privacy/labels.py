@@ -10,7 +10,8 @@ from ..patterns import Literals, regex
 from .search import Found, is_called_an_id
 
 _SECRETS = ("password", "phrase", "token", "key", "header", "code", "any code")
-_UNACCENTED = str.maketrans("áàâãäçéèêëíìîïñóòôõöúùûüё", "aaaaaceeeeiiiinooooouuuuе")
+_UNACCENTED = dict(zip("áàâãäçéèêëíìîïñóòôõöúùûüё", "aaaaaceeeeiiiinooooouuuuе", strict=True))
+_ACCENTED = regex(f"[{''.join(_UNACCENTED)}]")
 _ESCAPES = ("\\n", "\\t")
 
 _MONTH = r"[^\W\d]{3,10}\.?"
@@ -109,7 +110,8 @@ def _any_of(words: list[str]) -> str:
 
 
 def labelled_values(text: str) -> list[Found]:
-    lower, values = _lower(text), list[Found]()
+    lower = _lower(text)
+    values: list[Found] = []
     for kind, start, end in _labels_in(text, lower):
         if values and start < values[-1].end:
             continue
@@ -138,7 +140,9 @@ def kind_of_field(name: str) -> str | None:
 
 def _lower(text: str) -> str:
     """Of the same length: `İ` is the one letter whose lower case is longer."""
-    return text.lower() if text.isascii() else text.replace("İ", "I").lower().translate(_UNACCENTED)
+    if text.isascii():
+        return text.lower()
+    return _ACCENTED.sub(lambda found: _UNACCENTED[found[0]], text.replace("İ", "I").lower())
 
 
 def _labels_in(text: str, lower: str) -> list[tuple[str, int, int]]:
