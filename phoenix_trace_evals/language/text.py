@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import Stemmer
+from rapidfuzz import fuzz
 
 from ..patterns import regex
 from ..values import structured
@@ -83,9 +84,7 @@ def stem(word: str) -> str:
 
 
 def is_alike(text: str, other: str, percent: int) -> bool:
-    import rapidfuzz  # a run with no second turn need not wait for the import
-
-    return bool(rapidfuzz.fuzz.ratio(text, other, score_cutoff=percent))
+    return bool(fuzz.ratio(text, other, score_cutoff=percent))
 
 
 def without_quotations(text: str) -> tuple[str, list[str]]:

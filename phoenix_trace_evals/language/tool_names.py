@@ -53,6 +53,12 @@ class ToolNames(dict[str, ToolName]):
             return "read" if action[0] in self._reading else "write"
         return known.role
 
+    def as_used(self, name: str, args: Any) -> ToolName:
+        """A general tool is also of its action's kinds: `kubectl(command="logs api")` returns logs."""
+        known = self[name]
+        action = known.general and self.action_in(args)
+        return msgspec.structs.replace(known, kinds=known.kinds | self[action[0]].kinds) if action else known
+
     def job(self, name: str, args: Any) -> str:
         """A name for what the call does: `update_orders` for `sql(query="UPDATE orders SET ...")`."""
         action = [word for word in self.action_in(args) if word not in ("into", "from")] if self[name].general else []

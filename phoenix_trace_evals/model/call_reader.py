@@ -103,10 +103,7 @@ class CallReader:
             return CallStatus(True, error=result)
         if call.role in ("shell", "think", "answer") or (call.delegated and type(call.value) is str):
             return FINE
-        name = self._settings.names[call.tool]
-        if name.general and self._settings.names.action_in(call.args)[:1] == ["logs"]:  # as of `kubectl`
-            name = replace(name, kinds=name.kinds | {"quotes_errors"})
-        return self._statuses.of(call, name)
+        return self._statuses.of(call, self._settings.names.as_used(call.tool, call.args))
 
 
 def _note_trouble(call: ToolCall, status: CallStatus, raised: str | None) -> None:

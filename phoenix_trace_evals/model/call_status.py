@@ -59,11 +59,11 @@ class StatusReader:
         self._begins_as_error = re.compile(_BEGINS_AS_ERROR.format_map(phrases)).match
         self._stems = {name: set(map(stem, vocabulary.entry(name))) for name in ("turning_down", "rewords", "runs")}
         self._values = {name: set(vocabulary.entry(name)) for name in ("good_codes", "no_error", "own_statuses")}
-        kinds = (*_STATUS_FIELDS, "affected", "list", "verdict", "receipt")
+        kinds = (*_STATUS_FIELDS, "affected", "list", "verdict", "receipt", "payload")
         self._fields = {kind: {_plain(key) for key in vocabulary.entry(f"{kind}_fields")} for kind in kinds}
         self._status_keys = {key for kind in _STATUS_FIELDS for key in self._fields[kind]}
         self._may_tell = self._status_keys | self._fields["list"] | self._fields["affected"] | {"failed"}
-        self._outcome_keys = self._fields["flag"] | {"usererrors"}  # of GraphQL's payloads
+        self._outcome_keys = self._fields["flag"] | self._fields["payload"]
         self._keys_without_data = self._status_keys | {"data"}
 
     def of(self, call: ToolCall, name: ToolName) -> CallStatus:

@@ -61,8 +61,8 @@ class Prompts:
     def whole(self, position: int) -> list[ChatMessage]:
         recorded, read = self._prompt(position)
         messages = [message for raw in recorded for message in read(raw)]
-        if messages and messages[0].role != "system" and (given := self._system.at(self._rows[position])):
-            messages.insert(0, ChatMessage("system", content_text(structured(given))))
+        if messages and messages[0].role != "system" and (given := self._system_text(position)):
+            messages.insert(0, ChatMessage("system", given))
         return messages
 
     def of_agents(self, spans: range) -> list[list[ChatMessage]]:
@@ -84,7 +84,7 @@ class Prompts:
     def instructions(self, position: int) -> str:
         recorded, read = self._prompt(position)
         own = (message.text for raw in recorded[:1] for message in read(raw) if message.role == "system")
-        return next(own, "") or content_text(structured(self._system.at(self._rows[position]) or ""))
+        return next(own, "") or self._system_text(position)
 
     def shows_a_reply(self, position: int) -> bool:
         recorded, read = self._prompt(position)
@@ -148,6 +148,10 @@ class Prompts:
         """Of two spans for one call, it may be only the outer that has the prompt."""
         outer = self._tree.nearest_above(~self._tree.of_kind("UNKNOWN"))
         return np.where(self._tree.of_kind("LLM")[outer], outer, -1).tolist()  # type: ignore[no-any-return]
+
+    def _system_text(self, position: int) -> str:
+        """The instructions that a span records apart from its messages."""
+        return content_text(structured(given)) if (given := self._system.at(self._rows[position])) else ""
 
     def _prompt(self, position: int) -> Prompt:
         prompt: Prompt | None = self._firsts.pop(position, None) or self._prompts.at(self._rows[position])

@@ -93,8 +93,8 @@ class FailedJob(Job):
         failed = self.call
         if call.signature == failed.signature or (isinstance(failed.args, str) and failed.args.startswith("{")):
             return True
-        if failed.side_effect and self._settings.names.action_in(call.args)[:1] == ["select"]:
-            return False  # one tool runs all kinds of SQL
+        if failed.side_effect and not call.side_effect:
+            return False  # a tool for SQL or HTTP both writes and reads
         # An argument that is not named as a target may still be one: `door="garage"`.
         retargeted = _differing(self.target, self._targets.of(call))
         changed = retargeted or _differing(self._targets.choices(failed), self._targets.choices(call))
