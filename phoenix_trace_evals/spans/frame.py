@@ -246,7 +246,15 @@ class SpanFrame:
 
     @staticmethod
     def _inside(column: _Column, key: str) -> Derived:
-        return Derived([column], lambda cell: dig(cell if type(cell) is dict else structured(cell), key))
+        # Most keys that are sought are not there, which shows without parsing. JSON may escape other characters.
+        sign = opening if (opening := key.partition(".")[0]).isascii() and opening.isidentifier() else ""
+
+        def value_in(cell: Any) -> Any:
+            if type(cell) is dict:
+                return dig(cell, key)
+            return None if type(cell) is str and sign not in cell else dig(structured(cell), key)
+
+        return Derived([column], value_in)
 
     @staticmethod
     def _spread(columns: dict[str, _Column]) -> Derived:
