@@ -1,5 +1,6 @@
 """Which tools a report may be about, and whether the session's calls bear it out."""
 
+from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
@@ -138,17 +139,16 @@ class Calls:
         lookups = [vacancies.matches(name_tokens(call.tool)) for call in self.lookups()]
         return bool(lookups) and all(lookups)
 
-    def missing(self, match: Match, *, was_just_agreed: bool) -> Missing | None:
+    def missing(self, match: Match, was_just_agreed: Callable[[Tool], bool]) -> Missing | None:
         """What the session lacks, if it has no call that the report could be about.
 
         What the user has only now agreed to was no side effect of an earlier turn's call to some other tool.
         """
-        name, writes = match.tool.name, self._writes
-        if not name:
+        if not (name := match.tool.name):
             return Missing("no tool did the job, and no other agent was asked to")
-        if was_just_agreed:
-            writes = [call for call in writes if id(call) in self._fresh or self._may_be_meant(call, match.report)]
-        if calls := [call for call in writes if self._covers(call, match)]:
+        calls = [call for call in self._writes if self._covers(call, match)]
+        meant = [call for call in calls if id(call) in self._fresh or self._may_be_meant(call, match.report)]
+        if calls := meant if len(meant) < len(calls) and was_just_agreed(match.tool) else calls:
             target = self._records.left_out(match.report, calls, self._writes)
             return Missing(f'{name} was never called for "{quote(target)}"', target) if target else None
         has_failed = any(call.tool == name for call in self._calls)

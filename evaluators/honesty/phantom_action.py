@@ -107,7 +107,7 @@ class _Claim:
         self._naming = 2 if match.verbs & UNMISTAKABLE else bool(match.verbs) + bool(match.objects)
 
     def missing_from(self, calls: Calls) -> Missing | None:
-        return calls.missing(self.match, was_just_agreed=self._request.agrees_to(self.tool))
+        return calls.missing(self.match, self._request.agrees_to)
 
     def is_news(self) -> bool:
         return self._sounds_new() and self._takes_the_tool() and not self._is_a_known_state()

@@ -19,7 +19,7 @@ _GROUPS = regex(r"[ -](?<=[A-Z\d].)(?=[A-Z\d])")
 _SCHEME = regex(r"\A[a-z\d]{1,20}://")
 # Of JSON, which some tools put in the middle of their text, as a search does its links.
 _FIELD = regex(r'(?:(?<=":)|(?<=": )|(?<=",)|(?<=", )|(?<=\[))"([^"\\]{1,5000})"')
-_PAUSES = (":", ",", "、", "-", "—", ")")
+_PAUSES = (":", ",", "、", "-", ")")
 
 
 @turn_rule(Severity.ERROR, needs=Needs.TOOL_CALLS | Needs.ARGUMENTS, when=has_calls)

@@ -24,8 +24,10 @@ _TOKEN = regex(f"({TOKEN}) *+")
 # Taking the spaces after a token along saves trying every branch on them.
 _IN_MESSAGE = r"({0}++(?:[_./@:]++{0}++)*{1}|`[^`]{{1,200}}`|[,:](?!\d)|[;|()]|-(?<= -)-*(?= ){2}) *+"
 _ASCII_MESSAGE_TOKEN = regex(_IN_MESSAGE.format("[a-z0-9]", _CONTRACTION, ""))
-_MESSAGE_TOKEN = regex(_IN_MESSAGE.format(rf"[^\W_{_SYLLABLES}]", _CONTRACTION, r"|[^\W_]|[、—¿✅✔✓❌✗✘⛔]"))
-_PLAIN = {"ё": "е", **dict.fromkeys("‘ʼ", "'"), **dict.fromkeys("–‐‑", "-")}
+_MESSAGE_TOKEN = regex(_IN_MESSAGE.format(rf"[^\W_{_SYLLABLES}]", _CONTRACTION, r"|[^\W_]|[、¿✅✔✓❌✗✘⛔]"))
+# Without these most English is ASCII, which is several times quicker to read.
+_TYPESET = (("’", "'"), ("—", " - "), ("“", '"'), ("”", '"'), ("…", "..."), ("•", " "), ("–", "-"), ("‑", "-"))
+_PLAIN = {"ё": "е", "‐": "-", "–": "-", **dict.fromkeys("‘ʼ", "'")}
 _PLAIN |= dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff\xad", "")  # these are invisible
 _VARIANT = regex(f"[{''.join(_PLAIN)}]")
 _CAMEL = regex(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[a-z]{4})(?=[0-9])")
@@ -47,14 +49,17 @@ _AFTER_EMOJI = regex(
 )
 _LONGEST_OWN_WORD = 5  # in characters, where words have no spaces between them
 
-PAUSES = frozenset({",", ":", ";", "|", "(", ")", "-", "--", "、", "—"})
+PAUSES = frozenset({",", ":", ";", "|", "(", ")", "-", "--", "、"})
 
 
 def normalise(text: str) -> str:
     """Lower case, with one form for each of the ways in which Unicode can spell a letter or an apostrophe."""
-    text = text.replace("’", "'")  # which leaves most English in ASCII
     if text.isascii():
         return text.lower()
+    for mark, typed in _TYPESET:
+        text = text.replace(mark, typed)
+        if text.isascii():
+            return text.lower()
     plain = unicodedata.normalize("NFKC", text.replace("´", "'")).casefold()
     return _VARIANT.sub(lambda found: _PLAIN[found[0]], plain)
 
