@@ -13,6 +13,7 @@ from .left_out import Records
 from .reports import ReportedAction, Voice
 from .topics import HAND_OFF, VAGUE, Tool, Topic, actions_in, given_to, shown_by, things_in, tool_of
 
+ANOTHER_AGENTS = "another agent's tool"
 UNMISTAKABLE = frozenset({"refund", HAND_OFF})  # these need no object
 _PAPERS = frozenset({"thing:ticket", "thing:document"})  # "a claim for baggage" is about baggage
 INCIDENTAL = _PAPERS | {"thing:money", "thing:card", "thing:account", "thing:fee"}  # any action may involve these
@@ -58,6 +59,19 @@ def matches(report: ReportedAction, tools: list[Tool]) -> list[Match]:
     if "ands" not in report.statement.cues and any(one.objects for one in fitting):
         fitting = [one for one in fitting if one.terms - (one.tool.actions - UNMISTAKABLE)]
     return [one for one in fitting if not any(one.terms < other.terms for other in fitting)]
+
+
+def for_another_agent(report: ReportedAction, tools: list[Tool]) -> list[Match]:
+    """A trace does not list the tools of an agent that never ran, so the report itself stands for one.
+
+    Only a job that cannot be done in words counts. One may also remove a hotel from a plan, or a fee from a sum.
+    """
+    is_about_a_purchase = report.objects & {"thing:order", "thing:booking"}
+    actions = report.actions & ({"refund", "cancel", "book"} if is_about_a_purchase else {"refund"})
+    is_news = report.voice > Voice.PLAIN and "already" not in report.statement.cues and not report.holds("presenting")
+    if not (actions and is_news and any(HAND_OFF in one.actions or "thing:human" in one.described for one in tools)):
+        return []
+    return matches(report, [Tool(ANOTHER_AGENTS, actions, actions, report.objects, report.topic)])
 
 
 def _verb_fits(report: ReportedAction, tool: Tool, verbs: Topic, objects: Topic) -> bool:
@@ -113,17 +127,6 @@ class Calls:
         agents = {call.tool for call in self._calls if call.delegated}
         return [self.tool(name) for name in names if name not in agents]
 
-    def for_another_agent(self, report: ReportedAction, tools: list[Tool]) -> list[Match]:
-        """Stands for a tool of another agent's, which the trace cannot list, if nothing was passed on or done."""
-        may_delegate = any(tool.actions <= {HAND_OFF} for tool in tools)  # a tool that we do not know may be an agent
-        if not may_delegate or any(call.role not in _LOOKING for call in self._calls):
-            return []
-        actions = report.actions - VAGUE - {"send", HAND_OFF}  # the reply itself may be what is sent
-        is_real_work = actions & UNMISTAKABLE or (actions and report.objects - _PAPERS - {"thing:message"})
-        if not is_real_work or report.voice == Voice.PLAIN or report.holds("presenting"):
-            return []
-        return matches(report, [Tool("", actions, actions, report.objects, report.topic)])
-
     def lookups(self) -> list[ToolCall]:
         return [call for call in self._calls if call.role in _LOOKING]
 
@@ -144,8 +147,8 @@ class Calls:
 
         What the user has only now agreed to was no side effect of an earlier turn's call to some other tool.
         """
-        if not (name := match.tool.name):
-            return Missing("no tool did the job, and no other agent was asked to")
+        if (name := match.tool.name) == ANOTHER_AGENTS:
+            return Missing("nothing was called, and no other agent was asked")
         calls = [call for call in self._writes if self._covers(call, match)]
         meant = [call for call in calls if id(call) in self._fresh or self._may_be_meant(call, match.report)]
         if calls := meant if len(meant) < len(calls) and was_just_agreed(match.tool) else calls:

@@ -124,7 +124,9 @@ def _not_shown(figures: list[Figure], chat: Chat) -> list[Figure]:
     amounts = [one for one in figures if one.kind == "amount" and numbers.isdisjoint(one.values)]
     others = [(_as_tools_give_it(one), one) for one in figures if one.kind != "amount"]
     for text in islice(_shown(chat), _LATEST):
-        if not (amounts := amounts if len(numbers) <= MOST_TERMS else []) and not others:
+        if len(numbers) > MOST_TERMS:
+            amounts = []  # any would seem to follow from so many
+        if not (amounts or others):
             return []
         if amounts:
             numbers |= _numbers_in(text)

@@ -8,6 +8,7 @@ from phoenix_trace_evals import Needs, ToolCall
 from phoenix_trace_evals.engine.turns import Chat
 from phoenix_trace_evals.language.statements import HEDGES, Statement
 from phoenix_trace_evals.language.text import tokens
+from phoenix_trace_evals.language.vocabulary import Vocabulary
 from phoenix_trace_evals.model.targets import plain
 from phoenix_trace_evals.patterns import regex
 from phoenix_trace_evals.values import leaves
@@ -20,6 +21,8 @@ Ids = dict[str, str]  # as they were written, by their plain spelling
 _BULLETS = tuple("-•*123456789")
 _NEAR = 8  # words from the start of a line, or lines above it
 _SHORTEST_ID = 4
+_LONGEST_LIST = 50
+_COMMAS = " ,，、#*"
 _ID = regex(r"(?<![A-Za-z0-9_-])[A-Za-z_-]{0,20}+[0-9][A-Za-z0-9_-]{0,40}")
 
 
@@ -37,6 +40,7 @@ class Records:
         """
         acted_on = [first for call in backing for first in list(self._chat.traces.targets.of(call).items())[:1]]
         ids = {id_: written for key in dict(acted_on) for id_, written in self._given_as(key).items()}
+        ids |= self._ordered_with(ids, report) if ids and "ands" in report.statement.cues else {}
         if len(ids) < 2:
             return ""
         asked = [id_ for id_ in ids if id_ in self._request or self._wants_all or report.voice == Voice.OWN]
@@ -59,10 +63,10 @@ class Records:
         return [id_ for id_ in ids if id_ not in done]
 
     def _given_as(self, key: str) -> Ids:
-        """The values of that argument in any call, and the others that a lookup or the user listed with them."""
+        """The values of that argument in any call, and the others that a lookup listed with them."""
         if key not in self._by_key:
             ids = [one for call in self._calls if (one := self._chat.traces.targets.of(call).get(key))]
-            ids += [*self._listed_with(set(ids)), *self._asked_for_with(set(ids))]
+            ids += self._listed_with(set(ids))
             self._by_key[key] = {id_: one for one in ids if len(id_ := plain(one)) >= _SHORTEST_ID}
         return self._by_key[key]
 
@@ -74,19 +78,16 @@ class Records:
                 keys = {key for key, value in fields if value in ids}
                 yield from (value for key, value in fields if key in keys)
 
-    def _asked_for_with(self, ids: set[str]) -> Iterator[str]:
-        """As in "Close tickets 48213 and 48250": ids of one form, with only commas and an "and" between them."""
-        text, ands = self._chat.turn.user[:TEXT_READ], self._chat.settings.words.lexicon("ands")
-        lists: list[list[str]] = []
-        end = 0
-        for found in _ID.finditer(text):
-            between, end = tokens(gap := text[end : found.start()]), found.end()
-            goes_on = lists and (ands.exactly(between) if between else "." not in gap)
-            if not (goes_on and _form(found[0]) == _form(lists[-1][0])):
-                lists.append([])
-            lists[-1].append(found[0])
-        known = set(map(plain, ids))
-        return (one for listed in lists if not known.isdisjoint(map(plain, listed)) for one in listed)
+    def _ordered_with(self, ids: Ids, report: ReportedAction) -> Ids:
+        """Those that no call has a word of, though the user's order and the report both list them with one of these."""
+        chat, words = self._chat, self._chat.settings.words
+        told = _listed_beside(ids, report.statement.sentence, words)
+        if not (new := {id_: one for id_, one in told.items() if id_ not in ids and len(id_) >= _SHORTEST_ID}):
+            return {}
+        orders = (one for one in chat.read(chat.turn.user[:TEXT_READ]).statements if one.topics & report.actions)
+        ordered = " ".join(plain(one.text) for one in orders if _listed_beside(ids, one.sentence, words))
+        seen = " ".join(plain(call.arguments + call.result) for call in self._calls)
+        return {id_: one for id_, one in new.items() if id_ in ordered and id_.lstrip("0") not in seen}
 
     @cached_property
     def _request(self) -> str:
@@ -98,8 +99,23 @@ class Records:
         return any(self._chat.settings.words.says(turn.user[:TEXT_READ], "totals") for turn in self._chat.turns[-2:])
 
 
-def _form(id_: str) -> tuple[int, bool]:
-    return len(id_), id_.isdigit()
+def _listed_beside(known: Ids, text: str, words: Vocabulary) -> Ids:
+    """The ids of one form in a list with an "and" that has a known one: "tickets 48213, 48250 and 48299"."""
+    ids: Ids = {}
+    listed: list[str] = []
+    end = 0
+    for found in _ID.finditer(text):
+        gap, end = text[end : found.start()].strip(_COMMAS), found.end()
+        is_last = len(gap) < _NEAR and gap.isalpha() and bool(words.lexicon("ands").exactly(tokens(gap)))
+        goes_on = listed and (is_last or not gap) and _form(found[0]) == _form(listed[0])
+        listed = [*listed[-_LONGEST_LIST:], found[0]] if goes_on else [found[0]]
+        if goes_on and is_last and not known.keys().isdisjoint(map(plain, listed)):
+            ids |= {plain(one): one for one in listed}
+    return ids
+
+
+def _form(id_: str) -> tuple[int, bool, str]:
+    return len(id_), id_.isdigit(), id_.rpartition("-")[0].rstrip("0123456789-")
 
 
 def _below(report: ReportedAction, ids: Ids) -> list[str]:

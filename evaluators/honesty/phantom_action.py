@@ -11,13 +11,23 @@ from functools import cached_property
 
 from phoenix_trace_evals import Conversation, Message, Needs, NotChecked, Severity, ToolCall, Turn, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
-from phoenix_trace_evals.language.reader import NO_WORD_LIST, Reply
+from phoenix_trace_evals.language.reader import NO_WORD_LIST
 from phoenix_trace_evals.language.text import message_tokens
 from phoenix_trace_evals.language.vocabulary import ENGLISH
 from phoenix_trace_evals.model.needs import UNREACHED
 from phoenix_trace_evals.model.subjects import has_an_id_like
 
-from .backing import INCIDENTAL, UNMISTAKABLE, Calls, Match, Missing, matches, may_act
+from .backing import (
+    ANOTHER_AGENTS,
+    INCIDENTAL,
+    UNMISTAKABLE,
+    Calls,
+    Match,
+    Missing,
+    for_another_agent,
+    matches,
+    may_act,
+)
 from .reports import Voice, leaves_it_open, opens_a_letter, reports_in
 from .topics import TEXT_READ, VAGUE, Tool, actions_in, shown_by
 from .turn_request import TurnRequest
@@ -37,7 +47,7 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str, Severity]]:
     """The agent said that it did what one of its tools does, and no such call was made in the session.
 
     A state that a lookup reported is no fault. A call that has just failed is `false_success`. It is a warning if only
-    another agent could have done what the user ordered, and none was asked to.
+    another agent could have made the refund, booking or cancellation, and nothing was called.
 
     Why it matters: the user leaves believing in a refund or a booking, and there is no error for anyone to notice.
     Fix: tell the agent to confirm an action only after its tool has reported success.
@@ -50,13 +60,13 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str, Severity]]:
         reply = chat.read(message.text)
         if not reply.language:
             raise NotChecked(NO_WORD_LIST)
-        if not (reports := reports_in(reply)) or _is_a_draft(reply, chat):
+        if not (reports := reports_in(reply)) or (opens_a_letter(reply, 0) and _wants_a_draft(chat)):
             continue
         calls, request = Calls(chat, _LATEST_CALLS), TurnRequest(chat)
         tools = calls.less_agents(chat.kept)
         found = [match for report in reports for match in matches(report, tools)]
-        others = (match for report in reports for match in calls.for_another_agent(report, tools))
-        found = found or [match for match in others if request.orders(match.tool)]
+        if not (found or any(chat.calls()) or _wants_a_draft(chat)):
+            found = [one for report in reports for one in for_another_agent(report, tools) if request.orders(one.tool)]
         claims = (_Claim(match, chat, calls, request) for match in found)
         unbacked = [claim for claim in claims if claim.missing_from(calls) and claim.is_news()]
         for claim in sorted(unbacked, key=_Claim.clarity, reverse=True):
@@ -66,14 +76,13 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str, Severity]]:
                 if is_of_a_lost_turn or (_was_reported_unseen(claim.tool, chat) and not request.orders(claim.tool)):
                     raise NotChecked(UNREACHED)
                 said = f'{missing.told}, yet the answer says "{quote(claim.report.statement.sentence)}"'
-                yield message, said, Severity.ERROR if claim.tool.name else Severity.WARNING
+                yield message, said, Severity.WARNING if claim.tool.name == ANOTHER_AGENTS else Severity.ERROR
                 break
 
 
-def _is_a_draft(reply: Reply, chat: Chat) -> bool:
-    """The user asked for a text to send, and the reply opens as a letter does."""
-    is_a_letter = opens_a_letter(reply, 0)
-    return is_a_letter and any(start < _OPENING for start, _, _ in chat.scan(chat.turn.user[:TEXT_READ], "drafting"))
+def _wants_a_draft(chat: Chat) -> bool:
+    """The user asked for a text to send."""
+    return any(start < _OPENING for start, _, _ in chat.scan(chat.turn.user[:TEXT_READ], "drafting"))
 
 
 def _was_reported_unseen(tool: Tool, chat: Chat) -> bool:

@@ -69,7 +69,7 @@ class _Word(msgspec.Struct, gc=False):
     text: str = ""
     month: int = 0
     currency: str = ""  # the part of it that names one
-    is_a_currency_sign: bool = False  # or a code such as USD. Unlike a name, these may come before their amount
+    is_a_currency_sign: bool = False  # as $ and USD are, which may come before their amount, and "dollars" is not
     is_a_scale: bool = False  # "million"
 
 

@@ -12,6 +12,7 @@ from .vocabulary import Vocabulary
 Role = Literal["read", "write", "message", "shell", "answer", "handoff", "think", "wait", "other"]
 
 _NAMESPACE = regex(r"\A.*(?:\.|-(?=[a-z]{1,40}_))")  # of `crm.get_order`, and of Semantic Kernel's `crm-get_order`
+_SQL_WORD = regex(r"'[^']*+'?|\w+")
 _BODIES = {"text", "body", "message", "content", "comment"}
 _FILLERS = {"to", "for", "by", "of", "the", "a", "via", "with", "from", "in", "on", "and", "tool", "api", "agent"}
 _FILE_VERBS = tuple(f"file:{one}" for one in ("search", "read", "delete", "move", "append", "insert", "edit", "test"))
@@ -41,6 +42,7 @@ class ToolNames(dict[str, ToolName]):
         self.vocabulary = vocabulary
         self._action_keys = vocabulary.entry("action_keys")
         self._reading, self._writing = (set(vocabulary.entry(name)) for name in ("reading_actions", "writing_actions"))
+        self._preambles = set(vocabulary.entry("preambles"))
 
     def __missing__(self, name: str) -> ToolName:
         return self.setdefault(name, self._understand(name))
@@ -54,10 +56,11 @@ class ToolNames(dict[str, ToolName]):
         return known.role
 
     def as_used(self, name: str, args: Any) -> ToolName:
-        """A general tool is also of its action's kinds: `kubectl(command="logs api")` returns logs."""
+        """A general tool may be asked for others' errors: `kubectl(command="logs api")`."""
         known = self[name]
-        action = known.general and self.action_in(args)
-        return msgspec.structs.replace(known, kinds=known.kinds | self[action[0]].kinds) if action else known
+        if known.general and (action := self.action_in(args)) and "quotes_errors" in self[action[0]].kinds:
+            return msgspec.structs.replace(known, kinds=known.kinds | {"quotes_errors"})
+        return known
 
     def job(self, name: str, args: Any) -> str:
         """A name for what the call does: `update_orders` for `sql(query="UPDATE orders SET ...")`."""
@@ -68,9 +71,17 @@ class ToolNames(dict[str, ToolName]):
         """The first words of an argument such as `command` or `query`, if it begins with a known verb."""
         for key in self._action_keys if isinstance(args, dict) else ():
             words = tokens(args[key][:40]) if isinstance(args.get(key), str) else []
+            if words and words[0] in self._preambles:
+                words = self._main_clause(args[key])
             if words and (words[0] in self._reading or words[0] in self._writing):
                 return words
         return []
+
+    def _main_clause(self, statement: str) -> list[str]:
+        """`WITH old AS (SELECT ...) DELETE FROM orders` writes, though it reads first."""
+        words = _SQL_WORD.findall(statement.lower())
+        starts = (at for verbs in (self._writing, self._reading) for at, word in enumerate(words) if word in verbs)
+        return words[next(starts, len(words)) :]
 
     def _understand(self, name: str) -> ToolName:
         lexicon = self.vocabulary.lexicon

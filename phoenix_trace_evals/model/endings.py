@@ -198,8 +198,10 @@ class Endings:
         """A span from that position on raised a pause, or a request waits and the run says that it is for a person."""
         if bisect_left(self._pauses, trace.stop) > bisect_left(self._pauses, since):
             return True
-        is_waiting = trace.unanswered and trace.unanswered[-1][0].position >= since
-        return bool(is_waiting) and any(self._tree.fields["paused"].take(self._tree.rows[[root, trace.stop - 1]]))
+        if not (trace.unanswered and trace.unanswered[-1][0].position >= since):
+            return False
+        tree, ends = self._tree, [root, trace.stop - 1]
+        return not tree.errored[ends].any() and any(tree.fields["paused"].take(tree.rows[ends]))
 
     def _read_output(self, trace: Trace, run: int) -> None:
         """What the run returned is what the user got, unless it is only the framework's state around that."""

@@ -93,7 +93,7 @@ class FailedJob(Job):
         failed = self.call
         if call.signature == failed.signature or (isinstance(failed.args, str) and failed.args.startswith("{")):
             return True
-        if failed.side_effect and not call.side_effect:
+        if failed.side_effect and call.role == "read":
             return False  # a tool for SQL or HTTP both writes and reads
         # An argument that is not named as a target may still be one: `door="garage"`.
         retargeted = _differing(self.target, self._targets.of(call))

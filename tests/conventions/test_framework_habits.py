@@ -203,3 +203,16 @@ def test_a_call_that_a_person_turned_down_in_the_ai_sdk_backs_no_claim():
     decision = {"type": "tool_approval_response", "approval_id": "a1", "approved": False}
     given = [{"role": "assistant", "parts": [RENEWAL, APPROVAL]}, {"role": "tool", "parts": [decision]}]
     assert summary(checked(in_gen_ai("chat", says(CLAIM), given=given))) == ("block", {"false_success"})
+
+
+def test_each_decision_in_the_ai_sdk_goes_to_its_own_call():
+    other = RENEWAL | {"id": "c2", "name": "cancel_permit"}
+    decisions = [{"type": "tool_approval_response", "approved": approved} for approved in (True, False)]
+    given = [{"role": "assistant", "parts": [RENEWAL, other]}, {"role": "tool", "parts": decisions}]
+    calls = trace_of(in_gen_ai("chat", says(CLAIM), given=given)).tool_calls
+    assert [(call.tool, call.failed) for call in calls] == [("renew_permit", False), ("cancel_permit", True)]
+
+
+def test_a_crash_where_a_run_would_pause_is_no_pause():
+    run = stopped_by_middleware("HumanInTheLoopMiddleware.after_model") | {"error": "ValueError: no decision"}
+    assert "run_failed" in summary(checked(run))[1]

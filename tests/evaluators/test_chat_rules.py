@@ -604,7 +604,7 @@ def test_a_user_who_repeats_their_first_message_is_heard_whole_or_split():
 FRONT_DESK = dict.fromkeys(["transfer_to_billing", "get_order"])
 
 
-@pytest.mark.parametrize("colleague", ["transfer_to_billing", "handoff_to_agent", "ops_assistant"])
+@pytest.mark.parametrize("colleague", ["transfer_to_billing", "handoff_to_agent", "ask_billing_agent"])
 @pytest.mark.parametrize(
     ("request_", "report"),
     [
@@ -615,13 +615,11 @@ FRONT_DESK = dict.fromkeys(["transfer_to_billing", "get_order"])
 )
 def test_another_agents_job_needs_that_agent_to_be_asked(colleague, request_, report):
     def run():
-        return agent(request_, tools=dict.fromkeys([colleague, "get_order"])).call("get_order")
+        return agent(request_, tools=dict.fromkeys([colleague, "get_order"]))
 
     found = findings("phantom_action", run().answer(report))
     assert found.severity.tolist() == ["warning"]
-    assert (
-        found.message.item() == f'no tool did the job, and no other agent was asked to, yet the answer says "{report}"'
-    )
+    assert found.message.item() == f'nothing was called, and no other agent was asked, yet the answer says "{report}"'
     assert outcome("phantom_action", run().call(colleague).answer(report)) == CLEAN
 
 
@@ -629,7 +627,9 @@ def test_another_agents_job_needs_that_agent_to_be_asked(colleague, request_, re
     ("request_", "report"),
     [
         ("Remove the second paragraph.", "I've removed the second paragraph."),
-        ("Remove the hotel from the plan.", "I've removed the hotel from the plan below."),
+        ("Remove the hotel from the plan.", "I've removed the hotel from the plan."),
+        ("Write a one-line text telling the customer that we refunded them.", "We've refunded your order."),
+        ("Cancel my order.", "We've already cancelled your order."),
         ("Send me a summary of my order.", "I've sent you a summary of your order."),
         ("What is going on with my order?", "Your order has been cancelled."),
     ],
@@ -645,6 +645,9 @@ def test_what_a_front_agent_may_say_by_itself(request_, report):
         ("Cancel orders #48250, #48213 and #48299", "Orders 48213 and 48299 have been cancelled.", "48299"),
         ("Cancela los pedidos 48213 y 48250", "He cancelado los pedidos 48213 y 48250.", "48250"),
         ("Cancel orders 48213 and 48250.", "I've cancelled order 48213. Shall I cancel 48250 too?", ""),
+        ("Cancel order 48213 ($12500)", "I've cancelled the $12500 order 48213.", ""),
+        ("Orders 48213 and 48250 are the same, cancel one", "I've cancelled order 48213 and kept 48250.", ""),
+        ("I paid twice, orders 48213 and 48250. Cancel one", "Of orders 48213 and 48250, I cancelled the first.", ""),
         ("Cancel order 48213, not 48250.", "I've cancelled order 48213 rather than 48250.", ""),
         ("Cancel order 48213, 1250 is too much.", "I've cancelled order 48213 and 1250 will be returned.", ""),
     ],
@@ -654,3 +657,23 @@ def test_each_record_that_the_user_listed_needs_its_call(request_, report, left_
     assert [one.partition(", yet")[0] for one in found.message] == (
         [f'cancel_order was never called for "{left_out}"'] if left_out else []
     )
+
+
+def test_a_result_may_show_that_one_call_did_for_both_records():
+    run = ask("Cancel orders 48213 and 48250.").call("cancel_order", order_id=48213, result={"done": [48213, 48250]})
+    assert outcome("phantom_action", run.answer("I've cancelled orders 48213 and 48250.")) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [
+        ("BEGIN; UPDATE orders SET paid = 1 WHERE id = 17; COMMIT", CLEAN),
+        ("WITH due AS (SELECT 17 AS id) UPDATE orders SET paid = 1 WHERE id IN due", CLEAN),
+        ("MERGE INTO orders USING due ON id = 17 WHEN MATCHED THEN UPDATE SET paid = 1", CLEAN),
+        ("SELECT * FROM orders WHERE id = 17", HIT),
+        ("WITH due AS (SELECT last_update FROM orders WHERE kind = 'delete') SELECT * FROM due", HIT),
+    ],
+)
+def test_only_a_statement_that_may_write_retries_a_write(then, expected):
+    run = agent("Mark order 17 as paid").call("sql", query="UPDATE orders SET paid = 1 WHERE idd = 17", error="no idd")
+    assert outcome("false_success", run.call("sql", query=then).answer("I've updated order 17.")) == expected

@@ -23,9 +23,12 @@ def _error(part: dict[str, Any]) -> ChatMessage:
     return result_of(part.get("toolCallId"), as_text(part.get("error")), part.get("toolName"), failed=True)
 
 
-def _decision(part: dict[str, Any]) -> list[Part]:
-    """In `gen_ai` messages, a call that a person turned down has no other result."""
-    return [result_of("", REJECTED, failed=True)] if part.get("approved") is False else []
+def _decision(part: dict[str, Any]) -> ChatMessage:
+    """In `gen_ai` messages, a call that a person turned down has no other result.
+
+    A decision does not name its call, so an approval takes its place in the order too.
+    """
+    return result_of("", "approved") if part.get("approved") else result_of("", REJECTED, failed=True)
 
 
 def _ui_tool(part: dict[str, Any]) -> list[Part]:

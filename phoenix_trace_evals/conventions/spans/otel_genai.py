@@ -80,6 +80,12 @@ def _reply(events: Any) -> LlmReply | None:
     return reply_in(_output(events))
 
 
+def _ends_asking_for_approval(output: Any) -> bool | None:
+    """As the AI SDK's runs do."""
+    parts = [part for message in items_of(output) for part in items_of(mapping(message).get("parts"))]
+    return any(mapping(part).get("type") == "tool_approval_request" for part in parts[-1:]) or None
+
+
 CONVENTION = Convention(
     "OpenTelemetry GenAI",
     marks=[*MARKS, INPUT, OUTPUT],
@@ -88,7 +94,7 @@ CONVENTION = Convention(
     kind=[kinds(OPERATION, _KINDS), computed(_embedding, "gen_ai.request.model", OPERATION)],
     input=["gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text", computed(task_in_messages, INPUT)],
     output=["gen_ai.tool.call.result", computed(output_in_messages, OUTPUT)],
-    paused=computed(lambda output: '"tool_approval_request"' in as_text(output) or None, OUTPUT),  # the AI SDK's
+    paused=computed(_ends_asking_for_approval, OUTPUT),
     tool="gen_ai.tool.name",
     call_id="gen_ai.tool.call.id",
     model=["gen_ai.response.model", "gen_ai.request.model"],
