@@ -7,7 +7,7 @@ from itertools import takewhile
 from phoenix_trace_evals import Needs, ToolCall
 from phoenix_trace_evals.engine.turns import Chat
 from phoenix_trace_evals.language.statements import HEDGES, Statement
-from phoenix_trace_evals.language.text import tokens
+from phoenix_trace_evals.language.text import normalise, tokens
 from phoenix_trace_evals.language.vocabulary import Vocabulary
 from phoenix_trace_evals.model.targets import plain
 from phoenix_trace_evals.patterns import regex
@@ -43,8 +43,10 @@ class Records:
         ids |= self._ordered_with(ids, report) if ids and "ands" in report.statement.cues else {}
         if len(ids) < 2:
             return ""
-        asked = [id_ for id_ in ids if id_ in self._request or self._wants_all or report.voice == Voice.OWN]
-        if not (undone := self._without_a_call(asked, backing)):
+        undone = self._without_a_call([id_ for id_ in ids if id_ in self._reply], backing)
+        if not (
+            undone := [id_ for id_ in undone if report.voice == Voice.OWN or id_ in self._request or self._wants_all]
+        ):
             return ""
         if (sentence := report.reply.sentence(report.line)).holds("exceptions"):
             return ""
@@ -88,6 +90,10 @@ class Records:
         ordered = " ".join(plain(one.text) for one in orders if _listed_beside(ids, one.sentence, words))
         seen = " ".join(plain(call.arguments + call.result) for call in self._calls)
         return {id_: one for id_, one in new.items() if id_ in ordered and id_.lstrip("0") not in seen}
+
+    @cached_property
+    def _reply(self) -> str:
+        return plain(normalise(self._chat.turn.reply))
 
     @cached_property
     def _request(self) -> str:

@@ -27,10 +27,9 @@ EARLIER_TRACES, SUMMARY_CHARACTERS = 100, 100_000
 RECALLED = EARLIER_TRACES + 1
 _CONTENT = TOOL_CALLS | ARGUMENTS | OUTCOMES | RESULTS | MESSAGES
 _SHORT_TEXT, _SHORT_ANSWER, _PASTE_READ = 1000, 20, 2000  # characters
-# Earlier turns, as text in the user's message.
-_PASTED_TURN = regex(
-    r"(?i)(?:user|human|customer|employee|client|guest): [^\n]{0,2000}+\n(?:assistant|ai|agent|bot|you): "
-)
+# Earlier turns, as text in the user's message. A pattern that begins with fixed characters is many times quicker.
+_AFTER_A_USER = "|".join(f"(?<={name}: )" for name in ("user", "human", "customer", "employee", "client", "guest"))
+_PASTED_TURN = regex(rf"(?i): (?:{_AFTER_A_USER})[^\n]{{0,2000}}+\n(?:assistant|ai|agent|bot|you): ")
 _in_order = attrgetter("start", "trace_id")
 
 

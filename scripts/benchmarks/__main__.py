@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--seed", default="benchmark")
     parser.add_argument("--copies-of", type=Path, metavar="FILES", help="also evaluate copies of these traces")
     parser.add_argument(
-        "--real", type=Path, nargs="+", default=[], metavar="FILES", help="also evaluate each of these sets, as it is"
+        "--real", type=Path, nargs="+", default=[], metavar="FILES", help="also evaluate each of these sets"
     )
     parser.add_argument(
         "--loads", nargs="+", type=_load, default=_LOADS, metavar="TRACESxCALLS", help="the inputs of `interfaces`"

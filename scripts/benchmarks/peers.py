@@ -1,5 +1,6 @@
 """Reading, evaluating and annotating a day of traces, beside the stock client and tracelint."""
 
+import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,6 +26,7 @@ _CORE = {
     ]
 }
 _AN_HOUR = 3600
+_TOOLS = "attributes.llm.tools"
 
 
 class Stock(NamedTuple):
@@ -51,7 +53,9 @@ def run(bench: Bench, day: Load, copies_of: Path | None, real: Sequence[Path]) -
     if copies_of:
         _evaluate(_copies(bench.server.client(), copies_of, day.spans), f"copies of {copies_of.name}", core=True)
     for files in real:
-        _evaluate(pd.concat(read(files)), files.name)
+        _evaluate(spans := pd.concat(read(files)), files.name)
+        if _TOOLS not in spans:
+            _evaluate(_with_tools(spans), f"{files.name}, with its tools listed")
     one = bench.folder / "one.json"
     trace_ids = stock.spans["context.trace_id"]
     stock.spans[trace_ids == trace_ids.iloc[0]].to_json(one, date_format="iso", date_unit="us")
@@ -110,6 +114,13 @@ def _stock_write(client: Any, project: str, spans: pd.DataFrame, rows: int) -> N
         span_ids=[span_id], project_identifier=project, include_annotation_names=[name], timeout=_AN_HOUR
     ):
         time.sleep(0.5)
+
+
+def _with_tools(spans: pd.DataFrame) -> pd.DataFrame:
+    """Most instrumentors list them, and only then does `phantom_action` read every reply."""
+    called = sorted(spans.loc[spans["span_kind"] == "TOOL", "name"].unique())
+    tools = [{"tool.json_schema": json.dumps({"name": name})} for name in called]
+    return spans.assign(**{_TOOLS: [tools if kind == "LLM" else None for kind in spans["span_kind"]]})
 
 
 def _copies(client: Any, files: Path, size: int) -> pd.DataFrame:
