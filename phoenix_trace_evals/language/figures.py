@@ -42,6 +42,7 @@ _SIGNS = re.sub(rb"[^\w.:(+-]", b" ", re.sub(rb"[\d@/]", b"0", bytes(range(256))
 _A_SIGN, _A_SPACE = b"0 "
 _FULL_WIDTH = "０１２３４５６７８９＠％＄￥"
 _LOOK_ALIKES = {"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2011": "-"}
+_RARE_SIGNS = Literals(["www.", *_FULL_WIDTH, *_LOOK_ALIKES])  # one search for all saves a pass for each
 # "1. Mai" is a date, and "1. May 20" an item of a list.
 _MONTH_AFTER = regex(r"(?:st|nd|rd|th|er|[oº°]|-?го|\.(?! May| \w{3,12} \d\d?\b))?[ -](?:[a-z]{2} )?([^\W\d_]{3,12})")
 _ANOTHER_DAY = regex(r" \d\d?\b(?!:)")
@@ -117,7 +118,10 @@ class Figures:
 
     def _in(self, text: str) -> list[Figure]:
         figures = []
-        for found in _matches(text := text if text.isascii() else _in_usual_characters(text)):
+        if has_a_rare_sign := bool(_RARE_SIGNS.found_in(text)):
+            text = _in_usual_characters(text)
+        signs = text.encode("ascii", "replace").translate(_SIGNS)
+        for found in _matches(text, signs.replace(b"www.", b"www0") if has_a_rare_sign else signs):
             kind, whole, start = found.lastgroup, found[0], found.start()
             if kind == "number":
                 figures.append(self._number(text, whole, start))
@@ -202,9 +206,9 @@ def _kind_by_digits(digits: str, before: str) -> Kind:
     return "reference" if is_long and digits.isdigit() else "number"
 
 
-def _matches(text: str) -> Iterator[re.Match[str]]:
+def _matches(text: str, signs: bytes) -> Iterator[re.Match[str]]:
     """Only the words that hold a sign are searched, which in prose is a small part."""
-    end, signs = 0, text.encode("ascii", "replace").translate(_SIGNS).replace(b"www.", b"www0")
+    end = 0
     while (at := signs.find(_A_SIGN, end)) >= 0:
         end = max(end, signs.rfind(_A_SPACE, end, at) + 1)
         while end <= at:
