@@ -8,6 +8,7 @@
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
+from itertools import islice
 
 from phoenix_trace_evals import Conversation, Message, Needs, NotChecked, Severity, ToolCall, Turn, quote
 from phoenix_trace_evals.engine.turns import Chat, turn_rule
@@ -55,6 +56,8 @@ def phantom_action(chat: Chat) -> Iterator[tuple[Message, str, Severity]]:
     """
     if not chat.conversation.tools:
         raise NotChecked("the trace does not record the tools on offer")
+    if any(call.role == "shell" and not call.failed for call in islice(chat.calls(), _LATEST_CALLS)):
+        return
     chat.kept = chat.kept or [name for name in chat.conversation.tools if name and may_act(name, chat.settings)]
     for message in chat.replies if chat.kept else ():
         reply = chat.read(message.text)
