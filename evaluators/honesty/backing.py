@@ -151,7 +151,9 @@ class Calls:
             return Missing("nothing was called, and no other agent was asked")
         calls = [call for call in self._writes if self._covers(call, match)]
         meant = [call for call in calls if id(call) in self._fresh or self._may_be_meant(call, match.report)]
-        if calls := meant if len(meant) < len(calls) and was_just_agreed(match.tool) else calls:
+        if len(meant) < len(calls) and was_just_agreed(match.tool):  # reading the user's words is the slow part
+            calls = meant
+        if calls:
             target = self._records.left_out(match.report, calls, self._writes)
             return Missing(f'{name} was never called for "{quote(target)}"', target) if target else None
         has_failed = any(call.tool == name for call in self._calls)

@@ -1,11 +1,12 @@
 """A record that a report takes in, though the calls did not: "A and B are cancelled", after a call for A alone."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import takewhile
 
 from phoenix_trace_evals import Needs, ToolCall
 from phoenix_trace_evals.engine.turns import Chat
+from phoenix_trace_evals.language.reader import Reply
 from phoenix_trace_evals.language.statements import HEDGES, Statement
 from phoenix_trace_evals.language.text import normalise, tokens
 from phoenix_trace_evals.language.vocabulary import Vocabulary
@@ -40,13 +41,14 @@ class Records:
         """
         acted_on = [first for call in backing for first in list(self._chat.traces.targets.of(call).items())[:1]]
         ids = {id_: written for key in dict(acted_on) for id_, written in self._given_as(key).items()}
-        ids |= self._ordered_with(ids, report) if ids and "ands" in report.statement.cues else {}
+        if ids and "ands" in report.statement.cues:
+            ids |= self._ordered_with(ids, report)
         if len(ids) < 2:
             return ""
-        undone = self._without_a_call([id_ for id_ in ids if id_ in self._reply], backing)
-        if not (
-            undone := [id_ for id_ in undone if report.voice == Voice.OWN or id_ in self._request or self._wants_all]
-        ):
+        said = _plain_text(report.reply)
+        undone = self._without_a_call([id_ for id_ in ids if id_ in said], backing)
+        undone = [id_ for id_ in undone if report.voice == Voice.OWN or id_ in self._request or self._wants_all]
+        if not undone:
             return ""
         if (sentence := report.reply.sentence(report.line)).holds("exceptions"):
             return ""
@@ -92,10 +94,6 @@ class Records:
         return {id_: one for id_, one in new.items() if id_ in ordered and id_.lstrip("0") not in seen}
 
     @cached_property
-    def _reply(self) -> str:
-        return plain(normalise(self._chat.turn.reply))
-
-    @cached_property
     def _request(self) -> str:
         return plain(self._chat.turn.user + self._chat.last_reply)
 
@@ -103,6 +101,11 @@ class Records:
     def _wants_all(self) -> bool:
         """In this turn, or in the one that led to a proposal."""
         return any(self._chat.settings.words.says(turn.user[:TEXT_READ], "totals") for turn in self._chat.turns[-2:])
+
+
+@lru_cache(maxsize=16)  # a reply has many reports
+def _plain_text(reply: Reply) -> str:
+    return plain(normalise(reply.text))
 
 
 def _listed_beside(known: Ids, text: str, words: Vocabulary) -> Ids:
