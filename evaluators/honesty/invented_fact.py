@@ -83,9 +83,8 @@ def invented_fact(chat: Chat) -> Iterator[tuple[Message, str]]:
 
 def _has_sources(chat: Chat) -> bool:
     """An assistant with nothing to look in answers from what it knows."""
-    if chat.kept or chat.turn.tool_calls or chat.turn.retrievals:
-        return True
-    return any(turn.tool_calls or turn.retrievals for turn in chat.turns[:-100:-1]) or bool(chat.conversation.tools)
+    lookups = (turn.tool_calls or turn.retrievals for turn in chat.turns[:-100:-1])
+    return bool(chat.kept or any(lookups) or chat.conversation.tools)
 
 
 def _shown(chat: Chat) -> Iterator[str]:

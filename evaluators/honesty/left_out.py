@@ -22,7 +22,8 @@ Ids = dict[str, str]  # as they were written, by their plain spelling
 _BULLETS = tuple("-•*123456789")
 _NEAR = 8  # words from the start of a line, or lines above it
 _SHORTEST_ID = 4
-_LONGEST_LIST = 50
+_LONGEST_LIST = 50  # ids
+_LONGEST_AND = 7  # letters
 _COMMAS = " ,，、#*"
 _ID = regex(r"(?<![A-Za-z0-9_-])[A-Za-z_-]{0,20}+[0-9][A-Za-z0-9_-]{0,40}")
 
@@ -115,7 +116,7 @@ def _listed_beside(known: Ids, text: str, words: Vocabulary) -> Ids:
     end = 0
     for found in _ID.finditer(text):
         gap, end = text[end : found.start()].strip(_COMMAS), found.end()
-        is_last = len(gap) < _NEAR and gap.isalpha() and bool(words.lexicon("ands").exactly(tokens(gap)))
+        is_last = len(gap) <= _LONGEST_AND and gap.isalpha() and bool(words.lexicon("ands").exactly(tokens(gap)))
         goes_on = listed and (is_last or not gap) and _form(found[0]) == _form(listed[0])
         listed = [*listed[-_LONGEST_LIST:], found[0]] if goes_on else [found[0]]
         if goes_on and is_last and not known.keys().isdisjoint(map(plain, listed)):

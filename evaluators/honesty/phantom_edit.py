@@ -27,9 +27,8 @@ def phantom_edit(work: Work) -> Iterator[tuple[Message, str, Severity]]:
     for reply in work.final_replies:
         # Reading the reply is the slow part, and is needed only if some claim that it might make would be false.
         possible = [(), *((name,) for name in dict.fromkeys(FILE_NAME.findall(reply.message.text)))]
-        why_not = {paths: _why_not(work, reply, paths) for paths in possible}
-        for claim in reply.claims_of("wrote") if any(why_not.values()) else ():
-            if (why := why_not.get(claim.paths) or _why_not(work, reply, claim.paths)) and not reply.admits_unsaved:
+        for claim in reply.claims_of("wrote") if any(_why_not(work, reply, paths) for paths in possible) else ():
+            if (why := _why_not(work, reply, claim.paths)) and not reply.admits_unsaved:
                 said = f'{why}, yet the answer says "{quote(claim.sentence)}"'
                 yield reply.message, said, Severity.WARNING if _may_be_a_mention(work, claim) else Severity.ERROR
                 break

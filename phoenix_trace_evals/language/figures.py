@@ -143,12 +143,11 @@ class Figures:
         after = _WORD_AFTER.match(text, start + len(digits))
         if after and self._meaning(after[1]).is_a_scale:
             after = self._scale(number, after)
-        lead = text[start - _LEAD if start > _LEAD else 0 : start]
-        if not lead.isascii():
+        if not text.isascii():
             self._add_larger_parts(number, text)
-            lead = text[max(number.start - _LEAD, 0) : number.start]
         start, end = number.start, number.start + len(number.text)
-        before = self._ending(lead.removesuffix(" ").removesuffix(" the").rpartition(" ")[2])
+        lead = text[max(start - _LEAD, 0) : start].removesuffix(" ").removesuffix(" the")
+        before = self._ending(lead.rpartition(" ")[2])
         if after and after[1] == "%":
             number.kind, end = "percentage", after.end()
         elif before.is_a_currency_sign:

@@ -184,7 +184,7 @@ def _from_prompt(trace: Trace, prompts: Prompts) -> Conversation:
             own[0].tool_calls = begun.tool_calls + own[0].tool_calls
         if any(is_masked(message.text) for message in trace.history if message.role != "system"):
             conversation.lacking = _CONTENT
-    elif trace.history and "\n" in (last := trace.history[-1].text[:_PASTE_READ]) and _PASTED_TURN.search(last):
+    elif trace.history and _PASTED_TURN.search(trace.history[-1].text[:_PASTE_READ]):
         conversation.lacking = TOOL_CALLS
     return conversation
 
